@@ -1,0 +1,1 @@
+"""Gene lists a scientist can trust, from single-cell RNA-seq counts."""

@@ -1,0 +1,71 @@
+"""Fitting coefficients and variances in turn."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from genewinnow.core.arrays import Floats
+from genewinnow.core.design import Design
+from genewinnow.core.donor_model.linear import LinearFit, Weighting, fit_linear
+from genewinnow.core.donor_model.moderation import Moderated, moderate
+from genewinnow.core.donor_model.response import Response, SummedCounts
+
+_FIRST_VARIANCE = 0.04
+_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class DonorModel:
+    """A linear fit, and the posterior of each of its variances."""
+
+    response: Response
+    fit: LinearFit
+    posteriors: dict[str, Moderated]
+
+    @property
+    def design(self) -> Design:
+        return self.fit.weighting.design
+
+    @property
+    def variances(self) -> dict[str, Floats]:
+        return {name: posterior.variance for name, posterior in self.posteriors.items()}
+
+    @property
+    def weighting(self) -> Weighting:
+        """The weights at the posterior variances."""
+        return replace(self.fit.weighting, variances=self.variances)
+
+    def variance(self, mix: Floats) -> tuple[Floats, Floats]:
+        """The variance of a mix of the directions, and Satterthwaite's degrees of freedom."""
+        parts = {
+            name: part * self.posteriors[name].multiplier
+            for name, part in self.fit.variance_parts(mix).items()
+        }
+        total = np.sum(list(parts.values()), axis=0)
+        return total, total**2 / sum(part**2 / self.posteriors[name].df for name, part in parts.items())
+
+
+def fit_response(response: Response, weighting: Weighting, directions: Floats) -> DonorModel:
+    """One round: the coefficients at the given variances, then the variances' posteriors."""
+    fit = fit_linear(weighting, response.values, directions)
+    posteriors = {
+        name: moderate(stratum, weighting.variances[name], response.abundance)
+        for name, stratum in fit.strata.items()
+    }
+    return DonorModel(response, fit, posteriors)
+
+
+def fit_counts(summed: SummedCounts, design: Design, directions: Floats) -> DonorModel:
+    """Fit summed counts by penalised quasi-likelihood, from halfway between the counts and their pool."""
+    first = np.full(summed.counts.shape[1], _FIRST_VARIANCE)
+    variances = dict.fromkeys(("row", "donor") if design.repeated else ("row",), first)
+    response = summed.around((summed.counts + summed.pooled_means) / 2)
+    fit = fit_linear(Weighting(design, response.sampling, variances), response.values, directions)
+    for _ in range(_ROUNDS):
+        fitted = response.values - fit.residuals + fit.weighting.donor_effects(fit.residuals)
+        response = summed.around(summed.means(fitted))
+        model = fit_response(response, Weighting(design, response.sampling, variances), directions)
+        fit, variances = model.fit, model.variances
+    return model

@@ -1,0 +1,81 @@
+"""Axes along which many genes move together from donor to donor.
+
+Two arms of donors differ along such axes by chance. That difference can be measured across genes
+and taken off, which leaves each gene with less noise.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from genewinnow.core.arrays import Floats
+from genewinnow.core.design import Design
+from genewinnow.core.donor_model.linear import Weighting
+from genewinnow.core.donor_model.model import DonorModel, fit_response
+
+GENES_PER_AXIS = 20
+_MOST_HIDDEN = 8
+_EDGE_MARGIN = 1.05
+
+
+def noise_edge(rows: float, columns: float) -> float:
+    """The largest squared singular value of a matrix of unit noise (Marchenko and Pastur)."""
+    return (np.sqrt(rows) + np.sqrt(columns)) ** 2
+
+
+def fit_with_axes(plain: DonorModel, cell_axes: Floats) -> DonorModel | None:
+    """Refit without the donors' spread along the cell axes (genes × axes), and with hidden factors.
+
+    The factors join the design as random effects, and the directions gain one unit row for each.
+    None if there is no axis of either kind.
+    """
+    weighting, residuals = plain.weighting, plain.fit.residuals
+    gene_weights = weighting.weights.mean(axis=0)
+    axes = np.column_stack([np.ones(len(cell_axes)), cell_axes])
+    along_axes = scores_on(axes, residuals, gene_weights) @ axes.T
+    factors = _hidden_factors(weighting, residuals - along_axes, gene_weights)
+    n_random = factors.shape[1]
+    if not n_random and not cell_axes.shape[1]:
+        return None
+
+    response = replace(plain.response, values=plain.response.values - along_axes)
+    design = Design(np.column_stack([plain.design.matrix, factors]), plain.design.donor)
+    tested, size = plain.fit.directions, design.matrix.shape[1]
+    directions = np.vstack([np.pad(tested, ((0, 0), (0, n_random))), np.eye(size)[size - n_random :]])
+    variances = {name: variance / 2 for name, variance in plain.variances.items()}
+    if n_random:
+        variances["loading"] = sum(variances.values())
+    for _ in range(2):
+        model = fit_response(response, Weighting(design, response.sampling, variances, n_random), directions)
+        variances = model.variances
+    return model
+
+
+def scores_on(axes: Floats, values: Floats, gene_weights: Floats) -> Floats:
+    """Regress each row of values on the axes, across genes; rows × axes."""
+    weighted = axes * gene_weights[:, None]
+    return values @ weighted @ np.linalg.pinv(axes.T @ weighted, hermitian=True)
+
+
+def _hidden_factors(weighting: Weighting, residuals: Floats, gene_weights: Floats) -> Floats:
+    """The rows' scores on the residual axes that stand above noise, with total variance one."""
+    n_rows, n_genes = residuals.shape
+    df = n_rows - weighting.design.matrix.shape[1]
+    white = weighting.whiten(residuals)
+    standard = white / np.sqrt(np.einsum("rg,rg->g", white, white) + 1e-12)
+    strength, vectors = np.linalg.eigh(standard @ standard.T)
+    strength, vectors = strength[::-1], vectors[:, ::-1]
+    count, most = 0, min(_MOST_HIDDEN, df // 2, n_genes // GENES_PER_AXIS)
+    while count < most:
+        noise = strength[count:].sum() / ((df - count) * n_genes)
+        if strength[count] <= _EDGE_MARGIN * noise * noise_edge(n_genes, df - count):
+            break
+        count += 1
+    if not count:
+        return np.empty((n_rows, 0))
+    loadings = white.T @ vectors[:, :count]
+    loadings /= np.linalg.norm(loadings, axis=0) * np.sqrt(gene_weights)[:, None]
+    factors = scores_on(loadings, residuals, gene_weights)
+    return factors / np.sqrt((factors**2).sum() / n_rows)

@@ -1,0 +1,36 @@
+"""Faults that the user must fix, and helpers for wording them."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """The input cannot be analysed as given. The message names the cause and the way out."""
+
+
+class UntestableError(InputError):
+    """One cell type or contrast cannot be tested. The others can go on."""
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Quote the first few names, and count the rest."""
+    quoted = [f"'{name}'" for name in names]
+    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def plural(count: int, noun: str) -> str:
+    """Write '1 cell' or '1,200 cells'."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def not_found(name: str, what: str, choices: Iterable[object]) -> InputError:
+    """Say that a name is not among the choices, and suggest the nearest one."""
+    known = [str(choice) for choice in choices]
+    by_lower_case = {choice.lower(): choice for choice in known}
+    nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
+    hint = f" Did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""
+    options = f"Choose from {listing(known, 30)}." if known else "There are none to choose from."
+    return InputError(f"'{name}' is not {what}.{hint} {options}")

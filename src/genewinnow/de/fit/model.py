@@ -1,0 +1,61 @@
+"""The fitted model, and the covariates that it is fitted with."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from genewinnow.core.arrays import Floats, Mask
+
+INTERCEPT, DEPTH = 0, 1  # the first two covariates
+
+
+@dataclass(frozen=True)
+class CellCovariates:
+    """C, cells × columns: the intercept, log depth, then the design's other columns."""
+
+    values: Floats
+    names: tuple[str, ...]
+    is_condition: Mask
+    is_batch: Mask
+
+
+@dataclass(frozen=True)
+class Factors:
+    """X (cells × rank), Y (genes × rank) and Z (genes × covariates)."""
+
+    scores: Floats
+    loadings: Floats
+    coefficients: Floats
+
+    @property
+    def rank(self) -> int:
+        return self.scores.shape[1]
+
+
+def reparameterise(factors: Factors, covariates: CellCovariates) -> Factors:
+    """Make the fit identifiable without changing its means.
+
+    The part of X that the covariates explain moves into Z, batches excepted. X and Y are then
+    rotated and scaled to equal, diagonal covariances, strongest axis first.
+    """
+    scores, loadings = factors.scores.astype(float), factors.loadings.astype(float)
+    taking_part = ~covariates.is_batch
+    columns = covariates.values[:, taking_part].astype(float)
+    explained = np.linalg.lstsq(columns, scores, rcond=None)[0]
+    coefficients = factors.coefficients.copy()
+    coefficients[:, taking_part] += loadings @ explained.T
+    cell_basis, cell_root = np.linalg.qr(scores - columns @ explained)
+    gene_basis, gene_root = np.linalg.qr(loadings)
+    left, strength, right = np.linalg.svd(cell_root @ gene_root.T)
+    balance = (len(scores) / len(loadings)) ** 0.25
+    scores = cell_basis @ left * np.sqrt(strength) * balance
+    loadings = gene_basis @ right.T * np.sqrt(strength) / balance
+    sign = np.where((loadings**3).sum(axis=0) < 0, -1, 1)
+    return replace(
+        factors,
+        scores=(scores * sign).astype(np.float32),
+        loadings=(loadings * sign).astype(np.float32),
+        coefficients=coefficients,
+    )

@@ -1,0 +1,108 @@
+"""Every setting of `de`, with its default. This file imports nothing heavy: `--help` reads it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+from genewinnow.core.errors import InputError, not_found
+
+METHODS = ("esvd", "published", "pseudobulk")
+MOST_RANK = 200
+
+
+def _require(holds: bool, name: str, value: object, wanted: str) -> None:
+    if not holds:
+        raise InputError(f"{name} must be {wanted}, not {value}.")
+
+
+@dataclass(frozen=True)
+class Question:
+    """Which columns of the cell table play which part, and what is compared."""
+
+    donor: str
+    condition: str
+    control: str | None = None
+    case: str | None = None
+    cell_type: str | None = None
+    covariates: tuple[str, ...] = ()
+    batches: tuple[str, ...] = ()
+    sample: str | None = None
+    unpaired: bool = False
+    formula: str | None = None
+    contrasts: tuple[str, ...] = ()
+    where: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class CohortLimits:
+    """The least that a cell type, a donor or a gene needs in order to be tested."""
+
+    min_cells_per_donor: int = 3
+    min_cells: int = 20
+    min_cells_per_arm: int = 10
+    min_donors: int = 3
+    min_donors_per_arm: int = 2
+    min_gene_count: float = 10  # `published` tests every gene with any count
+
+    def __post_init__(self) -> None:
+        _require(self.min_donors_per_arm >= 2, "min_donors_per_arm", self.min_donors_per_arm, "2 or more")
+
+
+@dataclass(frozen=True)
+class FitSettings:
+    """The low-rank Poisson fit. With `k` unset, the rank is chosen from the data, up to `max_auto_rank`."""
+
+    k: int | None = None
+    max_auto_rank: int = 30
+    penalty: float = 0.1
+    tolerance: float = 2e-5
+    max_iterations: int = 300
+    max_cells: int = 20_000
+
+    def __post_init__(self) -> None:
+        _require(self.k is None or 1 <= self.k <= MOST_RANK, "-k", self.k, f"between 1 and {MOST_RANK}")
+        for name in ("max_auto_rank", "penalty", "tolerance", "max_iterations", "max_cells"):
+            _require(getattr(self, name) > 0, name, getattr(self, name), "above 0")
+
+
+@dataclass(frozen=True)
+class PosteriorSettings:
+    """The dispersion and the posterior. Only the `published` test depends on them."""
+
+    cap: float = 10
+    covariates_as_library: bool = True
+    intercept_as_library: bool = True
+    min_library: float = 0.1
+    max_expression: float | None = None  # twice the largest count, if unset
+    pseudocount: float = 0
+    stabilise: bool = True
+
+    def __post_init__(self) -> None:
+        _require(self.cap > 0, "--cap", self.cap, "above 0, or inf")
+        _require(self.pseudocount >= 0, "pseudocount", self.pseudocount, "0 or more")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How the question is answered."""
+
+    method: str = "esvd"
+    fdr: float = 0.05
+    min_log2fc: float = 0
+    shuffles: int = 10
+    checks: bool = True
+    seed: int = 0
+    limits: CohortLimits = field(default_factory=CohortLimits)
+    fit: FitSettings = field(default_factory=FitSettings)
+    posterior: PosteriorSettings = field(default_factory=PosteriorSettings)
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise not_found(self.method, "a method (--method)", METHODS)
+        _require(0 < self.fdr < 1, "--fdr", self.fdr, "between 0 and 1")
+        _require(0 <= self.min_log2fc < math.inf, "--min-log2fc", self.min_log2fc, "0 or more")
+        _require(0 <= self.shuffles <= 1000, "--shuffles", self.shuffles, "between 0 and 1000")
+        _require(self.seed >= 0, "--seed", self.seed, "0 or more")
+        if self.method == "published" and self.min_log2fc:
+            raise InputError("The published test has no threshold. Drop --min-log2fc, or use --method esvd.")

@@ -1,0 +1,1 @@
+"""Reading cells and tables, and writing result folders."""

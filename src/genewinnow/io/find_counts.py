@@ -1,0 +1,101 @@
+"""Which of a file's matrices holds the raw counts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from genewinnow.core.counts import read_rows
+from genewinnow.core.errors import InputError, listing, not_found
+
+# Where counts are conventionally kept, most telling name first.
+_OBVIOUS = ("counts", "raw_counts", "X", "raw")
+_PROBES, _CELLS_PER_PROBE = 4, 50
+
+
+def find_counts(matrices: Mapping[str, Callable[[], Any]], layer: str | None) -> tuple[str, Any]:
+    """Name and open the matrix of raw counts. Keys are 'X', 'raw' and the layers' names."""
+    if layer is not None and layer not in matrices:
+        raise not_found(layer, "a matrix of this data set (--layer)", matrices)
+    names = [layer] if layer is not None else sorted(matrices, key=_precedence)
+    faults: dict[str, str] = {}
+    found: dict[str, tuple[Any, sparse.csr_matrix]] = {}
+    for name in names:
+        matrix = matrices[name]()
+        probe = _probe(matrix)
+        if fault := why_not_counts(probe):
+            faults[name] = fault
+        elif name in _OBVIOUS:
+            return name, matrix
+        elif not any((probe != other).nnz == 0 for _, other in found.values()):
+            found[name] = matrix, probe
+    if len(found) > 1:
+        raise InputError(f"Layers {listing(found)} hold different counts. Choose one with --layer.")
+    if not found:
+        reasons = "; ".join(f"'{name}' {fault}" for name, fault in faults.items()) or "there is no matrix"
+        raise InputError(
+            f"No raw counts were found: {reasons}. Save the counts from before normalisation "
+            "as layer 'counts', or name their layer with --layer."
+        )
+    [(name, (matrix, _))] = found.items()
+    return name, matrix
+
+
+def _precedence(name: str) -> int:
+    return _OBVIOUS.index(name) if name in _OBVIOUS else len(_OBVIOUS)
+
+
+def _probe(matrix: Any) -> sparse.csr_matrix:
+    n_cells = matrix.shape[0]
+    size = min(_CELLS_PER_PROBE, n_cells)
+    starts = np.unique(np.linspace(0, n_cells - size, _PROBES).astype(int))
+    probe = sparse.vstack([read_rows(matrix, start, start + size) for start in starts], format="csr")
+    probe.data[~np.isfinite(probe.data)] = 0  # reported by cell and gene when the block is read
+    probe.eliminate_zeros()
+    return probe
+
+
+def why_not_counts(cells: sparse.csr_matrix) -> str | None:
+    """Say how some cells' values differ from counts, whole or corrected for ambient RNA."""
+    values = cells.data
+    if not len(values) or np.mean(values != np.round(values)) < 0.001:
+        return None
+    if np.mean(values < 0) > 0.02:
+        return "is scaled (it has negative values)"
+    cells = cells[np.diff(cells.indptr) > 0].astype(np.float64)
+    totals = np.asarray(cells.sum(axis=1)).ravel()
+    one, two, held = _commonest_values(cells)
+    if len(one) >= cells.shape[0] / 2:
+        # A cell's commonest values are what its counts of 1 and 2 became.
+        if np.median(two / one) < 1.98:
+            return "is log-transformed"
+        spread = np.std(np.log(one))
+        if spread > 0.02 and np.std(np.log(totals[held])) < 0.75 * np.std(np.log(totals[held] / one)):
+            return "is normalised for depth"
+    if len(totals) > 2 and np.std(totals) < 0.01 * np.mean(totals):
+        return "is normalised for depth"
+    return "is log-transformed" if _varies_too_little(cells) else None
+
+
+def _commonest_values(cells: sparse.csr_matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The two commonest values of each cell in which values repeat as counts do, and those cells."""
+    found = []
+    for cell, row in enumerate(np.split(cells.data, cells.indptr[1:-1])):
+        distinct, times = np.unique(row[row > 0], return_counts=True)
+        top = np.sort(np.argsort(-times, kind="stable")[:2])
+        if len(top) == 2 and times[top].min() >= 2 and times[top].sum() >= 0.2 * len(row):
+            found.append((*distinct[top], cell))
+    one, two, held = np.reshape(found, (-1, 3)).T
+    return one, two, held.astype(int)
+
+
+def _varies_too_little(cells: sparse.csr_matrix) -> bool:
+    """Counts vary at least as Poisson counts do. On a log scale, abundant genes fall far short."""
+    mean = np.asarray(cells.mean(axis=0)).ravel()
+    top = np.argsort(-mean)[:10]
+    top = top[mean[top] > 0]
+    abundant = cells[:, top].toarray()
+    return bool(cells.data.max() < 25 and np.median(abundant.var(axis=0) / mean[top]) < 0.6)
