@@ -1,1 +1,51 @@
 """Gene lists a scientist can trust, from single-cell RNA-seq counts."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from genewinnow import plot, simulate
+    from genewinnow.api.de import differential_expression
+    from genewinnow.api.de_result import DEResult
+    from genewinnow.api.load import load
+    from genewinnow.core.errors import InputError
+    from genewinnow.de.settings import CohortLimits, FitSettings, PosteriorSettings
+
+__all__ = [
+    "CohortLimits",
+    "DEResult",
+    "FitSettings",
+    "InputError",
+    "PosteriorSettings",
+    "differential_expression",
+    "load",
+    "plot",
+    "simulate",
+]
+
+# Names are imported on first use, so that `--help` loads nothing heavy.
+_HOMES = {
+    "CohortLimits": "de.settings",
+    "DEResult": "api.de_result",
+    "FitSettings": "de.settings",
+    "InputError": "core.errors",
+    "PosteriorSettings": "de.settings",
+    "differential_expression": "api.de",
+    "load": "api.load",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return __all__

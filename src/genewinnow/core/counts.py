@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -31,13 +32,14 @@ class Counts:
     """Raw counts, cells × genes, in memory or on disk.
 
     `matrix` is anything that slices by rows. Features where `is_gene` is false keep their column
-    and read as zero. `notes` says where the counts were found.
+    and read as zero. `name` is 'X', 'raw' or the layer that the counts were found in.
     """
 
     matrix: Any
     obs: pd.DataFrame
     genes: pd.Index
     is_gene: Mask
+    name: str = "X"
     notes: tuple[str, ...] = ()
     block_size: int = 1024
 
@@ -79,6 +81,11 @@ class Counts:
             f"The count of gene '{self.genes[block.indices[at]]}' in cell '{cell}' is {kind}. "
             "Counts must be finite and not negative: correct it, or name the raw counts with --layer."
         )
+
+
+def digest_names(names: pd.Index) -> str:
+    """A short stand-in for the cells' names and their order."""
+    return hashlib.sha256("\n".join(map(str, names.tolist())).encode()).hexdigest()
 
 
 def read_rows(matrix: Any, start: int, stop: int) -> sparse.csr_matrix:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
 
+from genewinnow.core.arrays import Mask
 from genewinnow.core.errors import InputError, listing, not_found
 
 _BLANK = frozenset({"", "nan", "NaN", "<NA>"})
@@ -88,6 +89,11 @@ def _parse_numbers(texts: Collection[str]) -> np.ndarray:
     return pd.to_numeric(with_points, errors="coerce").to_numpy(dtype=float)
 
 
+def parse_numbers(labels: pd.Categorical) -> np.ndarray:
+    """Each label as a number, with a decimal point or comma; NaN for the others."""
+    return np.append(_parse_numbers(labels.categories), np.nan)[labels.codes]
+
+
 def as_numbers(values: pd.Series, name: str) -> np.ndarray | None:
     """Read a column as numbers, also from text; None if it holds labels."""
     if pd.api.types.is_bool_dtype(values):
@@ -97,8 +103,7 @@ def as_numbers(values: pd.Series, name: str) -> np.ndarray | None:
         return np.where(np.isfinite(numbers), numbers, np.nan)
     labels = as_labels(values)
     texts = labels.categories
-    numbers = _parse_numbers(texts)
-    parsed = np.isfinite(numbers)
+    parsed = np.isfinite(_parse_numbers(texts))
     if parsed.all():
         thousands = [text for text in texts if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text)]
         if thousands and len(thousands) == sum("," in text for text in texts):
@@ -106,7 +111,7 @@ def as_numbers(values: pd.Series, name: str) -> np.ndarray | None:
                 f"In column '{name}', the comma of '{thousands[0]}' may mark thousands or decimals. "
                 "Write the numbers without commas."
             )
-        return np.append(numbers, np.nan)[labels.codes]
+        return parse_numbers(labels)
     if parsed.sum() >= 3 and parsed.mean() > 0.5:
         raise InputError(
             f"Column '{name}' holds numbers, but also {listing(texts[~parsed])}. Replace that with "
@@ -122,3 +127,18 @@ def looks_like_codes(numbers: np.ndarray, name: str) -> bool:
         return False
     counted_off = distinct[0] in (0, 1) and np.all(np.diff(distinct) == 1) and len(distinct) <= _MOST_CODES
     return bool(counted_off or _NAMES_A_GROUPING.search(name))
+
+
+def select_cells(obs: pd.DataFrame, conditions: Sequence[str]) -> Mask:
+    """Apply COL=VALUE conditions. Those on one column are alternatives; all columns must match."""
+    allowed: dict[str, Mask] = {}
+    for condition in conditions:
+        name, equals, value = (part.strip() for part in condition.partition("="))
+        if not equals:
+            raise InputError(f"--where takes COL=VALUE, as in region=cortex, not '{condition}'.")
+        labels = as_labels(column(obs, name, "--where"), keep={value})
+        allowed[name] = allowed.get(name, False) | (labels == find_level(labels, value, name, "--where"))
+    keep = np.all([np.ones(len(obs), dtype=bool), *allowed.values()], axis=0)
+    if not keep.any():
+        raise InputError(f"No cell meets all of {listing(conditions)}. Loosen --where.")
+    return keep

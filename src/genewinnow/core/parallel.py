@@ -18,7 +18,7 @@ from genewinnow.core.errors import InputError
 Item = TypeVar("Item")
 Output = TypeVar("Output")
 
-_threads: ContextVar[int | None] = ContextVar("threads", default=None)
+_threads: ContextVar[int | None] = ContextVar("threads", default=None)  # 0 inside a worker
 _MOST_BY_DEFAULT = 16  # each thread holds a block, and memory bandwidth gives out about here
 
 
@@ -48,13 +48,13 @@ def use_threads(threads: int | None) -> Iterator[None]:
 def parallel_map(function: Callable[[Item], Output], items: Iterable[Item]) -> Iterator[Output]:
     """Yield each item's result in order. Few results wait at a time, and nested maps run serially."""
     threads = _threads.get() or _available_cores()
-    if threads == 1:
+    if _threads.get() == 0:
         yield from map(function, items)
         return
     waiting: deque[Future[Output]] = deque()
     with (
         _blas().limit(limits=1, user_api="blas"),
-        ThreadPoolExecutor(threads, initializer=_threads.set, initargs=(1,)) as pool,
+        ThreadPoolExecutor(threads, initializer=_threads.set, initargs=(0,)) as pool,
     ):
         for item in items:
             waiting.append(pool.submit(function, item))

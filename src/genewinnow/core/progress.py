@@ -14,8 +14,11 @@ _bars: ContextVar[Progress | None] = ContextVar("progress_bars", default=None)
 
 
 @contextmanager
-def show_progress() -> Iterator[None]:
+def show_progress(wanted: bool = True) -> Iterator[None]:
     """Draw a bar on standard error for each running step."""
+    if not wanted:
+        yield
+        return
     from rich import progress
     from rich.console import Console
 
@@ -36,6 +39,12 @@ def show_progress() -> Iterator[None]:
             _bars.reset(token)
 
 
+def announce(line: str) -> None:
+    """Print a line above the bars."""
+    if (bars := _bars.get()) is not None:
+        bars.console.print(line, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
 @contextmanager
 def step(description: str, total: int | None = None) -> Iterator[Callable[[], None]]:
     """Mark a step, and give the function that advances it by one."""
@@ -44,7 +53,7 @@ def step(description: str, total: int | None = None) -> Iterator[Callable[[], No
         yield lambda: None
         return
     if bars.disable:  # a log file gets one line a step
-        bars.console.print(description, markup=False, highlight=False, soft_wrap=True)
+        announce(description)
     task = bars.add_task(description, total=total)
     try:
         yield lambda: bars.advance(task)

@@ -56,7 +56,8 @@ def open_counts(
         if not is_gene.all():
             kinds = listing(var["feature_types"][~is_gene].unique())
             notes.append(f"Left out {plural(int((~is_gene).sum()), 'feature')} of type {kinds}.")
-        yield Counts(matrix, obs, pd.Index(var.index.astype(str), dtype=object), is_gene, tuple(notes))
+        genes = pd.Index(var.index.astype(str), dtype=object)
+        yield Counts(matrix, obs, genes, is_gene, name, tuple(notes))
 
 
 @contextmanager

@@ -57,7 +57,9 @@ def simulate_cells(
     for n_cells, shift in zip(samples["n_cells"], shifts, strict=True):
         log_depth = rng.normal(rng.normal(0, 0.2), 0.4, (n_cells, 1))
         mean = baseline * np.exp(log_depth + shift + rng.normal(size=(n_cells, len(states))) @ states)
-        blocks.append(sparse.csr_matrix(rng.negative_binomial(shape, shape / (shape + mean)).astype(np.int32)))
+        blocks.append(
+            sparse.csr_matrix(rng.negative_binomial(shape, shape / (shape + mean)).astype(np.int32))
+        )
     obs = samples.iloc[np.repeat(np.arange(len(samples)), samples["n_cells"])].drop(columns="n_cells")
     obs.index = pd.Index([f"cell{index}" for index in range(len(obs))], dtype=object)
     genes = pd.Index([f"GENE{index:04d}" for index in range(n_genes)], dtype=object)
@@ -88,7 +90,9 @@ def _sample_noise(
 
     noise = variation(donor.max() + 1, biology.donor_spread)[donor]
     noise += variation(len(samples), biology.sample_spread)
-    noise += variation(donor.max() + 1, biology.response_spread)[donor] * (exposure - exposure.mean())[:, None]
+    noise += (
+        variation(donor.max() + 1, biology.response_spread)[donor] * (exposure - exposure.mean())[:, None]
+    )
     if "batch" in samples:
         batch = pd.factorize(samples["batch"])[0]
         noise += rng.normal(0, biology.batch_spread, (batch.max() + 1, n_genes))[batch]

@@ -52,7 +52,9 @@ def estimate_effects(plain: DonorModel, cell_axes: Floats) -> list[Estimate]:
     adjusted = fit_with_axes(plain, cell_axes)
     estimates = []
     for mix in np.eye(len(plain.fit.directions)):
-        estimate = _as_measured(plain, mix) if adjusted is None else _adjusted(plain, adjusted, cell_axes, mix)
+        estimate = (
+            _as_measured(plain, mix) if adjusted is None else _adjusted(plain, adjusted, cell_axes, mix)
+        )
         if not estimate.shift_is_real:
             inflation = remaining_inflation(estimate.effect / estimate.se, estimate.df)
             inflation *= _AXES_MARGIN if estimate.n_axes else 1
@@ -107,12 +109,9 @@ def _covariance_under_chance(plain: DonorModel, mix: Floats, axes: Floats) -> tu
 
 
 def _variance(model: DonorModel, mix: Floats) -> tuple[Floats, Floats]:
-    """The model's variance, or with three or more rows a donor, the spread of donors' own effects.
-
-    Such rows can be correlated in ways that a donor effect does not describe: by a slope, say.
-    """
+    """The model's variance where it describes the design, else the spread of donors' own effects."""
     variance, df = model.variance(mix)
-    if model.design.place.max() < 2:
+    if _two_variances_suffice(model, mix):
         return variance, df
     assumed = sum(model.fit.variance_parts(mix).values())
     shift, added = delete_donors(model.fit, mix, np.arange(len(variance)))
@@ -123,3 +122,16 @@ def _variance(model: DonorModel, mix: Floats) -> tuple[Floats, Floats]:
     stratum = Stratum(squares, df, share)
     posterior = moderate(stratum, model.fit.weighting.variances["row"], model.response.abundance)
     return assumed * posterior.multiplier, posterior.df
+
+
+def _two_variances_suffice(model: DonorModel, mix: Floats) -> bool:
+    """Whether donors have at most two rows, all compared with each other or all averaged.
+
+    Other rows can be correlated in ways that a donor effect does not describe: by a slope, say.
+    """
+    place = model.design.place
+    if place.max() != 1:
+        return bool(place.max() == 0)
+    influence, second = model.fit.influence(mix).mean(axis=1), np.flatnonzero(place)
+    compared = influence[second] * influence[second - 1] < 0
+    return bool(compared.all() or not compared.any())

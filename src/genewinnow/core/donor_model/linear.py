@@ -74,7 +74,9 @@ class Weighting:
     def whiten(self, values: Floats) -> Floats:
         """Make rows of covariance V independent, with variance one."""
         if self.design.repeated:
-            values = values - ((1 - np.sqrt(1 - self.shrinkage)) * self.donor_means(values))[self.design.donor]
+            values = (
+                values - ((1 - np.sqrt(1 - self.shrinkage)) * self.donor_means(values))[self.design.donor]
+            )
         return values * np.sqrt(self.weights)
 
     def of_genes(self, genes: slice | Ints) -> Weighting:
@@ -102,7 +104,9 @@ class LinearFit:
         weighting, solved = self.weighting, np.tensordot(mix, self.solved, 1)
         parts = {}
         if weighting.n_random:
-            parts["loading"] = (solved[-weighting.n_random :] ** 2).sum(axis=0) / weighting.variances["loading"]
+            parts["loading"] = (solved[-weighting.n_random :] ** 2).sum(axis=0) / weighting.variances[
+                "loading"
+            ]
         if weighting.design.repeated:
             by_donor = weighting.design.by_donor(self.influence(mix))
             parts["donor"] = (by_donor**2 * weighting.mean_variance).sum(axis=0)

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from genewinnow.core.arrays import Floats, Mask
+from genewinnow.core.arrays import Floats, Ints, Mask
 
 INTERCEPT, DEPTH = 0, 1  # the first two covariates
+_ALL = slice(None)
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,10 @@ class Factors:
     @property
     def rank(self) -> int:
         return self.scores.shape[1]
+
+    def of(self, cells: slice | Ints = _ALL, genes: slice | Ints = _ALL) -> Factors:
+        """The part for some cells and genes."""
+        return Factors(self.scores[cells], self.loadings[genes], self.coefficients[genes])
 
 
 def reparameterise(factors: Factors, covariates: CellCovariates) -> Factors:

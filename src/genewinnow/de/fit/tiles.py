@@ -38,7 +38,9 @@ class Tiles:
 
     @cached_property
     def cell_totals(self) -> Floats:
-        return np.concatenate([tile @ np.ones(self.shape[1], np.float32) for tile in self.tiles]).astype(float)
+        return np.concatenate([tile @ np.ones(self.shape[1], np.float32) for tile in self.tiles]).astype(
+            float
+        )
 
     @cached_property
     def gene_totals(self) -> Floats:

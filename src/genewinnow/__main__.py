@@ -1,0 +1,5 @@
+"""`python -m genewinnow`."""
+
+from genewinnow.cli import main
+
+main()

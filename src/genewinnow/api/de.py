@@ -1,0 +1,179 @@
+"""`differential_expression`: which genes differ between groups of donors."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import anndata as ad
+import pandas as pd
+
+from genewinnow.api.de_result import DEResult, as_tuple, assemble
+from genewinnow.core.arrays import Ints
+from genewinnow.core.counts import Counts
+from genewinnow.core.labels import as_text
+from genewinnow.core.parallel import use_threads
+from genewinnow.core.progress import announce, show_progress, step
+from genewinnow.de import prepare
+from genewinnow.de.findings import CellType, Tables
+from genewinnow.de.settings import CohortLimits, FitSettings, PosteriorSettings, Question, Settings
+from genewinnow.de.tabulate import test_cell_type
+from genewinnow.io.cells import PathLike, open_counts
+from genewinnow.io.folder import checkpointed
+from genewinnow.io.gene_sets import GeneSets, match_gene_sets, read_gene_sets
+
+Names = str | Sequence[str] | None
+
+
+def differential_expression(
+    data: ad.AnnData | PathLike,
+    *,
+    donor: str,
+    condition: str,
+    control: object = None,
+    case: object = None,
+    cell_type: str | None = None,
+    covariates: Names = None,
+    batch: Names = None,
+    sample: str | None = None,
+    unpaired: bool = False,
+    formula: str | None = None,
+    contrast: Names = None,
+    method: str = Settings.method,
+    k: int | None = None,
+    cap: float | None = None,
+    fdr: float = Settings.fdr,
+    min_log2fc: float = Settings.min_log2fc,
+    gene_sets: GeneSets | None = None,
+    checks: bool = Settings.checks,
+    shuffles: int = Settings.shuffles,
+    layer: str | None = None,
+    metadata: pd.DataFrame | PathLike | None = None,
+    where: Mapping[str, Any] | Names = None,
+    seed: int = Settings.seed,
+    threads: int | None = None,
+    quiet: bool = True,
+    checkpoints: PathLike | None = None,
+    limits: CohortLimits | None = None,
+    fit: FitSettings | None = None,
+    posterior: PosteriorSettings | None = None,
+) -> DEResult:
+    """Test every gene for a difference between conditions, with donors as the replicates.
+
+    `data` is an AnnData or the path of an .h5ad file, and is not changed. `donor`, `condition`,
+    `cell_type`, `sample`, `covariates` and `batch` name columns of its `obs`. `control` is the
+    reference level; leave it out for a continuous condition. The other options are those of
+    `genewinnow de --help`. Finished cell types are kept in the folder `checkpoints`, if given,
+    and a rerun starts from them. `limits`, `fit` and `posterior` hold the rarely changed settings.
+
+    Raises `InputError` for input that must be fixed.
+    """
+    question = Question(
+        donor=donor,
+        condition=condition,
+        control=None if control is None else as_text(control),
+        case=None if case is None else as_text(case),
+        cell_type=cell_type,
+        covariates=as_tuple(covariates),
+        batches=as_tuple(batch),
+        sample=sample,
+        unpaired=unpaired,
+        formula=formula,
+        contrasts=as_tuple(contrast),
+        where=_as_conditions(where),
+    )
+    fit, posterior = fit or FitSettings(), posterior or PosteriorSettings()
+    settings = Settings(
+        method=method,
+        fdr=fdr,
+        min_log2fc=min_log2fc,
+        shuffles=shuffles,
+        checks=checks,
+        seed=seed,
+        limits=limits or CohortLimits(),
+        fit=fit if k is None else replace(fit, k=k),
+        posterior=posterior if cap is None else replace(posterior, cap=float(cap)),
+    )
+    sets = read_gene_sets(gene_sets or {})
+    keys = [name for name in (sample, donor) if name is not None]
+    with (
+        use_threads(threads),
+        show_progress(not quiet),
+        open_counts(data, layer=layer, metadata=metadata, metadata_keys=keys) as counts,
+    ):
+        folder = None if checkpoints is None else Path(checkpoints)
+        return analyse(counts, question, settings, match_gene_sets(sets, list(counts.genes)), folder)
+
+
+@dataclass(frozen=True)
+class _Finished:
+    entry: CellType
+    tables: Tables
+
+
+def analyse(
+    counts: Counts,
+    question: Question,
+    settings: Settings,
+    gene_sets: dict[str, Ints],
+    checkpoints: Path | None,
+) -> DEResult:
+    """Survey the study, then fit and test each cell type in turn."""
+    surveyed = prepare.survey(counts, question, settings)
+    planned = [prepare.plan_cell_type(surveyed, name, settings) for name in surveyed.layout.study.cell_types]
+    prepare.require_any_testable(planned)
+
+    def finish(entry: CellType) -> _Finished:
+        entry = prepare.fit_cell_type(counts, surveyed, entry, settings)
+        with step("Testing genes"):
+            return _Finished(
+                entry, test_cell_type(surveyed.census, entry, surveyed.contrasts, gene_sets, settings)
+            )
+
+    run = _describe_run(surveyed, question, settings, gene_sets) if checkpoints else b""
+    finished = []
+    for number, entry in enumerate(planned, start=1):
+        digest = hashlib.sha256(run + entry.name.encode()).hexdigest()[:32]
+        path = checkpoints / f"checkpoint-{digest}.npz" if checkpoints and len(planned) > 1 else None
+        with step(f"Cell type {number} of {len(planned)}: {entry.name}"):
+            done, was_kept = checkpointed(_Finished, path, partial(finish, entry))
+        if was_kept:
+            announce(f"Resumed '{entry.name}' from its checkpoint.")
+        finished.append(done)
+    entries, tables = [done.entry for done in finished], [done.tables for done in finished]
+    return assemble(question, settings, surveyed.census, entries, tables, gene_sets)
+
+
+def _describe_run(
+    surveyed: prepare.Survey, question: Question, settings: Settings, gene_sets: dict[str, Ints]
+) -> bytes:
+    """A digest of all that a cell type's result depends on, so that no stale checkpoint is used."""
+    census, study = surveyed.census, surveyed.layout.study
+    sets = {name: genes.tolist() for name, genes in gene_sets.items()}
+    parts = (
+        version("genewinnow"),
+        question,
+        settings,
+        census.fingerprint,
+        census.genes,
+        census.columns.names,
+        sets,
+    )
+    digest = hashlib.sha256(repr(parts).encode())
+    for table in (census.rows, study.variables, *map(pd.Series, study.adjustments.values())):
+        digest.update(pd.util.hash_pandas_object(table).to_numpy().tobytes())
+    return digest.digest()
+
+
+def _as_conditions(where: Mapping[str, Any] | Names) -> tuple[str, ...]:
+    if not isinstance(where, Mapping):
+        return as_tuple(where)
+    choices = {
+        name: values if pd.api.types.is_list_like(values) else [values] for name, values in where.items()
+    }
+    return tuple(f"{name}={as_text(value)}" for name, values in choices.items() for value in values)

@@ -1,0 +1,45 @@
+"""The command line. Each command's file turns options into one call, and saves its result."""
+
+from __future__ import annotations
+
+import sys
+from typing import Annotated
+
+import typer
+
+import genewinnow
+from genewinnow.cli.de import de
+from genewinnow.cli.demo import demo
+from genewinnow.cli.retest import retest
+from genewinnow.core.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for _command in (demo, de, retest):
+    app.command()(_command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(genewinnow.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _overview(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Gene lists a scientist can trust, from single-cell RNA-seq counts."""
+
+
+def main() -> None:
+    """Run the command line. Input that must be fixed gives one message and exit status 2."""
+    try:
+        app(prog_name="genewinnow")
+    except InputError as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2)
+    except MemoryError:
+        typer.echo("Error: out of memory. Use fewer --threads, or select fewer cells with --where.", err=True)
+        sys.exit(1)

@@ -1,0 +1,45 @@
+"""`genewinnow retest`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from genewinnow.cli import shared
+from genewinnow.cli.shared import option
+
+
+def retest(
+    result: Annotated[Path, typer.Argument(help="A result folder of `de`.", metavar="RESULT")],
+    output: shared.Output,
+    contrast: shared.Contrasts = None,
+    fdr: Annotated[float | None, option("Test", shared.FDR_HELP, metavar="X")] = None,
+    min_log2fc: Annotated[float | None, option("Test", shared.THRESHOLD_HELP, metavar="X")] = None,
+    gene_sets: shared.GeneSetFiles = None,
+    cap: Annotated[float | None, option("Test", shared.CAP_HELP, metavar="X|inf")] = None,
+    counts: Annotated[
+        Path | None, option("Input", "The same .h5ad, for a new --cap.", metavar="FILE")
+    ] = None,
+    threads: shared.Threads = None,
+    overwrite: shared.Overwrite = False,
+    no_report: shared.NoReport = False,
+    export_counts: shared.ExportCounts = False,
+    quiet: shared.Quiet = False,
+) -> None:
+    """Test a saved result of `de` at another FDR, contrast, threshold or cap, with no refit."""
+    from genewinnow.api.load import load
+    from genewinnow.io.folder import require_writable
+
+    require_writable(output, overwrite)
+    again = load(result).retest(
+        counts,
+        fdr=fdr,
+        contrast=contrast,
+        min_log2fc=min_log2fc,
+        cap=cap,
+        gene_sets=gene_sets,
+        threads=threads,
+    )
+    shared.finish(again, output, overwrite=overwrite, quiet=quiet, report=not no_report, counts=export_counts)

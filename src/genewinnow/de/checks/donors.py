@@ -1,0 +1,88 @@
+"""Donors who stand out: by their residuals, or by a sex that their expression contradicts."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.core.arrays import Floats, Ints
+from genewinnow.core.donor_model.model import DonorModel
+from genewinnow.de.pairing import not_one_person
+
+_OUTLIER_RATIO, _OUTLIER_SPREADS = 2.0, 3.0
+_Y_GENES = ("RPS4Y1", "DDX3Y", "KDM5D", "UTY", "EIF1AY", "USP9Y", "NLGN4Y", "ZFY", "EIF2S3Y")
+_FEWEST_SEX_COUNTS, _CLEAR_SHARE = 10, 0.85
+_SPELLINGS = {
+    "f": "female",
+    "female": "female",
+    "woman": "female",
+    "m": "male",
+    "male": "male",
+    "man": "male",
+}
+
+
+def place_rows(model: DonorModel) -> pd.DataFrame:
+    """Each row's place on the two main axes of expression, and how much it strays from the model.
+
+    `outlier_score` is the row's mean squared residual, relative to the median row's.
+    """
+    weighting, values = model.weighting, model.response.values
+    gene_weights = 1 / (weighting.sampling.mean(axis=0) + 0.1)
+    centred = (values - np.average(values, axis=0, weights=weighting.weights)) * np.sqrt(gene_weights)
+    strength, vectors = np.linalg.eigh(centred @ centred.T / gene_weights.sum())
+    place = vectors[:, :-3:-1] * np.sqrt(np.maximum(strength[:-3:-1], 0))
+    place *= np.where((place**3).sum(axis=0) < 0, -1, 1)
+
+    weights = 1 / (1 / weighting.weights + model.variances.get("donor", 0))
+    basis = np.linalg.qr(model.design.matrix * np.sqrt(np.median(weights, axis=1))[:, None])[0]
+    free = 1 - (basis**2).sum(axis=1)
+    # Genes ruled by sampling noise say little about a donor.
+    informative = model.response.abundance >= np.quantile(model.response.abundance, 0.75)
+    squares = (model.fit.residuals**2 * weights)[:, informative].mean(axis=1)
+    score = np.where(free > 0.05, squares / np.maximum(free, 0.05), np.nan)
+    score /= max(np.nanmedian(score), 1e-12) if np.isfinite(score).any() else 1
+    logs = np.log(np.maximum(np.nan_to_num(score, nan=1), 1e-6))
+    limit = max(np.log(_OUTLIER_RATIO), _OUTLIER_SPREADS * 1.4826 * np.median(np.abs(logs)))
+    return pd.DataFrame(
+        {"map_x": place[:, 0], "map_y": place[:, 1], "outlier_score": score, "is_outlier": logs > limit}
+    )
+
+
+def compare_sex(
+    rows: pd.DataFrame, counts: Floats, genes: pd.Index, recorded: pd.Series | None, group: Ints
+) -> pd.DataFrame:
+    """Each row's sex as XIST and Y genes show it, pooled over cell types, and whether its record disagrees."""
+    symbols = genes.str.upper()
+    table = rows.assign(
+        xist=counts[:, symbols == "XIST"].sum(axis=1), y=counts[:, symbols.isin(_Y_GENES)].sum(1)
+    )
+    pooled = table.groupby(["donor", "condition", "sample"])[["xist", "y"]].transform("sum")
+    total = pooled["xist"] + pooled["y"]
+    # Without both kinds of gene in the data, a trace of one would decide.
+    is_clear = (total >= _FEWEST_SEX_COUNTS) & (symbols == "XIST").any() & symbols.isin(_Y_GENES).any()
+    cases = [is_clear & (pooled[kind] >= _CLEAR_SHARE * total) for kind in ("xist", "y")]
+    shown = pd.Series(np.select(cases, ["female", "male"], "").astype(object))
+    if recorded is None:
+        return pd.DataFrame({"expressed_sex": shown, "sex_mismatch": False})
+    record = recorded[group >= 0].groupby(group[group >= 0]).first().reindex(rows.index).astype(object)
+    meant = record.map(_meanings(rows["donor"], record, shown))
+    return pd.DataFrame(
+        {"expressed_sex": shown, "sex_mismatch": (shown != "") & meant.notna() & (meant != shown)}
+    )
+
+
+def _meanings(donor: pd.Series, record: pd.Series, shown: pd.Series) -> dict[str, str]:
+    """What each recorded value means: by its spelling, or for codes, by most of its donors."""
+    votes = pd.DataFrame({"donor": donor, "record": record, "shown": shown})[shown != ""].drop_duplicates()
+    usual = votes.groupby("record")["shown"].agg(lambda sexes: sexes.mode().iloc[0])
+    return usual.to_dict() | _SPELLINGS
+
+
+def check_expressed_pairing(rows: pd.DataFrame) -> None:
+    """Refuse a pairing if sex changes between conditions too often for one swapped sample to explain it."""
+    known = rows[rows["expressed_sex"] != ""].groupby("donor")
+    paired = known["condition"].nunique() > 1
+    changing = paired & (known["expressed_sex"].nunique() > 1)
+    if changing.any() and changing.sum() >= 0.15 * paired.sum():
+        raise not_one_person(list(changing.index[changing]), "sex, going by XIST and Y genes")

@@ -1,0 +1,183 @@
+"""One cell type's cohort: the rows and genes that can be tested, and its design."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.core.arrays import Floats, Ints
+from genewinnow.core.design import Design, independent_columns, is_estimable, membership
+from genewinnow.core.donor_model.response import SummedCounts
+from genewinnow.core.errors import UntestableError, listing, plural
+from genewinnow.core.group_sums import GroupSums
+from genewinnow.de.contrasts import Columns, Contrast
+from genewinnow.de.layout import Layout
+from genewinnow.de.settings import CohortLimits, Settings
+from genewinnow.de.shuffles import draw_shuffles
+
+USED = "used"
+_FEWEST_GENES = 10
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """`rows`, `cells` and `genes` are positions in the study. `matrix` keeps its redundant columns.
+
+    `shuffles` holds the condition's columns under reassigned labels, shuffles × rows × columns.
+    `shortfalls` says why levels of the condition were left out.
+    """
+
+    rows: Ints
+    donor: Ints
+    cells: Ints
+    genes: Ints
+    overdispersion: Floats
+    matrix: Floats
+    shuffles: Floats
+    shortfalls: tuple[str, ...]
+
+    def summed(self, counts: Floats) -> SummedCounts:
+        """This cohort's part of the study's rows × genes table."""
+        return SummedCounts(counts[np.ix_(self.rows, self.genes)].astype(float), self.overdispersion)
+
+    def design(self) -> Design:
+        """The design without its redundant columns."""
+        return Design(self.matrix[:, independent_columns(self.matrix)], self.donor)
+
+
+def describe_rows(layout: Layout, sums: GroupSums, limits: CohortLimits) -> pd.DataFrame:
+    """Add each row's cells, counts and `status`: 'used', or why it is too small."""
+    study = layout.study
+    inside = sums.depth > 0
+    rows = study.rows.assign(
+        n_cells=np.bincount(study.group[inside], minlength=len(study.rows)),
+        total_count=sums.counts.sum(axis=1),
+        status=USED,
+    )
+    fewest = max(limits.min_cells_per_donor, 1)
+    rows.loc[rows["n_cells"] < fewest, "status"] = f"fewer than {plural(fewest, 'cell')}"
+    if study.levels:
+        arms = rows[rows["status"] == USED].groupby(["cell_type", "condition"])
+        few_donors = arms["donor"].transform("nunique") < limits.min_donors_per_arm
+        few_cells = arms["n_cells"].transform("sum") < limits.min_cells_per_arm
+        rows.loc[few_cells.index[few_cells], "status"] = "too few cells with this condition"
+        rows.loc[few_donors.index[few_donors], "status"] = "too few donors with this condition"
+    return rows
+
+
+def select_cohort(
+    layout: Layout, sums: GroupSums, described: pd.DataFrame, cell_type: str, settings: Settings
+) -> Cohort:
+    """Gather a cell type's usable rows and genes, or raise `UntestableError` with the reason."""
+    of_type = described[described["cell_type"] == cell_type]
+    used = of_type[of_type["status"] == USED]
+    shortfalls = _shortfalls(of_type, layout.study.levels, settings.limits)
+    _require_enough(used, shortfalls, settings.limits)
+    rows = used.index.to_numpy()
+    totals = sums.counts[rows].sum(axis=0)
+    fewest = 0 if settings.method == "published" else settings.limits.min_gene_count
+    genes = np.flatnonzero((totals >= fewest) & (totals > 0))
+    if len(genes) < _FEWEST_GENES:
+        raise UntestableError(
+            f"too few genes: {len(genes)} have enough counts, and the test learns sizes and variances "
+            f"from at least {_FEWEST_GENES}. Give it all genes, not a selection"
+        )
+    cells = np.flatnonzero(np.isin(sums.group, rows) & (sums.depth > 0))
+    weighted = membership(np.searchsorted(rows, sums.group[cells]), sums.depth[cells])
+    matrix = weighted @ layout.of_cells(cells) / np.asarray(weighted.sum(axis=1))
+    matrix[:, : layout.comparison.shape[1]] = layout.comparison[rows]
+    matrix[np.abs(matrix) < 1e-12] = 0
+    donor = pd.factorize(used["donor"])[0]
+    wanted = settings.shuffles if settings.checks else 0
+    shuffles = draw_shuffles(layout, rows, donor, matrix, wanted, np.random.default_rng(settings.seed))
+    return Cohort(rows, donor, cells, genes, sums.overdispersion(rows)[genes], matrix, shuffles, shortfalls)
+
+
+def _shortfalls(rows: pd.DataFrame, levels: tuple[str, ...], limits: CohortLimits) -> tuple[str, ...]:
+    reasons = []
+    for level in levels:
+        arm = rows[(rows["condition"] == level) & (rows["n_cells"] >= limits.min_cells_per_donor)]
+        n_donors, n_cells = arm["donor"].nunique(), int(arm["n_cells"].sum())
+        if n_donors < limits.min_donors_per_arm:
+            reasons.append(
+                f"too few donors: '{level}' has {n_donors} with {limits.min_cells_per_donor} or more cells, "
+                f"and each condition needs {limits.min_donors_per_arm}"
+            )
+        elif n_cells < limits.min_cells_per_arm:
+            reasons.append(
+                f"too few cells: '{level}' has {n_cells}, and each condition needs {limits.min_cells_per_arm}"
+            )
+    return tuple(reasons)
+
+
+def _require_enough(used: pd.DataFrame, shortfalls: tuple[str, ...], limits: CohortLimits) -> None:
+    n_donors, n_cells = used["donor"].nunique(), int(used["n_cells"].sum())
+    if shortfalls and used["condition"].nunique() < 2:
+        raise UntestableError("; ".join(shortfalls))
+    if n_donors < limits.min_donors:
+        raise UntestableError(
+            f"too few donors: {n_donors} have enough cells, and {limits.min_donors} are needed"
+        )
+    if n_cells < limits.min_cells:
+        raise UntestableError(f"too few cells: there are {n_cells}, and {limits.min_cells} are needed")
+
+
+def why_untestable(cohort: Cohort, columns: Columns, contrast: Contrast) -> str | None:
+    """Explain, in terms of the user's columns, why a contrast cannot be estimated in a cohort."""
+    matrix, weights = cohort.matrix, contrast.weights
+    if is_estimable(matrix, weights):
+        return _why_no_replicates(cohort, weights)
+    wanted = set(np.array(columns.terms)[weights.any(axis=0)])
+    others = [term for term in dict.fromkeys(columns.terms) if term not in wanted]
+    others = [term for term in others if not columns.constant[columns.of_term(term)].any()]
+
+    def estimable_without(terms: list[str]) -> bool:
+        keep = ~np.isin(columns.terms, terms)
+        return is_estimable(matrix[:, keep], weights[:, keep])
+
+    if not estimable_without(others):
+        return "; ".join(cohort.shortfalls) or "no donor has one of the combinations that it compares"
+    culprits = others
+    for term in others:  # keep each term that does no harm
+        if estimable_without(fewer := [other for other in culprits if other != term]):
+            culprits = fewer
+    if independent_columns(matrix).sum() == len(matrix) and len(culprits) > 1:
+        return _too_many_columns(cohort)
+    return (
+        f"{listing(culprits)} is confounded with {listing(sorted(wanted))}: the groups compared do not "
+        f"overlap in it, so their effects cannot be told apart. Leave it out and read the result as "
+        "their joint effect, or add donors that break the pattern"
+    )
+
+
+def _why_no_replicates(cohort: Cohort, weights: Floats) -> str | None:
+    """Whether any variation is left to judge the contrast by, among rows or among donors as it needs."""
+    rank = int(independent_columns(cohort.matrix).sum())
+    by_donor = membership(cohort.donor)
+    within = cohort.matrix - (by_donor @ cohort.matrix / np.asarray(by_donor.sum(axis=1)))[cohort.donor]
+    within[np.abs(within) < 1e-9 * np.abs(cohort.matrix).max(axis=0)] = 0
+    donor_columns = rank - int(independent_columns(within).sum())
+    no_donors_left = donor_columns >= by_donor.shape[0] and not is_estimable(within, weights)
+    return _too_many_columns(cohort) if rank >= len(cohort.matrix) or no_donors_left else None
+
+
+def _too_many_columns(cohort: Cohort) -> str:
+    return (
+        f"too few donors: the condition, covariates and batches use up all {cohort.donor.max() + 1}, and "
+        "none is left to measure how donors vary. Use fewer covariates or batches"
+    )
+
+
+def redundant_terms(cohort: Cohort, columns: Columns, adjustments: tuple[str, ...]) -> list[str]:
+    """The covariates and batches that add nothing to the others, and so are left out."""
+    remaining, redundant = cohort.matrix.copy(), []
+    rank = independent_columns(remaining).sum()
+    for term in reversed(adjustments):
+        own = columns.of_term(term)
+        own[: len(own) - columns.n_adjustments] = False
+        if independent_columns(remaining * ~own).sum() == rank:
+            remaining *= ~own
+            redundant.append(term)
+    return redundant[::-1]

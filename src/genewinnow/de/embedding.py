@@ -1,0 +1,111 @@
+"""The whole fit of one cohort: on a bounded sample of cells, with the rest projected."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from genewinnow.core.arrays import Floats, Ints, Mask
+from genewinnow.core.counts import Block, Counts
+from genewinnow.de.cell_axes import cell_axes
+from genewinnow.de.cohort import Cohort
+from genewinnow.de.dispersion import Dispersion, estimate_dispersion, library_columns
+from genewinnow.de.fit.model import CellCovariates, Factors, reparameterise
+from genewinnow.de.fit.optimise import Convergence, optimise
+from genewinnow.de.fit.start import start
+from genewinnow.de.fit.tiles import Tiles, draw_evenly, read_tiles, select_genes
+from genewinnow.de.settings import FitSettings, Settings
+
+_SPOT_CHECKS = 5000
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Counts at some pairs of cell and gene, which are positions in the cohort."""
+
+    cells: Ints
+    genes: Ints
+    counts: Floats
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """The fit for a cohort's cells and genes. `spot_checks` are random counts to hold against it."""
+
+    covariates: CellCovariates
+    factors: Factors
+    n_fitted_cells: int
+    convergence: Convergence
+    is_library: Mask
+    dispersion: Dispersion
+    cell_axes: Floats
+    spot_checks: Observations
+
+    def mean_and_sd(self, at: Observations, cap: float) -> tuple[Floats, Floats]:
+        """The fitted mean ℓμ of some counts, and their standard deviation √(ℓμ(1 + ℓ/β))."""
+        factors = self.factors.of(at.cells, at.genes)
+        effects = self.covariates.values[at.cells] * factors.coefficients.astype(float)
+        mean = np.exp(effects.sum(axis=1) + (factors.scores * factors.loadings).sum(axis=1))
+        library = np.exp(effects[:, self.is_library].sum(axis=1))
+        return mean, np.sqrt(mean * (1 + library / self.dispersion.rate(cap)[at.genes]))
+
+
+def embed(
+    counts: Counts, cohort: Cohort, covariates: CellCovariates, row: Ints, settings: Settings
+) -> Embedding:
+    """Start, fit, reparameterise, and estimate dispersion and cell axes. `row` is each cell's row."""
+    rng = np.random.default_rng(settings.seed)
+    sample = draw_evenly(row, settings.fit.max_cells, rng)
+    tiles = read_tiles(counts, cohort.cells[sample], cohort.genes)
+    sampled = replace(covariates, values=covariates.values[sample])
+    first = start(tiles, sampled, settings.fit, settings.seed)
+    factors, convergence = optimise(tiles, sampled.values, first, settings.fit)
+    factors = reparameterise(_project(counts, cohort, covariates, factors, sample, settings.fit), covariates)
+    is_library = library_columns(covariates, settings.posterior)
+    return Embedding(
+        covariates=covariates,
+        factors=factors,
+        n_fitted_cells=len(sample),
+        convergence=convergence,
+        is_library=is_library,
+        dispersion=estimate_dispersion(tiles, factors.of(sample), sampled.values, is_library),
+        cell_axes=cell_axes(tiles, factors.scores[sample], row[sample], cohort.overdispersion),
+        spot_checks=_spot_checks(tiles, sample, rng),
+    )
+
+
+def _project(
+    counts: Counts,
+    cohort: Cohort,
+    covariates: CellCovariates,
+    factors: Factors,
+    sample: Ints,
+    fit: FitSettings,
+) -> Factors:
+    """Score the cells outside the sample, with the genes' parameters held."""
+    scores = np.zeros((len(cohort.cells), factors.rank), np.float32)
+    scores[sample] = factors.scores
+    factors = replace(factors, scores=scores)
+    if len(sample) == len(cohort.cells):
+        return factors
+
+    def score(block: Block) -> tuple[Ints, Floats]:
+        cells = np.searchsorted(cohort.cells, block.cells)
+        tiles = Tiles.of(select_genes(block, cohort.genes))
+        return cells, optimise(tiles, covariates.values[cells], factors.of(cells), fit, hold_genes=True)[
+            0
+        ].scores
+
+    for cells, block_scores in counts.map_blocks(score, np.delete(cohort.cells, sample), "Projecting cells"):
+        scores[cells] = block_scores
+    return factors
+
+
+def _spot_checks(tiles: Tiles, sample: Ints, rng: np.random.Generator) -> Observations:
+    cells, genes = (rng.integers(size, size=_SPOT_CHECKS) for size in tiles.shape)
+    counts = np.zeros(_SPOT_CHECKS, np.float32)
+    for tile, rows in zip(tiles.tiles, tiles.rows, strict=True):
+        if (inside := (cells >= rows.start) & (cells < rows.stop)).any():
+            counts[inside] = np.asarray(tile[cells[inside] - rows.start, genes[inside]]).ravel()
+    return Observations(sample[cells], genes, counts)

@@ -1,0 +1,47 @@
+"""Efron's empirical null: the normal distribution of the central z-scores."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import special
+
+from genewinnow.core.arrays import Floats
+
+
+def empirical_null(scores: Floats) -> tuple[float, float]:
+    """The null's mean and standard deviation.
+
+    They come from a truncated normal in locfdr's window; failing that, in the 5–95% range; failing
+    that, from the moments in that range.
+    """
+    low, quartile, median, upper_quartile, high = np.quantile(scores, [0.05, 0.25, 0.5, 0.75, 0.95])
+    half_width = 4.3 * np.exp(-0.26 * np.log10(len(scores)))
+    null: tuple[float, float] | None = (median, (upper_quartile - quartile) / 1.349)
+    for _ in range(2):  # the second window is set by the first estimate
+        if null is not None:
+            null = _truncated_normal(scores, null[0] - half_width * null[1], null[0] + half_width * null[1])
+    central = scores[(scores >= low) & (scores <= high)]
+    return (
+        null or _truncated_normal(scores, low, high) or (float(central.mean()), float(central.std()) or 1.0)
+    )
+
+
+def _truncated_normal(scores: Floats, low: float, high: float) -> tuple[float, float] | None:
+    from scipy import optimize  # slow to import, and only the published test needs it
+
+    inside = scores[(scores >= low) & (scores <= high)]
+    if len(inside) < 10 or inside.std() == 0:
+        return None
+    mean, variance = inside.mean(), inside.var()
+
+    def loss(parameters: Floats) -> float:
+        centre, spread = parameters[0], np.exp(parameters[1])
+        mass = special.ndtr((high - centre) / spread) - special.ndtr((low - centre) / spread)
+        return (variance + (mean - centre) ** 2) / (2 * spread**2) + parameters[1] + np.log(max(mass, 1e-300))
+
+    widest = np.log(5 * (high - low))
+    bounds = [(low, high), (widest - 20, widest)]
+    best = optimize.minimize(loss, [mean, np.log(variance) / 2], method="L-BFGS-B", bounds=bounds)
+    if not best.success or best.x[1] > widest - 1e-3:
+        return None
+    return float(best.x[0]), float(np.exp(best.x[1]))

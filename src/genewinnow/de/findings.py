@@ -1,0 +1,111 @@
+"""The value that `de` produces: tables, the fitted models, and how they came about."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.core.arrays import Floats, Ints, Mask
+from genewinnow.core.errors import InputError, listing, not_found
+from genewinnow.de.cohort import Cohort
+from genewinnow.de.contrasts import Columns
+from genewinnow.de.embedding import Embedding
+from genewinnow.de.posterior import DonorPosterior
+from genewinnow.de.settings import Question, Settings
+
+TESTED = "tested"
+
+
+@dataclass(frozen=True)
+class Census:
+    """What one pass over the cells found. `counts` is rows × input genes; `group` is each cell's row."""
+
+    genes: tuple[str, ...]
+    is_gene: Mask
+    rows: pd.DataFrame
+    counts: Floats
+    group: Ints
+    columns: Columns
+    paired: bool
+    matrix_name: str
+    cell_names: str  # a digest
+    fingerprint: str
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class CellType:
+    """All that is kept of a cell type to test it again, or the `reason` why it has no cohort."""
+
+    name: str
+    reason: str = ""
+    cohort: Cohort | None = None
+    embedding: Embedding | None = None
+    posterior: DonorPosterior | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Tables:
+    """The tables of one cell type, or of all. `docs/de-results.md` describes their columns."""
+
+    genes: pd.DataFrame
+    summary: pd.DataFrame
+    donors: pd.DataFrame
+    shuffles: pd.DataFrame
+    power: pd.DataFrame
+    enrichment: pd.DataFrame
+
+
+@dataclass(frozen=True, repr=False)
+class Findings(Tables):
+    """The tables, with what plots and retests need. `gene_sets` holds positions among the input genes."""
+
+    question: Question
+    settings: Settings
+    census: Census
+    cell_types: tuple[CellType, ...]
+    gene_sets: dict[str, Ints]
+    notes: tuple[str, ...]
+
+    @property
+    def calls(self) -> pd.DataFrame:
+        """The genes called at the chosen FDR, most significant first."""
+        return self.genes[self.genes["padj"] <= self.settings.fdr].sort_values("pvalue", kind="stable")
+
+    def cell_type(self, name: str | None = None) -> CellType:
+        """A tested cell type by name, which may be left out if there is only one."""
+        tested = {entry.name: entry for entry in self.cell_types if not entry.reason}
+        if name is None and len(tested) > 1:
+            raise InputError(f"Say which cell type with cell_type=: {listing(tested, 30)}.")
+        if name is not None and name not in tested:
+            raise not_found(name, "a tested cell type", tested)
+        return tested[name if name is not None else next(iter(tested))]
+
+    def tested_genes(self, cell_type: str | None = None, contrast: str | None = None) -> pd.DataFrame:
+        """The tested rows of `genes` for a cell type and a contrast; by default its first."""
+        name = self.cell_type(cell_type).name
+        tested = self.summary[(self.summary["cell_type"] == name) & (self.summary["status"] == TESTED)]
+        contrasts = list(tested["contrast"])
+        if contrast is not None and contrast not in contrasts:
+            raise not_found(contrast, f"a tested contrast of '{name}'", contrasts)
+        # `genes` holds one run of all input genes for each row of `summary`.
+        start = tested.index[contrasts.index(contrast) if contrast else 0] * len(self.census.genes)
+        genes = self.genes.iloc[start : start + len(self.census.genes)]
+        return genes[genes["status"] == TESTED]
+
+    def gene_positions(self, names: list[str]) -> Ints:
+        """The input position of the first gene with each name."""
+        for name in names:
+            if name not in self.census.genes:
+                raise not_found(name, "a gene of this result", self.census.genes)
+        return np.array([self.census.genes.index(name) for name in names], dtype=int)
+
+    def donor_counts(self) -> pd.DataFrame:
+        """The summed counts, genes × rows of `donors`, for use in other tools."""
+        counts = self.census.counts.T
+        whole = counts.astype(np.int64)
+        values = whole if np.array_equal(whole, counts) else counts
+        return pd.DataFrame(values, pd.Index(self.census.genes, name="gene"), self.donors["id"].to_list())

@@ -1,0 +1,157 @@
+"""The stages that read cells: the census of the study, and each cell type's cohort and fit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.core.counts import Counts, digest_names
+from genewinnow.core.errors import InputError, UntestableError, listing, plural
+from genewinnow.core.group_sums import GroupSums, sum_groups
+from genewinnow.de.checks.donors import check_expressed_pairing, compare_sex
+from genewinnow.de.cohort import describe_rows, redundant_terms, select_cohort, why_untestable
+from genewinnow.de.contrasts import Columns, Contrast, read_contrasts
+from genewinnow.de.embedding import embed
+from genewinnow.de.findings import CellType, Census
+from genewinnow.de.layout import Layout, lay_out
+from genewinnow.de.pairing import recorded_sex
+from genewinnow.de.posterior import donor_posterior
+from genewinnow.de.settings import Question, Settings
+from genewinnow.de.study import Study, read_study
+
+MOST_SUMS = 400_000_000  # rows × genes; each takes 28 bytes while the cells are read
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The census, with the larger working values that are not kept."""
+
+    census: Census
+    layout: Layout
+    sums: GroupSums
+    contrasts: tuple[Contrast, ...]
+
+
+def survey(counts: Counts, question: Question, settings: Settings) -> Survey:
+    """Settle the design, then sum the cells by row."""
+    study = read_study(counts.obs, question)
+    if settings.method == "published":
+        require_two_unpaired_arms(question, study.levels, study.paired)
+    _require_few_sums(study, len(counts.genes))
+    layout = lay_out(study, question)
+    contrasts = read_contrasts(layout.columns, question.contrasts)
+    sums = sum_groups(counts, study.group)
+    rows = describe_rows(layout, sums, settings.limits)
+    rows = rows.join(compare_sex(rows, sums.counts, counts.genes, recorded_sex(counts.obs), study.group))
+    check_expressed_pairing(rows)
+    notes = [*study.notes, *counts.notes]
+    if n_empty := int(((study.group >= 0) & (sums.depth == 0)).sum()):
+        notes.append(f"Dropped {plural(n_empty, 'cell')} with no counts.")
+    if counts.genes.has_duplicates:
+        repeated = listing(counts.genes[counts.genes.duplicated()].unique(), 3)
+        notes.append(f"Some gene names repeat ({repeated}). Each is tested apart; gene_index tells which.")
+    census = Census(
+        genes=tuple(counts.genes),
+        is_gene=counts.is_gene,
+        rows=rows,
+        counts=sums.counts.astype(np.float32),
+        group=study.group,
+        columns=layout.columns,
+        paired=study.paired,
+        matrix_name=counts.name,
+        cell_names=digest_names(counts.obs.index),
+        fingerprint=sums.fingerprint(),
+        notes=tuple(notes),
+    )
+    return Survey(census, layout, sums, contrasts)
+
+
+def require_two_unpaired_arms(question: Question, levels: Sequence[str], paired: bool) -> None:
+    """Refuse designs that eSVD2's test does not cover."""
+    if paired or len(levels) != 2 or question.formula or question.contrasts:
+        raise InputError(
+            "--method published compares two groups of different donors, with no formula or contrast. "
+            "Use the default method, which takes this design, or choose two groups with --control and --case."
+        )
+
+
+def _require_few_sums(study: Study, n_genes: int) -> None:
+    if len(study.rows) * n_genes > MOST_SUMS:
+        raise InputError(
+            f"{len(study.rows):,} combinations of cell type, donor and condition × {n_genes:,} genes pass the "
+            f"limit of {MOST_SUMS:,} sums. Check --donor and --cell-type, or run some types with --where."
+        )
+
+
+def plan_cell_type(surveyed: Survey, name: str, settings: Settings) -> CellType:
+    """Choose a cell type's cohort, or give the reason why none of its contrasts can be tested."""
+    columns = surveyed.census.columns
+    try:
+        cohort = select_cohort(surveyed.layout, surveyed.sums, surveyed.census.rows, name, settings)
+    except UntestableError as error:
+        return CellType(name, reason=str(error))
+    redundant = redundant_terms(cohort, columns, tuple(surveyed.layout.study.adjustments))
+    note = (
+        f"{listing(redundant)} is left out: it is constant or repeats other columns. The model is the same."
+    )
+    return judge(
+        CellType(name, cohort=cohort, notes=(note,) if redundant else ()), columns, surveyed.contrasts
+    )
+
+
+def judge(entry: CellType, columns: Columns, contrasts: Sequence[Contrast]) -> CellType:
+    """Replace a cell type by the reason if none of the contrasts can be estimated in its cohort."""
+    if entry.cohort is None:
+        return entry
+    reasons = [why_untestable(entry.cohort, columns, contrast) for contrast in contrasts]
+    return CellType(entry.name, reason=str(reasons[0])) if all(reasons) else entry
+
+
+def require_any_testable(cell_types: Sequence[CellType]) -> None:
+    """Turn the reasons into an error if no cell type is left."""
+    if all(entry.reason for entry in cell_types):
+        reasons = pd.Series({entry.name: entry.reason for entry in cell_types})
+        if reasons.nunique() == 1:
+            raise InputError(f"Nothing can be tested: {reasons.iloc[0]}.")
+        each = " ".join(f"'{name}': {reason}." for name, reason in reasons.head(6).items())
+        raise InputError(f"None of the {len(reasons)} cell types can be tested. {each}")
+
+
+def fit_cell_type(counts: Counts, surveyed: Survey, planned: CellType, settings: Settings) -> CellType:
+    """Add the fit, and the posterior, as far as the method needs them."""
+    cohort = planned.cohort
+    if cohort is None or settings.method == "pseudobulk":
+        return planned
+    covariates = surveyed.layout.cell_covariates(cohort.cells, surveyed.sums.depth[cohort.cells])
+    row = np.searchsorted(cohort.rows, surveyed.census.group[cohort.cells])
+    embedding = embed(counts, cohort, covariates, row, settings)
+    notes = list(planned.notes)
+    if settings.fit.k is not None and embedding.factors.rank < settings.fit.k:
+        notes.append(
+            f"The rank is {embedding.factors.rank}: it cannot exceed half the cells or half the genes."
+        )
+    if not embedding.convergence.converged:
+        notes.append(f"The fit stopped at {settings.fit.max_iterations} iterations, short of its tolerance.")
+    fitted = replace(planned, embedding=embedding, notes=tuple(notes))
+    return with_posterior(counts, surveyed.census, fitted, settings)
+
+
+def with_posterior(counts: Counts, census: Census, entry: CellType, settings: Settings) -> CellType:
+    """Compute the published method's posterior at the settings' cap."""
+    if settings.method != "published" or entry.cohort is None or entry.embedding is None:
+        return entry
+    donor = entry.cohort.donor[np.searchsorted(entry.cohort.rows, census.group[entry.cohort.cells])]
+    posterior = donor_posterior(counts, entry.cohort, entry.embedding, donor, settings.posterior)
+    return replace(entry, posterior=posterior)
+
+
+def require_same_counts(counts: Counts, census: Census) -> None:
+    """Refuse counts other than those that a result came from."""
+    same_shape = (len(counts.obs), len(counts.genes)) == (len(census.group), len(census.genes))
+    if not same_shape or sum_groups(counts, census.group).fingerprint() != census.fingerprint:
+        raise InputError(
+            "These are not the counts that the result came from. Pass the same cells and genes, in the same order."
+        )

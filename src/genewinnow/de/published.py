@@ -1,0 +1,70 @@
+"""eSVD2's test as published: Welch's t on the donors' posteriors, against an empirical null."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from genewinnow.core.arrays import Floats, Ints, Mask
+from genewinnow.de.empirical_null import empirical_null
+from genewinnow.de.outcome import Outcome
+from genewinnow.de.posterior import DonorPosterior
+
+
+def welch_test(posterior: DonorPosterior, case: Mask, control: Mask) -> Outcome:
+    """Compare two arms of donors, each taken as a mixture. The p-values are before the empirical null."""
+    means, errors, dfs = [], [], []
+    for arm in (case, control):
+        means.append(posterior.mean[arm].mean(axis=0))
+        errors.append((posterior.variance[arm].mean(axis=0) + posterior.mean[arm].var(axis=0)) / arm.sum())
+        dfs.append(max(arm.sum() - 1, 1e-3))
+    statistic = (means[0] - means[1]) / np.sqrt(errors[0] + errors[1])
+    df = (errors[0] + errors[1]) ** 2 / (errors[0] ** 2 / dfs[0] + errors[1] ** 2 / dfs[1])
+    se = np.sqrt(errors[0] / means[0] ** 2 + errors[1] / means[1] ** 2) / np.log(2)
+    return Outcome(np.log2(means[0] / means[1]), se, statistic, df, 2 * special.stdtr(df, -np.abs(statistic)))
+
+
+def _z_scores(welch: Outcome) -> Floats:
+    return -np.sign(welch.statistic) * special.ndtri(np.maximum(welch.pvalue / 2, 1e-300))
+
+
+def _pvalues(scores: Floats, null: tuple[float, float]) -> Floats:
+    return 2 * special.ndtr(-np.abs(scores - null[0]) / null[1])
+
+
+@dataclass(frozen=True)
+class PublishedTest:
+    """The test of one contrast between unpaired arms. `first_rows` is each donor's first row."""
+
+    contrast: str
+    posterior: DonorPosterior
+    is_case: Mask
+    first_rows: Ints
+
+    @cached_property
+    def _welch(self) -> Outcome:
+        return welch_test(self.posterior, self.is_case, ~self.is_case)
+
+    @cached_property
+    def null(self) -> tuple[float, float]:
+        return empirical_null(_z_scores(self._welch))
+
+    @cached_property
+    def outcomes(self) -> dict[str, Outcome]:
+        return {self.contrast: replace(self._welch, pvalue=_pvalues(_z_scores(self._welch), self.null))}
+
+    def without_each_donor(self, contrast: str, genes: Ints) -> Floats:
+        posterior = DonorPosterior(self.posterior.mean[:, genes], self.posterior.variance[:, genes])
+        others = ~np.eye(len(self.is_case), dtype=bool)
+        scores = np.array(
+            [_z_scores(welch_test(posterior, self.is_case & o, ~self.is_case & o)) for o in others]
+        )
+        same_side = (scores - self.null[0]) * (_z_scores(self._welch)[genes] - self.null[0]) > 0
+        return np.where(same_side, _pvalues(scores, self.null), 1)
+
+    def shuffled(self, columns: Floats) -> dict[str, Floats]:
+        test = replace(self, is_case=columns[self.first_rows, 0] > 0)
+        return {self.contrast: test.outcomes[self.contrast].pvalue}

@@ -1,0 +1,264 @@
+"""From the cell table and the question to groups of cells: one for each cell type, donor and condition."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.core import labels
+from genewinnow.core.arrays import Floats, Ints, Mask
+from genewinnow.core.errors import InputError, listing, plural
+from genewinnow.de.formula import formula_variables
+from genewinnow.de.pairing import check_recorded_pairing, describe_pairing
+from genewinnow.de.settings import Question
+
+ALL_CELLS = "all"
+MOST_ROWS_PER_DONOR = 50
+
+Variable = pd.Categorical | Floats
+
+
+@dataclass(frozen=True)
+class Study:
+    """The groups, called rows, sorted by cell type and donor.
+
+    `rows` has their `cell_type`, `donor`, `condition` and `sample` as text, and `variables` the
+    condition and the formula's columns. `group` is each input cell's row, or −1. `adjustments` are
+    the covariates and batches of each input cell. `levels` is empty for a continuous condition,
+    and otherwise starts with the control.
+    """
+
+    rows: pd.DataFrame
+    variables: pd.DataFrame
+    group: Ints
+    adjustments: dict[str, Variable]
+    cell_types: tuple[str, ...]
+    levels: tuple[str, ...]
+    paired: bool
+    notes: tuple[str, ...]
+
+
+def read_study(obs: pd.DataFrame, question: Question) -> Study:
+    """Read the columns that the question names, and account for every cell that cannot take part."""
+    _require_distinct_roles(question)
+    notes: list[str] = []
+    keep = labels.select_cells(obs, question.where)
+    if not keep.all():
+        notes.append(f"--where keeps {plural(int(keep.sum()), 'cell')} of {len(keep):,}.")
+    chosen = np.flatnonzero(keep)
+    table = obs if keep.all() else obs.iloc[chosen]
+
+    roles = _read_roles(table, question, notes)
+    cell_types = tuple(roles["cell_type"].categories)
+    usable = _usable_cells(roles, question, notes)
+    chosen, table = chosen[usable], table if usable.all() else table[usable]
+    roles = {role: _subset(values, usable) for role, values in roles.items()}
+    condition = roles["condition"] = _control_first(roles["condition"], question)
+    if question.unpaired:
+        roles["donor"] = _donors_within_arms(roles["donor"], condition)
+    donor = roles["donor"]
+
+    variables = {question.condition: condition}
+    for name in formula_variables(question, table.columns):
+        if name == question.donor:
+            variables[name] = donor
+        elif name != question.condition:
+            variables[name] = _read_variable(table, name, "--formula", donor, notes)
+    row, first = _group_cells(roles, variables, question)
+    rows = pd.DataFrame({role: _as_text(values[first]) for role, values in roles.items()})
+    rows = rows.reindex(columns=["cell_type", "donor", "condition", "sample"], fill_value="")
+    paired = bool((rows.groupby("donor")["condition"].nunique() > 1).any())
+    if paired:
+        check_recorded_pairing(table, donor, condition, question)
+    adjustments = _read_adjustments(table, question, donor, paired, notes)
+
+    group = np.full(len(obs), -1, dtype=np.int32)
+    group[chosen] = row
+    return Study(
+        rows=rows,
+        variables=pd.DataFrame({name: values[first] for name, values in variables.items()}),
+        group=group,
+        adjustments={name: _spread(values, chosen, len(obs)) for name, values in adjustments.items()},
+        cell_types=cell_types,
+        levels=tuple(condition.categories) if isinstance(condition, pd.Categorical) else (),
+        paired=paired,
+        notes=(describe_pairing(rows, paired), *notes),
+    )
+
+
+def _require_distinct_roles(question: Question) -> None:
+    others = {
+        "--donor": [question.donor],
+        "--cell-type": [question.cell_type],
+        "--covariate": question.covariates,
+        "--batch": question.batches,
+    }
+    for option, names in others.items():
+        if question.condition in names:
+            raise InputError(
+                f"Column '{question.condition}' is given as --condition and as {option}, so the two "
+                f"are confounded. Name another column for {option}, or leave it out."
+            )
+
+
+def _read_roles(table: pd.DataFrame, question: Question, notes: list[str]) -> dict[str, Variable]:
+    roles: dict[str, Variable] = {}
+    roles["cell_type"] = pd.Categorical.from_codes(np.zeros(len(table), dtype=int), [ALL_CELLS])
+    if question.cell_type is not None:
+        roles["cell_type"] = labels.as_labels(labels.column(table, question.cell_type, "--cell-type"))
+    roles["donor"] = labels.as_identifiers(labels.column(table, question.donor, "--donor"))
+    roles["condition"] = _read_condition(table, question, notes)
+    if question.sample is not None:
+        roles["sample"] = labels.as_identifiers(labels.column(table, question.sample, "--sample"))
+    for role, values in roles.items():
+        if isinstance(values, pd.Categorical):
+            labels.require_one_spelling(values, getattr(question, role))
+    return roles
+
+
+def _read_condition(table: pd.DataFrame, question: Question, notes: list[str]) -> Variable:
+    name = question.condition
+    values = labels.column(table, name, "--condition")
+    named = [level for level in (question.control, question.case) if level is not None]
+    if question.control is None:
+        numbers = None if named else labels.as_numbers(values, name)
+        if numbers is not None:
+            notes.append(
+                f"'{name}' is continuous: log2fc is per unit. To compare its levels, give --control."
+            )
+            return numbers
+        if question.case is not None or not question.contrasts:
+            levels = listing(labels.as_labels(values).categories)
+            raise InputError(f"Say with --control which value of '{name}' is the control: {levels}.")
+    return labels.as_labels(values, keep=named)
+
+
+def _usable_cells(roles: dict[str, Variable], question: Question, notes: list[str]) -> Mask:
+    donor, condition = roles["donor"], roles["condition"]
+    usable = np.ones(len(donor), dtype=bool)
+    faults = {f"with no value in '{getattr(question, role)}'": pd.isna(roles[role]) for role in roles}
+    if question.case is not None:
+        arms = _arms(condition, question)
+        others = listing(level for level in condition.categories if level not in arms)
+        faults[f"whose '{question.condition}' is {others}"] = ~condition.isin(arms)
+    for fault, cells in faults.items():
+        if dropped := int((cells & usable).sum()):
+            before = set(donor[usable].dropna().unique())
+            usable &= ~cells
+            lost = sorted(before - set(donor[usable].dropna().unique()))
+            whole = (
+                f", among them all of {plural(len(lost), 'donor')}: {listing(lost, len(lost))}"
+                if lost
+                else ""
+            )
+            notes.append(f"Dropped {plural(dropped, 'cell')} {fault}{whole}.")
+    if not usable.any():
+        raise InputError(f"No cell is left to test. {notes[-1]} Check the columns named.")
+    return usable
+
+
+def _arms(condition: pd.Categorical, question: Question) -> list[str]:
+    named = {"--control": question.control, "--case": question.case}
+    arms = [
+        labels.find_level(condition, level, question.condition, option)
+        for option, level in named.items()
+        if level is not None
+    ]
+    if len(set(arms)) < len(arms):
+        raise InputError(f"--control and --case are both '{arms[0]}'. Name two different values.")
+    return arms
+
+
+def _control_first(condition: Variable, question: Question) -> Variable:
+    if len(pd.unique(condition)) < 2:
+        raise InputError(
+            f"Column '{question.condition}' has the one value '{labels.as_text(condition[0])}' in these "
+            "cells, so there is nothing to compare. Name a column that tells the groups apart."
+        )
+    if not isinstance(condition, pd.Categorical):
+        return condition
+    arms = _arms(condition, question)
+    return condition.reorder_categories(
+        [*arms, *(level for level in condition.categories if level not in arms)]
+    )
+
+
+def _donors_within_arms(donor: pd.Categorical, condition: Variable) -> pd.Categorical:
+    pairs = pd.DataFrame({"donor": donor, "arm": _as_text(condition)})
+    shared = pairs.groupby("donor", observed=True)["arm"].transform("nunique") > 1
+    names = pairs["donor"].astype(object)
+    return labels.as_identifiers(names.where(~shared, names + " (" + pairs["arm"].astype(object) + ")"))
+
+
+def _read_variable(
+    table: pd.DataFrame, name: str, option: str, donor: pd.Categorical, notes: list[str]
+) -> Variable:
+    values = labels.column(table, name, option)
+    variable = None if option == "--batch" else labels.as_numbers(values, name)
+    if variable is not None and labels.looks_like_codes(variable, name):
+        notes.append(f"'{name}' holds codes such as 1, 2, 3, and is fitted as groups, not as a slope.")
+        variable = None
+    elif variable is not None and len(np.unique(variable)) > 2:
+        notes.append(f"'{name}' is fitted as a slope. If its numbers are labels, give it with --batch.")
+    if variable is None:
+        variable = labels.as_labels(values)
+        labels.require_one_spelling(variable, name)
+    if (missing := pd.isna(variable)).any():
+        raise InputError(
+            f"Column '{name}' has no value for cells of donor {listing(donor[missing].unique())}. "
+            f"Fill it in, remove those cells, or leave '{name}' out of {option}."
+        )
+    return variable
+
+
+def _read_adjustments(
+    table: pd.DataFrame, question: Question, donor: pd.Categorical, paired: bool, notes: list[str]
+) -> dict[str, Variable]:
+    options = dict.fromkeys(question.covariates, "--covariate") | dict.fromkeys(question.batches, "--batch")
+    if question.donor in options:
+        if not paired:
+            raise InputError(
+                f"The donor column '{question.donor}' is confounded with '{question.condition}': each donor "
+                "has one condition, so adjusting for donors would remove its effect. Leave it out of "
+                f"{options[question.donor]}; donors are already the replicates."
+            )
+        notes.append(f"'{question.donor}' is left out of {options.pop(question.donor)}: pairing covers it.")
+    return {name: _read_variable(table, name, option, donor, notes) for name, option in options.items()}
+
+
+def _group_cells(
+    roles: dict[str, Variable], variables: dict[str, Variable], question: Question
+) -> tuple[Ints, Ints]:
+    """Each cell's row, and each row's first cell."""
+    keys = pd.DataFrame(dict(enumerate([*roles.values(), *variables.values()])))
+    row = keys.groupby(list(keys.columns), observed=True, sort=True).ngroup().to_numpy()
+    first = np.unique(row, return_index=True)[1]
+    by_donor = keys.iloc[first].groupby([0, 1], observed=True)
+    nearly_single_cells = len(row) < 2 * len(first) and len(first) > 4 * by_donor.ngroups
+    if nearly_single_cells or by_donor.size().max() > MOST_ROWS_PER_DONOR:
+        names = [question.cell_type, question.donor, question.condition, question.sample][: len(roles)]
+        culprit = [*names, *variables][by_donor.nunique().max().idxmax()]
+        raise InputError(
+            f"Column '{culprit}' varies from cell to cell, or splits a donor into more than "
+            f"{MOST_ROWS_PER_DONOR} parts. The condition, the sample and a formula's columns must describe "
+            "donors or samples. A property of cells can be adjusted for with --covariate."
+        )
+    return row, first
+
+
+def _subset(values: Variable, cells: Mask) -> Variable:
+    return values[cells].remove_unused_categories() if isinstance(values, pd.Categorical) else values[cells]
+
+
+def _as_text(values: Variable) -> np.ndarray:
+    codes, distinct = pd.factorize(values)
+    return np.array([labels.as_text(value) for value in distinct], dtype=object)[codes]
+
+
+def _spread(values: Variable, chosen: Ints, n_cells: int) -> Variable:
+    """Put the chosen cells' values back at their places among all cells."""
+    source = np.zeros(n_cells, dtype=int)
+    source[chosen] = np.arange(len(chosen))
+    return values[source]

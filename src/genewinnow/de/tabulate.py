@@ -1,0 +1,192 @@
+"""The stages that need no cells: testing a prepared cell type, and gathering the tables."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from genewinnow.core.arrays import Floats, Ints
+from genewinnow.core.donor_model.model import DonorModel
+from genewinnow.core.donor_model.response import SummedCounts
+from genewinnow.core.multiple_testing import benjamini_hochberg
+from genewinnow.core.progress import step
+from genewinnow.de.checks.ambient import ambient_sources
+from genewinnow.de.checks.calls import calls_by_chance, detectable_change, pvalue_cutoff, reliance_on_donors
+from genewinnow.de.checks.donors import place_rows
+from genewinnow.de.checks.gene_sets import enrichment
+from genewinnow.de.cohort import USED, Cohort, why_untestable
+from genewinnow.de.contrasts import Contrast
+from genewinnow.de.donor_test import DonorTest, direction_numbers, fit_donor_model
+from genewinnow.de.findings import TESTED, CellType, Census, Tables
+from genewinnow.de.outcome import Method
+from genewinnow.de.published import PublishedTest
+from genewinnow.de.schema import conform
+from genewinnow.de.settings import Settings
+
+_Parts = dict[str, list[pd.DataFrame]]
+
+
+def test_cell_type(
+    census: Census,
+    entry: CellType,
+    contrasts: Sequence[Contrast],
+    gene_sets: Mapping[str, Ints],
+    settings: Settings,
+) -> Tables:
+    """Test each contrast and run the checks. What cannot be tested gets rows with the reason."""
+    cohort = entry.cohort
+    reasons = {
+        contrast.name: entry.reason if cohort is None else why_untestable(cohort, census.columns, contrast)
+        for contrast in contrasts
+    }
+    testable = [contrast for contrast in contrasts if not reasons[contrast.name]]
+    rows = census.rows[census.rows["cell_type"] == entry.name]
+    used = rows[rows["status"] == USED] if cohort is not None else rows
+    n_cells = int(used["n_cells"].sum())
+    totals = census.counts[used.index].sum(axis=0, dtype=float)
+    genes = pd.DataFrame({"gene": census.genes, "gene_index": range(len(totals))})
+    genes["mean_count"] = totals / max(n_cells, 1)
+    size = {"n_donors": used["donor"].nunique(), "n_cells": n_cells}
+    parts: _Parts = {field.name: [] for field in fields(Tables)}
+
+    analysis = _Analysis(census, entry, cohort, testable, settings) if cohort and testable else None
+    for contrast in contrasts:
+        if analysis is None or reasons[contrast.name]:
+            status = reasons[contrast.name]
+            tables = {"genes": genes.assign(status=status), "summary": pd.DataFrame([{"status": status}])}
+        else:
+            tables = analysis.tables(contrast, genes, gene_sets)
+        tables["summary"] = tables["summary"].assign(**size)
+        for name, table in tables.items():
+            parts[name].append(table.assign(cell_type=entry.name, contrast=contrast.name))
+    if analysis is None:
+        parts["donors"].append(rows.assign(status=rows["status"].replace(USED, "cell type not tested")))
+    else:
+        parts["donors"].append(rows.join(analysis.describe_rows()))
+    return Tables(**{name: conform(name, tables) for name, tables in parts.items()})
+
+
+def gather(by_cell_type: Sequence[Tables]) -> Tables:
+    """Join the cell types' tables, and add the FDR across all of them."""
+    names = [field.name for field in fields(Tables)]
+    joined = {name: conform(name, [getattr(tables, name) for tables in by_cell_type]) for name in names}
+    genes, donors = joined["genes"], joined["donors"]
+    genes["padj_all"] = genes.groupby("contrast")["pvalue"].transform(
+        lambda p: benjamini_hochberg(p.to_numpy())
+    )
+    labels = donors[["cell_type", "donor", "condition", "sample"]].to_numpy()
+    ids = pd.Series(["|".join(filter(None, row)) for row in labels])
+    repeat = ids.groupby(ids).cumcount()
+    donors["id"] = ids.where(repeat == 0, ids + "|" + (repeat + 1).astype(str))
+    return Tables(**joined)
+
+
+@dataclass(frozen=True)
+class _Analysis:
+    """One cohort under test."""
+
+    census: Census
+    entry: CellType
+    cohort: Cohort
+    contrasts: Sequence[Contrast]
+    settings: Settings
+
+    @cached_property
+    def summed(self) -> SummedCounts:
+        return self.cohort.summed(self.census.counts)
+
+    @cached_property
+    def model(self) -> DonorModel:
+        return fit_donor_model(self.cohort, self.summed, self.contrasts)
+
+    @cached_property
+    def method(self) -> Method:
+        cohort, embedding, is_condition = self.cohort, self.entry.embedding, self.census.columns.is_condition
+        if self.entry.posterior is not None:
+            first = np.unique(cohort.donor, return_index=True)[1]
+            is_case = cohort.matrix[first][:, is_condition][:, 0] > 0
+            return PublishedTest(self.contrasts[0].name, self.entry.posterior, is_case, first)
+        axes = embedding.cell_axes if embedding else np.empty((len(cohort.genes), 0))
+        return DonorTest(
+            self.model, cohort.matrix, is_condition, self.contrasts, axes, self.settings.min_log2fc
+        )
+
+    @cached_property
+    def shuffles(self) -> pd.DataFrame:
+        with step("Shuffling labels"):
+            return calls_by_chance(self.method, self.cohort.shuffles, self.settings.fdr)
+
+    def describe_rows(self) -> pd.DataFrame:
+        sizes = self.summed.sizes[:, 0]
+        table = place_rows(self.model) if self.settings.checks else pd.DataFrame(index=range(len(sizes)))
+        return table.assign(effective_count=sizes).set_axis(self.cohort.rows)
+
+    def tables(
+        self, contrast: Contrast, genes: pd.DataFrame, gene_sets: Mapping[str, Ints]
+    ) -> dict[str, Any]:
+        outcome, cohort = self.method.outcomes[contrast.name], self.cohort
+        tested = self._gene_results(contrast)
+        called = (tested["padj"] <= self.settings.fdr).to_numpy()
+        summary = {"status": TESTED, "n_tested": len(tested), "n_called": called.sum()}
+        summary |= {"n_up": (outcome.log2fc[called] > 0).sum(), "n_down": (outcome.log2fc[called] < 0).sum()}
+        summary |= {"shared_axes": outcome.n_axes, "shift_is_real": outcome.shift_is_real}
+        if self.entry.embedding is not None:
+            summary["rank"] = self.entry.embedding.factors.rank
+        tables = {}
+        if self.settings.checks:
+            tested = tested.join(self._check_calls(contrast, called))
+            shuffles = tables["shuffles"] = self.shuffles[self.shuffles["contrast"] == contrast.name]
+            summary |= {"n_shuffles": len(shuffles), "shuffles_with_calls": (shuffles["n_called"] > 0).sum()}
+            summary["calls_per_shuffle"] = shuffles["n_called"].mean()
+            summary["n_fragile"] = tested["robust"].eq(False).sum()
+            summary["n_ambient"] = tested["ambient_source"].dropna().ne("").sum()
+            if not contrast.is_joint:
+                mean_count = genes["mean_count"].to_numpy()[cohort.genes]
+                cutoff = pvalue_cutoff(called, self.settings.fdr)
+                tables["power"] = detectable_change(outcome, mean_count, cutoff, self.settings.min_log2fc)
+        if gene_sets:
+            members = {name: np.flatnonzero(np.isin(cohort.genes, held)) for name, held in gene_sets.items()}
+            directions = direction_numbers(self.contrasts)[contrast.name]
+            tables["enrichment"] = enrichment(self.model, directions, members, called, self.settings.seed)
+        status = np.select(
+            [~self.census.is_gene, genes["mean_count"] == 0], ["not a gene", "no counts"], "too few counts"
+        ).astype(object)
+        status[cohort.genes] = TESTED
+        tables["genes"] = genes.assign(status=status).join(tested.set_axis(cohort.genes))
+        return tables | {"summary": pd.DataFrame([summary])}
+
+    def _gene_results(self, contrast: Contrast) -> pd.DataFrame:
+        outcome = self.method.outcomes[contrast.name]
+        reach = special.stdtrit(outcome.df, 0.975) * outcome.log2fc_se
+        table = {
+            name: getattr(outcome, name) for name in ("log2fc", "log2fc_se", "statistic", "df", "pvalue")
+        }
+        table |= {"ci_low": outcome.log2fc - reach, "ci_high": outcome.log2fc + reach}
+        table["padj"] = benjamini_hochberg(outcome.pvalue)
+        if self.entry.embedding is not None:
+            dispersion, cap = self.entry.embedding.dispersion, self.settings.posterior.cap
+            table["relative_rate"] = dispersion.rate(cap) / dispersion.median_library
+            table |= {"dispersion_status": dispersion.status(cap), "zero_share": dispersion.zero_share}
+        return pd.DataFrame(table)
+
+    def _check_calls(self, contrast: Contrast, called: np.ndarray) -> pd.DataFrame:
+        census, cohort = self.census, self.cohort
+        donors = census.rows["donor"].iloc[cohort.rows].unique()
+        table = reliance_on_donors(self.method, contrast.name, called, list(donors), self.settings.fdr)
+        sources = np.full(len(table), "", dtype=object)
+        for direction in direction_numbers(self.contrasts)[contrast.name]:
+            mix = np.eye(len(self.model.fit.directions))[direction]
+            sides: Floats = self.model.fit.influence(mix).mean(axis=1)
+            sides[np.abs(sides) < 0.1 * np.abs(sides).max()] = 0
+            fitted = (self.model.fit.directions[direction] @ self.model.fit.coefficients)[called] / np.log(2)
+            found = ambient_sources(
+                census.rows, census.counts, cohort.rows, sides, cohort.genes[called], fitted
+            )
+            sources = np.where(sources == "", found, sources)
+        return table.assign(ambient_source=sources)

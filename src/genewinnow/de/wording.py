@@ -1,0 +1,71 @@
+"""The findings in plain sentences, for the terminal and the report."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from genewinnow.core.errors import listing, plural
+from genewinnow.de.cohort import USED
+from genewinnow.de.findings import TESTED, CellType, Census, Findings
+
+
+def collect_notes(census: Census, cell_types: Sequence[CellType], donors: pd.DataFrame) -> tuple[str, ...]:
+    """The design, then all that was dropped or looks odd."""
+    said: dict[str, list[str]] = {}
+    for entry in cell_types:
+        rows = donors[donors["cell_type"] == entry.name]
+        dropped = [] if entry.reason else rows[rows["status"] != USED].groupby("status")
+        notes = [f"Left out, with {status}: {_name_rows(group, census)}." for status, group in dropped]
+        if len(outliers := rows[rows["is_outlier"].fillna(False)]):
+            notes.append(f"Outlying, but kept: {_name_rows(outliers, census)}.")
+        for note in (*entry.notes, *notes):
+            said.setdefault(note, []).append(entry.name)
+    notes = [
+        note if len(names) == len(cell_types) else f"{', '.join(names)}: {note}"
+        for note, names in said.items()
+    ]
+    if len(mismatched := donors[donors["sex_mismatch"]]):
+        notes.append(f"XIST and Y genes contradict the recorded sex of {_name_rows(mismatched, census)}.")
+    return (*census.notes, *notes)
+
+
+def _name_rows(rows: pd.DataFrame, census: Census) -> str:
+    detail = rows["sample"].where(rows["sample"] != "", rows["condition"] if census.paired else "")
+    names = dict.fromkeys(
+        f"{donor} ({part})" if part else donor for donor, part in zip(rows["donor"], detail, strict=True)
+    )
+    return f"donor{'s' * (len(names) > 1)} {listing(names, 20)}"
+
+
+def answer(row: Any, fdr: float) -> str:
+    """One row of the summary table as a sentence or two."""
+    if row.status != TESTED:
+        return f"Not tested: {row.status}."
+    ways = f" ({row.n_up:,} up, {row.n_down:,} down)" if row.n_up + row.n_down else ""
+    sentences = [
+        f"{row.n_called:,} of {plural(row.n_tested, 'tested gene')} {'differs' if row.n_called == 1 else 'differ'} "
+        f"at FDR {fdr:g}{ways}, in {plural(row.n_donors, 'donor')} and {plural(row.n_cells, 'cell')}."
+    ]
+    if pd.notna(row.n_shuffles) and row.n_shuffles:
+        sentences.append(
+            f"Shuffled labels gave calls in {row.shuffles_with_calls} of {row.n_shuffles} tries"
+            + (f", {row.calls_per_shuffle:.1f} on average." if row.shuffles_with_calls else ".")
+        )
+    if pd.notna(row.n_fragile) and row.n_fragile:
+        sentences.append(f"{row.n_fragile:,} would not be called if one donor were left out.")
+    if pd.notna(row.n_ambient) and row.n_ambient:
+        sentences.append(f"{row.n_ambient:,} could be stray RNA from another cell type.")
+    return " ".join(sentences)
+
+
+def summarise(findings: Findings) -> str:
+    """The closing summary: the design, each answer, and the other notes."""
+    design, *notes = findings.notes
+    answers = [
+        f"{row.cell_type}, {row.contrast}: {answer(row, findings.settings.fdr)}"
+        for row in findings.summary.itertuples()
+    ]
+    return "\n".join([design, *answers, *notes])
