@@ -1,0 +1,213 @@
+"""A methods paragraph for a paper, which says only what this run did."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from importlib.metadata import version
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.core.errors import plural
+from genewinnow.de.cohort import USED
+from genewinnow.de.contrasts import read_contrasts
+from genewinnow.de.findings import TESTED, Findings
+from genewinnow.report.frame import Citations
+
+_WORKS = {
+    "Benjamini and Hochberg 1995": "Benjamini Y, Hochberg Y (1995). Controlling the false discovery rate: a "
+    "practical and powerful approach to multiple testing. "
+    "Journal of the Royal Statistical Society B 57:289–300.",
+    "Breslow and Clayton 1993": "Breslow NE, Clayton DG (1993). Approximate inference in generalized linear "
+    "mixed models. Journal of the American Statistical Association 88:9–25.",
+    "Efron 2004": "Efron B (2004). Large-scale simultaneous hypothesis testing: the choice of a null "
+    "hypothesis. Journal of the American Statistical Association 99:96–104.",
+    "Lin et al. 2024": "Lin KZ, Qiu Y, Roeder K (2024). eSVD-DE: cohort-wide differential expression in "
+    "single-cell RNA-seq data using exponential-family embeddings. BMC Bioinformatics 25:113.",
+    "McCarthy and Smyth 2009": "McCarthy DJ, Smyth GK (2009). Testing significance relative to a fold-change "
+    "threshold is a TREAT. Bioinformatics 25:765–771.",
+    "Satterthwaite 1946": "Satterthwaite FE (1946). An approximate distribution of estimates of variance "
+    "components. Biometrics Bulletin 2:110–114.",
+    "Welch 1947": "Welch BL (1947). The generalization of 'Student's' problem when several different "
+    "population variances are involved. Biometrika 34:28–35.",
+}
+
+
+def describe_methods(findings: Findings) -> tuple[str, list[str]]:
+    """The paragraph, and the references that it cites."""
+    cite, tested = Citations(_WORKS), findings.summary[findings.summary["status"] == TESTED]
+    test = _published_test if findings.settings.method == "published" else _donor_test
+    sentences = [
+        *_design(findings, tested),
+        *test(findings, tested, cite),
+        *_calls(findings, tested, cite),
+        *_checks(findings, tested),
+    ]
+    return " ".join(sentences), cite.references()
+
+
+def _design(findings: Findings, tested: pd.DataFrame) -> Iterator[str]:
+    question, settings, columns = findings.question, findings.settings, findings.census.columns
+    used, n_types = findings.donors[findings.donors["status"] == USED], tested["cell_type"].nunique()
+    apart = f", separately in {n_types} cell types" if n_types > 1 else ""
+    yield (
+        f"Differential expression was tested with genewinnow {version('genewinnow')} "
+        f"(method {settings.method}, seed {settings.seed}) "
+        f"on the raw counts of {plural(used['n_cells'].sum(), 'cell')} "
+        f"from {plural(used['donor'].nunique(), 'donor')}{apart}, with donors as the replicates."
+    )
+    if question.where:
+        yield f"Cells were selected by {_and(question.where)}."
+    kind = "" if columns.levels else ", taken as continuous"
+    formula = f", in the model {question.formula}" if question.formula else ""
+    contrasts = tested["contrast"].unique().tolist()
+    yield (
+        f"The variable of interest was '{question.condition}'{kind}{formula}; the "
+        f"{'contrast was' if len(contrasts) == 1 else 'contrasts were'} {_and(map(repr, contrasts))}."
+    )
+    if findings.census.paired:
+        n_paired = (used.groupby("donor")["condition"].nunique() > 1).sum()
+        yield f"The design was paired, with {plural(n_paired, 'donor')} seen under more than one condition."
+    if adjustments := dict.fromkeys(columns.terms[len(columns.terms) - columns.n_adjustments :]):
+        yield f"The model adjusted for {_and(adjustments)}."
+    limits = settings.limits
+    few = f"fewer than {limits.min_gene_count:g} counts" if limits.min_gene_count > 0 else "no counts"
+    yield (
+        f"Samples with fewer than {plural(max(limits.min_cells_per_donor, 1), 'cell')}"
+        f"{' of a type' if question.cell_type else ''} were left out, as were genes with "
+        f"{'no counts' if settings.method == 'published' else few} in the remaining cells, leaving "
+        f"{_span(tested['n_tested'])} genes."
+    )
+    if len(tested) < len(findings.summary) or any(
+        e.cohort and e.cohort.shortfalls for e in findings.cell_types
+    ):
+        yield (
+            "Conditions and comparisons with too few donors, cells or genes, or confounded with other terms, "
+            "were not tested."
+        )
+
+
+def _fit(findings: Findings, tested: pd.DataFrame, cite: Citations) -> str:
+    fits = [(e.embedding, e.cohort) for e in findings.cell_types if e.embedding and e.cohort]
+    sampled = [fit.n_fitted_cells for fit, cohort in fits if fit.n_fitted_cells < len(cohort.cells)]
+    sample = f", using at most {max(sampled):,} cells drawn evenly from the samples" if sampled else ""
+    return (
+        f"A penalised Poisson factorisation of rank {_span(tested['rank'])}, with sequencing depth and the "
+        "design as covariates, was fitted to the single cells following the model of eSVD-DE "
+        f"{cite('Lin et al. 2024')}{sample}."
+    )
+
+
+def _published_test(findings: Findings, tested: pd.DataFrame, cite: Citations) -> Iterator[str]:
+    cap = findings.settings.posterior.cap
+    yield _fit(findings, tested, cite)
+    limit = f"{cap:g} times the gene's median" if math.isfinite(cap) else "the gene's largest"
+    yield (
+        "Each gene's Gamma rate around the fit was estimated by maximum likelihood, up to "
+        f"{limit} library size, and the posterior mean and variance of its expression were averaged over "
+        "each donor's cells."
+    )
+    yield (
+        f"The two groups of donors were compared by Welch's t statistic {cite('Welch 1947')}, and p-values "
+        f"were taken from an empirical null fitted to the central z-scores {cite('Efron 2004')}."
+    )
+
+
+def _donor_test(findings: Findings, tested: pd.DataFrame, cite: Citations) -> Iterator[str]:
+    settings = findings.settings
+    most_rows = max(np.bincount(entry.cohort.donor).max() for entry in findings.cell_types if entry.cohort)
+    yield (
+        f"Counts were summed over the cells of each {'sample' if most_rows > 1 else 'donor'} and scaled by a "
+        "robust mean of their log ratios to the pooled profile."
+    )
+    parts = "a variance between samples and a random donor effect" if most_rows > 1 else "one between donors"
+    yield (
+        "For each gene, a log-linear model was fitted by penalised quasi-likelihood "
+        f"{cite('Breslow and Clayton 1993')}, with a variance for the sampling of cells"
+        f"{', ' if most_rows > 1 else ' and '}{parts}. Variances were moderated by empirical Bayes, with a "
+        "prior learned from genes of similar abundance."
+    )
+    if most_rows > 2:
+        yield "Where donors had over two samples, standard errors came from the spread of their own effects."
+    if settings.method == "esvd":
+        yield _fit(findings, tested, cite)
+    yield from _shared_axes(settings.method, tested)
+    df = f"Satterthwaite's degrees of freedom {cite('Satterthwaite 1946')}"
+    contrasts = read_contrasts(findings.census.columns, findings.question.contrasts)
+    joint = [contrast.is_joint for contrast in contrasts if contrast.name in set(tested["contrast"])]
+    if settings.min_log2fc:
+        yield (
+            f"Effects were tested against a log2 fold change of ±{settings.min_log2fc:g} "
+            f"{cite('McCarthy and Smyth 2009')}, with {df}."
+        )
+        if any(joint):
+            yield "A joint contrast took the smallest p-value of its parts, with Bonferroni's correction."
+    else:
+        kinds = (
+            "F-tests" if all(joint) else "t-tests (F-tests for joint contrasts)" if any(joint) else "t-tests"
+        )
+        yield f"P-values came from moderated {kinds} with {df}."
+
+
+def _shared_axes(method: str, tested: pd.DataFrame) -> Iterator[str]:
+    cells = "in the factorisation's variation within samples and " if method == "esvd" else ""
+    yield f"Axes along which many genes vary together were sought {cells}in the donor-level residuals."
+    removed, kept = tested[tested["shared_axes"] > 0], tested[tested["shift_is_real"]]
+
+    def where(rows: pd.DataFrame) -> str:
+        return "" if len(rows) == len(tested) else f" in {len(rows)} of {len(tested)} comparisons"
+
+    if len(removed):
+        yield (
+            f"Chance differences along such axes ({_span(removed['shared_axes'])}) were estimated across "
+            f"genes and subtracted from the effects{where(removed)}."
+        )
+    if len(kept):
+        yield f"The difference along them exceeded chance{where(kept)}, and was kept as part of the effects."
+    if not len(removed) and not len(kept):
+        yield "None stood above noise."
+    if len(kept) < len(tested):
+        yield (
+            f"{'Elsewhere, standard' if len(kept) else 'Standard'} errors were widened if the unchanged "
+            "genes' statistics varied more than expected."
+        )
+
+
+def _calls(findings: Findings, tested: pd.DataFrame, cite: Citations) -> Iterator[str]:
+    scopes = [name.replace("_", " ") for name in ("cell_type", "contrast") if tested[name].nunique() > 1]
+    within = f" within each {_and(scopes)}" if scopes else ""
+    yield (
+        f"Genes were called at a false discovery rate of {findings.settings.fdr:g}{within} "
+        f"{cite('Benjamini and Hochberg 1995')}."
+    )
+    if findings.gene_sets:
+        yield (
+            "Gene sets were compared with other genes of similar abundance on donor-level scores, against a "
+            "null from flipping the sign of each donor's contribution to all genes at once, which keeps the "
+            "genes' correlation."
+        )
+
+
+def _checks(findings: Findings, tested: pd.DataFrame) -> Iterator[str]:
+    if not findings.settings.checks:
+        return
+    if len(shuffled := tested["n_shuffles"][tested["n_shuffles"] > 0]):
+        times = "once" if shuffled.max() == 1 else f"{_span(shuffled)} times"
+        where = "" if len(shuffled) == len(tested) else ", where the design allowed it"
+        yield f"To count chance calls, the test was repeated {times} with the condition reassigned{where}."
+    if tested["n_called"].sum():
+        ambient = (
+            ", and against ambient RNA from the other cell types" if len(findings.cell_types) > 1 else ""
+        )
+        yield f"Each call was checked by leaving out one donor at a time{ambient}."
+
+
+def _and(names: Iterable[str]) -> str:
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _span(values: pd.Series) -> str:
+    low, high = values.min(), values.max()
+    return f"{low:,}" if low == high else f"{low:,} to {high:,}"
