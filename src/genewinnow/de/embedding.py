@@ -18,6 +18,7 @@ from genewinnow.de.fit.tiles import Tiles, draw_evenly, read_tiles, select_genes
 from genewinnow.de.settings import FitSettings, Settings
 
 _SPOT_CHECKS = 5000
+_PUBLISHED_RANK = 30  # eSVD2's default, at which its results were published
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,8 @@ def embed(
     sample = draw_evenly(row, settings.fit.max_cells, rng)
     tiles = read_tiles(counts, cohort.cells[sample], cohort.genes)
     sampled = replace(covariates, values=covariates.values[sample])
-    first = start(tiles, sampled, settings.fit, settings.seed)
+    k = settings.fit.k or (_PUBLISHED_RANK if settings.method == "published" else None)
+    first = start(tiles, sampled, replace(settings.fit, k=k), settings.seed)
     factors, convergence = optimise(tiles, sampled.values, first, settings.fit)
     factors = reparameterise(_project(counts, cohort, covariates, factors, sample, settings.fit), covariates)
     is_library = library_columns(covariates, settings.posterior)

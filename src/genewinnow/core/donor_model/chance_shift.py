@@ -11,7 +11,8 @@ from genewinnow.core.arrays import Floats
 
 _EM_STEPS = 15
 _MOST_CHANGED = 0.5
-_MOST_INFLATION = 1.3
+_MOST_INFLATION = 1.2
+_ALWAYS_GIVEN_BACK = 0.22
 
 
 @dataclass(frozen=True)
@@ -62,18 +63,24 @@ def fit_shift(estimates: Floats, variances: Floats, axes: Floats, prior_precisio
     return Shift(along, np.einsum("ga,ga->g", axes @ inverse, axes))
 
 
-def remaining_inflation(statistics: Floats, df: Floats) -> float:
-    """How much more than one the unchanged genes' z-scores vary, by axes too weak to find.
+def remaining_inflation(statistics: Floats, df: Floats, removed: Floats) -> Floats:
+    """The factor on each variance that gives the unchanged genes' z-scores a variance of one.
 
-    It never narrows the null, and is bounded so that widespread real change is not taken for noise.
+    `removed` is the variance that adjustment took off, relative to what it left. That is given back
+    first, and always in part, as the axes were chosen on the same donors. Beyond it the factor is
+    bounded, so that widespread real change is not taken for noise. It is never below one.
     """
     # Wallace's normal approximation to t.
     scores = np.sign(statistics) * np.sqrt(df * np.log1p(statistics**2 / df)) * (8 * df + 1) / (8 * df + 3)
-    changed, inflation = _Changed.first_guess(1.0), 1.0
+    changed, given_back, beyond = _Changed.first_guess(1.0), 0.0, 1.0
     for _ in range(_EM_STEPS):
-        unchanged, changed = changed.em_step(scores, np.full(len(scores), inflation))
-        inflation = float(np.clip(unchanged @ scores**2 / (unchanged.sum() + 1e-9), 1, _MOST_INFLATION))
-    return inflation
+        factor = 1 + given_back * removed
+        unchanged, changed = changed.em_step(scores / np.sqrt(beyond * factor), np.ones(len(scores)))
+        squares = unchanged * scores**2 / (unchanged.sum() + 1e-9)
+        beyond = float(np.clip(squares @ (1 / (1 + removed)), 1, _MOST_INFLATION))
+        newton = (squares @ (1 / factor) - 1) / (squares @ (removed / factor**2) + 1e-9)
+        given_back = float(np.clip(given_back + newton, 0, 1))
+    return beyond * (1 + min(given_back + _ALWAYS_GIVEN_BACK, 1) * removed)
 
 
 def chance_of_shift(along: Floats, covariance: Floats, df: float) -> float:

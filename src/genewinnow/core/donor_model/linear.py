@@ -99,19 +99,28 @@ class LinearFit:
         """Each row's weight in the estimate of a mix of the directions."""
         return self.weighting.solve(self.weighting.design.matrix @ np.tensordot(mix, self.solved, 1))
 
-    def variance_parts(self, mix: Floats) -> dict[str, Floats]:
-        """The variance of that estimate, split by the stratum that it comes from."""
-        weighting, solved = self.weighting, np.tensordot(mix, self.solved, 1)
+    def variance_parts(self, mix: Floats) -> dict[str, tuple[Floats, Floats]]:
+        """That estimate's variance from each stratum, and the share of it due to the stratum's own variance."""
+        weighting, influence = self.weighting, self.influence(mix)
         parts = {}
         if weighting.n_random:
-            parts["loading"] = (solved[-weighting.n_random :] ** 2).sum(axis=0) / weighting.variances[
-                "loading"
-            ]
+            loadings = np.tensordot(mix, self.solved[:, -weighting.n_random :], 1)
+            variance = (loadings**2).sum(axis=0) / weighting.variances["loading"]
+            parts["loading"] = variance, np.ones(len(variance))
         if weighting.design.repeated:
-            by_donor = weighting.design.by_donor(self.influence(mix))
-            parts["donor"] = (by_donor**2 * weighting.mean_variance).sum(axis=0)
-        parts["row"] = np.maximum(mix @ self.directions @ solved - sum(parts.values()), 0)
+            by_donor = weighting.design.by_donor(influence)
+            parts["donor"] = _with_share(by_donor, weighting.mean_variance, weighting.variances["donor"])
+            influence = (
+                influence - weighting.weights * (by_donor / weighting.donor_weights)[weighting.design.donor]
+            )
+        parts["row"] = _with_share(influence, 1 / weighting.weights, weighting.variances["row"])
         return parts
+
+
+def _with_share(influence: Floats, whole: Floats, own: Floats) -> tuple[Floats, Floats]:
+    squared = influence**2
+    variance = np.einsum("rg,rg->g", squared, whole)
+    return variance, own * squared.sum(axis=0) / np.maximum(variance, 1e-300)
 
 
 def fit_linear(weighting: Weighting, values: Floats, directions: Floats) -> LinearFit:

@@ -3,17 +3,39 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from genewinnow.core.arrays import Floats
 from genewinnow.core.design import Design
 from genewinnow.core.donor_model.linear import LinearFit, Weighting, fit_linear
-from genewinnow.core.donor_model.moderation import Moderated, moderate
+from genewinnow.core.donor_model.moderation import Moderated, Scaled, moderate
 from genewinnow.core.donor_model.response import Response, SummedCounts
 
 _FIRST_VARIANCE = 0.04
 _ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """An estimate's variance under the assumed values, by stratum, and each stratum's posterior."""
+
+    parts: Floats
+    posteriors: list[Scaled]
+
+    @cached_property
+    def _scaled(self) -> Floats:
+        return self.parts * [posterior.multiplier for posterior in self.posteriors]
+
+    @property
+    def variance(self) -> Floats:
+        return self._scaled.sum(axis=0)
+
+    def df_at(self, statistic: Floats) -> Floats:
+        """Satterthwaite's combination of the strata's degrees of freedom."""
+        dfs = np.array([posterior.df_at(statistic) for posterior in self.posteriors])
+        return self.variance**2 / (self._scaled**2 / dfs).sum(axis=0)
 
 
 @dataclass(frozen=True)
@@ -37,14 +59,11 @@ class DonorModel:
         """The weights at the posterior variances."""
         return replace(self.fit.weighting, variances=self.variances)
 
-    def variance(self, mix: Floats) -> tuple[Floats, Floats]:
-        """The variance of a mix of the directions, and Satterthwaite's degrees of freedom."""
-        parts = {
-            name: part * self.posteriors[name].multiplier
-            for name, part in self.fit.variance_parts(mix).items()
-        }
-        total = np.sum(list(parts.values()), axis=0)
-        return total, total**2 / sum(part**2 / self.posteriors[name].df for name, part in parts.items())
+    def uncertainty(self, mix: Floats) -> Uncertainty:
+        """The variance of a mix of the directions."""
+        parts = self.fit.variance_parts(mix)
+        posteriors = [Scaled(self.posteriors[name], share) for name, (_, share) in parts.items()]
+        return Uncertainty(np.array([variance for variance, _ in parts.values()]), posteriors)
 
 
 def fit_response(response: Response, weighting: Weighting, directions: Floats) -> DonorModel:

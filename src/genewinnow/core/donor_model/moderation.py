@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,52 +13,70 @@ from genewinnow.core.donor_model.linear import Stratum
 _LOG_RANGE = np.log([2e-4, 16.0])
 _BUMP_WIDTH = 0.55  # the prior is a mixture of log-normal bumps, and so never narrower than this
 _EM_STEPS = 30
-_TAIL = 5.0
+_TAIL_RANGE = (3.0, 9.0)
+_RATIOS = np.geomspace(500, 1e-3, 300)  # of z²/ν
+_FLAT_SHARE = 0.005
 _GENES_PER_KNOT, _MOST_KNOTS = 150, 4
 
 
 @dataclass(frozen=True)
 class Moderated:
-    """A posterior, as the scaled inverse χ² that matches it.
+    """The posterior of a variance: `weights` (grid × genes) on `grid`, and a value to refit with."""
 
-    The stratum's whole variance is `multiplier` times the assumed one, on `df` degrees of freedom.
-    `variance` is the value of the component that gives this multiplier.
-    """
-
+    grid: Floats
+    weights: Floats
+    assumed: Floats
     variance: Floats
-    multiplier: Floats
-    df: Floats
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """The posterior of the factor m on a variance, of which the moderated one makes up `share`."""
+
+    posterior: Moderated
+    share: Floats
+
+    @cached_property
+    def _precision(self) -> Floats:
+        return 1 / _multipliers(self.posterior.grid, self.posterior.assumed, self.share)
+
+    @cached_property
+    def multiplier(self) -> Floats:
+        """The harmonic mean of m, which scales a t statistic."""
+        return 1 / np.einsum("vg,vg->g", self.posterior.weights, self._precision)
+
+    def df_at(self, statistic: Floats) -> Floats:
+        """The degrees of freedom of the t whose tail at this statistic is as heavy as the posterior's.
+
+        For a t, the mean of exp(−z²/2m) is (1 + z²/ν)^(−ν/2), which is solved for ν.
+        """
+        squared = np.clip(np.abs(statistic), *_TAIL_RANGE).astype(np.float32) ** 2
+        decay = np.exp(np.maximum(self._precision * (-squared * self.multiplier / 2), -45))
+        log_decay = np.log(np.einsum("vg,vg->g", self.posterior.weights, decay))
+        return squared / np.interp(-2 * log_decay / squared, np.log1p(_RATIOS) / _RATIOS, _RATIOS)
 
 
 def moderate(stratum: Stratum, assumed: Floats, abundance: Floats) -> Moderated:
     """Learn the prior from all genes, and give each gene's posterior."""
     # Many donors make a sharp likelihood, which needs a finer grid.
-    spacing = min(0.3, 1.3 * np.sqrt(2 / max(stratum.df.max(), 1)))
+    spacing = min(0.4, 1.3 * np.sqrt(2 / max(stratum.df.max(), 1)))
     log_grid = np.arange(_LOG_RANGE[0], _LOG_RANGE[1], spacing, dtype=np.float32)
     grid = np.exp(log_grid)
-    share = np.clip(stratum.share, 1e-9, 1 - 1e-6)
-    multiplier = np.outer(grid, (share / assumed).astype(np.float32)) + (1 - share).astype(np.float32)
-    precision, log_multiplier = 1 / multiplier, np.log(multiplier)
-    deviance = log_multiplier * stratum.df.astype(np.float32) + precision * stratum.squares.astype(np.float32)
-    # The floor keeps float32 clear of subnormal numbers, which are slow.
-    likelihood = np.exp(np.maximum((deviance.min(axis=0) - deviance) / 2, -40))
-
-    posterior = likelihood * _learn_prior(likelihood, log_grid, abundance)
-    posterior /= posterior.sum(axis=0)
-    mean_precision = np.einsum("vg,vg->g", posterior, precision)
-    variance = grid @ (posterior * precision) / mean_precision
-    decay = np.exp(np.maximum(precision * (-(_TAIL**2) / 2 / mean_precision), -40))
-    return Moderated(
-        variance.astype(float),
-        1 / mean_precision.astype(float),
-        _df_with_tail(np.einsum("vg,vg->g", posterior, decay)),
+    precision = 1 / _multipliers(grid, assumed, stratum.share)
+    deviance = precision * stratum.squares.astype(np.float32) - np.log(precision) * stratum.df.astype(
+        np.float32
     )
+    # The floor keeps float32 clear of subnormal numbers, which are slow.
+    likelihood = np.exp(np.maximum((deviance.min(axis=0) - deviance) / 2, -28))
+    weights = likelihood * _learn_prior(likelihood, log_grid, abundance)
+    weights /= weights.sum(axis=0)
+    precision *= weights
+    return Moderated(grid, weights, assumed, (grid @ precision / precision.sum(axis=0)).astype(float))
 
 
-def _df_with_tail(decay: Floats) -> Floats:
-    """Match the posterior where calls are decided: for a t, E exp(−z²/2m) is (1 + z²/ν)^(−ν/2)."""
-    df = np.geomspace(1e4, 0.5, 200)
-    return np.exp(np.interp(np.log(decay), -df / 2 * np.log1p(_TAIL**2 / df), np.log(df)))
+def _multipliers(grid: Floats, assumed: Floats, share: Floats) -> Floats:
+    share = np.clip(share, 1e-9, 1 - 1e-6)
+    return np.outer(grid, (share / assumed).astype(np.float32)) + (1 - share).astype(np.float32)
 
 
 def _learn_prior(likelihood: Floats, log_grid: Floats, abundance: Floats) -> Floats:
@@ -71,8 +90,8 @@ def _learn_prior(likelihood: Floats, log_grid: Floats, abundance: Floats) -> Flo
     evidence = (nearness[:, None, :] * (bumps @ likelihood)).reshape(-1, len(abundance))
     weights = np.full((n_knots, len(centres)), 1 / len(centres), dtype=np.float32)
     for _ in range(_EM_STEPS):
-        # One gene's worth of a flat prior keeps every variance possible.
+        # A little of a flat prior keeps every variance possible.
         weights = weights * (evidence @ (1 / (weights.ravel() @ evidence))).reshape(weights.shape)
-        weights += 1 / len(centres)
+        weights += (1 + _FLAT_SHARE * len(abundance) / n_knots) / len(centres)
         weights /= weights.sum(axis=1, keepdims=True)
     return (weights @ bumps).T @ nearness

@@ -25,8 +25,8 @@ def noise_edge(rows: float, columns: float) -> float:
     return (np.sqrt(rows) + np.sqrt(columns)) ** 2
 
 
-def fit_with_axes(plain: DonorModel, cell_axes: Floats) -> DonorModel | None:
-    """Refit without the donors' spread along the cell axes (genes × axes), and with hidden factors.
+def fit_with_axes(plain: DonorModel, cell_axes: Floats, find_hidden: bool) -> DonorModel | None:
+    """Refit without the donors' spread along the cell axes (genes × axes), and with any hidden factors.
 
     The factors join the design as random effects, and the directions gain one unit row for each.
     None if there is no axis of either kind.
@@ -35,7 +35,9 @@ def fit_with_axes(plain: DonorModel, cell_axes: Floats) -> DonorModel | None:
     gene_weights = weighting.weights.mean(axis=0)
     axes = np.column_stack([np.ones(len(cell_axes)), cell_axes])
     along_axes = scores_on(axes, residuals, gene_weights) @ axes.T
-    factors = _hidden_factors(weighting, residuals - along_axes, gene_weights)
+    factors = (
+        _hidden_factors(weighting, residuals - along_axes, gene_weights) if find_hidden else residuals[:, :0]
+    )
     n_random = factors.shape[1]
     if not n_random and not cell_axes.shape[1]:
         return None
@@ -46,7 +48,7 @@ def fit_with_axes(plain: DonorModel, cell_axes: Floats) -> DonorModel | None:
     directions = np.vstack([np.pad(tested, ((0, 0), (0, n_random))), np.eye(size)[size - n_random :]])
     variances = {name: variance / 2 for name, variance in plain.variances.items()}
     if n_random:
-        variances["loading"] = sum(variances.values())
+        variances["loading"] = np.sum(list(variances.values()), axis=0)
     for _ in range(2):
         model = fit_response(response, Weighting(design, response.sampling, variances, n_random), directions)
         variances = model.variances

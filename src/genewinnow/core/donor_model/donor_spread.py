@@ -1,0 +1,56 @@
+"""Judging an estimate by how donors' own effects differ, whatever correlates a donor's rows.
+
+A donor effect and a row variance describe donors with one row, or with two that are all compared or
+all averaged. With more rows they may not: each donor may have a slope of its own, say.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from genewinnow.core.arrays import Floats
+from genewinnow.core.donor_model.linear import Stratum, delete_donors
+from genewinnow.core.donor_model.model import DonorModel, Uncertainty
+from genewinnow.core.donor_model.moderation import Scaled, moderate
+
+_LARGEST_EXCESS = 1.04
+
+
+def model_suffices(model: DonorModel, mix: Floats) -> bool:
+    """Whether the model's variances describe this estimate: by the design, or on the evidence of all genes."""
+    place = model.design.place
+    if place.max() == 0:
+        return True
+    if place.max() == 1:
+        influence, second = model.fit.influence(mix).mean(axis=1), np.flatnonzero(place)
+        compared = influence[second] * influence[second - 1] < 0
+        if compared.all() or not compared.any():
+            return True
+    uncertainty = model.uncertainty(mix)
+    assumed = uncertainty.parts.sum(axis=0)
+    spread = _spread(model, mix, assumed)
+    excess = spread.squares / spread.df * assumed / uncertainty.variance
+    return bool(np.average(excess, weights=spread.share**2) <= _LARGEST_EXCESS)
+
+
+def uncertainty_from_donors(model: DonorModel, mix: Floats) -> Uncertainty:
+    """The estimate's variance from the jackknife over donors, moderated across genes."""
+    assumed = model.uncertainty(mix).parts.sum(axis=0)
+    spread = _spread(model, mix, assumed)
+    per_row = spread.share * assumed / (model.fit.influence(mix) ** 2).sum(axis=0)  # the scale of the prior
+    return Uncertainty(
+        assumed[None], [Scaled(moderate(spread, per_row, model.response.abundance), spread.share)]
+    )
+
+
+def sampling_variance(model: DonorModel, mix: Floats) -> Floats:
+    """The part of the estimate's variance that comes from sampling cells and molecules."""
+    return (model.fit.influence(mix) ** 2 * model.response.sampling).sum(axis=0)
+
+
+def _spread(model: DonorModel, mix: Floats, assumed: Floats) -> Stratum:
+    shift, added = delete_donors(model.fit, mix, np.arange(len(assumed)))
+    weights = added / (added + assumed)
+    df = np.maximum(weights.sum(axis=0) ** 2 / (weights**2).sum(axis=0) * assumed / added.sum(axis=0), 1e-9)
+    squares = df * (weights * shift**2 / added).sum(axis=0) / weights.sum(axis=0)
+    return Stratum(squares, df, np.maximum(1 - sampling_variance(model, mix) / assumed, 1e-9))
