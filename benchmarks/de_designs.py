@@ -19,7 +19,7 @@ THREE = ["control", "low", "high"]
 
 @dataclass(frozen=True)
 class Case:
-    """Each donor's conditions; the planted exposure, as an expression of the samples; and who tests it how."""
+    """Each donor's conditions, the planted exposure as an expression of the samples, and the peer."""
 
     donors: list[list[Any]]
     exposure: str

@@ -13,11 +13,11 @@ from genewinnow.core.donor_model.linear import Stratum, delete_donors
 from genewinnow.core.donor_model.model import DonorModel, Uncertainty
 from genewinnow.core.donor_model.moderation import Scaled, moderate
 
-_LARGEST_EXCESS = 1.04
+_LARGEST_EXCESS = 1.05
 
 
 def model_suffices(model: DonorModel, mix: Floats) -> bool:
-    """Whether the model's variances describe this estimate: by the design, or on the evidence of all genes."""
+    """Whether the model describes this estimate's variance: by design, or on the evidence of all genes."""
     place = model.design.place
     if place.max() == 0:
         return True
@@ -26,11 +26,13 @@ def model_suffices(model: DonorModel, mix: Floats) -> bool:
         compared = influence[second] * influence[second - 1] < 0
         if compared.all() or not compared.any():
             return True
-    uncertainty = model.uncertainty(mix)
-    assumed = uncertainty.parts.sum(axis=0)
-    spread = _spread(model, mix, assumed)
-    excess = spread.squares / spread.df * assumed / uncertainty.variance
-    return bool(np.average(excess, weights=spread.share**2) <= _LARGEST_EXCESS)
+    parts = {name: part for name, (part, _) in model.fit.variance_parts(mix).items()}
+    assumed = np.sum(list(parts.values()), axis=0)
+    spread, strata = _spread(model, mix, assumed), model.fit.strata
+    pooled = np.sum([part * strata[name].squares / strata[name].df for name, part in parts.items()], axis=0)
+    abundant = model.response.abundance >= np.median(model.response.abundance)
+    by_donors, by_model = (spread.squares / spread.df)[abundant].sum(), (pooled / assumed)[abundant].sum()
+    return bool(by_donors <= _LARGEST_EXCESS * by_model)
 
 
 def uncertainty_from_donors(model: DonorModel, mix: Floats) -> Uncertainty:

@@ -100,7 +100,7 @@ class LinearFit:
         return self.weighting.solve(self.weighting.design.matrix @ np.tensordot(mix, self.solved, 1))
 
     def variance_parts(self, mix: Floats) -> dict[str, tuple[Floats, Floats]]:
-        """That estimate's variance from each stratum, and the share of it due to the stratum's own variance."""
+        """That estimate's variance by stratum, and the share of each part due to the stratum's component."""
         weighting, influence = self.weighting, self.influence(mix)
         parts = {}
         if weighting.n_random:

@@ -1,0 +1,103 @@
+"""The donor-level model on summed counts with a planted truth."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from genewinnow.core.design import Design
+from genewinnow.core.donor_model.estimates import estimate_effects
+from genewinnow.core.donor_model.linear import Stratum
+from genewinnow.core.donor_model.model import fit_counts
+from genewinnow.core.donor_model.moderation import Scaled, moderate
+from genewinnow.core.donor_model.response import SummedCounts
+
+N_GENES = 1500
+ARMS = np.arange(16) % 2.0
+NO_AXES = np.empty((N_GENES, 0))
+
+
+def draw(seed, extra=0.0, exposure=ARMS, sizes=None, spread=0.2):
+    rng = np.random.default_rng(seed)
+    sizes = np.exp(rng.normal(0, 0.4, len(exposure))) if sizes is None else sizes
+    noise = rng.normal(0, spread, (len(exposure), N_GENES)) * np.exp(rng.normal(0, 0.4, N_GENES))
+    return rng.poisson(sizes[:, None] * np.exp(rng.normal(4, 1, N_GENES) + noise + extra)).astype(float)
+
+
+def estimate(counts, exposure=ARMS, donor=None, axes=NO_AXES):
+    design = Design(
+        np.column_stack([np.ones(len(counts)), exposure]), np.arange(len(counts)) if donor is None else donor
+    )
+    [result] = estimate_effects(
+        fit_counts(SummedCounts(counts, np.ones(N_GENES)), design, np.eye(2)[[1]]), axes
+    )
+    return result
+
+
+def pvalues(result):
+    return 2 * stats.t.sf(np.abs(result.effect / result.se), result.df)
+
+
+def test_moderation_recovers_the_conjugate_posterior():
+    rng = np.random.default_rng(0)
+    prior_df, df, count = 4, 6, 20_000
+    squares = 0.05 * prior_df / rng.chisquare(prior_df, count) * rng.chisquare(df, count)
+    ones = np.ones(count)
+    scaled = Scaled(moderate(Stratum(squares, df * ones, ones), ones, rng.random(count)), ones)
+    ratio = scaled.multiplier / ((squares + 0.05 * prior_df) / (df + prior_df))
+    # The prior's bumps blur the sharp lower edge of an inverse χ², so the smallest variances differ most.
+    assert np.quantile(ratio, [0.25, 0.5, 0.95]) == pytest.approx(1, abs=0.06)
+    assert ratio.min() > 0.6
+    assert np.median(scaled.df_at(3 * ones)) == pytest.approx(df + prior_df, rel=0.15)
+
+
+@pytest.mark.parametrize("sizes", [None, np.geomspace(0.01, 10, 16)], ids=["alike", "very uneven"])
+def test_null_pvalues_hold_their_level(sizes):
+    found = np.concatenate(
+        [pvalues(estimate(draw(seed, sizes=sizes) + (np.arange(16) == 15)[:, None])) for seed in range(8)]
+    )
+    assert 0.03 < np.mean(found < 0.05) < 0.057
+    assert np.mean(found < 0.001) < 0.0018
+
+
+def test_a_more_variable_arm_is_not_taken_for_hidden_factors():
+    noise = np.random.default_rng(9).normal(0, 0.4, (6, 16, N_GENES)) * ARMS[:, None]
+    found = np.concatenate([pvalues(estimate(draw(seed, noise[seed], spread=0.1))) for seed in range(6)])
+    assert np.mean(found < 0.01) < 0.016
+
+
+def test_one_sided_change_leaves_other_genes_at_zero():
+    truth = np.where(np.arange(N_GENES) % 3 == 0, 0.8, 0)
+    result = estimate(draw(1, np.outer(ARMS, truth)))
+    assert result.effect[truth == 0].mean() == pytest.approx(0, abs=0.02)
+    assert result.effect[truth > 0].mean() == pytest.approx(0.8, abs=0.03)
+
+
+def test_a_gene_absent_from_one_arm_gets_a_finite_effect():
+    counts = draw(2)
+    counts[:, 0] = ARMS * 12
+    result = estimate(counts)
+    assert 2 < result.effect[0] < 6
+    assert pvalues(result)[0] < 1e-5
+
+
+@pytest.mark.parametrize("given", [True, False], ids=["cell axis", "hidden factor"])
+def test_chance_spread_along_an_axis_is_removed_but_a_real_shift_is_kept(given):
+    rng = np.random.default_rng(4)
+    axis, scores = rng.normal(0, 0.4, N_GENES), rng.normal(size=16)
+    axes = axis[:, None] if given else NO_AXES
+    by_chance = estimate(draw(3, np.outer(scores + 0.5 * ARMS, axis), spread=0.1), axes=axes)
+    assert by_chance.n_axes >= 1
+    assert abs(np.polyfit(axis, by_chance.effect, 1)[0]) < 0.05
+
+    real = estimate(draw(3, np.outer(0.3 * scores + 1.5 * ARMS, axis), spread=0.1), axes=axes)
+    assert real.shift_is_real
+    assert np.polyfit(axis, real.effect, 1)[0] == pytest.approx(1.5, abs=0.3)
+    assert np.mean(pvalues(real) < 0.01) > 0.5
+
+
+def test_rows_of_a_donor_with_its_own_slope_do_not_count_as_replicates():
+    donor, dose = np.repeat(np.arange(6), 5), np.tile(np.linspace(-1, 1, 5), 6)
+    slopes = np.random.default_rng(5).normal(0, 0.2, (4, 6, N_GENES))
+    counts = [draw(seed, slopes[seed][donor] * dose[:, None], dose, spread=0.05) for seed in range(4)]
+    found = np.concatenate([pvalues(estimate(each, dose, donor)) for each in counts])
+    assert 0.025 < np.mean(found < 0.05) < 0.06

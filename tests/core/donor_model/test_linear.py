@@ -1,0 +1,87 @@
+"""The batched least squares against dense formulas, gene by gene."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+
+from genewinnow.core.design import Design
+from genewinnow.core.donor_model.linear import Weighting, delete_donors, fit_linear
+
+DONORS = {"single": np.arange(14), "mixed": np.repeat(np.arange(7), [1, 2, 3, 2, 1, 3, 2])}
+N_GENES = 40
+
+
+@pytest.fixture(params=[(name, n_random) for name in DONORS for n_random in (0, 2)], ids=str)
+def problem(request):
+    name, n_random = request.param
+    rng = np.random.default_rng(3)
+    design = Design(np.column_stack([np.ones(14), rng.normal(size=(14, 2 + n_random))]), DONORS[name])
+    names = ["row"] + ["donor"] * design.repeated + ["loading"] * bool(n_random)
+    variances = {name: rng.uniform(0.05, 0.5, N_GENES) for name in names}
+    weighting = Weighting(design, rng.uniform(0.01, 1, (14, N_GENES)), variances, n_random)
+    values = rng.normal(size=(14, N_GENES))
+    return weighting, values, fit_linear(weighting, values, rng.normal(size=(2, 3 + n_random)))
+
+
+def covariance(weighting, gene):
+    donor, variances = weighting.design.donor, weighting.variances
+    shared = variances["donor"][gene] * (donor[:, None] == donor) if "donor" in variances else 0
+    return np.diag(weighting.sampling[:, gene] + variances["row"][gene]) + shared
+
+
+def dense_fit(weighting, values, gene, rows=slice(None)):
+    matrix, precision = (
+        weighting.design.matrix[rows],
+        np.linalg.inv(covariance(weighting, gene)[rows][:, rows]),
+    )
+    information = matrix.T @ precision @ matrix
+    if weighting.n_random:
+        information[-2:, -2:] += np.eye(2) / weighting.variances["loading"][gene]
+    inverse = np.linalg.inv(information)
+    return inverse @ matrix.T @ precision @ values[rows, gene], inverse
+
+
+def test_coefficients_and_variances(problem):
+    weighting, values, fit = problem
+    mix = np.array([1.0, -0.5])
+    variance = sum(part for part, _ in fit.variance_parts(mix).values())
+    for gene in range(N_GENES):
+        coefficients, inverse = dense_fit(weighting, values, gene)
+        np.testing.assert_allclose(fit.coefficients[:, gene], coefficients, atol=1e-9)
+        assert variance[gene] == pytest.approx(mix @ fit.directions @ inverse @ fit.directions.T @ mix)
+
+
+def test_strata_share_out_the_residual_of_statsmodels(problem):
+    weighting, values, fit = problem
+    fixed, random = np.split(weighting.design.matrix, [3], axis=1)
+    for gene in range(5):
+        sigma = covariance(weighting, gene)
+        squares, df = (
+            sum(getattr(fit.strata[s], x)[gene] for s in fit.strata if s != "loading")
+            for x in ("squares", "df")
+        )
+        if weighting.n_random:
+            sigma += weighting.variances["loading"][gene] * random @ random.T
+            loading = fit.strata["loading"]
+            squares += loading.squares[gene] * loading.share[gene]
+            df += loading.df[gene] * loading.share[gene]
+        reference = sm.GLS(values[:, gene], fixed, sigma=sigma).fit()
+        assert (squares, df) == pytest.approx((reference.ssr, reference.df_resid))
+
+
+def test_deleting_a_donor_equals_refitting_without_it(problem):
+    weighting, values, fit = problem
+    genes, contrast = np.array([1, 7, 30]), fit.directions[0]
+    shift, added = delete_donors(fit, np.array([1.0, 0]), genes)
+    for position, gene in enumerate(genes):
+        whole, inverse = dense_fit(weighting, values, gene)
+        for donor in range(weighting.design.n_donors):
+            rest, wider = dense_fit(weighting, values, gene, weighting.design.donor != donor)
+            assert shift[donor, position] == pytest.approx(contrast @ (rest - whole), abs=1e-6)
+            assert added[donor, position] == pytest.approx(contrast @ (wider - inverse) @ contrast, abs=1e-6)
+
+
+def test_whitening_gives_unit_covariance(problem):
+    weighting = problem[0].of_genes(np.zeros(14, dtype=int))
+    whitener = weighting.whiten(np.eye(14))
+    np.testing.assert_allclose(whitener @ covariance(weighting, 0) @ whitener.T, np.eye(14), atol=1e-9)
