@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterable, Iterator
 from importlib.metadata import version
 
-import numpy as np
 import pandas as pd
 
 from genewinnow.core.errors import plural
@@ -89,7 +88,7 @@ def _design(findings: Findings, tested: pd.DataFrame) -> Iterator[str]:
 
 
 def _fit(findings: Findings, tested: pd.DataFrame, cite: Citations) -> str:
-    fits = [(e.embedding, e.cohort) for e in findings.cell_types if e.embedding and e.cohort]
+    fits = [(e.embedding, e.cohort) for e in findings.cell_types if e.embedding and e.cohort and not e.reason]
     sampled = [fit.n_fitted_cells for fit, cohort in fits if fit.n_fitted_cells < len(cohort.cells)]
     sample = f", using at most {max(sampled):,} cells drawn evenly from the samples" if sampled else ""
     return (
@@ -116,7 +115,10 @@ def _published_test(findings: Findings, tested: pd.DataFrame, cite: Citations) -
 
 def _donor_test(findings: Findings, tested: pd.DataFrame, cite: Citations) -> Iterator[str]:
     settings = findings.settings
-    most_rows = max(np.bincount(entry.cohort.donor).max() for entry in findings.cell_types if entry.cohort)
+    used = findings.donors[findings.donors["status"] == USED].groupby(["cell_type", "donor"])["condition"]
+    most_rows = used.size().max()
+    # A donor effect describes two samples of a donor, if all pairs are compared or all are averaged.
+    is_irregular = most_rows > 2 or (findings.census.paired and (used.size() > used.nunique()).any())
     yield (
         f"Counts were summed over the cells of each {'sample' if most_rows > 1 else 'donor'} and scaled by a "
         "robust mean of their log ratios to the pooled profile."
@@ -128,11 +130,14 @@ def _donor_test(findings: Findings, tested: pd.DataFrame, cite: Citations) -> It
         f"{', ' if most_rows > 1 else ' and '}{parts}. Variances were moderated by empirical Bayes, with a "
         "prior learned from genes of similar abundance."
     )
-    if most_rows > 2:
-        yield "Where donors had over two samples, standard errors came from the spread of their own effects."
+    if is_irregular:
+        yield (
+            "Where one donor effect could not describe a donor's several samples, standard errors came from "
+            "the spread of the donors' own effects."
+        )
     if settings.method == "esvd":
         yield _fit(findings, tested, cite)
-    yield from _shared_axes(settings.method, tested)
+    yield from _shared_axes(settings.method, tested, is_irregular)
     df = f"Satterthwaite's degrees of freedom {cite('Satterthwaite 1946')}"
     contrasts = read_contrasts(findings.census.columns, findings.question.contrasts)
     joint = [contrast.is_joint for contrast in contrasts if contrast.name in set(tested["contrast"])]
@@ -150,9 +155,10 @@ def _donor_test(findings: Findings, tested: pd.DataFrame, cite: Citations) -> It
         yield f"P-values came from moderated {kinds} with {df}."
 
 
-def _shared_axes(method: str, tested: pd.DataFrame) -> Iterator[str]:
+def _shared_axes(method: str, tested: pd.DataFrame, is_irregular: bool) -> Iterator[str]:
     cells = "in the factorisation's variation within samples and " if method == "esvd" else ""
-    yield f"Axes along which many genes vary together were sought {cells}in the donor-level residuals."
+    residuals = "in the donor-level residuals" + (", where the design allowed it" if is_irregular else "")
+    yield f"Axes along which many genes vary together were sought {cells}{residuals}."
     removed, kept = tested[tested["shared_axes"] > 0], tested[tested["shift_is_real"]]
 
     def where(rows: pd.DataFrame) -> str:
@@ -166,11 +172,11 @@ def _shared_axes(method: str, tested: pd.DataFrame) -> Iterator[str]:
     if len(kept):
         yield f"The difference along them exceeded chance{where(kept)}, and was kept as part of the effects."
     if not len(removed) and not len(kept):
-        yield "None stood above noise."
+        yield "None was found."
     if len(kept) < len(tested):
         yield (
-            f"{'Elsewhere, standard' if len(kept) else 'Standard'} errors were widened if the unchanged "
-            "genes' statistics varied more than expected."
+            f"{'Elsewhere, standard' if len(kept) else 'Standard'} errors were widened as far as the "
+            "unchanged genes' statistics, or the estimation of such axes, called for."
         )
 
 
