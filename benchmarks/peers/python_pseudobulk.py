@@ -1,4 +1,7 @@
-"""Run in a peer's own environment: `python_pseudobulk.py PEER CELLS.h5ad`. Prints seconds from cells in memory."""
+"""Run in a peer's own environment: `python_pseudobulk.py PEER CELLS.h5ad`.
+
+Prints the seconds from cells in memory to p-values.
+"""
 
 import sys
 import time

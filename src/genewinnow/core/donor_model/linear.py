@@ -102,7 +102,7 @@ class LinearFit:
     def variance_parts(self, mix: Floats) -> dict[str, tuple[Floats, Floats]]:
         """That estimate's variance by stratum, and the share of each part due to the stratum's component."""
         weighting, influence = self.weighting, self.influence(mix)
-        parts = {}
+        parts: dict[str, tuple[Floats, Floats]] = {}
         if weighting.n_random:
             loadings = np.tensordot(mix, self.solved[:, -weighting.n_random :], 1)
             variance = (loadings**2).sum(axis=0) / weighting.variances["loading"]
@@ -139,7 +139,7 @@ def fit_linear(weighting: Weighting, values: Floats, directions: Floats) -> Line
     chunks = parallel_map(fit_chunk, _gene_chunks(products, values.shape[1]))
     coefficients, residuals, solved, strata = (np.concatenate(x, axis=-1) for x in zip(*chunks, strict=True))
     names = [name for name in ("row", "donor", "loading") if name in weighting.variances]
-    named = {name: Stratum(*stratum) for name, stratum in zip(names, strata, strict=True)}
+    named: dict[str, Stratum] = {name: Stratum(*stratum) for name, stratum in zip(names, strata, strict=True)}
     return LinearFit(weighting, directions, coefficients, residuals, solved, named)
 
 

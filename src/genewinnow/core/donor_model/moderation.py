@@ -88,7 +88,7 @@ def _learn_prior(likelihood: Floats, log_grid: Floats, abundance: Floats) -> Flo
     knots = np.quantile(abundance, (np.arange(n_knots) + 0.5) / n_knots)
     nearness = np.array([np.interp(abundance, knots, row) for row in np.eye(n_knots)], dtype=np.float32)
     evidence = (nearness[:, None, :] * (bumps @ likelihood)).reshape(-1, len(abundance))
-    weights = np.full((n_knots, len(centres)), 1 / len(centres), dtype=np.float32)
+    weights: Floats = np.full((n_knots, len(centres)), 1 / len(centres), dtype=np.float32)
     for _ in range(_EM_STEPS):
         # A little of a flat prior keeps every variance possible.
         weights = weights * (evidence @ (1 / (weights.ravel() @ evidence))).reshape(weights.shape)

@@ -46,7 +46,7 @@ def fit_with_axes(plain: DonorModel, cell_axes: Floats, find_hidden: bool) -> Do
     design = Design(np.column_stack([plain.design.matrix, factors]), plain.design.donor)
     tested, size = plain.fit.directions, design.matrix.shape[1]
     directions = np.vstack([np.pad(tested, ((0, 0), (0, n_random))), np.eye(size)[size - n_random :]])
-    variances = {name: variance / 2 for name, variance in plain.variances.items()}
+    variances: dict[str, Floats] = {name: variance / 2 for name, variance in plain.variances.items()}
     if n_random:
         variances["loading"] = np.sum(list(variances.values()), axis=0)
     for _ in range(2):

@@ -52,7 +52,7 @@ def place_rows(model: DonorModel) -> pd.DataFrame:
 def compare_sex(
     rows: pd.DataFrame, counts: Floats, genes: pd.Index, recorded: pd.Series | None, group: Ints
 ) -> pd.DataFrame:
-    """Each row's sex as XIST and Y genes show it, pooled over cell types, and whether its record disagrees."""
+    """Each row's sex by XIST and Y genes, pooled over cell types, and whether its record disagrees."""
     symbols = genes.str.upper()
     table = rows.assign(
         xist=counts[:, symbols == "XIST"].sum(axis=1), y=counts[:, symbols.isin(_Y_GENES)].sum(1)

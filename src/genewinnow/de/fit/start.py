@@ -59,12 +59,12 @@ class _Residuals:
     basis: Floats
 
     def leading_axes(self, count: int, seed: int) -> tuple[Floats, Floats, Floats, Floats]:
-        """Unit cell axes and scaled gene axes beyond the covariates; the covariates' part; genes' variances."""
+        """Cell axes and scaled gene axes beyond the covariates, the covariates' part, and variances."""
         n_cells, n_genes = self.tiles.shape
         with step("Finding a start", _POWER_STEPS + 1) as advance:
             sums = np.sum(list(self.tiles.map(self._moments)), axis=0, dtype=float)
             explained = sums[1:]
-            back = np.random.default_rng(seed).standard_normal((min(count, n_genes), n_genes))
+            back: Floats = np.random.default_rng(seed).standard_normal((min(count, n_genes), n_genes))
             for _ in range(_POWER_STEPS):
                 advance()
                 images, back = self._there_and_back(np.linalg.qr(back.T)[0].astype(np.float32), explained)
