@@ -46,7 +46,7 @@ def test_moderation_recovers_the_conjugate_posterior():
     ratio = scaled.multiplier / ((squares + 0.05 * prior_df) / (df + prior_df))
     # The prior's bumps blur the sharp lower edge of an inverse χ², so the smallest variances differ most.
     assert np.quantile(ratio, [0.25, 0.5, 0.95]) == pytest.approx(1, abs=0.06)
-    assert np.quantile(ratio, 0.01) > 0.7
+    assert np.quantile(ratio, 0.05) > 0.8
     assert np.median(scaled.df_at(3 * ones)) == pytest.approx(df + prior_df, rel=0.15)
 
 

@@ -17,6 +17,7 @@ from genewinnow.de.settings import FitSettings
 _OFFSET = 1.0  # the count at which residuals turn from linear to logarithmic
 _SPARE_AXES, _POWER_STEPS = 10, 3
 _EDGE_MARGIN = 1.02
+_FULL_RISE = 2.0  # of a log mean; beyond it, a rise counts logarithmically
 _PRIOR_COUNT = 20.0  # keeps the first loadings of rare genes small
 
 
@@ -43,10 +44,20 @@ def start(tiles: Tiles, covariates: CellCovariates, settings: FitSettings, seed:
     loadings = gene_axes[:, :rank] * to_log[:, None]
     balance = np.sqrt((np.linalg.norm(loadings, axis=0) + 1e-6) / (np.linalg.norm(scores, axis=0) + 1e-6))
     coefficients = (np.linalg.pinv(triangle, 1e-6) @ explained * to_log).T
+    damping = _damping(tiles, np.hstack([scores, covariates.values]), np.hstack([loadings, coefficients]))
+    loadings, coefficients = loadings * damping, coefficients * damping
     coefficients[:, INTERCEPT] += np.log(share)
     coefficients[:, DEPTH] += 1
     parts = (scores * balance, loadings / balance, coefficients)
     return Factors(*(part.astype(np.float32) for part in parts))
+
+
+def _damping(tiles: Tiles, cells: Floats, genes: Floats) -> Floats:
+    """A factor for each gene that bounds its rise: what is linear in counts overshoots as a logarithm."""
+    cells, genes = cells.astype(np.float32), genes.astype(np.float32)
+    rise = np.max(list(tiles.map(lambda _, rows: (cells[rows] @ genes.T).max(axis=0))), axis=0)
+    rise = np.maximum(rise, _FULL_RISE) / _FULL_RISE
+    return ((1 + np.log(rise)) / rise)[:, None]
 
 
 @dataclass(frozen=True)
