@@ -92,11 +92,12 @@ def read_rows(matrix: Any, start: int, stop: int) -> sparse.csr_matrix:
     """Copy consecutive rows of a dense, sparse, on-disk or lazy matrix into canonical float32 CSR."""
     if sparse.issparse(matrix) and matrix.format == "csr":
         first, last = matrix.indptr[start], matrix.indptr[stop]
-        parts = (matrix.data[first:last], matrix.indices[first:last].copy())
-        block = sparse.csr_matrix(
-            (parts[0].astype(np.float32), parts[1], matrix.indptr[start : stop + 1] - first),
-            shape=(stop - start, matrix.shape[1]),
+        parts = (
+            matrix.data[first:last].astype(np.float32),
+            matrix.indices[first:last].copy(),
+            matrix.indptr[start : stop + 1] - first,
         )
+        block = sparse.csr_matrix(parts, (stop - start, matrix.shape[1]))
     else:
         try:
             rows = matrix[start:stop]
@@ -105,7 +106,8 @@ def read_rows(matrix: Any, start: int, stop: int) -> sparse.csr_matrix:
             raise InputError(f"The counts cannot be read ({error}). Copy or save the file again.") from error
         if sparse.issparse(rows):
             rows = rows.tocsr()
-            block = sparse.csr_matrix((rows.data.astype(np.float32), rows.indices, rows.indptr), rows.shape)
+            parts = (rows.data.astype(np.float32), rows.indices.copy(), rows.indptr.copy())
+            block = sparse.csr_matrix(parts, rows.shape)
         else:
             block = sparse.csr_matrix(np.asarray(rows, dtype=np.float32))
     # Kernels index by these without bounds checks.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -35,13 +36,15 @@ def as_text(value: object) -> str:
     """Spell a label as a user would type it: 1.0 is '1', and outer spaces do not count."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
-    return str(value).strip()
+    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return unicodedata.normalize("NFC", text.strip())  # macOS may store 'é' as two characters
 
 
 def as_labels(values: pd.Series, keep: Collection[str] = ()) -> pd.Categorical:
     """Read a column as text labels in sorted order. Blanks, and 'NA' unless in `keep`, are missing."""
     codes, distinct = pd.factorize(values)
-    texts = [as_text(value) for value in distinct]
+    array = np.asarray(distinct)  # as a Python float, float32's 0.1 would read 0.10000000149
+    texts = [as_text(value) for value in (array if array.dtype.kind == "f" else distinct)]
     levels = sorted(set(texts) - _BLANK - (_NOT_AVAILABLE - set(keep)), key=_natural_order)
     position = {level: index for index, level in enumerate(levels)}
     recoded = np.array([*(position.get(text, -1) for text in texts), -1])[codes]
@@ -49,8 +52,9 @@ def as_labels(values: pd.Series, keep: Collection[str] = ()) -> pd.Categorical:
 
 
 def as_identifiers(values: pd.Series) -> pd.Categorical:
-    """Read donor or sample names, among which 'NA' may be somebody's initials."""
-    return as_labels(values, keep={"NA"})
+    """Read donor or sample names, among which 'NA' may be somebody's initials, but 'None' is nobody."""
+    names = as_labels(values, keep={"NA"})
+    return names.remove_categories("None") if "None" in names.categories else names
 
 
 def _natural_order(text: str) -> tuple[list[str | int], str]:
@@ -112,7 +116,7 @@ def as_numbers(values: pd.Series, name: str) -> np.ndarray | None:
                 "Write the numbers without commas."
             )
         return parse_numbers(labels)
-    if parsed.sum() >= 3 and parsed.mean() > 0.5:
+    if parsed.sum() >= 2 and parsed.mean() > 0.5:
         raise InputError(
             f"Column '{name}' holds numbers, but also {listing(texts[~parsed])}. Replace that with "
             "a number, or pass the column with --batch if its values are labels."

@@ -46,10 +46,12 @@ def open_counts(
                 f"'{name}' is {matrix.shape[0]} × {matrix.shape[1]}, but the data set names "
                 f"{plural(len(obs), 'cell')} and {plural(len(var), 'gene')}. Save it again from AnnData."
             )
+        notes = [f"Counts come from {name if name in ('X', 'raw') else f'layer {name!r}'}."]
         if metadata is not None:
             table = metadata if isinstance(metadata, pd.DataFrame) else read_table(Path(metadata))
+            if replaced := [own for own in obs.columns if own in table.columns and own not in metadata_keys]:
+                notes.append(f"The metadata table replaces the cells' own {listing(replaced)}.")
             obs = join_metadata(obs, table, list(metadata_keys))
-        notes = [f"Counts come from {name if name in ('X', 'raw') else f'layer {name!r}'}."]
         is_gene = np.ones(len(var), dtype=bool)
         if "feature_types" in var and (var["feature_types"] == "Gene Expression").any():
             is_gene = (var["feature_types"] == "Gene Expression").to_numpy(dtype=bool, na_value=False)

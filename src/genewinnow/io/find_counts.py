@@ -14,6 +14,7 @@ from genewinnow.core.errors import InputError, listing, not_found
 # Where counts are conventionally kept, most telling name first.
 _OBVIOUS = ("counts", "raw_counts", "X", "raw")
 _PROBES, _CELLS_PER_PROBE = 4, 50
+_FEWEST_VALUES = 6  # that a cell needs to show a pattern
 
 
 def find_counts(matrices: Mapping[str, Callable[[], Any]], layer: str | None) -> tuple[str, Any]:
@@ -67,9 +68,9 @@ def why_not_counts(cells: sparse.csr_matrix) -> str | None:
         return "is scaled (it has negative values)"
     cells = cells[np.diff(cells.indptr) > 0].astype(np.float64)
     totals = np.asarray(cells.sum(axis=1)).ravel()
-    one, two, held = _commonest_values(cells)
-    if len(one) >= cells.shape[0] / 2:
-        # A cell's commonest values are what its counts of 1 and 2 became.
+    one, two, held = _lowest_values(cells)
+    if len(one) >= max(np.sum(np.diff(cells.indptr) >= _FEWEST_VALUES) / 2, 1):
+        # A cell's lowest values are what its counts of 1 and 2 became.
         if np.median(two / one) < 1.98:
             return "is log-transformed"
         spread = np.std(np.log(one))
@@ -77,19 +78,28 @@ def why_not_counts(cells: sparse.csr_matrix) -> str | None:
             return "is normalised for depth"
     if len(totals) > 2 and np.std(totals) < 0.01 * np.mean(totals):
         return "is normalised for depth"
-    return "is log-transformed" if _varies_too_little(cells) else None
+    if _varies_too_little(cells):
+        return "is log-transformed"
+    return "is scaled or normalised (it jumps from 0 to values above 1)" if _lacks_ones(cells) else None
 
 
-def _commonest_values(cells: sparse.csr_matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The two commonest values of each cell in which values repeat as counts do, and those cells."""
+def _lowest_values(cells: sparse.csr_matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The two lowest values of each cell whose lowest is also its commonest, as 1 is; and those cells."""
     found = []
     for cell, row in enumerate(np.split(cells.data, cells.indptr[1:-1])):
         distinct, times = np.unique(row[row > 0], return_counts=True)
-        top = np.sort(np.argsort(-times, kind="stable")[:2])
-        if len(top) == 2 and times[top].min() >= 2 and times[top].sum() >= 0.2 * len(row):
-            found.append((*distinct[top], cell))
+        if len(row) >= _FEWEST_VALUES and len(times) > 1 and times[0] >= max(times.max(), 2, 0.1 * len(row)):
+            found.append((*distinct[:2], cell))
     one, two, held = np.reshape(found, (-1, 3)).T
     return one, two, held.astype(int)
+
+
+def _lacks_ones(cells: sparse.csr_matrix) -> bool:
+    """Counts with many zeros have many ones, and a correction only makes those smaller."""
+    values = cells.data[cells.data < cells.data.max()]  # scaled data is often clipped at a whole number
+    is_sparse = cells.nnz < 0.8 * cells.shape[0] * len(np.unique(cells.indices))
+    # Estimated read counts can lack ones too, but many of them are whole.
+    return bool(is_sparse and len(values) and np.mean((values <= 1) | (values == np.round(values))) < 0.05)
 
 
 def _varies_too_little(cells: sparse.csr_matrix) -> bool:

@@ -28,6 +28,11 @@ def require_writable(folder: Path, overwrite: bool) -> None:
     existing = next(path for path in (folder.resolve(), *folder.resolve().parents) if path.exists())
     if not existing.is_dir():
         raise InputError(f"'{existing}' is a file, so '{folder}' cannot be a folder. Choose another with -o.")
+    if folder.resolve() == Path.cwd() or os.path.ismount(folder.resolve()):
+        raise InputError(
+            f"'{folder}' is the current folder or a mount point, and a result takes the place of its folder. "
+            f"Choose one inside it, as in -o {folder / 'result'}."
+        )
     if not os.access(existing.parent if folder.exists() else existing, os.W_OK):
         raise InputError(f"There is no permission to write '{folder}'. Choose another folder with -o.")
     held = {path.name for path in folder.iterdir()} - _LEFT_BY_FILE_BROWSERS if folder.exists() else set()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -18,7 +19,10 @@ GeneSets = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Mapping[s
 def read_gene_sets(source: GeneSets) -> dict[str, list[str]]:
     """Read one or more files, or take sets as given. A list is one set, named after its file."""
     if isinstance(source, Mapping):
-        return {str(name): [str(gene).strip() for gene in genes] for name, genes in source.items()}
+        return {
+            str(name): [str(gene).strip() for gene in ([genes] if isinstance(genes, str) else genes)]
+            for name, genes in source.items()
+        }
     sets: dict[str, list[str]] = {}
     for path in map(Path, [source] if isinstance(source, str | os.PathLike) else source):
         for name, genes in _read_file(path):
@@ -36,14 +40,17 @@ def _read_file(path: Path) -> list[tuple[str, list[str]]]:
         ) from error
     rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter="\t")]
     rows = [row for row in rows if any(row) and not row[0].startswith("#")]
+    if not rows:
+        raise InputError(f"'{path}' names no genes. Give a GMT file, or a list with a gene on each line.")
     if path.suffix.lower() == ".gmt":
-        if not rows or any(len(row) < 3 for row in rows):
+        if any(len(row) < 3 for row in rows):
             raise InputError(
                 f"Each line of '{path}' needs a name, a description and genes, with tabs between."
             )
         return [(row[0], [gene for gene in row[2:] if gene]) for row in rows]
     # In a list, whatever is not a gene (a header, a score) simply matches none.
-    words = [word.strip(" \"'") for row in rows for cell in row for word in cell.replace(";", ",").split(",")]
+    cells = [cell.strip(" \"'") for row in rows for text in row for cell in re.split("[,;]", text)]
+    words = [word for cell in cells for word in dict.fromkeys([cell, *cell.split()])]
     return [(path.stem, [word for word in words if word])]
 
 

@@ -3,55 +3,103 @@
 from __future__ import annotations
 
 import csv
+import io
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from genewinnow.core.errors import InputError, listing
-from genewinnow.core.labels import as_identifiers, as_text
+from genewinnow.core.errors import InputError, listing, not_found
+from genewinnow.core.labels import as_identifiers, as_text, column
 
+_DELIMITERS = "\t;,|"
 _STARTS_A_FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
 
 def read_table(path: Path) -> pd.DataFrame:
-    """Read a delimited table with every value as typed."""
+    """Read a delimited table with every value as typed. Titles, comments and empty rows are skipped."""
     try:
-        table = pd.read_csv(
-            path, sep=None, engine="python", dtype=str, keep_default_na=False, encoding="utf-8-sig"
+        text = path.read_text(encoding="utf-8-sig")
+        rows = max((_split(text, delimiter) for delimiter in _DELIMITERS), key=_regular_rows) or _split(
+            text, " "
         )
     except (OSError, ValueError, csv.Error) as error:
         raise InputError(f"'{path}' cannot be read ({error}). Save it as UTF-8 CSV or TSV.") from error
-    table = table.fillna("").rename(columns=str.strip)
-    return table[(table != "").any(axis=1)]
+    if len(rows) < 2:
+        raise InputError(f"'{path}' holds no table. It needs a header row, and two or more columns under it.")
+    header, *body = rows
+    if all(len(row) == len(header) + 1 for row in body) and any(row[-1] for row in body):
+        header = ["", *header]  # R gives row names no heading
+    for row in body:
+        if any(row[len(header) :]):
+            raise InputError(
+                f"In '{path}', the row of '{row[0]}' has more values than the header ({listing(header)}). "
+                "Put quotes around values that hold the delimiter, and remove any lines above the header."
+            )
+    names = [name or f"column {number}" for number, name in enumerate(header, start=1)]
+    return pd.DataFrame([(row + [""] * len(names))[: len(names)] for row in body], columns=names)
 
 
-def join_metadata(obs: pd.DataFrame, table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    """Add a table with a row per cell, or per value of one of the `keys`. Its columns replace the cells'."""
-    if not isinstance(table.index, pd.RangeIndex) and table.index.name not in table.columns:
-        table = table.reset_index(drop=table.index.name is None and table.index.dtype.kind == "i")
-    names = {name: pd.Index(table[name].map(as_text)) for name in table.columns}
+def _split(text: str, delimiter: str) -> list[list[str]]:
+    """The rows from the header on, which is the first with several cells that is not a comment."""
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    rows = [[as_text(cell) for cell in row] for row in reader]
+    headers = (at for at, row in enumerate(rows) if any(row[1:]) and not row[0].startswith("# "))
+    return [row for row in rows[next(headers, len(rows)) :] if any(row)]
+
+
+def _regular_rows(rows: list[list[str]]) -> int:
+    """How many rows have the header's width, allowing for row names."""
+    return sum(len(row) - len(rows[0]) in (0, 1) for row in rows)
+
+
+def _find_key(
+    obs: pd.DataFrame, table: pd.DataFrame, keys: list[str]
+) -> tuple[str, pd.Categorical, pd.Index]:
+    """What the table's rows are, each cell's name of that kind, and each row's."""
+    columns = [(name, pd.Index(values.map(as_text), dtype=object)) for name, values in table.items()]
     targets = [("cell", pd.Categorical(obs.index.map(as_text)))]
-    targets += [(key, as_identifiers(obs[key])) for key in keys if key in obs.columns]
-    # A column called like the key wins; otherwise the one that names most of the cells or donors.
-    matches = [
-        (name == kind, labels.categories.isin(values).mean(), kind, labels, name)
-        for kind, labels in targets
-        for name, values in names.items()
-    ]
-    matches = [match for match in matches if match[1] > (0 if match[0] else 0.5)]
+    targets += [(key, as_identifiers(column(obs, key, "--metadata"))) for key in keys if key in obs.columns]
+    matches = []
+    for kind, labels in targets:
+        for name, values in columns:
+            is_named = str(name).lower() == kind.lower()
+            share = values.unique().isin(labels.categories).sum() / max(len(labels.categories), 1)
+            # A column called like the key wins; otherwise the one that names most of the cells or donors.
+            if share > (0 if is_named else 0.5):
+                matches.append(((kind == "cell", is_named, share), kind, labels, name, values))
     if not matches:
+        if keys and len(targets) == 1:
+            raise not_found(keys[0], "a column of the cell table, to join --metadata on", obs.columns)
         examples = "; ".join(f"{kind}: {listing(labels.categories, 3)}" for kind, labels in targets)
         raise InputError(
             f"No column of the metadata table ({listing(table.columns)}) names the cells or donors "
             f"({examples}). The table needs a header row, and one row per cell or per donor."
         )
-    *_, kind, labels, name = max(matches, key=lambda match: (match[2] == "cell", *match[:2]))
-    table = table.set_axis(names[name])
+    best, kind, labels, name, values = max(matches, key=lambda match: match[0])
+    for merit, other_kind, _, other, other_values in matches:
+        if (merit, other_kind) == (best, kind) and not other_values.equals(values):
+            raise InputError(
+                f"In the metadata table, both '{name}' and '{other}' could name the {kind}. "
+                f"Call the right one '{kind}'."
+            )
+    return kind, labels, values
+
+
+def join_metadata(obs: pd.DataFrame, table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """Add a table with a row per cell, or per value of one of the `keys`. Its columns replace the cells'."""
+    is_numbered = table.index.name is None and table.index.equals(pd.RangeIndex(len(table)))
+    if not is_numbered and table.index.name not in table.columns:
+        table = table.reset_index()
+    kind, labels, names = _find_key(obs, table, keys)
+    table = table.set_axis(names)
     table = table[table.index.isin(labels.categories)].drop_duplicates()
     if table.index.has_duplicates:
         repeated = listing(table.index[table.index.duplicated()].unique())
-        raise InputError(f"The metadata table has differing rows for {kind} {repeated}. Keep one of each.")
+        raise InputError(
+            f"The metadata table has differing rows for {kind} {repeated}. Keep one of each, or if the rows "
+            "are samples, name their column with --sample."
+        )
     lacking = labels.categories.difference(table.index)
     if len(lacking):
         raise InputError(f"The metadata table has no row for {kind} {listing(lacking)}. Add what is missing.")
