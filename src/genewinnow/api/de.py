@@ -16,6 +16,7 @@ import pandas as pd
 from genewinnow.api.de_result import DEResult, as_tuple, assemble
 from genewinnow.core.arrays import Ints
 from genewinnow.core.counts import Counts
+from genewinnow.core.errors import InputError, listing
 from genewinnow.core.labels import as_text
 from genewinnow.core.parallel import use_threads
 from genewinnow.core.progress import announce, show_progress, step
@@ -174,6 +175,11 @@ def _as_conditions(where: Mapping[str, Any] | Names) -> tuple[str, ...]:
     if not isinstance(where, Mapping):
         return as_tuple(where)
     choices = {
-        name: values if pd.api.types.is_list_like(values) else [values] for name, values in where.items()
+        name: list(values) if pd.api.types.is_list_like(values) else [values]
+        for name, values in where.items()
     }
+    if empty := [name for name, values in choices.items() if not values]:
+        raise InputError(
+            f"where= allows no value of {listing(empty)}, so it keeps no cell. Name one or more."
+        )
     return tuple(f"{name}={as_text(value)}" for name, values in choices.items() for value in values)

@@ -51,19 +51,17 @@ class DEResult(Findings):
                 write_table(self.donor_counts().reset_index(), draft / "donor_counts.tsv")
             write_archive(self, draft / MODEL)
             if report:
-                from genewinnow.report.de import write_report  # brings in Matplotlib
+                from genewinnow.report.de import write_report
 
                 write_report(self, draft / "report.html")
 
     def _record(self) -> dict[str, Any]:
-        settings = asdict(self.settings)
-        if math.isinf(self.settings.posterior.cap):  # JSON has no infinity
-            settings["posterior"]["cap"] = "inf"
         rows = self.donors.loc[self.donors["status"] != USED]
         tests = self.summary.loc[self.summary["status"] != TESTED]
         return {
             "command": "de",
-            "settings": asdict(self.question) | settings,
+            "settings": asdict(self.question, dict_factory=_as_json)
+            | asdict(self.settings, dict_factory=_as_json),
             "input": {
                 "fingerprint": self.census.fingerprint,
                 "counts": self.census.matrix_name,
@@ -79,8 +77,8 @@ class DEResult(Findings):
         }
 
     def annotate(self, adata: ad.AnnData, key: str = "de") -> None:
-        """Write the results into `var`, and the fit into `varm` and `obsm`, under names that start with `key`."""
-        genes = self._positions_in(adata)
+        """Write the results into `var` and `uns`, and the fit into `varm` and `obsm`, named after `key`."""
+        genes, key = self._positions_in(adata), key.replace("/", "_")
         tests = self.summary[self.summary["status"] == TESTED]
         labels = _distinct_keys(
             [key]
@@ -92,7 +90,9 @@ class DEResult(Findings):
             for column in _ANNOTATED:
                 adata.var[f"{label}_{column}"] = rows[column].to_numpy()
         fitted = [
-            (e.name, e.cohort, e.embedding.factors) for e in self.cell_types if e.cohort and e.embedding
+            (e.name, e.cohort, e.embedding.factors)
+            for e in self.cell_types
+            if e.cohort and e.embedding and not e.reason
         ]
         labels = _distinct_keys(
             [key if len(self.cell_types) == 1 else f"{key}_{name}" for name, *_ in fitted]
@@ -152,9 +152,8 @@ class DEResult(Findings):
                 prepare.require_two_unpaired_arms(question, census.columns.levels, census.paired)
                 if settings.posterior != self.settings.posterior:
                     entries = self._with_new_posteriors(data, settings)
-            prepare.require_any_testable(
-                [prepare.judge(entry, census.columns, contrasts) for entry in entries]
-            )
+            entries = tuple(prepare.judge(entry, census.columns, contrasts) for entry in entries)
+            prepare.require_any_testable(entries)
             tables = [test_cell_type(census, entry, contrasts, sets, settings) for entry in entries]
         return assemble(question, settings, census, entries, tables, sets)
 
@@ -196,6 +195,12 @@ def assemble(
 def as_tuple(names: str | Sequence[str] | None) -> tuple[str, ...]:
     """Take no name, one name or several."""
     return () if names is None else (names,) if isinstance(names, str) else tuple(dict.fromkeys(names))
+
+
+def _as_json(items: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON has neither NumPy's numbers nor infinity."""
+    plain = {name: value.item() if isinstance(value, np.generic) else value for name, value in items}
+    return {name: "inf" if value == math.inf else value for name, value in plain.items()}
 
 
 def _distinct_keys(labels: list[str]) -> list[str]:

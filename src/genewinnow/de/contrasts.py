@@ -49,7 +49,7 @@ class Columns:
 
 def read_contrasts(columns: Columns, texts: Sequence[str]) -> tuple[Contrast, ...]:
     """Parse the contrasts asked for. With none, test each column of the condition, and each term jointly."""
-    contrasts = [_parse(columns, text.strip()) for text in dict.fromkeys(texts)] or _usual(columns)
+    contrasts = [_parse(columns, text) for text in dict.fromkeys(map(str.strip, texts))] or _usual(columns)
     for contrast in contrasts:
         if np.abs(contrast.weights @ columns.constant).max() > 1e-6:
             raise InputError(
@@ -60,28 +60,45 @@ def read_contrasts(columns: Columns, texts: Sequence[str]) -> tuple[Contrast, ..
 
 
 def _usual(columns: Columns) -> list[Contrast]:
-    unit = np.eye(len(columns.names))
-    labels = {f"{columns.condition}[{level}]": f"{level} vs {columns.levels[0]}" for level in columns.levels}
-    condition_terms = dict.fromkeys(np.array(columns.terms)[columns.is_condition].tolist())
-    if len(condition_terms) > 1:  # beside an interaction, a level's column holds for the reference group only
-        labels = {}
+    terms = dict.fromkeys(np.array(columns.terms)[columns.is_condition].tolist())
     contrasts = []
-    for term in condition_terms:
-        owned = np.flatnonzero(columns.of_term(term))
-        contrasts += [Contrast(labels.get(columns.names[i], columns.names[i]), unit[[i]]) for i in owned]
-        if len(owned) > 1:
-            contrasts.append(Contrast(f"{term} (joint)", unit[owned]))
+    for term in terms:
+        # Beside an interaction, a level's column holds for the reference group only.
+        parts = _parts_of_term(columns, term, as_comparisons=len(terms) == 1)
+        contrasts += [Contrast(name, weights[None]) for name, weights in parts.items()]
+        if len(parts) > 1:
+            contrasts.append(Contrast(f"{term} (joint)", np.array(list(parts.values()))))
     return contrasts
+
+
+def _parts_of_term(columns: Columns, term: str, as_comparisons: bool = False) -> dict[str, Floats]:
+    """A term's columns by name. The condition's levels are taken against the control, also after '0 +'."""
+    owned = columns.of_term(term)
+    if (owned & columns.is_condition).any():
+        owned &= columns.is_condition
+    unit = np.eye(len(columns.names))
+    parts: dict[str, Floats] = {columns.names[index]: unit[index] for index in np.flatnonzero(owned)}
+    if term != columns.condition or not columns.levels:
+        return parts
+    control, *others = columns.levels
+    base = parts.get(f"{term}[{control}]", 0)
+    return {
+        f"{level} vs {control}" if as_comparisons else f"{term}[{level}]": parts[f"{term}[{level}]"] - base
+        for level in others
+    }
 
 
 def _parse(columns: Columns, text: str) -> Contrast:
     from formulaic.errors import FormulaicError
     from formulaic.utils.constraints import LinearConstraints
 
-    unit = np.eye(len(columns.names))
-    if text in columns.terms:
-        return Contrast(text, unit[columns.of_term(text)])
+    # The names in a result's tables can be given back as they are.
+    if (term := text.removesuffix(" (joint)")) in columns.terms:
+        return Contrast(text, np.array(list(_parts_of_term(columns, term).values())))
     known = _named_vectors(columns)
+    sides = [f"{columns.condition}[{level}]" for level in text.split(" vs ")]
+    if len(set(sides)) == len(sides) == 2 and all(side in known for side in sides):
+        return Contrast(text, (known[sides[0]] - known[sides[1]])[None])
     names = sorted(known, key=len, reverse=True)
     # Names may hold spaces and signs, so each is swapped for a plain symbol before parsing.
     pattern = rf"(?<![\w.])({'|'.join(map(re.escape, names))})(?![\w.\[])"
@@ -106,7 +123,7 @@ def _parse(columns: Columns, text: str) -> Contrast:
 
 def _named_vectors(columns: Columns) -> dict[str, Floats]:
     """Each column by its name, and each level of the condition by its own. The control's is zero."""
-    known = dict(zip(columns.names, np.eye(len(columns.names)), strict=True))
+    known: dict[str, Floats] = dict(zip(columns.names, np.eye(len(columns.names)), strict=True))
     full_names = [f"{columns.condition}[{level}]" for level in columns.levels]
     if full_names and all(name in known for name in full_names[1:]):
         known.setdefault(full_names[0], np.zeros(len(columns.names)))

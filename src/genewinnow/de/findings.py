@@ -37,7 +37,7 @@ class Census:
 
 @dataclass(frozen=True)
 class CellType:
-    """All that is kept of a cell type to test it again, or the `reason` why it has no cohort."""
+    """All that is kept of a cell type to test it again, and the `reason` if it was not tested."""
 
     name: str
     reason: str = ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 import warnings
 from collections.abc import Callable, Iterable
@@ -32,7 +33,7 @@ def formula_variables(question: Question, columns: Iterable[str]) -> list[str]:
     """The columns of the cell table that the formula uses."""
     if question.formula is None:
         return []
-    used = sorted(str(variable) for variable in _parse(question).required_variables)
+    used = sorted({name for term in _parse(question) for name in _columns_of(term)})
     for name in used:
         if name not in columns:
             raise not_found(
@@ -41,6 +42,30 @@ def formula_variables(question: Question, columns: Iterable[str]) -> list[str]:
     if question.condition not in used:
         raise InputError(f"The formula must use the condition, as in '~ `{question.condition}` * sex'.")
     return used
+
+
+def plain_terms(question: Question) -> set[str]:
+    """The formula's terms as written, among them the columns that it already adjusts for."""
+    return set() if question.formula is None else {_name_of(term) for term in _parse(question)}
+
+
+def _name_of(term: Any) -> str:
+    return ":".join(factor.expr for factor in term.factors).replace("`", "")
+
+
+def _columns_of(term: Any) -> set[str]:
+    """Formulaic's own list misses what center() or bs() take, and columns called 'center' or 'scale'."""
+    names: set[str] = set()
+    for factor in term.factors:
+        if factor.eval_method.value == "lookup":
+            names.add(factor.expr)
+        elif factor.eval_method.value == "python":
+            nodes = list(ast.walk(ast.parse(re.sub("`[^`]*`", "()", factor.expr))))
+            functions = {node.func for node in nodes if isinstance(node, ast.Call)}
+            modules = {node.value for node in nodes if isinstance(node, ast.Attribute)}
+            names.update(n.id for n in nodes if isinstance(n, ast.Name) and n not in functions | modules)
+            names.update(re.findall("`([^`]*)`", factor.expr))
+    return names
 
 
 def read_terms(question: Question, variables: pd.DataFrame) -> Terms:
@@ -67,8 +92,9 @@ def _parse(question: Question) -> Any:
     from formulaic.errors import FormulaicError
 
     # Mixed-model users write the donor effect out; here it is always in the model.
-    text = re.sub(rf"\+\s*\(\s*1\s*\|\s*`?{re.escape(question.donor)}`?\s*\)", "", str(question.formula))
-    if "|" in text:
+    effect = rf"\(\s*1\s*\|\s*`?{re.escape(question.donor)}`?\s*\)"
+    text = re.sub(rf"\+\s*{effect}|{effect}\s*\+", "", str(question.formula))
+    if "|" in re.sub("`[^`]*`", "", text):
         raise InputError(
             "The donor is the only random effect, and needs no term. Remove '(… | …)' from the formula; "
             "name samples with --sample and batches with --batch."
@@ -100,8 +126,12 @@ def _from_formula(question: Question, variables: pd.DataFrame) -> Terms:
     owners = [term for term, columns in spec.term_indices.items() for _ in columns]
     return Terms(
         tuple(names),
-        tuple(str(term).replace("`", "") for term in owners),
-        tuple(question.condition in spec.term_variables[term] for term in owners),
+        tuple(_name_of(term) for term in owners),
+        # Without sex as a term of its own, 'condition:sex' also owns a column for sex alone.
+        tuple(
+            question.condition in _columns_of(term) and question.condition in name
+            for term, name in zip(owners, names, strict=True)
+        ),
         lambda rows: np.asarray(spec.get_model_matrix(rows), dtype=float),
     )
 

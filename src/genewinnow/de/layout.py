@@ -29,13 +29,13 @@ class Layout:
     comparison: Floats
 
     def of_cells(self, cells: Ints) -> Floats:
-        """All columns for some cells. Numeric covariates are standardised among them."""
+        """All columns for some cells. Numeric covariates are centred among them, and keep their units."""
         parts = [self.comparison[self.study.group[cells]]]
         for values in self.study.adjustments.values():
             if isinstance(values, pd.Categorical):
                 parts.append(values.codes[cells, None] == _coded_levels(values))
             else:
-                parts.append(_standardise(values[cells, None]))
+                parts.append(_centre(values[cells, None]))
         return np.hstack(parts, dtype=float)
 
     def cell_covariates(self, cells: Ints, depth: Floats) -> CellCovariates:
@@ -44,7 +44,7 @@ class Layout:
         numeric = ~np.isin(design, (0, 1)).all(axis=0)
         design[:, numeric] = _standardise(design[:, numeric])
         values = np.column_stack([np.ones(len(cells)), np.log(depth), design])
-        keep = independent_columns(np.linalg.qr(values, mode="r"))
+        keep = independent_columns(np.asarray(np.linalg.qr(values, mode="r")))
         keep[:2] = True
         names = np.array([INTERCEPT, "log depth", *self.columns.names])[keep]
         is_condition, is_batch = (
@@ -63,12 +63,9 @@ def lay_out(study: Study, question: Question) -> Layout:
     terms = read_terms(question, study.variables)
     names, owners = list(terms.names), list(terms.terms)
     for name, values in study.adjustments.items():
-        is_labels = isinstance(values, pd.Categorical)
-        added = (
-            [f"{name}[{level}]" for level in values.categories[_coded_levels(values)]]
-            if is_labels
-            else [name]
-        )
+        added = [name]
+        if isinstance(values, pd.Categorical):
+            added = [f"{name}[{level}]" for level in values.categories[_coded_levels(values)]]
         names += added
         owners += [name] * len(added)
     if len(names) > MOST_COLUMNS:
@@ -109,6 +106,11 @@ def _coded_levels(values: pd.Categorical) -> Ints:
     return np.arange(1, len(values.categories))
 
 
+def _centre(values: Floats) -> Floats:
+    """A constant column becomes exactly zero, whatever the rounding of its mean."""
+    return (values - values.mean(axis=0)) * (np.ptp(values, axis=0) > 0)
+
+
 def _standardise(values: Floats) -> Floats:
-    spread = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), np.inf)
-    return (values - values.mean(axis=0)) / spread
+    centred = _centre(values)
+    return centred / np.where(centred.any(axis=0), centred.std(axis=0), 1)

@@ -17,6 +17,7 @@ _AGE_COLUMN = re.compile(
     r"((donor|patient|subject)[\s._-]?)?age([\s._-]\(?(y|yrs?|years?)\)?)?", re.IGNORECASE
 )
 _UNKNOWN_SEX = frozenset({"unknown", "u", "?", "not reported", "mixed", "other"})
+_SEX_INITIALS = {"f": "female", "m": "male"}
 _AGE_SLACK = 2  # years that rounding or a later visit can explain
 
 
@@ -36,12 +37,11 @@ def describe_pairing(rows: pd.DataFrame, paired: bool) -> str:
 
 
 def recorded_sex(obs: pd.DataFrame) -> pd.Series | None:
-    """The cells' sex from a column named for it, in lower case, with unknown values missing."""
+    """The cells' sex from a column named for it, spelt out in lower case, with unknown values missing."""
     for name in obs.columns:
         if _SEX_COLUMN.fullmatch(str(name)):
-            sex = pd.Series(labels.as_labels(labels.column(obs, name, "sex")), name=name).map(
-                str.lower, "ignore"
-            )
+            sex = pd.Series(labels.as_labels(labels.column(obs, name, "sex")), name=name)
+            sex = sex.map(lambda text: _SEX_INITIALS.get(text.lower(), text.lower()), na_action="ignore")
             return sex.where(~sex.isin(_UNKNOWN_SEX))
     return None
 

@@ -44,6 +44,10 @@ def survey(counts: Counts, question: Question, settings: Settings) -> Survey:
     layout = lay_out(study, question)
     contrasts = read_contrasts(layout.columns, question.contrasts)
     sums = sum_groups(counts, study.group)
+    if not sums.depth.any():
+        raise InputError(
+            f"'{counts.name}' holds only zeros for these cells. Name the raw counts with --layer."
+        )
     rows = describe_rows(layout, sums, settings.limits)
     rows = rows.join(compare_sex(rows, sums.counts, counts.genes, recorded_sex(counts.obs), study.group))
     check_expressed_pairing(rows)
@@ -81,8 +85,8 @@ def require_two_unpaired_arms(question: Question, levels: Sequence[str], paired:
 def _require_few_sums(study: Study, n_genes: int) -> None:
     if len(study.rows) * n_genes > MOST_SUMS:
         raise InputError(
-            f"{len(study.rows):,} combinations of cell type, donor and condition × {n_genes:,} genes pass the "
-            f"limit of {MOST_SUMS:,} sums. Check --donor and --cell-type, or run some types with --where."
+            f"{len(study.rows):,} combinations of cell type, donor and condition × {n_genes:,} genes pass "
+            f"the limit of {MOST_SUMS:,} sums. Check --donor and --cell-type, or run some types with --where."
         )
 
 
@@ -103,11 +107,11 @@ def plan_cell_type(surveyed: Survey, name: str, settings: Settings) -> CellType:
 
 
 def judge(entry: CellType, columns: Columns, contrasts: Sequence[Contrast]) -> CellType:
-    """Replace a cell type by the reason if none of the contrasts can be estimated in its cohort."""
+    """Give a cell type a reason if it can estimate none of the contrasts. Its cohort stays, for retests."""
     if entry.cohort is None:
         return entry
     reasons = [why_untestable(entry.cohort, columns, contrast) for contrast in contrasts]
-    return CellType(entry.name, reason=str(reasons[0])) if all(reasons) else entry
+    return replace(entry, reason=str(reasons[0]) if all(reasons) else "")
 
 
 def require_any_testable(cell_types: Sequence[CellType]) -> None:
@@ -153,5 +157,6 @@ def require_same_counts(counts: Counts, census: Census) -> None:
     same_shape = (len(counts.obs), len(counts.genes)) == (len(census.group), len(census.genes))
     if not same_shape or sum_groups(counts, census.group).fingerprint() != census.fingerprint:
         raise InputError(
-            "These are not the counts that the result came from. Pass the same cells and genes, in the same order."
+            "These are not the counts that the result came from. "
+            "Pass the same cells and genes, in the same order."
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from numbers import Integral
 
 from genewinnow.core.errors import InputError, not_found
 
@@ -14,6 +15,13 @@ MOST_RANK = 200
 def _require(holds: bool, name: str, value: object, wanted: str) -> None:
     if not holds:
         raise InputError(f"{name} must be {wanted}, not {value}.")
+
+
+def _require_whole(name: str, value: int, lowest: int, highest: float = math.inf) -> None:
+    span = f"{lowest} or more" if highest == math.inf else f"between {lowest} and {highest}"
+    _require(
+        isinstance(value, Integral) and lowest <= value <= highest, name, value, f"a whole number, {span}"
+    )
 
 
 @dataclass(frozen=True)
@@ -61,9 +69,13 @@ class FitSettings:
     max_cells: int = 20_000
 
     def __post_init__(self) -> None:
-        _require(self.k is None or 1 <= self.k <= MOST_RANK, "-k", self.k, f"between 1 and {MOST_RANK}")
-        for name in ("max_auto_rank", "penalty", "tolerance", "max_iterations", "max_cells"):
-            _require(getattr(self, name) > 0, name, getattr(self, name), "above 0")
+        if self.k is not None:
+            _require_whole("-k", self.k, 1, MOST_RANK)
+        _require_whole("--max-cells", self.max_cells, 1)
+        _require_whole("max_auto_rank", self.max_auto_rank, 1, MOST_RANK)
+        _require_whole("max_iterations", self.max_iterations, 1)
+        _require(0 < self.tolerance < math.inf, "--tolerance", self.tolerance, "above 0")
+        _require(0 < self.penalty < math.inf, "penalty", self.penalty, "above 0")
 
 
 @dataclass(frozen=True)
@@ -102,7 +114,7 @@ class Settings:
             raise not_found(self.method, "a method (--method)", METHODS)
         _require(0 < self.fdr < 1, "--fdr", self.fdr, "between 0 and 1")
         _require(0 <= self.min_log2fc < math.inf, "--min-log2fc", self.min_log2fc, "0 or more")
-        _require(0 <= self.shuffles <= 1000, "--shuffles", self.shuffles, "between 0 and 1000")
-        _require(self.seed >= 0, "--seed", self.seed, "0 or more")
+        _require_whole("--shuffles", self.shuffles, 0, 1000)
+        _require_whole("--seed", self.seed, 0)
         if self.method == "published" and self.min_log2fc:
             raise InputError("The published test has no threshold. Drop --min-log2fc, or use --method esvd.")

@@ -31,7 +31,10 @@ def draw_shuffles(
             if len(found) == count:
                 break
             source = _reassign(level, donor, strata, rng)
-            split = pd.factorize(level[source])[0].tobytes()  # the same for mirror images
+            drawn = level[source]
+            split = (
+                drawn ^ drawn[0] if level.max() == 1 else drawn
+            ).tobytes()  # two arms' mirror image is no news
             if split not in seen:
                 seen.add(split)
                 shuffled = variables.copy()

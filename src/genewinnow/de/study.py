@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,14 +11,14 @@ import pandas as pd
 from genewinnow.core import labels
 from genewinnow.core.arrays import Floats, Ints, Mask
 from genewinnow.core.errors import InputError, listing, plural
-from genewinnow.de.formula import formula_variables
+from genewinnow.de.formula import formula_variables, plain_terms
 from genewinnow.de.pairing import check_recorded_pairing, describe_pairing
 from genewinnow.de.settings import Question
 
 ALL_CELLS = "all"
 MOST_ROWS_PER_DONOR = 50
 
-Variable = pd.Categorical | Floats
+Variable: TypeAlias = pd.Categorical | Floats
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def read_study(obs: pd.DataFrame, question: Question) -> Study:
     table = obs if keep.all() else obs.iloc[chosen]
 
     roles = _read_roles(table, question, notes)
-    cell_types = tuple(roles["cell_type"].categories)
+    cell_types = tuple(pd.Categorical(roles["cell_type"]).categories)
     usable = _usable_cells(roles, question, notes)
     chosen, table = chosen[usable], table if usable.all() else table[usable]
     roles = {role: _subset(values, usable) for role, values in roles.items()}
@@ -65,7 +66,8 @@ def read_study(obs: pd.DataFrame, question: Question) -> Study:
         if name == question.donor:
             variables[name] = donor
         elif name != question.condition:
-            variables[name] = _read_variable(table, name, "--formula", donor, notes)
+            option = "--batch" if name in question.batches else "--formula"
+            variables[name] = _read_variable(table, name, option, donor, notes)
     row, first = _group_cells(roles, variables, question)
     rows = pd.DataFrame({role: _as_text(values[first]) for role, values in roles.items()})
     rows = rows.reindex(columns=["cell_type", "donor", "condition", "sample"], fill_value="")
@@ -89,9 +91,9 @@ def read_study(obs: pd.DataFrame, question: Question) -> Study:
 
 
 def _require_distinct_roles(question: Question) -> None:
-    others = {
-        "--donor": [question.donor],
-        "--cell-type": [question.cell_type],
+    others: dict[str, tuple[str | None, ...]] = {
+        "--donor": (question.donor,),
+        "--cell-type": (question.cell_type,),
         "--covariate": question.covariates,
         "--batch": question.batches,
     }
@@ -136,7 +138,8 @@ def _read_condition(table: pd.DataFrame, question: Question, notes: list[str]) -
 
 
 def _usable_cells(roles: dict[str, Variable], question: Question, notes: list[str]) -> Mask:
-    donor, condition = roles["donor"], roles["condition"]
+    donor: pd.Categorical = roles["donor"]
+    condition: pd.Categorical = roles["condition"]
     usable = np.ones(len(donor), dtype=bool)
     faults = {f"with no value in '{getattr(question, role)}'": pd.isna(roles[role]) for role in roles}
     if question.case is not None:
@@ -225,7 +228,12 @@ def _read_adjustments(
                 f"{options[question.donor]}; donors are already the replicates."
             )
         notes.append(f"'{question.donor}' is left out of {options.pop(question.donor)}: pairing covers it.")
-    return {name: _read_variable(table, name, option, donor, notes) for name, option in options.items()}
+    in_formula = plain_terms(question)
+    return {
+        name: _read_variable(table, name, option, donor, notes)
+        for name, option in options.items()
+        if name not in in_formula
+    }
 
 
 def _group_cells(

@@ -21,7 +21,7 @@ def collect_notes(census: Census, cell_types: Sequence[CellType], donors: pd.Dat
         notes = [f"Left out, with {status}: {_name_rows(group, census)}." for status, group in dropped]
         if len(outliers := rows[rows["is_outlier"].fillna(False)]):
             notes.append(f"Outlying, but kept: {_name_rows(outliers, census)}.")
-        for note in (*entry.notes, *notes):
+        for note in (*(() if entry.reason else entry.notes), *notes):
             said.setdefault(note, []).append(entry.name)
     notes = [
         note if len(names) == len(cell_types) else f"{', '.join(names)}: {note}"
@@ -45,8 +45,9 @@ def answer(row: Any, fdr: float) -> str:
     if row.status != TESTED:
         return f"Not tested: {row.status}."
     ways = f" ({row.n_up:,} up, {row.n_down:,} down)" if row.n_up + row.n_down else ""
+    verb = "differs" if row.n_called == 1 else "differ"
     sentences = [
-        f"{row.n_called:,} of {plural(row.n_tested, 'tested gene')} {'differs' if row.n_called == 1 else 'differ'} "
+        f"{row.n_called:,} of {plural(row.n_tested, 'tested gene')} {verb} "
         f"at FDR {fdr:g}{ways}, in {plural(row.n_donors, 'donor')} and {plural(row.n_cells, 'cell')}."
     ]
     if pd.notna(row.n_shuffles) and row.n_shuffles:
