@@ -1,0 +1,141 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import linalg, sparse
+from statsmodels.genmod.families import Poisson
+from statsmodels.genmod.generalized_linear_model import GLM
+from support import analyse, as_counts, cohort
+
+from genewinnow import FitSettings
+from genewinnow.de.fit.model import CellCovariates, Factors, reparameterise
+from genewinnow.de.fit.optimise import _Problem, optimise
+from genewinnow.de.fit.start import start
+from genewinnow.de.fit.tiles import Tiles, draw_evenly, read_tiles
+
+TIGHT = FitSettings(tolerance=1e-9, max_iterations=1000)
+
+
+def planted(rank, n_cells=300, n_genes=120):
+    """Poisson counts with cell states, a condition and a batch; their covariates; and the true loadings."""
+    rng = np.random.default_rng(rank)
+    arm, batch = rng.integers(2, size=(2, n_cells))
+    loadings = rng.normal(0, 0.3, (n_genes, rank))
+    eta = rng.normal(size=(n_cells, rank)) @ loadings.T + rng.normal(1, 0.5, n_genes)
+    eta += np.column_stack([arm, batch]) @ rng.normal(0, 0.3, (2, n_genes)) + rng.normal(0, 0.3, (n_cells, 1))
+    counts = rng.poisson(np.exp(eta))
+    values = np.column_stack([np.ones(n_cells), np.log(counts.sum(axis=1)), arm, batch]).astype(np.float32)
+    names = ("Intercept", "log depth", "arm", "batch")
+    return counts, CellCovariates(values, names, np.arange(4) == 2, np.arange(4) == 3), loadings
+
+
+def tiled(counts):
+    return Tiles.of(sparse.csr_matrix(counts))
+
+
+def log_means(factors, covariates):
+    cells = np.hstack([factors.scores, covariates.values], dtype=float)
+    return cells @ np.hstack([factors.loadings, factors.coefficients]).T
+
+
+def dense_objective(counts, factors, covariates, penalty):
+    eta = log_means(factors, covariates)
+    squares = sum((part.astype(float) ** 2).sum() for part in vars(factors).values())
+    return (np.exp(eta) - counts * eta).sum() + penalty * squares
+
+
+def fitted(counts, covariates, settings):
+    tiles = tiled(counts)
+    return optimise(tiles, covariates.values, start(tiles, covariates, settings), settings)
+
+
+def test_objective_and_gradient_match_the_dense_formula():
+    counts, covariates, _ = planted(2)
+    rng = np.random.default_rng(0)
+    factors = Factors(
+        *(rng.normal(0, 0.1, size).astype(np.float32) for size in [(300, 2), (120, 2), (120, 4)])
+    )
+    problem = _Problem(tiled(counts), covariates.values, factors, 3.0, hold_genes=False)
+    point = problem.evaluate(problem.pack(factors))
+    assert point.value == pytest.approx(dense_objective(counts, factors, covariates, 3.0), rel=1e-5)
+    excess = np.exp(log_means(factors, covariates)) - counts
+    by_cell, by_gene = problem.unpack(point.gradient)
+    for found, expected in [
+        (by_cell, excess @ factors.loadings + 6 * factors.scores),
+        (by_gene[:, :2], excess.T @ factors.scores + 6 * factors.loadings),
+        (by_gene[:, 2:], excess.T @ covariates.values + 6 * factors.coefficients),
+    ]:
+        np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-3)
+
+
+def test_the_trace_falls_to_the_objective_of_the_returned_fit():
+    counts, covariates, _ = planted(2)
+    factors, convergence = fitted(counts, covariates, FitSettings())
+    assert convergence.converged
+    assert (np.diff(convergence.objective) <= 0).all()
+    expected = dense_objective(counts, factors, covariates, 0.1) / counts.size
+    assert convergence.objective[-1] == pytest.approx(expected, rel=1e-4)
+
+
+def test_given_the_scores_each_gene_is_a_poisson_regression():
+    counts, covariates, _ = planted(2)
+    factors, _ = fitted(counts, covariates, replace(TIGHT, penalty=1e-4))
+    design = np.hstack([factors.scores, covariates.values], dtype=float)
+    expected = [GLM(gene, design, Poisson()).fit().mu for gene in counts.T[:10]]
+    np.testing.assert_allclose(log_means(factors, covariates).T[:10], np.log(expected), atol=0.02)
+
+
+@pytest.mark.parametrize("rank", [1, 3, 5])
+def test_planted_axes_and_their_number_are_recovered(rank):
+    counts, covariates, loadings = planted(rank)
+    factors, _ = fitted(counts, covariates, FitSettings())
+    assert factors.rank == rank
+    found = np.column_stack([factors.loadings, factors.coefficients[:, 1]])  # depth carries part of an axis
+    assert np.cos(linalg.subspace_angles(found, loadings)).min() > 0.95
+
+
+def test_reparameterising_keeps_the_means_and_makes_the_axes_orthogonal():
+    _, covariates, _ = planted(2)
+    rng = np.random.default_rng(0)
+    before = Factors(
+        *(rng.normal(0.3, 1, size).astype(np.float32) for size in [(300, 3), (120, 3), (120, 4)])
+    )
+    after = reparameterise(before, covariates)
+    np.testing.assert_allclose(log_means(after, covariates), log_means(before, covariates), atol=1e-4)
+    np.testing.assert_allclose(covariates.values[:, :3].T @ after.scores / 300, 0, atol=1e-4)
+    np.testing.assert_array_equal(after.coefficients[:, 3], before.coefficients[:, 3])
+    of_cells, of_genes = after.scores.T @ after.scores / 300, after.loadings.T @ after.loadings / 120
+    np.testing.assert_allclose(of_cells, of_genes, atol=1e-4)
+    np.testing.assert_allclose(of_cells, np.diag(np.sort(np.diag(of_cells))[::-1]), atol=1e-4)
+
+
+def test_cells_outside_the_sample_are_projected():
+    def fit_on(max_cells):
+        return (
+            analyse(cohort(), method="esvd", fit=FitSettings(k=1, max_cells=max_cells)).cell_type().embedding
+        )
+
+    whole, part = fit_on(1000), fit_on(120)
+    assert (whole.n_fitted_cells, part.n_fitted_cells) == (250, 120)
+    # Unprojected cells would keep scores of zero, and hold the cosines near √(120/250).
+    assert np.cos(linalg.subspace_angles(whole.factors.scores, part.factors.scores)).min() > 0.85
+
+
+def test_a_fit_that_is_cut_short_or_cut_down_says_so():
+    notes = analyse(cohort(), method="esvd", fit=FitSettings(k=150, max_iterations=2)).notes
+    assert any("rank is 100" in note for note in notes)
+    assert any("stopped at 2 iterations" in note for note in notes)
+
+
+def test_the_sample_is_shared_evenly_among_groups():
+    group = np.repeat([0, 1, 2], [500, 4, 100])
+    drawn = draw_evenly(group, 64, np.random.default_rng(0))
+    assert np.bincount(group[np.unique(drawn)]).tolist() == [30, 4, 30]
+
+
+@pytest.mark.parametrize("block_size", [7, 1000])
+def test_tiles_hold_the_chosen_counts(block_size):
+    counts, cells, genes = planted(1)[0], np.arange(3, 290), np.arange(0, 120, 3)
+    tiles = read_tiles(as_counts(counts, block_size), cells, genes)
+    np.testing.assert_array_equal(sparse.vstack(tiles.tiles).toarray(), counts[np.ix_(cells, genes)])
+    np.testing.assert_array_equal(tiles.columns(slice(5, 9)), counts[np.ix_(cells, genes[5:9])].T)
