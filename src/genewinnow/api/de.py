@@ -52,7 +52,7 @@ def differential_expression(
     min_log2fc: float = Settings.min_log2fc,
     gene_sets: GeneSets | None = None,
     checks: bool = Settings.checks,
-    shuffles: int = Settings.shuffles,
+    shuffles: int | None = None,
     layer: str | None = None,
     metadata: pd.DataFrame | PathLike | None = None,
     where: Mapping[str, Any] | Names = None,

@@ -38,7 +38,9 @@ def de(
     fdr: Annotated[float, option("Test", shared.FDR_HELP, metavar="X")] = Settings.fdr,
     min_log2fc: Annotated[float, option("Test", shared.THRESHOLD_HELP, metavar="X")] = Settings.min_log2fc,
     gene_sets: shared.GeneSetFiles = None,
-    shuffles: Annotated[int, option("Test", "Reruns on shuffled labels.", metavar="N")] = Settings.shuffles,
+    shuffles: Annotated[
+        int | None, option("Test", "Reruns on shuffled labels; 10, or 4 for pseudobulk.", metavar="N")
+    ] = None,
     no_checks: Annotated[bool, option("Test", "Skip shuffles and the other checks.", "--no-checks")] = False,
     k: Annotated[int | None, option("Fit", "The rank; by default from the data.", "-k", metavar="N")] = None,
     cap: Annotated[float, option("Fit", shared.CAP_HELP, metavar="X|inf")] = PosteriorSettings.cap,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
@@ -41,6 +41,7 @@ class Counts:
     is_gene: Mask
     name: str = "X"
     notes: tuple[str, ...] = ()
+    var: pd.DataFrame = field(default_factory=pd.DataFrame)
     block_size: int = 1024
 
     def map_blocks(

@@ -90,8 +90,9 @@ def select_cohort(
     matrix[:, : layout.comparison.shape[1]] = layout.comparison[rows]
     matrix[np.abs(matrix) < 1e-12] = 0
     donor = pd.factorize(used["donor"])[0]
-    wanted = settings.shuffles if settings.checks else 0
-    shuffles = draw_shuffles(layout, rows, donor, matrix, wanted, np.random.default_rng(settings.seed))
+    shuffles = draw_shuffles(
+        layout, rows, donor, matrix, settings.n_shuffles, np.random.default_rng(settings.seed)
+    )
     return Cohort(rows, donor, cells, genes, sums.overdispersion(rows)[genes], matrix, shuffles, shortfalls)
 
 

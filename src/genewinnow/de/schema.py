@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 _TEXT, _NUMBER, _COUNT, _FLAG = "str", "float64", "Int64", "boolean"
@@ -60,18 +61,20 @@ COLUMNS = {
 
 def conform(name: str, parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """Stack parts of a table, giving each all its columns. Text that does not apply is empty."""
-    kinds = COLUMNS[name]
-    whole = [_with_columns(part, kinds) for part in parts if len(part)] or [
-        _with_columns(pd.DataFrame(), kinds)
-    ]
-    return pd.concat(whole, ignore_index=True)
+    return stack([_with_columns(part, COLUMNS[name]) for part in parts or [pd.DataFrame()]])
+
+
+def stack(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Join tables that have their columns already."""
+    return pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
 
 
 def _with_columns(part: pd.DataFrame, kinds: dict[str, str]) -> pd.DataFrame:
     columns = {}
     for name, kind in kinds.items():
-        values = part[name] if name in part else pd.Series(index=part.index, dtype=_NUMBER)
-        if kind == _TEXT and values.hasnans:
-            values = values.astype(object).where(values.notna(), "")
-        columns[name] = values.astype(kind)
-    return pd.DataFrame(columns)
+        values = part[name].to_numpy() if name in part else np.full(len(part), np.nan)
+        if kind == _TEXT:
+            columns[name] = pd.Series(np.where(pd.isna(values), "", values.astype(object)), dtype=_TEXT)
+        else:
+            columns[name] = pd.array(values, kind) if kind in (_COUNT, _FLAG) else values.astype(kind)
+    return pd.DataFrame(columns, copy=False)

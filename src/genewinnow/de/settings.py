@@ -102,19 +102,25 @@ class Settings:
     method: str = "esvd"
     fdr: float = 0.05
     min_log2fc: float = 0
-    shuffles: int = 10
+    shuffles: int | None = None  # see `n_shuffles`
     checks: bool = True
     seed: int = 0
     limits: CohortLimits = field(default_factory=CohortLimits)
     fit: FitSettings = field(default_factory=FitSettings)
     posterior: PosteriorSettings = field(default_factory=PosteriorSettings)
 
+    @property
+    def n_shuffles(self) -> int:
+        """By default ten, or four without a fit: each then costs a fifth of the whole analysis."""
+        usual = 4 if self.method == "pseudobulk" else 10
+        return 0 if not self.checks else usual if self.shuffles is None else self.shuffles
+
     def __post_init__(self) -> None:
         if self.method not in METHODS:
             raise not_found(self.method, "a method (--method)", METHODS)
         _require(0 < self.fdr < 1, "--fdr", self.fdr, "between 0 and 1")
         _require(0 <= self.min_log2fc < math.inf, "--min-log2fc", self.min_log2fc, "0 or more")
-        _require_whole("--shuffles", self.shuffles, 0, 1000)
+        _require_whole("--shuffles", self.shuffles or 0, 0, 1000)
         _require_whole("--seed", self.seed, 0)
         if self.method == "published" and self.min_log2fc:
             raise InputError("The published test has no threshold. Drop --min-log2fc, or use --method esvd.")

@@ -26,7 +26,7 @@ from genewinnow.de.donor_test import DonorTest, direction_numbers, fit_donor_mod
 from genewinnow.de.findings import TESTED, CellType, Census, Tables
 from genewinnow.de.outcome import Method
 from genewinnow.de.published import PublishedTest
-from genewinnow.de.schema import conform
+from genewinnow.de.schema import conform, stack
 from genewinnow.de.settings import Settings
 
 _Parts = dict[str, list[pd.DataFrame]]
@@ -75,7 +75,7 @@ def test_cell_type(
 def gather(by_cell_type: Sequence[Tables]) -> Tables:
     """Join the cell types' tables, and add the FDR across all of them."""
     names = [field.name for field in fields(Tables)]
-    joined = {name: conform(name, [getattr(tables, name) for tables in by_cell_type]) for name in names}
+    joined = {name: stack([getattr(tables, name) for tables in by_cell_type]) for name in names}
     genes, donors = joined["genes"], joined["donors"]
     genes["padj_all"] = genes.groupby("contrast")["pvalue"].transform(
         lambda p: benjamini_hochberg(p.to_numpy())

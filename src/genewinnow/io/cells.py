@@ -59,7 +59,7 @@ def open_counts(
             kinds = listing(var["feature_types"][~is_gene].unique())
             notes.append(f"Left out {plural(int((~is_gene).sum()), 'feature')} of type {kinds}.")
         genes = pd.Index(var.index.astype(str), dtype=object)
-        yield Counts(matrix, obs, genes, is_gene, name, tuple(notes))
+        yield Counts(matrix, obs, genes, is_gene, name, tuple(notes), var)
 
 
 @contextmanager

@@ -32,7 +32,9 @@ def enrichment(
     sets = sparse.csr_matrix(
         (np.ones(len(indices), np.float32), indices, np.append(0, sizes.cumsum())), (len(sizes), len(called))
     )
-    signs = np.random.default_rng(seed).choice(np.array([-1, 1], np.float32), (model.design.n_donors, 1 + _FLIPS))
+    signs = np.random.default_rng(seed).choice(
+        np.array([-1, 1], np.float32), (model.design.n_donors, 1 + _FLIPS)
+    )
     signs[:, 0] = 1
     scores = [_flipped_scores(model, direction, signs) for direction in directions]
     abundance = model.response.abundance
