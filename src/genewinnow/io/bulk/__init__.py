@@ -1,0 +1,5 @@
+"""Tables of bulk expression, in the layouts that counting tools and spreadsheets write."""
+
+from genewinnow.io.bulk.read import Bulk, read_bulk, read_profiles
+
+__all__ = ["Bulk", "read_bulk", "read_profiles"]

@@ -1,0 +1,275 @@
+"""What a sheet's rows and columns mean: genes, samples, annotation or totals."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.core.arrays import Floats, Mask
+from genewinnow.core.errors import InputError, listing, plural
+from genewinnow.core.gene_names import GeneNames, as_names, from_columns, holds_ids, is_symbol_heading
+from genewinnow.core.labels import as_text
+from genewinnow.io.bulk import dates, samples
+from genewinnow.io.bulk.numbers import MISSING, is_number, parse
+from genewinnow.io.bulk.scale import looks_logged
+from genewinnow.io.bulk.sheet import Sheet
+
+_ANNOTATION = re.compile(
+    r"(gene|exon|transcript|eff|effective)?(length|width)(bp|kb)?|chr|chrom|chromosome(name)?|seqnames?|strand|"
+    r"(gene)?(start|end|stop)(position|bp)|gc(content)?percent|gccontent|geneid|entrez(gene)?(id)?|description"
+)
+_COORDINATES = {"start", "end", "stop"}
+_COUNT_COLUMNS = {"expectedcount", "numreads", "estcounts", "unstranded"}  # RSEM, Salmon, kallisto, GDC
+_TOTAL = re.compile(r"(grand|row|col|column)?[ _]?(totals?|sums?)([ _]?(counts|reads))?:?", re.IGNORECASE)
+_STAR_ROWS = ("N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous")
+_OLD_HTSEQ_ROWS = ("no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique")
+_TOTAL_ROWS = ("total", "totals", "sum", "grand total", "total counts", "total reads", "library size")
+_NOT_GENES = frozenset(
+    [*_STAR_ROWS, *_OLD_HTSEQ_ROWS]
+    + [
+        spell(name) + end
+        for name in _TOTAL_ROWS
+        for spell in (str.lower, str.upper, str.title, str.capitalize)
+        for end in ("", ":")
+    ]
+)
+_HEADS_SAMPLES = re.compile(r"(sample|celltype|donor|patient)s?(id|name)?")
+_PROBE = 200
+
+
+@dataclass(frozen=True)
+class Table:
+    """One table's genes x samples, checked but not yet matched. Genes and samples may repeat."""
+
+    where: str
+    genes: GeneNames
+    samples: list[str]
+    values: Floats
+    notes: list[str]
+
+
+def interpret(sheet: Sheet, path: Path | None, known: GeneNames | None) -> Table:
+    """Find a sheet's genes, samples and values. `known` helps to tell which way round it is."""
+    notes = list(sheet.notes)
+    cells = _without_empty_rows(sheet.cells, notes)
+    headings = sheet.headings or [""] * cells.shape[1]
+    is_text = _text_columns(cells, headings)
+    if is_text.all() or cells.empty:
+        raise InputError(
+            f"No column of {sheet.where} holds a sample's values (it has {listing(headings)}). Give a table "
+            "with gene names and a column of counts or TPM for each sample."
+        )
+    texts = {at: as_names(cells[at]) for at in np.flatnonzero(is_text).tolist()}
+    hits = _Hits(known)
+    numeric = np.flatnonzero(~is_text).tolist()
+    across = [headings[at] for at in numeric]
+    if known is None:
+        is_transposed = bool(_HEADS_SAMPLES.fullmatch(_key(headings[0]))) and len(across) > len(cells)
+    else:
+        is_transposed = hits(across) > max(map(hits, texts.values()))
+
+    if is_transposed:
+        used = [_sample_column(texts, headings)]
+        names = [_typed(cell) for cell in cells[used[0]].tolist()]
+        columns, cells = [across], cells[numeric]
+        values = parse(cells, sheet.where, sheet.decimal).T
+        notes.append("Rows were read as samples, and columns as genes.")
+    else:
+        used = _gene_columns(texts, headings, hits)
+        columns = [texts[at] for at in used]
+        values = parse(cells[numeric], sheet.where, sheet.decimal)
+        kept, names = _samples(sheet, across, columns[0], path, notes)
+        if len(kept) < len(numeric):
+            numeric, values = [numeric[at] for at in kept], values[:, kept]
+        cells = cells[numeric]
+    read = {*used, *numeric}
+    left_out = [name or f"column {at + 1}" for at, name in enumerate(headings) if at not in read]
+    if left_out:
+        notes.append(f"Columns that hold no samples' values were left out: {listing(left_out)}.")
+
+    genes, is_gene = _genes(columns, known, notes)
+    is_sample = _are_not_totals(names, values, notes)
+    names = [name or f"sample {at + 1}" for at, name in enumerate(names)]
+    if not (is_gene.all() and is_sample.all()):
+        values = values[np.ix_(is_gene, is_sample)]
+        names = [name for name, keep in zip(names, is_sample, strict=True) if keep]
+        cells = cells.iloc[is_sample, is_gene] if is_transposed else cells.iloc[is_gene, is_sample]
+    table = Table(sheet.where, genes, names, values, notes)
+    _check(table, cells, is_transposed)
+    return table
+
+
+class _Hits:
+    """Estimates how many of some names are known genes, from a spread of them."""
+
+    def __init__(self, known: GeneNames | None) -> None:
+        keys = () if known is None else known.names + known.symbols + known.ids
+        self._keys = set(map(str.lower, set(keys))) - {""}
+
+    def __call__(self, names: list[str]) -> int:
+        step = max(len(names) // 1000, 1)
+        probe = from_columns(names[::step])
+        found = {
+            name
+            for name, *keys in zip(probe.names, probe.names, probe.symbols, probe.ids, strict=True)
+            if not self._keys.isdisjoint(map(str.lower, keys))
+        }
+        return step * len(found)
+
+
+def _key(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading.lower())
+
+
+def _typed(cell: object) -> str:
+    return "" if pd.isna(cell) else as_text(cell)
+
+
+def _without_empty_rows(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """Also drops remarks: rows with words and no values. A gene with no values is a fault, found later."""
+    if cells.shape[1] < 2:
+        return cells
+    rows = cells[cells[cells.shape[1] - 1].isna().to_numpy()]
+    dropped, remarks = [], []
+    for at, row in zip(rows.index, rows.to_numpy(dtype=object), strict=True):
+        words = [text for text in map(_typed, row) if text]
+        if not words or (not any(map(is_number, words[1:])) and re.search(r"^#|\w:? \w", words[0])):
+            dropped.append(at)
+            remarks += words[:1]
+    if remarks:
+        notes.append(f"Rows of text with no values were left out: {listing(remarks, 3)}.")
+    return cells.drop(index=dropped) if dropped else cells
+
+
+def _text_columns(cells: pd.DataFrame, headings: list[str]) -> Mask:
+    """Columns of names or annotation. A sample with a few bad values is still a sample."""
+    keys = [_key(heading) for heading in headings]
+    has_loci = any(
+        key.startswith(("chr", "seqname", "strand")) and _ANNOTATION.fullmatch(key) for key in keys
+    )
+    is_text = np.array([bool(_ANNOTATION.fullmatch(k)) or (has_loci and k in _COORDINATES) for k in keys])
+    is_text[0] = True
+    step = max(len(cells) // _PROBE, 1)
+    for at, dtype in enumerate(cells.dtypes):
+        if dtype.kind not in "iuf" and not is_text[at]:
+            given = [
+                text
+                for text in map(_typed, cells[at].dropna().tolist()[::step])
+                if text.lower() not in MISSING
+            ]
+            is_text[at] = 10 * sum(map(is_number, given)) < len(given)
+    return is_text
+
+
+def _gene_columns(texts: dict[int, list[str]], headings: list[str], hits: _Hits) -> list[int]:
+    """The column that names the genes, and then one that adds their symbols or ids."""
+    ids = [at for at, names in texts.items() if holds_ids(names)]
+    others = [at for at in texts if at not in ids]
+
+    def merit(at: int) -> tuple[int, bool, bool]:
+        are_words = not all(is_number(name) for name in texts[at][:_PROBE] if name)
+        return hits(texts[at]) if len(texts) > 1 else 0, is_symbol_heading(headings[at]), are_words
+
+    symbols = sorted(others, key=merit, reverse=True)[:1]
+    if ids and symbols:
+        found, is_headed, are_words = merit(symbols[0])
+        is_likely = are_words and (symbols[0] == 0 or _key(headings[symbols[0]]) in ("description", "gene"))
+        if not (is_headed or is_likely or (are_words and found)):
+            symbols = []
+    return sorted(ids[:1] + symbols)
+
+
+def _sample_column(texts: dict[int, list[str]], headings: list[str]) -> int:
+    """The column headed 'sample', or else the first."""
+    return next((at for at in texts if re.fullmatch("samples?(id|name)?", _key(headings[at]))), 0)
+
+
+def _samples(
+    sheet: Sheet, headings: list[str], genes: list[str], path: Path | None, notes: list[str]
+) -> tuple[list[int], list[str]]:
+    """Which columns of numbers are samples, and their names."""
+    name, count = samples.from_path(path), len(headings)
+    counts = [at for at, heading in enumerate(headings) if _key(heading) in _COUNT_COLUMNS]
+    if len(counts) == 1:
+        notes.append(f"The column '{headings[counts[0]]}' was read as the sample's counts.")
+        return counts, [name]
+    if sheet.headings is None and count == 3 and _STAR_ROWS[0] in genes[:4]:
+        notes.append("Of STAR's three columns, the unstranded counts were read.")
+        return [0], [name]
+    if sheet.headings is None:
+        if count == 1:
+            return [0], [name]
+        notes.append("There is no header, so the samples are numbered in the order of their columns.")
+        return list(range(count)), [f"{name}_{at + 1}" for at in range(count)]
+    if path is not None and not all(headings):
+        raise InputError(
+            f"In {sheet.where}, a column of numbers has no name in the header ({listing(headings)}). Name "
+            "every sample, and check that no row has more values than the header."
+        )
+    return list(range(count)), samples.from_headings(headings)
+
+
+def _genes(columns: list[list[str]], known: GeneNames | None, notes: list[str]) -> tuple[GeneNames, Mask]:
+    """The genes' names, and which rows are genes at all."""
+    restored = []
+    for column in columns:
+        names, said = dates.restore(column, known)
+        restored.append(names)
+        notes += said
+    names, *others = restored
+    for other in others:
+        names = [name or spare for name, spare in zip(names, other, strict=True)]
+    is_gene = np.array([name != "" and name not in _NOT_GENES and name[:2] != "__" for name in names])
+    if not is_gene.all():
+        dropped = [names[at] for at in np.flatnonzero(~is_gene)]
+        if any(dropped):
+            notes.append(
+                f"Totals and summaries are not genes and were left out: {listing(filter(None, dropped))}."
+            )
+        if "" in dropped:
+            notes.append(f"Left out for lack of a gene name: {plural(dropped.count(''), 'row')}.")
+        names, *others = (np.array(column, dtype=object)[is_gene].tolist() for column in (names, *others))
+    return from_columns(names, others), is_gene
+
+
+def _are_not_totals(names: list[str], values: Floats, notes: list[str]) -> Mask:
+    """A sample may be called 'Total', so it must also be the sum of the others."""
+    keep = np.ones(len(names), dtype=bool)
+    for at, name in enumerate(names):
+        if len(names) > 1 and _TOTAL.fullmatch(name):
+            rest = np.delete(values, at, axis=1).sum(axis=1)
+            if np.isclose(values[:, at], rest, rtol=0.01, atol=0.01).mean() > 0.9:
+                keep[at] = False
+                notes.append(f"'{name}' is the sum of the samples and was left out.")
+    return keep
+
+
+def _check(table: Table, cells: pd.DataFrame, is_transposed: bool) -> None:
+    values, where = table.values, table.where
+    if not values.size:
+        raise InputError(f"There are no genes in {where}. Give a table of genes by samples.")
+    linear = "Give counts or TPM, from before any log, scaling or batch correction."
+    if not (values.min() >= 0 and values.max() < np.inf):
+        bad = np.argwhere(~np.isfinite(values) | (values < 0))
+        gene, sample = bad[0]
+        typed = _typed(cells.iat[sample, gene] if is_transposed else cells.iat[gene, sample])
+        if values[gene, sample] < 0:
+            fault, way_out = f"a negative value ({typed})", linear
+        elif typed.lower() in MISSING:
+            fault, way_out = "a missing value", "Fill it in (0 if there were no reads), or remove the gene."
+        else:
+            fault, way_out = f"'{typed}', which is not a finite number,", "Correct it, or remove the gene."
+        more = f" In all, {len(bad):,} values cannot be used." if len(bad) > 1 else ""
+        raise InputError(
+            f"In {where}, gene '{table.genes.names[gene]}' has {fault} in sample '{table.samples[sample]}'."
+            f"{more} {way_out}"
+        )
+    if looks_logged(values):
+        raise InputError(
+            f"The values in {where} look log-transformed: they are fractional and the largest is "
+            f"{values.max():.3g}. {linear} For log2(x + 1), that is 2**value - 1."
+        )

@@ -1,0 +1,112 @@
+"""Reading bulk samples against a reference, and purified profiles on their own."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.core.arrays import Floats, Mask
+from genewinnow.core.errors import InputError, listing, plural
+from genewinnow.core.gene_names import GeneNames
+from genewinnow.io.bulk import samples
+from genewinnow.io.bulk.align import Aligned, align, fewest_matches, sum_rows
+from genewinnow.io.bulk.layout import Table, interpret
+from genewinnow.io.bulk.sheet import from_file, from_frame
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Bulk:
+    """Bulk samples over the reference's genes."""
+
+    samples: tuple[str, ...]
+    values: Floats  # known genes x samples, zero where absent
+    present: Mask  # the known genes that every table has
+    unmatched: tuple[str, ...]  # the tables' genes that match none
+    notes: tuple[str, ...]  # what was done, in sentences for the summary
+
+
+def read_bulk(sources: pd.DataFrame | PathLike | Sequence[PathLike], known: GeneNames) -> Bulk:
+    """Read one table, or several files joined by gene, and match the genes to `known`."""
+    is_single = isinstance(sources, pd.DataFrame | str | os.PathLike)
+    inputs = [sources] if is_single else _distinct_paths(sources)
+    parts, names, notes = [], [], []
+    for source in inputs:
+        table = _read(source, known)
+        parts.append(align(table, known))
+        names.append(table.samples)
+        notes.append((table.where, parts[-1].notes + table.notes))
+    if len(parts) == 1:
+        values, present, said, typed = parts[0].values, parts[0].present, notes[0][1], names[0]
+    else:
+        values, present, said = _join(parts, notes)
+        typed = samples.across_files(names, [Path(path) for path in inputs])
+    final = samples.distinct(typed)
+    own = (name for group in names for name in group)
+    if renamed := [new for old, new in zip(own, final, strict=True) if new != old]:
+        said.append(f"Samples that share a name were renamed: {listing(renamed, 5)}.")
+    unmatched = dict.fromkeys(name for part in parts for name in part.unmatched)
+    return Bulk(tuple(final), values, present, tuple(unmatched), tuple(said))
+
+
+def read_profiles(source: pd.DataFrame | PathLike) -> tuple[GeneNames, pd.DataFrame]:
+    """Read purified profiles, genes x samples. Repeated genes are summed; sample names may repeat."""
+    table = _read(source, None)
+    positions, names = pd.factorize(np.array(table.genes.names, dtype=object))
+    first = np.unique(positions, return_index=True)[1].tolist()
+    symbols, ids = (tuple(column[at] for at in first) for column in (table.genes.symbols, table.genes.ids))
+    values = pd.DataFrame(sum_rows(table.values, positions, len(names)), index=names, columns=table.samples)
+    return GeneNames(tuple(names), symbols, ids), values
+
+
+def _read(source: pd.DataFrame | PathLike, known: GeneNames | None) -> Table:
+    if isinstance(source, pd.DataFrame):
+        return interpret(from_frame(source), None, known)
+    path = Path(source)
+    return interpret(from_file(path), path, known)
+
+
+def _distinct_paths(sources: Sequence[PathLike]) -> list[Path]:
+    given = list(sources) if np.iterable(sources) else []
+    if not given or not all(isinstance(source, str | os.PathLike) for source in given):
+        raise InputError("Give the bulk samples as one DataFrame, a file's path, or a list of paths.")
+    paths, seen = [Path(source) for source in given], set()
+    for path in paths:
+        if path.resolve() in seen:
+            raise InputError(f"The bulk table '{path}' is given twice. Name each file once.")
+        seen.add(path.resolve())
+    return paths
+
+
+def _join(parts: list[Aligned], notes: list[tuple[str, list[str]]]) -> tuple[Floats, Mask, list[str]]:
+    """A gene that one file lacks was not measured there, which is not the same as zero reads."""
+    has = np.array([part.present for part in parts])
+    present, sizes = has.all(axis=0), has.sum(axis=1).tolist()
+    shared = int(present.sum())
+    if shared < fewest_matches(*sizes):
+        counts = ", ".join(f"{size:,} in {where}" for size, (where, _) in zip(sizes[:5], notes, strict=False))
+        raise InputError(
+            f"The bulk files have too few of the reference's genes in common: {shared:,} (of {counts}). "
+            "Give files that list the same genes, or run them one at a time."
+        )
+    values = np.hstack([part.values for part in parts])
+    values[~present] = 0
+    said = [
+        f"{len(parts):,} files were joined on the {plural(shared, 'matched gene')} that all of them have."
+    ]
+    if lost := int(has.any(axis=0).sum()) - shared:
+        said.append(f"Left out because some files lack them: {plural(lost, 'gene')}.")
+    files: dict[str, list[str]] = {}
+    for where, sentences in notes:
+        for sentence in sentences:
+            files.setdefault(sentence, []).append(where)
+    for sentence, wheres in files.items():
+        more = f" and {len(wheres) - 1} more" if len(wheres) > 1 else ""
+        said.append(sentence if len(wheres) == len(parts) else f"In {wheres[0]}{more}: {sentence}")
+    return values, present, said
