@@ -10,10 +10,10 @@ from genewinnow.core.errors import InputError
 from genewinnow.io.bulk.numbers import MISSING, is_number
 
 _WORD = (
-    "gene|feature|sample|target|probe|transcript|tracking|ensembl|entrez|hgnc|mgi|hugo|external|stable|"
+    "gene|feature|sample|target|probe|transcript|tracking|ensembl|entrez|ncbi|hgnc|mgi|hugo|external|stable|"
     "symbol|name|identifier|id|ref|row|index|cell|type|donor|patient|subject|mixture"
 )
-_HEADS_NAMES = re.compile(rf"[\W_]*(?:(?:{_WORD})s?[\W_]*)+|Unnamed: 0", re.IGNORECASE)
+HEADS_NAMES = re.compile(rf"[\W_]*(?:(?:{_WORD})s?[\W_]*)+|Unnamed: 0", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def find_start(rows: list[list[str]], where: str) -> Start:
             "column of counts or TPM for each sample, separated by tabs, commas or semicolons."
         )
     width = spans.most_common(1)[0][0]
-    titles = []
+    titles: list[str] = []
     for at, after in zip(used, [*used[1:], len(rows)], strict=True):
         row, below = rows[at], rows[after] if after < len(rows) else []
         if not _is_title(row, below, width):
@@ -45,7 +45,7 @@ def find_start(rows: list[list[str]], where: str) -> Start:
                 return Start(at, None, titles)
             # R gives row names no heading.
             is_short = _span(row) == width - 1 and (
-                len(row) < len(below) or not _HEADS_NAMES.fullmatch(row[0])
+                len(row) < len(below) or not HEADS_NAMES.fullmatch(row[0])
             )
             return Start(after, ["", *row] if is_short and (row[0] or len(row) < len(below)) else row, titles)
         if not row[0].startswith("#"):
@@ -62,15 +62,17 @@ def _has_numbers(row: list[str]) -> bool:
 
 
 def _is_title(row: list[str], below: list[str], width: int) -> bool:
-    if _span(row) >= width and _HEADS_NAMES.fullmatch(row[0]):
+    if _span(row) >= width and HEADS_NAMES.fullmatch(row[0]):
         return False
     if row[0].startswith("#") and (_span(row) != width or " " in row[0] or not _has_numbers(below)):
         return True
-    if below and (_HEADS_NAMES.fullmatch(below[0]) or _is_text(below)):
+    if _span(row) == width and not row[0] and below and below[0] and not HEADS_NAMES.fullmatch(below[0]):
+        return False
+    if below and (HEADS_NAMES.fullmatch(below[0]) or _is_text(below)):
         return not (_span(row) >= width and _has_numbers(row) and _span(below) < width - 1)
     if sum(map(bool, row)) == 1:
         return width > 2 or (bool(below) and not below[0])
-    return _span(row) < width - 1 and not _HEADS_NAMES.fullmatch(row[0])
+    return _span(row) < width - 1 and not HEADS_NAMES.fullmatch(row[0])
 
 
 def _is_text(row: list[str]) -> bool:
@@ -85,7 +87,7 @@ def _is_header(row: list[str], below: list[str], width: int) -> bool:
     if not below:
         return not _has_numbers(row)
     first = next((at for at, cell in enumerate(below) if cell), 0)
-    if len(row) <= first or not row[first] or _HEADS_NAMES.fullmatch(row[first]) or _span(row) < width:
+    if len(row) <= first or not row[first] or HEADS_NAMES.fullmatch(row[first]) or _span(row) < width:
         return True
     over_numbers = [cell for cell, under in zip(row[1:], below[1:], strict=False) if is_number(under)]
     if not over_numbers or any(not is_number(cell) or re.match(r"0\d", cell) for cell in over_numbers):

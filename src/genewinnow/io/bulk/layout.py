@@ -14,6 +14,7 @@ from genewinnow.core.errors import InputError, listing, plural
 from genewinnow.core.gene_names import GeneNames, as_names, from_columns, holds_ids, is_symbol_heading
 from genewinnow.core.labels import as_text
 from genewinnow.io.bulk import dates, samples
+from genewinnow.io.bulk.header import HEADS_NAMES
 from genewinnow.io.bulk.numbers import MISSING, is_number, parse
 from genewinnow.io.bulk.scale import looks_logged
 from genewinnow.io.bulk.sheet import Sheet
@@ -73,6 +74,11 @@ def interpret(sheet: Sheet, path: Path | None, known: GeneNames | None) -> Table
         is_transposed = hits(across) > max(map(hits, texts.values()))
 
     if is_transposed:
+        if hits(headings[:1]) and all(map(is_number, texts[0])):
+            raise InputError(
+                f"The rows of {sheet.where} have no sample names: its first column is the gene "
+                f"'{headings[0]}'. Add a first column that names the samples."
+            )
         used = [_sample_column(texts, headings)]
         names = [_typed(cell) for cell in cells[used[0]].tolist()]
         columns, cells = [across], cells[numeric]
@@ -80,6 +86,8 @@ def interpret(sheet: Sheet, path: Path | None, known: GeneNames | None) -> Table
         notes.append("Rows were read as samples, and columns as genes.")
     else:
         used = _gene_columns(texts, headings, hits)
+        if 0 not in used and _is_sample(headings[0], texts[0]):
+            numeric, across = [0, *numeric], [headings[0], *across]
         columns = [texts[at] for at in used]
         values = parse(cells[numeric], sheet.where, sheet.decimal)
         kept, names = _samples(sheet, across, columns[0], path, notes)
@@ -112,13 +120,18 @@ class _Hits:
 
     def __call__(self, names: list[str]) -> int:
         step = max(len(names) // 1000, 1)
-        probe = from_columns(names[::step])
+        found = self._count(names[::step])
+        # A spread can miss every gene of a small panel.
+        return step * found if found > 10 or step == 1 else self._count(names)
+
+    def _count(self, names: list[str]) -> int:
+        probe = from_columns(names)
         found = {
             name
             for name, *keys in zip(probe.names, probe.names, probe.symbols, probe.ids, strict=True)
             if not self._keys.isdisjoint(map(str.lower, keys))
         }
-        return step * len(found)
+        return len(found)
 
 
 def _key(heading: str) -> str:
@@ -181,6 +194,14 @@ def _gene_columns(texts: dict[int, list[str]], headings: list[str], hits: _Hits)
         if not (is_headed or is_likely or (are_words and found)):
             symbols = []
     return sorted(ids[:1] + symbols)
+
+
+def _is_sample(heading: str, cells: list[str]) -> bool:
+    """Whether a first column that does not name the genes holds values, and not row numbers or ids."""
+    if not heading or HEADS_NAMES.fullmatch(heading) or _ANNOTATION.fullmatch(_key(heading)):
+        return False
+    counts_rows = all(map(str.isdecimal, cells)) and (np.diff(list(map(float, cells))) > 0).all()
+    return not counts_rows and 2 * sum(map(is_number, cells)) > len(cells)
 
 
 def _sample_column(texts: dict[int, list[str]], headings: list[str]) -> int:

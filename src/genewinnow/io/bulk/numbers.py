@@ -37,6 +37,9 @@ def find_marks(cells: Iterable[str], where: str, decimal: str = "") -> tuple[str
             return other, mark
         # Had the mark grouped thousands, every smaller number would lack it and no larger one would.
         if decimal != mark and max(whole, default=0) < 1000 and (mark == "," or any(whole)):
+            # Decimals would not leave many numbers whole and give all the rest exactly three digits.
+            if mark == "," and min(len(whole), len(marked[mark])) >= 10:
+                return other, mark
             example = marked[mark][0]
             raise InputError(
                 f"In {where}, '{example}' could be {example.replace(mark, '')} or a number with three "

@@ -34,8 +34,7 @@ class Bulk:
 
 def read_bulk(sources: pd.DataFrame | PathLike | Sequence[PathLike], known: GeneNames) -> Bulk:
     """Read one table, or several files joined by gene, and match the genes to `known`."""
-    is_single = isinstance(sources, pd.DataFrame | str | os.PathLike)
-    inputs = [sources] if is_single else _distinct_paths(sources)
+    inputs = [sources] if isinstance(sources, pd.DataFrame) else _distinct_paths(sources)
     parts, names, notes = [], [], []
     for source in inputs:
         table = _read(source, known)
@@ -46,7 +45,7 @@ def read_bulk(sources: pd.DataFrame | PathLike | Sequence[PathLike], known: Gene
         values, present, said, typed = parts[0].values, parts[0].present, notes[0][1], names[0]
     else:
         values, present, said = _join(parts, notes)
-        typed = samples.across_files(names, [Path(path) for path in inputs])
+        typed = samples.across_files(names, inputs)
     final = samples.distinct(typed)
     own = (name for group in names for name in group)
     if renamed := [new for old, new in zip(own, final, strict=True) if new != old]:
@@ -72,7 +71,9 @@ def _read(source: pd.DataFrame | PathLike, known: GeneNames | None) -> Table:
     return interpret(from_file(path), path, known)
 
 
-def _distinct_paths(sources: Sequence[PathLike]) -> list[Path]:
+def _distinct_paths(sources: PathLike | Sequence[PathLike]) -> list[Path]:
+    if isinstance(sources, str | os.PathLike):
+        return [Path(sources)]
     given = list(sources) if np.iterable(sources) else []
     if not given or not all(isinstance(source, str | os.PathLike) for source in given):
         raise InputError("Give the bulk samples as one DataFrame, a file's path, or a list of paths.")
@@ -87,7 +88,7 @@ def _distinct_paths(sources: Sequence[PathLike]) -> list[Path]:
 def _join(parts: list[Aligned], notes: list[tuple[str, list[str]]]) -> tuple[Floats, Mask, list[str]]:
     """A gene that one file lacks was not measured there, which is not the same as zero reads."""
     has = np.array([part.present for part in parts])
-    present, sizes = has.all(axis=0), has.sum(axis=1).tolist()
+    present, sizes = np.asarray(has.all(axis=0)), has.sum(axis=1).tolist()
     shared = int(present.sum())
     if shared < fewest_matches(*sizes):
         counts = ", ".join(f"{size:,} in {where}" for size, (where, _) in zip(sizes[:5], notes, strict=False))

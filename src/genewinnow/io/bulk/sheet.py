@@ -26,7 +26,7 @@ _FIRST_CHARACTERS = 200_000
 
 @dataclass(frozen=True)
 class Sheet:
-    """A table's cells, in columns numbered from 0. The first holds names, never values."""
+    """A table's cells, in columns numbered from 0. The first is kept as typed, as it mostly holds names."""
 
     where: str
     headings: list[str] | None
@@ -41,7 +41,8 @@ def from_frame(frame: pd.DataFrame) -> Sheet:
         raise InputError("The bulk table is empty. Give a table of genes by samples.")
     levels = [frame.columns.get_level_values(level).tolist() for level in range(frame.columns.nlevels)]
     headings = [" ".join(filter(None, map(as_text, parts))) for parts in zip(*levels, strict=True)]
-    cells = frame.reset_index(drop=True)
+    cells = frame.copy(deep=False)
+    cells.index = pd.RangeIndex(len(frame))
     is_counter = frame.index.name is None and frame.index.dtype.kind == "i"
     if not (is_counter and frame.dtypes.iloc[0].kind == "O" and not is_number(str(frame.iat[0, 0]))):
         headings = ["" if name is None else str(name) for name in frame.index.names] + headings
