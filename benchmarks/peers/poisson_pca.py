@@ -20,7 +20,7 @@ def fastglmpca(counts, rank, budget):
     def until_spent(iterations):
         for iteration in iterations:
             times.append(time.perf_counter() - started)
-            if times[-1] > budget:
+            if times[-1] > budget and iteration >= 3:
                 return
             yield iteration
 

@@ -9,19 +9,27 @@ if TYPE_CHECKING:
     from genewinnow import plot, simulate
     from genewinnow.api.de import differential_expression
     from genewinnow.api.de_result import DEResult
+    from genewinnow.api.deconvolve import Deconvolution, deconvolve
     from genewinnow.api.load import load
+    from genewinnow.api.panel import Panel, select_panel
+    from genewinnow.bulk.settings import QualitySettings
     from genewinnow.core.errors import InputError
     from genewinnow.de.settings import CohortLimits, FitSettings, PosteriorSettings
 
 __all__ = [
     "CohortLimits",
     "DEResult",
+    "Deconvolution",
     "FitSettings",
     "InputError",
+    "Panel",
     "PosteriorSettings",
+    "QualitySettings",
+    "deconvolve",
     "differential_expression",
     "load",
     "plot",
+    "select_panel",
     "simulate",
 ]
 
@@ -34,6 +42,11 @@ _HOMES = {
     "PosteriorSettings": "de.settings",
     "differential_expression": "api.de",
     "load": "api.load",
+    "Deconvolution": "api.deconvolve",
+    "deconvolve": "api.deconvolve",
+    "Panel": "api.panel",
+    "select_panel": "api.panel",
+    "QualitySettings": "bulk.settings",
 }
 
 

@@ -3,7 +3,7 @@ from support import analyse, cohort, paired_cohort
 
 def shuffled_arms(cells, **options):
     """The rows of `donors`, with a column of arms for each shuffle."""
-    result = analyse(cells, checks=True, **options)
+    result = analyse(cells, checks=True, shuffles=10, **options)
     arms = result.cell_type().cohort.shuffles[..., 0]
     return result.donors.set_index("donor")[[]].assign(**{f"s{at}": arm for at, arm in enumerate(arms)})
 

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import anndata as ad
 import pandas as pd
 
-from genewinnow.api.de_result import DEResult, as_tuple, assemble
+from genewinnow.api.de_result import DEResult, assemble
+from genewinnow.api.options import Names, Where, as_conditions, as_tuple
 from genewinnow.core.arrays import Ints
 from genewinnow.core.counts import Counts
-from genewinnow.core.errors import InputError, listing
 from genewinnow.core.labels import as_text
 from genewinnow.core.parallel import use_threads
 from genewinnow.core.progress import announce, show_progress, step
@@ -27,8 +25,6 @@ from genewinnow.de.tabulate import test_cell_type
 from genewinnow.io.cells import PathLike, open_counts
 from genewinnow.io.folder import checkpointed
 from genewinnow.io.gene_sets import GeneSets, match_gene_sets, read_gene_sets
-
-Names = str | Sequence[str] | None
 
 
 def differential_expression(
@@ -55,7 +51,7 @@ def differential_expression(
     shuffles: int | None = None,
     layer: str | None = None,
     metadata: pd.DataFrame | PathLike | None = None,
-    where: Mapping[str, Any] | Names = None,
+    where: Where = None,
     seed: int = Settings.seed,
     threads: int | None = None,
     quiet: bool = True,
@@ -86,7 +82,7 @@ def differential_expression(
         unpaired=unpaired,
         formula=formula,
         contrasts=as_tuple(contrast),
-        where=_as_conditions(where),
+        where=as_conditions(where),
     )
     fit, posterior = fit or FitSettings(), posterior or PosteriorSettings()
     settings = Settings(
@@ -169,17 +165,3 @@ def _describe_run(
     for table in (census.rows, study.variables, *map(pd.Series, study.adjustments.values())):
         digest.update(pd.util.hash_pandas_object(table).to_numpy().tobytes())
     return digest.digest()
-
-
-def _as_conditions(where: Mapping[str, Any] | Names) -> tuple[str, ...]:
-    if not isinstance(where, Mapping):
-        return as_tuple(where)
-    choices = {
-        name: list(values) if pd.api.types.is_list_like(values) else [values]
-        for name, values in where.items()
-    }
-    if empty := [name for name, values in choices.items() if not values]:
-        raise InputError(
-            f"where= allows no value of {listing(empty)}, so it keeps no cell. Name one or more."
-        )
-    return tuple(f"{name}={as_text(value)}" for name, values in choices.items() for value in values)

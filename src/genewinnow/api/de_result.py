@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields, replace
-from pathlib import Path
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import anndata as ad
 import numpy as np
-import pandas as pd
 
+from genewinnow.api.options import as_tuple
+from genewinnow.api.storing import as_record, distinct_keys, save_result, storable
 from genewinnow.core.arrays import Ints
-from genewinnow.core.counts import digest_names
 from genewinnow.core.errors import InputError
 from genewinnow.core.parallel import use_threads
 from genewinnow.de import prepare
@@ -23,11 +21,8 @@ from genewinnow.de.findings import TESTED, CellType, Census, Findings, Tables
 from genewinnow.de.settings import Question, Settings
 from genewinnow.de.tabulate import gather, test_cell_type
 from genewinnow.de.wording import collect_notes, summarise
-from genewinnow.io.archive import write_archive
 from genewinnow.io.cells import PathLike, open_counts
-from genewinnow.io.folder import MODEL, result_folder
 from genewinnow.io.gene_sets import GeneSets, match_gene_sets, read_gene_sets
-from genewinnow.io.tables import write_table
 
 _ANNOTATED = ("log2fc", "log2fc_se", "pvalue", "padj")
 
@@ -43,25 +38,19 @@ class DEResult(Findings):
         self, folder: PathLike, *, overwrite: bool = False, report: bool = True, counts: bool = False
     ) -> None:
         """Write the result folder. With `counts`, it also gets the donor-level count table."""
-        with result_folder(Path(folder), self._record(), overwrite) as draft:
-            for name in (field.name for field in fields(Tables)):
-                if len(table := getattr(self, name)):
-                    write_table(table, draft / f"{name}.tsv")
-            if counts:
-                write_table(self.donor_counts().reset_index(), draft / "donor_counts.tsv")
-            write_archive(self, draft / MODEL)
-            if report:
-                from genewinnow.report.de import write_report
+        from genewinnow.report.de import write_report
 
-                write_report(self, draft / "report.html")
+        tables = {field.name: getattr(self, field.name) for field in fields(Tables)}
+        if counts:
+            tables["donor_counts"] = self.donor_counts().reset_index()
+        save_result(self, folder, self._record(), tables, write_report if report else None, overwrite)
 
     def _record(self) -> dict[str, Any]:
         rows = self.donors.loc[self.donors["status"] != USED]
         tests = self.summary.loc[self.summary["status"] != TESTED]
         return {
             "command": "de",
-            "settings": asdict(self.question, dict_factory=_as_json)
-            | asdict(self.settings, dict_factory=_as_json),
+            "settings": as_record(self.question, self.settings),
             "input": {
                 "fingerprint": self.census.fingerprint,
                 "counts": self.census.matrix_name,
@@ -80,7 +69,7 @@ class DEResult(Findings):
         """Write the results into `var` and `uns`, and the fit into `varm` and `obsm`, named after `key`."""
         genes, key = self._positions_in(adata), key.replace("/", "_")
         tests = self.summary[self.summary["status"] == TESTED]
-        labels = _distinct_keys(
+        labels = distinct_keys(
             [key]
             if len(self.summary) == 1
             else [f"{key}_{r.cell_type}_{r.contrast}" for r in tests.itertuples()]
@@ -94,9 +83,7 @@ class DEResult(Findings):
             for e in self.cell_types
             if e.cohort and e.embedding and not e.reason
         ]
-        labels = _distinct_keys(
-            [key if len(self.cell_types) == 1 else f"{key}_{name}" for name, *_ in fitted]
-        )
+        labels = distinct_keys([key if len(self.cell_types) == 1 else f"{key}_{name}" for name, *_ in fitted])
         for label, (_, cohort, factors) in zip(labels, fitted, strict=True):
             adata.obsm[f"X_{label}"] = _placed(factors.scores, cohort.cells, adata.n_obs)
             adata.varm[f"{label}_loadings"] = _placed(factors.loadings, cohort.genes, len(self.census.genes))[
@@ -106,26 +93,8 @@ class DEResult(Findings):
             "method": self.settings.method,
             "fdr": self.settings.fdr,
             "summary": summarise(self),
-            "genes": _storable(self.genes),
+            "genes": storable(self.genes),
         }
-
-    def _positions_in(self, adata: ad.AnnData) -> Ints:
-        """Where the AnnData's genes are among the result's, which are more if the counts came from `raw`."""
-        own = pd.Index(self.census.genes)
-        same = len(own) == adata.n_vars and (own == adata.var_names).all()
-        found = (
-            np.arange(len(own))
-            if same
-            else own.get_indexer(adata.var_names)
-            if own.is_unique
-            else np.array([-1])
-        )
-        if (found < 0).any() or digest_names(adata.obs_names) != self.census.cell_names:
-            raise InputError(
-                "This AnnData does not have the cells and genes that the result came from. Annotate the one "
-                "that was analysed, before subsetting or reordering it, or join result.genes yourself."
-            )
-        return found
 
     def retest(
         self,
@@ -192,32 +161,7 @@ def assemble(
     )
 
 
-def as_tuple(names: str | Sequence[str] | None) -> tuple[str, ...]:
-    """Take no name, one name or several."""
-    return () if names is None else (names,) if isinstance(names, str) else tuple(dict.fromkeys(names))
-
-
-def _as_json(items: list[tuple[str, Any]]) -> dict[str, Any]:
-    """JSON has neither NumPy's numbers nor infinity."""
-    plain = {name: value.item() if isinstance(value, np.generic) else value for name, value in items}
-    return {name: "inf" if value == math.inf else value for name, value in plain.items()}
-
-
-def _distinct_keys(labels: list[str]) -> list[str]:
-    """AnnData's keys cannot hold '/', and replacing it must not make two alike."""
-    return list(
-        ad.utils.make_index_unique(pd.Index([label.replace("/", "_") for label in labels], dtype=object))
-    )
-
-
 def _placed(values: np.ndarray, positions: Ints, length: int) -> np.ndarray:
     whole = np.full((length, values.shape[1]), np.nan, dtype=np.float32)
     whole[positions] = values
     return whole
-
-
-def _storable(table: pd.DataFrame) -> pd.DataFrame:
-    """Text as categories, which every version of AnnData can write."""
-    text = table.select_dtypes(exclude=["number", "boolean"]).columns
-    stored = table.assign(**{name: pd.Categorical(table[name].to_numpy(dtype=object)) for name in text})
-    return stored.set_axis(pd.Index(table.index.astype(str), dtype=object))

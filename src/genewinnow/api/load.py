@@ -5,17 +5,22 @@ from __future__ import annotations
 from pathlib import Path
 
 from genewinnow.api.de_result import DEResult
+from genewinnow.api.deconvolve import Deconvolution
+from genewinnow.api.panel import Panel
 from genewinnow.core.errors import InputError
 from genewinnow.io.archive import read_archive
 from genewinnow.io.cells import PathLike
 from genewinnow.io.folder import MODEL, read_run
 
+Result = DEResult | Panel | Deconvolution
+_KINDS: dict[str, type[Result]] = {"de": DEResult, "panel": Panel, "deconvolve": Deconvolution}
 
-def load(folder: PathLike) -> DEResult:
+
+def load(folder: PathLike) -> Result:
     """Open a saved result. Nothing in the folder is run as code."""
-    command = read_run(Path(folder)).get("command")
-    if command != "de":
+    command = str(read_run(Path(folder)).get("command"))
+    if command not in _KINDS:
         raise InputError(
             f"'{folder}' holds a '{command}' result, which this genewinnow cannot open. Upgrade it."
         )
-    return read_archive(DEResult, Path(folder) / MODEL)
+    return read_archive(_KINDS[command], Path(folder) / MODEL)

@@ -9,12 +9,14 @@ import typer
 
 import genewinnow
 from genewinnow.cli.de import de
+from genewinnow.cli.deconvolve import deconvolve
 from genewinnow.cli.demo import demo
+from genewinnow.cli.panel import panel
 from genewinnow.cli.retest import retest
 from genewinnow.core.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for _command in (demo, de, retest):
+for _command in (demo, de, retest, panel, deconvolve):
     app.command()(_command)
 
 

@@ -9,6 +9,7 @@ import typer
 
 from genewinnow.cli import shared
 from genewinnow.cli.shared import option
+from genewinnow.core.errors import InputError
 
 
 def retest(
@@ -29,11 +30,14 @@ def retest(
     quiet: shared.Quiet = False,
 ) -> None:
     """Test a saved result of `de` at another FDR, contrast, threshold or cap, with no refit."""
+    from genewinnow.api.de_result import DEResult
     from genewinnow.api.load import load
     from genewinnow.io.folder import require_writable
 
     require_writable(output, overwrite)
-    again = load(result).retest(
+    if not isinstance(saved := load(result), DEResult):
+        raise InputError(f"'{result}' is not a result of `de`, and only those can be retested.")
+    again = saved.retest(
         counts,
         fdr=fdr,
         contrast=contrast,

@@ -10,7 +10,7 @@ import typer
 from genewinnow.core.progress import show_progress, step
 
 if TYPE_CHECKING:
-    from genewinnow.api.de_result import DEResult
+    from genewinnow.api.load import Result
 
 
 def option(panel: str, text: str, *names: str, metavar: str | None = None) -> Any:
@@ -44,10 +44,10 @@ CAP_HELP = "Largest Gamma rate, in median libraries. Moves only the published te
 
 
 def finish(
-    result: DEResult, folder: Path, *, overwrite: bool, quiet: bool, report: bool = True, counts: bool = False
+    result: Result, folder: Path, *, overwrite: bool, quiet: bool, report: bool = True, **extras: bool
 ) -> None:
     """Save the result, and close with its summary."""
     with show_progress(not quiet), step("Writing the result"):
-        result.save(folder, overwrite=overwrite, report=report, counts=counts)
+        result.save(folder, overwrite=overwrite, report=report, **extras)
     if not quiet:
-        typer.echo(f"\n{result}\n\nSee {folder / ('report.html' if report else 'genes.tsv')}", err=True)
+        typer.echo(f"\n{result}\n\nSee {folder / 'report.html' if report else folder}", err=True)

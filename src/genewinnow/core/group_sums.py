@@ -9,6 +9,9 @@ import numpy as np
 
 from genewinnow.core.arrays import Floats, Ints, kernel
 from genewinnow.core.counts import Block, Counts
+from genewinnow.core.errors import InputError
+
+MOST_SUMS = 400_000_000  # groups × genes; each takes 28 bytes while the cells are read
 
 
 @dataclass(frozen=True)
@@ -23,15 +26,31 @@ class GroupSums:
 
     def overdispersion(self, groups: Ints) -> Floats:
         """Each gene's variance between the cells of a group, over its Poisson variance; at least 1."""
+        squares, poisson, _ = self._spread(groups)
+        return np.maximum(squares / np.maximum(poisson, 1e-6), 1)
+
+    def excess_variance(self, groups: Ints) -> tuple[Floats, Floats]:
+        """The squares beyond Poisson, and the sum of squared means that a dispersion multiplies."""
+        squares, poisson, squared_means = self._spread(groups)
+        return squares - poisson, squared_means
+
+    def pooled(self, groups: Ints) -> GroupSums:
+        """The sums of some groups as one."""
+        parts = (self.counts, self.squares, self.by_depth)
+        counts, squares, by_depth = (part[groups].sum(axis=0, keepdims=True) for part in parts)
+        return GroupSums(counts, squares, by_depth, self.depth, np.isin(self.group, groups) - 1)
+
+    def _spread(self, groups: Ints) -> tuple[Floats, Floats, Floats]:
+        """Squared residuals from each group's rate, their mean under Poisson, and the squared means."""
         inside = self.group >= 0
         size = len(self.counts)
         total = np.bincount(self.group[inside], self.depth[inside], size)[groups, None]
         squared = np.bincount(self.group[inside], self.depth[inside] ** 2, size)[groups, None]
         counts = self.counts[groups]
         rate = counts / total
-        residual = self.squares[groups] - 2 * rate * self.by_depth[groups] + rate**2 * squared
-        expected = (counts * (1 - squared / total**2)).sum(axis=0)
-        return np.maximum(residual.sum(axis=0) / np.maximum(expected, 1e-6), 1)
+        squared_means, kept = rate**2 * squared, 1 - squared[:, 0] / total[:, 0] ** 2
+        residual = self.squares[groups] - 2 * rate * self.by_depth[groups] + squared_means
+        return residual.sum(axis=0), kept @ counts, kept @ squared_means
 
     def fingerprint(self) -> str:
         """A digest of the counts that does not depend on how they are stored or read."""
@@ -39,6 +58,15 @@ class GroupSums:
         for part in (self.group.astype(np.int64), self.depth, self.counts.astype(np.float32)):
             digest.update(np.ascontiguousarray(part).data)
         return digest.hexdigest()
+
+
+def require_few_sums(n_groups: int, n_genes: int) -> None:
+    """Refuse a table of sums that would not fit in memory."""
+    if n_groups * n_genes > MOST_SUMS:
+        raise InputError(
+            f"{n_groups:,} combinations of donor and group × {n_genes:,} genes pass the limit of "
+            f"{MOST_SUMS:,} sums. Check --donor and --cell-type, or run some types with --where."
+        )
 
 
 def sum_groups(counts: Counts, group: Ints) -> GroupSums:

@@ -12,6 +12,7 @@ from scipy import special
 from genewinnow.core.arrays import Floats, Ints, Mask
 from genewinnow.core.design import Design, independent_columns, is_estimable
 from genewinnow.core.donor_model.estimates import Estimate, estimate_effects
+from genewinnow.core.donor_model.joint import joint_statistic
 from genewinnow.core.donor_model.model import DonorModel, fit_counts, fit_response
 from genewinnow.core.donor_model.response import SummedCounts
 from genewinnow.de.cohort import Cohort
@@ -84,12 +85,7 @@ class DonorTest:
         return statistic, np.minimum(len(effect) * pvalue.min(axis=0), 1)
 
     def _joint_statistic(self, name: str, scores: Floats, genes: slice | Ints) -> Floats:
-        """F from the rows' t statistics and their correlation under the design."""
-        fit, rows = self.model.fit, direction_numbers(self.contrasts)[name]
-        covariance = np.einsum("ap,bpg->gab", fit.directions[rows], fit.solved[rows][..., genes])
-        spread = np.sqrt(np.einsum("gaa->ga", covariance))
-        inverse = np.linalg.inv(covariance / spread[:, :, None] / spread[:, None, :])
-        return np.einsum("a...g,gab,b...g->...g", scores, inverse, scores) / len(rows)
+        return joint_statistic(self.model.fit, direction_numbers(self.contrasts)[name], scores, genes)
 
     def without_each_donor(self, contrast: str, genes: Ints) -> Floats:
         parts = self._estimates[contrast]

@@ -8,13 +8,14 @@ import numpy as np
 
 from genewinnow.core.arrays import Floats, Ints, Mask
 from genewinnow.core.counts import Block, Counts
+from genewinnow.core.sampling import draw_evenly
 from genewinnow.de.cell_axes import cell_axes
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.dispersion import Dispersion, estimate_dispersion, library_columns
 from genewinnow.de.fit.model import CellCovariates, Factors, reparameterise
 from genewinnow.de.fit.optimise import Convergence, optimise
 from genewinnow.de.fit.start import start
-from genewinnow.de.fit.tiles import Tiles, draw_evenly, read_tiles, select_genes
+from genewinnow.de.fit.tiles import Tiles, read_tiles, select_genes
 from genewinnow.de.settings import FitSettings, Settings
 
 _SPOT_CHECKS = 5000

@@ -10,13 +10,12 @@ import pandas as pd
 from genewinnow.core.arrays import Floats, Ints
 from genewinnow.core.design import independent_columns
 from genewinnow.core.errors import InputError
+from genewinnow.core.variables import MOST_COLUMNS, centre, require_few_levels, standardise
 from genewinnow.de.contrasts import Columns
 from genewinnow.de.fit.model import CellCovariates
 from genewinnow.de.formula import INTERCEPT, Terms, read_terms
 from genewinnow.de.settings import Question
-from genewinnow.de.study import Study, Variable
-
-MOST_COLUMNS = 200
+from genewinnow.de.study import Study
 
 
 @dataclass(frozen=True)
@@ -35,14 +34,14 @@ class Layout:
             if isinstance(values, pd.Categorical):
                 parts.append(values.codes[cells, None] == _coded_levels(values))
             else:
-                parts.append(_centre(values[cells, None]))
+                parts.append(centre(values[cells, None]))
         return np.hstack(parts, dtype=float)
 
     def cell_covariates(self, cells: Ints, depth: Floats) -> CellCovariates:
         """The fit's covariates: intercept, log depth, and the columns that add something to them."""
         design = self.of_cells(cells)
         numeric = ~np.isin(design, (0, 1)).all(axis=0)
-        design[:, numeric] = _standardise(design[:, numeric])
+        design[:, numeric] = standardise(design[:, numeric])
         values = np.column_stack([np.ones(len(cells)), np.log(depth), design])
         keep = independent_columns(np.asarray(np.linalg.qr(values, mode="r")))
         keep[:2] = True
@@ -57,7 +56,7 @@ class Layout:
 
 def lay_out(study: Study, question: Question) -> Layout:
     """Name the design's columns, and build those of the comparison."""
-    _require_few_columns(
+    require_few_levels(
         {**{name: study.variables[name].array for name in study.variables}, **study.adjustments}
     )
     terms = read_terms(question, study.variables)
@@ -92,25 +91,6 @@ def lay_out(study: Study, question: Question) -> Layout:
     return Layout(study, terms, columns, comparison)
 
 
-def _require_few_columns(variables: dict[str, Variable]) -> None:
-    for name, values in variables.items():
-        if isinstance(values, pd.Categorical) and len(values.categories) > MOST_COLUMNS:
-            raise InputError(
-                f"Column '{name}' has {len(values.categories):,} different labels, and a design may have "
-                f"{MOST_COLUMNS} columns. Merge its labels into fewer groups, or leave it out."
-            )
-
-
 def _coded_levels(values: pd.Categorical) -> Ints:
     """All levels but the first, which is the reference."""
     return np.arange(1, len(values.categories))
-
-
-def _centre(values: Floats) -> Floats:
-    """A constant column becomes exactly zero, whatever the rounding of its mean."""
-    return (values - values.mean(axis=0)) * (np.ptp(values, axis=0) > 0)
-
-
-def _standardise(values: Floats) -> Floats:
-    centred = _centre(values)
-    return centred / np.where(centred.any(axis=0), centred.std(axis=0), 1)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from genewinnow.core.counts import Counts, digest_names
 from genewinnow.core.errors import InputError, UntestableError, listing, plural
-from genewinnow.core.group_sums import GroupSums, sum_groups
+from genewinnow.core.group_sums import GroupSums, require_few_sums, sum_groups
 from genewinnow.de.checks.donors import check_expressed_pairing, compare_sex
 from genewinnow.de.cohort import describe_rows, redundant_terms, select_cohort, why_untestable
 from genewinnow.de.contrasts import Columns, Contrast, read_contrasts
@@ -20,9 +20,7 @@ from genewinnow.de.layout import Layout, lay_out
 from genewinnow.de.pairing import recorded_sex
 from genewinnow.de.posterior import donor_posterior
 from genewinnow.de.settings import Question, Settings
-from genewinnow.de.study import Study, read_study
-
-MOST_SUMS = 400_000_000  # rows × genes; each takes 28 bytes while the cells are read
+from genewinnow.de.study import read_study
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ def survey(counts: Counts, question: Question, settings: Settings) -> Survey:
     study = read_study(counts.obs, question)
     if settings.method == "published":
         require_two_unpaired_arms(question, study.levels, study.paired)
-    _require_few_sums(study, len(counts.genes))
+    require_few_sums(len(study.rows), len(counts.genes))
     layout = lay_out(study, question)
     contrasts = read_contrasts(layout.columns, question.contrasts)
     sums = sum_groups(counts, study.group)
@@ -79,14 +77,6 @@ def require_two_unpaired_arms(question: Question, levels: Sequence[str], paired:
         raise InputError(
             "--method published compares two groups of different donors, with no formula or contrast. "
             "Use the default method, which takes this design, or choose two groups with --control and --case."
-        )
-
-
-def _require_few_sums(study: Study, n_genes: int) -> None:
-    if len(study.rows) * n_genes > MOST_SUMS:
-        raise InputError(
-            f"{len(study.rows):,} combinations of cell type, donor and condition × {n_genes:,} genes pass "
-            f"the limit of {MOST_SUMS:,} sums. Check --donor and --cell-type, or run some types with --where."
         )
 
 

@@ -4,24 +4,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from numbers import Integral
 
 from genewinnow.core.errors import InputError, not_found
+from genewinnow.core.requirements import require, require_whole
 
 METHODS = ("esvd", "published", "pseudobulk")
 MOST_RANK = 200
-
-
-def _require(holds: bool, name: str, value: object, wanted: str) -> None:
-    if not holds:
-        raise InputError(f"{name} must be {wanted}, not {value}.")
-
-
-def _require_whole(name: str, value: int, lowest: int, highest: float = math.inf) -> None:
-    span = f"{lowest} or more" if highest == math.inf else f"between {lowest} and {highest}"
-    _require(
-        isinstance(value, Integral) and lowest <= value <= highest, name, value, f"a whole number, {span}"
-    )
 
 
 @dataclass(frozen=True)
@@ -54,7 +42,7 @@ class CohortLimits:
     min_gene_count: float = 10  # `published` tests every gene with any count
 
     def __post_init__(self) -> None:
-        _require(self.min_donors_per_arm >= 2, "min_donors_per_arm", self.min_donors_per_arm, "2 or more")
+        require(self.min_donors_per_arm >= 2, "min_donors_per_arm", self.min_donors_per_arm, "2 or more")
 
 
 @dataclass(frozen=True)
@@ -70,12 +58,12 @@ class FitSettings:
 
     def __post_init__(self) -> None:
         if self.k is not None:
-            _require_whole("-k", self.k, 1, MOST_RANK)
-        _require_whole("--max-cells", self.max_cells, 1)
-        _require_whole("max_auto_rank", self.max_auto_rank, 1, MOST_RANK)
-        _require_whole("max_iterations", self.max_iterations, 1)
-        _require(0 < self.tolerance < math.inf, "--tolerance", self.tolerance, "above 0")
-        _require(0 < self.penalty < math.inf, "penalty", self.penalty, "above 0")
+            require_whole("-k", self.k, 1, MOST_RANK)
+        require_whole("--max-cells", self.max_cells, 1)
+        require_whole("max_auto_rank", self.max_auto_rank, 1, MOST_RANK)
+        require_whole("max_iterations", self.max_iterations, 1)
+        require(0 < self.tolerance < math.inf, "--tolerance", self.tolerance, "above 0")
+        require(0 < self.penalty < math.inf, "penalty", self.penalty, "above 0")
 
 
 @dataclass(frozen=True)
@@ -91,8 +79,8 @@ class PosteriorSettings:
     stabilise: bool = True
 
     def __post_init__(self) -> None:
-        _require(self.cap > 0, "--cap", self.cap, "above 0, or inf")
-        _require(self.pseudocount >= 0, "pseudocount", self.pseudocount, "0 or more")
+        require(self.cap > 0, "--cap", self.cap, "above 0, or inf")
+        require(self.pseudocount >= 0, "pseudocount", self.pseudocount, "0 or more")
 
 
 @dataclass(frozen=True)
@@ -118,9 +106,9 @@ class Settings:
     def __post_init__(self) -> None:
         if self.method not in METHODS:
             raise not_found(self.method, "a method (--method)", METHODS)
-        _require(0 < self.fdr < 1, "--fdr", self.fdr, "between 0 and 1")
-        _require(0 <= self.min_log2fc < math.inf, "--min-log2fc", self.min_log2fc, "0 or more")
-        _require_whole("--shuffles", self.shuffles or 0, 0, 1000)
-        _require_whole("--seed", self.seed, 0)
+        require(0 < self.fdr < 1, "--fdr", self.fdr, "between 0 and 1")
+        require(0 <= self.min_log2fc < math.inf, "--min-log2fc", self.min_log2fc, "0 or more")
+        require_whole("--shuffles", self.shuffles or 0, 0, 1000)
+        require_whole("--seed", self.seed, 0)
         if self.method == "published" and self.min_log2fc:
             raise InputError("The published test has no threshold. Drop --min-log2fc, or use --method esvd.")

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from genewinnow.core import labels
-from genewinnow.core.arrays import Floats, Ints, Mask
+from genewinnow.core.arrays import Ints, Mask
 from genewinnow.core.errors import InputError, listing, plural
+from genewinnow.core.variables import Variable, read_variable
 from genewinnow.de.formula import formula_variables, plain_terms
 from genewinnow.de.pairing import check_recorded_pairing, describe_pairing
 from genewinnow.de.settings import Question
 
 ALL_CELLS = "all"
 MOST_ROWS_PER_DONOR = 50
-
-Variable: TypeAlias = pd.Categorical | Floats
 
 
 @dataclass(frozen=True)
@@ -67,7 +65,7 @@ def read_study(obs: pd.DataFrame, question: Question) -> Study:
             variables[name] = donor
         elif name != question.condition:
             option = "--batch" if name in question.batches else "--formula"
-            variables[name] = _read_variable(table, name, option, donor, notes)
+            variables[name] = read_variable(table, name, option, donor, notes)
     row, first = _group_cells(roles, variables, question)
     rows = pd.DataFrame({role: _as_text(values[first]) for role, values in roles.items()})
     rows = rows.reindex(columns=["cell_type", "donor", "condition", "sample"], fill_value="")
@@ -195,27 +193,6 @@ def _donors_within_arms(donor: pd.Categorical, condition: Variable) -> pd.Catego
     return labels.as_identifiers(names.where(~shared, names + " (" + pairs["arm"].astype(object) + ")"))
 
 
-def _read_variable(
-    table: pd.DataFrame, name: str, option: str, donor: pd.Categorical, notes: list[str]
-) -> Variable:
-    values = labels.column(table, name, option)
-    variable = None if option == "--batch" else labels.as_numbers(values, name)
-    if variable is not None and labels.looks_like_codes(variable, name):
-        notes.append(f"'{name}' holds codes such as 1, 2, 3, and is fitted as groups, not as a slope.")
-        variable = None
-    elif variable is not None and len(np.unique(variable)) > 2:
-        notes.append(f"'{name}' is fitted as a slope. If its numbers are labels, give it with --batch.")
-    if variable is None:
-        variable = labels.as_labels(values)
-        labels.require_one_spelling(variable, name)
-    if (missing := pd.isna(variable)).any():
-        raise InputError(
-            f"Column '{name}' has no value for cells of donor {listing(donor[missing].unique())}. "
-            f"Fill it in, remove those cells, or leave '{name}' out of {option}."
-        )
-    return variable
-
-
 def _read_adjustments(
     table: pd.DataFrame, question: Question, donor: pd.Categorical, paired: bool, notes: list[str]
 ) -> dict[str, Variable]:
@@ -230,7 +207,7 @@ def _read_adjustments(
         notes.append(f"'{question.donor}' is left out of {options.pop(question.donor)}: pairing covers it.")
     in_formula = plain_terms(question)
     return {
-        name: _read_variable(table, name, option, donor, notes)
+        name: read_variable(table, name, option, donor, notes)
         for name, option in options.items()
         if name not in in_formula
     }

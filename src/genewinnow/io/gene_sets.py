@@ -14,6 +14,7 @@ from genewinnow.core.arrays import Ints
 from genewinnow.core.errors import InputError, listing
 
 GeneSets = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Mapping[str, Iterable[str]]
+_HEADING = re.compile(r"x|(gene|symbol|feature|name|id)s?([._]?(symbol|name|id)s?)?", re.IGNORECASE)
 
 
 def read_gene_sets(source: GeneSets) -> dict[str, list[str]]:
@@ -31,7 +32,7 @@ def read_gene_sets(source: GeneSets) -> dict[str, list[str]]:
     return sets
 
 
-def _read_file(path: Path) -> list[tuple[str, list[str]]]:
+def _read_rows(path: Path) -> list[list[str]]:
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except (OSError, UnicodeError) as error:
@@ -42,6 +43,11 @@ def _read_file(path: Path) -> list[tuple[str, list[str]]]:
     rows = [row for row in rows if any(row) and not row[0].startswith("#")]
     if not rows:
         raise InputError(f"'{path}' names no genes. Give a GMT file, or a list with a gene on each line.")
+    return rows
+
+
+def _read_file(path: Path) -> list[tuple[str, list[str]]]:
+    rows = _read_rows(path)
     if path.suffix.lower() == ".gmt":
         if any(len(row) < 3 for row in rows):
             raise InputError(
@@ -70,3 +76,12 @@ def match_gene_sets(sets: Mapping[str, Sequence[str]], genes: Sequence[str]) -> 
             "Use the same kind of name in both."
         )
     return matched
+
+
+def read_gene_list(source: str | os.PathLike[str] | Iterable[str]) -> list[str]:
+    """Genes as given, or from a file: the first name on each line, under an optional heading."""
+    if not isinstance(source, str | os.PathLike):
+        return [str(gene).strip() for gene in source]
+    rows = [re.split(r"[,;\s]+", " ".join(row).strip()) for row in _read_rows(Path(source))]
+    genes = [word.strip("\"'") for word in (rows[0] if len(rows) == 1 else [row[0] for row in rows])]
+    return genes[1:] if _HEADING.fullmatch(genes[0]) else genes

@@ -8,10 +8,11 @@ from statsmodels.genmod.generalized_linear_model import GLM
 from support import analyse, as_counts, cohort
 
 from genewinnow import FitSettings
+from genewinnow.core.sampling import draw_evenly
 from genewinnow.de.fit.model import CellCovariates, Factors, reparameterise
 from genewinnow.de.fit.optimise import _Problem, optimise
 from genewinnow.de.fit.start import start
-from genewinnow.de.fit.tiles import Tiles, draw_evenly, read_tiles
+from genewinnow.de.fit.tiles import Tiles, read_tiles
 
 TIGHT = FitSettings(tolerance=1e-9, max_iterations=1000)
 

@@ -20,7 +20,6 @@ from genewinnow.core.donor_model.model import DonorModel, Uncertainty
 from genewinnow.core.donor_model.shared_axes import GENES_PER_AXIS, fit_with_axes, scores_on
 
 _BEYOND_CHANCE = 0.01
-_MODEL_DF = 30  # sampling variances are estimates too, and small counts are not normal
 _PRIOR_WIDTH = 4.0  # the shift's prior variance, in units of its variance under chance
 
 _Judge = Callable[[DonorModel, Floats], Uncertainty]
@@ -44,8 +43,7 @@ class Estimate:
 
     @cached_property
     def df(self) -> Floats:
-        most = _MODEL_DF + len(self.model.design.donor)
-        return np.minimum(self.uncertainty.df_at(self.effect / self.se), most)
+        return self.model.bounded(self.uncertainty.df_at(self.effect / self.se))
 
     def without_each_donor(self, genes: Ints) -> tuple[Floats, Floats, Floats]:
         """Effect, standard error and degrees of freedom with one donor left out; donors × genes."""

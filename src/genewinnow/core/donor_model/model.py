@@ -15,6 +15,7 @@ from genewinnow.core.donor_model.response import Response, SummedCounts
 
 _FIRST_VARIANCE = 0.04
 _ROUNDS = 3
+_MODEL_DF = 30
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,10 @@ class DonorModel:
     def weighting(self) -> Weighting:
         """The weights at the posterior variances."""
         return replace(self.fit.weighting, variances=self.variances)
+
+    def bounded(self, df: Floats) -> Floats:
+        """Limit degrees of freedom: sampling variances are estimates, and small counts are not normal."""
+        return np.minimum(df, _MODEL_DF + len(self.design.donor))
 
     def uncertainty(self, mix: Floats) -> Uncertainty:
         """The variance of a mix of the directions."""

@@ -37,7 +37,7 @@ class SummedCounts:
         """
         totals = np.maximum(self.counts.sum(axis=1, keepdims=True), 0.5)
         expected = totals * (self.counts.sum(axis=0) / totals.sum())
-        ratios = _log_ratio(self.counts, expected, self.overdispersion)
+        ratios = log_ratio(self.counts, expected, self.overdispersion)
         weights = 1 / (self.overdispersion / expected + 0.05)
         limit = _HUBER_LIMIT / np.sqrt(weights)
         shift = np.zeros_like(totals)
@@ -59,11 +59,11 @@ class SummedCounts:
 
     def around(self, means: Floats) -> Response:
         """The working response of a count model at these means."""
-        values = np.log(means / self.sizes) + _log_ratio(self.counts, means, self.overdispersion)
+        values = np.log(means / self.sizes) + log_ratio(self.counts, means, self.overdispersion)
         return Response(values, self.overdispersion / means, np.log(self.counts.sum(axis=0)))
 
 
-def _log_ratio(counts: Floats, means: Floats, overdispersion: Floats) -> Floats:
+def log_ratio(counts: Floats, means: Floats, overdispersion: Floats | float) -> Floats:
     """log(y/μ) for large counts and (y − μ)/μ for small ones, with mean zero under sampling noise."""
     offset = _OFFSET * overdispersion
     padded = means + offset

@@ -89,15 +89,6 @@ def read_tiles(counts: Counts, cells: Ints, genes: Ints) -> Tiles:
     return Tiles(tuple(tiles), tuple(rows))
 
 
-def draw_evenly(group: Ints, most: int, rng: np.random.Generator) -> Ints:
-    """Positions of at most `most` cells, as evenly shared among the groups as their sizes allow."""
-    if len(group) <= most:
-        return np.arange(len(group))
-    order = np.lexsort((rng.random(len(group)), group))
-    turn = np.arange(len(group)) - np.searchsorted(group[order], group[order])
-    return np.sort(order[np.argsort(turn, kind="stable")[:most]])
-
-
 @kernel
 def _copy_columns(data: Floats, indices: Ints, indptr: Ints, gene: int, cell: int, out: Floats) -> None:
     for row in range(len(indptr) - 1):

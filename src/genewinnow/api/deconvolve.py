@@ -1,0 +1,205 @@
+"""`deconvolve`: the fractions of cell types in bulk samples."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+
+from genewinnow.api.panel import Panel, describe_run, select_panel
+from genewinnow.api.storing import as_record, distinct_keys, other_data, save_result, storable
+from genewinnow.bulk.mixture import compare, tabulate
+from genewinnow.bulk.mixture.agreement import paired_test
+from genewinnow.bulk.mixture.findings import FITTED, TABLES, MixtureFindings
+from genewinnow.bulk.mixture.fit import as_counts, fit_mixture, require_enough_genes, with_measured_ratios
+from genewinnow.bulk.mixture.unknown import FEWEST_GENES, FEWEST_SAMPLES
+from genewinnow.bulk.panel.findings import PanelFindings
+from genewinnow.bulk.settings import MixtureSettings
+from genewinnow.core.errors import InputError, listing, plural
+from genewinnow.core.labels import as_text
+from genewinnow.core.parallel import use_threads
+from genewinnow.core.progress import show_progress, step
+from genewinnow.io.archive import read_archive
+from genewinnow.io.bulk import Bulk, read_bulk
+from genewinnow.io.cells import PathLike
+from genewinnow.io.folder import MODEL, read_run
+from genewinnow.io.tables import join_metadata, read_table
+
+Tables = pd.DataFrame | PathLike | Sequence[PathLike]
+_FEWEST_MATCHED = 3
+
+
+@dataclass(frozen=True, repr=False)
+class Deconvolution(MixtureFindings):
+    """Tables (`fractions`, `estimates`, `samples`, `genes`, `comparisons`, `trade_offs`) and the `panel`."""
+
+    def __repr__(self) -> str:
+        return "\n".join([*self.sentences(), *self.notes])
+
+    def save(self, folder: PathLike, *, overwrite: bool = False, report: bool = True) -> None:
+        """Write the result folder."""
+        from genewinnow.report.deconvolve import write_report
+
+        unfitted = self.samples.loc[self.samples["status"] != FITTED, ["sample", "status"]]
+        unused = self.genes["status"][self.genes["status"] != "used"].value_counts()
+        record = {
+            "command": "deconvolve",
+            "settings": as_record(self.settings),
+            "input": {"fingerprint": self.fingerprint, "n_samples": len(self.samples)},
+            "notes": list(self.notes),
+            "dropped": {"samples": unfitted.to_dict("records"), "genes": unused.to_dict()},
+            "panel": describe_run(self.panel),
+        }
+        tables = {name: getattr(self, name) for name in TABLES}
+        save_result(self, folder, record, tables, write_report if report else None, overwrite)
+
+    def annotate(self, adata: ad.AnnData, key: str = "fractions") -> None:
+        """Write the fractions into `obsm` of an AnnData whose observations are the bulk samples."""
+        fractions = self.fractions.set_index("sample")
+        if not adata.obs_names.isin(fractions.index).all():
+            raise other_data()
+        types = distinct_keys(list(fractions.columns))
+        adata.obsm[key] = pd.DataFrame(fractions.loc[adata.obs_names].to_numpy(), adata.obs_names, types)
+        adata.uns[key] = {"summary": repr(self), "estimates": storable(self.estimates)}
+
+
+def deconvolve(
+    bulk: Tables,
+    reference: PanelFindings | ad.AnnData | pd.DataFrame | PathLike,
+    *,
+    units: str | None = None,
+    solver: str = MixtureSettings.solver,
+    unknown: bool = MixtureSettings.unknown,
+    range_filter: bool = MixtureSettings.range_filter,
+    matched: Tables | None = None,
+    samples: pd.DataFrame | PathLike | None = None,
+    condition: str | None = None,
+    control: object = None,
+    seed: int = MixtureSettings.seed,
+    threads: int | None = None,
+    quiet: bool = True,
+    **panel_options: Any,
+) -> Deconvolution:
+    """Estimate each bulk sample's cell fractions, with 95% intervals.
+
+    `bulk` is a table of genes × samples, or the paths of one or more. `reference` is a panel, a saved
+    panel's folder, or what `select_panel` takes, in which case `cell_type=`, `donor=` and its other
+    options go here too. `matched` holds bulks of the reference's own donors, named as they are.
+    With a sheet of `samples` and its column `condition`, fractions are compared between groups.
+
+    Raises `InputError` for input that must be fixed.
+    """
+    settings = MixtureSettings(units, solver, unknown, range_filter, seed)
+    if (samples is None) != (condition is None):
+        raise InputError("A comparison needs both a sheet (--samples) and its column (--condition).")
+    panel = _as_panel(reference, panel_options, {"seed": seed, "threads": threads, "quiet": quiet})
+    table = read_bulk(bulk, panel.names)
+    groups = None
+    if samples is not None and condition is not None:
+        sheet = samples if isinstance(samples, pd.DataFrame) else read_table(Path(samples))
+        sheet = join_metadata(pd.DataFrame({"sample": table.samples}), sheet, ["sample"])
+        groups = compare.read_groups(sheet, condition, None if control is None else as_text(control))
+    with use_threads(threads), show_progress(not quiet), step("Fitting samples"):
+        return _analyse(
+            panel, table, None if matched is None else read_bulk(matched, panel.names), groups, settings
+        )
+
+
+def _as_panel(reference: Any, options: dict[str, Any], running: dict[str, Any]) -> PanelFindings:
+    given = {name: value for name, value in options.items() if value is not None}
+    if isinstance(reference, str | Path) and Path(reference).is_dir():
+        if (command := read_run(Path(reference)).get("command")) != "panel":
+            raise InputError(
+                f"'{reference}' holds a '{command}' result. Give --reference a panel's folder, or cells."
+            )
+        reference = read_archive(Panel, Path(reference) / MODEL)
+    if not isinstance(reference, PanelFindings):
+        return select_panel(reference, **given, **running)
+    # Repeating the columns that the panel was made with changes nothing.
+    if other := [name for name, value in given.items() if value != getattr(reference.columns, name, None)]:
+        raise InputError(
+            f"The panel is already made, so {listing(other)} cannot apply. Give that to `panel`."
+        )
+    return reference
+
+
+def _analyse(
+    panel: PanelFindings,
+    table: Bulk,
+    matched: Bulk | None,
+    groups: pd.Categorical | None,
+    settings: MixtureSettings,
+) -> Deconvolution:
+    require_enough_genes(panel, panel.chosen[table.present[panel.chosen]], "are in the bulk table")
+    values, units = as_counts(table.values, table.present, panel.reference, settings.units)
+    notes = [*table.notes, f"The bulk values are taken as {'counts' if units == 'counts' else 'TPM'}."]
+    status = tabulate.sample_status(values[panel.chosen])
+    fitted = status == FITTED
+    if not fitted.any():
+        raise InputError(f"Every sample has {status[0]}. Check the table, and --units.")
+    corrected, agreement = panel, None
+    if matched is not None:
+        agreement = _test_matched(panel, matched, settings, notes)
+        corrected = with_measured_ratios(panel, agreement.index.to_numpy(), agreement["log_ratio"].to_numpy())
+    mixture = fit_mixture(corrected, values if fitted.all() else values[:, fitted], table.present, settings)
+    if settings.unknown and mixture.unknown is None:
+        notes.append(
+            f"Unknown content is not estimated, as that needs {FEWEST_SAMPLES} samples and {FEWEST_GENES} "
+            "well-measured genes. Fractions are shares of the known types."
+        )
+    fractions = tabulate.fraction_table(panel, mixture, table.samples, fitted)
+    genes = tabulate.gene_table(panel, mixture, table.present, values.any(axis=1))
+    if agreement is not None:
+        measured = agreement.reindex(panel.chosen)
+        genes["matched_log2_ratio"] = measured["log_ratio"].to_numpy() / np.log(2)
+        genes["matched_padj"] = measured["padj"].to_numpy()
+    comparisons = pd.DataFrame(columns=compare.COLUMNS.split())
+    foreign = () if mixture.unknown is None or mixture.unknown.share < 0.01 else mixture.unknown.genes
+    return Deconvolution(
+        fractions=fractions,
+        estimates=tabulate.estimate_table(panel, mixture, fractions, status),
+        samples=tabulate.sample_table(mixture, table.samples, status),
+        genes=genes,
+        comparisons=comparisons if groups is None else compare.compare_groups(fractions.iloc[:, 1:], groups),
+        observed=mixture.observed.astype(np.float32),
+        fitted=mixture.fitted.astype(np.float32),
+        error_correlation=mixture.intervals.correlation,
+        platform_spread=mixture.platform.spread,
+        foreign_genes=tuple(panel.names.names[gene] for gene in foreign),
+        settings=settings,
+        panel=panel,
+        fingerprint=hashlib.sha256(np.ascontiguousarray(table.values[panel.chosen]).data).hexdigest(),
+        notes=(*notes, *panel.notes),
+    )
+
+
+def _test_matched(
+    panel: PanelFindings, matched: Bulk, settings: MixtureSettings, notes: list[str]
+) -> pd.DataFrame:
+    """Measure the platform ratios on bulks of the reference's own donors."""
+    values = as_counts(matched.values, matched.present, panel.reference, settings.units)[0]
+    pairs = [
+        (at, panel.donors.index(name)) for at, name in enumerate(matched.samples) if name in panel.donors
+    ]
+    pairs = [(at, donor) for at, donor in pairs if values[:, at].any()]
+    if len(pairs) < _FEWEST_MATCHED:
+        raise InputError(
+            f"--matched needs bulks of {_FEWEST_MATCHED} of the reference's donors, named as they are. Its samples "
+            f"are {listing(matched.samples, 3)}, and the donors {listing(panel.donors, 3)}; see --donor."
+        )
+    columns, donors = map(list, zip(*pairs, strict=True))
+    genes = np.flatnonzero(matched.present & (panel.genes["status"] == "tested").to_numpy())
+    agreement = paired_test(
+        values[np.ix_(genes, columns)], panel.donor_counts[np.ix_(donors, genes)].T.astype(float)
+    )
+    notes.append(
+        f"Matched bulks of {plural(len(pairs), 'donor')} show a platform difference in "
+        f"{(agreement['padj'] <= 0.05).sum():,} of {plural(len(genes), 'gene')}; the measured ratios are applied."
+    )
+    return agreement.set_axis(genes)

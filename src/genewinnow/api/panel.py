@@ -1,0 +1,113 @@
+"""`select_panel`: which genes tell cell types apart."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import anndata as ad
+import pandas as pd
+
+from genewinnow.api.options import Names, Where, as_conditions, as_tuple
+from genewinnow.api.storing import as_record, distinct_keys, gene_positions, save_result, storable
+from genewinnow.bulk.panel import build
+from genewinnow.bulk.panel.findings import TABLES, PanelFindings
+from genewinnow.bulk.settings import PanelSettings, QualitySettings, ReferenceColumns
+from genewinnow.core.errors import InputError
+from genewinnow.core.parallel import use_threads
+from genewinnow.core.progress import show_progress
+from genewinnow.io.cells import PathLike, open_counts
+from genewinnow.io.gene_sets import read_gene_list
+from genewinnow.io.profiles import NAMED_TYPE, PROFILE, is_table, profiles_as_counts
+
+
+@dataclass(frozen=True, repr=False)
+class Panel(PanelFindings):
+    """Tables (`genes`, `cell_types`, `pairs`, `selection_effect`, `signature`) and the reference's moments."""
+
+    def __repr__(self) -> str:
+        return "\n".join([*self.sentences(), *self.notes])
+
+    def save(self, folder: PathLike, *, overwrite: bool = False, report: bool = True) -> None:
+        """Write the result folder, which `deconvolve` takes as its reference."""
+        from genewinnow.report.panel import write_report
+
+        tables = {name: getattr(self, name) for name in TABLES}
+        tables["signature"] = self.signature.reset_index(allow_duplicates=True)
+        record = {"command": "panel", **describe_run(self)}
+        save_result(self, folder, record, tables, write_report if report else None, overwrite)
+
+    def annotate(self, adata: ad.AnnData, key: str = "panel") -> None:
+        """Write the choice and the tests into `var`, and each type's mean counts into `varm`."""
+        genes = gene_positions(self.names.names, adata)
+        for column in ("selected", "padj", "effect_size"):
+            adata.var[f"{key}_{column}"] = self.genes[column].to_numpy()[genes]
+        types = distinct_keys(list(self.reference.types))
+        adata.varm[f"{key}_means"] = pd.DataFrame(self.reference.mean[genes], adata.var_names, types)
+        adata.uns[key] = {"summary": repr(self), "cell_types": storable(self.cell_types)}
+
+
+def describe_run(panel: PanelFindings) -> dict[str, Any]:
+    """What `run.json` records of a panel."""
+    left_out = panel.cell_types.loc[panel.cell_types["status"] != "used", ["cell_type", "status"]]
+    stopped = panel.genes["reason"][~panel.genes["selected"]].value_counts()
+    return {
+        "settings": as_record(panel.columns, panel.settings) | {"test": panel.test},
+        "input": {"fingerprint": panel.fingerprint, "n_genes": len(panel.genes)},
+        "notes": list(panel.notes),
+        "dropped": {"cell_types": left_out.to_dict("records"), "genes": stopped.to_dict()},
+    }
+
+
+def select_panel(
+    data: ad.AnnData | pd.DataFrame | PathLike,
+    *,
+    cell_type: str | None = None,
+    donor: str | None = None,
+    batch: Names = None,
+    covariates: Names = None,
+    strategy: str = PanelSettings.strategy,
+    size: int | None = None,
+    genes: Iterable[str] | PathLike | None = None,
+    test: str = PanelSettings.test,
+    fdr: float = PanelSettings.fdr,
+    quality: QualitySettings | None = None,
+    layer: str | None = None,
+    metadata: pd.DataFrame | PathLike | None = None,
+    where: Where = None,
+    seed: int = PanelSettings.seed,
+    threads: int | None = None,
+    quiet: bool = True,
+) -> Panel:
+    """Screen a labelled reference's genes, and choose a panel for `deconvolve`.
+
+    `data` holds single cells (an AnnData or an .h5ad file) whose `obs` has the column `cell_type`, or
+    purified bulk profiles (a table of genes × profiles). With `donor`, donors are the replicates of
+    the test. `genes` makes a panel of exactly those genes. `quality` holds the filters of tier (i).
+    The other options are those of `genewinnow panel --help`.
+
+    Raises `InputError` for input that must be fixed.
+    """
+    settings = PanelSettings(strategy, size, test, fdr, seed=seed, quality=quality or QualitySettings())
+    given = None if genes is None else read_gene_list(genes)
+    if given is not None and size is not None:
+        raise InputError("--genes fixes the panel, so it cannot have a --size too. Leave one out.")
+    is_sorted = is_table(data)
+    if is_sorted:
+        cell_type, donor = cell_type if metadata is not None else None, donor or PROFILE
+        source: Any = nullcontext(profiles_as_counts(data, metadata))
+    elif cell_type is None:
+        raise InputError("Say with --cell-type which column of the reference holds the cell types.")
+    else:
+        source = open_counts(data, layer=layer, metadata=metadata, metadata_keys=as_tuple(donor))
+    columns = ReferenceColumns(
+        cell_type or NAMED_TYPE, donor, as_tuple(batch), as_tuple(covariates), as_conditions(where)
+    )
+    with use_threads(threads), show_progress(not quiet), source as counts:
+        screened = build.screen_reference(counts, columns, settings, is_sorted)
+        chosen = (
+            build.choose_panel(screened, settings) if given is None else build.given_panel(screened, given)
+        )
+        return Panel(**vars(build.describe_panel(counts, screened, chosen, columns, settings, is_sorted)))

@@ -1,0 +1,81 @@
+"""What all results do alike when they are saved, or written into an AnnData."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+
+from genewinnow.core.arrays import Ints
+from genewinnow.core.errors import InputError
+from genewinnow.io.archive import write_archive
+from genewinnow.io.cells import PathLike
+from genewinnow.io.folder import MODEL, result_folder
+from genewinnow.io.tables import write_table
+
+
+def save_result(
+    result: object,
+    folder: PathLike,
+    record: dict[str, Any],
+    tables: Mapping[str, pd.DataFrame],
+    write_report: Callable[[Any, Path], None] | None,
+    overwrite: bool,
+) -> None:
+    """Write the tables that have rows, the model, the report and `run.json`, all or none."""
+    with result_folder(Path(folder), record, overwrite) as draft:
+        for name, table in tables.items():
+            if len(table):
+                write_table(table, draft / f"{name}.tsv")
+        write_archive(result, draft / MODEL)
+        if write_report is not None:
+            write_report(result, draft / "report.html")
+
+
+def as_record(*settings: Any) -> dict[str, Any]:
+    """Several dataclasses of settings as one JSON object."""
+    return {name: value for part in settings for name, value in asdict(part, dict_factory=_as_json).items()}
+
+
+def gene_positions(genes: Sequence[str], adata: ad.AnnData) -> Ints:
+    """Where the AnnData's genes are among a result's, which are more if the counts came from `raw`."""
+    own = pd.Index(genes)
+    if len(own) == adata.n_vars and (own == adata.var_names).all():
+        return np.arange(len(own))
+    if not own.is_unique or not adata.var_names.isin(own).all():
+        raise other_data()
+    return own.get_indexer(adata.var_names)
+
+
+def other_data() -> InputError:
+    """The error for annotating an AnnData that was not the one analysed."""
+    return InputError(
+        "This AnnData does not have the cells and genes that the result came from. Annotate the one "
+        "that was analysed, before subsetting or reordering it, or join the result's tables yourself."
+    )
+
+
+def _as_json(items: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON has neither NumPy's numbers nor infinity."""
+    plain = {name: value.item() if isinstance(value, np.generic) else value for name, value in items}
+    return {name: "inf" if value == math.inf else value for name, value in plain.items()}
+
+
+def distinct_keys(labels: list[str]) -> list[str]:
+    """AnnData's keys cannot hold '/', and replacing it must not make two alike."""
+    return list(
+        ad.utils.make_index_unique(pd.Index([label.replace("/", "_") for label in labels], dtype=object))
+    )
+
+
+def storable(table: pd.DataFrame) -> pd.DataFrame:
+    """Text as categories, which every version of AnnData can write."""
+    text = table.select_dtypes(exclude=["number", "boolean"]).columns
+    stored = table.assign(**{name: pd.Categorical(table[name].to_numpy(dtype=object)) for name in text})
+    return stored.set_axis(pd.Index(table.index.astype(str), dtype=object))

@@ -1,0 +1,1 @@
+"""Gene panels from a labelled reference, and cell fractions in bulk samples."""

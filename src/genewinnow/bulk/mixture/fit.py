@@ -1,0 +1,178 @@
+"""From bulk values and a panel to fractions, stage by stage."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from genewinnow.bulk.mixture import agreement
+from genewinnow.bulk.mixture.intervals import Intervals, draw_intervals, with_unknown
+from genewinnow.bulk.mixture.normal import fit_samples_normally
+from genewinnow.bulk.mixture.platform import Platform, fit_platform, profile_error
+from genewinnow.bulk.mixture.samples import fit_samples
+from genewinnow.bulk.mixture.unknown import FEWEST_GENES, FEWEST_SAMPLES, Unknown, find_unknown
+from genewinnow.bulk.panel.findings import PanelFindings
+from genewinnow.bulk.reference.covariance import Covariances
+from genewinnow.bulk.reference.moments import Reference
+from genewinnow.bulk.settings import MixtureSettings
+from genewinnow.core.arrays import Floats, Ints, Mask
+from genewinnow.core.errors import InputError, plural
+
+_READS_BEHIND_TPM = 5e6  # TPM hides its depth; this sets the counting noise that is assumed
+_WELL_MEASURED = 20
+_RANGE_LEVEL = 0.05
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """The fit of the samples that have counts. Per-gene arrays follow `genes`, positions in the reference.
+
+    `observed` and `fitted` are at the mean depth. `expected` is the fit without the platform ratios.
+    `excess` is each sample's share of RNA beyond ten times what the reference allows.
+    """
+
+    genes: Ints
+    platform: Platform
+    unknown: Unknown | None
+    cells: Floats
+    rna: Floats
+    intervals: Intervals
+    observed: Floats
+    fitted: Floats
+    expected: Floats
+    excess: Floats
+    range_bound: Floats
+
+
+def as_counts(values: Floats, present: Mask, reference: Reference, units: str | None) -> tuple[Floats, str]:
+    """Put a table on the scale of reads, and say what its units were taken to be."""
+    if units is None:
+        probe = values[present, :20]
+        units = "counts" if np.all(probe == np.round(probe)) or np.median(probe.sum(axis=0)) > 2e6 else "tpm"
+    if units == "counts":
+        return values, units
+    covered = reference.profile[present].sum() / reference.profile.sum()
+    return values * (_READS_BEHIND_TPM * covered / np.maximum(values.sum(axis=0), 1e-300)), units
+
+
+def fit_mixture(panel: PanelFindings, bulk: Floats, present: Mask, settings: MixtureSettings) -> Mixture:
+    """Fit samples (reference genes × samples) that all have counts in the panel."""
+    background = np.union1d(np.flatnonzero(present & panel.background), panel.chosen[present[panel.chosen]])
+    sizes = _sizes(bulk[background])
+    mean = bulk @ (1 / sizes) / len(sizes)
+    background = background[mean[background] > 0]
+    genes = require_enough_genes(
+        panel, panel.chosen[np.isin(panel.chosen, background)], "are in the bulk table, with counts"
+    )
+    reference = panel.reference
+    platform = fit_platform(reference, genes, mean[genes])
+    bound = agreement.range_bound(
+        reference, genes, mean[genes] / (platform.amounts / reference.rna_content).sum()
+    )
+    if settings.range_filter:
+        inside = bound > _RANGE_LEVEL / len(genes)
+        genes, bound = require_enough_genes(panel, genes[inside], "pass --range-filter"), bound[inside]
+        platform = fit_platform(reference, genes, mean[genes])
+
+    shares = platform.shares(reference, genes)
+    if settings.solver == "robust":
+        fits = fit_samples(
+            reference, genes, shares, mean[genes], bulk[genes], reference.rna_content / platform.amounts
+        )
+    else:
+        covariances = _corrected_covariances(panel, genes, platform, mean[genes])
+        fits = fit_samples_normally(covariances, shares, mean[genes], bulk[genes], settings.solver)
+
+    relative = fits.amounts / sizes[:, None]
+    measured = background[mean[background] >= _WELL_MEASURED]
+    unknown = None
+    if settings.unknown and len(sizes) >= FEWEST_SAMPLES and len(measured) >= FEWEST_GENES:
+        unknown = _unknown(reference, platform, measured, bulk[measured] / sizes, relative)
+    share = None if unknown is None else unknown.by_sample()
+    rna = relative * platform.amounts
+    return Mixture(
+        genes=genes,
+        platform=platform,
+        unknown=unknown,
+        cells=with_unknown(rna / reference.rna_content, share),
+        rna=with_unknown(rna, share),
+        intervals=draw_intervals(fits, platform, reference, unknown, settings.seed),
+        observed=bulk[genes] / sizes,
+        fitted=(shares * mean[genes, None]) @ relative.T,
+        expected=reference.profile[genes] @ rna.T,
+        excess=_excess(bulk[background] / sizes, reference.profile[background] @ rna.T),
+        range_bound=bound,
+    )
+
+
+def _gene_weights(mean: Floats) -> Floats:
+    """Weights that sum genes to a sample's RNA, with no gene counting more than the 90th percentile."""
+    capped = np.minimum(mean, np.quantile(mean[mean >= min(_WELL_MEASURED, mean.max())], 0.9))
+    return capped / capped.sum()
+
+
+def _sizes(bulk: Floats) -> Floats:
+    """Each sample's depth, with mean one."""
+    totals = bulk.sum(axis=0)
+    mean = bulk @ (totals.mean() / totals) / len(totals)
+    sizes = (_gene_weights(mean) / np.maximum(mean, 1e-300)) @ bulk
+    return sizes / sizes.mean()
+
+
+def require_enough_genes(panel: PanelFindings, genes: Ints, how: str) -> Ints:
+    """Refuse fewer genes than cell types. `how` says which genes these are."""
+    n_types = len(panel.reference.types)
+    if len(genes) < n_types:
+        raise InputError(
+            f"{len(genes)} of the panel's {plural(len(panel.chosen), 'gene')} {how}, and {n_types} cell types "
+            f"need at least {n_types}. Check that the reference's types differ and that both name genes alike, "
+            "or choose a larger panel."
+        )
+    return genes
+
+
+def _corrected_covariances(
+    panel: PanelFindings, genes: Ints, platform: Platform, mean: Floats
+) -> Covariances:
+    """The panel's covariances, in units in which the mean sample has one of each type."""
+    reference, places = panel.reference, np.flatnonzero(np.isin(panel.chosen, genes))
+    scales = np.outer(platform.amounts / reference.rna_content, mean / platform.expected(reference, genes))
+    # A unit holds this many times the average type's cells, whose variances add.
+    crowding = scales[:, 0] / scales[:, 0].mean()
+    within = zip(panel.covariances.within, scales / np.sqrt(crowding)[:, None], strict=True)
+    between = zip(panel.covariances.between, scales, strict=True)
+    return Covariances(
+        *(tuple(part.of(places, scale) for part, scale in pairs) for pairs in (within, between))
+    )
+
+
+def _unknown(
+    reference: Reference, platform: Platform, genes: Ints, bulk: Floats, relative: Floats
+) -> Unknown:
+    mean, shares = bulk.mean(axis=1), platform.shares(reference, genes)
+    weights, levels = _gene_weights(mean), bulk / mean[:, None]
+    totals = weights @ levels
+    log_ratio = np.log(mean / platform.expected(reference, genes))
+    log_ratio -= np.average(np.clip(log_ratio, *np.quantile(log_ratio, [0.25, 0.75])), weights=weights)
+    variance = platform.spread**2 + 0.1 + (shares**2 * profile_error(reference, genes)).sum(axis=1)
+    found = find_unknown(
+        levels / totals, shares @ relative.T / totals, weights, log_ratio, log_ratio / np.sqrt(variance)
+    )
+    return replace(found, genes=genes[found.genes])
+
+
+def _excess(observed: Floats, expected: Floats) -> Floats:
+    return np.maximum(observed - 10 * (expected + 1), 0).sum(axis=0) / observed.sum(axis=0)
+
+
+def with_measured_ratios(panel: PanelFindings, genes: Ints, log_ratio: Floats) -> PanelFindings:
+    """The panel as the bulk platform would have measured it, for genes whose ratio is known."""
+    ratio = np.ones(len(panel.reference.profile))
+    ratio[genes] = np.exp(log_ratio)
+    places, own = np.arange(len(panel.chosen)), panel.covariances
+    covariances = (
+        tuple(part.of(places, ratio[panel.chosen]) for part in parts) for parts in (own.within, own.between)
+    )
+    reference = replace(panel.reference, profile=panel.reference.profile * ratio[:, None])
+    return replace(panel, reference=reference, covariances=Covariances(*covariances))

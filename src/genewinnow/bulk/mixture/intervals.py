@@ -1,0 +1,74 @@
+"""Intervals from every source of error, by drawing each and carrying it to the fractions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from genewinnow.bulk.mixture.platform import Platform
+from genewinnow.bulk.mixture.samples import SampleFits
+from genewinnow.bulk.mixture.unknown import Unknown
+from genewinnow.bulk.reference.moments import Reference
+from genewinnow.core.arrays import Floats
+from genewinnow.core.parallel import parallel_map, spans
+
+_DRAWS = 800
+# Genes are taken as independent, but errors come in modules, which multiplies the variances.
+_PLATFORM_MODULES, _SAMPLE_MODULES = 2.0, 2.0
+_MOST_ABSORBED = 0.7  # of the unknown RNA, that may have been counted as known types
+_SAMPLES_PER_CHUNK = 32
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """95% bounds, samples × types, and how the types' errors correlate. Unknown RNA, if any, comes last."""
+
+    low: Floats
+    high: Floats
+    correlation: Floats
+
+
+def with_unknown(known: Floats, unknown: Floats | None) -> Floats:
+    """Scale amounts (types last) to fractions, leaving room for an unknown share."""
+    fractions = known / np.maximum(known.sum(axis=-1, keepdims=True), 1e-300)
+    if unknown is None:
+        return fractions
+    return np.concatenate([fractions * (1 - unknown[..., None]), unknown[..., None]], axis=-1)
+
+
+def draw_intervals(
+    fits: SampleFits, platform: Platform, reference: Reference, unknown: Unknown | None, seed: int
+) -> Intervals:
+    """Combine the errors of the platform ratios, the sample's own fit, RNA content and unknown RNA."""
+    rng, n_types = np.random.default_rng(seed), len(platform.amounts)
+    of_cohort, of_sample, of_content = rng.standard_normal((3, _DRAWS, n_types))
+    cohort = np.expm1(of_cohort @ _root(_PLATFORM_MODULES * platform.covariance).T)
+    per_cell = reference.rna_content * np.exp(
+        of_content * np.sqrt(reference.rna_error + reference.rna_spread)
+    )
+    unknown_draws = None
+    if unknown is not None:
+        share = np.maximum(rng.normal(unknown.share, 2 * unknown.se, _DRAWS), 0)
+        unknown_draws = unknown.by_sample(share / (1 - rng.uniform(0, _MOST_ABSORBED, _DRAWS)))
+
+    def on_chunk(samples: slice) -> tuple[Floats, Floats]:
+        amounts = fits.amounts[samples, None] + cohort @ fits.transfer[samples].swapaxes(1, 2)
+        amounts += of_sample @ _root(_SAMPLE_MODULES * fits.covariance[samples]).swapaxes(1, 2)
+        cells = np.maximum(amounts, 1e-12) * (platform.amounts / per_cell)
+        draws = with_unknown(cells, None if unknown_draws is None else unknown_draws[samples])
+        centred = (draws - draws.mean(axis=1, keepdims=True)).reshape(-1, draws.shape[2])
+        ordered = np.sort(draws.swapaxes(1, 2).astype(np.float32), axis=2)
+        return ordered[..., [_DRAWS // 40 - 1, -_DRAWS // 40]], centred.T @ centred
+
+    bounds, products = zip(*parallel_map(on_chunk, spans(len(fits.amounts), _SAMPLES_PER_CHUNK)), strict=True)
+    covariance = np.sum(products, axis=0)
+    spread = np.sqrt(np.diag(covariance)) + 1e-12
+    low, high = np.moveaxis(np.vstack(bounds).astype(float), 2, 0)
+    return Intervals(np.where(low < 1e-6, 0, low), high, covariance / np.outer(spread, spread))
+
+
+def _root(covariance: Floats) -> Floats:
+    """The symmetric square root, which varies smoothly with the matrix."""
+    values, vectors = np.linalg.eigh(covariance)
+    return (vectors * np.sqrt(np.maximum(values, 0))[..., None, :]) @ vectors.swapaxes(-1, -2)

@@ -1,0 +1,173 @@
+"""DeCovarT's normal model on the linear scale, and its ladder of solvers.
+
+With x the cells of each type times the sample's scale, the bulk has mean μx and covariance
+Σ x_j² Σ_B,j + φ Σ x_j Σ_W,j + D. Sorted populations have no Σ_W. D is Poisson noise plus a
+constant coefficient of variation; that and φ are profiled out.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from genewinnow.bulk.mixture.samples import SampleFits, invert_information
+from genewinnow.bulk.reference.covariance import Covariances, LowRank
+from genewinnow.core.arrays import Floats
+from genewinnow.core.parallel import parallel_map
+
+_CELL_NUMBERS = (1e2, 1e3, 1e4, 1e6)
+_NOISES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3)
+_ROUNDS, _STEPS = 2, 6
+
+
+@dataclass(frozen=True)
+class Inverse:
+    """The inverse of a low-rank covariance, by Woodbury's identity: diag(1/d) − `low` × `low`ᵀ."""
+
+    covariance: LowRank
+
+    @cached_property
+    def _parts(self) -> tuple[Floats, float]:
+        scaled = self.covariance.factors / self.covariance.diagonal[:, None]
+        root = np.linalg.cholesky(np.eye(scaled.shape[1]) + self.covariance.factors.T @ scaled)
+        log_det = np.log(self.covariance.diagonal).sum() + 2 * np.log(np.diag(root)).sum()
+        return scaled @ np.linalg.inv(root).T, float(log_det)
+
+    @property
+    def diagonal(self) -> Floats:
+        return 1 / self.covariance.diagonal - (self._parts[0] ** 2).sum(axis=1)
+
+    def solve(self, values: Floats) -> Floats:
+        low = self._parts[0]
+        return (values.T / self.covariance.diagonal).T - low @ (low.T @ values)
+
+    def deviance(self, residuals: Floats) -> float:
+        """−2 × the normal log density, but for its constant."""
+        return float(residuals @ self.solve(residuals)) + self._parts[1]
+
+
+@dataclass(frozen=True)
+class NormalModel:
+    """`mean` is genes × types. `n_cells` is the number of cells that went into the sample."""
+
+    mean: Floats
+    covariances: Covariances
+    n_cells: float = 1e4
+    noise: float = 0.03
+
+    def covariance(self, cells: Floats, full: bool = True) -> LowRank:
+        """The bulk's covariance, or without `full`, its diagonal."""
+        fitted = self.mean @ cells
+        own = _combine(self.covariances.between + self.covariances.within, self._weights(cells))
+        diagonal = (own.diagonal if full else own.variances) + fitted + self.noise * fitted**2 + 1e-9
+        return LowRank(diagonal, own.factors if full else own.factors[:, :0])
+
+    def _weights(self, cells: Floats) -> Floats:
+        return np.concatenate([cells**2, cells * cells.sum() / self.n_cells])
+
+    def slopes(self, cells: Floats) -> list[LowRank]:
+        """The covariance's derivative in each type's cells, with φ held."""
+        by_fitted = 1 + 2 * self.noise * (self.mean @ cells)
+        slopes = []
+        for index, pair in enumerate(zip(self.covariances.between, self.covariances.within, strict=True)):
+            own = _combine(pair, np.array([2 * cells[index], cells.sum() / self.n_cells]))
+            slopes.append(LowRank(own.diagonal + by_fitted * self.mean[:, index], own.factors))
+        return slopes
+
+    def information(self, cells: Floats) -> Floats:
+        """Fisher's information: μ_aᵀ Σ⁻¹ μ_b + ½ tr(Σ⁻¹ Σ_a Σ⁻¹ Σ_b)."""
+        inverse, slopes = Inverse(self.covariance(cells)), self.slopes(cells)
+        precision = inverse.solve(np.eye(len(self.mean)))
+        diagonals = np.column_stack([slope.diagonal for slope in slopes])
+        factors = np.hstack([slope.factors for slope in slopes])
+        owner = np.repeat(np.eye(len(slopes)), [slope.factors.shape[1] for slope in slopes], axis=0)
+        solved = precision @ factors
+        mixed = diagonals.T @ solved**2 @ owner
+        traces = (
+            diagonals.T @ precision**2 @ diagonals
+            + mixed
+            + mixed.T
+            + owner.T @ (factors.T @ solved) ** 2 @ owner
+        )
+        return self.mean.T @ precision @ self.mean + traces / 2
+
+    def score_of_covariance(self, cells: Floats, inverse: Inverse, residuals: Floats) -> Floats:
+        """The part of the log likelihood's gradient that comes through the covariance."""
+        solved = inverse.solve(residuals)
+        by_diagonal = solved**2 - inverse.diagonal
+        return (
+            np.array(
+                [
+                    slope.diagonal @ by_diagonal
+                    + ((slope.factors.T @ solved) ** 2).sum()
+                    - (slope.factors * inverse.solve(slope.factors)).sum()
+                    for slope in self.slopes(cells)
+                ]
+            )
+            / 2
+        )
+
+    def profiled(self, bulk: Floats, cells: Floats, full: bool) -> NormalModel:
+        """The model with the likeliest noise, and then number of cells, on their grids."""
+
+        def deviance(model: NormalModel) -> float:
+            return Inverse(model.covariance(cells, full)).deviance(bulk - self.mean @ cells)
+
+        best = min((replace(self, noise=noise) for noise in _NOISES), key=deviance)
+        return min((replace(best, n_cells=number) for number in _CELL_NUMBERS), key=deviance)
+
+
+def _combine(parts: tuple[LowRank, ...], weights: Floats) -> LowRank:
+    diagonal = weights @ np.array([part.diagonal for part in parts])
+    return LowRank(diagonal, np.hstack([p.factors * np.sqrt(w) for p, w in zip(parts, weights, strict=True)]))
+
+
+def fit_normal(model: NormalModel, bulk: Floats, solver: str) -> tuple[Floats, Floats, Floats]:
+    """One sample's cells, their covariance, and the matrix that turns a change in the bulk into theirs.
+
+    'wls' and 'sandwich' weigh by the diagonal, 'gls' by the covariance at equal fractions, 'fgls' by
+    that at its own estimate, and 'ml' also learns from the covariance itself.
+    """
+    from scipy.optimize import nnls  # slow to import, and the default solver does without
+
+    full = solver not in ("wls", "sandwich")
+    cells = weighed_at = np.full(model.mean.shape[1], bulk.sum() / model.mean.sum())
+    for step in range(_ROUNDS * _STEPS):
+        if step % _STEPS == 2:
+            model = model.profiled(bulk, cells, full)
+        weighed_at = weighed_at if solver == "gls" else (cells + weighed_at) / 2
+        inverse = Inverse(model.covariance(weighed_at, full))
+        solved = inverse.solve(model.mean)
+        information = model.mean.T @ solved
+        target = solved.T @ bulk
+        if solver == "ml" and step >= _STEPS:
+            # Fisher scoring from the point weighed at, with the covariance's own information.
+            residuals, whole = bulk - model.mean @ weighed_at, model.information(weighed_at)
+            target = solved.T @ residuals + model.score_of_covariance(weighed_at, inverse, residuals)
+            target, information = target + whole @ weighed_at, whole
+        root = np.linalg.cholesky(information + np.diag(1e-9 * np.diag(information)))
+        cells = nnls(root.T, np.linalg.solve(root, target))[0]
+        cells = cells if cells.any() else weighed_at
+    covariance = invert_information(information, cells)
+    influence = covariance @ solved.T
+    if solver == "sandwich":
+        truer = model.covariance(cells)
+        covariance = (influence * truer.diagonal) @ influence.T + (influence @ truer.factors) @ (
+            influence @ truer.factors
+        ).T
+    return cells, covariance, influence
+
+
+def fit_samples_normally(
+    covariances: Covariances, shares: Floats, mean: Floats, bulk: Floats, solver: str
+) -> SampleFits:
+    """Fit each sample by a rung of the ladder. The covariances are in the units of the corrected signature."""
+    model = NormalModel(shares * mean[:, None], covariances)
+
+    def fit(sample: Floats) -> tuple[Floats, Floats, Floats]:
+        amounts, covariance, influence = fit_normal(model, sample, solver)
+        return amounts, covariance, influence @ (shares * (model.mean @ amounts)[:, None])
+
+    return SampleFits(*map(np.array, zip(*parallel_map(fit, bulk.T), strict=True)))

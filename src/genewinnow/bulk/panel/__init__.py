@@ -1,0 +1,1 @@
+"""Screening genes, and choosing a panel among them."""

@@ -1,0 +1,238 @@
+"""From a labelled reference to a panel, stage by stage."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.bulk.panel import choose, refits
+from genewinnow.bulk.panel.anova import Anova, specificity
+from genewinnow.bulk.panel.findings import PanelFindings
+from genewinnow.bulk.panel.residuals import cell_design, fit_depth_model, sum_residuals
+from genewinnow.bulk.panel.screen import CellEvidence, Rows, choose_test, donor_test, screen_genes
+from genewinnow.bulk.reference.cells import ReferenceCells, read_cells
+from genewinnow.bulk.reference.covariance import Covariances, estimate_covariances, selection_effect
+from genewinnow.bulk.reference.moments import Reference, reference_moments
+from genewinnow.bulk.reference.quality import filter_cells, filter_genes, gene_classes
+from genewinnow.bulk.reference.sample import CellSample, sample_cells
+from genewinnow.bulk.settings import MOST_PANEL_GENES, PanelSettings, ReferenceColumns
+from genewinnow.core.arrays import Floats, Ints
+from genewinnow.core.counts import Counts
+from genewinnow.core.design import membership
+from genewinnow.core.errors import InputError, listing, plural
+from genewinnow.core.gene_names import GeneNames, gene_names, locate
+from genewinnow.core.group_sums import require_few_sums, sum_groups
+from genewinnow.core.multiple_testing import benjamini_hochberg
+
+TESTED = "tested"
+_BY_KIND = ("not a gene", "mitochondrial", "ribosomal", "sex-linked", "on the X chromosome")
+_COMPARED_GENES = 300
+_NUMBERS = (
+    "statistic padj effect_size pvalue nominal_pvalue f_statistic ss_between ss_within "
+    "ms_between_equal ms_within_equal dispersion"
+)
+
+
+@dataclass(frozen=True)
+class Screened:
+    """A reference after tiers (i) and (ii). `table` has a row for each gene that reached the second."""
+
+    cells: ReferenceCells
+    rows: Rows
+    reference: Reference
+    sample: CellSample
+    names: GeneNames
+    stopped: np.ndarray
+    test: str
+    table: pd.DataFrame
+    candidates: Ints
+
+    def covariances(self, genes: Ints) -> Covariances:
+        """The covariances within and between donors of some genes."""
+        sums, groups, sample = self.rows.sums, self.rows.groups, self.sample
+        shares = sums.counts[np.ix_(groups, genes)] / sums.counts.sum(axis=1)[groups, None]
+        n_cells = np.bincount(sums.group[sums.depth > 0])[groups]
+        cells = sample.dense(genes), sample.donor, sample.cell_type
+        return estimate_covariances(self.reference, genes, cells, (shares, n_cells, self.rows.cell_type))
+
+
+def screen_reference(
+    counts: Counts, columns: ReferenceColumns, settings: PanelSettings, is_sorted: bool = False
+) -> Screened:
+    """Filter cells and genes, take the types' moments, and test every gene that is left."""
+    names, quality = gene_names(counts.var), settings.quality
+    classes = gene_classes(names, counts.var)
+    cells = read_cells(counts.obs, columns)
+    if not is_sorted:
+        cells = filter_cells(counts, cells, classes["mitochondrial"], quality)
+    cells, rows = _sum_rows(counts, cells, 1 if is_sorted else quality.min_cells_per_type)
+    types, depth = tuple(cells.cell_type.categories), rows.sums.depth[cells.cells]
+    reference = reference_moments(rows.sums, rows.groups, rows.donor, rows.cell_type, types, is_sorted)
+    sample = sample_cells(counts, cells, depth, settings.cells_per_type, settings.seed)
+
+    model, design = fit_depth_model(rows.sums, rows.groups), cell_design(cells)
+    sums = sum_residuals(counts, cells.cells, depth, design, model)
+    stopped = filter_genes(
+        counts.is_gene, classes, reference.totals, sums.detected.T / reference.n_cells, quality
+    )
+    genes = np.flatnonzero(stopped == "")
+    if is_sorted:
+        test, table = _screen_profiles(rows, reference, genes)
+    else:
+        test = choose_test(settings, rows, columns.donor is not None, bool(cells.adjustments))
+        table = screen_genes(test, genes, rows, CellEvidence(Anova(sums), model, design, sample), settings)
+    candidates = genes[~(table["padj"] > settings.fdr).to_numpy()]
+    return Screened(cells, rows, reference, sample, names, stopped, test, table, candidates)
+
+
+def _sum_rows(counts: Counts, cells: ReferenceCells, fewest: int) -> tuple[ReferenceCells, Rows]:
+    cells = cells.without_rare_types(fewest)
+    row, donor, _ = cells.rows()
+    require_few_sums(len(donor), len(counts.genes))
+    group = np.full(len(counts.obs), -1, dtype=np.int32)
+    group[cells.cells] = row
+    sums = sum_groups(counts, group)
+    cells = cells.without(sums.depth[cells.cells] == 0, "with no counts").without_rare_types(fewest)
+    return cells, Rows(sums, np.unique(group[cells.cells]), *cells.rows()[1:])
+
+
+def _screen_profiles(rows: Rows, reference: Reference, genes: Ints) -> tuple[str, pd.DataFrame]:
+    """Sorted populations have no cells to test on, only their replicates."""
+    statistic, pvalue = donor_test(rows, genes) if rows.has_replicates else np.full((2, len(genes)), np.nan)
+    spread = (reference.between + reference.sampling)[genes].mean(axis=1)
+    columns = {"statistic": statistic, "pvalue": pvalue, "padj": benjamini_hochberg(pvalue)}
+    columns["effect_size"] = np.log(reference.profile[genes]).var(axis=1) / spread
+    return "donors" if rows.has_replicates else "none", pd.DataFrame(columns, index=genes)
+
+
+def choose_panel(screened: Screened, settings: PanelSettings) -> Ints:
+    """The panel's genes by the chosen strategy."""
+    size, candidates = settings.size_for(len(screened.reference.types)), screened.candidates
+    if settings.strategy == "markers":
+        return choose.markers(screened.reference, candidates, size)
+    return choose.by_effect_size(screened.table["effect_size"][candidates].to_numpy(), candidates, size)
+
+
+def given_panel(screened: Screened, given: Sequence[str]) -> Ints:
+    """Exactly the user's genes, whatever the filters and the gate made of them."""
+    found = locate(given, screened.names)
+    if (found < 0).any():
+        raise InputError(
+            f"The reference has no gene {listing(np.array(given, dtype=object)[found < 0])}; its genes are "
+            f"named like {listing(screened.names.names[:3])}. Correct --genes, or leave those out."
+        )
+    found = pd.unique(found)
+    if not 2 <= len(found) <= MOST_PANEL_GENES:
+        raise InputError(f"--genes must name between 2 and {MOST_PANEL_GENES:,} genes, not {len(found):,}.")
+    return found
+
+
+def describe_panel(
+    counts: Counts,
+    screened: Screened,
+    chosen: Ints,
+    columns: ReferenceColumns,
+    settings: PanelSettings,
+    is_sorted: bool,
+) -> PanelFindings:
+    """Gather the tables, and the moments that deconvolution needs."""
+    reference, sample, rows = screened.reference, screened.sample, screened.rows
+    others = np.random.default_rng(settings.seed).permutation(screened.table.index)[:_COMPARED_GENES]
+    groups = {"panel": chosen[:_COMPARED_GENES], "tier (i)": others}
+    compared = {name: (genes, sample.dense(genes)) for name, genes in groups.items()}
+    notes = [*counts.notes, *screened.cells.notes]
+    if settings.size and len(chosen) < settings.size:
+        notes.append(
+            f"Only {plural(len(chosen), 'gene')} passed the gate, short of the {settings.size} asked for."
+        )
+    if is_sorted:
+        notes.append("Sorted profiles do not show how much RNA a cell holds, so fractions are shares of RNA.")
+    genes = _gene_table(screened, chosen)
+    if len(chosen) and not is_sorted:
+        genes = genes.join(_influence(counts, screened, chosen))
+    return PanelFindings(
+        genes=genes,
+        cell_types=_type_table(screened, genes),
+        pairs=choose.distinct_genes(reference, screened.table.index.to_numpy()),
+        selection_effect=selection_effect(reference, compared, sample.donor, sample.cell_type),
+        columns=columns,
+        settings=settings,
+        test=screened.test,
+        is_sorted=is_sorted,
+        names=screened.names,
+        reference=reference,
+        chosen=chosen,
+        covariances=screened.covariances(chosen),
+        background=~np.isin(screened.stopped, _BY_KIND),
+        donors=tuple(screened.cells.donor.categories),
+        donor_counts=(membership(rows.donor) @ rows.sums.counts[rows.groups]).astype(np.float32),
+        fingerprint=rows.sums.fingerprint(),
+        notes=tuple(notes),
+    )
+
+
+def _gene_table(screened: Screened, chosen: Ints) -> pd.DataFrame:
+    reference, stopped = screened.reference, screened.stopped
+    positions = np.arange(len(stopped))
+    selected, passed = np.isin(positions, chosen), np.isin(positions, screened.candidates)
+    numbers = screened.table.reindex(index=positions, columns=_NUMBERS.split())
+    cases = [selected, stopped != "", ~passed]
+    entropy, gini = specificity(reference.mean)
+    has_counts = reference.totals > 0
+    highest = np.array(reference.types, dtype=object)[reference.profile.argmax(axis=1)]
+    table = pd.DataFrame(
+        {
+            "gene": screened.names.names,
+            "selected": selected,
+            "status": np.where(stopped == "", TESTED, stopped),
+            **numbers[["statistic", "padj", "effect_size"]],
+            "rank": numbers["effect_size"]
+            .where(passed)
+            .rank(method="first", ascending=False)
+            .astype("Int64"),
+            "order": pd.Series(np.arange(1, len(chosen) + 1), chosen).reindex(positions).astype("Int64"),
+            "tier": np.select(cases, ["", "quality", "consistency"], "selection").astype(object),
+            "reason": np.select(
+                cases, ["", stopped, "does not differ between types"], "others were chosen first"
+            ),
+            "highest_in": np.where(has_counts, highest, ""),
+            "entropy": np.where(has_counts, entropy, np.nan),
+            "gini": np.where(has_counts, gini, np.nan),
+            "mean_count": reference.totals / reference.n_cells.sum(),
+        }
+    )
+    return table.join(numbers.drop(columns=["statistic", "padj", "effect_size"])).assign(gene_index=positions)
+
+
+def _influence(counts: Counts, screened: Screened, chosen: Ints) -> pd.DataFrame:
+    """For each panel gene, its most influential sampled cell."""
+    sample = screened.sample
+    dispersion: Floats = screened.table["dispersion"].reindex(chosen).fillna(1).to_numpy()
+    leverage, cook = refits.influence(sample.dense(chosen), sample.depth, sample.cell_type, dispersion)
+    cell, gene = cook.argmax(axis=0), np.arange(len(chosen))
+    names = counts.obs.index[screened.cells.cells[sample.chosen[cell]]].astype(str)
+    columns = {
+        "cooks_distance": cook[cell, gene],
+        "leverage": leverage[cell, gene],
+        "influential_cell": names,
+    }
+    return pd.DataFrame(columns, index=chosen)
+
+
+def _type_table(screened: Screened, genes: pd.DataFrame) -> pd.DataFrame:
+    reference = screened.reference
+    columns = {
+        "status": "used",
+        "n_cells": reference.n_cells,
+        "n_donors": reference.n_donors,
+        "n_markers": genes["highest_in"][genes["selected"]]
+        .value_counts()
+        .reindex(reference.types, fill_value=0),
+        "rna_content": reference.rna_content,
+    }
+    table = pd.DataFrame(columns, index=list(reference.types)).reindex(list(screened.cells.all_types))
+    table = table.astype(dict.fromkeys(("n_cells", "n_donors", "n_markers"), "Int64"))
+    return table.fillna({"status": "too few cells"}).rename_axis("cell_type").reset_index()

@@ -1,0 +1,48 @@
+"""Choosing the panel among the genes that pass the gate, and naming types that no panel can tell apart."""
+
+from __future__ import annotations
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from genewinnow.bulk.reference.moments import Reference
+from genewinnow.core.arrays import Floats, Ints
+from genewinnow.core.multiple_testing import benjamini_hochberg
+
+FEWEST_DISTINCT = 3
+_LEAST_FOLD = 1.5
+
+
+def marker_scores(reference: Reference, genes: Ints) -> Floats:
+    """The log ratio of each type to the mean of the others, less one standard error; genes × types."""
+    profile = reference.profile[genes]
+    others = (profile.sum(axis=1, keepdims=True) - profile) / (profile.shape[1] - 1)
+    return np.log(profile / np.maximum(others, 1e-300)) - np.sqrt(reference.sampling[genes])
+
+
+def markers(reference: Reference, candidates: Ints, size: int) -> Ints:
+    """Each type in turn takes its best remaining marker."""
+    turns = np.argsort(-marker_scores(reference, candidates), axis=0, kind="stable")
+    return candidates[pd.unique(turns[:size].ravel())[:size]]
+
+
+def by_effect_size(effect_size: Floats, candidates: Ints, size: int) -> Ints:
+    """The genes that differ most between types, relative to their spread within types."""
+    return candidates[np.argsort(-effect_size, kind="stable")[:size]]
+
+
+def distinct_genes(reference: Reference, genes: Ints) -> pd.DataFrame:
+    """For each pair of types, the genes that differ 1.5-fold or more at FDR 0.05."""
+    logs = np.log(reference.profile[genes]).T
+    # With one donor, the variance between donors is only assumed.
+    error = np.where(reference.n_donors > 1, reference.error[genes], reference.sampling[genes]).T
+    records = []
+    for first, second in combinations(range(len(logs)), 2):
+        difference = np.abs(logs[first] - logs[second])
+        pvalues = 2 * special.ndtr(-difference / np.sqrt(error[first] + error[second]))
+        count = ((benjamini_hochberg(pvalues) <= 0.05) & (difference >= np.log(_LEAST_FOLD))).sum()
+        records.append((reference.types[first], reference.types[second], int(count)))
+    return pd.DataFrame(records, columns=["cell_type", "other", "n_distinct"])

@@ -1,0 +1,88 @@
+"""The value that `panel` produces. It is all that `deconvolve` needs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from genewinnow.bulk.panel.choose import FEWEST_DISTINCT
+from genewinnow.bulk.reference.covariance import Covariances
+from genewinnow.bulk.reference.moments import Reference
+from genewinnow.bulk.settings import PanelSettings, ReferenceColumns
+from genewinnow.core.arrays import Floats, Ints, Mask
+from genewinnow.core.errors import listing, plural
+from genewinnow.core.gene_names import GeneNames
+
+TABLES = ("genes", "cell_types", "pairs", "selection_effect")
+
+
+@dataclass(frozen=True, repr=False)
+class PanelFindings:
+    """`docs/panel.md` describes the tables. Gene positions are those of the input.
+
+    `chosen` are the panel's genes in the order chosen, and `covariances` are theirs. `background` marks
+    the genes that are not barred by their kind. `donor_counts` is donors × genes, over all types.
+    """
+
+    genes: pd.DataFrame
+    cell_types: pd.DataFrame
+    pairs: pd.DataFrame
+    selection_effect: pd.DataFrame
+    columns: ReferenceColumns
+    settings: PanelSettings
+    test: str
+    is_sorted: bool
+    names: GeneNames
+    reference: Reference
+    chosen: Ints
+    covariances: Covariances
+    background: Mask
+    donors: tuple[str, ...]
+    donor_counts: Floats
+    fingerprint: str
+    notes: tuple[str, ...]
+
+    @property
+    def selected(self) -> list[str]:
+        """The panel's genes, in the order chosen."""
+        return [self.names.names[gene] for gene in self.chosen]
+
+    @property
+    def signature(self) -> pd.DataFrame:
+        """The panel genes' mean counts in a cell of each type."""
+        genes = pd.Index(self.selected, name="gene")
+        return pd.DataFrame(self.reference.mean[self.chosen], genes, list(self.reference.types))
+
+    @property
+    def alike(self) -> list[tuple[str, str]]:
+        """The pairs of types that no panel from this reference can tell apart."""
+        pairs = self.pairs[self.pairs["n_distinct"] < FEWEST_DISTINCT]
+        return list(zip(pairs["cell_type"], pairs["other"], strict=True))
+
+    def sentences(self) -> list[str]:
+        """The answer, what its p-values are worth, and the types that are alike."""
+        reference, passed = self.reference, int((self.genes["padj"] <= self.settings.fdr).sum())
+        source = plural(int(reference.n_cells.sum()), "sorted profile" if self.is_sorted else "cell")
+        lines = [
+            f"The panel has {plural(len(self.chosen), 'gene')} for {len(reference.types)} cell types, from {source}."
+        ]
+        tested = f"{passed:,} of {plural(int(self.genes['padj'].notna().sum()), 'tested gene')}"
+        if self.test == "donors":
+            lines.append(
+                f"{tested} differ between types at FDR {self.settings.fdr:g}, with {len(self.donors)} "
+                f"{'profiles' if self.is_sorted else 'donors'} as the replicates. If the types were clustered "
+                "from these same counts, the p-values are only a screen."
+            )
+        elif self.test == "none":
+            lines.append("The profiles have too few replicates for a test, so genes were chosen without one.")
+        else:
+            lines.append(
+                f"{tested} pass the gate at FDR {self.settings.fdr:g}. The p-values are only a screen: they take "
+                "cells as replicates, and labels as given."
+            )
+        if self.alike:
+            named = "; ".join(" and ".join(listing([name]) for name in pair) for pair in self.alike[:12])
+            more = f", and {len(self.alike) - 12} more pairs" if len(self.alike) > 12 else ""
+            lines.append(f"No panel from this reference can tell apart {named}{more}. Trust only their sums.")
+        return lines

@@ -1,0 +1,156 @@
+"""Negative binomial Pearson residuals under depth alone, summed in one pass that skips the zeros."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.polynomial import chebyshev
+
+from genewinnow.bulk.reference.cells import ReferenceCells
+from genewinnow.core.arrays import Floats, Ints, kernel
+from genewinnow.core.counts import Block, Counts
+from genewinnow.core.group_sums import GroupSums
+from genewinnow.core.variables import standardise
+
+_NODES = 20
+_TREND_POINTS, _TREND_WIDTH = 40, 0.6
+_DISPERSION_RANGE = (0.01, 20.0)
+
+
+@dataclass(frozen=True)
+class DepthModel:
+    """A cell's count has mean m = depth × `rate` and variance m + `dispersion` × m²."""
+
+    rate: Floats
+    dispersion: Floats
+
+    def residuals(self, counts: Floats, depth: Floats, genes: Ints) -> Floats:
+        """Pearson residuals of dense counts, cells × genes."""
+        mean = np.outer(depth, self.rate[genes])
+        return (counts - mean) / np.sqrt(mean + self.dispersion[genes] * mean**2)
+
+
+@dataclass(frozen=True)
+class CellDesign:
+    """Indicators of the types, then covariates, with each cell's few non-zero columns and their values."""
+
+    columns: Ints
+    values: Floats
+    n_types: int
+    n_columns: int
+
+    def dense(self, cells: Ints | slice) -> Floats:
+        columns = self.columns[cells]
+        matrix = np.zeros((len(columns), self.n_columns))
+        np.put_along_axis(matrix, columns, self.values[cells], axis=1)
+        return matrix
+
+
+@dataclass(frozen=True)
+class ResidualSums:
+    """With Z the design and r a gene's residuals: ZᵀZ, Zᵀr, and by type Σr² and the cells with a count."""
+
+    gram: Floats
+    projections: Floats
+    squares: Floats
+    detected: Floats
+
+
+def fit_depth_model(sums: GroupSums, rows: Ints) -> DepthModel:
+    """Pooled rates, and dispersions within rows, smoothed over the genes' means."""
+    totals = sums.counts[rows].sum(axis=0)
+    rate = np.maximum(totals, 1e-3) / totals.sum()
+    excess, exposure = sums.excess_variance(rows)
+    own = np.clip(excess / np.maximum(exposure, 1e-9), -1, _DISPERSION_RANGE[1])
+    level = np.log(rate)
+    points = np.linspace(level.min(), level.max(), _TREND_POINTS)
+    # Rare genes say little about dispersion, and take that of their better-measured neighbours.
+    weights = (
+        np.exp(-0.5 * ((level - points[:, None]) / _TREND_WIDTH) ** 2) * np.minimum(exposure, 20) + 1e-12
+    )
+    trend = np.clip(weights @ own / weights.sum(axis=1), *_DISPERSION_RANGE)
+    return DepthModel(rate, np.interp(level, points, trend))
+
+
+def cell_design(cells: ReferenceCells) -> CellDesign:
+    """Lay out the types and covariates. Redundant columns are harmless: fits use a pseudo-inverse."""
+    n_types = size = len(cells.cell_type.categories)
+    columns, values = [cells.cell_type.codes.astype(int)], [np.ones(len(cells.cells))]
+    for variable in cells.adjustments.values():
+        if isinstance(variable, pd.Categorical):
+            columns.append(size + variable.codes.astype(int))
+            values.append(np.ones(len(variable)))
+            size += len(variable.categories)
+        else:
+            columns.append(np.full(len(variable), size))
+            values.append(standardise(variable))
+            size += 1
+    return CellDesign(np.column_stack(columns), np.column_stack(values), n_types, size)
+
+
+def sum_residuals(
+    counts: Counts, cells: Ints, depth: Floats, design: CellDesign, model: DepthModel
+) -> ResidualSums:
+    """Sum the residuals of all genes over all cells.
+
+    A zero's residual is a smooth function of depth, so the sums as if all counts were zero come from
+    a few Chebyshev nodes. Each non-zero count then adds its difference.
+    """
+    n_genes, size, n_types = len(model.rate), design.n_columns, design.n_types
+    logs = np.log(depth)
+    middle, reach = (logs.max() + logs.min()) / 2, max(np.ptp(logs) / 2, 1e-3)
+    nodes = chebyshev.chebpts1(_NODES)
+    to_nodes = np.linalg.inv(chebyshev.chebvander(nodes, _NODES - 1))
+    parameters = np.column_stack([model.rate, model.dispersion])
+
+    def summarise(block: Block) -> tuple[Floats, Floats, Floats, Floats]:
+        own = np.searchsorted(cells, block.cells)
+        by_type, others = np.zeros((n_types, n_genes, 3)), np.zeros((size - n_types, n_genes))
+        matrix = block.counts
+        arrays = (matrix.data, matrix.indices, matrix.indptr)
+        _add_counts(*arrays, depth[own], parameters, design.columns[own], design.values[own], by_type, others)
+        dense = design.dense(own)
+        at_nodes = dense.T @ chebyshev.chebvander((logs[own] - middle) / reach, _NODES - 1)
+        return by_type, others, dense.T @ dense, at_nodes
+
+    blocks = counts.map_blocks(summarise, cells, "Screening genes")
+    totals = next(blocks)
+    for parts in blocks:
+        for total, part in zip(totals, parts, strict=True):
+            total += part
+    by_type, others, gram, at_nodes = totals
+    mean = np.outer(np.exp(middle + reach * nodes), model.rate)
+    zero_squares, weights = mean / (1 + model.dispersion * mean), at_nodes @ to_nodes
+    projections = np.vstack([by_type[..., 0], others]) - weights @ np.sqrt(zero_squares)
+    return ResidualSums(
+        gram, projections, by_type[..., 1] + weights[:n_types] @ zero_squares, by_type[..., 2]
+    )
+
+
+@kernel
+def _add_counts(
+    data: Floats,
+    indices: Ints,
+    indptr: Ints,
+    depth: Floats,
+    parameters: Floats,
+    columns: Ints,
+    values: Floats,
+    by_type: Floats,
+    others: Floats,
+) -> None:
+    """A count x adds x/√v to its residual and (x² − 2xm)/v to its square, where v is its variance."""
+    for cell in range(len(depth)):
+        own = by_type[columns[cell, 0]]
+        for at in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
+            gene, count = np.uint32(indices[at]), np.float64(data[at])
+            mean = depth[cell] * parameters[gene, 0]
+            precision = 1 / (mean + parameters[gene, 1] * mean * mean)
+            rise = count * np.sqrt(precision)
+            own[gene, 0] += rise
+            own[gene, 1] += count * (count - 2 * mean) * precision
+            own[gene, 2] += 1
+            for term in range(1, columns.shape[1]):
+                others[columns[cell, term] - len(by_type), gene] += rise * values[cell, term]

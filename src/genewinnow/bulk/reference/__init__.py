@@ -1,0 +1,1 @@
+"""What a labelled reference says of each cell type: means, RNA content and covariances."""

@@ -1,0 +1,107 @@
+"""The reference's cells: their types, donors and covariates, and which of them take part."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.bulk.settings import MOST_TYPES, ReferenceColumns
+from genewinnow.core import labels
+from genewinnow.core.arrays import Ints, Mask
+from genewinnow.core.errors import InputError, listing, plural
+from genewinnow.core.variables import Variable, read_variable, require_few_levels
+
+# The result tables have columns of these names beside those of the cell types.
+_RESERVED = {"unknown": "unknown (reference)", "sample": "sample (reference)"}
+
+
+@dataclass(frozen=True)
+class ReferenceCells:
+    """`cells` are positions in the input, and all else is given for them.
+
+    Without a donor column, batches stand in for donors, or else all cells are of one specimen.
+    """
+
+    cells: Ints
+    cell_type: pd.Categorical
+    donor: pd.Categorical
+    adjustments: dict[str, Variable]
+    all_types: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    def without(self, dropped: Mask, why: str) -> ReferenceCells:
+        """Drop some cells, and say so."""
+        if not dropped.any():
+            return self
+        keep = ~dropped
+        donor = self.donor[keep].remove_unused_categories()
+        lost = self.donor.categories.difference(donor.categories)
+        whole = f", among them all of donor {listing(lost, len(lost))}" if len(lost) and keep.any() else ""
+        return replace(
+            self,
+            cells=self.cells[keep],
+            cell_type=self.cell_type[keep].remove_unused_categories(),
+            donor=donor,
+            adjustments={name: values[keep] for name, values in self.adjustments.items()},
+            notes=(*self.notes, f"Dropped {plural(int(dropped.sum()), 'cell')} {why}{whole}."),
+        )
+
+    def without_rare_types(self, fewest: int) -> ReferenceCells:
+        """Drop the types that have too few cells for a profile, and require two to remain."""
+        rare = np.bincount(self.cell_type.codes, minlength=len(self.cell_type.categories)) < fewest
+        why = f"of type {listing(self.cell_type.categories[rare], 30)}, as a type needs {fewest} cells"
+        rest = self.without(rare[self.cell_type.codes], why)
+        if len(rest.cell_type.categories) < 2:
+            said = " ".join(note for note in rest.notes if note.startswith("Dropped"))
+            raise InputError(
+                f"A panel needs two cell types, and the reference has {len(rest.cell_type.categories)}. "
+                f"{said} Check --cell-type, --where and the filters.".replace("  ", " ")
+            )
+        return rest
+
+    def rows(self) -> tuple[Ints, Ints, Ints]:
+        """Each cell's row, and each row's donor and type. Rows are sorted by donor."""
+        n_types = len(self.cell_type.categories)
+        keys, row = np.unique(
+            self.donor.codes.astype(int) * n_types + self.cell_type.codes, return_inverse=True
+        )
+        return row, keys // n_types, keys % n_types
+
+
+def read_cells(obs: pd.DataFrame, columns: ReferenceColumns) -> ReferenceCells:
+    """Read the columns named, and account for every cell that lacks a label."""
+    chosen = np.flatnonzero(labels.select_cells(obs, columns.where))
+    table = obs if len(chosen) == len(obs) else obs.iloc[chosen]
+    notes = [f"--where keeps {plural(len(chosen), 'cell')} of {len(obs):,}."] if columns.where else []
+    if columns.cell_type in (columns.donor, *columns.batches, *columns.covariates):
+        raise InputError(
+            f"'{columns.cell_type}' is the cell type, so it cannot also be a donor, batch or covariate."
+        )
+    cell_type = labels.as_labels(labels.column(table, columns.cell_type, "--cell-type"))
+    labels.require_one_spelling(cell_type, columns.cell_type)
+    if len(cell_type.categories) > MOST_TYPES:
+        raise InputError(
+            f"Column '{columns.cell_type}' has {len(cell_type.categories):,} labels, and the limit is "
+            f"{MOST_TYPES} cell types. Merge them into broader types, or choose some with --where."
+        )
+    cell_type = cell_type.rename_categories(lambda name: _RESERVED.get(name, name))
+
+    unit, option = (
+        (columns.donor, "--donor") if columns.donor else (next(iter(columns.batches), None), "--batch")
+    )
+    donor = pd.Categorical.from_codes(np.zeros(len(table), dtype=int), ["specimen"])
+    if unit is not None:
+        donor = labels.as_identifiers(labels.column(table, unit, option))
+    cells = ReferenceCells(chosen, cell_type, donor, {}, tuple(cell_type.categories), tuple(notes))
+    cells = cells.without(pd.isna(cell_type), f"with no value in '{columns.cell_type}'")
+    cells = cells.without(pd.isna(cells.donor), f"with no value in '{unit}'")
+
+    options = dict.fromkeys(columns.covariates, "--covariate") | dict.fromkeys(columns.batches, "--batch")
+    notes, table = list(cells.notes), obs.iloc[cells.cells] if options else table
+    adjustments = {
+        name: read_variable(table, name, option, cells.donor, notes) for name, option in options.items()
+    }
+    require_few_levels(adjustments)
+    return replace(cells, adjustments=adjustments, notes=tuple(notes))

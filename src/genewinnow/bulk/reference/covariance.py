@@ -1,0 +1,132 @@
+"""Covariances between a panel's genes, as diagonal plus low rank, so that few cells suffice."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.bulk.reference.moments import Reference, donor_weights
+from genewinnow.core.arrays import Floats, Ints
+from genewinnow.core.design import membership
+from genewinnow.core.donor_model.shared_axes import noise_edge
+
+_MOST_FACTORS = 8
+_LEAST_OWN = 0.1  # of a gene's variance, that factors never explain
+
+
+@dataclass(frozen=True)
+class LowRank:
+    """diag(`diagonal`) + `factors` × `factors`ᵀ."""
+
+    diagonal: Floats
+    factors: Floats
+
+    @property
+    def variances(self) -> Floats:
+        return self.diagonal + (self.factors**2).sum(axis=1)
+
+    def of(self, genes: Ints, scale: Floats | float = 1.0) -> LowRank:
+        """The covariance of some genes, each multiplied by its scale."""
+        return LowRank(self.diagonal[genes] * scale**2, (self.factors[genes].T * scale).T)
+
+    def dense(self) -> Floats:
+        return np.diag(self.diagonal) + self.factors @ self.factors.T
+
+
+@dataclass(frozen=True)
+class Covariances:
+    """For each type, on the scale of one cell's counts: between cells of a donor, and between donors."""
+
+    within: tuple[LowRank, ...]
+    between: tuple[LowRank, ...]
+
+
+def shrink(deviations: Floats, df: int, variances: Floats) -> LowRank:
+    """Keep the correlations' axes that stand above noise, each shrunk by how much of it is noise.
+
+    `deviations` is observations × genes. The axes follow the spiked model, with the eigenvalues
+    that minimise the Frobenius loss (Donoho, Gavish and Johnstone 2018).
+    """
+    squares = (deviations**2).sum(axis=0)
+    n_genes = int((squares > 0).sum())
+    if df < 2 or n_genes < 2:
+        return LowRank(variances, np.empty((len(variances), 0)))
+    standard = deviations / np.sqrt(np.where(squares > 0, squares, 1))
+    is_wide = len(standard) < standard.shape[1]
+    values, vectors = np.linalg.eigh(standard @ standard.T if is_wide else standard.T @ standard)
+    strong = np.flatnonzero(values > noise_edge(df, n_genes) / df)[-_MOST_FACTORS:]
+    values, vectors = values[strong], vectors[:, strong]
+    axes = standard.T @ vectors / np.sqrt(values) if is_wide else vectors
+    ratio = n_genes / df
+    middle = values - 1 - ratio
+    spike = (middle + np.sqrt(np.maximum(middle**2 - 4 * ratio, 0))) / 2
+    alignment = np.maximum(1 - ratio / spike**2, 0) / (1 + ratio / spike)
+    loadings = axes * np.sqrt(spike * alignment)
+    shared = (loadings**2).sum(axis=1)
+    kept = np.minimum(shared, 1 - _LEAST_OWN)
+    scale = np.sqrt(variances * kept / np.maximum(shared, 1e-12))
+    return LowRank(variances * (1 - kept), loadings * scale[:, None])
+
+
+def within_donors(counts: Floats, donor: Ints) -> tuple[Floats, int]:
+    """Cells' deviations from their donor's mean, and their degrees of freedom."""
+    group = np.unique(donor, return_inverse=True)[1]
+    means = membership(group) @ counts / np.bincount(group)[:, None]
+    return counts - means[group], len(counts) - len(means)
+
+
+def estimate_covariances(
+    reference: Reference, genes: Ints, cells: tuple[Floats, Ints, Ints], rows: tuple[Floats, Floats, Ints]
+) -> Covariances:
+    """Both covariances of every type, for some genes.
+
+    `cells` are sampled cells' counts of those genes, with each cell's donor and type. `rows` are each
+    donor's shares of them, with its number of cells and type. Sorted populations have one 'cell' a donor.
+    """
+    (counts, donor, cell_type), (shares, n_cells, row_type) = cells, rows
+    within, between = [], []
+    for index, mean in enumerate(reference.mean[genes].T):
+        deviations, df = within_donors(counts[cell_type == index], donor[cell_type == index])
+        # A gene never seen in a type still has its Poisson variance, which keeps the matrix invertible.
+        variances = np.maximum((deviations**2).sum(axis=0) / df, mean) if df else np.zeros(len(genes))
+        within.append(shrink(deviations, df, variances))
+
+        own = row_type == index
+        weights = np.sqrt(donor_weights(n_cells[own]))[:, None]
+        deviations = (shares[own] - np.average(shares[own], axis=0, weights=weights[:, 0] ** 2)) * weights
+        between.append(shrink(deviations, own.sum() - 1, reference.between[genes, index] * mean**2))
+    return Covariances(tuple(within), tuple(between))
+
+
+def selection_effect(
+    reference: Reference, groups: dict[str, tuple[Ints, Floats]], donor: Ints, cell_type: Ints
+) -> pd.DataFrame:
+    """Variances and correlations within each type, for named groups of genes and their sampled counts.
+
+    Choosing genes for a small spread within types can leave a panel with less covariance than genes have.
+    """
+    records = []
+    for name, (genes, counts) in groups.items():
+        for index, kind in enumerate(reference.types):
+            deviations, df = within_donors(counts[cell_type == index], donor[cell_type == index])
+            squares = (deviations**2).sum(axis=0)
+            if df < 2 or (squares > 0).sum() < 2:
+                continue
+            standard = (deviations[:, squares > 0] / np.sqrt(squares[squares > 0])).astype(np.float32)
+            count = standard.shape[1]
+            gram = standard @ standard.T if len(standard) < count else standard.T @ standard
+            mean_square = (float((gram**2).sum()) - count) / (count * (count - 1))
+            records.append(
+                {
+                    "cell_type": kind,
+                    "genes": name,
+                    "n_genes": count,
+                    "median_variance": np.median(squares[squares > 0]) / df,
+                    "median_overdispersion": np.median(reference.overdispersion[genes[squares > 0], index]),
+                    "rms_correlation": np.sqrt(max(mean_square - 1 / df, 0)),  # beyond that of noise
+                }
+            )
+    names = ["cell_type", "genes", "n_genes", "median_variance", "median_overdispersion", "rms_correlation"]
+    return pd.DataFrame(records, columns=names)

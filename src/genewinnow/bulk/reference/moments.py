@@ -1,0 +1,143 @@
+"""Each type's expression profile and RNA content, how well they are known, and how donors differ."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from genewinnow.core.arrays import Floats, Ints
+from genewinnow.core.group_sums import GroupSums
+
+_HALF_WEIGHT_CELLS = 20  # donors count alike, but for those with few cells of a type
+_PRIOR_COUNTS = 0.5
+# What is assumed of donors when the reference has one: variances of log expression and log RNA content.
+_USUAL_BETWEEN, _USUAL_RNA_SPREAD = 0.1, 0.02
+_BETWEEN_PRIOR_WEIGHT = 250  # as much as two or three well-measured donors
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Per-gene arrays are genes × types, and variances are of natural logarithms.
+
+    `profile` is each gene's share of a type's RNA, shrunk toward the other types where counts are
+    few. `sampling` is its variance from the cells drawn, and `between` the variance between donors.
+    `rna_spread` is how much a type's RNA per cell varies between donors, relative to other types.
+    """
+
+    types: tuple[str, ...]
+    n_cells: Ints
+    n_donors: Ints
+    effective_donors: Floats
+    totals: Floats
+    profile: Floats
+    sampling: Floats
+    between: Floats
+    overdispersion: Floats
+    rna_content: Floats
+    rna_error: Floats
+    rna_spread: float
+
+    @property
+    def mean(self) -> Floats:
+        """Counts in an average cell."""
+        return self.profile * self.rna_content
+
+    @property
+    def error(self) -> Floats:
+        """The variance of the profile as an estimate of the population's."""
+        return self.sampling + self.between / self.effective_donors
+
+
+def donor_weights(n_cells: Floats) -> Floats:
+    """How much each donor's mean counts."""
+    return n_cells / (n_cells + _HALF_WEIGHT_CELLS)
+
+
+def reference_moments(
+    sums: GroupSums, rows: Ints, donor: Ints, cell_type: Ints, types: tuple[str, ...], is_sorted: bool = False
+) -> Reference:
+    """Average over each donor's cells, then over donors. `rows` are the groups of `sums` to use.
+
+    Sorted populations say nothing of the RNA in a cell, so all their types get the same.
+    """
+    inside = sums.depth > 0
+    n_cells = np.bincount(sums.group[inside], minlength=len(sums.counts))[rows]
+    depth = sums.counts.sum(axis=1)[rows]
+    weights = donor_weights(n_cells)
+    weights = weights / np.bincount(cell_type, weights)[cell_type]
+    of_type = [np.flatnonzero(cell_type == index) for index in range(len(types))]
+
+    # The counts that one donor would need to give a profile as precise.
+    effective_depth = 1 / np.bincount(cell_type, weights**2 / depth)
+    observed = np.column_stack([weights[own] / depth[own] @ sums.counts[rows[own]] for own in of_type])
+    overdispersion = np.column_stack([sums.overdispersion(rows[own]) for own in of_type])
+    evidence = effective_depth / overdispersion
+    prior = np.sqrt(observed).mean(axis=1, keepdims=True) ** 2 + 0.1 / effective_depth.sum()
+    profile = (observed * evidence + _PRIOR_COUNTS) / (evidence + _PRIOR_COUNTS / prior)
+
+    excess, information = np.zeros((2, *profile.shape))
+    for index, own in enumerate(of_type):
+        if len(own) > 1:
+            expected = depth[own, None] * profile[:, index]
+            noise = overdispersion[:, index] / expected
+            deviation = sums.counts[rows[own]] / expected - observed[:, index] / profile[:, index]
+            precision = 1 / (noise + _USUAL_BETWEEN) ** 2
+            excess[:, index] = (precision * (deviation**2 / (1 - weights[own, None]) - noise)).sum(axis=0)
+            information[:, index] = precision.sum(axis=0)
+
+    effective_donors = 1 / np.bincount(cell_type, weights**2)
+    content, error, spread = np.ones(len(types)), np.zeros(len(types)), 0.0
+    if not is_sorted:
+        squares = np.bincount(sums.group[inside], sums.depth[inside] ** 2, len(sums.counts))[rows]
+        variation = np.average(squares * n_cells / depth**2 - 1, weights=n_cells - 1 + 1e-9)
+        content, error, spread = _rna_content(depth / n_cells, variation / n_cells, donor, cell_type)
+    return Reference(
+        types=types,
+        n_cells=np.bincount(cell_type, n_cells).astype(int),
+        n_donors=np.bincount(cell_type),
+        effective_donors=effective_donors,
+        totals=sums.counts[rows].sum(axis=0),
+        profile=profile,
+        sampling=1 / (observed * evidence + _PRIOR_COUNTS),
+        between=_shrink_between(excess, information),
+        overdispersion=overdispersion,
+        rna_content=content,
+        rna_error=error,
+        rna_spread=spread,
+    )
+
+
+def _shrink_between(excess: Floats, information: Floats) -> Floats:
+    """Pull each type's variance toward its gene's, and each gene's toward that of all genes."""
+    overall = max(excess.sum() / information.sum(), 0.01) if information.any() else _USUAL_BETWEEN
+    weight = _BETWEEN_PRIOR_WEIGHT
+    by_gene = (excess.sum(axis=1) + weight * overall) / (information.sum(axis=1) + weight)
+    by_gene = np.maximum(by_gene, overall / 4)[:, None]
+    return np.minimum(np.maximum((excess + weight * by_gene) / (information + weight), by_gene / 4), 1.5)
+
+
+def _rna_content(
+    mean_depth: Floats, noise: Floats, donor: Ints, cell_type: Ints
+) -> tuple[Floats, Floats, float]:
+    """Counts per cell by type, the variance of their logs, and the spread between donors.
+
+    Donors were sequenced to different depths, so types are compared within donors where they can be.
+    """
+    n_types, values = cell_type.max() + 1, np.log(mean_depth)
+    donor = np.unique(donor, return_inverse=True)[1]
+    matrix = np.hstack([np.eye(n_types)[cell_type], np.eye(donor.max() + 1)[donor]])
+    prior = np.diag(np.append(np.zeros(n_types), np.full(donor.max() + 1, 2.0)))
+    spread = _USUAL_RNA_SPREAD
+    for _ in range(6):
+        weights = 1 / (noise + spread)
+        inverse = np.linalg.inv((matrix.T * weights) @ matrix + prior)
+        effects = inverse @ (matrix.T @ (weights * values))
+        free = 1 - weights * ((matrix @ inverse) * matrix).sum(axis=1)
+        # Two rows' worth of the usual spread steadies a reference with few donors.
+        informative = (spread * weights) ** 2
+        excess = (values - matrix @ effects) ** 2 - free * noise
+        spread = max((informative @ excess + 2 * _USUAL_RNA_SPREAD) / (informative @ free + 2), 1e-3)
+    centring = np.eye(n_types) - 1 / n_types
+    error = np.diag(centring @ inverse[:n_types, :n_types] @ centring) * n_types / (n_types - 1)
+    return np.exp(effects[:n_types]), error, float(spread)

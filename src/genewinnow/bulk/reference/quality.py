@@ -1,0 +1,120 @@
+"""Tier (i): the cells and genes that no model of expression should have to explain."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from genewinnow.bulk.reference.cells import ReferenceCells
+from genewinnow.bulk.settings import QualitySettings
+from genewinnow.core.arrays import Floats, Ints, Mask
+from genewinnow.core.counts import Block, Counts
+from genewinnow.core.gene_names import GeneNames
+
+_MITOCHONDRIAL = r"MT-.*"
+# Not RPS6KA1 and its kin, which are kinases.
+_RIBOSOMAL = r"RP[LS]\d+[ALXY]?\d?|RPLP[012]|RPSA"
+_SEX_LINKED = (
+    r"XIST|TSIX|RPS4Y\d|DDX3Y|KDM5D|UTY|EIF1AY|EIF2S3Y|USP9Y|NLGN4Y|ZFY\d?|SRY|PRKY|TMSB4Y|TXLNGY|TBL1Y"
+    r"|PCDH11Y|TTTY\d+[A-C]?|UBA1Y|LINC00278"
+)
+_CHROMOSOME_COLUMN = re.compile(r"chr|chrom|chromosome(_name)?|seqnames?|contig", re.IGNORECASE)
+_MAD_TO_SD = 1.4826
+
+
+def gene_classes(names: GeneNames, var: pd.DataFrame) -> dict[str, Mask]:
+    """Mitochondrial, ribosomal, sex-linked and X genes of human or mouse, by symbol or by chromosome."""
+    symbols = pd.Series([symbol or name for symbol, name in zip(names.symbols, names.names, strict=True)])
+    symbols = symbols.str.upper()
+    column = next((name for name in var.columns if _CHROMOSOME_COLUMN.fullmatch(str(name))), None)
+    chromosome = pd.Series([""] * len(symbols) if column is None else var[column].astype(str).to_numpy())
+    chromosome = chromosome.str.upper().str.removeprefix("CHR")
+    classes = {
+        "mitochondrial": symbols.str.fullmatch(_MITOCHONDRIAL) | chromosome.isin(["M", "MT"]),
+        "ribosomal": symbols.str.fullmatch(_RIBOSOMAL),
+        "sex-linked": symbols.str.fullmatch(_SEX_LINKED) | (chromosome == "Y"),
+        "on the X chromosome": chromosome == "X",
+    }
+    return {name: members.to_numpy(dtype=bool) for name, members in classes.items()}
+
+
+def filter_genes(
+    is_gene: Mask, classes: dict[str, Mask], totals: Floats, detection: Floats, settings: QualitySettings
+) -> np.ndarray:
+    """Why each gene stops at tier (i), or ''. `detection` is genes × types."""
+    drops = (
+        settings.drop_mitochondrial,
+        settings.drop_ribosomal,
+        settings.drop_sex_linked,
+        settings.drop_x_chromosome,
+    )
+    reasons = {"not a gene": ~is_gene}
+    reasons |= {name: members for (name, members), drop in zip(classes.items(), drops, strict=True) if drop}
+    reasons |= {
+        "no counts": totals == 0,
+        "too few counts": totals < settings.min_gene_count,
+        "rarely detected": detection.max(axis=1) < settings.min_detection,
+        "absent from a type": detection.min(axis=1) < settings.presence,
+    }
+    return np.select(list(reasons.values()), list(reasons), "").astype(object)
+
+
+def filter_cells(
+    counts: Counts, cells: ReferenceCells, mitochondrial: Mask, settings: QualitySettings
+) -> ReferenceCells:
+    """Apply the cell filters that are switched on. With none, the counts are not read."""
+    if settings.min_counts or settings.min_genes or settings.max_mitochondrial < 1 or settings.depth_mads:
+        weights = np.column_stack([np.ones(len(mitochondrial)), mitochondrial]).astype(np.float32)
+
+        def measure(block: Block) -> Floats:
+            return np.column_stack([block.counts @ weights, np.diff(block.counts.indptr)])
+
+        depth, in_mitochondria, n_genes = np.vstack(list(counts.map_blocks(measure, cells.cells))).T
+        strays = np.abs(_robust_scores(np.log1p(depth), cells.cell_type.codes))
+        faults = {
+            f"with fewer than {settings.min_counts:g} counts": depth < settings.min_counts,
+            f"with fewer than {settings.min_genes} genes": n_genes < settings.min_genes,
+            "with too many mitochondrial counts": in_mitochondria > settings.max_mitochondrial * depth,
+            "whose depth is far from their type's": strays > (settings.depth_mads or np.inf),
+        }
+        keep = np.ones(len(depth), dtype=bool)
+        for why, fault in faults.items():
+            cells = cells.without(fault[keep], why)
+            keep &= ~fault
+    if settings.distance_mads and len(cells.cells):
+        far = _robust_scores(_distances(counts, cells), cells.cell_type.codes) > settings.distance_mads
+        cells = cells.without(far, "that lie far from the others of their type")
+    return cells
+
+
+def _robust_scores(values: Floats, cell_type: Ints) -> Floats:
+    centred = values - pd.Series(values).groupby(cell_type).transform("median").to_numpy()
+    spread = pd.Series(np.abs(centred)).groupby(cell_type).transform("median").to_numpy()
+    return centred / np.where(spread > 0, _MAD_TO_SD * spread, np.inf)
+
+
+def _distances(counts: Counts, cells: ReferenceCells) -> Floats:
+    """Each cell's Hellinger distance from its type's centre, which orders cells as mean pairwise distance does."""
+    codes = cells.cell_type.codes
+
+    def roots(block: Block) -> tuple[Ints, sparse.csr_matrix]:
+        depth = np.maximum(np.asarray(block.counts.sum(axis=1)), 1e-9)
+        return codes[np.searchsorted(cells.cells, block.cells)], block.counts.multiply(
+            1 / depth
+        ).sqrt().tocsr()
+
+    def add_up(block: Block) -> Floats:
+        kinds, values = roots(block)
+        return values.T @ np.eye(codes.max() + 1)[kinds]
+
+    centres = sum(counts.map_blocks(add_up, cells.cells), np.zeros(1)) / np.bincount(codes)
+
+    def measure(block: Block) -> Floats:
+        kinds, values = roots(block)
+        squared = 1 - 2 * (values @ centres)[np.arange(len(kinds)), kinds] + (centres**2).sum(axis=0)[kinds]
+        return np.sqrt(np.maximum(squared, 0))
+
+    return np.concatenate(list(counts.map_blocks(measure, cells.cells)))

@@ -1,0 +1,97 @@
+"""Every setting of `panel` and `deconvolve`, with its default. This file imports nothing heavy."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from genewinnow.core.requirements import require, require_choice, require_whole
+
+TESTS = ("auto", "donors", "f", "welch", "likelihood-ratio", "location-scale", "permutation")
+STRATEGIES = ("markers", "effect-size")
+SOLVERS = ("robust", "wls", "gls", "fgls", "ml", "sandwich")
+UNITS = ("counts", "tpm")
+MOST_TYPES, MOST_PANEL_GENES = 100, 5000
+
+
+@dataclass(frozen=True)
+class ReferenceColumns:
+    """Which columns of the cell table play which part."""
+
+    cell_type: str
+    donor: str | None = None
+    batches: tuple[str, ...] = ()
+    covariates: tuple[str, ...] = ()
+    where: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class QualitySettings:
+    """Tier (i). Cells are taken to have had their quality control, so their filters are off."""
+
+    min_counts: float = 0
+    min_genes: int = 0
+    max_mitochondrial: float = 1
+    depth_mads: float | None = None  # from the type's median log depth
+    distance_mads: float | None = None  # above the type's median distance between cells
+    min_cells_per_type: int = 10
+    drop_mitochondrial: bool = True
+    drop_ribosomal: bool = True
+    drop_sex_linked: bool = True  # XIST and the Y chromosome
+    drop_x_chromosome: bool = False
+    min_gene_count: float = 10
+    min_detection: float = 0  # in at least one type
+    presence: float = 0  # in every type
+
+    def __post_init__(self) -> None:
+        for name in ("max_mitochondrial", "min_detection", "presence"):
+            require(0 <= getattr(self, name) <= 1, name, getattr(self, name), "between 0 and 1")
+        for name in ("depth_mads", "distance_mads"):
+            require(
+                getattr(self, name) is None or getattr(self, name) > 0, name, getattr(self, name), "above 0"
+            )
+        require_whole("min_cells_per_type", self.min_cells_per_type, 2)
+
+
+@dataclass(frozen=True)
+class PanelSettings:
+    """Tier (ii), and the choice of the panel."""
+
+    strategy: str = "markers"
+    size: int | None = None  # see `size_for`
+    test: str = "auto"
+    fdr: float = 0.05
+    permutations: int = 499
+    cells_per_type: int = 500  # for covariances, influence, and the tests that refit
+    seed: int = 0
+    quality: QualitySettings = field(default_factory=QualitySettings)
+
+    def size_for(self, n_types: int) -> int:
+        """The number of genes wanted."""
+        return self.size or min(max(600, 60 * n_types), MOST_PANEL_GENES)
+
+    def __post_init__(self) -> None:
+        require_choice("--strategy", self.strategy, STRATEGIES)
+        require_choice("--test", self.test, TESTS)
+        require(0 < self.fdr <= 1, "--fdr", self.fdr, "above 0, and at most 1")
+        if self.size is not None:
+            require_whole("--size", self.size, 2, MOST_PANEL_GENES)
+        require_whole("permutations", self.permutations, 19, 9999)
+        require_whole("cells_per_type", self.cells_per_type, 10)
+        require_whole("--seed", self.seed, 0)
+
+
+@dataclass(frozen=True)
+class MixtureSettings:
+    """How bulk samples are fitted."""
+
+    units: str | None = None  # told from the values if unset
+    solver: str = "robust"
+    unknown: bool = True
+    range_filter: bool = False
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require_choice("--solver", self.solver, SOLVERS)
+        if self.units is not None:
+            require_choice("--units", self.units, UNITS)
+        require_whole("--seed", self.seed, 0)

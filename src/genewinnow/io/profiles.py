@@ -1,0 +1,52 @@
+"""A table of purified bulk profiles as a reference: each profile stands where a donor's cells would."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.core.counts import Counts
+from genewinnow.core.errors import InputError
+from genewinnow.io.bulk import read_profiles
+from genewinnow.io.cells import PathLike
+from genewinnow.io.tables import join_metadata, read_table
+
+PROFILE, NAMED_TYPE = "profile", "named type"
+_TABLE_SUFFIXES = frozenset({".tsv", ".csv", ".txt", ".gct", ".xlsx", ".xls"})
+_REPLICATE = re.compile(r"(?<=.)([._ -]+(rep(licate)?[._ -]?)?\d+| \(\d+\))$", re.IGNORECASE)
+_DEPTH = 5e6  # given to profiles that are not counts
+
+
+def is_table(source: object) -> bool:
+    """Whether a reference is a table of profiles, and not single cells."""
+    is_path = isinstance(source, str | Path)
+    return isinstance(source, pd.DataFrame) or (
+        is_path and bool(_TABLE_SUFFIXES & set(Path(str(source).lower()).suffixes[-2:]))
+    )
+
+
+def profiles_as_counts(source: pd.DataFrame | PathLike, metadata: pd.DataFrame | PathLike | None) -> Counts:
+    """Profiles × genes. Column `NAMED_TYPE` is each name without its replicate number, as in 'B_2'."""
+    names, table = read_profiles(source)
+    values = table.to_numpy(dtype=float).T
+    if not values.any(axis=1).all():
+        raise InputError(f"Profile '{table.columns[values.any(axis=1).argmin()]}' is all zeros. Remove it.")
+    if np.any(values != np.round(values)):
+        values = values * (_DEPTH / values.sum(axis=1, keepdims=True))
+    labels = pd.Series(table.columns.astype(str), dtype=object)
+    stems = labels.str.replace(_REPLICATE, "", regex=True)
+    # A number that no other profile's name shares a stem with is part of the type's name.
+    types = stems.where(stems.duplicated(keep=False), labels) if stems.nunique() > 1 else labels
+    obs = pd.DataFrame(
+        {PROFILE: np.arange(len(labels)), NAMED_TYPE: types.to_numpy()}, index=labels.to_numpy()
+    )
+    if metadata is not None:
+        obs = join_metadata(
+            obs, metadata if isinstance(metadata, pd.DataFrame) else read_table(Path(metadata)), []
+        )
+    genes = pd.Index(names.names, dtype=object)
+    var = pd.DataFrame({"gene_symbols": names.symbols, "gene_ids": names.ids}, index=genes)
+    return Counts(values, obs, genes, np.ones(len(genes), dtype=bool), "table", (), var)

@@ -1,0 +1,80 @@
+"""Tissues of several cell types: single cells of some donors, and bulk samples of others."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from genewinnow.core.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Tissue:
+    """Each type's mean counts in a cell (genes × types), and how donors and cells vary around them."""
+
+    means: pd.DataFrame
+    donor_spread: float = 0.15
+    rna_spread: float = 0.1
+    shape: float = 3.0
+
+    @classmethod
+    def draw(cls, n_types: int = 5, n_genes: int = 1200, seed: int = 0, mean_count: float = 1.0) -> Tissue:
+        """Types that differ a little in many genes, much in a few markers, and in their RNA content."""
+        rng = np.random.default_rng([seed, 0])
+        logs = rng.normal(0, 1.3, (n_genes, 1)) + rng.normal(0, 0.5, (n_genes, n_types)) * (
+            rng.random((n_genes, 1)) < 0.5
+        )
+        owner = rng.integers(n_types * 4, size=n_genes)  # a quarter of the genes mark a type
+        is_marker = (owner < n_types)[:, None]
+        logs += (
+            np.where(owner[:, None] == np.arange(n_types), 1, -rng.uniform(1, 3.5, (n_genes, 1))) * is_marker
+        )
+        means = np.exp(logs) / np.exp(logs).mean(axis=0) * mean_count * np.exp(rng.normal(0, 0.35, n_types))
+        genes = pd.Index([f"GENE{index:04d}" for index in range(n_genes)], dtype=object)
+        return cls(pd.DataFrame(means, genes, [f"type{index + 1}" for index in range(n_types)]))
+
+    def _donor(self, rng: np.random.Generator) -> Floats:
+        n_genes, n_types = self.means.shape
+        own = rng.normal(size=(n_genes, 1)) + rng.normal(size=(n_genes, n_types))
+        return self.means.to_numpy() * np.exp(
+            self.donor_spread * own / 2**0.5 + rng.normal(0, self.rna_spread, n_types)
+        )
+
+    def cells(self, n_donors: int = 4, n_cells: int = 40, seed: int = 0) -> ad.AnnData:
+        """A reference with `n_cells` of each type from each donor."""
+        rng, n_types = np.random.default_rng([seed, 1]), self.means.shape[1]
+        kinds, blocks = np.repeat(np.arange(n_types), n_cells), []
+        for _ in range(n_donors):
+            mean = self._donor(rng).T[kinds] * np.exp(rng.normal(rng.normal(0, 0.2), 0.3, (len(kinds), 1)))
+            counts = rng.negative_binomial(self.shape, self.shape / (self.shape + mean))
+            blocks.append(sparse.csr_matrix(counts.astype(np.int32)))
+        obs = pd.DataFrame(
+            {
+                "donor": np.repeat([f"donor{index + 1}" for index in range(n_donors)], len(kinds)),
+                "cell_type": np.tile(self.means.columns.to_numpy(dtype=object)[kinds], n_donors),
+            },
+            index=pd.Index([f"cell{index}" for index in range(n_donors * len(kinds))], dtype=object),
+        )
+        return ad.AnnData(sparse.vstack(blocks, "csr"), obs, pd.DataFrame(index=self.means.index))
+
+    def bulk(
+        self,
+        fractions: int | Floats = 12,
+        platform_spread: float = 0.6,
+        seed: int = 0,
+        reads_per_gene: float = 500,
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Bulk counts (genes × samples) of new donors, and their cell fractions: those given, or so many drawn."""
+        rng, (n_genes, n_types) = np.random.default_rng([seed, 2]), self.means.shape
+        ratio = np.exp(platform_spread * np.clip(rng.laplace(0, 2**-0.5, n_genes), -5, 5))
+        shares = rng.dirichlet(np.full(n_types, 1.5), fractions) if isinstance(fractions, int) else fractions
+        means = np.column_stack([ratio * (self._donor(rng) @ share) for share in shares])
+        samples = pd.Index([f"sample{index + 1}" for index in range(len(shares))], dtype=object)
+        counts = rng.poisson(means / means.mean(axis=0) * reads_per_gene)
+        return pd.DataFrame(counts, self.means.index, samples), pd.DataFrame(
+            shares, samples, self.means.columns
+        )
