@@ -1,0 +1,162 @@
+"""A program's anchors: genes that follow it and no other, and whose weighted sum measures it.
+
+The anchors of two programs are different genes, so their noise is independent, and what their sums
+share is the programs' own correlation.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from genewinnow.core.arrays import Floats, Ints
+from genewinnow.programs.residuals import weigh, weight_inflation
+
+FEWEST_ANCHORS, MOST_ANCHORS = 3, 50
+_ANCHOR_Z = 3.0
+_MOST_SECOND = 0.35  # an anchor's evidence for another program, as a share of that for its own
+
+
+@dataclass(frozen=True)
+class Correlations:
+    """Correlations of genes with a zero diagonal, and n times the variance of each."""
+
+    values: Floats  # genes × cells, weighted
+    matrix: Floats
+    variance: Floats
+    n: float
+
+    @classmethod
+    def of(cls, residuals: Floats, cell_weights: Floats, size_noise: Floats, free_share: float) -> Correlations:
+        values, n_cells = weigh(residuals, cell_weights), len(cell_weights)
+        inflation, noise = weight_inflation(cell_weights), size_noise.astype(np.float32)
+        matrix = values @ values.T / np.float32(n_cells) - (noise * np.float32([1, -1])) @ noise.T
+        # Two rare genes that meet in one cell are well correlated, and that is no evidence.
+        squares = values * values
+        variance = np.maximum(squares @ squares.T / np.float32(n_cells * inflation), 1)
+        np.fill_diagonal(matrix, 0)
+        np.fill_diagonal(variance, 0)
+        return cls(values, matrix, variance, n_cells * free_share / inflation)
+
+
+def search_cost(n_anchors: Ints | int, n_genes: int) -> Floats:
+    """The z-score that picking the best set of this size reaches by chance, at most."""
+    return np.sqrt(2 * n_anchors * np.log(np.e * n_genes / n_anchors))
+
+
+@dataclass(frozen=True)
+class Anchors:
+    """`weights` (genes × programs) make each score its program, of variance one, plus noise."""
+
+    data: Correlations
+    weights: Floats
+
+    @classmethod
+    def scaled(cls, data: Correlations, weights: Floats) -> Anchors:
+        """Drop the columns that measure nothing, and scale the others, with most of their weight upward."""
+        rough = cls(data, weights[:, np.count_nonzero(weights, axis=0) >= FEWEST_ANCHORS].astype(np.float32))
+        signal = np.diag(rough._between) / (1 - (rough.shares**2).sum(axis=0))
+        sign = np.where((rough.weights * np.abs(rough.weights)).sum(axis=0) < 0, -1, 1)
+        kept = signal > 1e-9
+        return cls(data, (rough.weights[:, kept] * sign[kept] / np.sqrt(signal[kept])).astype(np.float32))
+
+    def only(self, programs: Ints) -> Anchors:
+        return Anchors(self.data, self.weights[:, programs])
+
+    @property
+    def count(self) -> int:
+        return self.weights.shape[1]
+
+    @cached_property
+    def genes(self) -> Ints:
+        return np.flatnonzero(self.weights.any(axis=1))
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Each anchor's part in its score's signal."""
+        return self.weights**2 / self._noise
+
+    @cached_property
+    def _noise(self) -> Floats:
+        return (self.weights**2).sum(axis=0)
+
+    @cached_property
+    def _products(self) -> Floats:
+        return self.data.matrix[self.genes].T @ self.weights[self.genes]
+
+    @cached_property
+    def _between(self) -> Floats:
+        return self.weights[self.genes].T @ self._products[self.genes]
+
+    @cached_property
+    def _pair_variance(self) -> Floats:
+        return self.data.variance[self.genes].T @ self.weights[self.genes] ** 2
+
+    @cached_property
+    def correlation(self) -> Floats:
+        """Between the programs themselves, free of their scores' noise."""
+        correlation = np.clip(self._between.astype(float), -1, 1)
+        np.fill_diagonal(correlation, 1)
+        return correlation
+
+    @cached_property
+    def score_variance(self) -> Floats:
+        return np.diag(self._between) + self._noise
+
+    @cached_property
+    def covariances(self) -> Floats:
+        """Of each gene with each program, measured without the gene itself."""
+        return self._products / np.maximum(1 - self.shares, 0.05)
+
+    @cached_property
+    def scores(self) -> Floats:
+        """Programs × cells."""
+        return self.weights[self.genes].T @ self.data.values[self.genes]
+
+    @cached_property
+    def z(self) -> Floats:
+        rest = np.maximum(1 - self.shares, 0.05)
+        return self.covariances * np.sqrt(self.data.n / (1 + self._pair_variance / rest**2))
+
+    @cached_property
+    def evidence(self) -> Floats:
+        """The z-score of the anchors' correlations with one another, over what a search finds by chance."""
+        variance = 2 * (self.weights**2 * self._pair_variance).sum(axis=0) / self.data.n
+        cost = search_cost(np.count_nonzero(self.weights, axis=0), len(self.weights))
+        return np.diag(self._between) / np.sqrt(variance) / cost
+
+    @cached_property
+    def followers(self) -> Ints:
+        """How many genes follow each program more than any other."""
+        size = np.abs(self.z)
+        return np.bincount(size.argmax(axis=1)[size.max(axis=1) > _ANCHOR_Z], minlength=self.count)
+
+    def chosen_again(self) -> Floats:
+        """New weights: each gene goes to the program that it follows best, unless it also follows another."""
+        rows = np.arange(len(self.weights))
+        best = np.abs(self.covariances / np.sqrt(np.maximum(self.score_variance, 1))).argmax(axis=1)
+        own, z, overlap = self.covariances[rows, best], np.abs(self.z[rows, best]), self.correlation[best]
+        noise = np.maximum(self.score_variance - 1, 0)
+        variance = np.maximum(1 - overlap**2 + noise + overlap**2 * noise[best, None], 1e-3)
+        second = np.sign(own)[:, None] * (self.covariances - overlap * own[:, None]) / np.sqrt(variance)
+        allowed = np.maximum(3 / np.sqrt(self.data.n), _MOST_SECOND * np.abs(own) / np.sqrt(1 + noise[best]))
+        is_anchor = (z > _ANCHOR_Z) & (second.max(axis=1) < allowed)
+        weights = np.zeros_like(self.weights)
+        weights[rows, best] = own * is_anchor
+        return strongest(weights, MOST_ANCHORS)
+
+
+def strongest(weights: Floats, most: int) -> Floats:
+    """Keep the largest weights of each column."""
+    if len(weights) <= most:
+        return weights
+    size = np.abs(weights)
+    return weights * (size > np.partition(size, -most - 1, axis=0)[-most - 1])
+
+
+def floored(correlation: Floats, least: float) -> Floats:
+    """A correlation matrix with no eigenvalue below `least`, as estimates need not be positive definite."""
+    values, vectors = np.linalg.eigh(correlation)
+    return (vectors * np.maximum(values, least)) @ vectors.T

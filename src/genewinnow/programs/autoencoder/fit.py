@@ -1,0 +1,197 @@
+"""Training: boosting fits the encoder to a gradient step, and AdamW fits the decoder, in turn."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.core.arrays import Floats, Ints
+from genewinnow.core.errors import InputError
+from genewinnow.core.progress import step
+from genewinnow.programs.autoencoder.boosting import Predictors, boost, mandatory_lists
+from genewinnow.programs.autoencoder.decoder import AdamW, Decoder
+from genewinnow.programs.autoencoder.targets import correlation_penalty, orthogonalised
+from genewinnow.programs.settings import AutoencoderSettings
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Standardised cells × genes, and what constrains their encoder. `prior` fills its first columns."""
+
+    x: Floats
+    k: int
+    covariates: Floats | None = None
+    mandatory: tuple[Ints, ...] = ()
+    prior: Floats | None = None
+
+    @property
+    def n_prior(self) -> int:
+        return 0 if self.prior is None else self.prior.shape[1]
+
+    def covariates_for(self, part: str, settings: AutoencoderSettings) -> Floats:
+        """The covariates that the 'encoder' or the 'decoder' gets."""
+        if self.covariates is None or settings.covariate_mode not in (part, "both"):
+            return np.zeros((len(self.x), 0), np.float32)
+        return self.covariates
+
+    def of_cells(self, cells: Ints) -> Problem:
+        return replace(self, x=self.x[cells], covariates=None if self.covariates is None else self.covariates[cells])
+
+    @cached_property
+    def total_squares(self) -> float:
+        return float(np.einsum("cg,cg->", self.x, self.x, dtype=float))
+
+
+@dataclass(frozen=True)
+class Model:
+    """Scores are x @ `weights`. `history` has a row for each iteration; the model is that of `best`."""
+
+    weights: Floats
+    covariate_weights: Floats
+    decoder: Decoder
+    optimiser: AdamW
+    settings: AutoencoderSettings
+    prior: Floats | None = None
+    best: int = 0
+    history: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+
+def encode(x: Floats, weights: Floats) -> Floats:
+    """The scores, from the few genes that have a weight."""
+    used = np.flatnonzero(weights.any(axis=1))
+    return x[:, used] @ weights[used] if 20 * len(used) < len(weights) else x @ weights
+
+
+class Trainer:
+    """Carries a copy of a model through further iterations."""
+
+    def __init__(self, problem: Problem, model: Model, rng: np.random.Generator) -> None:
+        self.problem, self.settings, self.rng = problem, model.settings, rng
+        self.model = replace(model, decoder=model.decoder.copy(), optimiser=model.optimiser.copy())
+        self.scores = encode(problem.x, model.weights)
+        self._fed = problem.covariates_for("decoder", self.settings)
+        extra, p = problem.covariates_for("encoder", self.settings), problem.x.shape[1]
+        self._predictors = Predictors(np.hstack([problem.x, extra]) if extra.size else problem.x)
+        self._first = problem.n_prior if self.settings.prior_mode == "frozen" else 0
+        forced = mandatory_lists(problem.mandatory, problem.k, p)[self._first :]
+        self._forced = [np.append(genes, p + np.arange(extra.shape[1])) for genes in forced]
+        self._start = np.zeros((p + extra.shape[1], problem.k), np.float32)
+        if problem.prior is not None:
+            self._start[:p, : problem.n_prior] = problem.prior
+
+    def snapshot(self) -> Model:
+        return replace(self.model, decoder=self.model.decoder.copy(), optimiser=self.model.optimiser.copy())
+
+    def loss(self) -> float:
+        """The mean squared error over all cells."""
+        error = self.model.decoder.gradients(self.scores, self._fed, self.problem.x)[0]
+        return (error + self.problem.total_squares) / self.problem.x.size
+
+    def decoder_pass(self) -> tuple[float, float]:
+        """One shuffled pass. Gives the mean loss along the way, and the mean length of the gradient."""
+        x, settings, decoder = self.problem.x, self.settings, self.model.decoder
+        order, total, lengths = self.rng.permutation(len(x)), self.problem.total_squares, []
+        for start in range(0, len(x), settings.batch_size):
+            cells = order[start : start + settings.batch_size]
+            error, _, gradients = decoder.gradients(self.scores[cells], self._fed[cells], x[cells])
+            gradients = [gradient * (2 / (len(cells) * x.shape[1])) for gradient in gradients]
+            self.model.optimiser.update(decoder, gradients, settings.learning_rate, settings.weight_decay)
+            total += error
+            lengths.append(np.sqrt(sum(np.vdot(gradient, gradient) for gradient in gradients)))
+        return total / x.size, float(np.mean(lengths))
+
+    def targets(self) -> tuple[Floats, Floats]:
+        """The scores after a gradient step and disentangling, and n times the gradient."""
+        x, settings = self.problem.x, self.settings
+        gradient = self.model.decoder.score_gradient(self.scores, self._fed, x) * (2 / x.shape[1])
+        if settings.disentangle == "correlation":
+            gradient += settings.correlation_penalty * len(x) * correlation_penalty(self.scores)[1]
+        targets = self.scores - settings.target_step * gradient
+        if not np.isfinite(targets).all():
+            raise InputError("The autoencoder diverged. Lower its target_step or its learning_rate.")
+        if settings.disentangle == "orthogonal":
+            targets += settings.orthogonal_share * (orthogonalised(targets) - targets)
+        return targets, gradient
+
+    def boost_to(self, targets: Floats, paths: bool = False) -> tuple[Floats, Floats | None]:
+        """Weights of genes, then of covariates, for the targets; and the paths of the boosted columns."""
+        weights, first = self._start.copy(), self._first
+        if first == self.problem.k:
+            return weights, None
+        offset = self._start if self.problem.n_prior > first else None
+        options = {"mandatory": self._forced, "offset": offset, "paths": paths}
+        boosted = boost(self._predictors, targets[:, first:], self.settings.boosting, **options)  # type: ignore[arg-type]
+        weights[:, first:] = boosted.coefficients
+        return weights, boosted.paths
+
+    def __iter__(self) -> Iterator[dict[str, float]]:
+        """Iterate without end, giving each iteration's row of the history."""
+        settings, p = self.settings, self.problem.x.shape[1]
+        while True:
+            record = {"loss_before": self.loss()} if settings.trace else {}
+            targets, gradient = self.targets()
+            weights, previous = self.boost_to(targets)[0], self.model.weights
+            self.model = replace(self.model, weights=weights[:p], covariate_weights=weights[p:])
+            self.scores = encode(self.problem.x, weights[:p])
+            if settings.trace:
+                missed = np.sum((targets - self._predictors.x @ weights) ** 2) / max(np.sum(targets**2), 1e-30)
+                record |= {"loss_boosted": self.loss(), "boosting_r2": float(1 - missed)}
+                record["score_gradient"] = float(np.linalg.norm(gradient)) / len(gradient)
+            loss, decoder_gradient = self.decoder_pass()
+            if settings.disentangle == "correlation":
+                loss += settings.correlation_penalty * correlation_penalty(self.scores)[0]
+            if settings.trace:
+                record |= {"loss_after": self.loss(), "decoder_gradient": decoder_gradient}
+                record |= _changes(weights[:p], previous, self.scores)
+            yield {"loss": loss} | record
+
+
+def cosines(first: Floats, second: Floats) -> Floats:
+    """Between the columns of two matrices; zero for an empty column."""
+    lengths = np.outer(np.linalg.norm(first, axis=0), np.linalg.norm(second, axis=0))
+    return first.T @ second / np.maximum(lengths, 1e-30)
+
+
+def _changes(weights: Floats, previous: Floats, scores: Floats) -> dict[str, float]:
+    now, before = weights != 0, previous != 0
+    record = {
+        "weight_size": np.linalg.norm(weights),
+        "weight_change": np.linalg.norm(weights - previous),
+        "support_jaccard": (now & before).sum() / max((now | before).sum(), 1),
+        "least_cosine": np.diag(cosines(weights, previous)).min(),
+    }
+    for name, values in (("n_genes", now.sum(axis=0)), ("variance", scores.var(axis=0))):
+        record |= {f"{name}_{number}": value for number, value in enumerate(values, start=1)}
+    return {name: float(value) for name, value in record.items()}
+
+
+def fit(problem: Problem, settings: AutoencoderSettings, start: Floats | None = None) -> Model:
+    """Train, and return the iteration of lowest loss. `start` stands in for the scores of the first step."""
+    if problem.prior is not None and (start is not None or settings.split_softmax):
+        raise InputError("Transferred programs cannot have a warm start or split softmax. Leave those out.")
+    rng, p = np.random.default_rng(settings.seed), problem.x.shape[1]
+    decoder = Decoder.random(problem.k, problem.covariates_for("decoder", settings).shape[1], p, settings, rng)
+    weights = np.zeros((p, problem.k), np.float32)
+    if problem.prior is not None:
+        weights[:, : problem.n_prior] = problem.prior
+    best = Model(weights, weights[:0], decoder, AdamW.fresh(decoder), settings, problem.prior)
+    trainer = Trainer(problem, best, rng)
+    if start is not None:
+        trainer.scores = start.astype(np.float32)
+    for _ in range(settings.warm_passes if trainer.scores.any() else 0):
+        trainer.decoder_pass()
+    history: list[dict[str, float]] = []
+    with step("Fitting the autoencoder", settings.iterations) as advance:
+        for number, record in enumerate(islice(trainer, settings.iterations)):
+            history.append(record)
+            if not number or record["loss"] < history[best.best]["loss"]:
+                best = replace(trainer.snapshot(), best=number)
+            if settings.patience is not None and number - best.best >= settings.patience:
+                break
+            advance()
+    return replace(best, history=pd.DataFrame(history))

@@ -1,0 +1,148 @@
+"""How often each gene is selected: over further iterations, halves of the cells or donors, or refits.
+
+None of these bounds the number of false genes, so none reports a bound.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from genewinnow.core.arrays import Floats, Ints, Mask
+from genewinnow.core.requirements import require, require_whole
+from genewinnow.programs.autoencoder.boosting import Predictors, boost
+from genewinnow.programs.autoencoder.decoder import AdamW
+from genewinnow.programs.autoencoder.fit import Model, Problem, Trainer, cosines, fit
+from genewinnow.programs.settings import BoostingSettings
+
+GOOD_MATCH = 0.85
+
+
+@dataclass(frozen=True)
+class Stability:
+    """Genes × dimensions, over runs whose dimensions were matched to the fit's.
+
+    `mean` and `sd` are over the runs that selected the gene; `sd` is a spread, not a standard error. For
+    transferred programs all describe the change from `prior`.
+    """
+
+    frequency: Floats
+    mean: Floats
+    sd: Floats
+    sign_consistency: Floats
+    any_frequency: Floats  # of each gene, in any dimension
+    match: Floats  # each dimension's mean |cosine| with its match
+    threshold: float
+    prior: Floats | None = None
+
+    @property
+    def stable_support(self) -> Mask:
+        return self.frequency >= self.threshold
+
+    @property
+    def mean_over_all(self) -> Floats:
+        return self.mean * self.frequency
+
+    @property
+    def mean_list_size(self) -> Floats:
+        return self.frequency.sum(axis=0)
+
+    @property
+    def match_quality(self) -> float:
+        return float(self.match.mean())
+
+    @property
+    def flat_union(self) -> Mask:
+        """The genes that are stable in whichever dimension: the readout when dimensions match badly."""
+        return self.any_frequency >= self.threshold
+
+    def stable_encoder(self) -> Floats:
+        """The mean weights on the stable support. Transferred programs are always kept whole."""
+        weights = self.mean * self.stable_support
+        if self.prior is not None:
+            weights[:, : self.prior.shape[1]] += self.prior
+        return weights.astype(np.float32)
+
+
+def tally(runs: Iterable[Floats], fitted: Floats, threshold: float, prior: Floats | None, match: bool) -> Stability:
+    """Count the runs' weights. With `match`, their free columns are first ordered and signed as in `fitted`."""
+    require(0 < threshold <= 1, "threshold", threshold, "above 0, and at most 1")
+    n_prior = 0 if prior is None else prior.shape[1]
+    (count, positive, total, squares), n_runs = np.zeros((4, *fitted.shape)), 0
+    anywhere, quality = np.zeros(len(fitted)), np.zeros(fitted.shape[1])
+    for run in runs:
+        weights = run.astype(float)
+        if match:
+            free = weights[:, n_prior:]
+            similar = cosines(fitted[:, n_prior:], free)
+            rows, order = linear_sum_assignment(np.abs(similar), maximize=True)
+            weights[:, n_prior:] = free[:, order] * np.where(similar[rows, order] < 0, -1, 1)
+        quality += np.abs(np.diag(cosines(fitted, weights)))
+        if prior is not None:
+            weights[:, :n_prior] -= prior
+        count += weights != 0
+        positive += weights > 0
+        total += weights
+        squares += weights**2
+        anywhere += weights.any(axis=1)
+        n_runs += 1
+    require_whole("runs", n_runs, 2)
+    seen = np.maximum(count, 1)
+    sd = np.sqrt(np.maximum(squares / seen - (total / seen) ** 2, 0))
+    signs = np.where(count > 0, np.maximum(positive, count - positive) / seen, np.nan)
+    return Stability(count / n_runs, total / seen, sd, signs, anywhere / n_runs, quality / n_runs, threshold, prior)
+
+
+def further_iterations(
+    problem: Problem, model: Model, runs: int, rng: np.random.Generator, fresh_moments: bool = True
+) -> Iterator[Floats]:
+    """The encoders of further iterations of a copy."""
+    optimiser = AdamW.fresh(model.decoder) if fresh_moments else model.optimiser
+    trainer = Trainer(problem, replace(model, optimiser=optimiser, settings=replace(model.settings, trace=False)), rng)
+    return (trainer.model.weights for _ in islice(trainer, runs))
+
+
+def halves(group: Ints, runs: int, rng: np.random.Generator) -> Iterator[Ints]:
+    """The cells of random halves of the groups, which may be single cells."""
+    n_groups = group.max() + 1
+    return (np.flatnonzero(rng.permutation(n_groups)[group] < n_groups // 2) for _ in range(runs))
+
+
+def subsamples(problem: Problem, model: Model, parts: Iterable[Ints], rng: np.random.Generator) -> Iterator[Floats]:
+    """The encoders that boosting finds for the fit's targets, on some of the cells."""
+    trainer = Trainer(problem, model, rng)
+    targets = trainer.targets()[0]
+    for cells in parts:
+        yield Trainer(problem.of_cells(cells), model, rng).boost_to(targets[cells])[0][: len(model.weights)]
+
+
+def refits(
+    problem: Problem, model: Model, parts: Iterable[Ints], rng: np.random.Generator, start: Floats | None = None
+) -> Iterator[Floats]:
+    """The encoders of whole new fits with new seeds, on some or all of the cells."""
+    for cells in parts:
+        settings = replace(model.settings, seed=int(rng.integers(2**31)), trace=False)
+        yield fit(problem.of_cells(cells), settings, None if start is None else start[cells]).weights
+
+
+def subsample_stability(
+    x: Floats,
+    targets: Floats,
+    settings: BoostingSettings | None = None,
+    *,
+    runs: int = 100,
+    threshold: float = 0.7,
+    mandatory: Sequence[Sequence[int] | Ints] = (),
+    seed: int = 0,
+) -> Stability:
+    """Boost fixed targets on random halves of the rows."""
+    fitted = boost(x, targets, settings, mandatory=mandatory).coefficients
+    encoders = (
+        boost(Predictors(x[rows], whole=False), targets[rows], settings, mandatory=mandatory).coefficients
+        for rows in halves(np.arange(len(x)), runs, np.random.default_rng(seed))
+    )
+    return tally(encoders, fitted, threshold, None, match=False)

@@ -1,0 +1,129 @@
+"""From a sample of cells to tested gene lists: the stages of the default run that compute."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from genewinnow.core.arrays import Floats, Ints, Mask
+from genewinnow.core.parallel import parallel_map
+from genewinnow.programs import gene_tests
+from genewinnow.programs.anchors import Anchors, Correlations
+from genewinnow.programs.autoencoder.fit import Model, Problem, cosines, fit
+from genewinnow.programs.gene_tests import GeneTests, Moments, Scores
+from genewinnow.programs.residuals import Normaliser, Residuals, weigh, weight_inflation
+from genewinnow.programs.search import search, settle
+from genewinnow.programs.settings import MOST_PROGRAMS, AutoencoderSettings
+
+FEWEST_LISTED = 3
+_LEAST_BACKGROUND = 0.2
+_SAME_PROGRAM = 0.7
+_AUTOENCODER_CELLS = 4000
+# From a warm start this reaches the loss of the published 1,000 iterations. Programs may be correlated.
+_AUTOENCODER = AutoencoderSettings(20, disentangle="none", learning_rate=0.01, warm_passes=8)
+
+
+@dataclass(frozen=True)
+class Searched:
+    """The residuals of the genes that are searched, in some or all cells of the sample."""
+
+    normaliser: Normaliser
+    genes: Ints
+    residuals: Residuals
+    cells: Ints | slice
+
+    @classmethod
+    def of(cls, normaliser: Normaliser, genes: Ints) -> Searched:
+        return cls(normaliser, genes, normaliser.residuals(genes), slice(None))
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return self.normaliser.cell_weights[self.cells]
+
+    @cached_property
+    def _noise(self) -> Floats:
+        return self.normaliser.size_noise(self.genes, self.residuals.sensitivity)
+
+    def search(self) -> Anchors:
+        """Find the programs, with no start."""
+        values = self.residuals.values[:, self.cells]
+        return search(Correlations.of(values, self._weights, self._noise, self.normaliser.free_share), MOST_PROGRAMS)
+
+    def test(self, anchors: Anchors, genes: Ints, group: Ints | None = None) -> GeneTests:
+        """Test any genes against the programs. `group` splits the cells for resampling."""
+        normaliser, weights = self.normaliser, self._weights
+        scores = Scores(anchors, self._noise, np.zeros(len(weights), int) if group is None else group)
+        position = np.full(normaliser.sample.counts.shape[0], -1)
+        position[self.genes] = np.arange(len(self.genes))
+
+        def moments(span: slice) -> Moments:
+            own, at = genes[span], position[genes[span]]
+            if (at >= 0).all():
+                values, sensitivity = anchors.data.values[at], self.residuals.sensitivity[at]
+            else:
+                tile = normaliser.tile(own)
+                values, sensitivity = weigh(tile.values[:, self.cells], weights), tile.sensitivity
+            return scores.moments(values, at, sensitivity, normaliser.size_noise(own, sensitivity))
+
+        joined = Moments.joined(list(parallel_map(moments, normaliser.tiles(len(genes)))))
+        return gene_tests.test_genes(joined, anchors, weight_inflation(weights), scores.group_shares)
+
+
+def find_anchors(normaliser: Normaliser, genes: Ints) -> tuple[Searched, Anchors]:
+    """Search twice. A program's genes inflate the sizes of its cells, so the second sizes go without them."""
+    searched = Searched.of(normaliser, genes)
+    anchors = searched.search()
+    if not anchors.count:
+        return searched, anchors
+    tests = searched.test(anchors, genes)
+    folds = (np.abs(tests.loading) * (tests.padj <= 0.05)).max(axis=1) / searched.residuals.sensitivity
+    weights = normaliser.gene_weights.copy()
+    weights[genes[folds > np.quantile(folds, _LEAST_BACKGROUND)]] = 0
+    del searched, anchors
+    searched = Searched.of(replace(normaliser, gene_weights=weights), genes)
+    return searched, searched.search()
+
+
+def fit_encoder(searched: Searched, anchors: Anchors, seed: int) -> tuple[Problem, Model]:
+    """The autoencoder, with a dimension started at each program's score."""
+    values = searched.residuals.values
+    cells = np.sort(np.random.default_rng(seed).permutation(values.shape[1])[:_AUTOENCODER_CELLS])
+    problem = Problem(np.ascontiguousarray(values[:, cells].T), anchors.count)
+    return problem, fit(problem, replace(_AUTOENCODER, seed=seed), problem.x @ anchors.weights)
+
+
+def anchors_from_encoder(encoder: Floats, start: Anchors) -> Anchors:
+    """Anchors seeded by the encoder's genes. A dimension that strayed from its program is seeded by its start."""
+    agreement = np.diag(cosines(encoder.T.dot(start.data.values).T, start.scores.T))
+    seeds = np.where(agreement > 0.9, encoder, start.weights)
+    size = np.abs(seeds) / np.linalg.norm(seeds, axis=0)
+    seeded = Anchors.scaled(start.data, seeds * (size == size.max(axis=1, keepdims=True)))
+    if seeded.count == start.count:
+        seeded = settle(Anchors.scaled(start.data, seeded.chosen_again()))
+    return seeded if seeded.count == start.count else start
+
+
+def signed_lists(tests: GeneTests, fdr: float) -> Floats:
+    """Genes × programs: the loadings of listed genes. A program with too few has none."""
+    listed = tests.padj <= fdr
+    return tests.loading * listed * (listed.sum(axis=0) >= FEWEST_LISTED)
+
+
+def recurrence(searched: Searched, lists: Floats, tested: Ints, half: Mask, fdr: float) -> tuple[Ints, Floats]:
+    """Search each half of the cells anew. Gives how many halves find each program, and their lists' Jaccard index."""
+    matched = np.zeros((2, *lists.shape), bool)
+    for own, cells in zip(matched, (half, ~half), strict=True):
+        part = replace(searched, cells=np.flatnonzero(cells))
+        if (anchors := part.search()).count:
+            found = signed_lists(part.test(anchors, tested), fdr)
+            # Half the cells list fewer genes, so a program is judged on those that its half lists.
+            reach = np.sqrt(np.maximum((lists**2).T @ (found != 0), 1e-30) * (found**2).sum(axis=0))
+            similar = np.abs(lists.T @ found) / np.maximum(reach, 1e-30)
+            rows, columns = linear_sum_assignment(np.abs(cosines(lists, found)), maximize=True)
+            same = (similar[rows, columns] >= _SAME_PROGRAM) & (np.abs(cosines(lists, found))[rows, columns] > 0.4)
+            own[:, rows[same]] = found[:, columns[same]] != 0
+    jaccard = matched.all(axis=0).sum(axis=0) / np.maximum(matched.any(axis=0).sum(axis=0), 1)
+    return matched.any(axis=1).sum(axis=0), jaccard

@@ -1,0 +1,177 @@
+"""Does a gene follow a program, given the other programs that it follows?"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from genewinnow.core.arrays import Floats, Ints, Mask
+from genewinnow.core.multiple_testing import benjamini_hochberg
+from genewinnow.programs.anchors import Anchors, floored
+
+_MOST_ADJUSTERS, _ADJUSTER_Z = 3, 3.0
+_LEAST_APART = 0.1  # variance that a program must have beyond a gene's others, to be told from them
+_DRIFT_GENES, ALLOW = 300, 1.8
+LEAK, FOLD, FLOOR, EVEN = 0.1, 0.05, 0.0, 0.3
+
+
+@dataclass(frozen=True)
+class Moments:
+    """With r a gene's residuals and s the scores without that gene: the means of rs, ssᵀ and r²ssᵀ."""
+
+    first: Floats  # genes × groups of cells × programs, as sums over all cells' number
+    plain: Floats
+    robust: Floats
+    sensitivity: Floats
+
+    @classmethod
+    def joined(cls, parts: list[Moments]) -> Moments:
+        return cls(*(np.concatenate(field) for field in zip(*(vars(p).values() for p in parts), strict=True)))
+
+
+class Scores:
+    """The programs' scores, laid out so that matrix products give many genes' moments at once."""
+
+    def __init__(self, anchors: Anchors, size_noise: Floats, group: Ints) -> None:
+        self.anchors, self.values = anchors, anchors.scores
+        self._upper = np.triu_indices(anchors.count)
+        self._pairs = self.values[self._upper[0]] * self.values[self._upper[1]]
+        self._groups = [np.flatnonzero(group == each) for each in range(group.max() + 1)]
+        self._noise = (size_noise * [1, -1]).T @ anchors.weights
+        self.group_shares = np.bincount(group) / len(group)
+
+    def moments(self, values: Floats, position: Ints, sensitivity: Floats, size_noise: Floats) -> Moments:
+        """`position` is each gene's row among the anchors' weights, or −1."""
+        k, n = self.values.shape
+        squares = values * values
+        first = np.stack([values[:, cells] @ self.values[:, cells].T for cells in self._groups], axis=1)
+        robust = np.empty((len(values), k, k), np.float32)
+        robust[:, *self._upper] = robust[:, *self._upper[::-1]] = squares @ self._pairs.T
+        plain = np.repeat((self.values @ self.values.T)[None], len(values), axis=0)
+        weights = self.anchors.weights[position] * (position >= 0)[:, None]
+        for gene, program in zip(*np.nonzero(weights), strict=True):
+            rest = max(1 - self.anchors.shares[position[gene], program], 0.05)
+            own = (self.values[program] - weights[gene, program] * values[gene]) / np.float32(rest)
+            first[gene, :, program] = [values[gene, cells] @ own[cells] for cells in self._groups]
+            for table, weighted in ((plain, own), (robust, own * squares[gene])):
+                row = self.values @ weighted
+                row[program] = own @ weighted
+                table[gene, program] = table[gene, :, program] = row
+        shared = (size_noise @ self._noise)[:, None, :] * self.group_shares[:, None]
+        return Moments((first / n - shared).astype(np.float32), plain / n, robust / n, sensitivity)
+
+
+@dataclass(frozen=True)
+class GeneTests:
+    """Genes × programs. A loading is tested against ± its `margin`, not against zero."""
+
+    loading: Floats
+    se: Floats
+    margin: Floats
+    up_share: Floats  # of each program's error rate, spent on induced genes
+    priority: Floats  # weights of the genes' tests, which average one in each program
+    by_group: Floats  # genes × groups × programs: parts that sum to the loading
+
+    @property
+    def pvalue(self) -> Floats:
+        share = np.where(self.loading > 0, self.up_share, 1 - self.up_share)
+        size = np.abs(self.loading)
+        return np.minimum(special.ndtr((self.margin - size) / self.se) / (share * self.priority), 1)
+
+    @property
+    def padj(self) -> Floats:
+        """Adjusted within each program, so that a short list does not borrow a long one's errors."""
+        return np.array([benjamini_hochberg(column) for column in self.pvalue.T]).reshape(self.se.shape[::-1]).T
+
+    def frequency(self, group_shares: Floats, fdr: float, draws: int, rng: np.random.Generator) -> Floats:
+        """How often each gene is listed, with its sign, when the groups of cells are drawn with replacement."""
+        listed, n_groups = np.zeros(self.loading.shape), len(group_shares)
+        for drawn in rng.multinomial(n_groups, np.full(n_groups, 1 / n_groups), draws):
+            loading = (drawn / (drawn @ group_shares)).astype(np.float32) @ self.by_group
+            listed += (replace(self, loading=loading).padj <= fdr) & (loading * self.loading > 0)
+        return listed / draws
+
+
+def test_genes(moments: Moments, anchors: Anchors, inflation: float, group_shares: Floats) -> GeneTests:
+    """Estimate each loading with the scores as instruments, which undoes the dilution by their noise."""
+    correlation, sensitivity = floored(anchors.correlation, 0.02), moments.sensitivity
+    common = _common_change(moments.first.sum(axis=1), sensitivity, correlation)
+    first = moments.first - np.outer(sensitivity, common)[:, None, :] * group_shares[:, None]
+    covariances = first.sum(axis=1)
+    contrasts, adjusted = _contrasts(covariances, moments, correlation, anchors.data.n, inflation)
+    apart = np.maximum(_quadratic(contrasts, correlation), _LEAST_APART / 2)
+    by_group = (first @ contrasts.transpose(0, 2, 1) / apart[:, None, :]).astype(np.float32)
+    loading = by_group.sum(axis=1, dtype=float)
+    se = np.sqrt(_variance(contrasts, moments.plain, moments.robust, inflation) / anchors.data.n) / apart
+
+    size = np.abs(loading)
+    clear = size > 4 * se
+    followed = np.sort(np.pad(size * adjusted, ((0, 0), (1, 0))), axis=1)
+    other = np.where(adjusted & (size == followed[:, -1:]), followed[:, -2:-1], followed[:, -1:])
+    folds = size / sensitivity[:, None]
+    typical = np.array([np.median(f[c]) if c.any() else 0 for f, c in zip(folds.T, clear.T, strict=True)])
+    margin = LEAK * other + FOLD * np.outer(sensitivity, typical) + FLOOR * _drift(size, se, sensitivity)
+    clear = size - margin > 4 * se
+    up_share = np.clip(((clear & (loading > 0)).sum(axis=0) + 1) / (clear.sum(axis=0) + 2), 0.1, 0.9)
+    priority = _priority(np.outer(sensitivity, typical) * np.sqrt(anchors.data.n / anchors.score_variance))
+    return GeneTests(loading, se, margin, up_share, priority, by_group)
+
+
+def _drift(size: Floats, se: Floats, sensitivity: Floats) -> Floats:
+    """How far ordinary well-measured genes move with each program, beyond their standard errors.
+
+    Most genes differ a little between two real cell types. A list should hold those that stand out.
+    """
+    best = np.argsort(-sensitivity, kind="stable")[:_DRIFT_GENES]
+    spread = np.quantile(size[best], 0.68, axis=0)
+    return np.sqrt(np.maximum(spread**2 - ALLOW * np.median(se[best], axis=0) ** 2, 0))
+
+
+def _priority(expected_z: Floats) -> Floats:
+    """Spend the error rate where it buys power: not on genes that are sure to pass, or to fail."""
+    z = np.maximum(expected_z, 0.1) * np.array([0.5, 0.8, 1.2])[:, None, None]
+    useful = special.ndtr(-z / 2 - 4 / z).mean(axis=0) + 1e-12
+    return EVEN + (1 - EVEN) * useful / useful.mean(axis=0)
+
+
+def _common_change(covariances: Floats, sensitivity: Floats, correlation: Floats) -> Floats:
+    """What the typical gene shares with each program. That is an error in the cells' sizes."""
+    folds = np.linalg.solve(correlation, covariances.T) / sensitivity
+    weights = np.broadcast_to(np.minimum(sensitivity, 1) ** 2, folds.shape)
+    return correlation @ np.quantile(folds, 0.5, axis=1, weights=weights, method="inverted_cdf")
+
+
+def _quadratic(contrasts: Floats, matrix: Floats) -> Floats:
+    return np.einsum("gjk,gjk->gj", contrasts @ matrix.astype(np.float32), contrasts)
+
+
+def _variance(contrasts: Floats, plain: Floats, robust: Floats, inflation: float) -> Floats:
+    """The larger of two estimates: each is too small in one tail when counts are sparse."""
+    return np.maximum(np.maximum(_quadratic(contrasts, plain), _quadratic(contrasts, robust) / inflation), 1e-9)
+
+
+def _contrasts(
+    covariances: Floats, moments: Moments, correlation: Floats, n: float, inflation: float
+) -> tuple[Floats, Mask]:
+    """Choose each gene's programs one by one. Row j of its matrix is program j less those others."""
+    n_genes, k = covariances.shape
+    contrasts = np.repeat(np.eye(k, dtype=np.float32)[None], n_genes, axis=0)
+    adjusted = np.zeros((n_genes, k), bool)
+    active, chosen = np.arange(n_genes), np.zeros((n_genes, 0), int)
+    for _ in range(min(_MOST_ADJUSTERS, k)):
+        own = contrasts[active]
+        size = np.abs(np.einsum("gjk,gk->gj", own, covariances[active]))
+        is_clear = size * np.sqrt(n / _variance(own, moments.plain[active], moments.robust[active], inflation))
+        allowed = (is_clear > _ADJUSTER_Z) & ~adjusted[active] & (_quadratic(own, correlation) > _LEAST_APART)
+        gain = allowed * size / np.sqrt(np.maximum(_quadratic(own, moments.plain[active]), 1e-9))
+        more = allowed.any(axis=1)
+        active, chosen = active[more], np.column_stack([chosen, gain.argmax(axis=1)])[more]
+        adjusted[active, chosen[:, -1]] = True
+        picks = np.eye(k)[chosen]
+        rows = np.linalg.inv(correlation[chosen[:, :, None], chosen[:, None, :]]) @ picks
+        own = np.eye(k) - correlation[chosen].transpose(0, 2, 1) @ rows
+        own[np.arange(len(active))[:, None], chosen] = rows / (rows * picks).sum(axis=2, keepdims=True)
+        contrasts[active] = own
+    return contrasts, adjusted

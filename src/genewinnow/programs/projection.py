@@ -1,0 +1,99 @@
+"""Scoring any cells, one block at a time and without their labels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.core.arrays import Floats, Ints
+from genewinnow.core.counts import Block, Counts
+from genewinnow.core.errors import InputError, listing
+from genewinnow.core.gene_names import GeneNames, gene_names, match
+from genewinnow.programs.residuals import GeneScales, depth_basis, pearson, size_factors
+
+LEAST_COVERAGE, GOOD_COVERAGE = 0.5, 0.9
+
+
+def names_of(counts: Counts) -> GeneNames:
+    """The names, symbols and ids of a data set's genes."""
+    return gene_names(counts.var if len(counts.var) else pd.DataFrame(index=counts.genes))
+
+
+def some_names(names: GeneNames, genes: Ints) -> GeneNames:
+    return GeneNames(*(tuple(kind[gene] for gene in genes) for kind in vars(names).values()))
+
+
+def find_genes(wanted: GeneNames, present: GeneNames) -> Ints:
+    """Where the wanted genes are among those present, or −1."""
+    return np.arange(len(wanted.names)) if wanted.names == present.names else match(wanted, present)[0]
+
+
+def coverage(weights: Floats, found: Ints, programs: list[str]) -> Floats:
+    """The share of each program's weight that lies on genes that were found. Too little is an error."""
+    size = np.abs(weights)
+    shares = 1 - size[found < 0].sum(axis=0) / np.maximum(size.sum(axis=0), 1e-30)
+    if (shares < LEAST_COVERAGE).any():
+        raise InputError(
+            f"Less than half the weight of {listing(np.array(programs)[shares < LEAST_COVERAGE])} lies on genes "
+            "of this data set. Give the counts of all genes, under the same kind of name as in the model."
+        )
+    return shares
+
+
+@dataclass(frozen=True)
+class Transform:
+    """Counts to standardised residuals of the fitted `genes`, which are positions among `names`."""
+
+    names: GeneNames
+    size_weights: Floats
+    size_shares: Floats  # each gene's part in the average cell's size
+    knots: Floats
+    genes: Ints
+    scales: GeneScales
+
+    def reader(self, counts: Counts, rows: Ints) -> tuple[Callable[[Block], Floats], Ints]:
+        """The function from a block to cells × some of the fitted genes, and where those are in `counts`.
+
+        A gene that the data set lacks has the residual zero.
+        """
+        found = find_genes(self.names, names_of(counts))
+        if (share := self.size_shares[found >= 0].sum()) < 0.1:
+            raise InputError(
+                f"The data set's genes ({listing(counts.genes[:3])}) hold too few of the model's "
+                f"({listing(self.names.names[:3])}). Give the counts of all genes, under the same kind of name."
+            )
+        weights = np.bincount(found[found >= 0], self.size_weights[found >= 0], len(counts.genes)) / share
+        at, scales = found[self.genes[rows]], self.scales
+
+        def residuals(block: Block) -> Floats:
+            size = size_factors(block.counts @ weights)
+            mean = np.outer(scales.rate[rows], size)
+            values = pearson(block.counts[:, np.maximum(at, 0)].toarray().T - mean, mean, scales.dispersion[rows])
+            values -= scales.trend[rows].astype(float) @ depth_basis(size, self.knots)
+            return (values * ((at >= 0) / scales.sd[rows])[:, None]).T.astype(np.float32)
+
+        return residuals, at
+
+    def project(self, counts: Counts, cells: Ints, weights: Floats, programs: list[str]) -> tuple[Floats, Floats]:
+        """All cells × programs, NaN outside `cells` and for empty cells; and each program's coverage."""
+        rows = np.flatnonzero(weights.any(axis=1))
+        residuals, found = self.reader(counts, rows)
+        shares = coverage(weights[rows], found, programs)
+        used = weights[rows].astype(float) / shares
+
+        def score(block: Block) -> tuple[Ints, Floats]:
+            has_counts = np.diff(block.counts.indptr) > 0
+            return block.cells[has_counts], (residuals(block) @ used)[has_counts]
+
+        scores = np.full((len(counts.obs), weights.shape[1]), np.nan, np.float32)
+        for positions, values in counts.map_blocks(score, cells, "Scoring cells"):
+            scores[positions] = values
+        return scores, shares
+
+
+def score_table(cells: pd.Index, scores: Floats, programs: list[str]) -> pd.DataFrame:
+    """`cell`, then a column for each program."""
+    return pd.DataFrame({"cell": cells.astype(str).to_numpy(), **dict(zip(programs, scores.T, strict=True))})

@@ -1,0 +1,174 @@
+"""Pearson residuals of a sample of cells, clear of depth, donors, batches and covariates.
+
+Arrays here are genes × cells, so that a gene's values lie together.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from genewinnow.core.arrays import Floats, Ints, Mask
+from genewinnow.core.parallel import parallel_map, spans
+
+CLIP = 5.0
+_KNOTS = (0, 0.03, 0.15, 0.38, 0.62, 0.85, 0.97, 1)  # quantiles of depth
+_CELLS_PER_KNOT = 25
+_TILE = 500_000  # values
+_DEPTH_POWER = 0.6  # deep cells show a program more clearly, and weigh more
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Counts of the cells that are fitted, sorted by stratum. Each stratum has gene rates of its own."""
+
+    counts: sparse.csr_matrix
+    stratum: Ints
+    covariates: Floats  # cells × columns
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return np.bincount(self.stratum)
+
+    def sums(self, values: Floats) -> Floats:
+        """Sum along the last axis, stratum by stratum."""
+        return np.add.reduceat(values, self.sizes.cumsum() - self.sizes, axis=-1)
+
+    def spread(self, values: Floats) -> Floats:
+        """Give each cell its stratum's value."""
+        return np.repeat(values, self.sizes, axis=-1)
+
+    def centred(self, values: Floats) -> Floats:
+        """Subtract each stratum's mean."""
+        return values - self.spread(self.sums(values) / self.sizes.astype(values.dtype))
+
+
+@dataclass(frozen=True)
+class GeneScales:
+    """What turns a gene's count into a standardised residual without any label of the cell."""
+
+    rate: Floats
+    dispersion: Floats
+    trend: Floats  # genes × knots: the mean residual at each knot of depth
+    sd: Floats
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """Standardised residuals. `sensitivity` is what one unit of log fold change adds to them."""
+
+    values: Floats
+    scales: GeneScales
+    sensitivity: Floats
+
+
+def pearson(excess: Floats, mean: Floats, dispersion: Floats) -> Floats:
+    """Clipped negative binomial residuals, from counts less their expectation."""
+    return np.clip(excess / np.sqrt(mean + dispersion[:, None] * mean * mean), -CLIP, CLIP)
+
+
+def depth_basis(size: Floats, knots: Floats) -> Floats:
+    """Knots × cells: weights that interpolate in log size, and stay level beyond the outer knots."""
+    return np.array([np.interp(np.log(size), knots, row) for row in np.eye(len(knots))], dtype=np.float32)
+
+
+def size_factors(weighted_counts: Floats) -> Floats:
+    """Half a count is added, so that a cell with none among the background genes has a size."""
+    return (weighted_counts + 0.5).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Normaliser:
+    """A cell's size is its counts times `gene_weights`, which are zero for genes that follow programs."""
+
+    sample: Sample
+    gene_weights: Floats
+
+    @cached_property
+    def size(self) -> Floats:
+        return size_factors(self.gene_weights @ self.sample.counts)
+
+    @cached_property
+    def knots(self) -> Floats:
+        few = len(self.size) < _CELLS_PER_KNOT * len(_KNOTS)
+        return np.unique(np.quantile(np.log(self.size), (0, 0.5, 1) if few else _KNOTS))
+
+    @cached_property
+    def cell_weights(self) -> Floats:
+        return np.minimum(self.size, np.quantile(self.size, 0.98)) ** np.float32(_DEPTH_POWER)
+
+    @cached_property
+    def _depth(self) -> Floats:
+        return depth_basis(self.size, self.knots)
+
+    @cached_property
+    def _nuisance(self) -> tuple[Floats, Floats]:
+        """An orthonormal basis within strata, and the map from its coefficients to those of depth."""
+        covariates, logs = self.sample.covariates.T, np.log(self.size)
+        # A fold change shows more in the residuals of deep cells, hence the products.
+        columns = np.vstack([self._depth, covariates, covariates * (logs - logs.mean())]).astype(float)
+        left, strength, basis = np.linalg.svd(self.sample.centred(columns), full_matrices=False)
+        kept = strength > 1e-5 * np.sqrt(len(logs))
+        to_depth = (left[: len(self.knots), kept] / strength[kept]).T
+        return basis[kept].astype(np.float32), to_depth.astype(np.float32)
+
+    @property
+    def free_share(self) -> float:
+        """The share of the cells' degrees of freedom that the adjustments leave."""
+        return 1 - (len(self.sample.sizes) + len(self._nuisance[0])) / len(self.size)
+
+    def tiles(self, n_genes: int) -> list[slice]:
+        """Runs of genes whose residuals fit in the cache."""
+        return spans(n_genes, max(_TILE // len(self.size), 32))
+
+    def tile(self, genes: Ints) -> Residuals:
+        """The residuals of a few genes."""
+        sample, size = self.sample, self.size
+        counts = sample.counts[genes].toarray()
+        totals = sample.sums(counts)
+        rate = np.maximum(totals.sum(axis=1), 1e-3) / size.sum()
+        excess = counts - sample.spread(totals / sample.sums(size)) * size
+        beyond_poisson = np.einsum("gc,gc->g", excess, excess) / np.float32(self.free_share) - totals.sum(axis=1)
+        dispersion = np.maximum(beyond_poisson / (rate**2 * (size @ size)), 0)
+        raw = pearson(excess, np.outer(rate, size), dispersion)
+        basis, to_depth = self._nuisance
+        values = sample.centred(raw)
+        coefficients = values @ basis.T
+        values -= coefficients @ basis
+        sd = np.maximum(np.sqrt(np.einsum("gc,gc->g", values, values) / len(size)), 1e-3)
+        values /= sd[:, None]
+        trend = coefficients @ to_depth
+        trend += (raw.mean(axis=1) - trend @ self._depth.mean(axis=1))[:, None]
+        mean = rate * size.mean()
+        sensitivity = np.sqrt(mean / (1 + dispersion * mean))
+        return Residuals(values, GeneScales(rate, dispersion, trend, sd), sensitivity)
+
+    def residuals(self, genes: Ints) -> Residuals:
+        """The residuals of many genes."""
+        parts = list(parallel_map(lambda span: self.tile(genes[span]), self.tiles(len(genes))))
+        scales = (np.concatenate(field) for field in zip(*(vars(p.scales).values() for p in parts), strict=True))
+        return Residuals(
+            np.vstack([part.values for part in parts]),
+            GeneScales(*scales),
+            np.concatenate([part.sensitivity for part in parts]),
+        )
+
+    def size_noise(self, genes: Ints, sensitivity: Floats) -> Floats:
+        """Genes × 2: error in the sizes gives two genes the covariance a₀b₀ − a₁b₁."""
+        counted: Mask = self.gene_weights[genes] > 0
+        return np.column_stack([~counted, counted]) * (sensitivity / np.sqrt(self.size.mean()))[:, None]
+
+
+def weigh(values: Floats, cell_weights: Floats) -> Floats:
+    """Weigh cells, and bring each gene back to a mean square of one."""
+    weighted = values * np.sqrt(cell_weights)
+    weighted /= np.maximum(np.sqrt(np.einsum("gc,gc->g", weighted, weighted) / len(cell_weights)), 1e-6)[:, None]
+    return weighted
+
+
+def weight_inflation(cell_weights: Floats) -> float:
+    """By how much unequal weights raise the variance of a correlation."""
+    return float(np.mean(cell_weights**2) / np.mean(cell_weights) ** 2)

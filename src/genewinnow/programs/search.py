@@ -1,0 +1,146 @@
+"""How many programs there are: seed candidates in what is unexplained, and keep those that earn a place.
+
+Nothing here is random.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.optimize import nnls
+
+from genewinnow.core.arrays import Floats, Ints
+from genewinnow.programs.anchors import Anchors, Correlations, floored, search_cost
+
+LEAST_EVIDENCE = 1.15
+_LEAST_OWN = 0.25  # of a program's variance, once the others have explained what they can
+_SEED_SIZE, _SEED_EVIDENCE, _SEED_STARTS, _SEEDS_PER_WAVE = 10, 0.8, 80, 12
+_WAVES, _ROUNDS = 8, 4
+
+
+def search(data: Correlations, most: int) -> Anchors:
+    """Add waves of candidates until none survives. The programs come strongest first."""
+    found = Anchors(data, np.zeros((len(data.matrix), 0), np.float32))
+    for unexplained in (_left_over, _repressed):
+        for _ in range(_WAVES):
+            seeds, before = _seeds(unexplained(found), data), found.count
+            if seeds.shape[1]:
+                weights = np.hstack([found.weights * ~seeds.any(axis=1, keepdims=True), seeds])
+                found = settle(Anchors.scaled(data, weights))
+            if not before < found.count < most:
+                break
+        if not found.count:
+            return found
+    found = settle(found)
+    return found.only(np.argsort(-found.evidence, kind="stable")[:most])
+
+
+def settle(anchors: Anchors) -> Anchors:
+    """Choose the anchors again a few times, dropping programs that repeat others or lack evidence."""
+    for round_ in range(_ROUNDS):
+        anchors = _distinct(anchors, least_evidence=LEAST_EVIDENCE if round_ >= _ROUNDS - 1 else 0)
+        if not anchors.count:
+            return anchors
+        anchors = Anchors.scaled(anchors.data, anchors.chosen_again())
+    return _distinct(anchors, LEAST_EVIDENCE)
+
+
+def _left_over(found: Anchors) -> Floats:
+    """The genes' correlations once the known programs are taken out."""
+    inverse = np.linalg.inv(floored(found.correlation, 0.05)).astype(np.float32)
+    return found.data.matrix - found.covariances @ inverse @ found.covariances.T
+
+
+def _repressed(found: Anchors) -> Floats:
+    """The correlations of genes that mainly fall with known programs, as the last cell type's markers do."""
+    falls = -found.z.min(axis=1) > np.maximum(found.z.max(axis=1), 3)
+    return found.data.matrix * np.outer(falls, falls)
+
+
+def _seeds(correlations: Floats, data: Correlations) -> Floats:
+    """Genes × candidates: small sets of correlated genes."""
+    n_genes = len(correlations)
+    z = correlations * np.sqrt(np.float32(data.n) / np.maximum(data.variance, 1))
+    np.fill_diagonal(z, 0)
+    excess = np.maximum(z - 2, 0)
+    size = min(_SEED_SIZE, max(n_genes // 3, 3))
+    grown, seen = [], np.zeros(n_genes, bool)
+    for start in np.argsort(-np.einsum("ij,ij->i", excess, excess), kind="stable"):
+        if not seen[start]:
+            grown.append(_grow(z, start, size))
+            seen[grown[-1][1]] = True
+            if len(grown) == _SEED_STARTS:
+                break
+    seeds: list[Floats] = []
+    taken = np.zeros(n_genes, bool)
+    for strength, genes, weights in sorted(grown, key=lambda seed: -seed[0]):
+        if strength < _SEED_EVIDENCE * np.sqrt(2) * search_cost(size, n_genes) or len(seeds) == _SEEDS_PER_WAVE:
+            break
+        pull = weights @ z[genes]
+        if taken[genes].sum() <= size // 5 and all(abs(pull @ seed) < 0.6 * strength for seed in seeds):
+            seeds.append(np.zeros(n_genes, np.float32))
+            seeds[-1][genes] = weights * ~taken[genes]
+            taken[genes] = True
+    return np.array(seeds, np.float32).reshape(-1, n_genes).T
+
+
+def _grow(z: Floats, start: int, size: int) -> tuple[float, Ints, Floats]:
+    """Power iterations from one gene, cut to the largest positive weights each time."""
+    pull = z[start].copy()
+    pull[start] = 2 * pull.max() + 1e-6
+    for _ in range(6):
+        genes = np.argpartition(pull, -size)[-size:]
+        weights = np.maximum(pull[genes], 1e-9)
+        weights /= np.linalg.norm(weights)
+        pull = weights @ z[genes]
+        strength = float(pull[genes] @ weights)
+        pull[genes] += 0.15 * abs(strength) * weights  # stands in for the diagonal, and damps swings
+    return strength, genes, weights
+
+
+def _distinct(anchors: Anchors, least_evidence: float) -> Anchors:
+    """Drop, one at a time, programs that the others explain, and then those with too little of their own."""
+    if not anchors.count:
+        return anchors
+    kept = list(range(anchors.count))
+    own = {program: _own_share(anchors, program, kept) for program in kept}
+    while True:
+        repeats = [program for program in kept if own[program] < _LEAST_OWN]
+        faint = [p for p in kept if anchors.evidence[p] * own[p] < least_evidence]
+        if not repeats and not faint:
+            return anchors if len(kept) == anchors.count else anchors.only(np.array(kept, int))
+        dropped = min(repeats or faint, key=lambda program: anchors.followers[program])
+        kept.remove(dropped)
+        for program in {*repeats, *faint} - {dropped}:  # the others' shares can only have grown
+            own[program] = _own_share(anchors, program, kept)
+
+
+def _own_share(anchors: Anchors, program: int, kept: list[int]) -> float:
+    """The share of a program's variance that is neither a sum of others nor a curve of one or two.
+
+    Sums have no negative terms: the last of several cell types is one minus the rest, and still a program.
+    """
+    others = np.array([other for other in kept if other != program], int)
+    if not len(others):
+        return 1.0
+    overlap = anchors.correlation[program, others]
+    root = np.linalg.cholesky(floored(anchors.correlation[np.ix_(others, others)], 0.02))
+    target = np.linalg.solve(root, overlap)
+    explained = [target @ target - nnls(root.T, target, maxiter=100 * len(others))[1] ** 2]
+    if np.abs(overlap).max() > 0.3:
+        # Fold changes multiply, so the genes of a strong program, or of two, bend away from a straight line.
+        scores = anchors.scores
+        one = scores[others[np.abs(overlap).argmax()]]
+        explained.append(_explained(scores[program], [one, one * one, np.tanh(one), np.tanh(2 * one + 1)]))
+        if len(others) > 1 and np.sort(overlap)[-2] > 0.1:
+            a, b = scores[others[np.argsort(overlap)[-2:]]]
+            explained.append(_explained(scores[program], [a, b, a * b, a * a, b * b, np.tanh(a) * np.tanh(b)]))
+    return 1 - float(max(explained))
+
+
+def _explained(score: Floats, terms: list[Floats]) -> float:
+    """The variance of a score that least squares on the terms explains, less what chance would."""
+    design = np.array(terms, float)
+    design -= design.mean(axis=1, keepdims=True)
+    products = design @ score
+    fitted = products @ np.linalg.lstsq(design @ design.T, products, rcond=1e-8)[0]
+    return float(fitted - len(terms) * score.var()) / len(score)
