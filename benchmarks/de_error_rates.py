@@ -60,7 +60,7 @@ def main() -> None:
     outside = yardstick("de_scenarios")
     names = options.scenarios or [*(outside.NAMES if outside else ()), *OWN]
     jobs = [
-        (name, options.first_seed + seed, null, HAS_R and not options.no_peers)
+        (name, options.first_seed + seed, null, HAS_R and not options.no_peers and not null)
         for name in names
         for null, count in ((False, options.seeds), (True, options.nulls))
         for seed in range(count)

@@ -47,7 +47,7 @@ def interferon() -> None:
 
 
 def swapped_within_donors(seed: int) -> list[dict[str, Any]]:
-    cells = ad.read_h5ad(CELLS / "kang2018_bcells.h5ad")
+    cells = ad.read_h5ad(CELLS / "kang2018_bcells.h5ad").copy()
     donors = cells.obs["donor"].unique()
     swapped = cells.obs["donor"].isin(
         np.random.default_rng(seed).choice(donors, len(donors) // 2, replace=False)
@@ -57,7 +57,7 @@ def swapped_within_donors(seed: int) -> list[dict[str, Any]]:
 
 
 def shuffled_donors(seed: int) -> list[dict[str, Any]]:
-    cells = ad.read_h5ad(CELLS / "velmeshev2019_asd.h5ad")
+    cells = ad.read_h5ad(CELLS / "velmeshev2019_asd.h5ad").copy()
     arms = cells.obs.groupby("donor", observed=True)["condition"].first()
     arms[:] = np.random.default_rng(seed).permutation(arms)
     cells.obs["condition"] = arms[cells.obs["donor"]].to_numpy()

@@ -23,6 +23,7 @@ from scipy import sparse, stats
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 CELLS = SHARED / "data" / "cells"
+ad.read_h5ad = cache(ad.read_h5ad)  # each draw from real cells would read its file again
 HAS_R = shutil.which("Rscript") is not None
 ARMS = {"donor": "donor", "condition": "condition", "control": "control"}
 
@@ -103,7 +104,8 @@ def averaged(records: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     table.insert(1, "its s.e.", groups["false share"].sem().round(3))
     if "null with a call" in table:
         nulls = groups["null with a call"]
-        table["null with a call"] = nulls.sum().astype(int).astype(str) + " of " + nulls.count().astype(str)
+        counted = nulls.sum().astype(int).astype(str) + " of " + nulls.count().astype(str)
+        table["null with a call"] = counted.where(nulls.count() > 0)
     return table.reset_index()
 
 

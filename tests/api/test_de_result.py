@@ -8,7 +8,7 @@ import pytest
 from support import NUMBERS, analyse, assert_identical, cohort, log_normalised, typed_cohort, with_matrix
 
 import genewinnow as gw
-from genewinnow.api import de_result
+from genewinnow.api import storing
 from genewinnow.de import prepare
 
 METHODS = ["esvd", "published", "pseudobulk"]
@@ -127,7 +127,7 @@ class TestOverwriting:
             raise failure
 
         before = contents(folder.parent)
-        monkeypatch.setattr(de_result, "write_archive", fail)
+        monkeypatch.setattr(storing, "write_archive", fail)
         with pytest.raises(seen):
             clean.retest(fdr=0.2).save(folder, report=False, overwrite=True)
         assert contents(folder.parent) == before

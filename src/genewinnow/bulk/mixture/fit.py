@@ -11,7 +11,7 @@ from genewinnow.bulk.mixture.intervals import Intervals, draw_intervals, with_un
 from genewinnow.bulk.mixture.normal import fit_samples_normally
 from genewinnow.bulk.mixture.platform import Platform, fit_platform, profile_error
 from genewinnow.bulk.mixture.samples import fit_samples
-from genewinnow.bulk.mixture.unknown import FEWEST_GENES, FEWEST_SAMPLES, Unknown, find_unknown
+from genewinnow.bulk.mixture.unknown import FEWEST_GENES, FEWEST_SAMPLES, Cohort, Unknown, find_unknown
 from genewinnow.bulk.panel.findings import PanelFindings
 from genewinnow.bulk.reference.covariance import Covariances
 from genewinnow.bulk.reference.moments import Reference
@@ -21,6 +21,7 @@ from genewinnow.core.errors import InputError, plural
 
 _READS_BEHIND_TPM = 5e6  # TPM hides its depth; this sets the counting noise that is assumed
 _WELL_MEASURED = 20
+_MOST_EXCESS_OF_A_GENE = 0.01  # one gene may be a platform's quirk, however abundant
 _RANGE_LEVEL = 0.05
 
 
@@ -89,8 +90,10 @@ def fit_mixture(panel: PanelFindings, bulk: Floats, present: Mask, settings: Mix
     unknown = None
     if settings.unknown and len(sizes) >= FEWEST_SAMPLES and len(measured) >= FEWEST_GENES:
         unknown = _unknown(reference, platform, measured, bulk[measured] / sizes, relative)
+        own = np.maximum(relative - np.outer(unknown.level, unknown.absorbed), 0)
+        fits = replace(fits, amounts=np.where(own.any(axis=1, keepdims=True), own, relative) * sizes[:, None])
     share = None if unknown is None else unknown.by_sample()
-    rna = relative * platform.amounts
+    rna, as_fitted = fits.amounts * platform.amounts, (relative * platform.amounts).T
     return Mixture(
         genes=genes,
         platform=platform,
@@ -100,8 +103,8 @@ def fit_mixture(panel: PanelFindings, bulk: Floats, present: Mask, settings: Mix
         intervals=draw_intervals(fits, platform, reference, unknown, settings.seed),
         observed=bulk[genes] / sizes,
         fitted=(shares * mean[genes, None]) @ relative.T,
-        expected=reference.profile[genes] @ rna.T,
-        excess=_excess(bulk[background] / sizes, reference.profile[background] @ rna.T),
+        expected=reference.profile[genes] @ as_fitted,
+        excess=_excess(bulk[background] / sizes, reference.profile[background] @ as_fitted),
         range_bound=bound,
     )
 
@@ -156,14 +159,16 @@ def _unknown(
     log_ratio = np.log(mean / platform.expected(reference, genes))
     log_ratio -= np.average(np.clip(log_ratio, *np.quantile(log_ratio, [0.25, 0.75])), weights=weights)
     variance = platform.spread**2 + 0.1 + (shares**2 * profile_error(reference, genes)).sum(axis=1)
-    found = find_unknown(
-        levels / totals, shares @ relative.T / totals, weights, log_ratio, log_ratio / np.sqrt(variance)
-    )
+    purity = reference.profile[genes] * np.exp(-np.sqrt(reference.sampling[genes]))
+    purity /= reference.profile[genes].sum(axis=1, keepdims=True)
+    amounts, surprise = relative / totals[:, None], log_ratio / np.sqrt(variance)
+    found = find_unknown(Cohort(levels / totals, weights, shares, purity, amounts, log_ratio, surprise))
     return replace(found, genes=genes[found.genes])
 
 
 def _excess(observed: Floats, expected: Floats) -> Floats:
-    return np.maximum(observed - 10 * (expected + 1), 0).sum(axis=0) / observed.sum(axis=0)
+    shares = np.maximum(observed - 10 * (expected + 1), 0) / observed.sum(axis=0)
+    return np.minimum(shares, _MOST_EXCESS_OF_A_GENE).sum(axis=0)
 
 
 def with_measured_ratios(panel: PanelFindings, genes: Ints, log_ratio: Floats) -> PanelFindings:

@@ -15,6 +15,7 @@ from genewinnow.bulk.reference.moments import Reference
 from genewinnow.core.arrays import Floats, Ints
 
 _PULL = 1.0  # a flat prior on the mean sample's cell fractions
+_PLATFORM_MODULES, _DONOR_MODULES = 1.2, 7.0
 _TYPE_SPECIFIC = 0.03  # variance of what a platform does to a gene in one type alone
 
 
@@ -58,4 +59,9 @@ def fit_platform(reference: Reference, genes: Ints, mean: Floats) -> Platform:
     information = fit.cross(profile, profile, 2)[0] * np.outer(amounts, amounts) + _PULL * np.eye(
         len(amounts)
     )
-    return Platform(amounts, np.linalg.inv(information), float(np.sqrt(fit.scale[0])), fit.weights[:, 0])
+    # Genes are taken as independent, but errors come in modules: a donor's more so than a platform's.
+    of_platform = np.average(fit.scale / fit.variances[:, 0], weights=fit.weights[:, 0])
+    modules = _PLATFORM_MODULES * of_platform + _DONOR_MODULES * (1 - of_platform)
+    return Platform(
+        amounts, modules * np.linalg.inv(information), float(np.sqrt(fit.scale[0])), fit.weights[:, 0]
+    )
