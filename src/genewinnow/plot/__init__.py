@@ -1,6 +1,6 @@
 """Matplotlib figures of results. Each function returns a `Figure` and shows nothing.
 
-`docs/de-plots.md` describes them.
+`docs/de-plots.md` and `docs/bulk-plots.md` describe them.
 """
 
 from __future__ import annotations
@@ -13,27 +13,37 @@ if TYPE_CHECKING:
     from genewinnow.plot.donors import gene
     from genewinnow.plot.effects import forest, standard_error, volcano
     from genewinnow.plot.fit import convergence, dispersion, fitted_against_observed
+    from genewinnow.plot.mixture import composition, fractions, observed_against_fitted, trade_offs
+    from genewinnow.plot.panel import funnel, signature
 
 __all__ = [
+    "composition",
     "convergence",
     "detectable_change",
     "dispersion",
     "donor_map",
     "fitted_against_observed",
     "forest",
+    "fractions",
+    "funnel",
     "gene",
+    "observed_against_fitted",
     "pvalue_histogram",
     "shuffles",
+    "signature",
     "standard_error",
+    "trade_offs",
     "volcano",
 ]
 
-# Names are imported on first use, so that the report can use `de_numbers` without Matplotlib.
+# Names are imported on first use, so that the report can use the numbers without Matplotlib.
 _FAMILIES = {
     "checks": ("detectable_change", "donor_map", "pvalue_histogram", "shuffles"),
     "donors": ("gene",),
     "effects": ("forest", "standard_error", "volcano"),
     "fit": ("convergence", "dispersion", "fitted_against_observed"),
+    "mixture": ("composition", "fractions", "observed_against_fitted", "trade_offs"),
+    "panel": ("funnel", "signature"),
 }
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,7 @@ from genewinnow.de.checks.calls import pvalue_cutoff
 from genewinnow.de.cohort import USED
 from genewinnow.de.embedding import Embedding, Observations
 from genewinnow.de.findings import Findings
+from genewinnow.plot.scales import minus_log10
 
 PVALUE_BINS = 20
 FAR_SDS = 3
@@ -70,12 +70,6 @@ def comparison(findings: Findings, cell_type: str | None, contrast: str | None) 
     genes = findings.tested_genes(cell_type, contrast)
     genes = genes.iloc[np.lexsort((-genes["statistic"].abs(), genes["pvalue"]))]
     return Comparison(genes["cell_type"].iloc[0], genes["contrast"].iloc[0], genes, findings.settings.fdr)
-
-
-def minus_log10(pvalues: Any) -> Floats:
-    """−log10, which is infinite at 0."""
-    with np.errstate(divide="ignore"):
-        return np.abs(np.log10(np.asarray(pvalues, dtype=float)))
 
 
 def fold_change_label(findings: Findings) -> str:

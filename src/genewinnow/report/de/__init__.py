@@ -23,4 +23,4 @@ def write_report(findings: Findings, path: str | Path) -> None:
     data = page_data(findings, tests, donors, store)
     text = page_text(findings, tests, donors)
     text["methods"], text["references"] = describe_methods(findings)
-    write_page(Path(path), Path(__file__).parent, _SCRIPTS, text, data, store)
+    write_page(Path(path), [Path(__file__).parent], _SCRIPTS, text, data, store)

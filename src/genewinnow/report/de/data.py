@@ -18,9 +18,9 @@ from genewinnow.plot.de_numbers import (
     agreement,
     donor_lines,
     fold_change_label,
-    minus_log10,
     remaining_fall,
 )
+from genewinnow.plot.scales import minus_log10
 from genewinnow.report.frame import Store
 
 MOST_DONOR_VALUES = 1_500_000  # in the whole page; beyond it, only leading genes have theirs

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from importlib.metadata import version
 
 import pandas as pd
@@ -12,14 +12,9 @@ from genewinnow.core.errors import plural
 from genewinnow.de.cohort import USED
 from genewinnow.de.contrasts import read_contrasts
 from genewinnow.de.findings import TESTED, Findings
-from genewinnow.report.frame import Citations
+from genewinnow.report.frame import Citations, joined
 
 _WORKS = {
-    "Benjamini and Hochberg 1995": "Benjamini Y, Hochberg Y (1995). Controlling the false discovery rate: a "
-    "practical and powerful approach to multiple testing. "
-    "Journal of the Royal Statistical Society B 57:289–300.",
-    "Breslow and Clayton 1993": "Breslow NE, Clayton DG (1993). Approximate inference in generalized linear "
-    "mixed models. Journal of the American Statistical Association 88:9–25.",
     "Efron 2004": "Efron B (2004). Large-scale simultaneous hypothesis testing: the choice of a null "
     "hypothesis. Journal of the American Statistical Association 99:96–104.",
     "Lin et al. 2024": "Lin KZ, Qiu Y, Roeder K (2024). eSVD-DE: cohort-wide differential expression in "
@@ -28,8 +23,6 @@ _WORKS = {
     "threshold is a TREAT. Bioinformatics 25:765–771.",
     "Satterthwaite 1946": "Satterthwaite FE (1946). An approximate distribution of estimates of variance "
     "components. Biometrics Bulletin 2:110–114.",
-    "Welch 1947": "Welch BL (1947). The generalization of 'Student's' problem when several different "
-    "population variances are involved. Biometrika 34:28–35.",
 }
 
 
@@ -57,19 +50,19 @@ def _design(findings: Findings, tested: pd.DataFrame) -> Iterator[str]:
         f"from {plural(used['donor'].nunique(), 'donor')}{apart}, with donors as the replicates."
     )
     if question.where:
-        yield f"Cells were selected by {_and(question.where)}."
+        yield f"Cells were selected by {joined(question.where)}."
     kind = "" if columns.levels else ", taken as continuous"
     formula = f", in the model {question.formula}" if question.formula else ""
     contrasts = tested["contrast"].unique().tolist()
     yield (
         f"The variable of interest was '{question.condition}'{kind}{formula}; the "
-        f"{'contrast was' if len(contrasts) == 1 else 'contrasts were'} {_and(map(repr, contrasts))}."
+        f"{'contrast was' if len(contrasts) == 1 else 'contrasts were'} {joined(map(repr, contrasts))}."
     )
     if findings.census.paired:
         n_paired = (used.groupby("donor")["condition"].nunique() > 1).sum()
         yield f"The design was paired, with {plural(n_paired, 'donor')} seen under more than one condition."
     if adjustments := dict.fromkeys(columns.terms[len(columns.terms) - columns.n_adjustments :]):
-        yield f"The model adjusted for {_and(adjustments)}."
+        yield f"The model adjusted for {joined(adjustments)}."
     limits = settings.limits
     few = f"fewer than {limits.min_gene_count:g} counts" if limits.min_gene_count > 0 else "no counts"
     yield (
@@ -132,8 +125,8 @@ def _donor_test(findings: Findings, tested: pd.DataFrame, cite: Citations) -> It
     )
     if is_irregular:
         yield (
-            "Where one donor effect could not describe a donor's several samples, standard errors came from "
-            "the spread of the donors' own effects."
+            "Where the genes together showed that one donor effect understated the variation among a donor's "
+            "several samples, standard errors came instead from a jackknife over the donors' own effects."
         )
     if settings.method == "esvd":
         yield _fit(findings, tested, cite)
@@ -182,7 +175,7 @@ def _shared_axes(method: str, tested: pd.DataFrame, is_irregular: bool) -> Itera
 
 def _calls(findings: Findings, tested: pd.DataFrame, cite: Citations) -> Iterator[str]:
     scopes = [name.replace("_", " ") for name in ("cell_type", "contrast") if tested[name].nunique() > 1]
-    within = f" within each {_and(scopes)}" if scopes else ""
+    within = f" within each {joined(scopes)}" if scopes else ""
     yield (
         f"Genes were called at a false discovery rate of {findings.settings.fdr:g}{within} "
         f"{cite('Benjamini and Hochberg 1995')}."
@@ -207,11 +200,6 @@ def _checks(findings: Findings, tested: pd.DataFrame) -> Iterator[str]:
             ", and against ambient RNA from the other cell types" if len(findings.cell_types) > 1 else ""
         )
         yield f"Each call was checked by leaving out one donor at a time{ambient}."
-
-
-def _and(names: Iterable[str]) -> str:
-    *others, last = names
-    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _span(values: pd.Series) -> str:

@@ -6,6 +6,7 @@ import base64
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 
@@ -25,6 +26,17 @@ class Store:
             content += array.tobytes()
         self.blocks.append(base64.b64encode(content).decode("ascii"))
         return {"block": len(self.blocks) - 1, "arrays": layout}
+
+    def add_table(self, table: pd.DataFrame) -> dict[str, Any]:
+        """Keep a table for `GW.columns`. Each distinct text is kept once, and missing numbers are NaN."""
+        arrays, texts = {}, {}
+        for name in table.columns:
+            if pd.api.types.is_numeric_dtype(table[name]):
+                arrays[name] = table[name].to_numpy(dtype=float, na_value=np.nan)
+            else:
+                arrays[name], distinct = pd.factorize(table[name])
+                texts[name] = distinct.tolist()
+        return self.add(**arrays) | {"texts": texts, "length": len(table)}
 
 
 def _narrowest(values: np.ndarray) -> np.ndarray:

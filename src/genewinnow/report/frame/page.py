@@ -16,19 +16,26 @@ from genewinnow.plot import palette
 from genewinnow.report.frame.packing import Store
 
 _FRAME = Path(__file__).parent
-_SCRIPTS = ("vendor/chart.umd.min.js", "core.js", "table.js", "charts.js")
+_SCRIPTS = ("vendor/chart.umd.min.js", "core.js", "table.js", "charts.js", "tiles.js")
 _PALETTE = {name.lower(): value for name, value in vars(palette).items() if name.isupper()}
 
 
 def write_page(
-    path: Path, home: Path, scripts: Sequence[str], context: Mapping[str, Any], data: Any, store: Store
+    path: Path,
+    homes: Sequence[Path],
+    scripts: Sequence[str],
+    context: Mapping[str, Any],
+    data: Any,
+    store: Store,
 ) -> None:
-    """Write `home`/templates/page.html, which extends base.html, as one file that needs no network.
+    """Write templates/page.html, which extends base.html, as one file that needs no network.
 
-    `scripts` are files of `home`/static, run in order after the frame's. `context` goes to the
-    template. `data` (JSON, without NaN) becomes `GW.data`, and holds the handles from `store`.
+    Templates, and `scripts` in static/, come from the first of `homes` that has them. Scripts run in
+    order after the frame's. `context` goes to the template.
+    `data` (JSON, without NaN) becomes `GW.data`, and holds the handles from `store`.
     """
-    files = [_FRAME / "static" / name for name in _SCRIPTS] + [home / "static" / name for name in scripts]
+    files = [_FRAME / "static" / name for name in _SCRIPTS]
+    files += [next(filter(Path.exists, (home / "static" / name for home in homes))) for name in scripts]
     frame = {
         "style": _own_file(_FRAME / "static" / "report.css"),
         "scripts": [_own_file(file) for file in files],
@@ -39,7 +46,7 @@ def write_page(
         "version": version("genewinnow"),
     }
     with path.open("w", encoding="utf-8", errors="replace", newline="\n") as file:
-        file.writelines(_environment(home).get_template("page.html").generate(context, frame=frame))
+        file.writelines(_environment(*homes).get_template("page.html").generate(context, frame=frame))
 
 
 def _own_file(path: Path) -> Markup:
@@ -47,9 +54,9 @@ def _own_file(path: Path) -> Markup:
 
 
 @cache
-def _environment(home: Path) -> Environment:
+def _environment(*homes: Path) -> Environment:
     environment = Environment(
-        loader=FileSystemLoader([home / "templates", _FRAME / "templates"]),
+        loader=FileSystemLoader([home / "templates" for home in (*homes, _FRAME)]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -86,6 +86,7 @@
       if (!chart.overlay) return;
       chart.ctx.save();
       Object.assign(chart.ctx, { font: `11px ${FONT}`, textBaseline: "middle", textAlign: "left", lineWidth: 1 });
+      chart.overlay.paint?.(chart);
       chart.overlay.guides.forEach((guide) => drawGuide(chart, guide));
       chart.overlay.boxes = drawLabels(chart, chart.overlay.labels);
       chart.ctx.restore();
@@ -104,7 +105,7 @@
   function scale({ title, log, ticks, whole, ...rest }) {
     const options = {
       type: log ? "logarithmic" : "linear",
-      title: { display: true, text: title, font: { size: 12 } },
+      title: { display: Boolean(title), text: title, font: { size: 12 } },
       grid: { color: "#edf0f3" },
       ticks: { maxTicksLimit: 8, maxRotation: 0, includeBounds: false, precision: whole ? 0 : undefined },
       ...rest,
@@ -129,8 +130,9 @@
    * Draw series on a canvas, in place of what was there; earlier series lie on top.
    * A point is {x, y, name?, note?}. Named points have a tooltip, and a click gives them to `onPick`.
    * `guides` are horizontal lines {y, name, colour?}, and `labels` are points to name.
+   * `paint(chart)` draws on top of the series.
    */
-  GW.plot = (id, { series, x, y, guides = [], labels = [], onPick = null }) => {
+  GW.plot = (id, { series, x, y, guides = [], labels = [], onPick = null, paint = null }) => {
     Chart.getChart(id)?.destroy();
     const datasets = series.filter(({ data }) => data.length);
     const reach = guides.length ? { suggestedMax: 1.08 * Math.max(...guides.map((guide) => guide.y)) } : {};
@@ -163,7 +165,7 @@
         },
       },
     });
-    chart.overlay = { guides, labels, boxes: [] };
+    chart.overlay = { guides, labels, paint, boxes: [] };
     chart.draw();
     return chart;
   };

@@ -21,6 +21,12 @@ GW.unpack = (handle) => {
   return handle.decoded;
 };
 
+/** For each column of a table that Store.add_table kept, a function from a row's number to its value. */
+GW.columns = (handle) => Object.fromEntries(Object.entries(GW.unpack(handle)).map(([name, values]) => {
+  const texts = handle.texts[name];
+  return [name, texts ? (row) => texts[values[row]] ?? "" : (row) => values[row]];
+}));
+
 /** An element with these properties. Children that are strings become text. */
 GW.element = (tag, properties = {}, ...children) => {
   const element = Object.assign(document.createElement(tag), properties);
@@ -38,7 +44,11 @@ GW.showOnly = (key, value) => {
 };
 
 GW.format = {
-  count: (value) => value.toLocaleString("en-US"),
+  count: (value) => (Number.isNaN(value) ? "–" : value.toLocaleString("en-US")),
+  percent: (share) => (Number.isFinite(share) ? `${(100 * share).toFixed(1).replace("-", "−")}%` : "–"),
+
+  /** A name cut to fit beside an axis. */
+  short: (name, most = 24) => (name.length > most ? `${name.slice(0, most - 1)}…` : name),
 
   /** Three significant digits, or a dash for a missing value. */
   number(value) {

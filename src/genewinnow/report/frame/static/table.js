@@ -112,6 +112,9 @@ GW.Table = class {
   }
 };
 
+/** A column of numbers, which sorts from the top. */
+GW.numberColumn = (title, value, options = {}) => ({ title, value, numeric: true, descending: true, ...options });
+
 /** A column of p-values, from a function that gives their −log10. */
 GW.pvalueColumn = (title, value, hint) => ({
   title, value, hint, text: GW.format.pvalue, numeric: true, descending: true, reversed: true,

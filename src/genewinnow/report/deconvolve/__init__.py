@@ -1,0 +1,26 @@
+"""The report of `deconvolve`. It must not import Matplotlib, which would cost more than writing the page."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from genewinnow.bulk.mixture.findings import MixtureFindings
+from genewinnow.report import panel
+from genewinnow.report.deconvolve.data import mixture_data
+from genewinnow.report.deconvolve.methods import describe_methods
+from genewinnow.report.frame import Store, write_page
+from genewinnow.report.panel.content import panel_data, panel_text
+
+_SCRIPTS = ("fractions.js", "fit.js", "panel.js")
+
+
+def write_report(findings: MixtureFindings, path: str | Path) -> None:
+    """Write the findings as one HTML file that works offline."""
+    store = Store()
+    data = mixture_data(findings, store) | {"panel": panel_data(findings.panel, store)}
+    text = panel_text(findings) | {
+        "result": findings,
+        "n_flagged": int((findings.samples["flag"] != "").sum()),
+    }
+    text["methods"], text["references"] = describe_methods(findings)
+    write_page(Path(path), [Path(__file__).parent, panel.HOME], _SCRIPTS, text, data, store)

@@ -1,0 +1,129 @@
+"""A methods paragraph for a paper, which says only how this panel was made."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from importlib.metadata import version
+
+from genewinnow.bulk.panel.findings import PanelFindings
+from genewinnow.core.errors import plural
+from genewinnow.report.frame import Citations, joined
+
+DECOVART = "Chassagnol, DeCovarT"
+WORKS = {
+    DECOVART: "Chassagnol, Bastien. DeCovarT. Software and vignettes, GitHub repository bastienchassagnol/DeCovarT.",
+    "Freedman and Lane 1983": "Freedman D, Lane D (1983). A nonstochastic interpretation of reported "
+    "significance levels. Journal of Business and Economic Statistics 1:292–298.",
+}
+_STRATEGIES = {
+    "markers": "letting each type in turn take its best remaining marker, by its log ratio to the mean of "
+    "the other types less one standard error",
+    "effect-size": "effect size, the variation between types over that within them",
+}
+
+
+def describe_methods(panel: PanelFindings) -> tuple[str, list[str]]:
+    """The paragraph, and the references that it cites."""
+    cite = Citations(WORKS)
+    return " ".join(panel_sentences(panel, cite)), cite.references()
+
+
+def panel_sentences(panel: PanelFindings, cite: Citations) -> Iterator[str]:
+    """How the reference was filtered and screened, and the panel chosen."""
+    source = plural(int(panel.reference.n_cells.sum()), "sorted bulk profile" if panel.is_sorted else "cell")
+    donors = (
+        f" from {plural(len(panel.donors), 'donor')}" if panel.columns.donor and not panel.is_sorted else ""
+    )
+    yield (
+        f"Genes were screened with genewinnow {version('genewinnow')} (seed {panel.settings.seed}), following "
+        f"the tiers of DeCovarT's gene selection {cite(DECOVART)}, in a reference of {source} of "
+        f"{len(panel.reference.types)} cell types{donors}."
+    )
+    yield from _filters(panel)
+    yield from _gate(panel, cite)
+    yield _choice(panel)
+
+
+def _filters(panel: PanelFindings) -> Iterator[str]:
+    quality = panel.settings.quality
+    if panel.columns.where:
+        yield f"Cells were selected by {joined(panel.columns.where)}."
+    cells = [
+        (quality.min_counts, "fewer than {:g} counts"),
+        (quality.min_genes, "fewer than {:g} genes"),
+        (quality.depth_mads, "a log depth over {:g} scaled MADs from their type's median"),
+        (quality.distance_mads, "a distance from their type's centre over {:g} scaled MADs above the median"),
+    ]
+    faults = [words.format(limit) for limit, words in cells if limit]
+    if quality.max_mitochondrial < 1:
+        faults.append(f"over {100 * quality.max_mitochondrial:g}% mitochondrial counts")
+    if faults and not panel.is_sorted:
+        yield f"Cells were left out for any of: {'; '.join(faults)}."
+    if (panel.cell_types["status"] != "used").any():
+        few = "no counts" if panel.is_sorted else f"fewer than {quality.min_cells_per_type} cells"
+        yield f"Types with {few} were left out."
+    stopped = panel.genes["status"][panel.genes["status"] != "tested"].value_counts()
+    rules = {
+        "too few counts": f"fewer than {quality.min_gene_count:g} counts",
+        "rarely detected": f"detected in under {100 * quality.min_detection:g}% of every type",
+        "absent from a type": f"detected in under {100 * quality.presence:g}% of some type",
+    }
+    if len(stopped):
+        reasons = "; ".join(f"{rules.get(str(why), why)}: {count:,}" for why, count in stopped.items())
+        yield f"Quality filters stopped {stopped.sum():,} of {plural(len(panel.genes), 'gene')} ({reasons})."
+
+
+def _gate(panel: PanelFindings, cite: Citations) -> Iterator[str]:
+    if panel.test == "none":
+        yield "The profiles had too few replicates for a test of differences between types."
+        return
+    yield f"Differences between types were tested by {_test(panel, cite)}."
+    adjustments = [*panel.columns.batches, *panel.columns.covariates]
+    if adjustments and panel.test != "donors" and not panel.is_sorted:
+        yield f"The test adjusted for {joined(adjustments)}."
+    if panel.test in ("donors", "f", "welch", "likelihood-ratio") and not panel.is_sorted:
+        yield "Each p-value was raised, where smaller, to that of a deviance test of the types' summed counts."
+    passed = int((panel.genes["padj"] <= panel.settings.fdr).sum())
+    yield (
+        f"At a false discovery rate of {panel.settings.fdr:g} {cite('Benjamini and Hochberg 1995')}, "
+        f"{plural(passed, 'gene')} passed."
+    )
+    if panel.test != "donors":
+        yield "Cells were the replicates, so these p-values served only as a screen."
+
+
+def _test(panel: PanelFindings, cite: Citations) -> str:
+    residuals = "negative binomial Pearson residuals"
+    sampled = f"in at most {panel.settings.cells_per_type:,} cells of each type"
+    if panel.test == "donors":
+        return (
+            "a moderated joint test in a log-linear model fitted by penalised quasi-likelihood "
+            f"{cite('Breslow and Clayton 1993')}, with {'profiles' if panel.is_sorted else 'donors'} as the replicates"
+        )
+    if panel.test == "permutation":
+        return f"{panel.settings.permutations:,} permutations of {residuals} {cite('Freedman and Lane 1983')}, {sampled}"
+    return {
+        "f": f"an F-test on {residuals}",
+        "welch": f"a Welch-type test on {residuals}",
+        "likelihood-ratio": f"a negative binomial likelihood ratio test, {sampled}",
+        "location-scale": f"a negative binomial test of both mean and dispersion, {sampled}",
+    }.get(panel.test, f"the test '{panel.test}'")
+
+
+def _choice(panel: PanelFindings) -> str:
+    strategy, size = panel.settings.strategy, plural(len(panel.chosen), "gene")
+    if not len(panel.chosen):
+        return "No gene was left for a panel."
+    if _was_given(panel):
+        return f"The panel of {size} was given beforehand, and kept whatever the screen made of it."
+    return f"A panel of {size} was chosen by {_STRATEGIES.get(strategy, f'the strategy {strategy!r}')}."
+
+
+def _was_given(panel: PanelFindings) -> bool:
+    """A list of genes leaves the default strategy in the settings, which would have chosen otherwise."""
+    settings, genes = panel.settings, panel.genes
+    if settings.strategy not in _STRATEGIES:
+        return settings.strategy == "given"
+    passed = (genes["status"] == "tested") & ~(genes["padj"] > settings.fdr)
+    size = min(settings.size_for(len(panel.reference.types)), passed.sum())
+    return len(panel.chosen) != size or not passed[genes["selected"]].all()

@@ -1,0 +1,90 @@
+// The signature, and the tables of genes and cell types. The report of a deconvolution has them too.
+"use strict";
+(() => {
+  const { format, byId, numberColumn } = GW;
+  const { panel } = GW.data;
+  const genes = GW.columns(panel.genes);
+  const geneTable = new GW.Table("gene-table", { noun: "genes" });
+  const whole = { text: format.count };
+  const fate = (row) => genes.reason(row) || "in the panel";
+
+  function listGenes() {
+    const wanted = byId("gene-filter").value;
+    geneTable.show([
+      { title: "Gene", value: genes.gene },
+      { title: "Order chosen", value: genes.order, numeric: true, ...whole },
+      { title: "Highest in", value: genes.highest_in },
+      numberColumn("Mean count", genes.mean_count, { minor: true }),
+      numberColumn("Effect size", genes.effect_size, { hint: "Variation between types over that within them" }),
+      GW.pvalueColumn("Adjusted p", genes.padj, "Of the test that the types differ"),
+      { title: "Stopped at", value: genes.tier, minor: true },
+      { title: "Reason", value: fate, style: (row) => (genes.reason(row) ? "muted" : "down") },
+    ], Array.from(GW.unpack(panel.listed).rows).filter((row) => !wanted || fate(row) === wanted));
+  }
+
+  function drawSignature() {
+    const { gene, percent } = GW.unpack(panel.signature);
+    const names = Array.from(gene, genes.gene);
+    const level = (column, row) => percent[column * panel.types.length + row];
+    const shades = GW.range(101).map((value) => GW.shade(GW.palette.down, value / 100));
+    const x = GW.namedAxis("panel genes, by their highest type", names);
+    GW.fitRows("signature", panel.types.length, 90);
+    GW.heatMap("signature", {
+      x: names.length > 60 ? { ...x, ticks: [] } : x,
+      y: GW.namedAxis("", panel.types),
+      colour: (column, row) => shades[level(column, row)],
+      tell: (column, row) => `${names[column]} in ${panel.types[row]}: ${level(column, row)}% of its highest`,
+      onPick(column) {
+        byId("gene-filter").value = geneTable.search.value = "";
+        listGenes();
+        geneTable.pick(gene[column]);
+      },
+    });
+  }
+
+  function listTypes() {
+    const types = GW.columns(panel.cellTypes);
+    const ofCells = [
+      numberColumn("Donors", types.n_donors, whole),
+      numberColumn("RNA per cell", types.rna_content, { hint: "Counts in an average cell" }),
+    ];
+    new GW.Table("type-table", { noun: "types" }).show([
+      { title: "Cell type", value: types.cell_type },
+      numberColumn(panel.isSorted ? "Profiles" : "Cells", types.n_cells, whole),
+      ...(panel.isSorted ? [] : ofCells),
+      numberColumn("Panel genes highest here", types.n_markers, whole),
+      { title: "Status", value: types.status, style: (row) => (types.status(row) === "used" ? "muted" : "warn") },
+    ], GW.range(panel.cellTypes.length));
+  }
+
+  function listPairs() {
+    const pairs = GW.columns(panel.pairs);
+    new GW.Table("pair-table", { noun: "pairs", pageSize: 5 }).show([
+      { title: "Pair", value: (row) => `${pairs.cell_type(row)} and ${pairs.other(row)}` },
+      numberColumn("Different genes", pairs.n_distinct, whole),
+      { title: "Verdict", value: (row) => (pairs.alike(row) ? "cannot be told apart" : ""), style: () => "warn" },
+    ], GW.range(panel.pairs.length));
+  }
+
+  function listSelectionEffect() {
+    const effect = GW.columns(panel.selection);
+    new GW.Table("selection-table").show([
+      { title: "Cell type", value: effect.cell_type },
+      { title: "Genes", value: effect.genes },
+      numberColumn("Compared", effect.n_genes, whole),
+      numberColumn("Median variance", effect.median_variance),
+      numberColumn("Median overdispersion", effect.median_overdispersion),
+      numberColumn("RMS correlation", effect.rms_correlation, { hint: "Between genes, beyond that of noise" }),
+    ], GW.range(panel.selection.length));
+  }
+
+  const fates = panel.genes.texts.reason.filter(Boolean).map((reason) => new Option(reason, reason));
+  byId("gene-filter").append(new Option("All genes", ""), new Option("in the panel"), ...fates);
+  byId("gene-filter").addEventListener("change", listGenes);
+  listGenes();
+  listTypes();
+  listPairs();
+  if (byId("signature")) drawSignature();
+  if (byId("selection-table")) listSelectionEffect();
+  document.body.dataset.drawn = "";
+})();
