@@ -8,19 +8,15 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
-import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import anndata as ad
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from support import ARMS, HAS_R, run_peer, show, yardstick
+from support import ARMS, HAS_R, PEERS, best_of, command, output_of, run_peer, show, yardstick
 
 import genewinnow as gw
 from genewinnow.de.fit.model import CellCovariates
@@ -29,39 +25,10 @@ from genewinnow.de.fit.start import start
 from genewinnow.de.fit.tiles import Tiles
 from genewinnow.simulate import Biology, case_control
 
-PEERS = Path(__file__).parent / "peers"
 DESIGN = {**ARMS, "covariates": ["sex", "age"], "batch": "batch"}
 OPTIONS = (
     "--donor donor --condition condition --control control --covariate sex --covariate age --batch batch"
 )
-# A child's peak memory counts that of the process that started it, so a small one does the starting.
-_MEASURE = (
-    "import resource, subprocess, sys, time; t = time.perf_counter(); "
-    "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
-    "print(time.perf_counter() - t, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
-)
-
-
-def output_of(*words: object, **environment: str) -> str:
-    done = subprocess.run(
-        list(map(str, words)), env=os.environ | environment, check=True, stdout=subprocess.PIPE
-    )
-    return done.stdout.decode()
-
-
-def command(words: str, **environment: str) -> dict[str, float]:
-    program = (sys.executable, "-c", _MEASURE, sys.executable, "-m", "genewinnow")
-    seconds, megabytes = map(float, output_of(*program, *words.split(), **environment).split())
-    return {"seconds": round(seconds, 2), "peak MB": round(megabytes)}
-
-
-def best_of(times: int, call: Callable[[], object]) -> float:
-    spent = []
-    for _ in range(times):
-        started = time.perf_counter()
-        call()
-        spent.append(time.perf_counter() - started)
-    return round(min(spent), 2)
 
 
 def commands(files: dict[str, Path], scratch: Path) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import os
 import shutil
 import subprocess
 import sys
@@ -26,6 +27,13 @@ CELLS = SHARED / "data" / "cells"
 ad.read_h5ad = cache(ad.read_h5ad)  # each draw from real cells would read its file again
 HAS_R = shutil.which("Rscript") is not None
 ARMS = {"donor": "donor", "condition": "condition", "control": "control"}
+PEERS = Path(__file__).parent / "peers"
+# A child's peak memory counts that of the process that started it, so a small one does the starting.
+_MEASURE = (
+    "import resource, subprocess, sys, time; t = time.perf_counter(); "
+    "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
+    "print(time.perf_counter() - t, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
+)
 
 
 def yardstick(name: str) -> ModuleType | None:
@@ -39,7 +47,7 @@ def yardstick(name: str) -> ModuleType | None:
 
 @cache
 def _r_session() -> subprocess.Popen[str]:
-    script = Path(__file__).parent / "peers" / "pseudobulk.R"
+    script = PEERS / "pseudobulk.R"
     return subprocess.Popen(["Rscript", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 
@@ -117,3 +125,25 @@ def show(title: str, table: pd.DataFrame) -> None:
         *table.astype(object).where(table.notna(), "").values,
     ]
     print(f"\n### {title}\n", *(f"| {' | '.join(map(str, row))} |" for row in rows), sep="\n", flush=True)
+
+
+def output_of(*words: object, **environment: str) -> str:
+    done = subprocess.run(
+        list(map(str, words)), env=os.environ | environment, check=True, stdout=subprocess.PIPE
+    )
+    return done.stdout.decode()
+
+
+def command(words: str, **environment: str) -> dict[str, float]:
+    program = (sys.executable, "-c", _MEASURE, sys.executable, "-m", "genewinnow")
+    seconds, megabytes = map(float, output_of(*program, *words.split(), **environment).split())
+    return {"seconds": round(seconds, 2), "peak MB": round(megabytes)}
+
+
+def best_of(times: int, call: Callable[[], object]) -> float:
+    spent = []
+    for _ in range(times):
+        started = time.perf_counter()
+        call()
+        spent.append(time.perf_counter() - started)
+    return round(min(spent), 2)

@@ -10,8 +10,9 @@ import anndata as ad
 import numpy as np
 
 from genewinnow.api.options import as_tuple
-from genewinnow.api.storing import as_record, distinct_keys, save_result, storable
+from genewinnow.api.storing import as_record, distinct_keys, gene_positions, other_data, save_result, storable
 from genewinnow.core.arrays import Ints
+from genewinnow.core.counts import digest_names
 from genewinnow.core.errors import InputError
 from genewinnow.core.parallel import use_threads
 from genewinnow.de import prepare
@@ -67,7 +68,9 @@ class DEResult(Findings):
 
     def annotate(self, adata: ad.AnnData, key: str = "de") -> None:
         """Write the results into `var` and `uns`, and the fit into `varm` and `obsm`, named after `key`."""
-        genes, key = self._positions_in(adata), key.replace("/", "_")
+        if digest_names(adata.obs_names) != self.census.cell_names:
+            raise other_data()
+        genes, key = gene_positions(self.census.genes, adata), key.replace("/", "_")
         tests = self.summary[self.summary["status"] == TESTED]
         labels = distinct_keys(
             [key]

@@ -49,7 +49,7 @@ class Reference:
         return self.sampling + self.between / self.effective_donors
 
 
-def donor_weights(n_cells: Floats) -> Floats:
+def donor_weights(n_cells: Floats | Ints) -> Floats:
     """How much each donor's mean counts."""
     return n_cells / (n_cells + _HALF_WEIGHT_CELLS)
 
@@ -87,7 +87,9 @@ def reference_moments(
             information[:, index] = precision.sum(axis=0)
 
     effective_donors = 1 / np.bincount(cell_type, weights**2)
-    content, error, spread = np.ones(len(types)), np.zeros(len(types)), 0.0
+    content: Floats = np.ones(len(types))
+    error: Floats = np.zeros(len(types))
+    spread = 0.0
     if not is_sorted:
         squares = np.bincount(sums.group[inside], sums.depth[inside] ** 2, len(sums.counts))[rows]
         variation = np.average(squares * n_cells / depth**2 - 1, weights=n_cells - 1 + 1e-9)
