@@ -23,8 +23,8 @@ def view(browser, tmp_path):
     page.on("console", lambda message: faults.append(message.text))
     page.on("request", lambda request: request.url == path.as_uri() or faults.append(request.url))
 
-    def open_report(result):
-        write_report(result, path)
+    def open_report(result, write=write_report):
+        write(result, path)
         page.goto(path.as_uri())
         page.wait_for_selector("body[data-drawn]")
         return page

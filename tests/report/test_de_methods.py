@@ -18,7 +18,7 @@ from genewinnow.report.de.methods import describe_methods
         ("published", ["Welch 1947", "Efron 2004", "the gene's largest", "no counts"], ["quasi-likelihood"]),
         ("unchecked", ["quasi-likelihood"], ["Lin et al.", "factorisation", "reassigned", "leaving out"]),
         ("paired", ["paired, with 6 donors", "random donor effect"], ["own effects", "ambient"]),
-        ("repeated", ["donors' own effects"], []),
+        ("repeated", ["genes together showed", "jackknife over the donors", "needed no jackknife"], []),
         (
             "types",
             ["in 2 cell types", "within each cell type", "ambient", "were not tested"],

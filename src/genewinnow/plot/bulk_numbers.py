@@ -13,7 +13,7 @@ from genewinnow.core.arrays import Floats, Ints
 from genewinnow.plot import palette
 
 _TIERS = {"quality": "pass quality", "consistency": "pass the gate", "selection": "in the panel"}
-_TINTS = (0, 0.5, -0.4)
+_TINTS = (0, -0.45, 0.5)
 
 
 class Step(NamedTuple):
@@ -25,7 +25,7 @@ class Step(NamedTuple):
 
     @property
     def reasons(self) -> str:
-        return ", ".join(f"{count:,} {reason}" for reason, count in self.stopped.items())
+        return ", ".join(f"{reason} ({count:,})" for reason, count in self.stopped.items())
 
 
 def funnel_steps(result: PanelFindings | MixtureFindings) -> list[Step]:
@@ -48,7 +48,7 @@ def panel_of(result: PanelFindings | MixtureFindings) -> PanelFindings:
 
 
 def relative_signature(panel: PanelFindings) -> tuple[Ints, Floats]:
-    """The panel's genes, grouped by their highest type, and their profiles (genes × types) over that type's."""
+    """The panel's genes, sorted by highest type, and their profiles (genes × types) over that type's."""
     genes = panel.chosen[np.argsort(panel.reference.profile[panel.chosen].argmax(axis=1), kind="stable")]
     profile = panel.reference.profile[genes]
     return genes, profile / profile.max(axis=1, keepdims=True)

@@ -8,6 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis, XAxis
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox, ScaledTranslation
 
@@ -17,6 +18,7 @@ from genewinnow.plot.palette import INK
 GUIDE: dict[str, Any] = {"color": INK, "linestyle": "--", "linewidth": 0.8}
 _PANELS_PER_ROW = 3
 _LABEL_SIZE = 8
+_LONGEST_NAME = 30
 _LABEL_OFFSETS = [(side * 5, rise) for rise in (2, -10, 12, -20, 22, -30, 32, -40) for side in (1, -1)]
 
 
@@ -65,13 +67,25 @@ def dots(ax: Axes, x: Any, y: Any, label: str, **style: Any) -> None:
         ax.scatter(x, y, label=label, rasterized=len(x) > 2000, **{"s": 9, "linewidths": 0, **style})
 
 
-def legend(ax: Axes) -> None:
-    """List the labelled points and lines under the axes, where they hide nothing."""
+def name_places(axis: Axis, names: Sequence[str], most: int = 60) -> None:
+    """Write names at 0, 1, 2 and so on, or at `most` evenly spaced ones. Long names are cut."""
+    places = range(0, len(names), max(-(-len(names) // most), 1))
+    texts = (
+        names[at] if len(names[at]) <= _LONGEST_NAME else names[at][: _LONGEST_NAME - 1] + "…"
+        for at in places
+    )
+    axis.set_ticks(
+        places, list(map(plain, texts)), fontsize=_LABEL_SIZE, rotation=90 * isinstance(axis, XAxis)
+    )
+
+
+def legend(ax: Axes, gap: float = 0.5) -> None:
+    """List the labelled points and lines `gap` inches under the axes, where they hide nothing."""
     named = [a for a in (*ax.collections, *ax.lines) if not str(a.get_label()).startswith("_child")]
     if not named:
         return
     longest = max(len(str(artist.get_label())) for artist in named)
-    below = ax.transAxes + ScaledTranslation(0, -0.5, ax.figure.dpi_scale_trans)
+    below = ax.transAxes + ScaledTranslation(0, -gap, ax.figure.dpi_scale_trans)
     columns = int(np.clip(ax.bbox.width / ax.figure.dpi * 18 // (longest + 7), 1, 4))
     # Texts are set afterwards: a label that starts with an underscore would be dropped.
     box = ax.legend(

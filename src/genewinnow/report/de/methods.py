@@ -150,7 +150,7 @@ def _donor_test(findings: Findings, tested: pd.DataFrame, cite: Citations) -> It
 
 def _shared_axes(method: str, tested: pd.DataFrame, is_irregular: bool) -> Iterator[str]:
     cells = "in the factorisation's variation within samples and " if method == "esvd" else ""
-    residuals = "in the donor-level residuals" + (", where the design allowed it" if is_irregular else "")
+    residuals = "in the donor-level residuals" + (" of fits that needed no jackknife" if is_irregular else "")
     yield f"Axes along which many genes vary together were sought {cells}{residuals}."
     removed, kept = tested[tested["shared_axes"] > 0], tested[tested["shift_is_real"]]
 

@@ -29,9 +29,7 @@ def mixture_data(findings: MixtureFindings, store: Store) -> dict[str, Any]:
         "types": list(colours),
         "colours": list(colours.values()),
         "groups": groups,
-        "groupMeans": [
-            list(bulk_numbers.group_means(findings, name).items()) if len(tests) else [] for name in colours
-        ],
+        "groupMeans": [list(bulk_numbers.group_means(findings, name).items()) for name in colours],
         "samples": store.add_table(findings.samples.assign(group=group)),
         "estimates": store.add_table(findings.estimates),
         "comparisons": store.add_table(tests.assign(padj=minus_log10(tests["padj"]))),

@@ -27,14 +27,14 @@ def describe_methods(findings: MixtureFindings) -> tuple[str, list[str]]:
 
 def _fit(findings: MixtureFindings, cite: Citations) -> Iterator[str]:
     settings, (n_genes, n_samples) = findings.settings, findings.observed.shape
-    yield f"Fractions were estimated in {plural(n_samples, 'bulk sample')}, from {n_genes:,} of the panel's genes."
+    yield f"Fractions in {plural(n_samples, 'bulk sample')} were estimated from {n_genes:,} panel genes."
     if settings.range_filter:
         yield "Genes whose bulk mean lay outside the types' range, by a Chernoff bound, were left out."
     if "matched_padj" in findings.genes:
-        yield "The reference was first corrected by gene-wise ratios measured on matched bulks of its own donors."
+        yield "The reference was first corrected by gene ratios measured on matched bulks of its donors."
     yield (
-        f"Each gene's ratio of bulk to reference was estimated from the {'mean ' if n_samples > 1 else ''}sample, "
-        "with heavy-tailed errors, and used to correct the signature."
+        f"Each gene's ratio of bulk to reference was estimated from the {'mean ' if n_samples > 1 else ''}"
+        "sample, with heavy-tailed errors, and used to correct the signature."
     )
     if settings.solver == "robust":
         how = "Student-t regression of its log values on the log of the mixed profiles"
@@ -51,18 +51,18 @@ def _fit(findings: MixtureFindings, cite: Citations) -> Iterator[str]:
 
 
 def _inference(findings: MixtureFindings, cite: Citations) -> Iterator[str]:
-    errors = ["the platform ratios", "the sample's own fit"]
+    errors, seed = ["the platform ratios", "the sample's own fit"], findings.settings.seed
     if not findings.panel.is_sorted:
         errors.append("RNA per cell")
     if findings.fractions.shape[1] - 1 > len(findings.panel.reference.types):
         errors.append("the unknown share")
         yield (
-            "Content that the reference lacks was estimated, as a lower bound, from genes that far exceed the "
-            "reference's prediction and vary together across samples."
+            "Content that the reference lacks was estimated, as a lower bound, from genes that far exceed "
+            "the reference's prediction and vary together across samples."
         )
     else:
         yield "Content that the reference lacks was not estimated."
-    yield f"The 95% intervals came from simulating the errors of {joined(errors)} (seed {findings.settings.seed})."
+    yield f"The 95% intervals came from simulated errors of {joined(errors)} (seed {seed})."
     if len(findings.comparisons):
         yield (
             f"Each type's fraction was compared between groups by Welch's t-test {cite('Welch 1947')}, with "

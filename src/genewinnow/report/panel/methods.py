@@ -11,7 +11,8 @@ from genewinnow.report.frame import Citations, joined
 
 DECOVART = "Chassagnol, DeCovarT"
 WORKS = {
-    DECOVART: "Chassagnol, Bastien. DeCovarT. Software and vignettes, GitHub repository bastienchassagnol/DeCovarT.",
+    DECOVART: "Chassagnol, Bastien. DeCovarT. Software and vignettes, GitHub repository "
+    "bastienchassagnol/DeCovarT.",
     "Freedman and Lane 1983": "Freedman D, Lane D (1983). A nonstochastic interpretation of reported "
     "significance levels. Journal of Business and Economic Statistics 1:292–298.",
 }
@@ -35,8 +36,8 @@ def panel_sentences(panel: PanelFindings, cite: Citations) -> Iterator[str]:
         f" from {plural(len(panel.donors), 'donor')}" if panel.columns.donor and not panel.is_sorted else ""
     )
     yield (
-        f"Genes were screened with genewinnow {version('genewinnow')} (seed {panel.settings.seed}), following "
-        f"the tiers of DeCovarT's gene selection {cite(DECOVART)}, in a reference of {source} of "
+        f"Genes were screened with genewinnow {version('genewinnow')} (seed {panel.settings.seed}), "
+        f"following the tiers of DeCovarT's gene selection {cite(DECOVART)}, in a reference of {source} of "
         f"{len(panel.reference.types)} cell types{donors}."
     )
     yield from _filters(panel)
@@ -82,7 +83,7 @@ def _gate(panel: PanelFindings, cite: Citations) -> Iterator[str]:
     if adjustments and panel.test != "donors" and not panel.is_sorted:
         yield f"The test adjusted for {joined(adjustments)}."
     if panel.test in ("donors", "f", "welch", "likelihood-ratio") and not panel.is_sorted:
-        yield "Each p-value was raised, where smaller, to that of a deviance test of the types' summed counts."
+        yield "Each gene took the larger of that p-value and one from a deviance test of the types' sums."
     passed = int((panel.genes["padj"] <= panel.settings.fdr).sum())
     yield (
         f"At a false discovery rate of {panel.settings.fdr:g} {cite('Benjamini and Hochberg 1995')}, "
@@ -98,10 +99,14 @@ def _test(panel: PanelFindings, cite: Citations) -> str:
     if panel.test == "donors":
         return (
             "a moderated joint test in a log-linear model fitted by penalised quasi-likelihood "
-            f"{cite('Breslow and Clayton 1993')}, with {'profiles' if panel.is_sorted else 'donors'} as the replicates"
+            f"{cite('Breslow and Clayton 1993')}, "
+            f"with {'profiles' if panel.is_sorted else 'donors'} as the replicates"
         )
     if panel.test == "permutation":
-        return f"{panel.settings.permutations:,} permutations of {residuals} {cite('Freedman and Lane 1983')}, {sampled}"
+        return (
+            f"{panel.settings.permutations:,} permutations of {residuals} "
+            f"{cite('Freedman and Lane 1983')}, {sampled}"
+        )
     return {
         "f": f"an F-test on {residuals}",
         "welch": f"a Welch-type test on {residuals}",

@@ -1,0 +1,121 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from plot.bulk_cases import MIXTURES, PANELS, case
+from plot.cases import MARKUP
+
+from genewinnow.plot.bulk_numbers import type_colours
+from genewinnow.report import deconvolve, panel
+from genewinnow.report.deconvolve import data
+
+
+def column(page, table, number=1):
+    return page.locator(f"#{table}-table td:nth-child({number})").all_text_contents()
+
+
+def percents(shares):
+    return ["–" if np.isnan(share) else f"{share:.1%}".replace("-", "−") for share in shares]
+
+
+def point_at(page, chart, x, y):
+    page.locator(f"#{chart}").scroll_into_view_if_needed()
+    script = """([id, x, y]) => {
+        const { scales, ctx, currentDevicePixelRatio: ratio } = Chart.getChart(id);
+        const at = { x: scales.x.getPixelForValue(x), y: scales.y.getPixelForValue(y) };
+        return [at, [...ctx.getImageData(at.x * ratio, at.y * ratio, 1, 1).data]];
+    }"""
+    position, colour = page.evaluate(script, [chart, x, y])
+    page.hover(f"#{chart}", position=position)
+    return position, "#" + bytes(colour[:3]).hex()
+
+
+def is_whole(page, result):
+    answer = page.text_content("#answer")
+    assert all(line in answer for line in (*result.sentences(), *result.notes))
+    assert not any(word in page.inner_text("main") for word in ("NaN", " nan", "undefined", "<NA>"))
+    return page.evaluate("[...document.querySelectorAll('canvas')].every(c => Chart.getChart(c))")
+
+
+@pytest.mark.parametrize("name", MIXTURES)
+def test_each_deconvolution_shows_its_own_numbers(view, name):
+    result = case(name)
+    page, first = view(result, deconvolve.write_report), result.estimates.head(10)
+    assert is_whole(page, result)
+    assert column(page, "estimate") == list(first["sample"])
+    assert column(page, "estimate", 3) == percents(first["fraction"])
+    assert column(page, "estimate", 4)[0] == " to ".join(percents(first.loc[0, ["ci_low", "ci_high"]]))
+    assert column(page, "gene") == result.panel.selected[:10]
+    assert page.locator("#fit .badge.look").count() == (result.samples["flag"] != "").any()
+
+
+@pytest.mark.parametrize("name", PANELS)
+def test_a_panels_faults_stand_out(view, name):
+    page = view(case(name), panel.write_report)
+    assert is_whole(page, case(name))
+    warnings = " ".join(page.locator(".warning").all_text_contents())
+    assert {"alike": "'twin' and 'type1'", "empty": "panel is empty"}[name] in warnings
+
+
+def test_only_flagged_samples_raise_a_warning(view):
+    assert "does not describe" in view(case("flagged"), deconvolve.write_report).text_content(".warning")
+    assert not view(case("plain"), deconvolve.write_report).locator(".warning").count()
+
+
+def test_rows_after_a_gap_keep_their_own_values(view):
+    result = case("gaps")
+    page, share = view(result, deconvolve.write_report), result.fractions["type1"][2]
+    assert "'rare'" in page.text_content("#dropped")
+    assert point_at(page, "composition", 2, 50 * share)[1] == type_colours(result)["type1"]
+    assert page.text_content(".tip").startswith(f"sample3: type1 {share:.1%}")
+    page.click("#sample-table button:text-is('sample3')")
+    drawn = page.evaluate("Chart.getChart('agreement').data.datasets[1].data.map(point => point.y)")
+    np.testing.assert_allclose(drawn, result.observed[:, 1] + 1, rtol=1e-3)
+    page.click("#sample-table button:text-is('sample2')")
+    assert "not fitted" in page.text_content("#sample-note") and page.is_hidden("#agreement")
+    page.select_option("#estimate-filter", label="rare")
+    assert column(page, "estimate", 6) == ["too few cells in the reference"] * 7
+
+
+def test_groups_are_drawn_apart_and_compared(view):
+    result = case("groups")
+    page = view(result, deconvolve.write_report)
+    tests = result.comparisons.set_index("cell_type").loc[column(page, "comparison")]
+    assert column(page, "comparison", 6) == percents(tests["difference"])
+    page.select_option("#type", label="type2")
+    ill = page.evaluate("Chart.getChart('intervals').data.datasets.find(s => s.label == 'ill').data")
+    assert [point["x"] for point in ill] == [4, 5, 6, 7]
+    np.testing.assert_allclose(
+        [point["y"] for point in ill], 100 * result.fractions["type2"][1::2], rtol=1e-5
+    )
+
+
+def test_genes_are_found_by_reason_and_from_the_signature(view):
+    chosen = case("plain").panel
+    page, reason = view(chosen, panel.write_report), chosen.genes["reason"].value_counts().index[0]
+    page.select_option("#gene-filter", reason)
+    assert f"of {(chosen.genes['reason'] == reason).sum()} genes" in page.text_content("#gene-table .pager")
+    page.click("#signature", position=point_at(page, "signature", 79, 3)[0])
+    gene = page.text_content("#gene-table tr[aria-current=true] td")
+    assert page.text_content(".tip") == f"{gene} in type4: 100% of its highest"
+
+
+def test_a_large_page_keeps_the_worst_samples_genes(view, monkeypatch):
+    monkeypatch.setattr(data, "MOST_GENE_VALUES", 160)
+    result = case("plain")
+    page, names = view(result, deconvolve.write_report), result.samples.sort_values("residual")["sample"]
+    assert page.text_content("#sample-name") == names.iloc[-1]
+    page.click(f"#sample-table button:text-is('{names.iloc[0]}')")
+    assert "2 worst samples" in page.text_content("#sample-note")
+
+
+def test_markup_in_names_stays_text(view):
+    page = view(case("odd names"), deconvolve.write_report)
+    assert MARKUP in page.text_content("#composition-key") and MARKUP in column(page, "sample")
+    assert not page.locator("img, b").count()
+
+
+def test_reports_do_not_load_matplotlib():
+    code = "import sys, genewinnow.report.deconvolve; sys.exit('matplotlib' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
