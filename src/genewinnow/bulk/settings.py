@@ -45,6 +45,8 @@ class QualitySettings:
     def __post_init__(self) -> None:
         for name in ("max_mitochondrial", "min_detection", "presence"):
             require(0 <= getattr(self, name) <= 1, name, getattr(self, name), "between 0 and 1")
+        for name in ("min_counts", "min_genes", "min_gene_count"):
+            require(getattr(self, name) >= 0, name, getattr(self, name), "0 or more")
         for name in ("depth_mads", "distance_mads"):
             require(
                 getattr(self, name) is None or getattr(self, name) > 0, name, getattr(self, name), "above 0"
@@ -76,6 +78,7 @@ class PanelSettings:
         if self.size is not None:
             require_whole("--size", self.size, 2, MOST_PANEL_GENES)
         require_whole("permutations", self.permutations, 19, 9999)
+        require(isinstance(self.quality, QualitySettings), "quality", self.quality, "a QualitySettings")
         require_whole("cells_per_type", self.cells_per_type, 10)
         require_whole("--seed", self.seed, 0)
 

@@ -68,7 +68,7 @@ class Tissue:
         seed: int = 0,
         reads_per_gene: float = 500,
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Bulk counts (genes × samples) of new donors, and their cell fractions: those given, or so many drawn."""
+        """Bulk counts (genes × samples) of new donors, and their cell fractions, given or drawn."""
         rng, (n_genes, n_types) = np.random.default_rng([seed, 2]), self.means.shape
         ratio = np.exp(platform_spread * np.clip(rng.laplace(0, 2**-0.5, n_genes), -5, 5))
         shares = rng.dirichlet(np.full(n_types, 1.5), fractions) if isinstance(fractions, int) else fractions

@@ -43,8 +43,9 @@ class Anova:
             ranks.append(int(keep.sum()))
         if ranks[0] - ranks[1] < len(self.n_cells) - 1:
             raise InputError(
-                "The batches or covariates are confounded with the cell types: some types share no batch with "
-                "the others, so adjusting would remove what tells them apart. Leave out --batch or --covariate."
+                "The batches or covariates are confounded with the cell types: some types share no batch "
+                "with the others, so adjusting would remove what tells them apart. Leave out --batch or "
+                "--covariate."
             )
         return explained[0], explained[1], ranks[0], ranks[1]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -54,7 +54,7 @@ class Screened:
         """The covariances within and between donors of some genes."""
         sums, groups, sample = self.rows.sums, self.rows.groups, self.sample
         shares = sums.counts[np.ix_(groups, genes)] / sums.counts.sum(axis=1)[groups, None]
-        n_cells = np.bincount(sums.group[sums.depth > 0])[groups]
+        n_cells = np.bincount(sums.group[sums.depth > 0])[groups].astype(float)
         cells = sample.dense(genes), sample.donor, sample.cell_type
         return estimate_covariances(self.reference, genes, cells, (shares, n_cells, self.rows.cell_type))
 
@@ -72,6 +72,8 @@ def screen_reference(
     types, depth = tuple(cells.cell_type.categories), rows.sums.depth[cells.cells]
     reference = reference_moments(rows.sums, rows.groups, rows.donor, rows.cell_type, types, is_sorted)
     sample = sample_cells(counts, cells, depth, settings.cells_per_type, settings.seed)
+    if is_sorted:  # two profiles of one donor do not show how cells vary
+        sample = replace(sample, donor=np.arange(len(sample.donor)))
 
     model, design = fit_depth_model(rows.sums, rows.groups), cell_design(cells)
     sums = sum_residuals(counts, cells.cells, depth, design, model)
@@ -82,7 +84,7 @@ def screen_reference(
     if is_sorted:
         test, table = _screen_profiles(rows, reference, genes)
     else:
-        test = choose_test(settings, rows, columns.donor is not None, bool(cells.adjustments))
+        test = choose_test(settings, rows, len(genes), columns.donor is not None, bool(cells.adjustments))
         table = screen_genes(test, genes, rows, CellEvidence(Anova(sums), model, design, sample), settings)
     candidates = genes[~(table["padj"] > settings.fdr).to_numpy()]
     return Screened(cells, rows, reference, sample, names, stopped, test, table, candidates)
@@ -101,11 +103,12 @@ def _sum_rows(counts: Counts, cells: ReferenceCells, fewest: int) -> tuple[Refer
 
 def _screen_profiles(rows: Rows, reference: Reference, genes: Ints) -> tuple[str, pd.DataFrame]:
     """Sorted populations have no cells to test on, only their replicates."""
-    statistic, pvalue = donor_test(rows, genes) if rows.has_replicates else np.full((2, len(genes)), np.nan)
+    can_test = rows.can_test(len(genes))
+    statistic, pvalue = donor_test(rows, genes) if can_test else np.full((2, len(genes)), np.nan)
     spread = (reference.between + reference.sampling)[genes].mean(axis=1)
     columns = {"statistic": statistic, "pvalue": pvalue, "padj": benjamini_hochberg(pvalue)}
     columns["effect_size"] = np.log(reference.profile[genes]).var(axis=1) / spread
-    return "donors" if rows.has_replicates else "none", pd.DataFrame(columns, index=genes)
+    return "donors" if can_test else "none", pd.DataFrame(columns, index=genes)
 
 
 def choose_panel(screened: Screened, settings: PanelSettings) -> Ints:
@@ -144,7 +147,9 @@ def describe_panel(
     groups = {"panel": chosen[:_COMPARED_GENES], "tier (i)": others}
     compared = {name: (genes, sample.dense(genes)) for name, genes in groups.items()}
     notes = [*counts.notes, *screened.cells.notes]
-    if settings.size and len(chosen) < settings.size:
+    if not len(chosen):
+        notes.append("No gene passed the filters and the gate, so `deconvolve` cannot use this panel.")
+    elif settings.size and len(chosen) < settings.size:
         notes.append(
             f"Only {plural(len(chosen), 'gene')} passed the gate, short of the {settings.size} asked for."
         )
@@ -152,7 +157,7 @@ def describe_panel(
         notes.append("Sorted profiles do not show how much RNA a cell holds, so fractions are shares of RNA.")
     genes = _gene_table(screened, chosen)
     if len(chosen) and not is_sorted:
-        genes = genes.join(_influence(counts, screened, chosen))
+        genes = genes.join(_influence(counts, screened, chosen)).fillna({"influential_cell": ""})
     return PanelFindings(
         genes=genes,
         cell_types=_type_table(screened, genes),
@@ -181,7 +186,7 @@ def _gene_table(screened: Screened, chosen: Ints) -> pd.DataFrame:
     numbers = screened.table.reindex(index=positions, columns=_NUMBERS.split())
     cases = [selected, stopped != "", ~passed]
     entropy, gini = specificity(reference.mean)
-    has_counts = reference.totals > 0
+    has_counts, has_donors = reference.totals > 0, reference.n_donors.max() > 1
     highest = np.array(reference.types, dtype=object)[reference.profile.argmax(axis=1)]
     table = pd.DataFrame(
         {
@@ -201,6 +206,7 @@ def _gene_table(screened: Screened, chosen: Ints) -> pd.DataFrame:
             "highest_in": np.where(has_counts, highest, ""),
             "entropy": np.where(has_counts, entropy, np.nan),
             "gini": np.where(has_counts, gini, np.nan),
+            "between_donor_variance": np.where(has_counts & has_donors, reference.between.mean(1), np.nan),
             "mean_count": reference.totals / reference.n_cells.sum(),
         }
     )

@@ -64,22 +64,21 @@ class PanelFindings:
         """The answer, what its p-values are worth, and the types that are alike."""
         reference, passed = self.reference, int((self.genes["padj"] <= self.settings.fdr).sum())
         source = plural(int(reference.n_cells.sum()), "sorted profile" if self.is_sorted else "cell")
-        lines = [
-            f"The panel has {plural(len(self.chosen), 'gene')} for {len(reference.types)} cell types, from {source}."
-        ]
+        size = plural(len(self.chosen), "gene")
+        lines = [f"The panel has {size} for {len(reference.types)} cell types, from {source}."]
         tested = f"{passed:,} of {plural(int(self.genes['padj'].notna().sum()), 'tested gene')}"
         if self.test == "donors":
             lines.append(
                 f"{tested} differ between types at FDR {self.settings.fdr:g}, with {len(self.donors)} "
-                f"{'profiles' if self.is_sorted else 'donors'} as the replicates. If the types were clustered "
-                "from these same counts, the p-values are only a screen."
+                f"{'profiles' if self.is_sorted else 'donors'} as the replicates. If the types were "
+                "clustered from these same counts, the p-values are only a screen."
             )
         elif self.test == "none":
             lines.append("The profiles have too few replicates for a test, so genes were chosen without one.")
         else:
             lines.append(
-                f"{tested} pass the gate at FDR {self.settings.fdr:g}. The p-values are only a screen: they take "
-                "cells as replicates, and labels as given."
+                f"{tested} pass the gate at FDR {self.settings.fdr:g}. The p-values are only a screen: "
+                "they take cells as replicates, and labels as given."
             )
         if self.alike:
             named = "; ".join(" and ".join(listing([name]) for name in pair) for pair in self.alike[:12])

@@ -10,7 +10,7 @@ from genewinnow.core.arrays import Floats, Ints
 from genewinnow.core.design import independent_columns
 
 _NEWTON_STEPS = 6
-_LOG_DISPERSIONS = np.linspace(np.log(0.005), np.log(100), 15)
+_LOG_DISPERSIONS = np.linspace(np.log(0.005), np.log(100), 8)
 
 
 def fit_means(counts: Floats, depth: Floats, group: Ints, dispersion: Floats | float) -> Floats:
@@ -42,30 +42,58 @@ def likelihood_ratio_test(counts: Floats, depth: Floats, cell_type: Ints, disper
 
 
 def location_scale_test(counts: Floats, depth: Floats, cell_type: Ints) -> Test:
-    """The likelihood ratio for each type having its own rate and its own dispersion."""
-    apart, together = (_best_likelihood(counts, depth, group) for group in (cell_type, 0 * cell_type))
+    """The likelihood ratio for each type having its own rate and its own dispersion.
+
+    Bursts make counts vary more than any negative binomial allows, so the p-value divides the ratio by
+    how far the scores' variance exceeds the information (Kent 1982).
+    """
+    apart, _ = _best_likelihood(counts, depth, cell_type)
+    together, log_dispersion = _best_likelihood(counts, depth, 0 * cell_type)
     statistic = np.maximum(2 * (apart - together), 0)
-    return statistic, special.chdtrc(2 * cell_type.max(), statistic)
+    inflation = _score_inflation(counts, depth, log_dispersion[0])
+    return statistic, special.chdtrc(2 * cell_type.max(), statistic / inflation)
 
 
-def _best_likelihood(counts: Floats, depth: Floats, group: Ints) -> Floats:
-    """The likelihood at each group's best dispersion, from a grid and a parabola through its peak."""
-    summing, seen, profile = np.eye(group.max() + 1)[group].T, counts > 0, []
-    distinct, which = np.unique(counts[seen], return_inverse=True)
-    for dispersion in np.exp(_LOG_DISPERSIONS):
-        terms = _log_likelihood(counts, fit_means(counts, depth, group, dispersion), dispersion)
-        size = 1 / dispersion
-        terms[seen] += (special.gammaln(distinct + size) - special.gammaln(size) - distinct * np.log(size))[
-            which
-        ]
-        profile.append(summing @ terms)
-    peak = np.clip(np.argmax(profile, axis=0), 1, len(profile) - 2)
+def _profile_terms(counts: Floats, depth: Floats, group: Ints, log_dispersion: Floats) -> Floats:
+    """Each count's log likelihood at given dispersions (groups × genes), and the best rates for those."""
+    dispersion, seen = np.exp(log_dispersion)[group], counts > 0
+    terms = _log_likelihood(counts, fit_means(counts, depth, group, dispersion), dispersion)
+    size = 1 / dispersion[seen]
+    terms[seen] += special.gammaln(counts[seen] + size) - special.gammaln(size) - counts[seen] * np.log(size)
+    return terms
+
+
+def _best_likelihood(counts: Floats, depth: Floats, group: Ints) -> tuple[Floats, Floats]:
+    """The greatest likelihood and each group's log dispersion there, from a grid and then parabolas."""
+    summing = np.eye(group.max() + 1)[group].T
+
+    def profile(points: Floats) -> Floats:
+        return summing @ _profile_terms(counts, depth, group, points)
+
+    grid = [profile(np.full((len(summing), counts.shape[1]), point)) for point in _LOG_DISPERSIONS]
+    best, at = _LOG_DISPERSIONS[np.argmax(grid, axis=0)], np.max(grid, axis=0)
+    for width in (0.5, 0.1):
+        before, after = profile(best - width), profile(best + width)
+        step = (after - before) / 2 / np.maximum(2 * at - before - after, 1e-12)
+        best = np.clip(best + width * np.clip(step, -2, 2), *_LOG_DISPERSIONS[[0, -1]])
+        at = profile(best)
+    return at.sum(axis=0), best
+
+
+def _score_inflation(counts: Floats, depth: Floats, log_dispersion: Floats) -> Floats:
+    """The scores' variance over the information, for the rate or the dispersion; the larger, or one."""
+    group, dispersion = np.zeros(len(counts), dtype=int), np.exp(log_dispersion)
+    mean = fit_means(counts, depth, group, dispersion)
+    damping = 1 / (1 + dispersion * mean)
+    of_rate = (((counts - mean) * damping) ** 2).sum(axis=0) / (mean * damping).sum(axis=0)
     before, at, after = (
-        np.take_along_axis(np.array(profile), peak[None] + step, 0)[0] for step in (-1, 0, 1)
+        _profile_terms(counts, depth, group, log_dispersion[None] + h) for h in (-0.1, 0, 0.1)
     )
-    slope, bend = (after - before) / 2, np.minimum(before + after - 2 * at, -1e-12)
-    step = np.clip(-slope / bend, -1, 1)
-    return (at + slope * step + bend * step**2 / 2).sum(axis=0)
+    # As a function of the dispersion itself, the curvature stays informative at the Poisson end.
+    scores = (after - before) / 2
+    information = (2 * at - before - after + 0.1 * scores).sum(axis=0)
+    of_dispersion = (scores**2).sum(axis=0) / np.where(information > 0, information, np.inf)
+    return np.maximum(np.maximum(of_rate, of_dispersion), 1)
 
 
 def permutation_test(residuals: Floats, design: Floats, n_types: int, orders: Ints) -> Test:

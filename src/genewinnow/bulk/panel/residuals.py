@@ -77,7 +77,8 @@ def fit_depth_model(sums: GroupSums, rows: Ints) -> DepthModel:
 def cell_design(cells: ReferenceCells) -> CellDesign:
     """Lay out the types and covariates. Redundant columns are harmless: fits use a pseudo-inverse."""
     n_types = size = len(cells.cell_type.categories)
-    columns, values = [cells.cell_type.codes.astype(int)], [np.ones(len(cells.cells))]
+    columns = [cells.cell_type.codes.astype(int)]
+    values: list[Floats] = [np.ones(len(cells.cells))]
     for variable in cells.adjustments.values():
         if isinstance(variable, pd.Categorical):
             columns.append(size + variable.codes.astype(int))

@@ -35,12 +35,11 @@ class Rows:
     donor: Ints
     cell_type: Ints
 
-    @property
-    def has_replicates(self) -> bool:
-        """Whether enough donors are there, and some variation is left once donors and types are fitted."""
+    def can_test(self, n_genes: int) -> bool:
+        """Whether donors and genes are enough, and variation is left once donors and types are fitted."""
         n_donors, n_types = len(np.unique(self.donor)), self.cell_type.max() + 1
         spare = len(self.groups) - n_types - (n_donors - 1 if n_donors < len(self.groups) else 0)
-        return bool(n_donors >= _FEWEST_DONORS and spare >= 2)
+        return bool(n_donors >= _FEWEST_DONORS and spare >= 2 and n_genes >= _FEWEST_GENES)
 
 
 @dataclass(frozen=True)
@@ -53,12 +52,15 @@ class CellEvidence:
     sample: CellSample
 
 
-def choose_test(settings: PanelSettings, rows: Rows, has_donors: bool, has_adjustments: bool) -> str:
+def choose_test(
+    settings: PanelSettings, rows: Rows, n_genes: int, has_donors: bool, has_adjustments: bool
+) -> str:
     """Settle 'auto', and refuse a test that this reference cannot support."""
-    can_use_donors = has_donors and rows.has_replicates
+    can_use_donors = has_donors and rows.can_test(n_genes)
     if settings.test == "donors" and not can_use_donors:
         raise InputError(
-            f"--test donors needs --donor, with {_FEWEST_DONORS} or more donors who share cell types."
+            f"--test donors needs --donor, with {_FEWEST_DONORS} or more donors who share cell types, "
+            f"and {_FEWEST_GENES} genes that pass the filters."
         )
     if settings.test in ("likelihood-ratio", "location-scale") and has_adjustments:
         raise InputError(f"--test {settings.test} takes no batch or covariate. Use f, welch or permutation.")
@@ -67,8 +69,6 @@ def choose_test(settings: PanelSettings, rows: Rows, has_donors: bool, has_adjus
 
 def donor_test(rows: Rows, genes: Ints) -> Test:
     """The joint test of the types, with donors as the replicates."""
-    if len(genes) < _FEWEST_GENES:
-        raise InputError(f"The test by donors needs {_FEWEST_GENES} genes with counts. Give it all genes.")
     n_types = rows.cell_type.max() + 1
     matrix = np.column_stack([np.ones(len(rows.groups)), np.eye(n_types)[rows.cell_type, 1:]])
     summed = SummedCounts(
@@ -90,6 +90,9 @@ def screen_genes(
             totals, rows.sums.pooled(rows.groups).overdispersion(np.zeros(1, dtype=int))
         )
         pvalue = np.maximum(nominal, backing[genes])
+    if test == "donors" and cells.design.n_columns > cells.design.n_types:
+        # The donors' sums cannot be adjusted for what differs between cells, so the adjusted F must agree.
+        pvalue = np.maximum(pvalue, cells.anova.f_test()[1][genes])
     between, within = cells.anova.equal_type_squares()
     columns = {
         "effect_size": between / within,

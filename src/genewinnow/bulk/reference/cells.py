@@ -14,7 +14,7 @@ from genewinnow.core.errors import InputError, listing, plural
 from genewinnow.core.variables import Variable, read_variable, require_few_levels
 
 # The result tables have columns of these names beside those of the cell types.
-_RESERVED = {"unknown": "unknown (reference)", "sample": "sample (reference)"}
+_RESERVED = ["unknown", "sample"]
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,12 @@ def read_cells(obs: pd.DataFrame, columns: ReferenceColumns) -> ReferenceCells:
             f"Column '{columns.cell_type}' has {len(cell_type.categories):,} labels, and the limit is "
             f"{MOST_TYPES} cell types. Merge them into broader types, or choose some with --where."
         )
-    cell_type = cell_type.rename_categories(lambda name: _RESERVED.get(name, name))
+    for name in cell_type.categories.intersection(_RESERVED):
+        other = name
+        while other in cell_type.categories:
+            other += " (reference)"
+        cell_type = cell_type.rename_categories({name: other})
+        notes.append(f"The type '{name}' is called '{other}' here, as the results have a column '{name}'.")
 
     unit, option = (
         (columns.donor, "--donor") if columns.donor else (next(iter(columns.batches), None), "--batch")

@@ -59,11 +59,13 @@ def shrink(deviations: Floats, df: int, variances: Floats) -> LowRank:
     strong = np.flatnonzero(values > noise_edge(df, n_genes) / df)[-_MOST_FACTORS:]
     values, vectors = values[strong], vectors[:, strong]
     axes = standard.T @ vectors / np.sqrt(values) if is_wide else vectors
-    ratio = n_genes / df
-    middle = values - 1 - ratio
+    # Strong axes take up much of the genes' unit variance, and only the rest is noise.
+    ratio, spare = n_genes / df, (n_genes - len(values)) * (1 - len(values) / df)
+    noise = np.clip((n_genes - values.sum()) / spare, _LEAST_OWN, 1) if spare > 0 else 1
+    middle = values / noise - 1 - ratio
     spike = (middle + np.sqrt(np.maximum(middle**2 - 4 * ratio, 0))) / 2
     alignment = np.maximum(1 - ratio / spike**2, 0) / (1 + ratio / spike)
-    loadings = axes * np.sqrt(spike * alignment)
+    loadings = axes * np.sqrt(noise * spike * alignment)
     shared = (loadings**2).sum(axis=1)
     kept = np.minimum(shared, 1 - _LEAST_OWN)
     scale = np.sqrt(variances * kept / np.maximum(shared, 1e-12))

@@ -12,11 +12,11 @@ from genewinnow.bulk.reference.cells import ReferenceCells
 from genewinnow.bulk.settings import QualitySettings
 from genewinnow.core.arrays import Floats, Ints, Mask
 from genewinnow.core.counts import Block, Counts
-from genewinnow.core.gene_names import GeneNames
+from genewinnow.core.gene_names import GeneNames, as_names
 
 _MITOCHONDRIAL = r"MT-.*"
 # Not RPS6KA1 and its kin, which are kinases.
-_RIBOSOMAL = r"RP[LS]\d+[ALXY]?\d?|RPLP[012]|RPSA"
+_RIBOSOMAL = r"RP[LS]\d+(A|L|AL|X|Y)?\d?|RPLP[012]|RPSA"
 _SEX_LINKED = (
     r"XIST|TSIX|RPS4Y\d|DDX3Y|KDM5D|UTY|EIF1AY|EIF2S3Y|USP9Y|NLGN4Y|ZFY\d?|SRY|PRKY|TMSB4Y|TXLNGY|TBL1Y"
     r"|PCDH11Y|TTTY\d+[A-C]?|UBA1Y|LINC00278"
@@ -30,7 +30,7 @@ def gene_classes(names: GeneNames, var: pd.DataFrame) -> dict[str, Mask]:
     symbols = pd.Series([symbol or name for symbol, name in zip(names.symbols, names.names, strict=True)])
     symbols = symbols.str.upper()
     column = next((name for name in var.columns if _CHROMOSOME_COLUMN.fullmatch(str(name))), None)
-    chromosome = pd.Series([""] * len(symbols) if column is None else var[column].astype(str).to_numpy())
+    chromosome = pd.Series([""] * len(symbols) if column is None else as_names(var[column]))
     chromosome = chromosome.str.upper().str.removeprefix("CHR")
     classes = {
         "mitochondrial": symbols.str.fullmatch(_MITOCHONDRIAL) | chromosome.isin(["M", "MT"]),
@@ -66,7 +66,8 @@ def filter_cells(
     counts: Counts, cells: ReferenceCells, mitochondrial: Mask, settings: QualitySettings
 ) -> ReferenceCells:
     """Apply the cell filters that are switched on. With none, the counts are not read."""
-    if settings.min_counts or settings.min_genes or settings.max_mitochondrial < 1 or settings.depth_mads:
+    by_depth = settings.min_counts or settings.min_genes or settings.depth_mads
+    if len(cells.cells) and (by_depth or settings.max_mitochondrial < 1):
         weights = np.column_stack([np.ones(len(mitochondrial)), mitochondrial]).astype(np.float32)
 
         def measure(block: Block) -> Floats:
@@ -97,14 +98,13 @@ def _robust_scores(values: Floats, cell_type: Ints) -> Floats:
 
 
 def _distances(counts: Counts, cells: ReferenceCells) -> Floats:
-    """Each cell's Hellinger distance from its type's centre, which orders cells as mean pairwise distance does."""
+    """Each cell's Hellinger distance from its type's centre, a stand-in for its mean pairwise distance."""
     codes = cells.cell_type.codes
 
     def roots(block: Block) -> tuple[Ints, sparse.csr_matrix]:
         depth = np.maximum(np.asarray(block.counts.sum(axis=1)), 1e-9)
-        return codes[np.searchsorted(cells.cells, block.cells)], block.counts.multiply(
-            1 / depth
-        ).sqrt().tocsr()
+        kinds = codes[np.searchsorted(cells.cells, block.cells)]
+        return kinds, block.counts.multiply(1 / depth).sqrt().tocsr()
 
     def add_up(block: Block) -> Floats:
         kinds, values = roots(block)
