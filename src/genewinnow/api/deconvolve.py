@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import hashlib
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import anndata as ad
 import numpy as np
 import pandas as pd
 
+from genewinnow.api.options import as_conditions, as_tuple
 from genewinnow.api.panel import Panel, describe_run, select_panel
 from genewinnow.api.storing import as_record, distinct_keys, other_data, save_result, storable
 from genewinnow.bulk.mixture import compare, tabulate
@@ -21,7 +23,7 @@ from genewinnow.bulk.mixture.fit import as_counts, fit_mixture, require_enough_g
 from genewinnow.bulk.mixture.unknown import FEWEST_GENES, FEWEST_SAMPLES
 from genewinnow.bulk.panel.findings import PanelFindings
 from genewinnow.bulk.settings import MixtureSettings
-from genewinnow.core.errors import InputError, listing, plural
+from genewinnow.core.errors import InputError, listing, not_found, plural
 from genewinnow.core.labels import as_text
 from genewinnow.core.parallel import use_threads
 from genewinnow.core.progress import show_progress, step
@@ -29,9 +31,9 @@ from genewinnow.io.archive import read_archive
 from genewinnow.io.bulk import Bulk, read_bulk
 from genewinnow.io.cells import PathLike
 from genewinnow.io.folder import MODEL, read_run
-from genewinnow.io.tables import join_metadata, read_table
+from genewinnow.io.sample_sheet import read_sheet
 
-Tables = pd.DataFrame | PathLike | Sequence[PathLike]
+Tables: TypeAlias = pd.DataFrame | PathLike | Sequence[PathLike]
 _FEWEST_MATCHED = 3
 
 
@@ -44,8 +46,6 @@ class Deconvolution(MixtureFindings):
 
     def save(self, folder: PathLike, *, overwrite: bool = False, report: bool = True) -> None:
         """Write the result folder."""
-        from genewinnow.report.deconvolve import write_report
-
         unfitted = self.samples.loc[self.samples["status"] != FITTED, ["sample", "status"]]
         unused = self.genes["status"][self.genes["status"] != "used"].value_counts()
         record = {
@@ -57,7 +57,7 @@ class Deconvolution(MixtureFindings):
             "panel": describe_run(self.panel),
         }
         tables = {name: getattr(self, name) for name in TABLES}
-        save_result(self, folder, record, tables, write_report if report else None, overwrite)
+        save_result(self, folder, record, tables, _write_report if report else None, overwrite)
 
     def annotate(self, adata: ad.AnnData, key: str = "fractions") -> None:
         """Write the fractions into `obsm` of an AnnData whose observations are the bulk samples."""
@@ -67,6 +67,12 @@ class Deconvolution(MixtureFindings):
         types = distinct_keys(list(fractions.columns))
         adata.obsm[key] = pd.DataFrame(fractions.loc[adata.obs_names].to_numpy(), adata.obs_names, types)
         adata.uns[key] = {"summary": repr(self), "estimates": storable(self.estimates)}
+
+
+def _write_report(result: Deconvolution, path: Path) -> None:
+    from genewinnow.report.deconvolve import write_report  # slow to import
+
+    write_report(result, path)
 
 
 def deconvolve(
@@ -96,14 +102,14 @@ def deconvolve(
     Raises `InputError` for input that must be fixed.
     """
     settings = MixtureSettings(units, solver, unknown, range_filter, seed)
-    if (samples is None) != (condition is None):
+    if (samples is None) != (condition is None) or (control is not None and condition is None):
         raise InputError("A comparison needs both a sheet (--samples) and its column (--condition).")
     panel = _as_panel(reference, panel_options, {"seed": seed, "threads": threads, "quiet": quiet})
+    _require_usable(panel, settings)
     table = read_bulk(bulk, panel.names)
     groups = None
     if samples is not None and condition is not None:
-        sheet = samples if isinstance(samples, pd.DataFrame) else read_table(Path(samples))
-        sheet = join_metadata(pd.DataFrame({"sample": table.samples}), sheet, ["sample"])
+        sheet = read_sheet(samples, table.samples)
         groups = compare.read_groups(sheet, condition, None if control is None else as_text(control))
     with use_threads(threads), show_progress(not quiet), step("Fitting samples"):
         return _analyse(
@@ -112,6 +118,11 @@ def deconvolve(
 
 
 def _as_panel(reference: Any, options: dict[str, Any], running: dict[str, Any]) -> PanelFindings:
+    known = [name for name in inspect.signature(select_panel).parameters if name != "data"]
+    for name in options:
+        if name not in known:
+            own = [name for name in inspect.signature(deconvolve).parameters if name != "panel_options"]
+            raise not_found(name, "an option of `deconvolve`", dict.fromkeys(own[2:] + known))
     given = {name: value for name, value in options.items() if value is not None}
     if isinstance(reference, str | Path) and Path(reference).is_dir():
         if (command := read_run(Path(reference)).get("command")) != "panel":
@@ -122,11 +133,30 @@ def _as_panel(reference: Any, options: dict[str, Any], running: dict[str, Any]) 
     if not isinstance(reference, PanelFindings):
         return select_panel(reference, **given, **running)
     # Repeating the columns that the panel was made with changes nothing.
-    if other := [name for name, value in given.items() if value != getattr(reference.columns, name, None)]:
+    columns = reference.columns
+    repeated = {
+        "cell_type": given.get("cell_type") == columns.cell_type,
+        "donor": given.get("donor") == columns.donor,
+        "batch": as_tuple(given.get("batch")) == columns.batches,
+        "covariates": as_tuple(given.get("covariates")) == columns.covariates,
+        "where": as_conditions(given.get("where")) == columns.where,
+    }
+    if other := [name for name in given if not repeated.get(name)]:
         raise InputError(
             f"The panel is already made, so {listing(other)} cannot apply. Give that to `panel`."
         )
     return reference
+
+
+def _require_usable(panel: PanelFindings, settings: MixtureSettings) -> None:
+    if len(panel.chosen) < (n_types := len(panel.reference.types)):
+        raise InputError(
+            f"The panel has {plural(len(panel.chosen), 'gene')}, and {n_types} cell types need at least "
+            f"{n_types}. Check that the types in --cell-type differ, or choose more genes with --size, "
+            "--genes or the --fdr of `panel`."
+        )
+    if settings.range_filter and panel.is_sorted:
+        raise InputError("--range-filter needs the spread between single cells, which sorted profiles lack.")
 
 
 def _analyse(
@@ -143,6 +173,9 @@ def _analyse(
     fitted = status == FITTED
     if not fitted.any():
         raise InputError(f"Every sample has {status[0]}. Check the table, and --units.")
+    if groups is not None and (blank := pd.isna(groups)).any():
+        names = listing(np.array(table.samples, dtype=object)[blank])
+        notes.append(f"Left out of the comparison, with no group in the sheet: {names}.")
     corrected, agreement = panel, None
     if matched is not None:
         agreement = _test_matched(panel, matched, settings, notes)
@@ -154,7 +187,7 @@ def _analyse(
             "well-measured genes. Fractions are shares of the known types."
         )
     fractions = tabulate.fraction_table(panel, mixture, table.samples, fitted)
-    genes = tabulate.gene_table(panel, mixture, table.present, values.any(axis=1))
+    genes = tabulate.gene_table(panel, mixture, table.present, values.sum(axis=1) > 0)
     if agreement is not None:
         measured = agreement.reindex(panel.chosen)
         genes["matched_log2_ratio"] = measured["log_ratio"].to_numpy() / np.log(2)
@@ -190,16 +223,20 @@ def _test_matched(
     pairs = [(at, donor) for at, donor in pairs if values[:, at].any()]
     if len(pairs) < _FEWEST_MATCHED:
         raise InputError(
-            f"--matched needs bulks of {_FEWEST_MATCHED} of the reference's donors, named as they are. Its samples "
-            f"are {listing(matched.samples, 3)}, and the donors {listing(panel.donors, 3)}; see --donor."
+            f"--matched needs bulks of {_FEWEST_MATCHED} of the reference's donors, named as they are. "
+            f"Its samples are {listing(matched.samples, 3)}, and the donors {listing(panel.donors, 3)}; "
+            "see --donor."
         )
     columns, donors = map(list, zip(*pairs, strict=True))
-    genes = np.flatnonzero(matched.present & (panel.genes["status"] == "tested").to_numpy())
+    require_enough_genes(panel, panel.chosen[matched.present[panel.chosen]], "are in the --matched table")
+    is_wanted = (panel.genes["status"] == "tested") | panel.genes["selected"]
+    genes = np.flatnonzero(matched.present & is_wanted.to_numpy() & (panel.reference.totals > 0))
     agreement = paired_test(
         values[np.ix_(genes, columns)], panel.donor_counts[np.ix_(donors, genes)].T.astype(float)
     )
     notes.append(
         f"Matched bulks of {plural(len(pairs), 'donor')} show a platform difference in "
-        f"{(agreement['padj'] <= 0.05).sum():,} of {plural(len(genes), 'gene')}; the measured ratios are applied."
+        f"{(agreement['padj'] <= 0.05).sum():,} of {plural(len(genes), 'gene')}; the measured "
+        "ratios are applied."
     )
     return agreement.set_axis(genes)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import anndata as ad
@@ -25,19 +26,17 @@ from genewinnow.io.profiles import NAMED_TYPE, PROFILE, is_table, profiles_as_co
 
 @dataclass(frozen=True, repr=False)
 class Panel(PanelFindings):
-    """Tables (`genes`, `cell_types`, `pairs`, `selection_effect`, `signature`) and the reference's moments."""
+    """Tables (`genes`, `cell_types`, `pairs`, `selection_effect`, `signature`) and the types' moments."""
 
     def __repr__(self) -> str:
         return "\n".join([*self.sentences(), *self.notes])
 
     def save(self, folder: PathLike, *, overwrite: bool = False, report: bool = True) -> None:
         """Write the result folder, which `deconvolve` takes as its reference."""
-        from genewinnow.report.panel import write_report
-
         tables = {name: getattr(self, name) for name in TABLES}
         tables["signature"] = self.signature.reset_index(allow_duplicates=True)
         record = {"command": "panel", **describe_run(self)}
-        save_result(self, folder, record, tables, write_report if report else None, overwrite)
+        save_result(self, folder, record, tables, _write_report if report else None, overwrite)
 
     def annotate(self, adata: ad.AnnData, key: str = "panel") -> None:
         """Write the choice and the tests into `var`, and each type's mean counts into `varm`."""
@@ -47,6 +46,12 @@ class Panel(PanelFindings):
         types = distinct_keys(list(self.reference.types))
         adata.varm[f"{key}_means"] = pd.DataFrame(self.reference.mean[genes], adata.var_names, types)
         adata.uns[key] = {"summary": repr(self), "cell_types": storable(self.cell_types)}
+
+
+def _write_report(panel: Panel, path: Path) -> None:
+    from genewinnow.report.panel import write_report  # slow to import
+
+    write_report(panel, path)
 
 
 def describe_run(panel: PanelFindings) -> dict[str, Any]:
@@ -96,7 +101,16 @@ def select_panel(
         raise InputError("--genes fixes the panel, so it cannot have a --size too. Leave one out.")
     is_sorted = is_table(data)
     if is_sorted:
-        cell_type, donor = cell_type if metadata is not None else None, donor or PROFILE
+        if layer or batch or covariates or test != PanelSettings.test:
+            raise InputError("Sorted profiles take no --layer, --batch, --covariate or --test. Leave it out.")
+        if metadata is None and (cell_type or donor):
+            raise InputError(
+                "A table of sorted profiles has no column for --cell-type or --donor to name. Give a sheet "
+                "with --metadata, or leave both out and name replicates like 'B_1' and 'B_2'."
+            )
+        if metadata is not None and cell_type is None:
+            raise InputError("Say with --cell-type which column of the sheet holds the cell types.")
+        donor = donor or PROFILE
         source: Any = nullcontext(profiles_as_counts(data, metadata))
     elif cell_type is None:
         raise InputError("Say with --cell-type which column of the reference holds the cell types.")

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.core.counts import Counts
-from genewinnow.core.errors import InputError
+from genewinnow.core.errors import InputError, listing
 from genewinnow.io.bulk import read_profiles
 from genewinnow.io.cells import PathLike
-from genewinnow.io.tables import join_metadata, read_table
+from genewinnow.io.sample_sheet import read_sheet
 
 PROFILE, NAMED_TYPE = "profile", "named type"
 _TABLE_SUFFIXES = frozenset({".tsv", ".csv", ".txt", ".gct", ".xlsx", ".xls"})
@@ -43,10 +43,12 @@ def profiles_as_counts(source: pd.DataFrame | PathLike, metadata: pd.DataFrame |
     obs = pd.DataFrame(
         {PROFILE: np.arange(len(labels)), NAMED_TYPE: types.to_numpy()}, index=labels.to_numpy()
     )
+    notes = []
     if metadata is not None:
-        obs = join_metadata(
-            obs, metadata if isinstance(metadata, pd.DataFrame) else read_table(Path(metadata)), []
-        )
+        sheet = read_sheet(metadata, list(labels)).set_axis(obs.index)
+        obs = pd.concat([obs.drop(columns=sheet.columns, errors="ignore"), sheet], axis=1)
+    elif len(merged := types[types != labels].unique()):
+        notes.append(f"Profiles whose names differ only in a number are replicates of {listing(merged, 30)}.")
     genes = pd.Index(names.names, dtype=object)
     var = pd.DataFrame({"gene_symbols": names.symbols, "gene_ids": names.ids}, index=genes)
-    return Counts(values, obs, genes, np.ones(len(genes), dtype=bool), "table", (), var)
+    return Counts(values, obs, genes, np.ones(len(genes), dtype=bool), "table", tuple(notes), var)

@@ -7,20 +7,24 @@ import pandas as pd
 from scipy import special
 
 from genewinnow.core import labels
-from genewinnow.core.errors import InputError, listing
+from genewinnow.core.errors import InputError, listing, not_found
 from genewinnow.core.multiple_testing import benjamini_hochberg
 
-COLUMNS = "cell_type contrast n_control n_case mean_control mean_case difference ci_low ci_high statistic pvalue padj"
+COLUMNS = (
+    "cell_type contrast n_control n_case mean_control mean_case difference ci_low ci_high "
+    "statistic pvalue padj"
+)
 
 
 def read_groups(sheet: pd.DataFrame, condition: str, control: str | None) -> pd.Categorical:
     """Each sample's group, with the control first."""
+    if condition not in sheet.columns:
+        raise not_found(condition, "a column of the sheet (--condition)", sheet.columns)
     groups = labels.as_labels(labels.column(sheet, condition, "--condition"), keep=[control or ""])
     labels.require_one_spelling(groups, condition)
     if len(groups.categories) < 2:
-        raise InputError(
-            f"Column '{condition}' has only {listing(groups.categories)}. Name one with two groups."
-        )
+        held = listing(groups.categories) or "blanks"
+        raise InputError(f"Column '{condition}' has only {held}. Name one with two groups.")
     first = (
         groups.categories[0]
         if control is None

@@ -49,15 +49,15 @@ class MixtureFindings:
         fitted = self.samples[self.samples["status"] == FITTED]
         means = self.fractions.iloc[:, 1:].mean().sort_values(ascending=False, kind="stable")
         shown = ", ".join(f"{name} {share:.0%}" for name, share in means.items() if share >= 0.005)
-        lines = [
-            f"Fitted {plural(len(fitted), 'sample')} on {plural(len(self.observed), 'gene')}. Mean fractions: {shown}."
-        ]
+        size = f"{plural(len(fitted), 'sample')} on {plural(len(self.observed), 'gene')}"
+        lines = [f"Fitted {size}. Mean fractions: {shown}."]
         if len(flagged := fitted[fitted["flag"] != ""]):
             genes = f" Genes that stand out: {listing(self.foreign_genes)}." if self.foreign_genes else ""
             lines.append(
                 f"Warning: the reference does not describe {len(flagged)} of the samples "
-                f"({listing(flagged['sample'], 5)}): {'; '.join(flagged['flag'].unique())}. It may lack a cell "
-                "type. 'unknown' is only a lower bound on that, and the nearest types take the rest." + genes
+                f"({listing(flagged['sample'], 5)}): {'; '.join(flagged['flag'].unique())}. It may lack a "
+                "cell type. 'unknown' is only a lower bound on that, and the nearest types take the rest."
+                + genes
             )
         for status, group in self.samples[self.samples["status"] != FITTED].groupby("status"):
             lines.append(f"Not fitted, with {status}: {listing(group['sample'], 20)}.")

@@ -133,14 +133,15 @@ def fit_normal(model: NormalModel, bulk: Floats, solver: str) -> tuple[Floats, F
     from scipy.optimize import nnls  # slow to import, and the default solver does without
 
     full = solver not in ("wls", "sandwich")
-    cells = weighed_at = np.full(model.mean.shape[1], bulk.sum() / model.mean.sum())
+    cells: Floats = np.full(model.mean.shape[1], bulk.sum() / model.mean.sum())
+    weighed_at = cells
     for step in range(_ROUNDS * _STEPS):
         if step % _STEPS == 2:
             model = model.profiled(bulk, cells, full)
         weighed_at = weighed_at if solver == "gls" else (cells + weighed_at) / 2
         inverse = Inverse(model.covariance(weighed_at, full))
         solved = inverse.solve(model.mean)
-        information = model.mean.T @ solved
+        information: Floats = model.mean.T @ solved
         target = solved.T @ bulk
         if solver == "ml" and step >= _STEPS:
             # Fisher scoring from the point weighed at, with the covariance's own information.
@@ -163,7 +164,7 @@ def fit_normal(model: NormalModel, bulk: Floats, solver: str) -> tuple[Floats, F
 def fit_samples_normally(
     covariances: Covariances, shares: Floats, mean: Floats, bulk: Floats, solver: str
 ) -> SampleFits:
-    """Fit each sample by a rung of the ladder. The covariances are in the units of the corrected signature."""
+    """Fit each sample by a rung of the ladder. The covariances are in the corrected signature's units."""
     model = NormalModel(shares * mean[:, None], covariances)
 
     def fit(sample: Floats) -> tuple[Floats, Floats, Floats]:

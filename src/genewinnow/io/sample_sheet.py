@@ -1,0 +1,36 @@
+"""A sheet with a row for each bulk sample or sorted profile."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from genewinnow.core.errors import InputError, listing
+from genewinnow.core.labels import as_text
+from genewinnow.io.cells import PathLike
+from genewinnow.io.tables import read_table
+
+
+def read_sheet(source: pd.DataFrame | PathLike, samples: Sequence[str]) -> pd.DataFrame:
+    """The samples' rows, found by the column that names most of them: 'sample' if it ties, or the first."""
+    sheet = source if isinstance(source, pd.DataFrame) else read_table(Path(source))
+    columns = sorted(sheet.items(), key=lambda item: str(item[0]).lower() != "sample")
+    keys = [values for _, values in columns]
+    if not isinstance(sheet.index, pd.RangeIndex):
+        keys.insert(0, sheet.index.to_series())
+    wanted = pd.Index([as_text(name) for name in samples], dtype=object)
+    spelt = (pd.Index([as_text(name) for name in key], dtype=object) for key in keys)
+    names = max(spelt, key=lambda key: wanted.isin(key).sum(), default=wanted[:0])
+    if len(lacking := wanted.difference(names)):
+        raise InputError(
+            f"The sheet has no row for {listing(lacking)}. One of its columns ({listing(sheet.columns)}) "
+            "must name every column of the table."
+        )
+    rows = sheet.set_axis(names)[names.isin(wanted)]
+    rows = rows[~(rows.duplicated().to_numpy() & rows.index.duplicated())]
+    if rows.index.has_duplicates:
+        repeated = listing(rows.index[rows.index.duplicated()].unique())
+        raise InputError(f"The sheet has differing rows for {repeated}. Keep one of each.")
+    return rows.loc[wanted]
