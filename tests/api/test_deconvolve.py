@@ -174,3 +174,20 @@ def test_a_panels_own_columns_may_be_repeated():
 def test_bad_options_are_refused(options, message):
     with pytest.raises(gw.InputError, match=message):
         gw.deconvolve(BULK, panel(), **options)
+
+
+@pytest.mark.parametrize("solver", ["robust", "wls"])
+def test_failed_libraries_leave_the_other_samples_alone(solver):
+    shallow = np.random.default_rng(0).binomial(BULK["sample1"], 0.001)
+    spoilt = BULK.assign(one_gene=(BULK.index == panel().selected[0]) * 1000, shallow=shallow)
+    result = gw.deconvolve(spoilt, panel(), solver=solver)
+    assert list(result.samples["status"][-2:]) == ["counts in too few of the panel's genes", "fitted"]
+    np.testing.assert_allclose(
+        numbers(result)[:-2], numbers(gw.deconvolve(BULK, panel(), solver=solver)), atol=0.03
+    )
+
+
+def test_a_tiny_panel_invents_no_unknown_content():
+    result = gw.deconvolve(BULK, cells(), size=4, **LABELS)
+    assert "unknown" not in result.fractions
+    assert "Unknown content is not estimated" in repr(result)

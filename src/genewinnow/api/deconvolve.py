@@ -20,7 +20,7 @@ from genewinnow.bulk.mixture import compare, tabulate
 from genewinnow.bulk.mixture.agreement import paired_test
 from genewinnow.bulk.mixture.findings import FITTED, TABLES, MixtureFindings
 from genewinnow.bulk.mixture.fit import as_counts, fit_mixture, require_enough_genes, with_measured_ratios
-from genewinnow.bulk.mixture.unknown import FEWEST_GENES, FEWEST_SAMPLES
+from genewinnow.bulk.mixture.unknown import NEEDS
 from genewinnow.bulk.panel.findings import PanelFindings
 from genewinnow.bulk.settings import MixtureSettings
 from genewinnow.core.errors import InputError, listing, not_found, plural
@@ -183,8 +183,8 @@ def _analyse(
     mixture = fit_mixture(corrected, values if fitted.all() else values[:, fitted], table.present, settings)
     if settings.unknown and mixture.unknown is None:
         notes.append(
-            f"Unknown content is not estimated, as that needs {FEWEST_SAMPLES} samples and {FEWEST_GENES} "
-            "well-measured genes. Fractions are shares of the known types."
+            f"Unknown content is not estimated, as that needs {NEEDS}. "
+            "Fractions are shares of the known types."
         )
     fractions = tabulate.fraction_table(panel, mixture, table.samples, fitted)
     genes = tabulate.gene_table(panel, mixture, table.present, values.sum(axis=1) > 0)

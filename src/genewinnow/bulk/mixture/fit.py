@@ -11,7 +11,7 @@ from genewinnow.bulk.mixture.intervals import Intervals, draw_intervals, with_un
 from genewinnow.bulk.mixture.normal import fit_samples_normally
 from genewinnow.bulk.mixture.platform import Platform, fit_platform, profile_error
 from genewinnow.bulk.mixture.samples import fit_samples
-from genewinnow.bulk.mixture.unknown import FEWEST_GENES, FEWEST_SAMPLES, Cohort, Unknown, find_unknown
+from genewinnow.bulk.mixture.unknown import Cohort, Unknown, can_find_unknown, find_unknown
 from genewinnow.bulk.panel.findings import PanelFindings
 from genewinnow.bulk.reference.covariance import Covariances
 from genewinnow.bulk.reference.moments import Reference
@@ -21,6 +21,7 @@ from genewinnow.core.errors import InputError, plural
 
 _READS_BEHIND_TPM = 5e6  # TPM hides its depth; this sets the counting noise that is assumed
 _WELL_MEASURED = 20
+_SHALLOW = 0.1  # below this share of the usual depth, a sample weighs less in the mean
 _MOST_EXCESS_OF_A_GENE = 0.01  # one gene may be a platform's quirk, however abundant
 _RANGE_LEVEL = 0.05
 
@@ -49,8 +50,8 @@ class Mixture:
 def as_counts(values: Floats, present: Mask, reference: Reference, units: str | None) -> tuple[Floats, str]:
     """Put a table on the scale of reads, and say what its units were taken to be."""
     if units is None:
-        probe = values[present, :20]
-        units = "counts" if np.all(probe == np.round(probe)) or np.median(probe.sum(axis=0)) > 2e6 else "tpm"
+        is_deep = np.median(values.sum(axis=0)) > 2e6
+        units = "counts" if is_deep or np.array_equal(values, np.round(values)) else "tpm"
     if units == "counts":
         return values, units
     covered = reference.profile[present].sum() / reference.profile.sum()
@@ -61,7 +62,8 @@ def fit_mixture(panel: PanelFindings, bulk: Floats, present: Mask, settings: Mix
     """Fit samples (reference genes × samples) that all have counts in the panel."""
     background = np.union1d(np.flatnonzero(present & panel.background), panel.chosen[present[panel.chosen]])
     sizes = _sizes(bulk[background])
-    mean = bulk @ (1 / sizes) / len(sizes)
+    weights = np.minimum(sizes / (_SHALLOW * np.median(sizes)), 1)
+    mean = bulk @ (weights / sizes) / weights.sum()
     background = background[mean[background] > 0]
     genes = require_enough_genes(
         panel, panel.chosen[np.isin(panel.chosen, background)], "are in the bulk table, with counts"
@@ -77,19 +79,19 @@ def fit_mixture(panel: PanelFindings, bulk: Floats, present: Mask, settings: Mix
         platform = fit_platform(reference, genes, mean[genes])
 
     shares = platform.shares(reference, genes)
-    if settings.solver == "robust":
-        fits = fit_samples(
-            reference, genes, shares, mean[genes], bulk[genes], reference.rna_content / platform.amounts
-        )
-    else:
+    per_cell = reference.rna_content / platform.amounts
+    fits = robust = fit_samples(reference, genes, shares, mean[genes], bulk[genes], per_cell)
+    if settings.solver != "robust":
         covariances = _corrected_covariances(panel, genes, platform, mean[genes])
         fits = fit_samples_normally(covariances, shares, mean[genes], bulk[genes], settings.solver)
 
     relative = fits.amounts / sizes[:, None]
     measured = background[mean[background] >= _WELL_MEASURED]
     unknown = None
-    if settings.unknown and len(sizes) >= FEWEST_SAMPLES and len(measured) >= FEWEST_GENES:
-        unknown = _unknown(reference, platform, measured, bulk[measured] / sizes, relative)
+    if settings.unknown and can_find_unknown(len(sizes), len(measured), len(genes) / len(per_cell)):
+        unknown = _unknown(
+            reference, platform, measured, bulk[measured] / sizes, robust.amounts / sizes[:, None]
+        )
         own = np.maximum(relative - np.outer(unknown.level, unknown.absorbed), 0)
         fits = replace(fits, amounts=np.where(own.any(axis=1, keepdims=True), own, relative) * sizes[:, None])
     share = None if unknown is None else unknown.by_sample()

@@ -67,7 +67,7 @@ def fit_samples(
     covariance = invert_information(information, amounts)
     transfer = covariance @ np.vstack([fit.cross(signature, shares, 1) for fit in fits])
     # Where only the prior holds an amount above zero, the data put it at zero.
-    held_up = np.einsum("sjj->sj", information) * amounts**2 < _PULL
+    held_up = np.einsum("sjj->sj", information) * amounts**2 < 2 * _PULL
     return SampleFits(
         np.where(held_up & ~held_up.all(axis=1, keepdims=True), 0, amounts), covariance, transfer
     )

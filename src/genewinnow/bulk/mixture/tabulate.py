@@ -13,13 +13,18 @@ from genewinnow.core.arrays import Floats, Mask
 # Samples beyond these are flagged. Sound bulks of another platform were measured below each.
 _LARGEST_MISFIT, _LARGEST_EXCESS, _LARGEST_UNKNOWN = 2.25, 0.1, 0.1
 _FEWEST_COUNTS = 20
+_FEWEST_SEEN = 0.02  # of the genes that the richest sample has
 
 
 def sample_status(panel_counts: Floats) -> np.ndarray:
     """'fitted', or why a sample cannot be; `panel_counts` is genes × samples."""
-    totals = panel_counts.sum(axis=0)
-    reasons = ["no counts in the panel's genes", "too few counts in the panel's genes"]
-    return np.select([totals == 0, totals < _FEWEST_COUNTS], reasons, FITTED).astype(object)
+    totals, seen = panel_counts.sum(axis=0), np.count_nonzero(panel_counts, axis=0)
+    reasons = {
+        "no counts in the panel's genes": totals == 0,
+        "too few counts in the panel's genes": totals < _FEWEST_COUNTS,
+        "counts in too few of the panel's genes": seen < _FEWEST_SEEN * seen.max(),
+    }
+    return np.select(list(reasons.values()), list(reasons), FITTED).astype(object)
 
 
 def fraction_table(

@@ -15,8 +15,10 @@ import numpy as np
 
 from genewinnow.core.arrays import Floats, Ints
 
-FEWEST_SAMPLES = 5
-FEWEST_GENES = 200
+_FEWEST_SAMPLES, _FEWEST_GENES, _FEWEST_MARKERS = 5, 200, 10
+NEEDS = (
+    f"{_FEWEST_SAMPLES} samples, {_FEWEST_GENES} well-measured genes and {_FEWEST_MARKERS} panel genes a type"
+)
 _MOST_CANDIDATES, _SEEDS, _GROUP = 400, 12, 10
 _PUREST = 15
 _HALF_TRUSTED_T = 4.5
@@ -58,6 +60,13 @@ class Cohort:
     @cached_property
     def explained(self) -> Floats:
         return self.shares @ self.amounts.T
+
+
+def can_find_unknown(n_samples: int, n_measured: int, markers_per_type: float) -> bool:
+    """Whether there is enough to tell unknown RNA from the known types' errors."""
+    return (
+        n_samples >= _FEWEST_SAMPLES and n_measured >= _FEWEST_GENES and markers_per_type >= _FEWEST_MARKERS
+    )
 
 
 def find_unknown(cohort: Cohort) -> Unknown:
