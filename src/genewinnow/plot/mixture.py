@@ -70,7 +70,7 @@ def fractions(
             style = {"color": colours.get(group, palette.INK), "s": size, "zorder": 3, "clip_on": False}
             dots(panel, places, rows["fraction"].iloc[places], group, **style)
         for group, mean in means.items():
-            panel.axhline(mean, label=f"mean of {group}", **GUIDE | {"color": colours[group]})
+            panel.axhline(mean, label=f"mean of {group}", **GUIDE).set_color(colours[group])
         panel.set_ylim(bottom=0)
         _by_sample(panel, result, order, name, 24)
         legend(panel, gap=_under_names(panel))
