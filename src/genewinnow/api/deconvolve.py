@@ -192,12 +192,15 @@ def _analyse(
         measured = agreement.reindex(panel.chosen)
         genes["matched_log2_ratio"] = measured["log_ratio"].to_numpy() / np.log(2)
         genes["matched_padj"] = measured["padj"].to_numpy()
+    samples = tabulate.sample_table(mixture, table.samples, status)
     comparisons = pd.DataFrame(columns=compare.COLUMNS.split())
     foreign = () if mixture.unknown is None or mixture.unknown.share < 0.01 else mixture.unknown.genes
     return Deconvolution(
         fractions=fractions,
         estimates=tabulate.estimate_table(panel, mixture, fractions, status),
-        samples=tabulate.sample_table(mixture, table.samples, status),
+        samples=samples
+        if groups is None
+        else samples.assign(group=pd.Series(groups, dtype=object).fillna("")),
         genes=genes,
         comparisons=comparisons if groups is None else compare.compare_groups(fractions.iloc[:, 1:], groups),
         observed=mixture.observed.astype(np.float32),

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from genewinnow.core.arrays import Floats, Ints
+from genewinnow.core.arrays import Floats, Ints, Mask
 from genewinnow.core.design import Design, independent_columns, is_estimable, membership
 from genewinnow.core.donor_model.response import SummedCounts
 from genewinnow.core.errors import UntestableError, listing, plural
 from genewinnow.core.group_sums import GroupSums
+from genewinnow.de.cell_covariates import row_means, varies_within_rows
 from genewinnow.de.contrasts import Columns, Contrast
 from genewinnow.de.layout import Layout
 from genewinnow.de.settings import CohortLimits, Settings
@@ -26,7 +27,8 @@ class Cohort:
     """`rows`, `cells` and `genes` are positions in the study. `matrix` keeps its redundant columns.
 
     `shuffles` holds the condition's columns under reassigned labels, shuffles × rows × columns.
-    `shortfalls` says why levels of the condition were left out.
+    `shortfalls` says why levels of the condition were left out. The columns `within_rows` are
+    empty in `matrix`, and act through `factors`, rows × genes.
     """
 
     rows: Ints
@@ -37,10 +39,13 @@ class Cohort:
     matrix: Floats
     shuffles: Floats
     shortfalls: tuple[str, ...]
+    within_rows: Mask
+    factors: Floats | None = None
 
     def summed(self, counts: Floats) -> SummedCounts:
         """This cohort's part of the study's rows × genes table."""
-        return SummedCounts(counts[np.ix_(self.rows, self.genes)].astype(float), self.overdispersion)
+        own = counts[np.ix_(self.rows, self.genes)].astype(float)
+        return SummedCounts(own, self.overdispersion, 1.0 if self.factors is None else self.factors)
 
     def design(self) -> Design:
         """The design without its redundant columns."""
@@ -68,7 +73,7 @@ def describe_rows(layout: Layout, sums: GroupSums, limits: CohortLimits) -> pd.D
 
 
 def select_cohort(
-    layout: Layout, sums: GroupSums, described: pd.DataFrame, cell_type: str, settings: Settings
+    layout: Layout, sums: GroupSums, described: pd.DataFrame, cell_type: str, settings: Settings, tested: Mask
 ) -> Cohort:
     """Gather a cell type's usable rows and genes, or raise `UntestableError` with the reason."""
     of_type = described[described["cell_type"] == cell_type]
@@ -85,15 +90,18 @@ def select_cohort(
             f"from at least {_FEWEST_GENES}. Give it all genes, not a selection"
         )
     cells = np.flatnonzero(np.isin(sums.group, rows) & (sums.depth > 0))
-    weighted = membership(np.searchsorted(rows, sums.group[cells]), sums.depth[cells])
-    matrix = weighted @ layout.of_cells(cells) / np.asarray(weighted.sum(axis=1))
+    by_cell = layout.of_cells(cells), np.searchsorted(rows, sums.group[cells]), sums.depth[cells]
+    within_rows = varies_within_rows(*by_cell, layout.columns, tested)
+    matrix = row_means(*by_cell) * ~within_rows
     matrix[:, : layout.comparison.shape[1]] = layout.comparison[rows]
     matrix[np.abs(matrix) < 1e-12] = 0
     donor = pd.factorize(used["donor"])[0]
     shuffles = draw_shuffles(
         layout, rows, donor, matrix, settings.n_shuffles, np.random.default_rng(settings.seed)
     )
-    return Cohort(rows, donor, cells, genes, sums.overdispersion(rows)[genes], matrix, shuffles, shortfalls)
+    return Cohort(
+        rows, donor, cells, genes, sums.overdispersion(rows)[genes], matrix, shuffles, shortfalls, within_rows
+    )
 
 
 def _shortfalls(rows: pd.DataFrame, levels: tuple[str, ...], limits: CohortLimits) -> tuple[str, ...]:
@@ -131,6 +139,8 @@ def why_untestable(cohort: Cohort, columns: Columns, contrast: Contrast) -> str 
     if is_estimable(matrix, weights):
         return _why_no_replicates(cohort, weights)
     wanted = set(np.array(columns.terms)[weights.any(axis=0)])
+    if cohort.within_rows[weights.any(axis=0)].any():
+        return "it tests a covariate of cells, which was adjusted for within donors. Run again with this contrast"
     others = [term for term in dict.fromkeys(columns.terms) if term not in wanted]
     others = [term for term in others if not columns.constant[columns.of_term(term)].any()]
 
@@ -178,7 +188,7 @@ def redundant_terms(cohort: Cohort, columns: Columns, adjustments: tuple[str, ..
     for term in reversed(adjustments):
         own = columns.of_term(term)
         own[: len(own) - columns.n_adjustments] = False
-        if independent_columns(remaining * ~own).sum() == rank:
+        if not cohort.within_rows[own].any() and independent_columns(remaining * ~own).sum() == rank:
             remaining *= ~own
             redundant.append(term)
     return redundant[::-1]

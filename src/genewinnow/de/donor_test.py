@@ -65,9 +65,13 @@ class DonorTest:
         for name, parts in self._estimates.items():
             effect, se, df = np.array([(part.effect, part.se, part.df) for part in parts]).swapaxes(0, 1)
             statistic, pvalue = self._test(name, effect, se, df, slice(None))
-            log2fc = np.array([effect[0], se[0]]) / (_LN2 if len(parts) == 1 else np.nan)
+            log2fc = np.array([effect[0], parts[0].as_measured, se[0]]) / (
+                _LN2 if len(parts) == 1 else np.nan
+            )
             n_axes, is_real = max(part.n_axes for part in parts), any(part.shift_is_real for part in parts)
-            outcomes[name] = Outcome(log2fc[0], log2fc[1], statistic, df.min(axis=0), pvalue, n_axes, is_real)
+            outcomes[name] = Outcome(
+                log2fc[0], log2fc[1], log2fc[2], statistic, df.min(axis=0), pvalue, n_axes, is_real
+            )
         return outcomes
 
     def _test(

@@ -13,6 +13,7 @@ class Outcome:
     """Per-gene results. A joint test has an F statistic, and NaN for its fold change."""
 
     log2fc: Floats
+    log2fc_unadjusted: Floats
     log2fc_se: Floats
     statistic: Floats
     df: Floats

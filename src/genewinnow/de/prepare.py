@@ -11,6 +11,7 @@ import pandas as pd
 from genewinnow.core.counts import Counts, digest_names
 from genewinnow.core.errors import InputError, UntestableError, listing, plural
 from genewinnow.core.group_sums import GroupSums, require_few_sums, sum_groups
+from genewinnow.de.cell_covariates import row_factors
 from genewinnow.de.checks.donors import check_expressed_pairing, compare_sex
 from genewinnow.de.cohort import describe_rows, redundant_terms, select_cohort, why_untestable
 from genewinnow.de.contrasts import Columns, Contrast, read_contrasts
@@ -52,6 +53,8 @@ def survey(counts: Counts, question: Question, settings: Settings) -> Survey:
     notes = [*study.notes, *counts.notes]
     if n_empty := int(((study.group >= 0) & (sums.depth == 0)).sum()):
         notes.append(f"Dropped {plural(n_empty, 'cell')} with no counts.")
+    if settings.method == "published" and settings.checks:
+        notes.append("The published test does not hold its FDR. It is not shuffled: that needs whole refits.")
     if counts.genes.has_duplicates:
         repeated = listing(counts.genes[counts.genes.duplicated()].unique(), 3)
         notes.append(f"Some gene names repeat ({repeated}). Each is tested apart; gene_index tells which.")
@@ -83,17 +86,19 @@ def require_two_unpaired_arms(question: Question, levels: Sequence[str], paired:
 def plan_cell_type(surveyed: Survey, name: str, settings: Settings) -> CellType:
     """Choose a cell type's cohort, or give the reason why none of its contrasts can be tested."""
     columns = surveyed.census.columns
+    tested = np.vstack([contrast.weights for contrast in surveyed.contrasts]).any(axis=0)
     try:
-        cohort = select_cohort(surveyed.layout, surveyed.sums, surveyed.census.rows, name, settings)
+        cohort = select_cohort(surveyed.layout, surveyed.sums, surveyed.census.rows, name, settings, tested)
     except UntestableError as error:
         return CellType(name, reason=str(error))
     redundant = redundant_terms(cohort, columns, tuple(surveyed.layout.study.adjustments))
-    note = (
-        f"{listing(redundant)} is left out: it is constant or repeats other columns. The model is the same."
-    )
-    return judge(
-        CellType(name, cohort=cohort, notes=(note,) if redundant else ()), columns, surveyed.contrasts
-    )
+    within = list(dict.fromkeys(np.array(columns.terms)[cohort.within_rows]))
+    said = {
+        "is left out: it is constant or repeats other columns. The model is the same.": redundant,
+        "varies among a donor's cells, and is adjusted for by its effect there.": within,
+    }
+    notes = tuple(f"{listing(terms)} {text}" for text, terms in said.items() if terms)
+    return judge(CellType(name, cohort=cohort, notes=notes), columns, surveyed.contrasts)
 
 
 def judge(entry: CellType, columns: Columns, contrasts: Sequence[Contrast]) -> CellType:
@@ -115,12 +120,19 @@ def require_any_testable(cell_types: Sequence[CellType]) -> None:
 
 
 def fit_cell_type(counts: Counts, surveyed: Survey, planned: CellType, settings: Settings) -> CellType:
-    """Add the fit, and the posterior, as far as the method needs them."""
+    """Add the effects of cells' covariates, the fit and the posterior, as far as the method needs them."""
     cohort = planned.cohort
-    if cohort is None or settings.method == "pseudobulk":
+    if cohort is None:
         return planned
-    covariates = surveyed.layout.cell_covariates(cohort.cells, surveyed.sums.depth[cohort.cells])
     row = np.searchsorted(cohort.rows, surveyed.census.group[cohort.cells])
+    depth = surveyed.sums.depth[cohort.cells]
+    if cohort.within_rows.any():
+        values = surveyed.layout.of_cells(cohort.cells)[:, cohort.within_rows]
+        factors = row_factors(counts, cohort.cells, values, row, depth, surveyed.sums.counts[cohort.rows])
+        planned = replace(planned, cohort=replace(cohort, factors=factors[:, cohort.genes]))
+    if settings.method == "pseudobulk":
+        return planned
+    covariates = surveyed.layout.cell_covariates(cohort.cells, depth)
     embedding = embed(counts, cohort, covariates, row, settings)
     notes = list(planned.notes)
     if settings.fit.k is not None and embedding.factors.rank < settings.fit.k:

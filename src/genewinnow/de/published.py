@@ -24,7 +24,8 @@ def welch_test(posterior: DonorPosterior, case: Mask, control: Mask) -> Outcome:
     statistic = (means[0] - means[1]) / np.sqrt(errors[0] + errors[1])
     df = (errors[0] + errors[1]) ** 2 / (errors[0] ** 2 / dfs[0] + errors[1] ** 2 / dfs[1])
     se = np.sqrt(errors[0] / means[0] ** 2 + errors[1] / means[1] ** 2) / np.log(2)
-    return Outcome(np.log2(means[0] / means[1]), se, statistic, df, 2 * special.stdtr(df, -np.abs(statistic)))
+    log2fc = np.log2(means[0] / means[1])
+    return Outcome(log2fc, log2fc, se, statistic, df, 2 * special.stdtr(df, -np.abs(statistic)))
 
 
 def _z_scores(welch: Outcome) -> Floats:
@@ -37,12 +38,11 @@ def _pvalues(scores: Floats, null: tuple[float, float]) -> Floats:
 
 @dataclass(frozen=True)
 class PublishedTest:
-    """The test of one contrast between unpaired arms. `first_rows` is each donor's first row."""
+    """The test of one contrast between unpaired arms."""
 
     contrast: str
     posterior: DonorPosterior
     is_case: Mask
-    first_rows: Ints
 
     @cached_property
     def _welch(self) -> Outcome:
@@ -66,5 +66,5 @@ class PublishedTest:
         return np.where(same_side, _pvalues(scores, self.null), 1)
 
     def shuffled(self, columns: Floats) -> dict[str, Floats]:
-        test = replace(self, is_case=columns[self.first_rows, 0] > 0)
-        return {self.contrast: test.outcomes[self.contrast].pvalue}
+        """None: the posterior holds the true condition, so a fair shuffle would need a whole refit."""
+        return {}

@@ -21,7 +21,7 @@ COLUMNS = {
         **_KEYS,
         **_all(_NUMBER, "mean_count log2fc log2fc_se ci_low ci_high statistic pvalue padj"),
         "status": _TEXT,
-        **_all(_NUMBER, "padj_all df"),
+        **_all(_NUMBER, "padj_all df log2fc_unadjusted"),
         "robust": _FLAG,
         "worst_pvalue": _NUMBER,
         **_all(_TEXT, "depends_on_donor ambient_source dispersion_status"),

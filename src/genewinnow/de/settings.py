@@ -101,7 +101,9 @@ class Settings:
     def n_shuffles(self) -> int:
         """By default ten, or four without a fit: each then costs a fifth of the whole analysis."""
         usual = 4 if self.method == "pseudobulk" else 10
-        return 0 if not self.checks else usual if self.shuffles is None else self.shuffles
+        if not self.checks or self.method == "published":
+            return 0
+        return usual if self.shuffles is None else self.shuffles
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:

@@ -111,7 +111,7 @@ class _Analysis:
         if self.entry.posterior is not None:
             first = np.unique(cohort.donor, return_index=True)[1]
             is_case = cohort.matrix[first][:, is_condition][:, 0] > 0
-            return PublishedTest(self.contrasts[0].name, self.entry.posterior, is_case, first)
+            return PublishedTest(self.contrasts[0].name, self.entry.posterior, is_case)
         axes = embedding.cell_axes if embedding else np.empty((len(cohort.genes), 0))
         return DonorTest(
             self.model, cohort.matrix, is_condition, self.contrasts, axes, self.settings.min_log2fc
@@ -165,7 +165,8 @@ class _Analysis:
         outcome = self.method.outcomes[contrast.name]
         reach = special.stdtrit(outcome.df, 0.975) * outcome.log2fc_se
         table = {
-            name: getattr(outcome, name) for name in ("log2fc", "log2fc_se", "statistic", "df", "pvalue")
+            name: getattr(outcome, name)
+            for name in ("log2fc", "log2fc_unadjusted", "log2fc_se", "statistic", "df", "pvalue")
         }
         table |= {"ci_low": outcome.log2fc - reach, "ci_high": outcome.log2fc + reach}
         table["padj"] = benjamini_hochberg(outcome.pvalue)

@@ -50,6 +50,11 @@ def answer(row: Any, fdr: float) -> str:
         f"{row.n_called:,} of {plural(row.n_tested, 'tested gene')} {verb} "
         f"at FDR {fdr:g}{ways}, in {plural(row.n_donors, 'donor')} and {plural(row.n_cells, 'cell')}."
     ]
+    if max(row.n_up, row.n_down) >= max(0.9 * row.n_called, 0.15 * row.n_tested):
+        sentences.append(
+            "Many genes go one way. Changes are relative to the largest group of genes that keep their "
+            "ratios, so it may be that group which went the other way."
+        )
     if pd.notna(row.n_shuffles) and row.n_shuffles:
         sentences.append(
             f"Shuffled labels gave calls in {row.shuffles_with_calls} of {row.n_shuffles} tries"

@@ -101,3 +101,10 @@ def test_rows_of_a_donor_with_its_own_slope_do_not_count_as_replicates():
     counts = [draw(seed, slopes[seed][donor] * dose[:, None], dose, spread=0.05) for seed in range(4)]
     found = np.concatenate([pvalues(estimate(each, dose, donor)) for each in counts])
     assert 0.025 < np.mean(found < 0.05) < 0.06
+
+
+def test_a_few_deep_donors_among_tiny_ones_hold_the_level():
+    sizes = np.where(np.isin(np.arange(16), [0, 1, 2]), 20, 0.1)
+    found = np.concatenate([pvalues(estimate(draw(seed, sizes=sizes))) for seed in range(6)])
+    assert np.mean(found < 0.05) < 0.06
+    assert np.mean(found < 0.001) < 0.002

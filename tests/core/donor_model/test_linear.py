@@ -51,22 +51,23 @@ def test_coefficients_and_variances(problem):
         assert variance[gene] == pytest.approx(mix @ fit.directions @ inverse @ fit.directions.T @ mix)
 
 
-def test_strata_share_out_the_residual_of_statsmodels(problem):
-    weighting, values, fit = problem
-    fixed, random = np.split(weighting.design.matrix, [3], axis=1)
+@pytest.mark.parametrize("donor", [np.arange(14), np.repeat(np.arange(7), 2)], ids=["single", "pairs"])
+def test_strata_of_equally_deep_rows_share_out_the_residual_of_statsmodels(donor):
+    rng = np.random.default_rng(4)
+    design = Design(np.column_stack([np.ones(14), rng.normal(size=(14, 2))]), donor)
+    variances = {name: rng.uniform(0.05, 0.5, 5) for name in ["row"] + ["donor"] * design.repeated}
+    weighting, values = Weighting(design, np.full((14, 5), 0.2), variances), rng.normal(size=(14, 5))
+    strata = fit_linear(weighting, values, np.eye(3)).strata.values()
     for gene in range(5):
-        sigma = covariance(weighting, gene)
-        squares, df = (
-            sum(getattr(fit.strata[s], x)[gene] for s in fit.strata if s != "loading")
-            for x in ("squares", "df")
-        )
-        if weighting.n_random:
-            sigma += weighting.variances["loading"][gene] * random @ random.T
-            loading = fit.strata["loading"]
-            squares += loading.squares[gene] * loading.share[gene]
-            df += loading.df[gene] * loading.share[gene]
-        reference = sm.GLS(values[:, gene], fixed, sigma=sigma).fit()
-        assert (squares, df) == pytest.approx((reference.ssr, reference.df_resid))
+        reference = sm.GLS(values[:, gene], design.matrix, sigma=covariance(weighting, gene)).fit()
+        assert sum(stratum.squares[gene] for stratum in strata) == pytest.approx(reference.ssr)
+        assert sum(stratum.df[gene] for stratum in strata) == pytest.approx(reference.df_resid)
+
+
+def test_rows_of_mostly_sampling_noise_add_no_degrees_of_freedom():
+    sampling = np.repeat([0.001, 100.0], [4, 10])[:, None]
+    weighting = Weighting(Design(np.ones((14, 1)), np.arange(14)), sampling, {"row": np.array([0.1])})
+    assert fit_linear(weighting, np.zeros((14, 1)), np.eye(1)).strata["row"].df == pytest.approx(3, abs=0.05)
 
 
 def test_deleting_a_donor_equals_refitting_without_it(problem):

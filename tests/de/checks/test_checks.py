@@ -33,9 +33,10 @@ def test_shuffles_give_no_calls_though_the_real_labels_give_many(paired):
     assert result.shuffles["n_called"].sum() <= 4
 
 
-def test_shuffles_expose_the_published_tests_chance_calls():
-    result = run(cohort(share_changed=0, n=5, mean_count=3), method="published", k=8)
-    assert result.summary["shuffles_with_calls"].item() >= 3
+def test_the_published_test_is_not_shuffled_without_a_refit():
+    result = run(cohort(n=3), method="published", k=3, shuffles=5)
+    assert result.summary["n_shuffles"].item() == 0
+    assert "not shuffled" in repr(result)
 
 
 def test_shuffles_stay_within_batches():

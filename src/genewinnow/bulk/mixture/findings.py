@@ -56,8 +56,7 @@ class MixtureFindings:
             lines.append(
                 f"Warning: the reference does not describe {len(flagged)} of the samples "
                 f"({listing(flagged['sample'], 5)}): {'; '.join(flagged['flag'].unique())}. It may lack a "
-                "cell type. 'unknown' is only a lower bound on that, and the nearest types take the rest."
-                + genes
+                "cell type, which is then counted wholly or partly as the nearest types." + genes
             )
         for status, group in self.samples[self.samples["status"] != FITTED].groupby("status"):
             lines.append(f"Not fitted, with {status}: {listing(group['sample'], 20)}.")

@@ -20,6 +20,7 @@ from genewinnow.core.donor_model.model import DonorModel, Uncertainty
 from genewinnow.core.donor_model.shared_axes import GENES_PER_AXIS, fit_with_axes, scores_on
 
 _BEYOND_CHANCE = 0.01
+_DOUBT, _MOST_DOUBT = 6.0, 0.5
 _PRIOR_WIDTH = 4.0  # the shift's prior variance, in units of its variance under chance
 
 _Judge = Callable[[DonorModel, Floats], Uncertainty]
@@ -29,11 +30,12 @@ _Judge = Callable[[DonorModel, Floats], Uncertainty]
 class Estimate:
     """Effects on the natural log scale, and the model and mix of its directions that gave them.
 
-    `n_axes` shared axes were taken off. None are if `shift_is_real`: the arms then differ along
+    `n_axes` shared axes were taken off `as_measured`. None are if `shift_is_real`: the arms then differ along
     them by more than chance allows, and that difference is part of the effects.
     """
 
     effect: Floats
+    as_measured: Floats
     se: Floats
     uncertainty: Uncertainty
     model: DonorModel
@@ -84,8 +86,8 @@ def _estimate(
 ) -> Estimate:
     measured = _as_measured(plain, mix, judge)
     estimate = measured if adjusted is None else _adjusted(measured, adjusted, cell_axes, judge)
-    if estimate is None:
-        return replace(measured, shift_is_real=True)
+    if estimate.shift_is_real:
+        return estimate
     removed = np.maximum((measured.se / estimate.se) ** 2 - 1, 0)
     inflation = remaining_inflation(estimate.effect / estimate.se, estimate.df, removed)
     return replace(estimate, se=estimate.se * np.sqrt(inflation))
@@ -97,11 +99,11 @@ def _as_measured(plain: DonorModel, mix: Floats, judge: _Judge) -> Estimate:
     uncertainty = judge(plain, mix)
     shift = fit_shift(raw, uncertainty.variance, np.ones((len(raw), 1)), np.zeros(1))
     se = np.sqrt(uncertainty.variance + shift.added_variance)
-    return Estimate(raw - shift.along[0], se, uncertainty, plain, mix)
+    return Estimate(raw - shift.along[0], raw - shift.along[0], se, uncertainty, plain, mix)
 
 
-def _adjusted(measured: Estimate, adjusted: DonorModel, cell_axes: Floats, judge: _Judge) -> Estimate | None:
-    """Take off the shift along all axes; None if it is beyond chance."""
+def _adjusted(measured: Estimate, adjusted: DonorModel, cell_axes: Floats, judge: _Judge) -> Estimate:
+    """Take off the shift along all axes, unless it may well be real."""
     n_random = adjusted.fit.weighting.n_random
     hidden = adjusted.fit.coefficients[measured.model.design.matrix.shape[1] :].T
     axes = np.column_stack([np.ones(len(hidden)), cell_axes, hidden])
@@ -110,13 +112,17 @@ def _adjusted(measured: Estimate, adjusted: DonorModel, cell_axes: Floats, judge
     mix = np.pad(measured.mix, (0, n_random))
     raw = mix @ adjusted.fit.directions @ adjusted.fit.coefficients
     shift = fit_shift(raw, adjusted.uncertainty(mix).variance, axes, prior)
-    if chance_of_shift(shift.along[1:], covariance, df) <= _BEYOND_CHANCE:
-        return None
+    chance = chance_of_shift(shift.along[1:], covariance, df)
+    # Few donors cannot show even a large shift to be real, so less doubt is enough to keep it.
+    if chance <= np.clip(_DOUBT / df**2, _BEYOND_CHANCE, _MOST_DOUBT):
+        return replace(measured, shift_is_real=chance <= _BEYOND_CHANCE)
     # The error of a gene's hidden loadings enters its variance through the mix.
     mix[len(measured.mix) :] = -shift.along[axes.shape[1] - n_random :]
     uncertainty = judge(adjusted, mix)
     se = np.sqrt(uncertainty.variance + shift.added_variance)
-    return Estimate(raw - axes @ shift.along, se, uncertainty, adjusted, mix, axes.shape[1] - 1)
+    return Estimate(
+        raw - axes @ shift.along, measured.effect, se, uncertainty, adjusted, mix, axes.shape[1] - 1
+    )
 
 
 def _covariance_under_chance(measured: Estimate, axes: Floats) -> tuple[Floats, float]:

@@ -53,6 +53,11 @@ class Weighting:
         """The variance of each donor's weighted mean."""
         return 1 / self.donor_weights + self.variances["donor"]
 
+    @property
+    def marginal_weights(self) -> Floats:
+        """One over each row's whole variance, its donor's effect included."""
+        return 1 / (1 / self.weights + self.variances.get("donor", 0))
+
     @cached_property
     def shrinkage(self) -> Floats:
         """The share of a donor's mean residual that is put down to the donor."""
@@ -209,25 +214,29 @@ def _strata(
         means = part.donor_means(residuals)
         pulled = np.add.reduceat(weights[first] * weights[second] * hat, _pair_starts(design))
         free = np.maximum(1 - pulled / part.donor_weights**2 / part.mean_variance, 1e-9)
-        between = free.sum(axis=0)
-        within = weights * (1 - weights / part.donor_weights[design.donor])
+        spare = np.bincount(design.donor)[:, None] - 1
+        unfitted = np.maximum(df - free.sum(axis=0), 1e-9) / spare.sum()
+        squares = design.by_donor(weights * (residuals - means[design.donor]) ** 2)
+        precisions = part.donor_weights - design.by_donor(weights**2) / part.donor_weights
         strata = [
-            [
-                (weights * (residuals - means[design.donor]) ** 2).sum(axis=0),
-                np.maximum(df - between, 1e-9),
-                part.variances["row"] * within.sum(axis=0) / (len(weights) - design.n_donors),
-            ],
-            [(means**2 / part.mean_variance).sum(axis=0), between, (free * part.shrinkage).sum(0) / between],
+            _pool(squares, spare * unfitted, part.variances["row"] * precisions / np.maximum(spare, 1)),
+            _pool(means**2 / part.mean_variance, free, part.shrinkage),
         ]
     else:
         free = np.maximum(1 - precision * hat, 1e-9)
-        share = part.variances["row"] * (free * precision).sum(axis=0) / free.sum(axis=0)
-        strata = [[(weights * residuals**2).sum(axis=0), df, share]]
+        strata = [_pool(weights * residuals**2, free, part.variances["row"] * weights)]
     if k := part.n_random:
         prior = part.variances["loading"]
         known = np.maximum(1 - np.trace(inverse[-k:, -k:]) / prior / k, 1e-9)
         strata.append([(coefficients[-k:] ** 2).sum(axis=0) / prior / known, np.full(len(df), k), known])
     return np.array(strata)
+
+
+def _pool(squares: Floats, df: Floats, share: Floats) -> list[Floats]:
+    """Join units into one stratum, each weighted by its share: a donor of three cells says little."""
+    weighted = share * df
+    first, second = weighted.sum(axis=0), np.einsum("ug,ug->g", weighted, share)
+    return [np.einsum("ug,ug->g", share, squares) * first / second, first**2 / second, second / first]
 
 
 def _pair_starts(design: Design) -> Ints:

@@ -16,6 +16,7 @@ from genewinnow.core.donor_model.response import Response, SummedCounts
 _FIRST_VARIANCE = 0.04
 _ROUNDS = 3
 _MODEL_DF = 30
+_SPARE_DONORS, _LEAST_SHARE = 3, 0.3
 
 
 @dataclass(frozen=True)
@@ -73,12 +74,27 @@ class DonorModel:
 
 def fit_response(response: Response, weighting: Weighting, directions: Floats) -> DonorModel:
     """One round: the coefficients at the given variances, then the variances' posteriors."""
+    row = np.maximum(weighting.variances["row"], _least_row_variance(weighting))
+    weighting = replace(weighting, variances=weighting.variances | {"row": row})
     fit = fit_linear(weighting, response.values, directions)
     posteriors = {
         name: moderate(stratum, weighting.variances[name], response.abundance)
         for name, stratum in fit.strata.items()
     }
     return DonorModel(response, fit, posteriors)
+
+
+def _least_row_variance(weighting: Weighting) -> Floats:
+    """A floor for the weights alone, so that a few deep rows cannot outweigh all others.
+
+    They would leave nothing to measure their own variance by. The estimate's variance stays exact.
+    """
+    design = weighting.design
+    needed = (
+        design.matrix.shape[1] - weighting.n_random + _SPARE_DONORS * len(design.donor) // design.n_donors
+    )
+    rank = min(needed, len(design.donor)) - 1
+    return _LEAST_SHARE * np.partition(weighting.sampling, rank, axis=0)[rank]
 
 
 def fit_counts(summed: SummedCounts, design: Design, directions: Floats) -> DonorModel:

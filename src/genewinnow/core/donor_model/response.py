@@ -24,10 +24,14 @@ class Response:
 
 @dataclass(frozen=True)
 class SummedCounts:
-    """Counts, rows × genes, whose sampling variance is `overdispersion` × their mean."""
+    """Counts, rows × genes, whose sampling variance is `overdispersion` × their mean.
+
+    `factors` are known multiples of the means, by row and gene.
+    """
 
     counts: Floats
     overdispersion: Floats
+    factors: Floats | float = 1.0
 
     @cached_property
     def sizes(self) -> Floats:
@@ -36,7 +40,7 @@ class SummedCounts:
         Unlike the total count, it does not follow a few abundant genes or a one-sided change.
         """
         totals = np.maximum(self.counts.sum(axis=1, keepdims=True), 0.5)
-        expected = totals * (self.counts.sum(axis=0) / totals.sum())
+        expected = self._pooled(totals * self.factors)
         ratios = log_ratio(self.counts, expected, self.overdispersion)
         weights = 1 / (self.overdispersion / expected + 0.05)
         limit = _HUBER_LIMIT / np.sqrt(weights)
@@ -49,17 +53,24 @@ class SummedCounts:
     @cached_property
     def pooled_means(self) -> Floats:
         """The means if no gene differed between rows."""
-        return self.sizes * (self.counts.sum(axis=0) / self.sizes.sum())
+        return self._pooled(self._exposure)
+
+    @cached_property
+    def _exposure(self) -> Floats:
+        return self.sizes * self.factors
+
+    def _pooled(self, exposure: Floats) -> Floats:
+        return exposure * (self.counts.sum(axis=0) / exposure.sum(axis=0))
 
     def means(self, fitted: Floats) -> Floats:
         """The means for fitted log expression, kept finite where a gene is absent from some rows."""
-        highest = np.log(((self.counts + 0.5) / self.sizes).max(axis=0))
+        highest = np.log(((self.counts + 0.5) / self._exposure).max(axis=0))
         lowest = np.minimum(self.pooled_means, self.overdispersion) / 2
-        return np.maximum(self.sizes * np.exp(np.minimum(fitted, highest)), lowest)
+        return np.maximum(self._exposure * np.exp(np.minimum(fitted, highest)), lowest)
 
     def around(self, means: Floats) -> Response:
         """The working response of a count model at these means."""
-        values = np.log(means / self.sizes) + log_ratio(self.counts, means, self.overdispersion)
+        values = np.log(means / self._exposure) + log_ratio(self.counts, means, self.overdispersion)
         return Response(values, self.overdispersion / means, np.log(self.counts.sum(axis=0)))
 
 

@@ -34,7 +34,7 @@ def place_rows(model: DonorModel) -> pd.DataFrame:
     place = vectors[:, :-3:-1] * np.sqrt(np.maximum(strength[:-3:-1], 0))
     place *= np.where((place**3).sum(axis=0) < 0, -1, 1)
 
-    weights = 1 / (1 / weighting.weights + model.variances.get("donor", 0))
+    weights = weighting.marginal_weights
     basis = np.linalg.qr(model.design.matrix * np.sqrt(np.median(weights, axis=1))[:, None])[0]
     free = 1 - (basis**2).sum(axis=1)
     # Genes ruled by sampling noise say little about a donor.

@@ -75,7 +75,7 @@ def _flipped_scores(model: DonorModel, direction: int, signs: Floats) -> Floats:
 
 def _restoring_factor(model: DonorModel, mix: Floats, signs: Floats) -> Floats:
     """One over the standard deviation that each flip leaves once the nuisance columns are fitted."""
-    weights = np.median(1 / (1 / model.fit.weighting.weights + model.variances.get("donor", 0)), axis=1)
+    weights = np.median(model.weighting.marginal_weights, axis=1)
     matrix = model.design.matrix * np.sqrt(weights)[:, None]
     influence = model.fit.influence(mix).mean(axis=1) / np.sqrt(weights)
     influence /= np.linalg.norm(influence)

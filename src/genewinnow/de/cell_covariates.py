@@ -1,0 +1,54 @@
+"""Covariates that vary among the cells of a row, such as cell-cycle phase or mitochondrial share.
+
+Their effects are measured within rows, on thousands of cells, and so cost the donors nothing.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from genewinnow.core.arrays import Floats, Ints, Mask
+from genewinnow.core.counts import Block, Counts
+from genewinnow.core.design import membership
+from genewinnow.de.contrasts import Columns
+
+_LEAST_WITHIN = 2 / 3  # below it, slopes measured within rows are too unsure to carry between them
+_FACTOR_RANGE = (0.2, 5.0)
+
+
+def row_means(values: Floats, row: Ints, depth: Floats) -> Floats:
+    """The depth-weighted mean of the cells' values in each row."""
+    weighted = membership(row, depth)
+    return weighted @ values / np.asarray(weighted.sum(axis=1))
+
+
+def varies_within_rows(values: Floats, row: Ints, depth: Floats, columns: Columns, tested: Mask) -> Mask:
+    """The columns of those covariates and batches that vary mostly within rows, and are not tested."""
+    within = depth @ (values - row_means(values, row, depth)[row]) ** 2
+    total = depth @ (values - depth @ values / depth.sum()) ** 2
+    chosen = np.zeros(len(total), dtype=bool)
+    for term in set(columns.terms[len(total) - columns.n_adjustments :]):
+        own = columns.of_term(term)
+        if within[own].sum() > _LEAST_WITHIN * total[own].sum() + 1e-9 and not tested[own].any():
+            chosen |= own
+    return chosen
+
+
+def row_factors(
+    counts: Counts, cells: Ints, values: Floats, row: Ints, depth: Floats, sums: Floats
+) -> Floats:
+    """How much each row's make-up raises each gene over the cohort's, rows × genes.
+
+    A gene's rate is linear in the covariates, which is exact for a label and first-order for a number.
+    `sums` are the rows' counts.
+    """
+    means = row_means(values, row, depth)
+    centred = values - means[row]
+
+    def summarise(block: Block) -> Floats:
+        return block.counts.T @ centred[np.searchsorted(cells, block.cells)]
+
+    scores = sum(counts.map_blocks(summarise, cells, "Adjusting for covariates of cells"), np.zeros(1))
+    information = centred.T @ (centred * depth[:, None]) / depth.sum()
+    slopes = scores / np.maximum(sums.sum(axis=0), 1)[:, None] @ np.linalg.pinv(information, hermitian=True)
+    return np.clip(1 + (means - depth @ values / depth.sum()) @ slopes.T, *_FACTOR_RANGE).astype(np.float32)
