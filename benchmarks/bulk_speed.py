@@ -39,7 +39,8 @@ def main() -> None:
             inputs = pd.read_csv(bulk, sep="\t", index_col=0), ad.read_h5ad(cells)
             record = {"job": f"cells to fractions, {job}, one thread"}
             record["call"] = best_of(3, partial(gw.deconvolve, *inputs, cell_type="cell_type", threads=1))
-            words = f"deconvolve {bulk} --reference {cells} --cell-type cell_type -o {scratch / 'out'} -q --threads 1"
+            words = f"deconvolve {bulk} --reference {cells} --cell-type cell_type"
+            words += f" -o {scratch / 'out'} -q --threads 1"
             records.append(record | command(words) | {"peer": peer("rectangle", cells, bulk)})
 
         atlas = tissue.cells(10, 1000)

@@ -140,7 +140,7 @@ def why_untestable(cohort: Cohort, columns: Columns, contrast: Contrast) -> str 
         return _why_no_replicates(cohort, weights)
     wanted = set(np.array(columns.terms)[weights.any(axis=0)])
     if cohort.within_rows[weights.any(axis=0)].any():
-        return "it tests a covariate of cells, which was adjusted for within donors. Run again with this contrast"
+        return "this covariate of cells was adjusted for within donors. Run again with this contrast"
     others = [term for term in dict.fromkeys(columns.terms) if term not in wanted]
     others = [term for term in others if not columns.constant[columns.of_term(term)].any()]
 

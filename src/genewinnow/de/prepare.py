@@ -86,7 +86,7 @@ def require_two_unpaired_arms(question: Question, levels: Sequence[str], paired:
 def plan_cell_type(surveyed: Survey, name: str, settings: Settings) -> CellType:
     """Choose a cell type's cohort, or give the reason why none of its contrasts can be tested."""
     columns = surveyed.census.columns
-    tested = np.vstack([contrast.weights for contrast in surveyed.contrasts]).any(axis=0)
+    tested = sum(np.abs(contrast.weights).sum(axis=0) for contrast in surveyed.contrasts) > 0
     try:
         cohort = select_cohort(surveyed.layout, surveyed.sums, surveyed.census.rows, name, settings, tested)
     except UntestableError as error:

@@ -130,9 +130,9 @@ def require_enough_genes(panel: PanelFindings, genes: Ints, how: str) -> Ints:
     n_types = len(panel.reference.types)
     if len(genes) < n_types:
         raise InputError(
-            f"{len(genes)} of the panel's {plural(len(panel.chosen), 'gene')} {how}, and {n_types} cell types "
-            f"need at least {n_types}. Check that the reference's types differ and that both name genes alike, "
-            "or choose a larger panel."
+            f"{len(genes)} of the panel's {plural(len(panel.chosen), 'gene')} {how}, and {n_types} cell "
+            f"types need at least {n_types}. Check that the reference's types differ and that both name "
+            "genes alike, or choose a larger panel."
         )
     return genes
 
