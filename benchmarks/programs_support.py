@@ -19,7 +19,9 @@ import genewinnow as gw
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
-def planted(source: str, n_cells: int = 2000, n_genes: int = 1000, *, seed: int, **options: Any) -> ad.AnnData:
+def planted(
+    source: str, n_cells: int = 2000, n_genes: int = 1000, *, seed: int, **options: Any
+) -> ad.AnnData:
     """Cells from the yardstick's simulator if asked for and present, or else from the package's."""
     outside = yardstick("programs") if source == "yardstick" else None
     if outside is not None:

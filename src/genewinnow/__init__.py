@@ -7,16 +7,24 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from genewinnow import plot, simulate
+    from genewinnow.api.autoencoder import Autoencoder, fit_autoencoder
     from genewinnow.api.de import differential_expression
     from genewinnow.api.de_result import DEResult
     from genewinnow.api.deconvolve import Deconvolution, deconvolve
     from genewinnow.api.load import load
     from genewinnow.api.panel import Panel, select_panel
+    from genewinnow.api.programs import Programs, find_programs
     from genewinnow.bulk.settings import QualitySettings
     from genewinnow.core.errors import InputError
     from genewinnow.de.settings import CohortLimits, FitSettings, PosteriorSettings
+    from genewinnow.programs.autoencoder.boosting import boost
+    from genewinnow.programs.autoencoder.stability import subsample_stability
+    from genewinnow.programs.settings import AutoencoderSettings, BoostingSettings
 
 __all__ = [
+    "Autoencoder",
+    "AutoencoderSettings",
+    "BoostingSettings",
     "CohortLimits",
     "DEResult",
     "Deconvolution",
@@ -24,13 +32,18 @@ __all__ = [
     "InputError",
     "Panel",
     "PosteriorSettings",
+    "Programs",
     "QualitySettings",
+    "boost",
     "deconvolve",
     "differential_expression",
+    "find_programs",
+    "fit_autoencoder",
     "load",
     "plot",
     "select_panel",
     "simulate",
+    "subsample_stability",
 ]
 
 # Names are imported on first use, so that `--help` loads nothing heavy.
@@ -47,6 +60,14 @@ _HOMES = {
     "Panel": "api.panel",
     "select_panel": "api.panel",
     "QualitySettings": "bulk.settings",
+    "Autoencoder": "api.autoencoder",
+    "fit_autoencoder": "api.autoencoder",
+    "Programs": "api.programs",
+    "find_programs": "api.programs",
+    "AutoencoderSettings": "programs.settings",
+    "BoostingSettings": "programs.settings",
+    "boost": "programs.autoencoder.boosting",
+    "subsample_stability": "programs.autoencoder.stability",
 }
 
 

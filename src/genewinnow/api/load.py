@@ -4,16 +4,24 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from genewinnow.api.autoencoder import Autoencoder
 from genewinnow.api.de_result import DEResult
 from genewinnow.api.deconvolve import Deconvolution
 from genewinnow.api.panel import Panel
+from genewinnow.api.programs import Programs
 from genewinnow.core.errors import InputError
 from genewinnow.io.archive import read_archive
 from genewinnow.io.cells import PathLike
 from genewinnow.io.folder import MODEL, read_run
 
-Result = DEResult | Panel | Deconvolution
-_KINDS: dict[str, type[Result]] = {"de": DEResult, "panel": Panel, "deconvolve": Deconvolution}
+Result = DEResult | Panel | Deconvolution | Programs | Autoencoder
+_KINDS: dict[str, type[Result]] = {
+    "de": DEResult,
+    "panel": Panel,
+    "deconvolve": Deconvolution,
+    "programs": Programs,
+    "autoencoder": Autoencoder,
+}
 
 
 def load(folder: PathLike) -> Result:

@@ -12,11 +12,12 @@ from genewinnow.cli.de import de
 from genewinnow.cli.deconvolve import deconvolve
 from genewinnow.cli.demo import demo
 from genewinnow.cli.panel import panel
+from genewinnow.cli.programs import programs, score
 from genewinnow.cli.retest import retest
 from genewinnow.core.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for _command in (demo, de, retest, panel, deconvolve):
+for _command in (demo, de, retest, programs, score, panel, deconvolve):
     app.command()(_command)
 
 

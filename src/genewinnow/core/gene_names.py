@@ -13,6 +13,9 @@ import pandas as pd
 from genewinnow.core.arrays import Ints
 from genewinnow.core.labels import as_text
 
+MITOCHONDRIAL = r"MT-.*"
+# Not RPS6KA1 and its kin, which are kinases.
+RIBOSOMAL = r"RP[LS]\d+(A|L|AL|X|Y)?\d?|RPLP[012]|RPSA"
 _ID = r"(ENS[A-Z]{0,6}G\d{6,})(?:\.\d+(?:_\d+)?)?(?:_PAR_Y)?"
 _ID_FIRST = re.compile(rf"{_ID}(?:\s*[|_: ]\s*(.*))?", re.IGNORECASE)
 _ID_LAST = re.compile(rf"(.+?)\s*[|_: ]\s*{_ID}", re.IGNORECASE)

@@ -9,14 +9,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from genewinnow.plot.autoencoder import coefficient_paths, gene_shares, training
     from genewinnow.plot.checks import detectable_change, donor_map, pvalue_histogram, shuffles
     from genewinnow.plot.donors import gene
     from genewinnow.plot.effects import forest, standard_error, volcano
     from genewinnow.plot.fit import convergence, dispersion, fitted_against_observed
     from genewinnow.plot.mixture import composition, fractions, observed_against_fitted, trade_offs
     from genewinnow.plot.panel import funnel, signature
+    from genewinnow.plot.programs import (
+        program_correlation,
+        program_genes,
+        program_map,
+        program_scores,
+        scores_by_group,
+    )
 
 __all__ = [
+    "coefficient_paths",
     "composition",
     "convergence",
     "detectable_change",
@@ -27,12 +36,19 @@ __all__ = [
     "fractions",
     "funnel",
     "gene",
+    "gene_shares",
     "observed_against_fitted",
+    "program_correlation",
+    "program_genes",
+    "program_map",
+    "program_scores",
     "pvalue_histogram",
+    "scores_by_group",
     "shuffles",
     "signature",
     "standard_error",
     "trade_offs",
+    "training",
     "volcano",
 ]
 
@@ -44,6 +60,8 @@ _FAMILIES = {
     "fit": ("convergence", "dispersion", "fitted_against_observed"),
     "mixture": ("composition", "fractions", "observed_against_fitted", "trade_offs"),
     "panel": ("funnel", "signature"),
+    "programs": ("program_correlation", "program_genes", "program_map", "program_scores", "scores_by_group"),
+    "autoencoder": ("coefficient_paths", "gene_shares", "training"),
 }
 
 

@@ -29,7 +29,9 @@ class Correlations:
     n: float
 
     @classmethod
-    def of(cls, residuals: Floats, cell_weights: Floats, size_noise: Floats, free_share: float) -> Correlations:
+    def of(
+        cls, residuals: Floats, cell_weights: Floats, size_noise: Floats, free_share: float
+    ) -> Correlations:
         values, n_cells = weigh(residuals, cell_weights), len(cell_weights)
         inflation, noise = weight_inflation(cell_weights), size_noise.astype(np.float32)
         matrix = values @ values.T / np.float32(n_cells) - (noise * np.float32([1, -1])) @ noise.T

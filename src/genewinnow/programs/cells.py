@@ -13,7 +13,7 @@ from genewinnow.core import labels
 from genewinnow.core.arrays import Floats, Ints
 from genewinnow.core.counts import Counts
 from genewinnow.core.errors import InputError, plural
-from genewinnow.core.gene_names import GeneNames
+from genewinnow.core.gene_names import MITOCHONDRIAL, RIBOSOMAL, GeneNames
 from genewinnow.core.group_sums import require_few_sums, sum_groups
 from genewinnow.core.sampling import draw_evenly
 from genewinnow.core.variables import Variable, read_variable, require_few_levels, standardise
@@ -24,7 +24,7 @@ USED, TESTED = "used", "tested"
 FEWEST_CELLS, _FEWEST_GENES = 50, 10
 _CELLS_PER_STRATUM = 8
 _FEWEST_DETECTED, _LEAST_DETECTED_SHARE = 5, 1 / 400
-_HOUSEKEEPING = re.compile(r"MT-.+|RP[LS]\d+[AXYL]?\d?|RPLP\d|RPSA", re.IGNORECASE)
+_HOUSEKEEPING = re.compile(f"{MITOCHONDRIAL}|{RIBOSOMAL}", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Cells:
     notes: tuple[str, ...]
 
 
-def read_cells(counts: Counts, columns: ProgramColumns) -> Cells:
+def read_cells(counts: Counts, columns: ProgramColumns, fewest: int = FEWEST_CELLS) -> Cells:
     """Read the columns named, and give each cell that cannot take part its reason."""
     obs, notes = counts.obs, list(counts.notes)
     status = np.where(labels.select_cells(obs, columns.where), USED, "outside --where").astype(object)
@@ -57,9 +57,9 @@ def read_cells(counts: Counts, columns: ProgramColumns) -> Cells:
     used = np.flatnonzero(status == USED)
     reasons = pd.Series(status[status != USED]).value_counts()
     notes += [f"Left out {plural(number, 'cell')}: {reason}." for reason, number in reasons.items()]
-    if len(used) < FEWEST_CELLS:
+    if len(used) < fewest:
         raise InputError(
-            f"Programs need at least {FEWEST_CELLS} cells with counts and labels, and there are {len(used)}. "
+            f"Programs need at least {fewest} cells with counts and labels, and there are {len(used)}. "
             "Loosen --where, or add cells."
         )
     donor = donor[used].remove_unused_categories()
@@ -114,7 +114,9 @@ class Drawn:
         return np.sort(candidates[order[:most]]), ~left_out / self.overdispersion
 
 
-def draw_sample(counts: Counts, cells: Cells, most: int, rng: np.random.Generator, adjust: bool = True) -> Drawn:
+def draw_sample(
+    counts: Counts, cells: Cells, most: int, rng: np.random.Generator, adjust: bool = True
+) -> Drawn:
     """Read at most `most` cells, drawn evenly from the donors. Without `adjust`, they are one stratum."""
     chosen = draw_evenly(cells.donor.codes, most, rng)
     stratum, covariates = np.zeros(len(chosen), int), np.zeros((len(chosen), 0))
@@ -129,7 +131,9 @@ def draw_sample(counts: Counts, cells: Cells, most: int, rng: np.random.Generato
     matrix = sparse.vstack(list(blocks), format="csr")[order].T.tocsr()
     detected, fewest = np.diff(matrix.indptr), max(_FEWEST_DETECTED, int(len(chosen) * _LEAST_DETECTED_SHARE))
     status = np.select(
-        [~counts.is_gene, detected < fewest], ["not a gene", f"in fewer than {fewest} of the fitted cells"], TESTED
+        [~counts.is_gene, detected < fewest],
+        ["not a gene", f"in fewer than {fewest} of the fitted cells"],
+        TESTED,
     )
     if (status == TESTED).sum() < _FEWEST_GENES:
         raise InputError(

@@ -20,7 +20,7 @@ from genewinnow.programs.settings import MOST_PROGRAMS, AutoencoderSettings
 
 FEWEST_LISTED = 3
 _LEAST_BACKGROUND = 0.2
-_SAME_PROGRAM = 0.7
+_SAME_PROGRAM = 0.5  # cosine of two lists' weights
 _AUTOENCODER_CELLS = 4000
 # From a warm start this reaches the loss of the published 1,000 iterations. Programs may be correlated.
 _AUTOENCODER = AutoencoderSettings(20, disentangle="none", learning_rate=0.01, warm_passes=8)
@@ -50,7 +50,9 @@ class Searched:
     def search(self) -> Anchors:
         """Find the programs, with no start."""
         values = self.residuals.values[:, self.cells]
-        return search(Correlations.of(values, self._weights, self._noise, self.normaliser.free_share), MOST_PROGRAMS)
+        return search(
+            Correlations.of(values, self._weights, self._noise, self.normaliser.free_share), MOST_PROGRAMS
+        )
 
     def test(self, anchors: Anchors, genes: Ints, group: Ints | None = None) -> GeneTests:
         """Test any genes against the programs. `group` splits the cells for resampling."""
@@ -112,18 +114,18 @@ def signed_lists(tests: GeneTests, fdr: float) -> Floats:
     return tests.loading * listed * (listed.sum(axis=0) >= FEWEST_LISTED)
 
 
-def recurrence(searched: Searched, lists: Floats, tested: Ints, half: Mask, fdr: float) -> tuple[Ints, Floats]:
+def recurrence(
+    searched: Searched, lists: Floats, tested: Ints, half: Mask, fdr: float
+) -> tuple[Ints, Floats]:
     """Search each half of the cells anew. Gives how many halves find each program, and their lists' Jaccard index."""
     matched = np.zeros((2, *lists.shape), bool)
     for own, cells in zip(matched, (half, ~half), strict=True):
         part = replace(searched, cells=np.flatnonzero(cells))
         if (anchors := part.search()).count:
             found = signed_lists(part.test(anchors, tested), fdr)
-            # Half the cells list fewer genes, so a program is judged on those that its half lists.
-            reach = np.sqrt(np.maximum((lists**2).T @ (found != 0), 1e-30) * (found**2).sum(axis=0))
-            similar = np.abs(lists.T @ found) / np.maximum(reach, 1e-30)
-            rows, columns = linear_sum_assignment(np.abs(cosines(lists, found)), maximize=True)
-            same = (similar[rows, columns] >= _SAME_PROGRAM) & (np.abs(cosines(lists, found))[rows, columns] > 0.4)
+            similar = np.abs(cosines(lists, found))
+            rows, columns = linear_sum_assignment(similar, maximize=True)
+            same = similar[rows, columns] >= _SAME_PROGRAM
             own[:, rows[same]] = found[:, columns[same]] != 0
     jaccard = matched.all(axis=0).sum(axis=0) / np.maximum(matched.any(axis=0).sum(axis=0), 1)
     return matched.any(axis=1).sum(axis=0), jaccard

@@ -14,7 +14,7 @@ from genewinnow.programs.anchors import Anchors, floored
 _MOST_ADJUSTERS, _ADJUSTER_Z = 3, 3.0
 _LEAST_APART = 0.1  # variance that a program must have beyond a gene's others, to be told from them
 _DRIFT_GENES, ALLOW = 300, 1.8
-LEAK, FOLD, FLOOR, EVEN = 0.1, 0.05, 0.0, 0.3
+LEAK, FOLD, FLOOR, EVEN = 0.1, 0.01, 1.25, 0.3
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,9 @@ class GeneTests:
     @property
     def padj(self) -> Floats:
         """Adjusted within each program, so that a short list does not borrow a long one's errors."""
-        return np.array([benjamini_hochberg(column) for column in self.pvalue.T]).reshape(self.se.shape[::-1]).T
+        return (
+            np.array([benjamini_hochberg(column) for column in self.pvalue.T]).reshape(self.se.shape[::-1]).T
+        )
 
     def frequency(self, group_shares: Floats, fdr: float, draws: int, rng: np.random.Generator) -> Floats:
         """How often each gene is listed, with its sign, when the groups of cells are drawn with replacement."""
@@ -149,7 +151,9 @@ def _quadratic(contrasts: Floats, matrix: Floats) -> Floats:
 
 def _variance(contrasts: Floats, plain: Floats, robust: Floats, inflation: float) -> Floats:
     """The larger of two estimates: each is too small in one tail when counts are sparse."""
-    return np.maximum(np.maximum(_quadratic(contrasts, plain), _quadratic(contrasts, robust) / inflation), 1e-9)
+    return np.maximum(
+        np.maximum(_quadratic(contrasts, plain), _quadratic(contrasts, robust) / inflation), 1e-9
+    )
 
 
 def _contrasts(
@@ -163,7 +167,9 @@ def _contrasts(
     for _ in range(min(_MOST_ADJUSTERS, k)):
         own = contrasts[active]
         size = np.abs(np.einsum("gjk,gk->gj", own, covariances[active]))
-        is_clear = size * np.sqrt(n / _variance(own, moments.plain[active], moments.robust[active], inflation))
+        is_clear = size * np.sqrt(
+            n / _variance(own, moments.plain[active], moments.robust[active], inflation)
+        )
         allowed = (is_clear > _ADJUSTER_Z) & ~adjusted[active] & (_quadratic(own, correlation) > _LEAST_APART)
         gain = allowed * size / np.sqrt(np.maximum(_quadratic(own, moments.plain[active]), 1e-9))
         more = allowed.any(axis=1)

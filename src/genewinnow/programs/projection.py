@@ -71,13 +71,17 @@ class Transform:
         def residuals(block: Block) -> Floats:
             size = size_factors(block.counts @ weights)
             mean = np.outer(scales.rate[rows], size)
-            values = pearson(block.counts[:, np.maximum(at, 0)].toarray().T - mean, mean, scales.dispersion[rows])
+            values = pearson(
+                block.counts[:, np.maximum(at, 0)].toarray().T - mean, mean, scales.dispersion[rows]
+            )
             values -= scales.trend[rows].astype(float) @ depth_basis(size, self.knots)
             return (values * ((at >= 0) / scales.sd[rows])[:, None]).T.astype(np.float32)
 
         return residuals, at
 
-    def project(self, counts: Counts, cells: Ints, weights: Floats, programs: list[str]) -> tuple[Floats, Floats]:
+    def project(
+        self, counts: Counts, cells: Ints, weights: Floats, programs: list[str]
+    ) -> tuple[Floats, Floats]:
         """All cells × programs, NaN outside `cells` and for empty cells; and each program's coverage."""
         rows = np.flatnonzero(weights.any(axis=1))
         residuals, found = self.reader(counts, rows)

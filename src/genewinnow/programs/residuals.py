@@ -131,7 +131,9 @@ class Normaliser:
         totals = sample.sums(counts)
         rate = np.maximum(totals.sum(axis=1), 1e-3) / size.sum()
         excess = counts - sample.spread(totals / sample.sums(size)) * size
-        beyond_poisson = np.einsum("gc,gc->g", excess, excess) / np.float32(self.free_share) - totals.sum(axis=1)
+        beyond_poisson = np.einsum("gc,gc->g", excess, excess) / np.float32(self.free_share) - totals.sum(
+            axis=1
+        )
         dispersion = np.maximum(beyond_poisson / (rate**2 * (size @ size)), 0)
         raw = pearson(excess, np.outer(rate, size), dispersion)
         basis, to_depth = self._nuisance
@@ -149,7 +151,9 @@ class Normaliser:
     def residuals(self, genes: Ints) -> Residuals:
         """The residuals of many genes."""
         parts = list(parallel_map(lambda span: self.tile(genes[span]), self.tiles(len(genes))))
-        scales = (np.concatenate(field) for field in zip(*(vars(p.scales).values() for p in parts), strict=True))
+        scales = (
+            np.concatenate(field) for field in zip(*(vars(p.scales).values() for p in parts), strict=True)
+        )
         return Residuals(
             np.vstack([part.values for part in parts]),
             GeneScales(*scales),
@@ -165,7 +169,9 @@ class Normaliser:
 def weigh(values: Floats, cell_weights: Floats) -> Floats:
     """Weigh cells, and bring each gene back to a mean square of one."""
     weighted = values * np.sqrt(cell_weights)
-    weighted /= np.maximum(np.sqrt(np.einsum("gc,gc->g", weighted, weighted) / len(cell_weights)), 1e-6)[:, None]
+    weighted /= np.maximum(np.sqrt(np.einsum("gc,gc->g", weighted, weighted) / len(cell_weights)), 1e-6)[
+        :, None
+    ]
     return weighted
 
 

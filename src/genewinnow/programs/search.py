@@ -73,7 +73,10 @@ def _seeds(correlations: Floats, data: Correlations) -> Floats:
     seeds: list[Floats] = []
     taken = np.zeros(n_genes, bool)
     for strength, genes, weights in sorted(grown, key=lambda seed: -seed[0]):
-        if strength < _SEED_EVIDENCE * np.sqrt(2) * search_cost(size, n_genes) or len(seeds) == _SEEDS_PER_WAVE:
+        if (
+            strength < _SEED_EVIDENCE * np.sqrt(2) * search_cost(size, n_genes)
+            or len(seeds) == _SEEDS_PER_WAVE
+        ):
             break
         pull = weights @ z[genes]
         if taken[genes].sum() <= size // 5 and all(abs(pull @ seed) < 0.6 * strength for seed in seeds):
@@ -133,7 +136,9 @@ def _own_share(anchors: Anchors, program: int, kept: list[int]) -> float:
         explained.append(_explained(scores[program], [one, one * one, np.tanh(one), np.tanh(2 * one + 1)]))
         if len(others) > 1 and np.sort(overlap)[-2] > 0.1:
             a, b = scores[others[np.argsort(overlap)[-2:]]]
-            explained.append(_explained(scores[program], [a, b, a * b, a * a, b * b, np.tanh(a) * np.tanh(b)]))
+            explained.append(
+                _explained(scores[program], [a, b, a * b, a * a, b * b, np.tanh(a) * np.tanh(b)])
+            )
     return 1 - float(max(explained))
 
 

@@ -68,7 +68,7 @@ class AutoencoderSettings:
     """The boosting autoencoder, with the published defaults."""
 
     iterations: int = 1000
-    boosting: BoostingSettings = BoostingSettings(steps=50)  # noqa: RUF009  (it is frozen)
+    boosting: BoostingSettings = BoostingSettings(steps=50)
     target_step: float = 1.0
     disentangle: str = "orthogonal"
     orthogonal_share: float = 1.0

@@ -2,5 +2,14 @@
 
 from genewinnow.simulate.cohort import Biology, case_control, demo_cohort, simulate_cells
 from genewinnow.simulate.mixtures import Tissue
+from genewinnow.simulate.programs import Planting, planted_programs
 
-__all__ = ["Biology", "Tissue", "case_control", "demo_cohort", "simulate_cells"]
+__all__ = [
+    "Biology",
+    "Planting",
+    "Tissue",
+    "case_control",
+    "demo_cohort",
+    "planted_programs",
+    "simulate_cells",
+]

@@ -12,11 +12,8 @@ from genewinnow.bulk.reference.cells import ReferenceCells
 from genewinnow.bulk.settings import QualitySettings
 from genewinnow.core.arrays import Floats, Ints, Mask
 from genewinnow.core.counts import Block, Counts
-from genewinnow.core.gene_names import GeneNames, as_names
+from genewinnow.core.gene_names import MITOCHONDRIAL, RIBOSOMAL, GeneNames, as_names
 
-_MITOCHONDRIAL = r"MT-.*"
-# Not RPS6KA1 and its kin, which are kinases.
-_RIBOSOMAL = r"RP[LS]\d+(A|L|AL|X|Y)?\d?|RPLP[012]|RPSA"
 _SEX_LINKED = (
     r"XIST|TSIX|RPS4Y\d|DDX3Y|KDM5D|UTY|EIF1AY|EIF2S3Y|USP9Y|NLGN4Y|ZFY\d?|SRY|PRKY|TMSB4Y|TXLNGY|TBL1Y"
     r"|PCDH11Y|TTTY\d+[A-C]?|UBA1Y|LINC00278"
@@ -33,8 +30,8 @@ def gene_classes(names: GeneNames, var: pd.DataFrame) -> dict[str, Mask]:
     chromosome = pd.Series([""] * len(symbols) if column is None else as_names(var[column]))
     chromosome = chromosome.str.upper().str.removeprefix("CHR")
     classes = {
-        "mitochondrial": symbols.str.fullmatch(_MITOCHONDRIAL) | chromosome.isin(["M", "MT"]),
-        "ribosomal": symbols.str.fullmatch(_RIBOSOMAL),
+        "mitochondrial": symbols.str.fullmatch(MITOCHONDRIAL) | chromosome.isin(["M", "MT"]),
+        "ribosomal": symbols.str.fullmatch(RIBOSOMAL),
         "sex-linked": symbols.str.fullmatch(_SEX_LINKED) | (chromosome == "Y"),
         "on the X chromosome": chromosome == "X",
     }

@@ -49,7 +49,9 @@ class Decoder:
     ) -> Decoder:
         widths = (k * (1 + settings.split_softmax) + n_covariates, *settings.hidden, n_genes)
         layers = (rng.uniform(-1, 1, (a + 1, b)) / np.sqrt(a) for a, b in pairwise(widths))
-        return cls(tuple(each.astype(np.float32) for each in layers), settings.activation, settings.split_softmax)
+        return cls(
+            tuple(each.astype(np.float32) for each in layers), settings.activation, settings.split_softmax
+        )
 
     def copy(self) -> Decoder:
         return Decoder(tuple(layer.copy() for layer in self.layers), self.activation, self.split)
@@ -114,7 +116,11 @@ class AdamW:
         """Move the decoder's layers in place."""
         self.steps += 1
         first_bias, second_bias = (1 - beta**self.steps for beta in _BETAS)
-        for layer, gradient, first, second in zip(decoder.layers, gradients, self.first, self.second, strict=True):
+        for layer, gradient, first, second in zip(
+            decoder.layers, gradients, self.first, self.second, strict=True
+        ):
             first += (1 - _BETAS[0]) * (gradient - first)
             second += (1 - _BETAS[1]) * (gradient * gradient - second)
-            layer -= rate * (decay * layer + first / (first_bias * (np.sqrt(second / second_bias) + _EPSILON)))
+            layer -= rate * (
+                decay * layer + first / (first_bias * (np.sqrt(second / second_bias) + _EPSILON))
+            )

@@ -40,7 +40,9 @@ class Problem:
         return self.covariates
 
     def of_cells(self, cells: Ints) -> Problem:
-        return replace(self, x=self.x[cells], covariates=None if self.covariates is None else self.covariates[cells])
+        return replace(
+            self, x=self.x[cells], covariates=None if self.covariates is None else self.covariates[cells]
+        )
 
     @cached_property
     def total_squares(self) -> float:
@@ -139,7 +141,9 @@ class Trainer:
             self.model = replace(self.model, weights=weights[:p], covariate_weights=weights[p:])
             self.scores = encode(self.problem.x, weights[:p])
             if settings.trace:
-                missed = np.sum((targets - self._predictors.x @ weights) ** 2) / max(np.sum(targets**2), 1e-30)
+                missed = np.sum((targets - self._predictors.x @ weights) ** 2) / max(
+                    np.sum(targets**2), 1e-30
+                )
                 record |= {"loss_boosted": self.loss(), "boosting_r2": float(1 - missed)}
                 record["score_gradient"] = float(np.linalg.norm(gradient)) / len(gradient)
             loss, decoder_gradient = self.decoder_pass()
@@ -175,7 +179,9 @@ def fit(problem: Problem, settings: AutoencoderSettings, start: Floats | None = 
     if problem.prior is not None and (start is not None or settings.split_softmax):
         raise InputError("Transferred programs cannot have a warm start or split softmax. Leave those out.")
     rng, p = np.random.default_rng(settings.seed), problem.x.shape[1]
-    decoder = Decoder.random(problem.k, problem.covariates_for("decoder", settings).shape[1], p, settings, rng)
+    decoder = Decoder.random(
+        problem.k, problem.covariates_for("decoder", settings).shape[1], p, settings, rng
+    )
     weights = np.zeros((p, problem.k), np.float32)
     if problem.prior is not None:
         weights[:, : problem.n_prior] = problem.prior

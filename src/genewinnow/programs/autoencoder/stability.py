@@ -68,7 +68,9 @@ class Stability:
         return weights.astype(np.float32)
 
 
-def tally(runs: Iterable[Floats], fitted: Floats, threshold: float, prior: Floats | None, match: bool) -> Stability:
+def tally(
+    runs: Iterable[Floats], fitted: Floats, threshold: float, prior: Floats | None, match: bool
+) -> Stability:
     """Count the runs' weights. With `match`, their free columns are first ordered and signed as in `fitted`."""
     require(0 < threshold <= 1, "threshold", threshold, "above 0, and at most 1")
     n_prior = 0 if prior is None else prior.shape[1]
@@ -94,7 +96,9 @@ def tally(runs: Iterable[Floats], fitted: Floats, threshold: float, prior: Float
     seen = np.maximum(count, 1)
     sd = np.sqrt(np.maximum(squares / seen - (total / seen) ** 2, 0))
     signs = np.where(count > 0, np.maximum(positive, count - positive) / seen, np.nan)
-    return Stability(count / n_runs, total / seen, sd, signs, anywhere / n_runs, quality / n_runs, threshold, prior)
+    return Stability(
+        count / n_runs, total / seen, sd, signs, anywhere / n_runs, quality / n_runs, threshold, prior
+    )
 
 
 def further_iterations(
@@ -102,7 +106,9 @@ def further_iterations(
 ) -> Iterator[Floats]:
     """The encoders of further iterations of a copy."""
     optimiser = AdamW.fresh(model.decoder) if fresh_moments else model.optimiser
-    trainer = Trainer(problem, replace(model, optimiser=optimiser, settings=replace(model.settings, trace=False)), rng)
+    trainer = Trainer(
+        problem, replace(model, optimiser=optimiser, settings=replace(model.settings, trace=False)), rng
+    )
     return (trainer.model.weights for _ in islice(trainer, runs))
 
 
@@ -112,7 +118,9 @@ def halves(group: Ints, runs: int, rng: np.random.Generator) -> Iterator[Ints]:
     return (np.flatnonzero(rng.permutation(n_groups)[group] < n_groups // 2) for _ in range(runs))
 
 
-def subsamples(problem: Problem, model: Model, parts: Iterable[Ints], rng: np.random.Generator) -> Iterator[Floats]:
+def subsamples(
+    problem: Problem, model: Model, parts: Iterable[Ints], rng: np.random.Generator
+) -> Iterator[Floats]:
     """The encoders that boosting finds for the fit's targets, on some of the cells."""
     trainer = Trainer(problem, model, rng)
     targets = trainer.targets()[0]
@@ -121,7 +129,11 @@ def subsamples(problem: Problem, model: Model, parts: Iterable[Ints], rng: np.ra
 
 
 def refits(
-    problem: Problem, model: Model, parts: Iterable[Ints], rng: np.random.Generator, start: Floats | None = None
+    problem: Problem,
+    model: Model,
+    parts: Iterable[Ints],
+    rng: np.random.Generator,
+    start: Floats | None = None,
 ) -> Iterator[Floats]:
     """The encoders of whole new fits with new seeds, on some or all of the cells."""
     for cells in parts:

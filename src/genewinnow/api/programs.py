@@ -1,0 +1,151 @@
+"""`find_programs`: which genes vary together, and which genes follow each program."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+
+from genewinnow.api.autoencoder import Autoencoder, score_cells
+from genewinnow.api.options import Names, Where, as_conditions, as_tuple
+from genewinnow.api.storing import as_record, gene_positions, other_data, storable
+from genewinnow.core.labels import as_text
+from genewinnow.core.parallel import use_threads
+from genewinnow.core.progress import show_progress
+from genewinnow.io.archive import write_archive
+from genewinnow.io.cells import PathLike, open_counts
+from genewinnow.io.folder import MODEL, result_folder
+from genewinnow.io.gene_sets import GeneSets, match_gene_sets, read_gene_sets
+from genewinnow.io.maps import read_maps
+from genewinnow.io.tables import write_table
+from genewinnow.programs import build
+from genewinnow.programs.enrichment import enrichment
+from genewinnow.programs.findings import TABLES, ProgramFindings
+from genewinnow.programs.projection import names_of
+from genewinnow.programs.settings import ProgramColumns, ProgramSettings
+
+
+@dataclass(frozen=True, repr=False)
+class Programs(ProgramFindings):
+    """Tables (`programs`, `genes`, `scores`, `summary`, `activity`, `enrichment`) and the fitted model."""
+
+    def __repr__(self) -> str:
+        return "\n".join([*self.sentences(), *self.notes])
+
+    @property
+    def autoencoder(self) -> Autoencoder | None:
+        """The autoencoder that seeded the lists, with its own readouts; None if there is no program."""
+        return None if self.encoder is None else Autoencoder(**vars(self.encoder))
+
+    def score(
+        self, data: ad.AnnData | PathLike, *, layer: str | None = None, threads: int | None = None
+    ) -> pd.DataFrame:
+        """Score other cells from their raw counts. `attrs['coverage']` is each program's share of weight found."""
+        return score_cells(self.scaling, self.score_weights, self.names, data, layer, threads)
+
+    def gene_lists(self) -> dict[str, list[str]]:
+        """Each program's induced genes, and its repressed ones if any, strongest first."""
+        lists: dict[str, list[str]] = {}
+        for row in self.programs.itertuples():
+            lists.setdefault(f"{row.program}_{'up' if row.weight > 0 else 'down'}", []).append(row.gene)
+        return lists
+
+    def write_gmt(self, path: PathLike) -> None:
+        """Write `gene_lists` in the GMT format."""
+        rows = [[name, f"FDR {self.settings.fdr:g}", *genes] for name, genes in self.gene_lists().items()]
+        lines = ("\t".join(re.sub(r"[\t\r\n]", " ", text) for text in row) + "\n" for row in rows)
+        Path(path).write_text("".join(lines), encoding="utf-8", newline="\n")
+
+    def enrich(self, gene_sets: GeneSets) -> Programs:
+        """The same result, with `enrichment` for these sets."""
+        sets = match_gene_sets(read_gene_sets(gene_sets), self.scaling.names.symbols)
+        abundance = self.genes["mean_count"].where(self.genes["status"] == "tested").to_numpy()
+        return replace(self, enrichment=enrichment(self.weights().to_numpy(), self.names, abundance, sets))
+
+    def save(self, folder: PathLike, *, overwrite: bool = False, report: bool = True) -> None:
+        """Write the result folder. `programs.tsv` is written even if it has no rows."""
+        record = {
+            "command": "programs",
+            "settings": as_record(self.columns, self.settings),
+            "input": {
+                "fingerprint": self.fingerprint,
+                "n_cells": len(self.scores),
+                "n_genes": len(self.genes),
+            },
+            "notes": list(self.notes),
+            "dropped": {
+                "cells": self.dropped_cells["status"].value_counts().to_dict(),
+                "genes": self.genes["status"].value_counts().drop("tested").to_dict(),
+            },
+        }
+        with result_folder(Path(folder), record, overwrite) as draft:
+            for name in ("programs", *(name for name in TABLES if len(getattr(self, name)))):
+                write_table(getattr(self, name), draft / f"{name}.tsv")
+            write_table(self.scores, draft / "scores.tsv.gz")
+            self.write_gmt(draft / "programs.gmt")
+            write_archive(self, draft / MODEL)
+            if report:
+                from genewinnow.report.programs import write_report
+
+                write_report(self, draft / "report.html")
+
+    def annotate(self, adata: ad.AnnData, key: str = "programs") -> None:
+        """Write scores into `obsm`, weights and frequencies into `varm`, and the tables into `uns`."""
+        genes, key = gene_positions(self.scaling.names.names, adata), key.replace("/", "_")
+        if list(adata.obs_names) != self.scores["cell"].tolist():
+            raise other_data()
+        adata.obsm[f"X_{key}"] = self.scores[self.names].to_numpy(np.float32)
+        for column in ("weight", "frequency", "score_weight"):
+            adata.varm[f"{key}_{column}"] = self.weights(column).to_numpy(np.float32)[genes]
+        tables = {name: getattr(self, name) for name in ("programs", "summary", "activity")}
+        adata.uns[key] = {
+            "fdr": self.settings.fdr,
+            **{name: storable(t) for name, t in tables.items() if len(t)},
+        }
+
+
+def find_programs(
+    data: ad.AnnData | PathLike,
+    *,
+    donor: str | None = None,
+    batch: Names = None,
+    covariates: Names = None,
+    k: int | None = None,
+    fdr: float = ProgramSettings.fdr,
+    condition: str | None = None,
+    control: object = None,
+    unpaired: bool = False,
+    gene_sets: GeneSets | None = None,
+    n_genes: int = ProgramSettings.n_genes,
+    fit_cells: int = ProgramSettings.fit_cells,
+    stability: bool = True,
+    layer: str | None = None,
+    metadata: pd.DataFrame | PathLike | None = None,
+    where: Where = None,
+    seed: int = ProgramSettings.seed,
+    threads: int | None = None,
+    quiet: bool = True,
+) -> Programs:
+    """Find gene programs in raw counts, and list each one's genes at the false discovery rate `fdr`.
+
+    Programs are sought among the cells of each `donor` and `batch`, so differences between those make
+    none. `k` is an upper limit on their number. With `condition`, their activity is compared with that
+    under `control`, with donors as the replicates. The other options are those of
+    `genewinnow programs --help`.
+
+    Raises `InputError` for input that must be fixed.
+    """
+    settings = ProgramSettings(k, fdr, n_genes, fit_cells, stability, seed)
+    level = None if control is None else as_text(control)
+    columns = ProgramColumns(
+        donor, as_tuple(batch), as_tuple(covariates), condition, level, unpaired, as_conditions(where)
+    )
+    sets = {} if gene_sets is None else read_gene_sets(gene_sets)
+    source = open_counts(data, layer=layer, metadata=metadata, metadata_keys=as_tuple(donor))
+    with use_threads(threads), show_progress(not quiet), source as counts:
+        members = match_gene_sets(sets, names_of(counts).symbols) if sets else {}
+        return Programs(**vars(build.find(counts, columns, settings, members, read_maps(data))))

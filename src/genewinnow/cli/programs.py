@@ -1,0 +1,111 @@
+"""`genewinnow programs`, and `genewinnow score` for new cells."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from genewinnow.cli import shared
+from genewinnow.cli.shared import option
+from genewinnow.core.errors import InputError
+from genewinnow.programs.settings import ProgramSettings
+
+CountFile = Annotated[Path, typer.Argument(help="A file of raw counts.", metavar="COUNTS")]
+Column = Annotated[
+    list[str] | None, option("Cells", "Remove this column's effect. Repeatable.", metavar="COL")
+]
+
+
+def _count(text: str, *names: str) -> object:
+    return option("Programs", text, *names, metavar="N")
+
+
+def programs(
+    counts: CountFile,
+    output: shared.Output,
+    donor: Annotated[str | None, option("Cells", "The column of donors.", metavar="COL")] = None,
+    batch: Column = None,
+    covariate: Column = None,
+    k: Annotated[int | None, _count("Report at most this many; by default all.", "-k")] = None,
+    fdr: Annotated[
+        float, option("Programs", "False discovery rate of each list.", metavar="X")
+    ] = ProgramSettings.fdr,
+    n_genes: Annotated[int, _count("Variable genes to search; all are tested.")] = ProgramSettings.n_genes,
+    fit_cells: Annotated[int, _count("Cells to fit on; all are scored.")] = ProgramSettings.fit_cells,
+    no_stability: Annotated[
+        bool, option("Programs", "Do not search each half anew.", "--no-stability")
+    ] = False,
+    condition: Annotated[
+        str | None, option("Test", "Compare activity between these groups.", metavar="COL")
+    ] = None,
+    control: Annotated[str | None, option("Test", "The group to compare with.", metavar="LEVEL")] = None,
+    unpaired: Annotated[
+        bool, option("Test", "Equal donor names in two groups are two people.", "--unpaired")
+    ] = False,
+    gene_sets: shared.GeneSetFiles = None,
+    layer: shared.Layer = None,
+    metadata: shared.Metadata = None,
+    where: shared.Where = None,
+    seed: shared.Seed = ProgramSettings.seed,
+    threads: shared.Threads = None,
+    overwrite: shared.Overwrite = False,
+    no_report: shared.NoReport = False,
+    quiet: shared.Quiet = False,
+) -> None:
+    """Find gene programs, and list each one's genes at a false discovery rate."""
+    from genewinnow.api.programs import find_programs
+    from genewinnow.io.folder import require_writable
+
+    require_writable(output, overwrite)
+    result = find_programs(
+        counts,
+        donor=donor,
+        batch=batch,
+        covariates=covariate,
+        k=k,
+        fdr=fdr,
+        condition=condition,
+        control=control,
+        unpaired=unpaired,
+        gene_sets=gene_sets or None,
+        n_genes=n_genes,
+        fit_cells=fit_cells,
+        stability=not no_stability,
+        layer=layer,
+        metadata=metadata,
+        where=where,
+        seed=seed,
+        threads=threads,
+        quiet=quiet,
+    )
+    shared.finish(result, output, overwrite=overwrite, quiet=quiet, report=not no_report)
+
+
+def score(
+    result: Annotated[Path, typer.Argument(help="The result folder of `programs`.", metavar="PROGRAMS_DIR")],
+    counts: CountFile,
+    output: shared.Output,
+    layer: shared.Layer = None,
+    threads: shared.Threads = None,
+    overwrite: shared.Overwrite = False,
+    quiet: shared.Quiet = False,
+) -> None:
+    """Score new cells with saved programs."""
+    from genewinnow.api.load import load
+    from genewinnow.api.programs import Programs
+    from genewinnow.io.folder import require_writable, result_folder
+    from genewinnow.io.tables import write_table
+
+    require_writable(output, overwrite)
+    if output.resolve() == result.resolve():
+        raise InputError("The scores would replace the programs. Choose another folder with -o.")
+    if not isinstance(saved := load(result), Programs):
+        raise InputError(f"'{result}' holds no programs. Give the folder that `genewinnow programs` wrote.")
+    scores = saved.score(counts, layer=layer, threads=threads)
+    record = {"command": "score", "programs": saved.fingerprint, "coverage": scores.attrs["coverage"]}
+    with result_folder(output, record, overwrite) as draft:
+        write_table(scores, draft / "scores.tsv.gz")
+    if not quiet:
+        typer.echo(f"Scored {len(scores):,} cells. See {output / 'scores.tsv.gz'}", err=True)

@@ -1,0 +1,245 @@
+"""The default run, stage by stage, and its tables."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.core.arrays import Floats, Ints, Mask
+from genewinnow.core.counts import Counts
+from genewinnow.core.errors import plural
+from genewinnow.core.gene_names import GeneNames
+from genewinnow.core.progress import step
+from genewinnow.programs import discover
+from genewinnow.programs.activity import compare_activity, plan_comparison
+from genewinnow.programs.anchors import Anchors
+from genewinnow.programs.autoencoder import stability
+from genewinnow.programs.autoencoder.readouts import Fitted, measure
+from genewinnow.programs.cells import USED, draw_sample, read_cells
+from genewinnow.programs.enrichment import enrichment
+from genewinnow.programs.findings import ProgramFindings
+from genewinnow.programs.projection import Transform, names_of, score_table, some_names
+from genewinnow.programs.residuals import Normaliser
+from genewinnow.programs.settings import MOST_PROGRAMS, ProgramColumns, ProgramSettings
+from genewinnow.programs.view import make_view
+
+_MOST_GROUPS, _FEWEST_DONORS, _DRAWS = 16, 6, 50
+_FURTHER_ITERATIONS = 15
+_TOP_GENES = 8
+_LIST_COLUMNS = (
+    "weight",
+    "frequency",
+    "padj",
+    "pvalue",
+    "se",
+    "score_weight",
+    "encoder_weight",
+    "encoder_frequency",
+)
+
+
+def find(
+    counts: Counts,
+    columns: ProgramColumns,
+    settings: ProgramSettings,
+    gene_sets: Mapping[str, Ints],
+    maps: Mapping[str, Floats],
+) -> ProgramFindings:
+    """Fit on a sample, list each program's genes, then score every cell."""
+    rng, names = np.random.default_rng(settings.seed), names_of(counts)
+    cells = read_cells(counts, columns)
+    plan = plan_comparison(cells, columns)
+    drawn = draw_sample(counts, cells, settings.fit_cells, rng)
+    genes, size_weights = drawn.variable_genes(names, settings.n_genes)
+    with step("Searching for programs"):
+        searched, anchors = discover.find_anchors(Normaliser(drawn.sample, size_weights), genes)
+    scaling, notes = describe_scaling(searched, names), [*cells.notes, *(plan.notes if plan else ())]
+    donor = pd.factorize(cells.donor.codes[drawn.chosen])[0]
+
+    values = {name: np.zeros((len(counts.genes), anchors.count)) for name in _LIST_COLUMNS}
+    encoder = None
+    if anchors.count:
+        anchors, encoder = _encode(searched, anchors, scaling, settings, rng)
+        with step("Testing genes"):
+            _test(searched, anchors, drawn.tested, _groups(donor, rng), settings, rng, values)
+        values["score_weight"][genes], values["encoder_weight"][genes] = (
+            anchors.weights,
+            encoder.model.weights,
+        )
+        values["encoder_frequency"][genes] = encoder.stability.frequency if encoder.stability else np.nan
+    has_list = values["weight"].any(axis=0)
+    kept = np.flatnonzero(has_list)[: settings.k]
+    notes += _count_notes(int(has_list.sum()), settings.k, len(drawn.chosen), len(cells.used))
+    programs = [f"program_{number}" for number in range(1, len(kept) + 1)]
+    values = {name: table[:, kept] for name, table in values.items()}
+    lists, score_weights = values["weight"], values["score_weight"][genes]
+    if encoder is not None:
+        named = dict(zip(kept.tolist(), programs, strict=True))
+        encoder = replace(
+            encoder, dimensions=tuple(named.get(at, f"unlisted_{at + 1}") for at in range(anchors.count))
+        )
+
+    summary, halves = _summary(programs, counts.genes, values, anchors.only(kept)), ""
+    if settings.stability and programs:
+        half, halves = _half(donor, rng)
+        with step("Searching each half anew"):
+            recurs = discover.recurrence(searched, lists[drawn.tested], drawn.tested, half, settings.fdr)
+        summary["halves_found"], summary["halves_jaccard"] = recurs
+    scores = scaling.project(counts, cells.used, score_weights, programs)[0]
+    compared = (
+        compare_activity(plan, scores[cells.used], programs) if plan and programs else [pd.DataFrame()] * 2
+    )
+    mean_count = np.asarray(drawn.sample.counts.sum(axis=1), float).ravel() / len(drawn.chosen)
+    gene_table = pd.DataFrame(
+        {"gene": counts.genes, "status": drawn.gene_status.astype(str), "mean_count": mean_count}
+    )
+    gene_table["searched"], gene_table["n_programs"] = (
+        gene_table.index.isin(genes),
+        np.count_nonzero(lists, axis=1),
+    )
+    dropped = np.flatnonzero(cells.status != USED)
+    return ProgramFindings(
+        _list_table(programs, counts.genes, values),
+        gene_table,
+        score_table(counts.obs.index, scores, programs),
+        summary,
+        compared[0],
+        compared[1],
+        enrichment(
+            lists, programs, np.where(gene_table.index.isin(drawn.tested), mean_count, np.nan), gene_sets
+        ),
+        pd.DataFrame(
+            {
+                "cell": counts.obs.index[dropped].astype(str),
+                "cell_index": dropped,
+                "status": cells.status[dropped],
+            }
+        ).astype({"cell": str, "status": str}),
+        scaling,
+        score_weights,
+        encoder,
+        make_view(counts, scores, lists, maps, settings.seed),
+        columns,
+        settings,
+        drawn.fingerprint,
+        len(drawn.chosen),
+        halves,
+        tuple(notes),
+    )
+
+
+def describe_scaling(searched: discover.Searched, names: GeneNames) -> Transform:
+    """What it takes to standardise other cells as these were."""
+    normaliser = searched.normaliser
+    shares = normaliser.gene_weights * np.asarray(normaliser.sample.counts.sum(axis=1), float).ravel()
+    return Transform(
+        names,
+        normaliser.gene_weights,
+        shares / shares.sum(),
+        normaliser.knots,
+        searched.genes,
+        searched.residuals.scales,
+    )
+
+
+def _encode(
+    searched: discover.Searched,
+    start: Anchors,
+    scaling: Transform,
+    settings: ProgramSettings,
+    rng: np.random.Generator,
+) -> tuple[Anchors, Fitted]:
+    problem, model = discover.fit_encoder(searched, start, settings.seed)
+    stable = None
+    if settings.stability:
+        runs = stability.further_iterations(problem, model, _FURTHER_ITERATIONS, rng, fresh_moments=False)
+        stable = stability.tally(runs, model.weights, 0.5, None, match=True)
+    names = some_names(scaling.names, scaling.genes)
+    fitted = Fitted(model, names, (), scaling, measure(problem, model), stability=stable)
+    return discover.anchors_from_encoder(model.weights, start), fitted
+
+
+def _test(
+    searched: discover.Searched,
+    anchors: Anchors,
+    tested: Ints,
+    group: Ints,
+    settings: ProgramSettings,
+    rng: np.random.Generator,
+    values: dict[str, Floats],
+) -> None:
+    """Fill in the columns that come from the gene tests."""
+    tests = searched.test(anchors, tested, group)
+    values["weight"][tested] = discover.signed_lists(tests, settings.fdr)
+    values["padj"][tested], values["pvalue"][tested], values["se"][tested] = (
+        tests.padj,
+        tests.pvalue,
+        tests.se,
+    )
+    values["frequency"][tested] = tests.frequency(np.bincount(group) / len(group), settings.fdr, _DRAWS, rng)
+
+
+def _groups(donor: Ints, rng: np.random.Generator) -> Ints:
+    """The units that are resampled: donors if there are enough, or else random sets of cells."""
+    if donor.max() + 1 >= _FEWEST_DONORS:
+        return rng.permutation(donor.max() + 1)[donor] % _MOST_GROUPS
+    return np.random.default_rng(0).permutation(len(donor)) % _MOST_GROUPS
+
+
+def _half(donor: Ints, rng: np.random.Generator) -> tuple[Mask, str]:
+    """Half of the donors, if that gives about half of the cells, or else half of the cells."""
+    sizes, side, totals = np.bincount(donor), np.zeros(donor.max() + 1, bool), [0, 0]
+    for each in np.argsort(-sizes, kind="stable"):
+        side[each] = totals[1] < totals[0]
+        totals[int(side[each])] += sizes[each]
+    if min(totals) >= 0.35 * len(donor):
+        return side[donor], "donors"
+    return rng.permutation(len(donor)) % 2 == 0, "cells"
+
+
+def _count_notes(found: int, k: int | None, n_fitted: int, n_used: int) -> list[str]:
+    notes = []
+    if n_fitted < n_used:
+        notes.append(
+            f"Programs were fitted on {n_fitted:,} cells drawn evenly from the donors. All are scored."
+        )
+    if k is not None and found < k:
+        notes.append(f"-k allows {plural(k, 'program')}, and the cells give evidence for {found}.")
+    if k is not None and found > k:
+        notes.append(
+            f"-k keeps the strongest {k} of {found} programs. Genes are still tested given all of them."
+        )
+    if found >= MOST_PROGRAMS:
+        notes.append(
+            f"The search stops at {MOST_PROGRAMS} programs. Run one lineage at a time with --where for more."
+        )
+    return notes
+
+
+def _list_table(programs: list[str], genes: pd.Index, values: dict[str, Floats]) -> pd.DataFrame:
+    gene, program = np.nonzero(values["weight"])
+    order = np.lexsort((-np.abs(values["weight"][gene, program]), program))
+    gene, program = gene[order], program[order]
+    table = pd.DataFrame({"program": np.array(programs, str)[program], "gene": genes[gene]}).astype(str)
+    return table.assign(**{name: column[gene, program] for name, column in values.items()}, gene_index=gene)
+
+
+def _summary(
+    programs: list[str], genes: pd.Index, values: dict[str, Floats], anchors: Anchors
+) -> pd.DataFrame:
+    lists = values["weight"]
+    leading = [np.argsort(-own, kind="stable")[: min(_TOP_GENES, (own > 0).sum())] for own in lists.T]
+    return pd.DataFrame(
+        {
+            "program": programs,
+            "top_genes": [", ".join(genes[own]) for own in leading],
+            "n_up": (lists > 0).sum(axis=0),
+            "n_down": (lists < 0).sum(axis=0),
+            "n_scoring": np.count_nonzero(values["score_weight"], axis=0),
+            "evidence": anchors.evidence.astype(float),
+            "reliability": np.minimum(1 / anchors.score_variance.astype(float), 1),
+        }
+    )

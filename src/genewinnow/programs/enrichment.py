@@ -1,0 +1,52 @@
+"""Does a gene set hold more of a program's list than its genes' abundance would give?"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from genewinnow.core.arrays import Floats, Ints
+from genewinnow.core.design import membership
+from genewinnow.core.multiple_testing import benjamini_hochberg
+
+_FEWEST_GENES = 5
+_GENES_PER_BIN, _MOST_BINS = 200, 20
+
+
+def enrichment(
+    lists: Floats, programs: list[str], abundance: Floats, sets: Mapping[str, Ints]
+) -> pd.DataFrame:
+    """A row for each program, direction and set. `abundance` is NaN for genes that were not tested.
+
+    Abundant genes are listed more easily, so each gene's chance is the listed share of those like it.
+    The binomial at the set's mean chance has a heavier tail than the exact sum.
+    """
+    if not sets or not programs:
+        return pd.DataFrame()
+    tested = np.flatnonzero(~np.isnan(abundance))
+    n_bins = int(np.clip(len(tested) // _GENES_PER_BIN, 1, _MOST_BINS))
+    level = np.argsort(np.argsort(abundance[tested], kind="stable")) * n_bins // len(tested)
+    listed, chance = np.hstack([lists > 0, lists < 0]), np.zeros((len(lists), 2 * len(programs)))
+    chance[tested] = (membership(level, 1 / np.bincount(level)[level]) @ listed[tested])[level]
+    sizes = np.array([np.isfinite(abundance[genes]).sum() for genes in sets.values()])
+    hits, expected = (
+        np.array([part[genes].sum(axis=0) for genes in sets.values()]).T for part in (listed, chance)
+    )
+    tail = special.bdtrc(hits - 1, sizes, np.minimum(expected / np.maximum(sizes, 1), 1))
+    table = pd.DataFrame(
+        {
+            "program": np.repeat(programs * 2, len(sets)),
+            "direction": np.repeat(["up", "down"], len(programs) * len(sets)),
+            "gene_set": list(sets) * len(hits),
+            "n_tested": np.tile(sizes, len(hits)),
+            "n_listed": hits.ravel(),
+            "n_expected": expected.ravel(),
+            "pvalue": np.where(sizes >= _FEWEST_GENES, tail, np.nan).ravel(),
+        }
+    )[np.repeat(listed.any(axis=0), len(sets))]
+    table["padj"] = benjamini_hochberg(table["pvalue"].to_numpy())
+    table["status"] = np.where(table["pvalue"].isna(), f"fewer than {_FEWEST_GENES} tested genes", "tested")
+    return table.sort_values("pvalue", kind="stable", ignore_index=True)

@@ -1,0 +1,78 @@
+"""What the default run finds, and its summary in words."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.core.arrays import Floats
+from genewinnow.core.errors import plural
+from genewinnow.programs.autoencoder.readouts import Fitted
+from genewinnow.programs.projection import Transform
+from genewinnow.programs.settings import ProgramColumns, ProgramSettings
+from genewinnow.programs.view import View
+
+TABLES = ("genes", "summary", "activity", "donor_scores", "enrichment", "dropped_cells")
+CALL_FDR = 0.05  # of differences in activity, and of gene sets
+
+
+@dataclass(frozen=True)
+class ProgramFindings:
+    """`score_weights` has a row for each of the genes that `scaling` standardises."""
+
+    programs: pd.DataFrame
+    genes: pd.DataFrame
+    scores: pd.DataFrame
+    summary: pd.DataFrame
+    activity: pd.DataFrame
+    donor_scores: pd.DataFrame
+    enrichment: pd.DataFrame
+    dropped_cells: pd.DataFrame
+    scaling: Transform
+    score_weights: Floats
+    encoder: Fitted | None
+    view: View
+    columns: ProgramColumns
+    settings: ProgramSettings
+    fingerprint: str
+    n_fitted: int
+    halves: str  # 'donors', 'cells', or '' if recurrence was not measured
+    notes: tuple[str, ...]
+
+    @property
+    def names(self) -> list[str]:
+        """The programs' names, strongest first."""
+        return list(self.scores.columns[1:])
+
+    def weights(self, column: str = "weight") -> pd.DataFrame:
+        """A column of `programs` as all genes × programs, with zero for genes that are not listed."""
+        table = np.zeros((len(self.genes), len(self.names)))
+        at = pd.Index(self.names).get_indexer(self.programs["program"])
+        table[self.programs["gene_index"].to_numpy(int), at] = self.programs[column]
+        return pd.DataFrame(table, pd.Index(self.genes["gene"]), self.names)
+
+    def headline(self) -> str:
+        cells = plural(len(self.scores) - len(self.dropped_cells), "cell")
+        if not self.names:
+            return f"No program in {cells}: no genes vary together beyond chance, given depth and the labels."
+        return (
+            f"{plural(len(self.names), 'program')} in {cells}, with {plural(len(self.programs), 'listed gene')} "
+            f"at a false discovery rate of {self.settings.fdr:g} in each list."
+        )
+
+    def sentences(self) -> list[str]:
+        """The headline, a line for each program, and one for each difference in activity."""
+        lines = [self.headline()]
+        for row in self.summary.itertuples():
+            recurs = f"; in {row.halves_found} of 2 halves of the {self.halves}" if self.halves else ""
+            lines.append(f"  {row.program}: {row.top_genes} ({row.n_up} up, {row.n_down} down{recurs})")
+        if len(self.activity):
+            called = self.activity[self.activity["padj"] <= CALL_FDR]
+            lines.append(
+                f"{plural(len(called), 'difference')} in activity at a false discovery rate of {CALL_FDR}."
+            )
+            for row in called.itertuples():
+                lines.append(f"  {row.program}, {row.contrast}: {row.difference:+.2f} (padj {row.padj:.2g})")
+        return lines
