@@ -34,7 +34,7 @@ def structboost(path, seed=0, n_genes=1000, iterations=1000, runs=300):
 
 
 def cnmf(path, seed=0, ranks=(10,), replicates=20, top=50, consensus=True):
-    """A sweep over `ranks`, then the consensus at the last, with the top genes of each program as its list."""
+    """A sweep over `ranks`, then the consensus at the last, whose top genes are the lists."""
     from cnmf import cNMF
 
     cells = ad.read_h5ad(path)

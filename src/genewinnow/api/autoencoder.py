@@ -165,7 +165,7 @@ class Autoencoder(Fitted):
         fresh_moments: bool = True,
         seed: int = 0,
     ) -> Autoencoder:
-        """The same model, with `stability` over 'iterations', 'subsamples', 'refits' or halves of the 'donors'."""
+        """The same model, with `stability` over 'iterations', 'subsamples', 'refits' or 'donors'."""
         require_choice("by", by, _RUNS)
         require_whole("runs", runs := _RUNS[by] if runs is None else runs, 2)
         rng, model = np.random.default_rng(seed), self.model

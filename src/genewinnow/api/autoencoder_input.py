@@ -63,7 +63,7 @@ def open_values(data: ad.AnnData | PathLike, layer: str | None, scaled: bool) ->
 def standardise_for_fit(
     counts: Counts, scaled: bool, wanted: list[GeneNames], n_genes: int, fit_cells: int, seed: int
 ) -> Standardised:
-    """Residuals of the most variable genes and those `wanted`, in a sample; or all scaled values as they are."""
+    """A sample's residuals of variable and `wanted` genes; or all scaled values as they are."""
     names = names_of(counts)
     if scaled:
         x = counts.matrix
@@ -102,13 +102,13 @@ def standardise_as_fitted(
         x = np.vstack(list(counts.map_blocks(residuals, cells)))
     if (found < 0).any():
         warnings.warn(
-            f"{(found < 0).sum()} of the model's genes are missing, and taken as average.", stacklevel=3
+            f"{(found < 0).sum()} of the model's genes are missing.", stacklevel=3
         )
     return Standardised(np.ascontiguousarray(x), cells, names, scaling), found
 
 
 def read_weights(source: Any) -> tuple[GeneNames, pd.DataFrame]:
-    """Genes × programs from an annotated AnnData, a table, or a text or Parquet file. Empty rows are dropped."""
+    """The genes with a weight × programs, from an annotated AnnData, a table or a file."""
     if isinstance(source, ad.AnnData):
         key = next(
             (key for key in ("autoencoder_weight", "programs_score_weight") if key in source.varm), None

@@ -44,7 +44,7 @@ class Programs(ProgramFindings):
     def score(
         self, data: ad.AnnData | PathLike, *, layer: str | None = None, threads: int | None = None
     ) -> pd.DataFrame:
-        """Score other cells from their raw counts. `attrs['coverage']` is each program's share of weight found."""
+        """Score cells from raw counts. `attrs['coverage']` is each program's share of weight found."""
         return score_cells(self.scaling, self.score_weights, self.names, data, layer, threads)
 
     def gene_lists(self) -> dict[str, list[str]]:

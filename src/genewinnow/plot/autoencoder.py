@@ -27,7 +27,7 @@ _TRACES = {
 
 
 def training(result: Source, *, ax: Sequence[Axes] | None = None) -> Figure:
-    """The loss by iteration, and the rest of the trace if it was kept. The line marks the iteration chosen."""
+    """The loss by iteration, and the trace if it was kept. The line marks the iteration chosen."""
     model = encoder_of(result).model
     traces = {title: own for title, kind in _TRACES.items() if (own := model.history.filter(regex=kind)).size}
     figure, axes = panels(ax, len(traces), (4.6, 3.6))

@@ -1,1 +1,1 @@
-"""Gene programs, and their gene lists at a false discovery rate. `docs/programs-method.md` has the formulas."""
+"""Gene programs, and their lists at a false discovery rate. `docs/programs-method.md` has the formulas."""

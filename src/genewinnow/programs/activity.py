@@ -61,8 +61,8 @@ def plan_comparison(cells: Cells, columns: ProgramColumns) -> Comparison | None:
     rows["used"] = used = rows["n_cells"].to_numpy() >= _FEWEST_CELLS
     if few := [level for level in levels if (condition[used] == level).sum() < _FEWEST_DONORS]:
         raise InputError(
-            f"Each condition needs {_FEWEST_DONORS} donors with {_FEWEST_CELLS} cells or more, and {listing(few)} "
-            "has fewer. Leave out --condition, or choose other conditions with --where."
+            f"Each condition needs {_FEWEST_DONORS} donors with {_FEWEST_CELLS} cells or more, and "
+            f"{listing(few)} has fewer. Leave out --condition, or choose others with --where."
         )
     cases = [level for level in levels if level != control]
     mean = membership(row, 1 / np.bincount(row)[row])
@@ -72,8 +72,8 @@ def plan_comparison(cells: Cells, columns: ProgramColumns) -> Comparison | None:
     design = design[:, independent_columns(design)]
     if not is_separable or len(design) <= design.shape[1]:
         raise InputError(
-            f"Among these donors, '{name}' cannot be told from {listing(cells.adjustments)}: they are confounded. "
-            "Leave out that batch or covariate, or --condition."
+            f"Among these donors, '{name}' cannot be told from {listing(cells.adjustments)}: they are "
+            "confounded. Leave out that batch or covariate, or --condition."
         )
     paired = int((pd.Series(donor[used]).value_counts() > 1).sum())
     notes = [f"Activity is compared with '{control}'."]

@@ -10,7 +10,7 @@ import pandas as pd
 
 from genewinnow.core.arrays import Floats, Ints, Mask
 from genewinnow.core.counts import Counts
-from genewinnow.core.errors import plural
+from genewinnow.core.errors import listing, plural
 from genewinnow.core.gene_names import GeneNames
 from genewinnow.core.progress import step
 from genewinnow.programs import discover
@@ -73,6 +73,9 @@ def find(
     has_list = values["weight"].any(axis=0)
     kept = np.flatnonzero(has_list)[: settings.k]
     notes += _count_notes(int(has_list.sum()), settings.k, len(drawn.chosen), len(cells.used))
+    for unlisted in values["score_weight"].T[~has_list]:
+        leading = listing(counts.genes[np.argsort(-np.abs(unlisted), kind="stable")[:3]])
+        notes.append(f"{leading} vary together, but too faintly or in too few cells for a list.")
     programs = [f"program_{number}" for number in range(1, len(kept) + 1)]
     values = {name: table[:, kept] for name, table in values.items()}
     lists, score_weights = values["weight"], values["score_weight"][genes]
@@ -231,7 +234,8 @@ def _summary(
     programs: list[str], genes: pd.Index, values: dict[str, Floats], anchors: Anchors
 ) -> pd.DataFrame:
     lists = values["weight"]
-    leading = [np.argsort(-own, kind="stable")[: min(_TOP_GENES, (own > 0).sum())] for own in lists.T]
+    ranked = (lists > 0) * (lists + 10 * (values["score_weight"] > 0))  # anchors name a program best
+    leading = [np.argsort(-own, kind="stable")[: min(_TOP_GENES, (own > 0).sum())] for own in ranked.T]
     return pd.DataFrame(
         {
             "program": programs,

@@ -137,8 +137,8 @@ def draw_sample(
     )
     if (status == TESTED).sum() < _FEWEST_GENES:
         raise InputError(
-            f"Programs need at least {_FEWEST_GENES} genes with counts in {fewest} cells or more, and there are "
-            f"{(status == TESTED).sum()}. Give the counts of all genes."
+            f"Programs need at least {_FEWEST_GENES} genes with counts in {fewest} cells or more, and "
+            f"there are {(status == TESTED).sum()}. Give the counts of all genes."
         )
     overdispersion = sums.overdispersion(np.arange(stratum.max() + 1))
     sample = Sample(matrix, stratum[order], covariates[order])
@@ -159,7 +159,7 @@ def _strata(cells: Cells, chosen: Ints) -> tuple[Ints, Floats]:
     covariates = np.hstack(columns)
     if 2 * (stratum.max() + 1 + 2 * covariates.shape[1]) > len(chosen):
         raise InputError(
-            f"{plural(int(stratum.max()) + 1, 'donor')} and the batches leave too little of {len(chosen):,} cells "
-            "to find programs within them. Check --donor and --batch, or raise --fit-cells."
+            f"{plural(int(stratum.max()) + 1, 'donor')} and the batches leave too little of "
+            f"{len(chosen):,} cells to find programs within them. Check --donor and --batch, or raise --fit-cells."
         )
     return stratum, covariates

@@ -98,7 +98,7 @@ def fit_encoder(searched: Searched, anchors: Anchors, seed: int) -> tuple[Proble
 
 
 def anchors_from_encoder(encoder: Floats, start: Anchors) -> Anchors:
-    """Anchors seeded by the encoder's genes. A dimension that strayed from its program is seeded by its start."""
+    """Anchors seeded by the encoder's genes. A dimension that left its program is seeded by its start."""
     agreement = np.diag(cosines(encoder.T.dot(start.data.values).T, start.scores.T))
     seeds = np.where(agreement > 0.9, encoder, start.weights)
     size = np.abs(seeds) / np.linalg.norm(seeds, axis=0)
@@ -117,7 +117,7 @@ def signed_lists(tests: GeneTests, fdr: float) -> Floats:
 def recurrence(
     searched: Searched, lists: Floats, tested: Ints, half: Mask, fdr: float
 ) -> tuple[Ints, Floats]:
-    """Search each half of the cells anew. Gives how many halves find each program, and their lists' Jaccard index."""
+    """Search each half anew. Gives how many halves find each program, and their lists' Jaccard index."""
     matched = np.zeros((2, *lists.shape), bool)
     for own, cells in zip(matched, (half, ~half), strict=True):
         part = replace(searched, cells=np.flatnonzero(cells))

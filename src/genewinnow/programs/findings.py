@@ -14,7 +14,7 @@ from genewinnow.programs.projection import Transform
 from genewinnow.programs.settings import ProgramColumns, ProgramSettings
 from genewinnow.programs.view import View
 
-TABLES = ("genes", "summary", "activity", "donor_scores", "enrichment", "dropped_cells")
+TABLES = ("genes", "scoring", "summary", "activity", "donor_scores", "enrichment", "dropped_cells")
 CALL_FDR = 0.05  # of differences in activity, and of gene sets
 
 
@@ -51,7 +51,17 @@ class ProgramFindings:
         table = np.zeros((len(self.genes), len(self.names)))
         at = pd.Index(self.names).get_indexer(self.programs["program"])
         table[self.programs["gene_index"].to_numpy(int), at] = self.programs[column]
+        if column == "score_weight":  # a faint anchor need not be listed
+            table[self.scaling.genes] = self.score_weights
         return pd.DataFrame(table, pd.Index(self.genes["gene"]), self.names)
+
+    @property
+    def scoring(self) -> pd.DataFrame:
+        """The few genes that compute each score. A score is their standardised residuals times `weight`."""
+        program, row = np.nonzero(self.score_weights.T)
+        gene = self.scaling.genes[row]
+        names = {"program": np.array(self.names, str)[program], "gene": self.genes["gene"].to_numpy()[gene]}
+        return pd.DataFrame(names | {"weight": self.score_weights[row, program], "gene_index": gene})
 
     def headline(self) -> str:
         cells = plural(len(self.scores) - len(self.dropped_cells), "cell")
@@ -71,7 +81,7 @@ class ProgramFindings:
         if len(self.activity):
             called = self.activity[self.activity["padj"] <= CALL_FDR]
             lines.append(
-                f"{plural(len(called), 'difference')} in activity at a false discovery rate of {CALL_FDR}."
+                f"{plural(len(called), 'difference')} in activity at an FDR of {CALL_FDR}."
             )
             for row in called.itertuples():
                 lines.append(f"  {row.program}, {row.contrast}: {row.difference:+.2f} (padj {row.padj:.2g})")

@@ -13,8 +13,10 @@ from genewinnow.programs.anchors import Anchors, floored
 
 _MOST_ADJUSTERS, _ADJUSTER_Z = 3, 3.0
 _LEAST_APART = 0.1  # variance that a program must have beyond a gene's others, to be told from them
-_DRIFT_GENES, ALLOW = 300, 1.8
-LEAK, FOLD, FLOOR, EVEN = 0.1, 0.01, 1.25, 0.3
+# A margin's shares of the gene's other loading, the program's typical fold change, and its drift.
+_LEAK, _FOLD, _DRIFT = 0.1, 0.02, 1.25
+_DRIFT_GENES, _CHANCE_DRIFT = 300, 1.8  # the second in squared standard errors
+_LEAST_PRIORITY = 0.3
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ class GeneTests:
         )
 
     def frequency(self, group_shares: Floats, fdr: float, draws: int, rng: np.random.Generator) -> Floats:
-        """How often each gene is listed, with its sign, when the groups of cells are drawn with replacement."""
+        """How often each gene is listed, with its sign, when groups of cells are drawn with replacement."""
         listed, n_groups = np.zeros(self.loading.shape), len(group_shares)
         for drawn in rng.multinomial(n_groups, np.full(n_groups, 1 / n_groups), draws):
             loading = (drawn / (drawn @ group_shares)).astype(np.float32) @ self.by_group
@@ -114,7 +116,7 @@ def test_genes(moments: Moments, anchors: Anchors, inflation: float, group_share
     other = np.where(adjusted & (size == followed[:, -1:]), followed[:, -2:-1], followed[:, -1:])
     folds = size / sensitivity[:, None]
     typical = np.array([np.median(f[c]) if c.any() else 0 for f, c in zip(folds.T, clear.T, strict=True)])
-    margin = LEAK * other + FOLD * np.outer(sensitivity, typical) + FLOOR * _drift(size, se, sensitivity)
+    margin = _LEAK * other + _FOLD * np.outer(sensitivity, typical) + _DRIFT * _drift(size, se, sensitivity)
     clear = size - margin > 4 * se
     up_share = np.clip(((clear & (loading > 0)).sum(axis=0) + 1) / (clear.sum(axis=0) + 2), 0.1, 0.9)
     priority = _priority(np.outer(sensitivity, typical) * np.sqrt(anchors.data.n / anchors.score_variance))
@@ -128,14 +130,14 @@ def _drift(size: Floats, se: Floats, sensitivity: Floats) -> Floats:
     """
     best = np.argsort(-sensitivity, kind="stable")[:_DRIFT_GENES]
     spread = np.quantile(size[best], 0.68, axis=0)
-    return np.sqrt(np.maximum(spread**2 - ALLOW * np.median(se[best], axis=0) ** 2, 0))
+    return np.sqrt(np.maximum(spread**2 - _CHANCE_DRIFT * np.median(se[best], axis=0) ** 2, 0))
 
 
 def _priority(expected_z: Floats) -> Floats:
     """Spend the error rate where it buys power: not on genes that are sure to pass, or to fail."""
     z = np.maximum(expected_z, 0.1) * np.array([0.5, 0.8, 1.2])[:, None, None]
     useful = special.ndtr(-z / 2 - 4 / z).mean(axis=0) + 1e-12
-    return EVEN + (1 - EVEN) * useful / useful.mean(axis=0)
+    return _LEAST_PRIORITY + (1 - _LEAST_PRIORITY) * useful / useful.mean(axis=0)
 
 
 def _common_change(covariances: Floats, sensitivity: Floats, correlation: Floats) -> Floats:

@@ -37,8 +37,8 @@ def coverage(weights: Floats, found: Ints, programs: list[str]) -> Floats:
     shares = 1 - size[found < 0].sum(axis=0) / np.maximum(size.sum(axis=0), 1e-30)
     if (shares < LEAST_COVERAGE).any():
         raise InputError(
-            f"Less than half the weight of {listing(np.array(programs)[shares < LEAST_COVERAGE])} lies on genes "
-            "of this data set. Give the counts of all genes, under the same kind of name as in the model."
+            f"Less than half the weight of {listing(np.array(programs)[shares < LEAST_COVERAGE])} lies "
+            "on genes of this data set. Give the counts of all genes, named as in the model."
         )
     return shares
 
@@ -63,7 +63,7 @@ class Transform:
         if (share := self.size_shares[found >= 0].sum()) < 0.1:
             raise InputError(
                 f"The data set's genes ({listing(counts.genes[:3])}) hold too few of the model's "
-                f"({listing(self.names.names[:3])}). Give the counts of all genes, under the same kind of name."
+                f"({listing(self.names.names[:3])}). Give the counts of all genes, named alike."
             )
         weights = np.bincount(found[found >= 0], self.size_weights[found >= 0], len(counts.genes)) / share
         at, scales = found[self.genes[rows]], self.scales

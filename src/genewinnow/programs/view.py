@@ -20,7 +20,7 @@ OWN_MAP = "principal components of the scores"
 
 @dataclass(frozen=True)
 class View:
-    """For the input's `cells`: maps of two columns each, labels, and leading genes as log(1 + counts per 10,000)."""
+    """For the input's `cells`: maps, labels, and leading genes as log(1 + counts per 10,000)."""
 
     cells: Ints
     maps: dict[str, Floats]

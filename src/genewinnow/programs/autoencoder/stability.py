@@ -71,7 +71,7 @@ class Stability:
 def tally(
     runs: Iterable[Floats], fitted: Floats, threshold: float, prior: Floats | None, match: bool
 ) -> Stability:
-    """Count the runs' weights. With `match`, their free columns are first ordered and signed as in `fitted`."""
+    """Count the runs' weights. With `match`, free columns are first ordered and signed as in `fitted`."""
     require(0 < threshold <= 1, "threshold", threshold, "above 0, and at most 1")
     n_prior = 0 if prior is None else prior.shape[1]
     (count, positive, total, squares), n_runs = np.zeros((4, *fitted.shape)), 0

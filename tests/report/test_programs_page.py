@@ -1,0 +1,37 @@
+import numpy as np
+from planted import cells, find, standard
+
+import genewinnow as gw
+
+PICTURE = "document.getElementById('map').toDataURL()"
+
+
+def test_explorer_follows_the_choices(view):
+    result = standard()
+    page = view(result)
+    first = page.evaluate(PICTURE)
+    page.click("[data-row='1']")
+    own = result.programs.query("program == 'program_2'")
+    assert page.inner_text("#gene-table tbody td") == own["gene"].iloc[0]
+    assert page.evaluate(PICTURE) != first
+    page.select_option("#filter", "score")
+    assert f"of {np.count_nonzero(own['score_weight'])} genes" in page.inner_text("#gene-table [role=status]")
+    page.select_option("#colour", label="type")
+    assert "type1" in page.inner_text("#map-key")
+    assert page.evaluate("Chart.getChart('donors').data.datasets[0].data.length") == 8
+
+
+def test_names_stay_text_and_given_maps_are_used(view):
+    data = cells()
+    data.var_names = [f"</script><b>{name}" for name in data.var_names]
+    data.obsm["spatial"] = np.random.default_rng(0).random((600, 2))
+    page = view(find(data))
+    assert page.inner_text("#gene-table tbody td").startswith("</script><b>")
+    assert page.locator("main b").count() == 0
+    assert page.inner_text("#basis option") == "spatial"
+
+
+def test_pages_without_lists(view):
+    assert "No program" in view(find(cells(n_programs=0))).inner_text(".lead")
+    model = gw.fit_autoencoder(cells(200), 2, gw.AutoencoderSettings(iterations=3))
+    assert "my note" in view(model.with_annotations({"dimension_2": "my note"})).inner_text("#answer")
