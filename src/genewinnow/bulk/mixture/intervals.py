@@ -17,6 +17,7 @@ _DRAWS = 800
 # Genes are taken as independent, but errors come in modules, which multiplies the variances.
 _SAMPLE_MODULES = 8.0
 _STATE = 0.012  # variance of a type's markers all together in a sample, which no fit can tell from its amount
+_CONTENT_DF = 8  # RNA per cell has heavy tails among donors, and few donors to measure it on
 _MOST_ABSORBED = 0.6  # of the unknown RNA, that may have been counted as known types
 _SAMPLES_PER_CHUNK = 32
 
@@ -43,7 +44,8 @@ def draw_intervals(
 ) -> Intervals:
     """Combine the errors of the platform ratios, the sample's own fit, RNA content and unknown RNA."""
     rng, n_types = np.random.default_rng(seed), len(platform.amounts)
-    of_cohort, of_sample, of_content = rng.standard_normal((3, _DRAWS, n_types))
+    of_cohort, of_sample = rng.standard_normal((2, _DRAWS, n_types))
+    of_content = rng.standard_t(_CONTENT_DF, (_DRAWS, n_types))
     cohort = np.expm1(of_cohort @ _root(platform.covariance).T)
     per_cell = reference.rna_content * np.exp(
         of_content * np.sqrt(reference.rna_error + reference.rna_spread + _STATE)

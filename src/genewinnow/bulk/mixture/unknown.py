@@ -78,19 +78,35 @@ def find_unknown(cohort: Cohort) -> Unknown:
         level = weights @ cohort.levels[genes]
         level /= level.mean()
         # Each sample is (1 − share) × known + share × level, which is a regression through zero.
-        apart = level - known
-        share = apart @ (1 - known) / (apart @ apart + 1e-12)
-        se = np.sqrt(((1 - known - share * apart) ** 2).sum() / (len(level) - 2) / (apart @ apart + 1e-12))
-        trials.append((share / (se + 1e-12) * np.sqrt(coherence), share, se + 1e-12, level, genes, weights))
-    _, share, se, level, genes, weights = max(trials, key=lambda trial: trial[0])
+        share, se = _slope(level - known, 1 - known)
+        # Genes of a known type that the reference underrates would pass too, so those types are held equal.
+        beyond = _slope(*_beyond_known_types(cohort.amounts, level - known, 1 - known))
+        evidence = max(min(share / se, beyond[0] / beyond[1]), 0)
+        trials.append((share / se * np.sqrt(coherence), evidence, share, se, level, genes, weights))
+    _, evidence, share, se, level, genes, weights = max(trials, key=lambda trial: trial[0])
 
     # The group was picked from many, so weak evidence is discounted, the more so with few samples.
-    evidence = max(share / se, 0) ** 4
-    trust = evidence / (evidence + _HALF_TRUSTED_T**4 * (1 + 16 / (len(level) - 2)))
+    trust = evidence**4 / (evidence**4 + _HALF_TRUSTED_T**4 * (1 + 16 / (len(level) - 2)))
     trust *= np.clip(1 - np.exp(-weights @ cohort.log_ratio[genes]), 0, 1)
     absorbed = trust * _absorbed(cohort, level)
     share = trust * max(share, 0) + cohort.weights @ cohort.shares @ absorbed
     return Unknown(float(share), float(trust * se), level, absorbed, genes[weights > 0.01 * weights[0]])
+
+
+def _slope(x: Floats, y: Floats) -> tuple[float, float]:
+    """The slope through zero and its jackknife error, by which one or two odd samples are weak evidence."""
+    slope = float(x @ y / (x @ x + 1e-12))
+    return slope, float(np.linalg.norm(x * (y - slope * x) / (x @ x - x**2 + 1e-12))) + 1e-12
+
+
+def _beyond_known_types(amounts: Floats, x: Floats, y: Floats) -> Floats:
+    """What is left of x and y after the types that follow x most closely, as many as the samples allow."""
+    relative = amounts / np.maximum(amounts.sum(axis=1, keepdims=True), 1e-12)
+    relative -= relative.mean(axis=0)
+    closeness = np.abs(x @ relative) / (np.linalg.norm(relative, axis=0) + 1e-12)
+    held = relative[:, np.argsort(-closeness, kind="stable")[: max((len(x) - 4) // 4, 1)]]
+    both = np.column_stack([x, y])
+    return (both - held @ np.linalg.lstsq(held, both, rcond=1e-8)[0]).T
 
 
 def _foreign_groups(cohort: Cohort) -> Iterator[tuple[Ints, Floats, float]]:

@@ -93,7 +93,7 @@ def reference_moments(
     if not is_sorted:
         squares = np.bincount(sums.group[inside], sums.depth[inside] ** 2, len(sums.counts))[rows]
         variation = np.average(squares * n_cells / depth**2 - 1, weights=n_cells - 1 + 1e-9)
-        content, error, spread = _rna_content(depth / n_cells, variation / n_cells, donor, cell_type)
+        content, error, spread = _rna_content(depth / n_cells, variation / n_cells, weights, donor, cell_type)
     return Reference(
         types=types,
         n_cells=np.bincount(cell_type, n_cells).astype(int),
@@ -120,11 +120,12 @@ def _shrink_between(excess: Floats, information: Floats) -> Floats:
 
 
 def _rna_content(
-    mean_depth: Floats, noise: Floats, donor: Ints, cell_type: Ints
+    mean_depth: Floats, noise: Floats, shares: Floats, donor: Ints, cell_type: Ints
 ) -> tuple[Floats, Floats, float]:
     """Counts per cell by type, the variance of their logs, and the spread between donors.
 
     Donors were sequenced to different depths, so types are compared within donors where they can be.
+    `shares` are the donors' weights in each type's mean.
     """
     n_types, values = cell_type.max() + 1, np.log(mean_depth)
     donor = np.unique(donor, return_inverse=True)[1]
@@ -142,4 +143,5 @@ def _rna_content(
         spread = max((informative @ excess + 2 * _USUAL_RNA_SPREAD) / (informative @ free + 2), 1e-3)
     centring = np.eye(n_types) - 1 / n_types
     error = np.diag(centring @ inverse[:n_types, :n_types] @ centring) * n_types / (n_types - 1)
-    return np.exp(effects[:n_types]), error, float(spread)
+    content = np.bincount(cell_type, shares * mean_depth / np.exp(effects[n_types:][donor]))
+    return content, error, float(spread)
