@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from genewinnow import plot, simulate
-    from genewinnow.api.autoencoder import Autoencoder, fit_autoencoder
+    from genewinnow.api.autoencoder import fit_autoencoder
+    from genewinnow.api.autoencoder_result import Autoencoder
     from genewinnow.api.de import differential_expression
     from genewinnow.api.de_result import DEResult
     from genewinnow.api.deconvolve import Deconvolution, deconvolve
@@ -60,7 +61,7 @@ _HOMES = {
     "Panel": "api.panel",
     "select_panel": "api.panel",
     "QualitySettings": "bulk.settings",
-    "Autoencoder": "api.autoencoder",
+    "Autoencoder": "api.autoencoder_result",
     "fit_autoencoder": "api.autoencoder",
     "Programs": "api.programs",
     "find_programs": "api.programs",

@@ -24,7 +24,9 @@ def model():
     return fit(start="pca")
 
 
-@pytest.mark.parametrize("changes", [{}, {"disentangle": "correlation"}, {"hidden": ()}, {"split_softmax": True}])
+@pytest.mark.parametrize(
+    "changes", [{}, {"disentangle": "correlation"}, {"hidden": ()}, {"split_softmax": True}]
+)
 def test_a_random_start_nears_the_linear_ceiling(changes):
     found = fit(changes=changes | {"iterations": 150})
     assert found.quality.explained > 0.6 * found.linear_ceiling
@@ -38,7 +40,9 @@ def test_readouts_agree_with_their_definitions(model):
     assert model.quality.explained == pytest.approx(1 - error, abs=1e-4)
     np.testing.assert_allclose(model.quality.gene_shares.sum(axis=0), 1, atol=1e-4)
     split = model.transform(SCALED, split=True)
-    np.testing.assert_allclose(np.log(split["dimension_1+"] / split["dimension_1-"]), 2 * scores[:, 0], atol=1e-3)
+    np.testing.assert_allclose(
+        np.log(split["dimension_1+"] / split["dimension_1-"]), 2 * scores[:, 0], atol=1e-3
+    )
     assert model.top_genes(2).groupby("program").size().max() <= 4
 
 
@@ -64,7 +68,10 @@ def test_covariates_stay_out_of_the_scores():
     assert adjusted.quality.covariate_r2.max() < r2.max() - 0.15
     assert adjusted.covariate_weights.index.tolist() == ["batch=batch1"]
     assert adjusted.quality.loss_by_level["n_cells"].sum() == 300
-    data.obs["copy"], data.obs["batch"] = data.obs["batch"], data.obs["batch"].cat.rename_categories(["a", "b"])
+    data.obs["copy"], data.obs["batch"] = (
+        data.obs["batch"],
+        data.obs["batch"].cat.rename_categories(["a", "b"]),
+    )
     with pytest.raises(gw.InputError, match="has not seen"):
         adjusted.reconstruct(data)
     with pytest.raises(gw.InputError, match="repeats the others"):

@@ -15,7 +15,10 @@ def test_storage_threads_and_blocks_do_not_change_the_result(tmp_path, monkeypat
     before, expected = data.X.copy(), find(data)
     hidden = with_matrix(data, log_normalised(data.X))
     hidden.layers["counts"] = data.X.toarray().astype(np.uint16)
-    results = [find(hidden, threads=2), find(write(with_matrix(data, data.X.tocsc()), tmp_path / "cells.h5ad"))]
+    results = [
+        find(hidden, threads=2),
+        find(write(with_matrix(data, data.X.tocsc()), tmp_path / "cells.h5ad")),
+    ]
     monkeypatch.setattr(Counts.__init__, "__defaults__", (*Counts.__init__.__defaults__[:-1], 97))
     for result in (*results, find(data)):
         pd.testing.assert_frame_equal(result.programs, expected.programs, check_exact=True)
@@ -79,7 +82,10 @@ def test_save_load_annotate(tmp_path):
     assert repr(loaded) == repr(result)
     pd.testing.assert_frame_equal(loaded.score(data), result.score(data))
     np.testing.assert_array_equal(loaded.autoencoder.weights(), result.autoencoder.weights())
-    lists = {row[0]: row[2:] for row in map(str.split, (tmp_path / "out/programs.gmt").read_text().splitlines(), "\t" * 9)}
+    lists = {
+        row[0]: row[2:]
+        for row in map(str.split, (tmp_path / "out/programs.gmt").read_text().splitlines(), "\t" * 9)
+    }
     assert lists == result.gene_lists()
     assert loaded.enrichment.query("padj < 0.01")["gene_set"].tolist() == ["planted"]
     own = loaded.enrich(tmp_path / "out/programs.gmt").enrichment.query("padj < 1e-6")
@@ -93,12 +99,16 @@ def test_save_load_annotate(tmp_path):
 
 def test_command_line(command, tmp_path):
     path = write(cells(case_only=True), tmp_path / "cells.h5ad")
-    done = command("programs", path, "--donor", "donor", "--condition", "condition", "--no-stability", "-o", "out")
+    done = command(
+        "programs", path, "--donor", "donor", "--condition", "condition", "--no-stability", "-o", "out"
+    )
     assert (done.status, "3 programs" in done.err, "1 difference" in done.err) == (0, True, True)
     table = pd.read_csv(tmp_path / "out/programs.tsv", sep="\t")
     assert list(table.columns[:5]) == ["program", "gene", "weight", "frequency", "padj"]
     assert command("score", "out", path, "-o", "new").status == 0
-    pd.testing.assert_frame_equal(*(pd.read_csv(tmp_path / name / "scores.tsv.gz", sep="\t") for name in ("out", "new")))
+    pd.testing.assert_frame_equal(
+        *(pd.read_csv(tmp_path / name / "scores.tsv.gz", sep="\t") for name in ("out", "new"))
+    )
     assert command("programs", path, "--donor", "nobody", "-o", "bad").status == 2
     assert not (tmp_path / "bad").exists()
 

@@ -31,7 +31,9 @@ def test_boosting_matches_boosting_of_residuals(whole):
     found = gw.boost(Predictors(X, whole), TARGETS, settings, mandatory=forced, offset=offset, paths=True)
     for at in range(2):
         for steps, own in ((400, found.coefficients), (5, found.paths[4])):
-            np.testing.assert_allclose(own[:, at], on_residuals(TARGETS[:, at], forced[at], offset[:, at], steps), atol=1e-9)
+            np.testing.assert_allclose(
+                own[:, at], on_residuals(TARGETS[:, at], forced[at], offset[:, at], steps), atol=1e-9
+            )
 
 
 def test_collinear_mandatory_columns_need_a_ridge():
@@ -48,7 +50,13 @@ def slope_along(function, values, direction):
 
 @pytest.mark.parametrize(
     ("activation", "hidden", "split"),
-    [("tanh", (5,), False), ("relu", (5, 4), True), ("elu", (5,), True), ("leaky_relu", (5,), False), ("tanh", (), False)],
+    [
+        ("tanh", (5,), False),
+        ("relu", (5, 4), True),
+        ("elu", (5,), True),
+        ("leaky_relu", (5,), False),
+        ("tanh", (), False),
+    ],
 )
 def test_decoder_gradients_match_finite_differences(activation, hidden, split):
     rng = np.random.default_rng(1)
@@ -57,7 +65,9 @@ def test_decoder_gradients_match_finite_differences(activation, hidden, split):
     layers = [layer.astype(float) for layer in decoder.layers]
 
     def half_error(own=scores, at=0, layer=layers[0]):
-        return ((Decoder((*layers[:at], layer, *layers[at + 1 :]), activation, split)(own, fed) - X) ** 2).sum() / 2
+        return (
+            (Decoder((*layers[:at], layer, *layers[at + 1 :]), activation, split)(own, fed) - X) ** 2
+        ).sum() / 2
 
     error, by_scores, by_layer = Decoder(tuple(layers), activation, split).gradients(scores, fed, X)
     assert error + (X**2).sum() == pytest.approx(2 * half_error())
@@ -96,7 +106,12 @@ def test_linear_ceiling_is_the_leading_singular_values(x):
 
 def test_runs_are_matched_and_signed_before_counting():
     fitted = np.array([[4.0, 0], [1, 0], [0, 3]])
-    runs = [fitted, -fitted[:, ::-1], np.array([[6.0, 0], [-1, 0], [0, 3]]), np.array([[2.0, 0], [0, 1], [0, 3]])]
+    runs = [
+        fitted,
+        -fitted[:, ::-1],
+        np.array([[6.0, 0], [-1, 0], [0, 3]]),
+        np.array([[2.0, 0], [0, 1], [0, 3]]),
+    ]
     found = tally(runs, fitted, 0.8, None, match=True)
     np.testing.assert_allclose(found.frequency, [[1, 0], [0.75, 0.25], [0, 1]])
     assert found.sign_consistency[1, 0] == pytest.approx(2 / 3)

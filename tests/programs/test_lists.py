@@ -58,7 +58,10 @@ def test_a_program_of_case_donors_alone_is_found_and_called():
 def test_scores_follow_the_activities_and_lists_recur():
     result, data = standard(), cells(case_only=True)
     for planted, found in enumerate(matches(result, data)):
-        assert np.corrcoef(result.scores[result.names[found]], data.obsm["true_activity"][:, planted])[0, 1] > 0.8
+        assert (
+            np.corrcoef(result.scores[result.names[found]], data.obsm["true_activity"][:, planted])[0, 1]
+            > 0.8
+        )
     assert result.halves == "donors"
     assert (result.summary["halves_found"] == 2).all()
     assert result.summary["halves_jaccard"].min() > 0.6
@@ -81,14 +84,19 @@ def test_cluster_robust_test_is_the_paired_t_test_or_welchs():
     np.testing.assert_allclose([*difference / se, df], [*paired.statistic, 4])
     design[:, 1] = np.arange(10) < 3
     difference, se, df = cluster_robust(design, np.arange(10), values, 1)
-    np.testing.assert_allclose(difference / se, stats.ttest_ind(values[:3], values[3:], equal_var=False).statistic)
+    np.testing.assert_allclose(
+        difference / se, stats.ttest_ind(values[:3], values[3:], equal_var=False).statistic
+    )
     assert 2 < df < 5
 
 
 def test_enrichment_is_not_fooled_by_abundance():
     rng, abundance = np.random.default_rng(0), np.arange(4000.0)
     lists = ((rng.random(4000) < 0.3) & (abundance >= 3600))[:, None] * 1.0
-    sets = {"abundant": rng.choice(np.arange(3600, 4000), 80, replace=False), "real": np.flatnonzero(lists)[:20]}
+    sets = {
+        "abundant": rng.choice(np.arange(3600, 4000), 80, replace=False),
+        "real": np.flatnonzero(lists)[:20],
+    }
     pvalue = enrichment(lists, ["p"], abundance, sets).set_index("gene_set")["pvalue"]
     assert pvalue["abundant"] > 0.01
     assert pvalue["real"] == pytest.approx(lists[3600:3800].mean() ** 20)

@@ -2,13 +2,14 @@ import numpy as np
 from planted import cells, find, standard
 
 import genewinnow as gw
+from genewinnow.report.programs import write_report
 
 PICTURE = "document.getElementById('map').toDataURL()"
 
 
 def test_explorer_follows_the_choices(view):
     result = standard()
-    page = view(result)
+    page = view(result, write_report)
     first = page.evaluate(PICTURE)
     page.click("[data-row='1']")
     own = result.programs.query("program == 'program_2'")
@@ -25,13 +26,15 @@ def test_names_stay_text_and_given_maps_are_used(view):
     data = cells()
     data.var_names = [f"</script><b>{name}" for name in data.var_names]
     data.obsm["spatial"] = np.random.default_rng(0).random((600, 2))
-    page = view(find(data))
+    page = view(find(data), write_report)
     assert page.inner_text("#gene-table tbody td").startswith("</script><b>")
     assert page.locator("main b").count() == 0
     assert page.inner_text("#basis option") == "spatial"
 
 
 def test_pages_without_lists(view):
-    assert "No program" in view(find(cells(n_programs=0))).inner_text(".lead")
+    assert "No program" in view(find(cells(n_programs=0)), write_report).inner_text(".lead")
     model = gw.fit_autoencoder(cells(200), 2, gw.AutoencoderSettings(iterations=3))
-    assert "my note" in view(model.with_annotations({"dimension_2": "my note"})).inner_text("#answer")
+    assert "my note" in view(model.with_annotations({"dimension_2": "my note"}), write_report).inner_text(
+        "#answer"
+    )

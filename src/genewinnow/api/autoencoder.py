@@ -1,12 +1,8 @@
-"""`fit_autoencoder`: the boosting autoencoder by itself, with all its options and readouts."""
+"""`fit_autoencoder`: the boosting autoencoder by itself, with all its options."""
 
 from __future__ import annotations
 
-import json
-import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import anndata as ad
@@ -14,30 +10,22 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.api import autoencoder_input as inputs
+from genewinnow.api.autoencoder_result import Autoencoder, Data, warn_of_low_coverage
 from genewinnow.api.options import Names, as_tuple
-from genewinnow.api.storing import as_record, other_data, save_result, storable
-from genewinnow.core import labels
 from genewinnow.core.arrays import Floats, Ints
 from genewinnow.core.counts import Counts
-from genewinnow.core.errors import InputError, listing, not_found, plural
-from genewinnow.core.gene_names import GeneNames, from_columns, gene_names, locate
+from genewinnow.core.errors import InputError, listing, not_found
+from genewinnow.core.gene_names import GeneNames, from_columns, locate
 from genewinnow.core.parallel import use_threads
 from genewinnow.core.progress import show_progress
-from genewinnow.core.requirements import require_choice, require_whole
-from genewinnow.core.variables import standardise
-from genewinnow.io.cells import PathLike, open_counts
+from genewinnow.core.requirements import require_whole
 from genewinnow.io.maps import read_maps
-from genewinnow.io.tables import write_table
-from genewinnow.programs.autoencoder import stability as stable
 from genewinnow.programs.autoencoder.covariates import CovariateCoding
-from genewinnow.programs.autoencoder.decoder import split_softmax
-from genewinnow.programs.autoencoder.fit import Problem, Trainer, encode, fit
-from genewinnow.programs.autoencoder.readouts import Fitted, Quality, measure
+from genewinnow.programs.autoencoder.fit import Problem, encode, fit
+from genewinnow.programs.autoencoder.readouts import measure
 from genewinnow.programs.autoencoder.targets import principal_components
 from genewinnow.programs.findings import ProgramFindings
 from genewinnow.programs.projection import (
-    GOOD_COVERAGE,
-    Transform,
     coverage,
     find_genes,
     score_table,
@@ -46,236 +34,7 @@ from genewinnow.programs.projection import (
 from genewinnow.programs.settings import AutoencoderSettings, ProgramSettings
 from genewinnow.programs.view import make_view
 
-Data = ad.AnnData | PathLike
-_RUNS = {"iterations": 300, "subsamples": 100, "refits": 10, "donors": 10}
 _DIMENSIONS, _NEW_DIMENSIONS = 10, 5
-_MOST_R2_RISE = 0.05
-
-
-def score_cells(
-    scaling: Transform,
-    weights: Floats,
-    programs: list[str],
-    data: Data,
-    layer: str | None,
-    threads: int | None,
-) -> pd.DataFrame:
-    """The scores of any cells, with a warning where the data lack much of a program."""
-    with use_threads(threads), open_counts(data, layer=layer) as counts:
-        scores, shares = scaling.project(counts, np.arange(len(counts.obs)), weights, programs)
-    for note in _coverage_notes(shares, programs):
-        warnings.warn(note, stacklevel=3)
-    table = score_table(counts.obs.index, scores, programs)
-    table.attrs["coverage"] = dict(zip(programs, shares.tolist(), strict=True))
-    return table
-
-
-def _coverage_notes(shares: Floats, programs: Sequence[str]) -> list[str]:
-    low = [name for name, share in zip(programs, shares, strict=True) if share < GOOD_COVERAGE]
-    return (
-        [f"Over a tenth of the weight of {listing(low)} lies on genes that these cells lack."] if low else []
-    )
-
-
-@dataclass(frozen=True, repr=False)
-class Autoencoder(Fitted):
-    """A fitted model. Its genes have no error rate: `find_programs` gives lists that do."""
-
-    def __repr__(self) -> str:
-        size, ceiling = plural(len(self.dimensions), "dimension"), self.linear_ceiling
-        beside = "" if ceiling is None else f", where as many principal components explain {ceiling:.1%}"
-        used = plural(int(self.model.weights.any(axis=1).sum()), "gene")
-        return "\n".join(
-            [f"{size} on {used} explain {self.quality.explained:.1%} of the variance{beside}.", *self.notes]
-        )
-
-    def weights(self, split: bool = False) -> pd.DataFrame:
-        """Genes × dimensions; with `split`, the positive weights of each dimension's two groups."""
-        weights = self.model.weights
-        if split:
-            weights = np.maximum(np.stack([weights, -weights], axis=2).reshape(len(weights), -1), 0)
-        return pd.DataFrame(weights, pd.Index(self.names.names, name="gene"), self._columns(split))
-
-    def _columns(self, split: bool) -> list[str]:
-        return [name + side for name in self.dimensions for side in (("+", "-") if split else ("",))]
-
-    @property
-    def covariate_weights(self) -> pd.DataFrame:
-        """What boosting gave the covariates. They are no part of the scores."""
-        rows = self.coding.columns if self.coding and len(self.model.covariate_weights) else []
-        return pd.DataFrame(self.model.covariate_weights, rows, list(self.dimensions))
-
-    def transform(self, data: Data, *, layer: str | None = None, split: bool = False) -> pd.DataFrame:
-        """Score any cells, given as those of the fit were. With `split`, their shares in the 2k groups."""
-        dimensions = list(self.dimensions)
-        if self.scaling is not None:
-            table = score_cells(self.scaling, self.model.weights, dimensions, data, layer, None)
-        else:
-            with inputs.open_values(data, layer or self.layer, True) as values:
-                own, found = inputs.standardise_as_fitted(values, self.names, None)
-            coverage(self.model.weights, found, dimensions)
-            table = score_table(values.obs.index, encode(own.x, self.model.weights), dimensions)
-        if not split:
-            return table
-        return score_table(
-            pd.Index(table["cell"]), split_softmax(table[dimensions].to_numpy()), self._columns(True)
-        )
-
-    def _problem(
-        self, data: Data, most: int | None = ProgramSettings.fit_cells
-    ) -> tuple[Problem, pd.DataFrame]:
-        is_scaled = self.scaling is None
-        with inputs.open_values(data, self.layer, is_scaled) as counts:
-            own, _ = inputs.standardise_as_fitted(
-                counts, self.names, self.scaling, None if is_scaled else most
-            )
-        table = counts.obs.iloc[own.cells]
-        covariates = self.coding(table) if self.coding else None
-        return Problem(own.x, len(self.dimensions), covariates, self.mandatory, self.model.prior), table
-
-    def reconstruct(self, data: Data) -> pd.DataFrame:
-        """The decoder's standardised values, as a dense table of cells × the model's genes."""
-        problem, table = self._problem(data, None)
-        fed = problem.covariates_for("decoder", self.model.settings)
-        return pd.DataFrame(
-            self.model.decoder(encode(problem.x, self.model.weights), fed), table.index, self.names.names
-        )
-
-    def evaluate(self, data: Data) -> Quality:
-        """The model's quality on other cells."""
-        problem, table = self._problem(data)
-        return measure(problem, self.model, table[list(self.coding.levels)] if self.coding else None)
-
-    def coefficient_paths(self, data: Data) -> Floats:
-        """Steps × genes × boosted dimensions: the weights after each step of one more round of boosting."""
-        trainer = Trainer(self._problem(data)[0], self.model, np.random.default_rng(0))
-        paths = trainer.boost_to(trainer.targets()[0], paths=True)[1]
-        if paths is None:
-            raise InputError("Every dimension is frozen, so nothing is boosted. Add new dimensions.")
-        return paths[:, : len(self.names.names)]
-
-    def stability_selection(
-        self,
-        data: Data,
-        by: str = "iterations",
-        *,
-        runs: int | None = None,
-        threshold: float = 0.5,
-        donor: str | None = None,
-        fresh_moments: bool = True,
-        seed: int = 0,
-    ) -> Autoencoder:
-        """The same model, with `stability` over 'iterations', 'subsamples', 'refits' or 'donors'."""
-        require_choice("by", by, _RUNS)
-        require_whole("runs", runs := _RUNS[by] if runs is None else runs, 2)
-        rng, model = np.random.default_rng(seed), self.model
-        with use_threads(None):
-            problem, table = self._problem(data)
-            cells = np.arange(len(table))
-            if by == "iterations":
-                encoders = stable.further_iterations(problem, model, runs, rng, fresh_moments)
-            elif by == "subsamples":
-                encoders = stable.subsamples(problem, model, stable.halves(cells, runs, rng), rng)
-            elif by == "refits":
-                encoders = stable.refits(problem, model, [cells] * runs, rng)
-            else:
-                encoders = stable.refits(problem, model, stable.halves(_donors(table, donor), runs, rng), rng)
-            found = stable.tally(encoders, model.weights, threshold, model.prior, match=by != "subsamples")
-        if found.match_quality < stable.GOOD_MATCH:
-            quality = f"Dimensions match at {found.match_quality:.2f} between runs"
-            warnings.warn(f"{quality}. Read stability.flat_union, not each dimension's genes.", stacklevel=2)
-        return replace(self, stability=found)
-
-    def with_stable_encoder(self, data: Data) -> Autoencoder:
-        """A model with the stable encoder and the same decoder. Transferred programs are kept whole."""
-        if self.stability is None:
-            raise InputError("There is no stable encoder yet. Call stability_selection first.")
-        new = replace(self, model=replace(self.model, weights=self.stability.stable_encoder()))
-        quality = new.evaluate(data)
-        if quality.covariate_r2.max() > self.evaluate(data).covariate_r2.max() + _MOST_R2_RISE:
-            warnings.warn("The stable encoder follows the covariates more than the fitted one.", stacklevel=2)
-        scores = new.transform(data)
-        is_same = self.scores is not None and self.scores["cell"].equals(scores["cell"])
-        return replace(new, quality=quality, scores=scores, view=self.view if is_same else None)
-
-    def with_annotations(self, annotations: Mapping[str, str]) -> Autoencoder:
-        """The same model, with a note on some dimensions for the report, the AnnData and the saved model."""
-        for name in set(annotations) - set(self.dimensions):
-            raise not_found(str(name), "a dimension", self.dimensions)
-        return replace(
-            self, annotations=(self.annotations or {}) | {k: str(v) for k, v in annotations.items()}
-        )
-
-    def weight_table(self) -> pd.DataFrame:
-        """Every gene's name, symbol, Ensembl id and weights."""
-        named = pd.DataFrame(
-            {"gene": self.names.names, "symbol": self.names.symbols, "gene_id": self.names.ids}
-        )
-        return named.join(self.weights().reset_index(drop=True))
-
-    def write_weights(self, path: PathLike) -> None:
-        """Write `weight_table` as text, or for a .parquet path as Parquet with the settings as metadata."""
-        table = self.weight_table()
-        if Path(path).suffix != ".parquet":
-            return write_table(table, Path(path))
-        table.attrs = as_record(self.model.settings)
-        try:
-            return table.to_parquet(path)
-        except ImportError as error:
-            raise InputError("Parquet needs pyarrow. Install it, or write a .tsv file.") from error
-
-    def save(self, folder: PathLike, *, overwrite: bool = False, report: bool = True) -> None:
-        """Write a result folder, which `load` opens."""
-        from genewinnow.report.programs import write_report
-
-        record = {
-            "command": "autoencoder",
-            "settings": as_record(self.model.settings),
-            "notes": list(self.notes),
-        }
-        tables = {
-            "weights": self.weight_table(),
-            "top_genes": self.top_genes(),
-            "history": self.model.history,
-        }
-        tables |= {} if self.scores is None else {"scores": self.scores}
-        save_result(self, folder, record, tables, write_report if report and self.view else None, overwrite)
-
-    def annotate(self, adata: ad.AnnData, key: str = "autoencoder") -> None:
-        """Write scores into `obsm`, weights and frequencies into `varm`, and the rest into `uns`."""
-        is_fitted = self.scores is not None and list(adata.obs_names) == self.scores["cell"].tolist()
-        table = self.scores if is_fitted and self.scores is not None else self.transform(adata)
-        scores, found = table[list(self.dimensions)].to_numpy(), find_genes(gene_names(adata.var), self.names)
-        if (found < 0).all():
-            raise other_data()
-        adata.obsm[f"X_{key}"], by_gene = scores, {"weight": self.model.weights}
-        if self.model.prior is not None:  # transferred and new dimensions differ widely in scale
-            adata.obsm[f"X_{key}_scaled"] = scaled = scores.copy()
-            scaled[~np.isnan(scores[:, 0])] = standardise(scores[~np.isnan(scores[:, 0])])
-        if self.model.settings.split_softmax:
-            adata.obsm[f"X_{key}_split"] = split_softmax(scores)
-            by_gene["split_weight"] = self.weights(split=True).to_numpy()
-        if self.stability is not None:
-            by_gene["frequency"] = self.stability.frequency
-        for name, values in by_gene.items():
-            adata.varm[f"{key}_{name}"] = values[found] * (found >= 0)[:, None]
-        adata.uns[key] = {
-            "settings": json.dumps(as_record(self.model.settings)),
-            "history": storable(self.model.history),
-            "variance_explained": self.quality.explained,
-            "annotations": dict(self.annotations or {}),
-        }
-
-
-def _donors(table: pd.DataFrame, column: str | None) -> Ints:
-    if column is None:
-        raise InputError("Stability across donors needs their column. Name it with donor=.")
-    donor = labels.as_identifiers(labels.column(table, column, "donor"))
-    if len(donor.categories) < 2 or pd.isna(donor).any():
-        raise InputError(
-            f"Column '{column}' must name a donor for every cell, and two or more in all. Check it."
-        )
-    return donor.codes.astype(int)
 
 
 def _read_prior(prior: Any) -> tuple[GeneNames, pd.DataFrame]:
@@ -319,6 +78,31 @@ def _read_start(start: str | Floats, data: Data, own: inputs.Standardised, n_cel
     return values[own.cells]
 
 
+def _align_prior(
+    names: GeneNames | None, table: pd.DataFrame, fitted: GeneNames
+) -> tuple[Floats | None, Floats | None, list[str]]:
+    """The prior's weights on the fitted genes, each program's coverage, and notes on the match."""
+    if names is None:
+        return None, None, []
+    found, programs = find_genes(names, fitted), list(table.columns)
+    shares = coverage(table.to_numpy(), found, programs)
+    weights = np.zeros((len(fitted.names), len(programs)), np.float32)
+    np.add.at(weights, found[found >= 0], table.to_numpy(np.float32)[found >= 0])
+    matched = f"Matched {(found >= 0).sum()} of the prior's {len(found)} genes."
+    return weights, shares, [matched, *warn_of_low_coverage(shares, programs)]
+
+
+def _score_all(
+    counts: Counts, own: inputs.Standardised, weights: Floats, names: list[str]
+) -> tuple[Floats, Floats]:
+    """Every cell's scores, and the weights with a row for every input gene."""
+    if own.scaling is None:
+        return encode(own.x, weights), weights
+    by_input_gene = np.zeros((len(counts.genes), len(names)))
+    by_input_gene[own.scaling.genes] = weights
+    return own.scaling.project(counts, np.arange(len(counts.obs)), weights, names)[0], by_input_gene
+
+
 def fit_autoencoder(
     data: Data,
     k: int | None = None,
@@ -355,24 +139,10 @@ def fit_autoencoder(
         first = None if start is None or is_pca else _read_start(start, data, own, len(counts.obs))
         k = len(prior_table.columns) + (k if first is None else first.shape[1])
         require_whole("The number of dimensions", k, 1, min(own.x.shape))
-        transferred, shares, notes = None, None, []
-        if prior_names is not None:
-            found, programs = find_genes(prior_names, own.names), list(prior_table.columns)
-            shares, transferred = (
-                coverage(prior_table.to_numpy(), found, programs),
-                np.zeros((own.x.shape[1], len(programs))),
-            )
-            np.add.at(transferred, found[found >= 0], prior_table.to_numpy()[found >= 0])
-            notes = [
-                f"Matched {(found >= 0).sum()} of the prior's {len(found)} genes.",
-                *_coverage_notes(shares, programs),
-            ]
-            for note in notes[1:]:
-                warnings.warn(note, stacklevel=2)
+        weights, shares, notes = _align_prior(prior_names, prior_table, own.names)
         table = counts.obs.iloc[own.cells]
         coding = CovariateCoding.learn(table, as_tuple(covariates)) if covariates else None
         lists = tuple(_locate(genes, own.names) for genes in forced)
-        weights = None if transferred is None else transferred.astype(np.float32)
         problem = Problem(own.x, k, coding(table) if coding else None, lists, weights)
         components, ceiling = principal_components(own.x, k)
         model = fit(problem, settings, components if is_pca else first)
@@ -380,13 +150,7 @@ def fit_autoencoder(
             name for number in range(1, 2 * k + 1) if (name := f"dimension_{number}") not in prior_table
         )
         dimensions = [*prior_table.columns, *unused][:k]
-        shown = model.weights
-        if own.scaling is None:
-            scores = encode(own.x, model.weights)
-        else:
-            scores = own.scaling.project(counts, np.arange(len(counts.obs)), model.weights, dimensions)[0]
-            shown = np.zeros((len(counts.genes), k))
-            shown[own.scaling.genes] = model.weights
+        scores, shown = _score_all(counts, own, model.weights, dimensions)
         result = Autoencoder(
             model,
             own.names,

@@ -101,9 +101,7 @@ def standardise_as_fitted(
         residuals, found = scaling.reader(counts, np.arange(len(scaling.genes)))
         x = np.vstack(list(counts.map_blocks(residuals, cells)))
     if (found < 0).any():
-        warnings.warn(
-            f"{(found < 0).sum()} of the model's genes are missing.", stacklevel=3
-        )
+        warnings.warn(f"{(found < 0).sum()} of the model's genes are missing.", stacklevel=3)
     return Standardised(np.ascontiguousarray(x), cells, names, scaling), found
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from genewinnow.api.autoencoder import Autoencoder
+from genewinnow.api.autoencoder_result import Autoencoder
 from genewinnow.api.de_result import DEResult
 from genewinnow.api.deconvolve import Deconvolution
 from genewinnow.api.panel import Panel

@@ -10,7 +10,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 
-from genewinnow.api.autoencoder import Autoencoder, score_cells
+from genewinnow.api.autoencoder_result import Autoencoder, score_cells
 from genewinnow.api.options import Names, Where, as_conditions, as_tuple
 from genewinnow.api.storing import as_record, gene_positions, other_data, storable
 from genewinnow.core.labels import as_text

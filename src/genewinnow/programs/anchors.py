@@ -34,7 +34,7 @@ class Correlations:
     ) -> Correlations:
         values, n_cells = weigh(residuals, cell_weights), len(cell_weights)
         inflation, noise = weight_inflation(cell_weights), size_noise.astype(np.float32)
-        matrix = values @ values.T / np.float32(n_cells) - (noise * np.float32([1, -1])) @ noise.T
+        matrix = values @ values.T / np.float32(n_cells) - (noise * np.array([1, -1], np.float32)) @ noise.T
         # Two rare genes that meet in one cell are well correlated, and that is no evidence.
         squares = values * values
         variance = np.maximum(squares @ squares.T / np.float32(n_cells * inflation), 1)

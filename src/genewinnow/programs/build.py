@@ -59,7 +59,7 @@ def find(
     scaling, notes = describe_scaling(searched, names), [*cells.notes, *(plan.notes if plan else ())]
     donor = pd.factorize(cells.donor.codes[drawn.chosen])[0]
 
-    values = {name: np.zeros((len(counts.genes), anchors.count)) for name in _LIST_COLUMNS}
+    values: dict[str, Floats] = {name: np.zeros((len(counts.genes), anchors.count)) for name in _LIST_COLUMNS}
     encoder = None
     if anchors.count:
         anchors, encoder = _encode(searched, anchors, scaling, settings, rng)
@@ -87,7 +87,9 @@ def find(
 
     summary, halves = _summary(programs, counts.genes, values, anchors.only(kept)), ""
     if settings.stability and programs:
-        half, halves = _half(donor, rng)
+        half, halves = _half(
+            donor, None if cells.condition is None else cells.condition.codes[drawn.chosen], rng
+        )
         with step("Searching each half anew"):
             recurs = discover.recurrence(searched, lists[drawn.tested], drawn.tested, half, settings.fdr)
         summary["halves_found"], summary["halves_jaccard"] = recurs
@@ -192,10 +194,12 @@ def _groups(donor: Ints, rng: np.random.Generator) -> Ints:
     return np.random.default_rng(0).permutation(len(donor)) % _MOST_GROUPS
 
 
-def _half(donor: Ints, rng: np.random.Generator) -> tuple[Mask, str]:
-    """Half of the donors, if that gives about half of the cells, or else half of the cells."""
+def _half(donor: Ints, condition: Ints | None, rng: np.random.Generator) -> tuple[Mask, str]:
+    """Half of each condition's donors, if that gives about half of the cells, or else half of the cells."""
     sizes, side, totals = np.bincount(donor), np.zeros(donor.max() + 1, bool), [0, 0]
-    for each in np.argsort(-sizes, kind="stable"):
+    arm = np.zeros(len(sizes), int)
+    arm[donor] = 0 if condition is None else condition
+    for each in np.lexsort((-sizes, arm)):
         side[each] = totals[1] < totals[0]
         totals[int(side[each])] += sizes[each]
     if min(totals) >= 0.35 * len(donor):

@@ -119,9 +119,8 @@ def draw_sample(
 ) -> Drawn:
     """Read at most `most` cells, drawn evenly from the donors. Without `adjust`, they are one stratum."""
     chosen = draw_evenly(cells.donor.codes, most, rng)
-    stratum, covariates = np.zeros(len(chosen), int), np.zeros((len(chosen), 0))
-    if adjust:
-        stratum, covariates = _strata(cells, chosen)
+    plain = np.zeros(len(chosen), int), np.zeros((len(chosen), 0))
+    stratum, covariates = _strata(cells, chosen) if adjust else plain
     require_few_sums(stratum.max() + 1, len(counts.genes))
     group = np.full(len(counts.obs), -1)
     group[cells.used[chosen]] = stratum
@@ -148,7 +147,7 @@ def draw_sample(
 def _strata(cells: Cells, chosen: Ints) -> tuple[Ints, Floats]:
     """Cross the donors with each set of labels while strata stay large enough; the rest become columns."""
     stratum = pd.factorize(cells.donor.codes[chosen])[0]
-    columns = [np.zeros((len(chosen), 0))]
+    columns: list[Floats] = [np.zeros((len(chosen), 0))]
     for values in cells.adjustments.values():
         if isinstance(values, pd.Categorical):
             crossed = pd.factorize(stratum * len(values.categories) + values.codes[chosen])[0]
@@ -160,6 +159,6 @@ def _strata(cells: Cells, chosen: Ints) -> tuple[Ints, Floats]:
     if 2 * (stratum.max() + 1 + 2 * covariates.shape[1]) > len(chosen):
         raise InputError(
             f"{plural(int(stratum.max()) + 1, 'donor')} and the batches leave too little of "
-            f"{len(chosen):,} cells to find programs within them. Check --donor and --batch, or raise --fit-cells."
+            f"{len(chosen):,} cells to search. Check --donor and --batch, or raise --fit-cells."
         )
     return stratum, covariates

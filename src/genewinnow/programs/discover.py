@@ -22,7 +22,7 @@ FEWEST_LISTED = 3
 _LEAST_BACKGROUND = 0.2
 _SAME_PROGRAM = 0.5  # cosine of two lists' weights
 _AUTOENCODER_CELLS = 4000
-# From a warm start this reaches the loss of the published 1,000 iterations. Programs may be correlated.
+# A warm start needs few iterations, and programs may be correlated.
 _AUTOENCODER = AutoencoderSettings(20, disentangle="none", learning_rate=0.01, warm_passes=8)
 
 

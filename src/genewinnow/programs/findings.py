@@ -66,10 +66,11 @@ class ProgramFindings:
     def headline(self) -> str:
         cells = plural(len(self.scores) - len(self.dropped_cells), "cell")
         if not self.names:
-            return f"No program in {cells}: no genes vary together beyond chance, given depth and the labels."
+            return f"No program in {cells}: no genes vary together beyond chance."
         return (
-            f"{plural(len(self.names), 'program')} in {cells}, with {plural(len(self.programs), 'listed gene')} "
-            f"at a false discovery rate of {self.settings.fdr:g} in each list."
+            f"{plural(len(self.names), 'program')} in {cells}, with "
+            f"{plural(len(self.programs), 'listed gene')} at a false discovery rate of {self.settings.fdr:g} "
+            "in each list."
         )
 
     def sentences(self) -> list[str]:
@@ -80,9 +81,7 @@ class ProgramFindings:
             lines.append(f"  {row.program}: {row.top_genes} ({row.n_up} up, {row.n_down} down{recurs})")
         if len(self.activity):
             called = self.activity[self.activity["padj"] <= CALL_FDR]
-            lines.append(
-                f"{plural(len(called), 'difference')} in activity at an FDR of {CALL_FDR}."
-            )
+            lines.append(f"{plural(len(called), 'difference')} in activity at an FDR of {CALL_FDR}.")
             for row in called.itertuples():
                 lines.append(f"  {row.program}, {row.contrast}: {row.difference:+.2f} (padj {row.padj:.2g})")
         return lines

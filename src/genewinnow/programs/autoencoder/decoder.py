@@ -77,7 +77,7 @@ class Decoder:
         seen = x @ last.T
         back = inputs[-1] @ (last @ last.T) - seen
         error = float(np.einsum("ch,ch->", inputs[-1], back - seen, dtype=float))
-        by_layer = [(inputs[-1].T @ inputs[-1]) @ last - inputs[-1].T @ x]
+        by_layer: list[Floats] = [(inputs[-1].T @ inputs[-1]) @ last - inputs[-1].T @ x]
         return error, self._backward(inputs, back, scores.shape[1], by_layer), by_layer[::-1]
 
     def score_gradient(self, scores: Floats, covariates: Floats, x: Floats) -> Floats:

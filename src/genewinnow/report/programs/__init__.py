@@ -37,7 +37,7 @@ def write_report(result: Source, path: str | Path) -> None:
         headline = f"An autoencoder that explains {result.quality.explained:.1%} of the variance."
         text |= {"headline": f"{headline} Its genes have no error rate.", "rows": rows, "is_listed": False}
         text |= {"annotations": result.annotations or {}, "activity": [], "sets": [], "halves": ""}
-    write_page(Path(path), Path(__file__).parent, ("map.js", "main.js"), text, data, store)
+    write_page(Path(path), [Path(__file__).parent], ("map.js", "main.js"), text, data, store)
 
 
 def _list_text(result: ProgramFindings) -> dict[str, Any]:

@@ -1,0 +1,270 @@
+"""The result of `fit_autoencoder`, and what can be done with it."""
+
+from __future__ import annotations
+
+import json
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeAlias
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+
+from genewinnow.api import autoencoder_input as inputs
+from genewinnow.api.storing import as_record, other_data, save_result, storable
+from genewinnow.core import labels
+from genewinnow.core.arrays import Floats, Ints
+from genewinnow.core.errors import InputError, listing, not_found, plural
+from genewinnow.core.gene_names import gene_names
+from genewinnow.core.parallel import use_threads
+from genewinnow.core.requirements import require_choice, require_whole
+from genewinnow.core.variables import standardise
+from genewinnow.io.cells import PathLike, open_counts
+from genewinnow.io.tables import write_table
+from genewinnow.programs.autoencoder import stability as stable
+from genewinnow.programs.autoencoder.decoder import split_softmax
+from genewinnow.programs.autoencoder.fit import Problem, Trainer, encode
+from genewinnow.programs.autoencoder.readouts import Fitted, Quality, measure
+from genewinnow.programs.projection import (
+    GOOD_COVERAGE,
+    Transform,
+    coverage,
+    find_genes,
+    score_table,
+)
+from genewinnow.programs.settings import ProgramSettings
+
+Data: TypeAlias = ad.AnnData | PathLike
+_RUNS = {"iterations": 300, "subsamples": 100, "refits": 10, "donors": 10}
+_MOST_R2_RISE = 0.05
+
+
+def score_cells(
+    scaling: Transform,
+    weights: Floats,
+    programs: list[str],
+    data: Data,
+    layer: str | None,
+    threads: int | None,
+) -> pd.DataFrame:
+    """The scores of any cells, with a warning where the data lack much of a program."""
+    with use_threads(threads), open_counts(data, layer=layer) as counts:
+        scores, shares = scaling.project(counts, np.arange(len(counts.obs)), weights, programs)
+    warn_of_low_coverage(shares, programs)
+    table = score_table(counts.obs.index, scores, programs)
+    table.attrs["coverage"] = dict(zip(programs, shares.tolist(), strict=True))
+    return table
+
+
+def warn_of_low_coverage(shares: Floats, programs: Sequence[str]) -> list[str]:
+    """Warn where the data lack much of a program, and give the warning as a note."""
+    low = [name for name, share in zip(programs, shares, strict=True) if share < GOOD_COVERAGE]
+    if not low:
+        return []
+    note = f"Over a tenth of the weight of {listing(low)} lies on genes that these cells lack."
+    warnings.warn(note, stacklevel=4)
+    return [note]
+
+
+@dataclass(frozen=True, repr=False)
+class Autoencoder(Fitted):
+    """A fitted model. Its genes have no error rate: `find_programs` gives lists that do."""
+
+    def __repr__(self) -> str:
+        size, ceiling = plural(len(self.dimensions), "dimension"), self.linear_ceiling
+        beside = "" if ceiling is None else f", where as many principal components explain {ceiling:.1%}"
+        used = plural(int(self.model.weights.any(axis=1).sum()), "gene")
+        return "\n".join(
+            [f"{size} on {used} explain {self.quality.explained:.1%} of the variance{beside}.", *self.notes]
+        )
+
+    def weights(self, split: bool = False) -> pd.DataFrame:
+        """Genes × dimensions; with `split`, the positive weights of each dimension's two groups."""
+        weights = self.model.weights
+        if split:
+            weights = np.maximum(np.stack([weights, -weights], axis=2).reshape(len(weights), -1), 0)
+        return pd.DataFrame(weights, pd.Index(self.names.names, name="gene"), self._columns(split))
+
+    def _columns(self, split: bool) -> list[str]:
+        return [name + side for name in self.dimensions for side in (("+", "-") if split else ("",))]
+
+    @property
+    def covariate_weights(self) -> pd.DataFrame:
+        """What boosting gave the covariates. They are no part of the scores."""
+        rows = self.coding.columns if self.coding and len(self.model.covariate_weights) else []
+        return pd.DataFrame(self.model.covariate_weights, rows, list(self.dimensions))
+
+    def transform(self, data: Data, *, layer: str | None = None, split: bool = False) -> pd.DataFrame:
+        """Score any cells, given as those of the fit were. With `split`, their shares in the 2k groups."""
+        dimensions = list(self.dimensions)
+        if self.scaling is not None:
+            table = score_cells(self.scaling, self.model.weights, dimensions, data, layer, None)
+        else:
+            with inputs.open_values(data, layer or self.layer, True) as values:
+                own, found = inputs.standardise_as_fitted(values, self.names, None)
+            coverage(self.model.weights, found, dimensions)
+            table = score_table(values.obs.index, encode(own.x, self.model.weights), dimensions)
+        if not split:
+            return table
+        return score_table(
+            pd.Index(table["cell"]), split_softmax(table[dimensions].to_numpy()), self._columns(True)
+        )
+
+    def _problem(
+        self, data: Data, most: int | None = ProgramSettings.fit_cells
+    ) -> tuple[Problem, pd.DataFrame]:
+        is_scaled = self.scaling is None
+        with inputs.open_values(data, self.layer, is_scaled) as counts:
+            own, _ = inputs.standardise_as_fitted(
+                counts, self.names, self.scaling, None if is_scaled else most
+            )
+        table = counts.obs.iloc[own.cells]
+        covariates = self.coding(table) if self.coding else None
+        return Problem(own.x, len(self.dimensions), covariates, self.mandatory, self.model.prior), table
+
+    def reconstruct(self, data: Data) -> pd.DataFrame:
+        """The decoder's standardised values, as a dense table of cells × the model's genes."""
+        problem, table = self._problem(data, None)
+        fed = problem.covariates_for("decoder", self.model.settings)
+        return pd.DataFrame(
+            self.model.decoder(encode(problem.x, self.model.weights), fed), table.index, self.names.names
+        )
+
+    def evaluate(self, data: Data) -> Quality:
+        """The model's quality on other cells."""
+        problem, table = self._problem(data)
+        return measure(problem, self.model, table[list(self.coding.levels)] if self.coding else None)
+
+    def coefficient_paths(self, data: Data) -> Floats:
+        """Steps × genes × boosted dimensions: the weights after each step of one more round of boosting."""
+        trainer = Trainer(self._problem(data)[0], self.model, np.random.default_rng(0))
+        paths = trainer.boost_to(trainer.targets()[0], paths=True)[1]
+        if paths is None:
+            raise InputError("Every dimension is frozen, so nothing is boosted. Add new dimensions.")
+        return paths[:, : len(self.names.names)]
+
+    def stability_selection(
+        self,
+        data: Data,
+        by: str = "iterations",
+        *,
+        runs: int | None = None,
+        threshold: float = 0.5,
+        donor: str | None = None,
+        fresh_moments: bool = True,
+        seed: int = 0,
+    ) -> Autoencoder:
+        """The same model, with `stability` over 'iterations', 'subsamples', 'refits' or 'donors'."""
+        require_choice("by", by, _RUNS)
+        require_whole("runs", runs := _RUNS[by] if runs is None else runs, 2)
+        rng, model = np.random.default_rng(seed), self.model
+        with use_threads(None):
+            problem, table = self._problem(data)
+            cells = np.arange(len(table))
+            if by == "iterations":
+                encoders = stable.further_iterations(problem, model, runs, rng, fresh_moments)
+            elif by == "subsamples":
+                encoders = stable.subsamples(problem, model, stable.halves(cells, runs, rng), rng)
+            elif by == "refits":
+                encoders = stable.refits(problem, model, [cells] * runs, rng)
+            else:
+                encoders = stable.refits(problem, model, stable.halves(_donors(table, donor), runs, rng), rng)
+            found = stable.tally(encoders, model.weights, threshold, model.prior, match=by != "subsamples")
+        if found.match_quality < stable.GOOD_MATCH:
+            quality = f"Dimensions match at {found.match_quality:.2f} between runs"
+            warnings.warn(f"{quality}. Read stability.flat_union, not each dimension's genes.", stacklevel=2)
+        return replace(self, stability=found)
+
+    def with_stable_encoder(self, data: Data) -> Autoencoder:
+        """A model with the stable encoder and the same decoder. Transferred programs are kept whole."""
+        if self.stability is None:
+            raise InputError("There is no stable encoder yet. Call stability_selection first.")
+        new = replace(self, model=replace(self.model, weights=self.stability.stable_encoder()))
+        quality = new.evaluate(data)
+        if quality.covariate_r2.max() > self.evaluate(data).covariate_r2.max() + _MOST_R2_RISE:
+            warnings.warn("The stable encoder follows the covariates more than the fitted one.", stacklevel=2)
+        scores = new.transform(data)
+        is_same = self.scores is not None and self.scores["cell"].equals(scores["cell"])
+        return replace(new, quality=quality, scores=scores, view=self.view if is_same else None)
+
+    def with_annotations(self, annotations: Mapping[str, str]) -> Autoencoder:
+        """The same model, with a note on some dimensions for the report, the AnnData and the saved model."""
+        for name in set(annotations) - set(self.dimensions):
+            raise not_found(str(name), "a dimension", self.dimensions)
+        return replace(
+            self, annotations=(self.annotations or {}) | {k: str(v) for k, v in annotations.items()}
+        )
+
+    def weight_table(self) -> pd.DataFrame:
+        """Every gene's name, symbol, Ensembl id and weights."""
+        named = pd.DataFrame(
+            {"gene": self.names.names, "symbol": self.names.symbols, "gene_id": self.names.ids}
+        )
+        return named.join(self.weights().reset_index(drop=True))
+
+    def write_weights(self, path: PathLike) -> None:
+        """Write `weight_table` as text, or for a .parquet path as Parquet with the settings as metadata."""
+        table = self.weight_table()
+        if Path(path).suffix != ".parquet":
+            return write_table(table, Path(path))
+        table.attrs = as_record(self.model.settings)
+        try:
+            return table.to_parquet(path)
+        except ImportError as error:
+            raise InputError("Parquet needs pyarrow. Install it, or write a .tsv file.") from error
+
+    def save(self, folder: PathLike, *, overwrite: bool = False, report: bool = True) -> None:
+        """Write a result folder, which `load` opens."""
+        from genewinnow.report.programs import write_report
+
+        record = {
+            "command": "autoencoder",
+            "settings": as_record(self.model.settings),
+            "notes": list(self.notes),
+        }
+        tables = {
+            "weights": self.weight_table(),
+            "top_genes": self.top_genes(),
+            "history": self.model.history,
+        }
+        tables |= {} if self.scores is None else {"scores": self.scores}
+        save_result(self, folder, record, tables, write_report if report and self.view else None, overwrite)
+
+    def annotate(self, adata: ad.AnnData, key: str = "autoencoder") -> None:
+        """Write scores into `obsm`, weights and frequencies into `varm`, and the rest into `uns`."""
+        is_fitted = self.scores is not None and list(adata.obs_names) == self.scores["cell"].tolist()
+        table = self.scores if is_fitted and self.scores is not None else self.transform(adata)
+        scores, found = table[list(self.dimensions)].to_numpy(), find_genes(gene_names(adata.var), self.names)
+        if (found < 0).all():
+            raise other_data()
+        adata.obsm[f"X_{key}"], by_gene = scores, {"weight": self.model.weights}
+        if self.model.prior is not None:  # transferred and new dimensions differ widely in scale
+            adata.obsm[f"X_{key}_scaled"] = scaled = scores.copy()
+            scaled[~np.isnan(scores[:, 0])] = standardise(scores[~np.isnan(scores[:, 0])])
+        if self.model.settings.split_softmax:
+            adata.obsm[f"X_{key}_split"] = split_softmax(scores)
+            by_gene["split_weight"] = self.weights(split=True).to_numpy()
+        if self.stability is not None:
+            by_gene["frequency"] = self.stability.frequency
+        for name, values in by_gene.items():
+            adata.varm[f"{key}_{name}"] = values[found] * (found >= 0)[:, None]
+        adata.uns[key] = {
+            "settings": json.dumps(as_record(self.model.settings)),
+            "history": storable(self.model.history),
+            "variance_explained": self.quality.explained,
+            "annotations": dict(self.annotations or {}),
+        }
+
+
+def _donors(table: pd.DataFrame, column: str | None) -> Ints:
+    if column is None:
+        raise InputError("Stability across donors needs their column. Name it with donor=.")
+    donor = labels.as_identifiers(labels.column(table, column, "donor"))
+    if len(donor.categories) < 2 or pd.isna(donor).any():
+        raise InputError(
+            f"Column '{column}' must name a donor for every cell, and two or more in all. Check it."
+        )
+    return donor.codes.astype(int)
