@@ -122,3 +122,26 @@ def test_no_program_is_a_result_too(command, tmp_path):
     loaded = gw.load(tmp_path / "out")
     loaded.annotate(data)
     assert loaded.score(data).shape == (600, 1)
+
+
+def test_untidy_labels_and_ids(tmp_path):
+    data = cells()
+    data.var["symbol"], data.var_names = data.var_names, [f"ENSG{number:011d}" for number in range(150)]
+    data.obs = data.obs.assign(
+        lab="one", tags=[[number] for number in range(600)], age=np.arange(600) % 37 + 20.5
+    )
+    data.obs["donor"] = data.obs["donor"].map(lambda name: int(name[-1]) // 2).astype(int)
+    data.obs["condition"] = data.obs["condition"] == "case"
+    planted = data.var[data.varm["true_loadings"][:, 0] != 0]
+    options = {"condition": "condition", "control": False, "covariates": ["lab", "age"]}
+    result = find(data, unpaired=True, gene_sets={"by id": planted.index}, **options)
+    assert "'lab' is the same for all cells" in repr(result)
+    assert "compared with themselves" not in repr(result)
+    assert "compared with themselves" in repr(find(data, **options))
+    assert result.activity["contrast"][0] == "True vs False"
+    assert (
+        result.enrichment["padj"][0]
+        == result.enrich({"by symbol": planted["symbol"]}).enrichment["padj"][0]
+        < 1e-6
+    )
+    result.save(tmp_path / "out")

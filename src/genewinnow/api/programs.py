@@ -13,6 +13,8 @@ import pandas as pd
 from genewinnow.api.autoencoder_result import Autoencoder, score_cells
 from genewinnow.api.options import Names, Where, as_conditions, as_tuple
 from genewinnow.api.storing import as_record, gene_positions, other_data, storable
+from genewinnow.core.arrays import Ints
+from genewinnow.core.gene_names import GeneNames
 from genewinnow.core.labels import as_text
 from genewinnow.core.parallel import use_threads
 from genewinnow.core.progress import show_progress
@@ -27,6 +29,13 @@ from genewinnow.programs.enrichment import enrichment
 from genewinnow.programs.findings import TABLES, ProgramFindings
 from genewinnow.programs.projection import names_of
 from genewinnow.programs.settings import ProgramColumns, ProgramSettings
+
+
+def _match_sets(sets: dict[str, list[str]], names: GeneNames) -> dict[str, Ints]:
+    """Match by names, symbols or Ensembl ids, whichever the sets use most."""
+    wanted = {gene.upper() for genes in sets.values() for gene in genes}
+    kinds = (names.names, names.symbols, names.ids)
+    return match_gene_sets(sets, max(kinds, key=lambda kind: sum(name.upper() in wanted for name in kind)))
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,7 +71,7 @@ class Programs(ProgramFindings):
 
     def enrich(self, gene_sets: GeneSets) -> Programs:
         """The same result, with `enrichment` for these sets."""
-        sets = match_gene_sets(read_gene_sets(gene_sets), self.scaling.names.symbols)
+        sets = _match_sets(read_gene_sets(gene_sets), self.scaling.names)
         abundance = self.genes["mean_count"].where(self.genes["status"] == "tested").to_numpy()
         return replace(self, enrichment=enrichment(self.weights().to_numpy(), self.names, abundance, sets))
 
@@ -147,5 +156,5 @@ def find_programs(
     sets = {} if gene_sets is None else read_gene_sets(gene_sets)
     source = open_counts(data, layer=layer, metadata=metadata, metadata_keys=as_tuple(donor))
     with use_threads(threads), show_progress(not quiet), source as counts:
-        members = match_gene_sets(sets, names_of(counts).symbols) if sets else {}
+        members = _match_sets(sets, names_of(counts)) if sets else {}
         return Programs(**vars(build.find(counts, columns, settings, members, read_maps(data))))

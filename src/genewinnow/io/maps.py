@@ -21,6 +21,8 @@ def read_maps(source: ad.AnnData | PathLike) -> dict[str, Floats]:
     """The entries of `obsm` with two or three columns of numbers, the usual maps first."""
     if isinstance(source, ad.AnnData):
         return _maps(source.obsm)
+    if not h5py.is_hdf5(source):
+        return {}
     with h5py.File(source, "r") as file:
         return _maps(file.get("obsm", {}))
 

@@ -61,7 +61,8 @@ def _labels(obs: pd.DataFrame) -> pd.DataFrame:
     """Columns with a few labels as text, and those with many numbers as numbers."""
     shown: dict[str, object] = {}
     for name, values in obs.items():
-        distinct = len(pd.factorize(values)[1])
+        values = values.map(str, "ignore") if values.dtype == object else values
+        distinct = values.nunique()
         if 1 < distinct <= MOST_LEVELS and not pd.api.types.is_float_dtype(values):
             shown[str(name)] = (
                 pd.Series(labels.as_labels(values)).astype(object).fillna("(missing)").astype(str)
