@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from planted import accuracy, cells, find, matches, standard
 from scipy import stats
@@ -97,7 +98,9 @@ def test_enrichment_is_not_fooled_by_abundance():
         "abundant": rng.choice(np.arange(3600, 4000), 80, replace=False),
         "real": np.flatnonzero(lists)[:20],
     }
-    pvalue = enrichment(lists, ["p"], abundance, sets).set_index("gene_set")["pvalue"]
+    pvalue = enrichment(
+        lists, ["p"], pd.DataFrame({"status": "tested", "mean_count": abundance}), sets
+    ).set_index("gene_set")["pvalue"]
     assert pvalue["abundant"] > 0.01
     assert pvalue["real"] == pytest.approx(lists[3600:3800].mean() ** 20)
 

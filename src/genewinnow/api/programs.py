@@ -72,8 +72,7 @@ class Programs(ProgramFindings):
     def enrich(self, gene_sets: GeneSets) -> Programs:
         """The same result, with `enrichment` for these sets."""
         sets = _match_sets(read_gene_sets(gene_sets), self.scaling.names)
-        abundance = self.genes["mean_count"].where(self.genes["status"] == "tested").to_numpy()
-        return replace(self, enrichment=enrichment(self.weights().to_numpy(), self.names, abundance, sets))
+        return replace(self, enrichment=enrichment(self.weights().to_numpy(), self.names, self.genes, sets))
 
     def save(self, folder: PathLike, *, overwrite: bool = False, report: bool = True) -> None:
         """Write the result folder. `programs.tsv` is written even if it has no rows."""

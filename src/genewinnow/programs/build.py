@@ -18,7 +18,7 @@ from genewinnow.programs.activity import compare_activity, plan_comparison
 from genewinnow.programs.anchors import Anchors
 from genewinnow.programs.autoencoder import stability
 from genewinnow.programs.autoencoder.readouts import Fitted, measure
-from genewinnow.programs.cells import USED, draw_sample, read_cells
+from genewinnow.programs.cells import USED, Drawn, draw_sample, read_cells
 from genewinnow.programs.enrichment import enrichment
 from genewinnow.programs.findings import ProgramFindings
 from genewinnow.programs.projection import Transform, names_of, score_table, some_names
@@ -65,10 +65,8 @@ def find(
         anchors, encoder = _encode(searched, anchors, scaling, settings, rng)
         with step("Testing genes"):
             _test(searched, anchors, drawn.tested, _groups(donor, rng), settings, rng, values)
-        values["score_weight"][genes], values["encoder_weight"][genes] = (
-            anchors.weights,
-            encoder.model.weights,
-        )
+        values["score_weight"][genes] = anchors.weights
+        values["encoder_weight"][genes] = encoder.model.weights
         values["encoder_frequency"][genes] = encoder.stability.frequency if encoder.stability else np.nan
     has_list = values["weight"].any(axis=0)
     kept = np.flatnonzero(has_list)[: settings.k]
@@ -87,42 +85,24 @@ def find(
 
     summary, halves = _summary(programs, counts.genes, values, anchors.only(kept)), ""
     if settings.stability and programs:
-        half, halves = _half(
-            donor, None if cells.condition is None else cells.condition.codes[drawn.chosen], rng
-        )
+        half, halves = _half(donor, cells.condition, drawn.chosen, rng)
         with step("Searching each half anew"):
             recurs = discover.recurrence(searched, lists[drawn.tested], drawn.tested, half, settings.fdr)
         summary["halves_found"], summary["halves_jaccard"] = recurs
     scores = scaling.project(counts, cells.used, score_weights, programs)[0]
-    compared = (
-        compare_activity(plan, scores[cells.used], programs) if plan and programs else [pd.DataFrame()] * 2
-    )
-    mean_count = np.asarray(drawn.sample.counts.sum(axis=1), float).ravel() / len(drawn.chosen)
-    gene_table = pd.DataFrame(
-        {"gene": counts.genes, "status": drawn.gene_status.astype(str), "mean_count": mean_count}
-    )
-    gene_table["searched"], gene_table["n_programs"] = (
-        gene_table.index.isin(genes),
-        np.count_nonzero(lists, axis=1),
-    )
-    dropped = np.flatnonzero(cells.status != USED)
+    activity = donor_scores = pd.DataFrame()
+    if plan and programs:
+        activity, donor_scores = compare_activity(plan, scores[cells.used], programs)
+    gene_table = _gene_table(counts.genes, drawn, genes, lists)
     return ProgramFindings(
         _list_table(programs, counts.genes, values),
         gene_table,
         score_table(counts.obs.index, scores, programs),
         summary,
-        compared[0],
-        compared[1],
-        enrichment(
-            lists, programs, np.where(gene_table.index.isin(drawn.tested), mean_count, np.nan), gene_sets
-        ),
-        pd.DataFrame(
-            {
-                "cell": counts.obs.index[dropped].astype(str),
-                "cell_index": dropped,
-                "status": cells.status[dropped],
-            }
-        ).astype({"cell": str, "status": str}),
+        activity,
+        donor_scores,
+        enrichment(lists, programs, gene_table, gene_sets),
+        _dropped_table(counts.obs.index, cells.status),
         scaling,
         score_weights,
         encoder,
@@ -194,11 +174,13 @@ def _groups(donor: Ints, rng: np.random.Generator) -> Ints:
     return np.random.default_rng(0).permutation(len(donor)) % _MOST_GROUPS
 
 
-def _half(donor: Ints, condition: Ints | None, rng: np.random.Generator) -> tuple[Mask, str]:
+def _half(
+    donor: Ints, condition: pd.Categorical | None, chosen: Ints, rng: np.random.Generator
+) -> tuple[Mask, str]:
     """Half of each condition's donors, if that gives about half of the cells, or else half of the cells."""
     sizes, side, totals = np.bincount(donor), np.zeros(donor.max() + 1, bool), [0, 0]
     arm = np.zeros(len(sizes), int)
-    arm[donor] = 0 if condition is None else condition
+    arm[donor] = 0 if condition is None else condition.codes[chosen]
     for each in np.lexsort((-sizes, arm)):
         side[each] = totals[1] < totals[0]
         totals[int(side[each])] += sizes[each]
@@ -224,6 +206,18 @@ def _count_notes(found: int, k: int | None, n_fitted: int, n_used: int) -> list[
             f"The search stops at {MOST_PROGRAMS} programs. Run one lineage at a time with --where for more."
         )
     return notes
+
+
+def _gene_table(genes: pd.Index, drawn: Drawn, searched: Ints, lists: Floats) -> pd.DataFrame:
+    table = pd.DataFrame({"gene": genes, "status": drawn.gene_status.astype(str)})
+    table["mean_count"] = np.asarray(drawn.sample.counts.sum(axis=1), float).ravel() / len(drawn.chosen)
+    return table.assign(searched=table.index.isin(searched), n_programs=np.count_nonzero(lists, axis=1))
+
+
+def _dropped_table(cells: pd.Index, status: pd.Categorical) -> pd.DataFrame:
+    dropped = np.flatnonzero(status != USED)
+    table = pd.DataFrame({"cell": cells[dropped], "status": status[dropped]})
+    return table.astype(str).assign(cell_index=dropped)
 
 
 def _list_table(programs: list[str], genes: pd.Index, values: dict[str, Floats]) -> pd.DataFrame:

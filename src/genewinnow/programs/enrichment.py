@@ -11,29 +11,31 @@ from scipy import special
 from genewinnow.core.arrays import Floats, Ints
 from genewinnow.core.design import membership
 from genewinnow.core.multiple_testing import benjamini_hochberg
+from genewinnow.programs.cells import TESTED
 
 _FEWEST_GENES = 5
 _GENES_PER_BIN, _MOST_BINS = 200, 20
 
 
 def enrichment(
-    lists: Floats, programs: list[str], abundance: Floats, sets: Mapping[str, Ints]
+    lists: Floats, programs: list[str], genes: pd.DataFrame, sets: Mapping[str, Ints]
 ) -> pd.DataFrame:
-    """A row for each program, direction and set. `abundance` is NaN for genes that were not tested.
+    """A row for each program, direction and set. `genes` has each one's `status` and `mean_count`.
 
     Abundant genes are listed more easily, so each gene's chance is the listed share of those like it.
     The binomial at the set's mean chance has a heavier tail than the exact sum.
     """
     if not sets or not programs:
         return pd.DataFrame()
+    abundance = genes["mean_count"].where(genes["status"] == TESTED).to_numpy()
     tested = np.flatnonzero(~np.isnan(abundance))
     n_bins = int(np.clip(len(tested) // _GENES_PER_BIN, 1, _MOST_BINS))
     level = np.argsort(np.argsort(abundance[tested], kind="stable")) * n_bins // len(tested)
     listed, chance = np.hstack([lists > 0, lists < 0]), np.zeros((len(lists), 2 * len(programs)))
     chance[tested] = (membership(level, 1 / np.bincount(level)[level]) @ listed[tested])[level]
-    sizes = np.array([np.isfinite(abundance[genes]).sum() for genes in sets.values()])
+    sizes = np.array([np.isfinite(abundance[own]).sum() for own in sets.values()])
     hits, expected = (
-        np.array([part[genes].sum(axis=0) for genes in sets.values()]).T for part in (listed, chance)
+        np.array([part[own].sum(axis=0) for own in sets.values()]).T for part in (listed, chance)
     )
     tail = special.bdtrc(hits - 1, sizes, np.minimum(expected / np.maximum(sizes, 1), 1))
     table = pd.DataFrame(
