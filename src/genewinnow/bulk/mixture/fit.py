@@ -88,10 +88,13 @@ def fit_mixture(panel: PanelFindings, bulk: Floats, present: Mask, settings: Mix
     relative = fits.amounts / sizes[:, None]
     measured = background[mean[background] >= _WELL_MEASURED]
     unknown = None
-    if settings.unknown and can_find_unknown(len(sizes), len(measured), len(genes) / len(per_cell)):
-        unknown = _unknown(
-            reference, platform, measured, bulk[measured] / sizes, robust.amounts / sizes[:, None]
-        )
+    deep = weights == 1
+    if settings.unknown and can_find_unknown(int(deep.sum()), len(measured), len(genes) / len(per_cell)):
+        scaled = (bulk[measured] / sizes)[:, deep], (robust.amounts / sizes[:, None])[deep]
+        unknown = _unknown(reference, platform, measured, *scaled)
+        level = np.ones(len(sizes))  # a shallow sample is given the cohort's mean
+        level[deep] = unknown.level
+        unknown = replace(unknown, level=level)
         own = np.maximum(relative - np.outer(unknown.level, unknown.absorbed), 0)
         fits = replace(fits, amounts=np.where(own.any(axis=1, keepdims=True), own, relative) * sizes[:, None])
     share = None if unknown is None else unknown.by_sample()
