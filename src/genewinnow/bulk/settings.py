@@ -7,7 +7,19 @@ from dataclasses import dataclass, field
 from genewinnow.core.requirements import require, require_choice, require_whole
 
 TESTS = ("auto", "donors", "f", "welch", "likelihood-ratio", "location-scale", "permutation")
-STRATEGIES = ("markers", "effect-size")
+STRATEGIES = (
+    "markers",
+    "variance-ratio",
+    "effect-size",
+    "condition-number",
+    "four-scores",
+    "pareto",
+    "information",
+    "all-genes",
+    "stable-pareto",
+)
+CRITERIA = ("A", "D", "E")
+GENERATORS = ("elastic-net", "berm", "discriminant", "group-lasso")
 SOLVERS = ("robust", "wls", "gls", "fgls", "ml", "sandwich")
 UNITS = ("counts", "tpm")
 MOST_TYPES, MOST_PANEL_GENES = 100, 5000
@@ -55,6 +67,38 @@ class QualitySettings:
 
 
 @dataclass(frozen=True)
+class SearchSettings:
+    """The bulk samples that a panel is meant for, and how the searches and the validation run."""
+
+    criterion: str = "A"
+    platform_spread: float = 0.6  # standard deviation of the genes' log ratios of bulk to reference
+    bulk_cells: float = 10_000  # in one sample
+    network: bool = False  # propose the genes whose correlations differ between types
+    cover: int = 0  # genes wanted from each gene set
+    generator: str = "elastic-net"
+    resamples: int = 20
+    population: int = 60
+    generations: int = 50
+    folds: int = 4
+
+    @property
+    def sees_covariance(self) -> bool:
+        """Whether the variation between cells can show in a sample, beside the platform's error."""
+        return self.bulk_cells * self.platform_spread**2 <= 100
+
+    def __post_init__(self) -> None:
+        require_choice("--criterion", self.criterion, CRITERIA)
+        require_choice("generator", self.generator, GENERATORS)
+        require(0 <= self.platform_spread <= 3, "--platform-spread", self.platform_spread, "between 0 and 3")
+        require(1 <= self.bulk_cells <= 1e12, "--bulk-cells", self.bulk_cells, "between 1 and 1e12")
+        require_whole("--cover", self.cover, 0)
+        require_whole("resamples", self.resamples, 2)
+        require_whole("population", self.population, 8)
+        require_whole("generations", self.generations, 1)
+        require_whole("folds", self.folds, 3, 20)
+
+
+@dataclass(frozen=True)
 class PanelSettings:
     """Tier (ii), and the choice of the panel."""
 
@@ -66,6 +110,8 @@ class PanelSettings:
     cells_per_type: int = 500  # for covariances, influence, and the tests that refit
     seed: int = 0
     quality: QualitySettings = field(default_factory=QualitySettings)
+    search: SearchSettings = field(default_factory=SearchSettings)
+    auto_size: bool = False  # cross-validation chooses `size`
 
     def size_for(self, n_types: int) -> int:
         """The number of genes wanted."""
@@ -79,6 +125,7 @@ class PanelSettings:
             require_whole("--size", self.size, 2, MOST_PANEL_GENES)
         require_whole("permutations", self.permutations, 19, 9999)
         require(isinstance(self.quality, QualitySettings), "quality", self.quality, "a QualitySettings")
+        require(isinstance(self.search, SearchSettings), "search", self.search, "a SearchSettings")
         require_whole("cells_per_type", self.cells_per_type, 10)
         require_whole("--seed", self.seed, 0)
 

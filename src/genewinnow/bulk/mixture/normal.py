@@ -60,7 +60,7 @@ class NormalModel:
     def covariance(self, cells: Floats, full: bool = True) -> LowRank:
         """The bulk's covariance, or without `full`, its diagonal."""
         fitted = self.mean @ cells
-        own = _combine(self.covariances.between + self.covariances.within, self._weights(cells))
+        own = combine(self.covariances.between + self.covariances.within, self._weights(cells))
         diagonal = (own.diagonal if full else own.variances) + fitted + self.noise * fitted**2 + 1e-9
         return LowRank(diagonal, own.factors if full else own.factors[:, :0])
 
@@ -72,26 +72,13 @@ class NormalModel:
         by_fitted = 1 + 2 * self.noise * (self.mean @ cells)
         slopes = []
         for index, pair in enumerate(zip(self.covariances.between, self.covariances.within, strict=True)):
-            own = _combine(pair, np.array([2 * cells[index], cells.sum() / self.n_cells]))
+            own = combine(pair, np.array([2 * cells[index], cells.sum() / self.n_cells]))
             slopes.append(LowRank(own.diagonal + by_fitted * self.mean[:, index], own.factors))
         return slopes
 
     def information(self, cells: Floats) -> Floats:
-        """Fisher's information: μ_aᵀ Σ⁻¹ μ_b + ½ tr(Σ⁻¹ Σ_a Σ⁻¹ Σ_b)."""
-        inverse, slopes = Inverse(self.covariance(cells)), self.slopes(cells)
-        precision = inverse.solve(np.eye(len(self.mean)))
-        diagonals = np.column_stack([slope.diagonal for slope in slopes])
-        factors = np.hstack([slope.factors for slope in slopes])
-        owner = np.repeat(np.eye(len(slopes)), [slope.factors.shape[1] for slope in slopes], axis=0)
-        solved = precision @ factors
-        mixed = diagonals.T @ solved**2 @ owner
-        traces = (
-            diagonals.T @ precision**2 @ diagonals
-            + mixed
-            + mixed.T
-            + owner.T @ (factors.T @ solved) ** 2 @ owner
-        )
-        return self.mean.T @ precision @ self.mean + traces / 2
+        """Fisher's information on the cells of each type."""
+        return normal_information(self.mean, self.covariance(cells), self.slopes(cells))
 
     def score_of_covariance(self, cells: Floats, inverse: Inverse, residuals: Floats) -> Floats:
         """The part of the log likelihood's gradient that comes through the covariance."""
@@ -119,7 +106,25 @@ class NormalModel:
         return min((replace(best, n_cells=number) for number in _CELL_NUMBERS), key=deviance)
 
 
-def _combine(parts: tuple[LowRank, ...], weights: Floats) -> LowRank:
+def normal_information(mean: Floats, covariance: LowRank, slopes: list[LowRank]) -> Floats:
+    """Fisher's information: μ_aᵀ Σ⁻¹ μ_b + ½ tr(Σ⁻¹ Σ_a Σ⁻¹ Σ_b)."""
+    precision = Inverse(covariance).solve(np.eye(len(mean)))
+    diagonals = np.column_stack([slope.diagonal for slope in slopes])
+    factors = np.hstack([slope.factors for slope in slopes])
+    owner = np.repeat(np.eye(len(slopes)), [slope.factors.shape[1] for slope in slopes], axis=0)
+    solved = precision @ factors
+    mixed = diagonals.T @ solved**2 @ owner
+    traces = (
+        diagonals.T @ precision**2 @ diagonals
+        + mixed
+        + mixed.T
+        + owner.T @ (factors.T @ solved) ** 2 @ owner
+    )
+    return mean.T @ precision @ mean + traces / 2
+
+
+def combine(parts: tuple[LowRank, ...], weights: Floats) -> LowRank:
+    """The weighted sum of covariances."""
     diagonal = weights @ np.array([part.diagonal for part in parts])
     return LowRank(diagonal, np.hstack([p.factors * np.sqrt(w) for p, w in zip(parts, weights, strict=True)]))
 

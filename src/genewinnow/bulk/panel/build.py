@@ -19,7 +19,7 @@ from genewinnow.bulk.reference.moments import Reference, reference_moments
 from genewinnow.bulk.reference.quality import filter_cells, filter_genes, gene_classes
 from genewinnow.bulk.reference.sample import CellSample, sample_cells
 from genewinnow.bulk.settings import MOST_PANEL_GENES, PanelSettings, ReferenceColumns
-from genewinnow.core.arrays import Floats, Ints
+from genewinnow.core.arrays import Floats, Ints, Mask
 from genewinnow.core.counts import Counts
 from genewinnow.core.design import membership
 from genewinnow.core.errors import InputError, listing, plural
@@ -50,6 +50,11 @@ class Screened:
     table: pd.DataFrame
     candidates: Ints
 
+    @property
+    def background(self) -> Mask:
+        """The genes that are not barred by their kind."""
+        return ~np.isin(self.stopped, _BY_KIND)
+
     def covariances(self, genes: Ints) -> Covariances:
         """The covariances within and between donors of some genes."""
         sums, groups, sample = self.rows.sums, self.rows.groups, self.sample
@@ -60,12 +65,21 @@ class Screened:
 
 
 def screen_reference(
-    counts: Counts, columns: ReferenceColumns, settings: PanelSettings, is_sorted: bool = False
+    counts: Counts,
+    columns: ReferenceColumns,
+    settings: PanelSettings,
+    is_sorted: bool = False,
+    held_out: Ints | None = None,
 ) -> Screened:
-    """Filter cells and genes, take the types' moments, and test every gene that is left."""
+    """Filter cells and genes, take the types' moments, and test every gene that is left.
+
+    `held_out` are positions of cells in the input that take no part.
+    """
     names, quality = gene_names(counts.var), settings.quality
     classes = gene_classes(names, counts.var)
     cells = read_cells(counts.obs, columns)
+    if held_out is not None:
+        cells = cells.without(np.isin(cells.cells, held_out), "held out for validation")
     if not is_sorted:
         cells = filter_cells(counts, cells, classes["mitochondrial"], quality)
     cells, rows = _sum_rows(counts, cells, 1 if is_sorted else quality.min_cells_per_type)
@@ -171,7 +185,7 @@ def describe_panel(
         reference=reference,
         chosen=chosen,
         covariances=screened.covariances(chosen),
-        background=~np.isin(screened.stopped, _BY_KIND),
+        background=screened.background,
         donors=tuple(screened.cells.donor.categories),
         donor_counts=(membership(rows.donor) @ rows.sums.counts[rows.groups]).astype(np.float32),
         fingerprint=rows.sums.fingerprint(),

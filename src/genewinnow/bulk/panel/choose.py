@@ -23,10 +23,14 @@ def marker_scores(reference: Reference, genes: Ints) -> Floats:
     return np.log(profile / np.maximum(others, 1e-300)) - np.sqrt(reference.sampling[genes])
 
 
+def in_turns(scores: Floats, size: int) -> Ints:
+    """The rows that the columns take, each in turn its highest remaining one."""
+    return pd.unique(np.argsort(-scores, axis=0, kind="stable")[:size].ravel())[:size]
+
+
 def markers(reference: Reference, candidates: Ints, size: int) -> Ints:
     """Each type in turn takes its best remaining marker."""
-    turns = np.argsort(-marker_scores(reference, candidates), axis=0, kind="stable")
-    return candidates[pd.unique(turns[:size].ravel())[:size]]
+    return candidates[in_turns(marker_scores(reference, candidates), size)]
 
 
 def by_effect_size(effect_size: Floats, candidates: Ints, size: int) -> Ints:

@@ -1,0 +1,1 @@
+"""Criteria for a panel, the strategies that choose one, and their cross-validation."""

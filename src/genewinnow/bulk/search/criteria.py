@@ -1,0 +1,103 @@
+"""Every criterion of a gene list, as tables."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from genewinnow.bulk.search import separation
+from genewinnow.bulk.search.law import Law, contrast_basis
+from genewinnow.bulk.search.pool import Pool
+from genewinnow.core.arrays import Floats, Ints
+from genewinnow.core.parallel import parallel_map
+
+MOST_SCORED = 2000  # the information's trace term takes a dense matrix of the genes
+CRITERION_COLUMNS = {"D": ("robust_d", 1), "E": ("robust_e", 1), "A": ("robust_a", -1)}  # and which way is up
+_TESTED_CELLS = 100  # of each type
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One gene list's criteria, its pairs of types, and the fractions' covariance in a balanced sample."""
+
+    summary: dict[str, float]
+    pairs: pd.DataFrame = field(default_factory=pd.DataFrame)
+    covariance: Floats = field(default_factory=lambda: np.empty((0, 0)))
+
+
+def optimality(information: Floats) -> dict[str, float]:
+    """The worst log determinant, smallest eigenvalue and trace of the inverse in a stack of matrices."""
+    values = np.linalg.eigvalsh(information)
+    if (values[:, 0] <= 1e-12 * np.maximum(values[:, -1], 1)).any():
+        return {"robust_d": -np.inf, "robust_e": 0.0, "robust_a": np.inf}
+    return {
+        "robust_d": float(np.log(values).sum(axis=1).min()),
+        "robust_e": float(values.min()),
+        "robust_a": float((1 / values).sum(axis=1).max()),
+    }
+
+
+def robust_criteria(law: Law, grid: Floats) -> dict[str, float]:
+    """D, E and A, each at its worst composition."""
+    return optimality(np.array([law.information(fractions) for fractions in grid]))
+
+
+def mean_log_overlap(law: Law, pairs: Ints) -> float:
+    """The log of the mean overlap of these pairs of types."""
+    laws = law.of_one_cell()
+    exponents = [separation.exponents(law.mean[:, a] - law.mean[:, b], laws[a], laws[b]) for a, b in pairs.T]
+    return float(special.logsumexp(separation.log_overlap(np.array(exponents)), b=1 / pairs.shape[1]))
+
+
+def score_genes(pool: Pool, genes: Ints, with_tests: bool = True) -> Scored:
+    """Judge any genes of the reference."""
+    law, grid, types = pool.law(genes), pool.grid[1], np.array(pool.screened.reference.types, dtype=object)
+    basis, laws, (first, second) = contrast_basis(law.n_types), law.of_one_cell(), np.triu_indices(law.n_types, 1)
+    information = np.array(list(parallel_map(law.information, grid)))
+
+    def on_pair(pair: tuple[int, int]) -> dict[str, float]:
+        apart = law.mean[:, pair[0]] - law.mean[:, pair[1]], laws[pair[0]], laws[pair[1]]
+        exponent = separation.exponents(*apart)
+        statistic, pvalue = _test_pair(pool, values, pair) if with_tests else (np.nan, np.nan)
+        return {
+            "log10_overlap": float(separation.log_overlap(exponent) / np.log(10)),
+            "jeffreys": separation.jeffreys(*apart),
+            "hellinger": float(separation.hellinger(exponent)),
+            "hotelling": statistic,
+            "hotelling_pvalue": pvalue,
+        }
+
+    sample = pool.screened.sample
+    values = np.sqrt(sample.dense(genes) / sample.depth[:, None])
+    pairs = pd.DataFrame(list(parallel_map(on_pair, zip(first, second, strict=True))))
+    entropies = np.array(list(parallel_map(separation.spectral_entropy, laws)))
+    weighted = law.mean @ basis / np.sqrt(law.covariance(grid[0]).variances)[:, None]
+    summary = {
+        **optimality(information),
+        "condition_number": float(separation.condition_number(pool.screened.reference.mean[genes])),
+        "weighted_condition_number": float(separation.condition_number(weighted)),
+        "log10_overlap": special.logsumexp(pairs["log10_overlap"] * np.log(10), b=1 / len(pairs)) / np.log(10),
+        "least_jeffreys": pairs["jeffreys"].min(),
+        "least_hellinger": pairs["hellinger"].min(),
+        "spectral_entropy": entropies.mean(),
+        "effective_rank": np.exp(entropies).mean(),
+        "largest_hotelling_pvalue": pairs["hotelling_pvalue"].max(),
+    }
+    named = pd.DataFrame({"cell_type": types[first], "other": types[second]}).join(pairs)
+    # What the genes say nothing of gets the variance of a fraction that could be anything.
+    values_, vectors = np.linalg.eigh(information[0])
+    return Scored(summary, named, basis @ (vectors / np.maximum(values_, 1)) @ vectors.T @ basis.T)
+
+
+def _test_pair(pool: Pool, values: Floats, pair: tuple[int, int]) -> tuple[float, float]:
+    sample, rng = pool.screened.sample, np.random.default_rng([pool.settings.seed, *pair])
+    cells = np.concatenate([rng.permutation(np.flatnonzero(sample.cell_type == own))[:_TESTED_CELLS] for own in pair])
+    if len(cells) < 4:
+        return np.nan, np.nan
+    is_first, donor = sample.cell_type[cells] == pair[0], sample.donor[cells]
+    if not np.isin(donor[is_first], donor[~is_first]).any() and len(np.unique(donor)) == len(donor):
+        donor = 0 * donor  # sorted profiles, each a replicate of its own
+    return separation.hotelling_test(values[cells], is_first, donor, pool.settings.permutations, rng)

@@ -1,0 +1,159 @@
+"""The genes that a strategy may choose from, and what the strategies share about them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from genewinnow.bulk.panel import choose
+from genewinnow.bulk.panel.build import Screened
+from genewinnow.bulk.reference.covariance import Covariances
+from genewinnow.bulk.search import lineage, network
+from genewinnow.bulk.search.law import Law, composition_grid
+from genewinnow.bulk.settings import PanelSettings
+from genewinnow.core.arrays import Floats, Ints
+
+READS_PER_GENE = 1000  # in a bulk sample, on average
+_LEAST_NOISE = 0.001  # relative variance of a measurement, even with no platform error
+_MOST_IN_NETWORK = 4000
+
+
+def _no_genes() -> Ints:
+    return np.empty(0, dtype=int)
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """What the user knows. Genes are positions in the input, and `lineage` gives each name's parent."""
+
+    include: Ints = field(default_factory=_no_genes)
+    exclude: Ints = field(default_factory=_no_genes)
+    seeds: Ints = field(default_factory=_no_genes)
+    gene_sets: dict[str, Ints] = field(default_factory=dict)
+    lineage: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A panel's genes in the order chosen, the Pareto front if there was one, and who proposed what."""
+
+    genes: Ints
+    front: pd.DataFrame = field(default_factory=pd.DataFrame)
+    proposed: dict[str, Ints] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+
+def merged(*lists: Ints) -> Ints:
+    """The genes of several lists in order, each once."""
+    return pd.unique(np.concatenate(lists).astype(int))
+
+
+@dataclass(frozen=True)
+class Pool:
+    """A screened reference with the user's knowledge. Costly parts are worked out once, on first use."""
+
+    screened: Screened
+    settings: PanelSettings
+    knowledge: Knowledge = field(default_factory=Knowledge)
+    _laws: dict[bytes, Law] = field(default_factory=dict)
+
+    @cached_property
+    def present(self) -> Ints:
+        """The genes that passed the filters."""
+        return np.setdiff1d(self.screened.table.index, self.knowledge.exclude)
+
+    @cached_property
+    def gated(self) -> Ints:
+        """Those of them that differ between types."""
+        return np.setdiff1d(self.screened.candidates, self.knowledge.exclude)
+
+    @cached_property
+    def tree(self) -> dict[str, str]:
+        types = self.screened.reference.types
+        return lineage.settle_tree(self.knowledge.lineage, self.screened.cells.all_types, types)
+
+    @cached_property
+    def grid(self) -> tuple[list[str], Floats]:
+        return composition_grid(self.screened.reference.profile)
+
+    def markers(self, size: int) -> Ints:
+        """Each type's best markers in turn, or with a tree, each branch's."""
+        reference = self.screened.reference
+        if not self.knowledge.lineage:
+            return choose.markers(reference, self.gated, size)
+        return self.gated[choose.in_turns(lineage.branch_scores(reference, self.gated, self.tree), size)]
+
+    def by_effect_size(self, size: int) -> Ints:
+        return choose.by_effect_size(self.screened.table["effect_size"][self.gated].to_numpy(), self.gated, size)
+
+    @cached_property
+    def links(self) -> Ints:
+        """The pairs whose correlation differs between types, if the settings call for them."""
+        reference, search = self.screened.reference, self.settings.search
+        if not (search.network or search.sees_covariance):
+            return np.empty((0, 2), dtype=int)
+        # Counting noise hides the correlations of rare genes, so those give way first.
+        order = np.argsort(-reference.totals[self.present], kind="stable")
+        return network.differing_links(self.screened.sample, np.sort(self.present[order[:_MOST_IN_NETWORK]]))
+
+    @cached_property
+    def proposed(self) -> dict[str, Ints]:
+        """Candidates that need not pass the gate: seeds with their Markov boundaries, and linked genes."""
+        found, seeds = {}, self.knowledge.seeds
+        if len(seeds):
+            genes, grown = merged(seeds, self.present), [seeds]
+            highest = self.screened.reference.profile[seeds].argmax(axis=1)
+            for kind in np.unique(highest):
+                residuals = network.standard_residuals(self.screened.sample, genes, kind)
+                grown += [genes[network.markov_boundary(residuals, at)] for at in np.flatnonzero(highest == kind)]
+            found["seed genes"] = merged(*grown)
+        if len(self.links):
+            found["network"] = merged(self.links.ravel())
+        return found
+
+    def covariances(self, genes: Ints) -> Covariances:
+        """The genes' covariances, with their links."""
+        plain, links, sample = self.screened.covariances(genes), network.links_among(self.links, genes), self.screened.sample
+        if not len(links):
+            return plain
+        counts, of_type = sample.dense(genes), sample.cell_type == np.arange(len(plain.within))[:, None]
+        within = zip(plain.within, of_type, strict=True)
+        return replace(
+            plain, within=tuple(network.with_links(part, counts[own], sample.donor[own], links) for part, own in within)
+        )
+
+    @cached_property
+    def _real_means(self) -> Floats:
+        """The means without the differences that are only noise, which a search would seek out.
+
+        A gene that failed the gate gets one profile in all types, and so do types that no gene tells apart.
+        """
+        screened = self.screened
+        reference, tested = screened.reference, screened.table.index.to_numpy()
+        pairs, n_types = choose.distinct_genes(reference, tested), len(reference.types)
+        alike = np.zeros((n_types, n_types))
+        alike[np.triu_indices(n_types, 1)] = pairs["n_distinct"] < choose.FEWEST_DISTINCT
+        group = sparse.csgraph.connected_components(sparse.csr_matrix(alike), directed=False)[1]
+        together = (group[:, None] == group) * reference.n_cells[:, None]
+        profile = reference.profile @ (together / together.sum(axis=0))
+        flat = np.setdiff1d(tested, screened.candidates)
+        profile[flat] = np.average(profile[flat], axis=1, weights=reference.n_cells)[:, None]
+        return profile * reference.rna_content
+
+    def law(self, genes: Ints) -> Law:
+        """The law of a bulk sample on these genes."""
+        if (key := genes.tobytes()) not in self._laws:
+            reference, search, mean = self.screened.reference, self.settings.search, self._real_means[genes]
+            self._laws[key] = Law(
+                mean,
+                self.covariances(genes),
+                search.bulk_cells,
+                search.platform_spread**2 + _LEAST_NOISE,
+                READS_PER_GENE / reference.mean.mean(),
+                reference.error[genes] * mean**2,
+            )
+        return self._laws[key]

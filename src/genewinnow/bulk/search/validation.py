@@ -1,0 +1,204 @@
+"""Nested cross-validation of a strategy and its size, grouped by donor.
+
+Every fold screens and chooses anew, from its own cells alone. An outer fold's size is chosen on the
+other folds, each scored by panels that saw neither it nor the outer fold.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.bulk.mixture.fit import fit_mixture
+from genewinnow.bulk.panel.build import Screened, bare_panel, screen_reference
+from genewinnow.bulk.search.law import RARE
+from genewinnow.bulk.search.pool import READS_PER_GENE, Pool
+from genewinnow.bulk.search.strategies import choose_genes
+from genewinnow.bulk.settings import MixtureSettings, ReferenceColumns
+from genewinnow.core.arrays import Floats, Ints, Mask
+from genewinnow.core.counts import Counts
+from genewinnow.core.design import membership
+from genewinnow.core.errors import InputError, listing
+from genewinnow.core.group_sums import sum_groups
+from genewinnow.core.progress import step
+
+MODEL_FREE = "markers"
+_SAMPLES = 24
+_FEWEST_CELLS = 20  # of a donor's type; with fewer, the fold's cells of that type stand in
+_RARE_BELOW = 5 * RARE
+_MEASURES = ["rmse", "worst_type_rmse", "rare_recall"]
+
+
+@dataclass(frozen=True)
+class Bulks:
+    """Samples (genes × samples) with their true fractions (samples × types), and the genes measured."""
+
+    values: Floats
+    fractions: Floats
+    present: Mask
+
+
+@dataclass(frozen=True)
+class Matched:
+    """Real bulks (genes × samples) of the reference's donors, given by their positions."""
+
+    values: Floats
+    donor: Ints
+    present: Mask
+
+
+@dataclass(frozen=True)
+class Validation:
+    """Errors by strategy and size, those of the whole procedure on outer folds, and the size chosen."""
+
+    sizes: pd.DataFrame
+    nested: pd.DataFrame
+    size: int
+    notes: tuple[str, ...]
+
+
+def size_grid(n_types: int, n_fixed: int, most: int) -> list[int]:
+    """Sizes that double up to `most`, from about three genes a type."""
+    doubling = (25 * 2**step for step in range(8))
+    return [size for size in doubling if max(3 * n_types, n_fixed) <= size < 0.8 * most] + [max(most, n_fixed)]
+
+
+def validate(
+    counts: Counts, columns: ReferenceColumns, pool: Pool, sizes: Sequence[int], is_sorted: bool, matched: Matched | None
+) -> Validation:
+    """Score the strategy, and the model-free one beside it, at each size."""
+    screened, settings = pool.screened, pool.settings
+    fold, notes = _folds(screened, settings.search.folds, settings.seed, is_sorted, matched)
+    folds, strategies = range(fold.max() + 1), list(dict.fromkeys([settings.strategy, MODEL_FREE]))
+    bulks = [
+        _mixtures(counts, pool, fold == own, own) if matched is None else _matched(screened, fold == own, matched)
+        for own in folds
+    ]
+    left_out: list[tuple[int, ...]] = [(own,) for own in folds]
+    left_out += combinations(folds, 2) if len(sizes) > 1 else []
+    records = []
+    with step("Cross-validating", len(left_out)) as advance:
+        for out in left_out:
+            try:
+                trained = screen_reference(counts, columns, settings, is_sorted, screened.cells.cells[np.isin(fold, out)])
+                inner = Pool(trained, settings, pool.knowledge)
+                for strategy in strategies:
+                    for size in sizes:
+                        genes = choose_genes(inner, strategy, size).genes
+                        for own in out:
+                            outer = sum(out) - own if len(out) == 2 else -1
+                            place = {"strategy": strategy, "size": size, "fold": own, "outer": outer}
+                            records.append(place | _score(inner, genes, screened.reference.types, bulks[own]))
+            except InputError as error:
+                raise InputError(
+                    f"Too little is left of the reference in a fold of the cross-validation. {error} "
+                    "Or give --size a number, without --validate."
+                ) from error
+            advance()
+    return _summarise(pd.DataFrame(records), settings.strategy, notes)
+
+
+def _folds(screened: Screened, most: int, seed: int, is_sorted: bool, matched: Matched | None) -> tuple[Ints, tuple[str, ...]]:
+    """Each cell's fold. Donors with the same types are dealt in turn, so that folds share the types out."""
+    cells, rng = screened.cells, np.random.default_rng(seed)
+    donor, kinds = cells.donor.codes.astype(int), cells.cell_type.codes.astype(int)
+    notes: tuple[str, ...] = ()
+    if donor.max() < 2 and not is_sorted:
+        donor = np.arange(len(donor))
+        notes = (
+            "With fewer than three donors, the validation held out cells, not donors. "
+            "Its errors are too low for new donors, and the size may be too small.",
+        )
+    has_type = membership(donor) @ np.eye(kinds.max() + 1)[kinds] > 0
+    is_scored = np.ones(len(has_type), dtype=bool) if matched is None else np.isin(np.arange(len(has_type)), matched.donor)
+    order = np.lexsort((rng.random(len(has_type)), *has_type.T, ~is_scored))
+    n_folds = min(most, int(is_scored.sum()))
+    if n_folds < 3 or (has_type.sum(axis=0) >= 2).sum() < 2:
+        raise InputError(
+            "Cross-validation needs three donors or profiles, and two cell types that several of them have. "
+            "Check --donor, or give --size a number, without --validate."
+        )
+    if len(lone := np.flatnonzero(has_type.sum(axis=0) < 2)):
+        notes += (f"The validation leaves out {listing(cells.cell_type.categories[lone])}, seen in one donor only.",)
+    return (np.argsort(order) % n_folds)[donor], notes
+
+
+def _mixtures(counts: Counts, pool: Pool, held: Mask, fold: int) -> Bulks:
+    """Samples mixed from the held-out donors' cells, each with one rare type, under a simulated platform."""
+    cells, n_types = pool.screened.cells, len(pool.screened.reference.types)
+    rng = np.random.default_rng([pool.settings.seed, fold])
+    row, donor, kind = cells.rows()
+    rows, own_row = np.unique(row[held], return_inverse=True)
+    group = np.full(len(counts.obs), -1, dtype=np.int32)
+    group[cells.cells[held]] = own_row
+    sums, n_cells, donor, kind = sum_groups(counts, group).counts, np.bincount(own_row), donor[rows], kind[rows]
+    of_type = kind == np.arange(n_types)[:, None]
+    pooled = of_type @ sums / np.maximum(of_type @ n_cells, 1)[:, None]
+
+    there = np.flatnonzero(of_type.any(axis=1))
+    fractions = np.zeros((_SAMPLES, n_types))
+    fractions[:, there] = rng.dirichlet(np.ones(len(there)), _SAMPLES)
+    fractions[np.arange(_SAMPLES), np.resize(there, _SAMPLES)] = 2 * RARE
+    fractions /= fractions.sum(axis=1, keepdims=True)
+    means = []
+    for shares, who in zip(fractions, np.resize(np.unique(donor), _SAMPLES), strict=True):
+        profiles, own = pooled.copy(), (donor == who) & (n_cells >= _FEWEST_CELLS)
+        profiles[kind[own]] = sums[own] / n_cells[own, None]
+        means.append(shares @ profiles / (shares @ profiles).mean())
+    log_ratio = pool.settings.search.platform_spread * np.clip(rng.laplace(0, 2**-0.5, sums.shape[1]), -5, 5)
+    values = rng.poisson(READS_PER_GENE * np.array(means) * np.exp(log_ratio)).T.astype(float)
+    return Bulks(values, fractions, np.ones(len(values), dtype=bool))
+
+
+def _matched(screened: Screened, held: Mask, matched: Matched) -> Bulks:
+    """The held-out donors' own bulks. The truth is each donor's shares of cells in the reference."""
+    cells = screened.cells
+    own = np.isin(matched.donor, cells.donor.codes[held])
+    numbers = (membership(cells.donor.codes) @ np.eye(len(screened.reference.types))[cells.cell_type.codes])[matched.donor[own]]
+    return Bulks(matched.values[:, own], numbers / numbers.sum(axis=1, keepdims=True), matched.present)
+
+
+def _score(pool: Pool, genes: Ints, types: tuple[str, ...], bulks: Bulks) -> dict[str, float]:
+    """Errors of the default solver, among the types that the fold's reference has."""
+    known = [types.index(name) for name in pool.screened.reference.types]
+    total = bulks.fractions[:, known].sum(axis=1, keepdims=True)
+    truth = bulks.fractions[:, known] / np.maximum(total, 1e-300)
+    panel = bare_panel(pool.screened, genes, pool.settings)
+    found = fit_mixture(panel, bulks.values, bulks.present, MixtureSettings(unknown=False)).cells
+    squares, is_rare = (found - truth) ** 2, (truth > 0) & (truth <= _RARE_BELOW)
+    return {
+        "rmse": float(np.sqrt(squares.mean())),
+        "worst_type_rmse": float(np.sqrt(squares.mean(axis=0).max())),
+        "rare_recall": float((found >= truth / 2)[is_rare].mean()) if is_rare.any() else np.nan,
+    }
+
+
+def one_standard_error(scores: pd.DataFrame) -> int:
+    """The smallest size that is within one standard error of the best size, on all three measures."""
+    by_size = scores.assign(rare_recall=-scores["rare_recall"]).groupby("size")[_MEASURES]
+    means, errors = by_size.mean(), by_size.sem().fillna(0)
+    best = means["rmse"].idxmin()
+    return int(means.index[~(means > means.loc[best] + errors.loc[best]).any(axis=1)][0])
+
+
+def _averaged(scores: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    groups = scores.groupby(by, sort=False)[_MEASURES]
+    table = groups.mean().join(groups.sem().add_suffix("_se"))
+    return table[[name + suffix for name in _MEASURES for suffix in ("", "_se")]].reset_index()
+
+
+def _summarise(scores: pd.DataFrame, strategy: str, notes: tuple[str, ...]) -> Validation:
+    plain, outer = scores[scores["outer"] < 0], []
+    for (name, fold), own in plain.groupby(["strategy", "fold"], sort=False):
+        inner = scores[(scores["strategy"] == name) & (scores["outer"] == fold)]
+        outer.append(own[own["size"] == one_standard_error(inner)] if len(inner) else own)
+    size = one_standard_error(plain[plain["strategy"] == strategy])
+    sizes, chosen = _averaged(plain, ["strategy", "size"]), pd.concat(outer)
+    sizes["chosen"] = (sizes["strategy"] == strategy) & (sizes["size"] == size)
+    nested = _averaged(chosen, ["strategy"])
+    nested.insert(1, "median_size", chosen.groupby("strategy", sort=False)["size"].median().to_numpy())
+    return Validation(sizes, nested, size, notes)
