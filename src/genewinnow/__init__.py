@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from genewinnow.api.deconvolve import Deconvolution, deconvolve
     from genewinnow.api.load import load
     from genewinnow.api.panel import Panel, select_panel
-    from genewinnow.bulk.settings import QualitySettings
+    from genewinnow.api.study import Study, run_study
+    from genewinnow.bulk.settings import QualitySettings, SearchSettings
     from genewinnow.core.errors import InputError
     from genewinnow.de.settings import CohortLimits, FitSettings, PosteriorSettings
 
@@ -25,10 +26,13 @@ __all__ = [
     "Panel",
     "PosteriorSettings",
     "QualitySettings",
+    "SearchSettings",
+    "Study",
     "deconvolve",
     "differential_expression",
     "load",
     "plot",
+    "run_study",
     "select_panel",
     "simulate",
 ]
@@ -47,6 +51,9 @@ _HOMES = {
     "Panel": "api.panel",
     "select_panel": "api.panel",
     "QualitySettings": "bulk.settings",
+    "SearchSettings": "bulk.settings",
+    "Study": "api.study",
+    "run_study": "api.study",
 }
 
 

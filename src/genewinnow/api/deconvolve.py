@@ -22,6 +22,7 @@ from genewinnow.bulk.mixture.findings import FITTED, TABLES, MixtureFindings
 from genewinnow.bulk.mixture.fit import as_counts, fit_mixture, require_enough_genes, with_measured_ratios
 from genewinnow.bulk.mixture.unknown import NEEDS
 from genewinnow.bulk.panel.findings import PanelFindings
+from genewinnow.bulk.search.lineage import lineage_fractions
 from genewinnow.bulk.settings import MixtureSettings
 from genewinnow.core.errors import InputError, listing, not_found, plural
 from genewinnow.core.labels import as_text
@@ -44,6 +45,15 @@ class Deconvolution(MixtureFindings):
     def __repr__(self) -> str:
         return "\n".join([*self.sentences(), *self.notes])
 
+    @property
+    def lineages(self) -> pd.DataFrame:
+        """The fractions of every lineage and type of the panel's tree. Empty if it has none."""
+        if not self.panel.lineage:
+            return pd.DataFrame()
+        return lineage_fractions(
+            self.panel.lineage, self.panel.reference.types, self.estimates, self.error_correlation
+        )
+
     def save(self, folder: PathLike, *, overwrite: bool = False, report: bool = True) -> None:
         """Write the result folder."""
         unfitted = self.samples.loc[self.samples["status"] != FITTED, ["sample", "status"]]
@@ -56,7 +66,7 @@ class Deconvolution(MixtureFindings):
             "dropped": {"samples": unfitted.to_dict("records"), "genes": unused.to_dict()},
             "panel": describe_run(self.panel),
         }
-        tables = {name: getattr(self, name) for name in TABLES}
+        tables = {name: getattr(self, name) for name in (*TABLES, "lineages")}
         save_result(self, folder, record, tables, _write_report if report else None, overwrite)
 
     def annotate(self, adata: ad.AnnData, key: str = "fractions") -> None:

@@ -7,13 +7,19 @@ from pathlib import Path
 from genewinnow.api.de_result import DEResult
 from genewinnow.api.deconvolve import Deconvolution
 from genewinnow.api.panel import Panel
+from genewinnow.api.study import Study
 from genewinnow.core.errors import InputError
 from genewinnow.io.archive import read_archive
 from genewinnow.io.cells import PathLike
 from genewinnow.io.folder import MODEL, read_run
 
-Result = DEResult | Panel | Deconvolution
-_KINDS: dict[str, type[Result]] = {"de": DEResult, "panel": Panel, "deconvolve": Deconvolution}
+Result = DEResult | Panel | Deconvolution | Study
+_KINDS: dict[str, type[Result]] = {
+    "de": DEResult,
+    "panel": Panel,
+    "deconvolve": Deconvolution,
+    "study": Study,
+}
 
 
 def load(folder: PathLike) -> Result:

@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import anndata as ad
 import pandas as pd
 
+from genewinnow.api.knowledge import GeneList, Named, read_matched
 from genewinnow.api.options import Names, Where, as_conditions, as_tuple
 from genewinnow.api.storing import as_record, distinct_keys, gene_positions, save_result, storable
 from genewinnow.bulk.panel import build
-from genewinnow.bulk.panel.findings import TABLES, PanelFindings
-from genewinnow.bulk.settings import PanelSettings, QualitySettings, ReferenceColumns
+from genewinnow.bulk.panel.findings import OPTIONAL_TABLES, TABLES, PanelFindings
+from genewinnow.bulk.search.select import Request, make_panel
+from genewinnow.bulk.settings import PanelSettings, QualitySettings, ReferenceColumns, SearchSettings
 from genewinnow.core.errors import InputError
 from genewinnow.core.parallel import use_threads
 from genewinnow.core.progress import show_progress
 from genewinnow.io.cells import PathLike, open_counts
-from genewinnow.io.gene_sets import read_gene_list
+from genewinnow.io.gene_sets import GeneSets, read_gene_list, read_gene_sets
+from genewinnow.io.lineage import Lineage, read_lineage
 from genewinnow.io.profiles import NAMED_TYPE, PROFILE, is_table, profiles_as_counts
 
 
@@ -29,11 +31,11 @@ class Panel(PanelFindings):
     """Tables (`genes`, `cell_types`, `pairs`, `selection_effect`, `signature`) and the types' moments."""
 
     def __repr__(self) -> str:
-        return "\n".join([*self.sentences(), *self.notes])
+        return "\n".join([*self.sentences(), *self.scores(), *self.notes])
 
     def save(self, folder: PathLike, *, overwrite: bool = False, report: bool = True) -> None:
         """Write the result folder, which `deconvolve` takes as its reference."""
-        tables = {name: getattr(self, name) for name in TABLES}
+        tables = {name: getattr(self, name) for name in TABLES + OPTIONAL_TABLES}
         tables["signature"] = self.signature.reset_index(allow_duplicates=True)
         record = {"command": "panel", **describe_run(self)}
         save_result(self, folder, record, tables, _write_report if report else None, overwrite)
@@ -74,8 +76,17 @@ def select_panel(
     batch: Names = None,
     covariates: Names = None,
     strategy: str = PanelSettings.strategy,
-    size: int | None = None,
-    genes: Iterable[str] | PathLike | None = None,
+    size: int | Literal["auto"] | None = None,
+    genes: GeneList = None,
+    include: GeneList = None,
+    exclude: GeneList = None,
+    seed_genes: GeneList = None,
+    gene_sets: GeneSets | None = None,
+    lineage: Lineage | None = None,
+    criteria: bool = False,
+    validate: bool = False,
+    matched: pd.DataFrame | PathLike | None = None,
+    search: SearchSettings | None = None,
     test: str = PanelSettings.test,
     fdr: float = PanelSettings.fdr,
     quality: QualitySettings | None = None,
@@ -91,14 +102,33 @@ def select_panel(
     `data` holds single cells (an AnnData or an .h5ad file) whose `obs` has the column `cell_type`, or
     purified bulk profiles (a table of genes × profiles). With `donor`, donors are the replicates of
     the test. `genes` makes a panel of exactly those genes. `quality` holds the filters of tier (i).
-    The other options are those of `genewinnow panel --help`.
+    `size="auto"` chooses the size by nested cross-validation, and `search` holds the settings of
+    the searches; see `docs/panel-strategies.md`. The other options are those of `genewinnow panel --help`.
 
     Raises `InputError` for input that must be fixed.
     """
-    settings = PanelSettings(strategy, size, test, fdr, seed=seed, quality=quality or QualitySettings())
+    settings = PanelSettings(
+        strategy,
+        None if size == "auto" else size,
+        test,
+        fdr,
+        seed=seed,
+        quality=quality or QualitySettings(),
+        search=search or SearchSettings(),
+        auto_size=size == "auto",
+    )
     given = None if genes is None else read_gene_list(genes)
-    if given is not None and size is not None:
-        raise InputError("--genes fixes the panel, so it cannot have a --size too. Leave one out.")
+    lists = ([] if own is None else read_gene_list(own) for own in (include, exclude, seed_genes))
+    named = Named(
+        next(lists),
+        next(lists),
+        next(lists),
+        read_gene_sets(gene_sets or {}),
+        {} if lineage is None else read_lineage(lineage),
+    )
+    named.require_used(settings, given is not None, validate)
+    if matched is not None and not (validate or settings.auto_size):
+        raise InputError("--matched serves only the cross-validation. Add --size auto or --validate.")
     is_sorted = is_table(data)
     if is_sorted:
         if layer or batch or covariates or test != PanelSettings.test:
@@ -121,7 +151,11 @@ def select_panel(
     )
     with use_threads(threads), show_progress(not quiet), source as counts:
         screened = build.screen_reference(counts, columns, settings, is_sorted)
-        chosen = (
-            build.choose_panel(screened, settings) if given is None else build.given_panel(screened, given)
+        request = Request(
+            None if given is None else build.given_panel(screened, given),
+            named.located(screened),
+            None if matched is None else read_matched(matched, screened),
+            criteria,
+            validate,
         )
-        return Panel(**vars(build.describe_panel(counts, screened, chosen, columns, settings, is_sorted)))
+        return Panel(**vars(make_panel(counts, screened, columns, settings, request)))

@@ -145,3 +145,35 @@ class MixtureSettings:
         if self.units is not None:
             require_choice("--units", self.units, UNITS)
         require_whole("--seed", self.seed, 0)
+
+
+@dataclass(frozen=True)
+class StudySettings:
+    """The screening study's design. Each run's random stream follows from the seed and its place in it."""
+
+    replicates: int = 8
+    cells_per_type: tuple[int, ...] = (120, 600)  # fewer and more than the genes
+    discordant_shares: tuple[float, ...] = (0.0, 0.3)
+    gene_scale: int = 20  # a 25th of the genes
+    panel_size: int = 120
+    bulk_cells: int = 100
+    seed: int = 0
+
+    @classmethod
+    def quick(cls, seed: int = 0) -> StudySettings:
+        """A small design that shows the study's shape in seconds. It answers nothing."""
+        return cls(2, (60,), (0.0,), gene_scale=4, panel_size=24, seed=seed)
+
+    def __post_init__(self) -> None:
+        require_whole("--replicates", self.replicates, 2, 10_000)
+        require_whole("--seed", self.seed, 0)
+        for name, lowest, highest in (
+            ("gene_scale", 2, 80),
+            ("panel_size", 8, 2000),
+            ("bulk_cells", 10, 10_000),
+        ):
+            require_whole(name, getattr(self, name), lowest, highest)
+        cells, shares = self.cells_per_type, self.discordant_shares
+        require(min(cells, default=0) >= 20, "cells_per_type", cells, "numbers of 20 or more")
+        holds = bool(shares) and all(0 <= share < 1 for share in shares)
+        require(holds, "discordant_shares", shares, "shares from 0 to below 1")

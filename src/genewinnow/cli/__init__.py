@@ -13,10 +13,11 @@ from genewinnow.cli.deconvolve import deconvolve
 from genewinnow.cli.demo import demo
 from genewinnow.cli.panel import panel
 from genewinnow.cli.retest import retest
+from genewinnow.cli.study import study
 from genewinnow.core.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for _command in (demo, de, retest, panel, deconvolve):
+for _command in (demo, de, retest, panel, deconvolve, study):
     app.command()(_command)
 
 

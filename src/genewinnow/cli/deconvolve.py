@@ -74,7 +74,7 @@ def deconvolve(
         donor=donor,
         batch=batch or None,
         covariates=covariate or None,
-        size=size,
+        size=panel.as_size(size),
         genes=genes,
         layer=layer,
         metadata=metadata,

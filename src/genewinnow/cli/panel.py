@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from genewinnow.bulk.settings import STRATEGIES, TESTS, PanelSettings, QualitySettings
+from genewinnow.bulk.settings import STRATEGIES, TESTS, PanelSettings, QualitySettings, SearchSettings
 from genewinnow.cli import shared
 from genewinnow.cli.shared import option
+from genewinnow.core.requirements import require
 
 CellType = Annotated[str | None, option("Reference", "The column of cell types.", metavar="COL")]
 Donor = Annotated[str | None, option("Reference", "The column of donors.", metavar="COL")]
@@ -18,9 +19,21 @@ Batches = Annotated[
 ]
 Covariates = Annotated[list[str] | None, option("Reference", "Adjust the screen for this.", metavar="COL")]
 Size = Annotated[
-    int | None, option("Panel", "Genes to choose; by default 60 a type, 600 or more.", metavar="N")
+    str | None, option("Panel", "Genes to choose; by default 60 a type, 600 or more.", metavar="N|auto")
 ]
 Genes = Annotated[Path | None, option("Panel", "Make a panel of exactly these genes.", metavar="FILE")]
+
+
+def as_size(text: str | None) -> Any:
+    """A whole number or 'auto'."""
+    if text is None or text == "auto":
+        return text
+    require(text.isdecimal(), "--size", f"'{text}'", "a whole number, or auto")
+    return int(text)
+
+
+def _known(text: str, metavar: str = "FILE") -> object:
+    return option("Knowledge", text, metavar=metavar)
 
 
 def _filter(text: str, metavar: str = "X") -> object:
@@ -41,6 +54,33 @@ def panel(
     ] = PanelSettings.strategy,
     size: Size = None,
     genes: Genes = None,
+    include: Annotated[Path | None, _known("Genes that must be in the panel.")] = None,
+    exclude: Annotated[Path | None, _known("Genes that must not.")] = None,
+    seed_genes: Annotated[Path | None, _known("Include these, and propose their neighbours.")] = None,
+    gene_sets: Annotated[
+        list[Path] | None, _known("Sets to annotate with: GMT or a list. Repeatable.")
+    ] = None,
+    cover: Annotated[int, _known("Try for this many genes of each set.", "N")] = SearchSettings.cover,
+    lineage: Annotated[Path | None, _known("Each cell type's parent, under a header.", "TABLE")] = None,
+    criterion: Annotated[
+        str, option("Search", "Least mean variance (A), volume (D) or worst variance (E).", metavar="A|D|E")
+    ] = SearchSettings.criterion,
+    platform_spread: Annotated[
+        float, option("Search", "Expected spread of log ratios of bulk to reference.", metavar="X")
+    ] = SearchSettings.platform_spread,
+    bulk_cells: Annotated[
+        float, option("Search", "Cells in a bulk sample.", metavar="N")
+    ] = SearchSettings.bulk_cells,
+    network: Annotated[
+        bool, option("Search", "Propose genes whose correlations differ by type.", "--network")
+    ] = False,
+    criteria: Annotated[bool, option("Scores", "Score the panel by every criterion.", "--criteria")] = False,
+    validate: Annotated[
+        bool, option("Scores", "Cross-validate the strategy at this size.", "--validate")
+    ] = False,
+    matched: Annotated[
+        Path | None, option("Scores", "Validate on these bulks of the reference's donors.", metavar="TABLE")
+    ] = None,
     test: Annotated[str, option("Panel", f"One of {', '.join(TESTS)}.", metavar="NAME")] = PanelSettings.test,
     fdr: Annotated[
         float, option("Panel", "False discovery rate of the gate.", metavar="X")
@@ -81,8 +121,17 @@ def panel(
         batch=batch,
         covariates=covariate,
         strategy=strategy,
-        size=size,
+        size=as_size(size),
         genes=genes,
+        include=include,
+        exclude=exclude,
+        seed_genes=seed_genes,
+        gene_sets=gene_sets,
+        lineage=lineage,
+        criteria=criteria,
+        validate=validate,
+        matched=matched,
+        search=SearchSettings(criterion, platform_spread, bulk_cells, network, cover),
         test=test,
         fdr=fdr,
         quality=quality,

@@ -8,7 +8,7 @@ constant coefficient of variation; that and φ are profiled out.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from genewinnow.bulk.reference.covariance import Covariances, LowRank
 from genewinnow.core.arrays import Floats
 from genewinnow.core.parallel import parallel_map
 
-_CELL_NUMBERS = (1e2, 1e3, 1e4, 1e6)
+_CELL_NUMBERS = (30.0, 1e2, 3e2, 1e3, 1e4, 1e6)
 _NOISES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3)
 _ROUNDS, _STEPS = 2, 6
 
@@ -97,13 +97,19 @@ class NormalModel:
         )
 
     def profiled(self, bulk: Floats, cells: Floats, full: bool) -> NormalModel:
-        """The model with the likeliest noise, and then number of cells, on their grids."""
+        """The model with the likeliest noise and number of cells, on their grids."""
 
-        def deviance(model: NormalModel) -> float:
+        @cache
+        def deviance(point: tuple[float, float]) -> float:
+            model = replace(self, noise=point[0], n_cells=point[1])
             return Inverse(model.covariance(cells, full)).deviance(bulk - self.mean @ cells)
 
-        best = min((replace(self, noise=noise) for noise in _NOISES), key=deviance)
-        return min((replace(best, n_cells=number) for number in _CELL_NUMBERS), key=deviance)
+        # Either can pass for the other, so each is tried alone before the likelier is refined.
+        points = [(noise, _CELL_NUMBERS[-1]) for noise in _NOISES]
+        noise, number = min(points + [(_NOISES[0], number) for number in _CELL_NUMBERS], key=deviance)
+        points = [(other, number) for other in _NOISES] + [(noise, other) for other in _CELL_NUMBERS]
+        noise, number = min(points, key=deviance)
+        return replace(self, noise=noise, n_cells=number)
 
 
 def normal_information(mean: Floats, covariance: LowRank, slopes: list[LowRank]) -> Floats:
@@ -115,10 +121,7 @@ def normal_information(mean: Floats, covariance: LowRank, slopes: list[LowRank])
     solved = precision @ factors
     mixed = diagonals.T @ solved**2 @ owner
     traces = (
-        diagonals.T @ precision**2 @ diagonals
-        + mixed
-        + mixed.T
-        + owner.T @ (factors.T @ solved) ** 2 @ owner
+        diagonals.T @ precision**2 @ diagonals + mixed + mixed.T + owner.T @ (factors.T @ solved) ** 2 @ owner
     )
     return mean.T @ precision @ mean + traces / 2
 

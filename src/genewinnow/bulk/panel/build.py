@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -49,6 +50,7 @@ class Screened:
     test: str
     table: pd.DataFrame
     candidates: Ints
+    is_sorted: bool
 
     @property
     def background(self) -> Mask:
@@ -101,7 +103,7 @@ def screen_reference(
         test = choose_test(settings, rows, len(genes), columns.donor is not None, bool(cells.adjustments))
         table = screen_genes(test, genes, rows, CellEvidence(Anova(sums), model, design, sample), settings)
     candidates = genes[~(table["padj"] > settings.fdr).to_numpy()]
-    return Screened(cells, rows, reference, sample, names, stopped, test, table, candidates)
+    return Screened(cells, rows, reference, sample, names, stopped, test, table, candidates, is_sorted)
 
 
 def _sum_rows(counts: Counts, cells: ReferenceCells, fewest: int) -> tuple[ReferenceCells, Rows]:
@@ -125,26 +127,39 @@ def _screen_profiles(rows: Rows, reference: Reference, genes: Ints) -> tuple[str
     return "donors" if can_test else "none", pd.DataFrame(columns, index=genes)
 
 
-def choose_panel(screened: Screened, settings: PanelSettings) -> Ints:
-    """The panel's genes by the chosen strategy."""
-    size, candidates = settings.size_for(len(screened.reference.types)), screened.candidates
-    if settings.strategy == "markers":
-        return choose.markers(screened.reference, candidates, size)
-    return choose.by_effect_size(screened.table["effect_size"][candidates].to_numpy(), candidates, size)
+def find_genes(screened: Screened, given: Sequence[str], option: str) -> Ints:
+    """The positions of the user's genes, each once."""
+    found = locate(given, screened.names) if len(given) else np.empty(0, dtype=int)
+    if (found < 0).any():
+        raise InputError(
+            f"The reference has no gene {listing(np.array(given, dtype=object)[found < 0])}; its genes are "
+            f"named like {listing(screened.names.names[:3])}. Correct {option}, or leave those out."
+        )
+    return pd.unique(found)
 
 
 def given_panel(screened: Screened, given: Sequence[str]) -> Ints:
     """Exactly the user's genes, whatever the filters and the gate made of them."""
-    found = locate(given, screened.names)
-    if (found < 0).any():
-        raise InputError(
-            f"The reference has no gene {listing(np.array(given, dtype=object)[found < 0])}; its genes are "
-            f"named like {listing(screened.names.names[:3])}. Correct --genes, or leave those out."
-        )
-    found = pd.unique(found)
+    found = find_genes(screened, given, "--genes")
     if not 2 <= len(found) <= MOST_PANEL_GENES:
         raise InputError(f"--genes must name between 2 and {MOST_PANEL_GENES:,} genes, not {len(found):,}.")
     return found
+
+
+@dataclass(frozen=True)
+class BarePanel:
+    """What the solvers read of a panel, without the tables that take time to make."""
+
+    reference: Reference
+    chosen: Ints
+    background: Mask
+    covariances: Covariances
+
+
+def bare_panel(screened: Screened, chosen: Ints, covariances: Covariances | None = None) -> PanelFindings:
+    """A panel for `fit_mixture` alone. The default solver needs no covariances."""
+    bare = BarePanel(screened.reference, chosen, screened.background, covariances or Covariances((), ()))
+    return cast(PanelFindings, bare)
 
 
 def describe_panel(
@@ -153,19 +168,24 @@ def describe_panel(
     chosen: Ints,
     columns: ReferenceColumns,
     settings: PanelSettings,
-    is_sorted: bool,
+    covariances: Covariances,
 ) -> PanelFindings:
     """Gather the tables, and the moments that deconvolution needs."""
-    reference, sample, rows = screened.reference, screened.sample, screened.rows
+    reference, sample, rows, is_sorted = (
+        screened.reference,
+        screened.sample,
+        screened.rows,
+        screened.is_sorted,
+    )
     others = np.random.default_rng(settings.seed).permutation(screened.table.index)[:_COMPARED_GENES]
     groups = {"panel": chosen[:_COMPARED_GENES], "tier (i)": others}
     compared = {name: (genes, sample.dense(genes)) for name, genes in groups.items()}
     notes = [*counts.notes, *screened.cells.notes]
     if not len(chosen):
         notes.append("No gene passed the filters and the gate, so `deconvolve` cannot use this panel.")
-    elif settings.size and len(chosen) < settings.size:
+    elif settings.size and len(chosen) < settings.size and len(screened.candidates) < settings.size:
         notes.append(
-            f"Only {plural(len(chosen), 'gene')} passed the gate, short of the {settings.size} asked for."
+            f"Only {plural(len(screened.candidates), 'gene')} passed the gate, short of the {settings.size} asked for."
         )
     if is_sorted:
         notes.append("Sorted profiles do not show how much RNA a cell holds, so fractions are shares of RNA.")
@@ -184,7 +204,7 @@ def describe_panel(
         names=screened.names,
         reference=reference,
         chosen=chosen,
-        covariances=screened.covariances(chosen),
+        covariances=covariances,
         background=screened.background,
         donors=tuple(screened.cells.donor.categories),
         donor_counts=(membership(rows.donor) @ rows.sums.counts[rows.groups]).astype(np.float32),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
@@ -15,6 +15,7 @@ from genewinnow.core.errors import listing, plural
 from genewinnow.core.gene_names import GeneNames
 
 TABLES = ("genes", "cell_types", "pairs", "selection_effect")
+OPTIONAL_TABLES = ("criteria", "separation", "front", "sizes", "validation", "gene_sets", "links")
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,6 +24,7 @@ class PanelFindings:
 
     `chosen` are the panel's genes in the order chosen, and `covariances` are theirs. `background` marks
     the genes that are not barred by their kind. `donor_counts` is donors × genes, over all types.
+    `docs/panel-strategies.md` describes the fields with defaults, which are empty unless called for.
     """
 
     genes: pd.DataFrame
@@ -42,6 +44,16 @@ class PanelFindings:
     donor_counts: Floats
     fingerprint: str
     notes: tuple[str, ...]
+    criteria: pd.DataFrame = field(default_factory=pd.DataFrame)
+    separation: pd.DataFrame = field(default_factory=pd.DataFrame)
+    front: pd.DataFrame = field(default_factory=pd.DataFrame)
+    sizes: pd.DataFrame = field(default_factory=pd.DataFrame)
+    validation: pd.DataFrame = field(default_factory=pd.DataFrame)
+    gene_sets: pd.DataFrame = field(default_factory=pd.DataFrame)
+    links: pd.DataFrame = field(default_factory=pd.DataFrame)
+    fraction_covariance: dict[str, Floats] = field(default_factory=dict)
+    lineage: dict[str, str] = field(default_factory=dict)
+    is_given: bool = False
 
     @property
     def selected(self) -> list[str]:
@@ -83,5 +95,35 @@ class PanelFindings:
         if self.alike:
             named = "; ".join(" and ".join(listing([name]) for name in pair) for pair in self.alike[:12])
             more = f", and {len(self.alike) - 12} more pairs" if len(self.alike) > 12 else ""
-            lines.append(f"No panel from this reference can tell apart {named}{more}. Trust only their sums.")
+            if len(self.links) and self.links["selected"].any():
+                lines.append(
+                    f"No panel's means can tell apart {named}{more}. The panel has genes whose correlations "
+                    "differ between types, and only --solver ml uses those."
+                )
+            else:
+                lines.append(
+                    f"No panel from this reference can tell apart {named}{more}. Trust only their sums."
+                )
+        return lines
+
+    def scores(self) -> list[str]:
+        """How the panel fared by the model and in cross-validation, beside plain markers."""
+        lines = []
+        if len(self.criteria):
+            errors = (self.criteria["robust_a"] / len(self.reference.types)) ** 0.5
+            listed = ", ".join(
+                f"{error:.3f} ({name})" for name, error in zip(self.criteria["panel"], errors, strict=True)
+            )
+            lines.append(
+                f"By the model, a fraction's error at the worst composition is {listed}. "
+                "That flatters a panel chosen by the same model."
+            )
+        if len(self.validation):
+            listed = ", ".join(
+                f"{row.rmse:.3f} ± {row.rmse_se:.3f} ({row.strategy})" for row in self.validation.itertuples()
+            )
+            chose = (
+                f"Cross-validation chose a size of {self.settings.size}. " if self.settings.auto_size else ""
+            )
+            lines.append(f"{chose}On held-out samples, the fractions' RMSE is {listed}.")
         return lines

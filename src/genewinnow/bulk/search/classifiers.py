@@ -22,7 +22,9 @@ _STEPS = 25
 def _equal_types(cell_type: Ints) -> tuple[Floats, Floats]:
     """The types' indicators, and weights by which every type counts alike and all sum to one."""
     kinds, counts = np.unique(cell_type, return_inverse=True, return_counts=True)[1:]
-    return np.eye(len(counts), dtype=np.float32)[kinds], (1 / len(counts) / counts[kinds, None]).astype(np.float32)
+    return np.eye(len(counts), dtype=np.float32)[kinds], (1 / len(counts) / counts[kinds, None]).astype(
+        np.float32
+    )
 
 
 def multinomial_path(
@@ -53,7 +55,9 @@ def multinomial_path(
             if group is None:
                 sizes = np.abs(moved[:-1]) / np.reshape(gene_weights, (-1, 1))
             else:
-                sizes = np.sqrt(np.bincount(group, (moved[:-1] ** 2).sum(axis=1)) / np.bincount(group))[group, None]
+                sizes = np.sqrt(np.bincount(group, (moved[:-1] ** 2).sum(axis=1)) / np.bincount(group))[
+                    group, None
+                ]
             moved[:-1] *= np.maximum(1 - reach / (sizes + 1e-20), 0) / (1 + reach * _RIDGE)
             ahead, now = moved + step / (step + 3) * (moved - now), moved
         yield now[:-1]
@@ -87,7 +91,9 @@ def discriminant(values: Floats, cell_type: Ints, wanted: int) -> Floats:
     """
     indicators, weights = _equal_types(cell_type)
     means = (indicators * weights).T @ values * indicators.shape[1]
-    between = (means - means.mean(axis=0)) / np.sqrt(weights[:, 0] @ (values - indicators @ means) ** 2 + 1e-3)
+    between = (means - means.mean(axis=0)) / np.sqrt(
+        weights[:, 0] @ (values - indicators @ means) ** 2 + 1e-3
+    )
     kept, scores = min(-(-wanted // max(len(means) - 1, 1)), values.shape[1] - 1), np.zeros(values.shape[1])
     for _ in range(len(means) - 1):
         direction = np.linalg.eigh(between @ between.T)[1][:, -1]

@@ -52,16 +52,20 @@ def mean_log_overlap(law: Law, pairs: Ints) -> float:
     return float(special.logsumexp(separation.log_overlap(np.array(exponents)), b=1 / pairs.shape[1]))
 
 
-def score_genes(pool: Pool, genes: Ints, with_tests: bool = True) -> Scored:
+def score_genes(pool: Pool, genes: Ints) -> Scored:
     """Judge any genes of the reference."""
     law, grid, types = pool.law(genes), pool.grid[1], np.array(pool.screened.reference.types, dtype=object)
-    basis, laws, (first, second) = contrast_basis(law.n_types), law.of_one_cell(), np.triu_indices(law.n_types, 1)
+    basis, laws, (first, second) = (
+        contrast_basis(law.n_types),
+        law.of_one_cell(),
+        np.triu_indices(law.n_types, 1),
+    )
     information = np.array(list(parallel_map(law.information, grid)))
 
     def on_pair(pair: tuple[int, int]) -> dict[str, float]:
         apart = law.mean[:, pair[0]] - law.mean[:, pair[1]], laws[pair[0]], laws[pair[1]]
         exponent = separation.exponents(*apart)
-        statistic, pvalue = _test_pair(pool, values, pair) if with_tests else (np.nan, np.nan)
+        statistic, pvalue = _test_pair(pool, values, pair)
         return {
             "log10_overlap": float(separation.log_overlap(exponent) / np.log(10)),
             "jeffreys": separation.jeffreys(*apart),
@@ -76,10 +80,12 @@ def score_genes(pool: Pool, genes: Ints, with_tests: bool = True) -> Scored:
     entropies = np.array(list(parallel_map(separation.spectral_entropy, laws)))
     weighted = law.mean @ basis / np.sqrt(law.covariance(grid[0]).variances)[:, None]
     summary = {
+        "n_genes": len(genes),
         **optimality(information),
         "condition_number": float(separation.condition_number(pool.screened.reference.mean[genes])),
         "weighted_condition_number": float(separation.condition_number(weighted)),
-        "log10_overlap": special.logsumexp(pairs["log10_overlap"] * np.log(10), b=1 / len(pairs)) / np.log(10),
+        "log10_overlap": special.logsumexp(pairs["log10_overlap"] * np.log(10), b=1 / len(pairs))
+        / np.log(10),
         "least_jeffreys": pairs["jeffreys"].min(),
         "least_hellinger": pairs["hellinger"].min(),
         "spectral_entropy": entropies.mean(),
@@ -94,10 +100,12 @@ def score_genes(pool: Pool, genes: Ints, with_tests: bool = True) -> Scored:
 
 def _test_pair(pool: Pool, values: Floats, pair: tuple[int, int]) -> tuple[float, float]:
     sample, rng = pool.screened.sample, np.random.default_rng([pool.settings.seed, *pair])
-    cells = np.concatenate([rng.permutation(np.flatnonzero(sample.cell_type == own))[:_TESTED_CELLS] for own in pair])
+    cells = np.concatenate(
+        [rng.permutation(np.flatnonzero(sample.cell_type == own))[:_TESTED_CELLS] for own in pair]
+    )
     if len(cells) < 4:
         return np.nan, np.nan
     is_first, donor = sample.cell_type[cells] == pair[0], sample.donor[cells]
-    if not np.isin(donor[is_first], donor[~is_first]).any() and len(np.unique(donor)) == len(donor):
+    if pool.screened.is_sorted:
         donor = 0 * donor  # sorted profiles, each a replicate of its own
     return separation.hotelling_test(values[cells], is_first, donor, pool.settings.permutations, rng)

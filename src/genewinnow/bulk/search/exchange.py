@@ -17,8 +17,10 @@ from genewinnow.core.arrays import Floats, Ints, Mask
 
 _MOST_FACTORS = 200
 _SCALE_PRIOR = 25.0
-_WORST_CASE = 4.0  # the power of the mean over compositions; a plain maximum gives greedy steps no slope
-_EIGEN_POWER = 6  # likewise for the largest eigenvalue
+# A plain maximum gives greedy steps no slope, so power means stand in for it, over compositions and
+# over eigenvalues. A's traces are already led by the worst compositions.
+_WORST_CASE = {"A": 1.0, "D": 4.0, "E": 4.0}
+_EIGEN_POWER = 6
 _PASSES = 2
 _NEGLIGIBLE = 1e-4
 
@@ -52,7 +54,9 @@ class Design:
         self._errors = self._to_errors @ self._covariance @ self._to_errors.swapaxes(1, 2)
 
         to_slopes = (basis @ np.linalg.inv(root)).T
-        self._of_variance, self._of_link = (to_slopes @ s for s in _covariance_slopes(law, grid, variances, links))
+        self._of_variance, self._of_link = (
+            to_slopes @ s for s in _covariance_slopes(law, grid, variances, links)
+        )
         self._uses_variance = (self._of_variance**2).sum(axis=1).max(initial=0) > _NEGLIGIBLE / law.n_types
         self.inside: Mask = np.zeros(len(law.mean), dtype=bool)
 
@@ -76,12 +80,13 @@ class Design:
     @property
     def loss(self) -> float:
         """The log of the criterion, at about the worst composition."""
-        return float(np.logaddexp.reduce(_WORST_CASE * self._losses()[0]) / _WORST_CASE)
+        power = _WORST_CASE[self.criterion]
+        return float(np.logaddexp.reduce(power * self._losses()[0]) / power)
 
     def gains(self) -> tuple[Floats, Floats]:
         """How far each gene would lower the loss, or does if it is in, and each link with its two genes."""
         losses, metric = self._losses()
-        weights = np.exp(_WORST_CASE * (losses - losses.max()))
+        weights = np.exp(_WORST_CASE[self.criterion] * (losses - losses.max()))
         weights /= weights.sum()
 
         def gain(reach: Floats, leverage: Floats, own: Floats | float, inside: Mask) -> Floats:

@@ -42,7 +42,13 @@ class Law:
         parts = (tuple(part.of(genes) for part in parts) for parts in (own.within, own.between))
         error = None if self.error is None else self.error[genes]
         return Law(
-            self.mean[genes], Covariances(*parts), self.n_cells, self.noise, self.reads, error, self.known_scale
+            self.mean[genes],
+            Covariances(*parts),
+            self.n_cells,
+            self.noise,
+            self.reads,
+            error,
+            self.known_scale,
         )
 
     def weights(self, fractions: Floats) -> Floats:
@@ -53,7 +59,9 @@ class Law:
         own = combine(self.covariances.between + self.covariances.within, self.weights(fractions))
         fitted = self.mean @ fractions
         noise = self.noise * fitted**2 + fitted / self.reads
-        return LowRank(own.diagonal + noise + (0 if self.error is None else self.error @ fractions**2), own.factors)
+        return LowRank(
+            own.diagonal + noise + (0 if self.error is None else self.error @ fractions**2), own.factors
+        )
 
     def of_one_cell(self) -> list[LowRank]:
         """Each type's covariance, for a cell of any donor."""

@@ -12,11 +12,15 @@ from genewinnow.core.errors import InputError, listing, not_found
 ROOT = ""
 
 
-def settle_tree(parents: dict[str, str], all_types: tuple[str, ...], types: tuple[str, ...]) -> dict[str, str]:
+def settle_tree(
+    parents: dict[str, str], all_types: tuple[str, ...], types: tuple[str, ...]
+) -> dict[str, str]:
     """Each used type's and lineage's parent. What the user's tree leaves out hangs from the root."""
     lineages = set(parents.values()) - {ROOT}
     if both := sorted(lineages.intersection(all_types)):
-        raise InputError(f"In --lineage, {listing(both)} is a cell type and also a parent. Rename the parent.")
+        raise InputError(
+            f"In --lineage, {listing(both)} is a cell type and also a parent. Rename the parent."
+        )
     for name in parents:
         if name not in lineages and name not in all_types:
             raise not_found(name, "a cell type of the reference, though --lineage names it", all_types)
@@ -65,7 +69,9 @@ def lineage_fractions(
     A lineage's interval adds its types' intervals, on each side, as their errors correlate.
     """
     under, known = members(tree, types), estimates[estimates["cell_type"].isin(types)]
-    fraction, low, high = (known[name].to_numpy().reshape(-1, len(types)) for name in ("fraction", "ci_low", "ci_high"))
+    fraction, low, high = (
+        known[name].to_numpy().reshape(-1, len(types)) for name in ("fraction", "ci_low", "ci_high")
+    )
     correlation, totals = correlation[: len(types), : len(types)], fraction @ under.T
 
     def reach(widths: Floats) -> Floats:

@@ -58,12 +58,16 @@ class _Objectives:
             difference = law.mean[:, first] - law.mean[:, second]
             of_genes = separation.gene_exponents(difference, variances[:, first], variances[:, second])
             ours, theirs = (
-                (own.factors[links].prod(axis=1).sum(axis=1) / np.sqrt(own.variances[links].prod(axis=1)))[:, None]
+                (own.factors[links].prod(axis=1).sum(axis=1) / np.sqrt(own.variances[links].prod(axis=1)))[
+                    :, None
+                ]
                 for own in (laws[first], laws[second])
             )
             t = separation.POINTS
             logs = t * np.log1p(-(ours**2)) + (1 - t) * np.log1p(-(theirs**2))
-            by_pair.append(np.vstack([of_genes, (logs - np.log1p(-((t * ours + (1 - t) * theirs) ** 2))) / 2]))
+            by_pair.append(
+                np.vstack([of_genes, (logs - np.log1p(-((t * ours + (1 - t) * theirs) ** 2))) / 2])
+            )
         self.exponents = np.hstack(by_pair)
 
     def __call__(self, masks: Mask) -> Floats:
@@ -86,7 +90,9 @@ def _evolve(objectives: _Objectives, starts: Mask, n_fixed: int, settings: Panel
 
     def mutate(masks: Mask, share: Floats | float = _MUTATED) -> Mask:
         """Bring in some genes at random, and drop others at random until the size is right."""
-        keys = rng.random(masks.shape) + (masks | (rng.random(masks.shape) < np.maximum(share * size, 1) / n_genes))
+        keys = rng.random(masks.shape) + (
+            masks | (rng.random(masks.shape) < np.maximum(share * size, 1) / n_genes)
+        )
         keys[:, :n_fixed] = 3
         return np.argsort(np.argsort(-keys, axis=1), axis=1) < size
 
@@ -100,7 +106,11 @@ def _evolve(objectives: _Objectives, starts: Mask, n_fixed: int, settings: Panel
 
     more = np.resize(starts, (settings.search.population - len(starts), n_genes))
     first = np.vstack([starts, mutate(more, rng.random((len(more), 1)))])
-    algorithm = NSGA2(len(first), first, crossover=UniformCrossover(), mutation=Swap(), eliminate_duplicates=False)
+    algorithm = NSGA2(
+        len(first), first, crossover=UniformCrossover(), mutation=Swap(), eliminate_duplicates=False
+    )
     problem = Panels(n_var=n_genes, n_obj=2, vtype=bool)
     generations = ("n_gen", settings.search.generations)
-    return np.atleast_2d(minimize(problem, algorithm, generations, seed=settings.seed, copy_algorithm=False).X)
+    return np.atleast_2d(
+        minimize(problem, algorithm, generations, seed=settings.seed, copy_algorithm=False).X
+    )

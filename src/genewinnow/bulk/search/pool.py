@@ -12,6 +12,7 @@ from scipy import sparse
 from genewinnow.bulk.panel import choose
 from genewinnow.bulk.panel.build import Screened
 from genewinnow.bulk.reference.covariance import Covariances
+from genewinnow.bulk.reference.moments import Reference
 from genewinnow.bulk.search import lineage, network
 from genewinnow.bulk.search.law import Law, composition_grid
 from genewinnow.bulk.settings import PanelSettings
@@ -19,6 +20,8 @@ from genewinnow.core.arrays import Floats, Ints
 
 READS_PER_GENE = 1000  # in a bulk sample, on average
 _LEAST_NOISE = 0.001  # relative variance of a measurement, even with no platform error
+# Background and ambient RNA make weak genes stray further: at this share of the mean level, twice the variance.
+_WEAK = 0.08
 _MOST_IN_NETWORK = 4000
 
 
@@ -88,7 +91,9 @@ class Pool:
         return self.gated[choose.in_turns(lineage.branch_scores(reference, self.gated, self.tree), size)]
 
     def by_effect_size(self, size: int) -> Ints:
-        return choose.by_effect_size(self.screened.table["effect_size"][self.gated].to_numpy(), self.gated, size)
+        return choose.by_effect_size(
+            self.screened.table["effect_size"][self.gated].to_numpy(), self.gated, size
+        )
 
     @cached_property
     def links(self) -> Ints:
@@ -109,38 +114,56 @@ class Pool:
             highest = self.screened.reference.profile[seeds].argmax(axis=1)
             for kind in np.unique(highest):
                 residuals = network.standard_residuals(self.screened.sample, genes, kind)
-                grown += [genes[network.markov_boundary(residuals, at)] for at in np.flatnonzero(highest == kind)]
+                grown += [
+                    genes[network.markov_boundary(residuals, at)] for at in np.flatnonzero(highest == kind)
+                ]
             found["seed genes"] = merged(*grown)
-        if len(self.links):
+        if self.settings.search.network:
             found["network"] = merged(self.links.ravel())
         return found
 
     def covariances(self, genes: Ints) -> Covariances:
         """The genes' covariances, with their links."""
-        plain, links, sample = self.screened.covariances(genes), network.links_among(self.links, genes), self.screened.sample
+        plain, links, sample = (
+            self.screened.covariances(genes),
+            network.links_among(self.links, genes),
+            self.screened.sample,
+        )
         if not len(links):
             return plain
         counts, of_type = sample.dense(genes), sample.cell_type == np.arange(len(plain.within))[:, None]
         within = zip(plain.within, of_type, strict=True)
         return replace(
-            plain, within=tuple(network.with_links(part, counts[own], sample.donor[own], links) for part, own in within)
+            plain,
+            within=tuple(
+                network.with_links(part, counts[own], sample.donor[own], links) for part, own in within
+            ),
         )
 
     @cached_property
-    def _real_means(self) -> Floats:
-        """The means without the differences that are only noise, which a search would seek out.
-
-        A gene that failed the gate gets one profile in all types, and so do types that no gene tells apart.
-        """
-        screened = self.screened
-        reference, tested = screened.reference, screened.table.index.to_numpy()
-        pairs, n_types = choose.distinct_genes(reference, tested), len(reference.types)
+    def _fused(self) -> Reference:
+        """The reference with one profile for the types that no gene tells apart."""
+        reference = self.screened.reference
+        pairs, n_types = (
+            choose.distinct_genes(reference, self.screened.table.index.to_numpy()),
+            len(reference.types),
+        )
         alike = np.zeros((n_types, n_types))
         alike[np.triu_indices(n_types, 1)] = pairs["n_distinct"] < choose.FEWEST_DISTINCT
         group = sparse.csgraph.connected_components(sparse.csr_matrix(alike), directed=False)[1]
         together = (group[:, None] == group) * reference.n_cells[:, None]
-        profile = reference.profile @ (together / together.sum(axis=0))
-        flat = np.setdiff1d(tested, screened.candidates)
+        return replace(reference, profile=reference.profile @ (together / together.sum(axis=0)))
+
+    def reference_for(self, genes: Ints) -> Reference:
+        """What a solver should take. Chance differences in alike types' means would drown the genes' links."""
+        uses_links = self.settings.search.sees_covariance and len(network.links_among(self.links, genes))
+        return self._fused if uses_links else self.screened.reference
+
+    @cached_property
+    def _real_means(self) -> Floats:
+        """The means without the differences that are only noise, which a search would seek out."""
+        reference, flat = self._fused, np.setdiff1d(self.screened.table.index, self.screened.candidates)
+        profile = reference.profile.copy()
         profile[flat] = np.average(profile[flat], axis=1, weights=reference.n_cells)[:, None]
         return profile * reference.rna_content
 
@@ -153,7 +176,7 @@ class Pool:
                 self.covariances(genes),
                 search.bulk_cells,
                 search.platform_spread**2 + _LEAST_NOISE,
-                READS_PER_GENE / reference.mean.mean(),
+                1 / (reference.mean.mean() * (1 / READS_PER_GENE + _WEAK * search.platform_spread**2)),
                 reference.error[genes] * mean**2,
             )
         return self._laws[key]

@@ -74,7 +74,9 @@ def jeffreys(difference: Floats, first: LowRank, second: LowRank) -> float:
 def closest_pairs(mean: Floats, variances: Floats, most: int = 120) -> Ints:
     """The pairs of types (2 × pairs), or if there are very many, those that overlap most."""
     pairs = np.array(np.triu_indices(mean.shape[1], 1))
-    distance = [((mean[:, a] - mean[:, b]) ** 2 / (variances[:, a] + variances[:, b])).sum() for a, b in pairs.T]
+    distance = [
+        ((mean[:, a] - mean[:, b]) ** 2 / (variances[:, a] + variances[:, b])).sum() for a, b in pairs.T
+    ]
     return pairs[:, np.sort(np.argsort(distance, kind="stable")[:most])]
 
 

@@ -15,7 +15,6 @@ from genewinnow.bulk.search.pool import Choice, Pool, merged
 from genewinnow.core.arrays import Ints
 
 TAKE_CANDIDATES = ("four-scores", "pareto", "stable-pareto", "information")
-MOST_SEARCHED = 2000  # genes in a panel
 _LEAST_SEARCHED = 2000  # candidates; more are cut to the best markers and effect sizes
 _PARETO_SHORTLIST = 3  # times the size
 _MOST_FOR_COVER = 0.25  # of the panel
@@ -50,9 +49,13 @@ def _on_front(pool: Pool, size: int, fixed: Ints, shortlist: Choice) -> Choice:
     place, others = np.arange(len(genes)), [pool.markers(len(genes)), *pool.proposed.values()]
     position = dict(zip(genes.tolist(), place.tolist(), strict=True))
     ranked = [np.array([position[gene] for gene in own.tolist() if gene in position]) for own in others]
-    starts = [merged(place[: len(fixed)], own[: size // share], place)[:size] for own in ranked for share in (1, 2)]
+    starts = [
+        merged(place[: len(fixed)], own[: size // share], place)[:size] for own in ranked for share in (1, 2)
+    ]
     links = links_among(pool.links, genes)
-    panels, table = pareto_front(pool.law(genes), pool.grid[1], links, [place[:size], *starts], len(fixed), pool.settings)
+    panels, table = pareto_front(
+        pool.law(genes), pool.grid[1], links, [place[:size], *starts], len(fixed), pool.settings
+    )
     names = pool.screened.names.names
     table["genes"] = [",".join(names[gene] for gene in genes[own]) for own in panels]
     chosen = genes[panels[table["chosen"].to_numpy().argmax()]]
@@ -76,7 +79,7 @@ def _information(pool: Pool, size: int, fixed: Ints) -> Choice:
     candidates = pool.present if pool.settings.search.sees_covariance else pool.gated
     if len(candidates) > most:
         candidates = merged(pool.markers(3 * most // 4), pool.by_effect_size(most))[:most]
-    genes = merged(fixed, candidates, *pool.proposed.values())
+    genes = merged(fixed, candidates, pool.links.ravel(), *pool.proposed.values())
     totals = lineage.members(pool.tree, pool.screened.reference.types).astype(float)
     links, criterion = links_among(pool.links, genes), pool.settings.search.criterion
     design = exchange.Design(pool.law(genes), pool.grid[1], criterion, links, totals)
@@ -91,7 +94,9 @@ _STRATEGIES: dict[str, Callable[[Pool, int, Ints], Choice]] = {
     "four-scores": _four_scores,
     "pareto": _pareto,
     "information": _information,
-    "all-genes": lambda pool, _, fixed: Choice(merged(fixed, pool.by_effect_size(len(pool.gated)), pool.present)),
+    "all-genes": lambda pool, _, fixed: Choice(
+        merged(fixed, pool.by_effect_size(len(pool.gated)), pool.present)
+    ),
     "stable-pareto": _stable_pareto,
 }
 

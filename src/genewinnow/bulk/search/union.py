@@ -47,9 +47,15 @@ def four_scores(pool: Pool, size: int) -> Choice:
     }
     turn = np.concatenate([np.arange(len(own)) for own in lists.values()])
     chosen = merged(np.concatenate(list(lists.values()))[np.argsort(turn, kind="stable")])[:size]
-    depth = next(n for n in range(size + 1) if np.isin(chosen, merged(*(own[:n] for own in lists.values()))).all())
+    depth = next(
+        n for n in range(size + 1) if np.isin(chosen, merged(*(own[:n] for own in lists.values()))).all()
+    )
     notes = ("With fewer than three donors, four-scores took cells as its replicates.",)
-    return Choice(chosen, proposed={name: own[:depth] for name, own in lists.items()}, notes=() if has_donors(pool) else notes)
+    return Choice(
+        chosen,
+        proposed={name: own[:depth] for name, own in lists.items()},
+        notes=() if has_donors(pool) else notes,
+    )
 
 
 def classified(pool: Pool, size: int) -> Ints:
@@ -64,11 +70,15 @@ def classified(pool: Pool, size: int) -> Ints:
     values = np.log1p(sample.dense(genes)[cells] * (np.median(sample.depth) / sample.depth[cells, None]))
     values, kinds = (values - values.mean(axis=0)) / (values.std(axis=0) + 1e-12), sample.cell_type[cells]
 
-    unit = np.unique(sample.donor[cells], return_inverse=True)[1] if has_donors(pool) else np.arange(len(cells))
+    unit = (
+        np.unique(sample.donor[cells], return_inverse=True)[1] if has_donors(pool) else np.arange(len(cells))
+    )
     n_units, wanted = unit.max() + 1, max(min(size, len(genes)) // 2, 1)
     if search.generator == "berm":
         times = rng.multinomial(n_units, np.full(n_units, 1 / n_units), search.resamples)
-        scores = classifiers.berm(values, kinds, [np.repeat(np.arange(len(cells)), n[unit]) for n in times], wanted)
+        scores = classifiers.berm(
+            values, kinds, [np.repeat(np.arange(len(cells)), n[unit]) for n in times], wanted
+        )
         return genes[np.argsort(-scores, kind="stable")[: (scores > 0).sum()]]
 
     group = _groups(pool, genes) if search.generator == "group-lasso" else None

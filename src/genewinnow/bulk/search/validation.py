@@ -64,18 +64,22 @@ class Validation:
 def size_grid(n_types: int, n_fixed: int, most: int) -> list[int]:
     """Sizes that double up to `most`, from about three genes a type."""
     doubling = (25 * 2**step for step in range(8))
-    return [size for size in doubling if max(3 * n_types, n_fixed) <= size < 0.8 * most] + [max(most, n_fixed)]
+    return [size for size in doubling if max(3 * n_types, n_fixed) <= size < 0.8 * most] + [
+        max(most, n_fixed)
+    ]
 
 
 def validate(
-    counts: Counts, columns: ReferenceColumns, pool: Pool, sizes: Sequence[int], is_sorted: bool, matched: Matched | None
+    counts: Counts, columns: ReferenceColumns, pool: Pool, sizes: Sequence[int], matched: Matched | None
 ) -> Validation:
     """Score the strategy, and the model-free one beside it, at each size."""
     screened, settings = pool.screened, pool.settings
-    fold, notes = _folds(screened, settings.search.folds, settings.seed, is_sorted, matched)
+    fold, notes = _folds(screened, settings.search.folds, settings.seed, matched)
     folds, strategies = range(fold.max() + 1), list(dict.fromkeys([settings.strategy, MODEL_FREE]))
     bulks = [
-        _mixtures(counts, pool, fold == own, own) if matched is None else _matched(screened, fold == own, matched)
+        _mixtures(counts, pool, fold == own, own)
+        if matched is None
+        else _matched(screened, fold == own, matched)
         for own in folds
     ]
     left_out: list[tuple[int, ...]] = [(own,) for own in folds]
@@ -84,7 +88,9 @@ def validate(
     with step("Cross-validating", len(left_out)) as advance:
         for out in left_out:
             try:
-                trained = screen_reference(counts, columns, settings, is_sorted, screened.cells.cells[np.isin(fold, out)])
+                trained = screen_reference(
+                    counts, columns, settings, screened.is_sorted, screened.cells.cells[np.isin(fold, out)]
+                )
                 inner = Pool(trained, settings, pool.knowledge)
                 for strategy in strategies:
                     for size in sizes:
@@ -102,19 +108,23 @@ def validate(
     return _summarise(pd.DataFrame(records), settings.strategy, notes)
 
 
-def _folds(screened: Screened, most: int, seed: int, is_sorted: bool, matched: Matched | None) -> tuple[Ints, tuple[str, ...]]:
+def _folds(screened: Screened, most: int, seed: int, matched: Matched | None) -> tuple[Ints, tuple[str, ...]]:
     """Each cell's fold. Donors with the same types are dealt in turn, so that folds share the types out."""
     cells, rng = screened.cells, np.random.default_rng(seed)
     donor, kinds = cells.donor.codes.astype(int), cells.cell_type.codes.astype(int)
     notes: tuple[str, ...] = ()
-    if donor.max() < 2 and not is_sorted:
+    if donor.max() < 2 and not screened.is_sorted:
         donor = np.arange(len(donor))
         notes = (
             "With fewer than three donors, the validation held out cells, not donors. "
             "Its errors are too low for new donors, and the size may be too small.",
         )
     has_type = membership(donor) @ np.eye(kinds.max() + 1)[kinds] > 0
-    is_scored = np.ones(len(has_type), dtype=bool) if matched is None else np.isin(np.arange(len(has_type)), matched.donor)
+    is_scored = (
+        np.ones(len(has_type), dtype=bool)
+        if matched is None
+        else np.isin(np.arange(len(has_type)), matched.donor)
+    )
     order = np.lexsort((rng.random(len(has_type)), *has_type.T, ~is_scored))
     n_folds = min(most, int(is_scored.sum()))
     if n_folds < 3 or (has_type.sum(axis=0) >= 2).sum() < 2:
@@ -123,7 +133,9 @@ def _folds(screened: Screened, most: int, seed: int, is_sorted: bool, matched: M
             "Check --donor, or give --size a number, without --validate."
         )
     if len(lone := np.flatnonzero(has_type.sum(axis=0) < 2)):
-        notes += (f"The validation leaves out {listing(cells.cell_type.categories[lone])}, seen in one donor only.",)
+        notes += (
+            f"The validation leaves out {listing(cells.cell_type.categories[lone])}, seen in one donor only.",
+        )
     return (np.argsort(order) % n_folds)[donor], notes
 
 
@@ -135,7 +147,12 @@ def _mixtures(counts: Counts, pool: Pool, held: Mask, fold: int) -> Bulks:
     rows, own_row = np.unique(row[held], return_inverse=True)
     group = np.full(len(counts.obs), -1, dtype=np.int32)
     group[cells.cells[held]] = own_row
-    sums, n_cells, donor, kind = sum_groups(counts, group).counts, np.bincount(own_row), donor[rows], kind[rows]
+    sums, n_cells, donor, kind = (
+        sum_groups(counts, group).counts,
+        np.bincount(own_row),
+        donor[rows],
+        kind[rows],
+    )
     of_type = kind == np.arange(n_types)[:, None]
     pooled = of_type @ sums / np.maximum(of_type @ n_cells, 1)[:, None]
 
@@ -158,7 +175,9 @@ def _matched(screened: Screened, held: Mask, matched: Matched) -> Bulks:
     """The held-out donors' own bulks. The truth is each donor's shares of cells in the reference."""
     cells = screened.cells
     own = np.isin(matched.donor, cells.donor.codes[held])
-    numbers = (membership(cells.donor.codes) @ np.eye(len(screened.reference.types))[cells.cell_type.codes])[matched.donor[own]]
+    numbers = (membership(cells.donor.codes) @ np.eye(len(screened.reference.types))[cells.cell_type.codes])[
+        matched.donor[own]
+    ]
     return Bulks(matched.values[:, own], numbers / numbers.sum(axis=1, keepdims=True), matched.present)
 
 
@@ -167,7 +186,7 @@ def _score(pool: Pool, genes: Ints, types: tuple[str, ...], bulks: Bulks) -> dic
     known = [types.index(name) for name in pool.screened.reference.types]
     total = bulks.fractions[:, known].sum(axis=1, keepdims=True)
     truth = bulks.fractions[:, known] / np.maximum(total, 1e-300)
-    panel = bare_panel(pool.screened, genes, pool.settings)
+    panel = bare_panel(pool.screened, genes)
     found = fit_mixture(panel, bulks.values, bulks.present, MixtureSettings(unknown=False)).cells
     squares, is_rare = (found - truth) ** 2, (truth > 0) & (truth <= _RARE_BELOW)
     return {

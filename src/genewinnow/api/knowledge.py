@@ -1,0 +1,109 @@
+"""What users say of genes and types, read before the screen and matched to the reference after it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.bulk.mixture.fit import as_counts
+from genewinnow.bulk.panel.build import Screened, find_genes
+from genewinnow.bulk.search.pool import Knowledge
+from genewinnow.bulk.search.strategies import TAKE_CANDIDATES
+from genewinnow.bulk.search.validation import Matched
+from genewinnow.bulk.settings import PanelSettings, SearchSettings
+from genewinnow.core.errors import InputError, listing
+from genewinnow.core.gene_names import locate
+from genewinnow.io.bulk import read_bulk
+from genewinnow.io.cells import PathLike
+from genewinnow.io.gene_sets import match_gene_sets
+
+GeneList = Iterable[str] | PathLike | None
+
+
+@dataclass(frozen=True)
+class Named:
+    """The user's lists, still as names."""
+
+    include: list[str]
+    exclude: list[str]
+    seeds: list[str]
+    gene_sets: dict[str, list[str]]
+    lineage: dict[str, str]
+
+    def require_used(self, settings: PanelSettings, is_given: bool, validate: bool) -> None:
+        """Refuse an option that would change nothing."""
+        search, strategy, plain = settings.search, settings.strategy, SearchSettings()
+        choosing = {
+            "--size": settings.size or settings.auto_size,
+            "--strategy": strategy != PanelSettings.strategy,
+            "--include": self.include,
+            "--exclude": self.exclude,
+            "--seed-genes": self.seeds,
+            "--cover": search.cover,
+            "--validate": validate,
+        }
+        for option, value in choosing.items():
+            if is_given and value:
+                raise InputError(f"--genes fixes the panel, so it cannot have a {option} too. Leave one out.")
+        needs = {
+            "--seed-genes": (self.seeds, TAKE_CANDIDATES),
+            "--network": (search.network and not is_given, TAKE_CANDIDATES),
+            "--criterion": (search.criterion != plain.criterion, ("information", "pareto", "stable-pareto")),
+            "generator": (search.generator != plain.generator, ("four-scores", "stable-pareto")),
+        }
+        for option, (is_set, strategies) in needs.items():
+            if is_set and strategy not in strategies:
+                raise InputError(
+                    f"{option} does nothing for --strategy {strategy}. Use one of {listing(strategies)}."
+                )
+        if strategy == "all-genes" and choosing["--size"]:
+            raise InputError(
+                "--strategy all-genes keeps every gene that passes the filters. Leave out --size."
+            )
+        if search.cover and not self.gene_sets:
+            raise InputError("--cover needs --gene-sets to cover.")
+
+    def located(self, screened: Screened) -> Knowledge:
+        """The lists as positions. Excluding a gene that the reference lacks is no fault."""
+        names = screened.names
+        symbols = (
+            [symbol or name for symbol, name in zip(names.symbols, names.names, strict=True)]
+            if self.gene_sets or self.exclude
+            else []
+        )
+        # Every gene that bears an excluded name goes, not only the first.
+        exclude = np.isin(
+            [symbol.upper() for symbol in symbols], [name.upper() for name in self.exclude]
+        ).nonzero()[0]
+        found = locate(self.exclude, names) if self.exclude else exclude
+        if self.exclude and (found < 0).all():
+            raise InputError(
+                f"No gene of --exclude ({listing(self.exclude, 3)}) is in the reference, whose genes are named "
+                f"like {listing(names.names[:3])}. Use the same kind of name in both."
+            )
+        members = {gene for own in self.gene_sets.values() for gene in own}
+        by_name = not members or len(members.intersection(names.names)) >= len(members.intersection(symbols))
+        return Knowledge(
+            find_genes(screened, self.include, "--include"),
+            np.union1d(exclude, found[found >= 0]),
+            find_genes(screened, self.seeds, "--seed-genes"),
+            match_gene_sets(self.gene_sets, names.names if by_name else symbols),
+            self.lineage,
+        )
+
+
+def read_matched(source: pd.DataFrame | PathLike, screened: Screened) -> Matched:
+    """Bulks that are named after the reference's donors."""
+    table, donors = read_bulk(source, screened.names), screened.cells.donor.categories
+    values = as_counts(table.values, table.present, screened.reference, None)[0]
+    donor = donors.get_indexer(list(table.samples))
+    used = (donor >= 0) & values.any(axis=0)
+    if used.sum() < 3 or screened.is_sorted:
+        raise InputError(
+            "--matched needs single cells, and bulks of three of their donors, named as they are. "
+            f"Its samples are {listing(table.samples, 3)}, and the donors {listing(donors, 3)}; see --donor."
+        )
+    return Matched(values[:, used], donor[used], table.present)

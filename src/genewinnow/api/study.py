@@ -1,0 +1,52 @@
+"""`run_study`: which strategy of choosing genes is worth using."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from genewinnow.api.storing import as_record, save_result
+from genewinnow.bulk.settings import StudySettings
+from genewinnow.bulk.study import run
+from genewinnow.bulk.study.findings import TABLES, StudyFindings
+from genewinnow.core.parallel import use_threads
+from genewinnow.core.progress import show_progress
+from genewinnow.io.cells import PathLike
+
+
+@dataclass(frozen=True, repr=False)
+class Study(StudyFindings):
+    """The tables `summary`, `comparisons` and `runs`."""
+
+    def __repr__(self) -> str:
+        return "\n".join(self.sentences())
+
+    def save(self, folder: PathLike, *, overwrite: bool = False, report: bool = True) -> None:
+        """Write the result folder."""
+        tables = {name: getattr(self, name) for name in TABLES}
+        record = {"command": "study", "settings": as_record(self.settings)}
+        save_result(self, folder, record, tables, _write_report if report else None, overwrite)
+
+
+def _write_report(study: Study, path: Path) -> None:
+    from genewinnow.report.study import write_report  # slow to import
+
+    write_report(study, path)
+
+
+def run_study(
+    *,
+    quick: bool = False,
+    replicates: int | None = None,
+    seed: int = StudySettings.seed,
+    threads: int | None = None,
+    quiet: bool = True,
+) -> Study:
+    """Compare the strategies on simulated tissues whose genes' classes are known; see `docs/study.md`.
+
+    It takes minutes, or seconds with `quick`, which only shows the shape of the result.
+    """
+    settings = StudySettings.quick(seed=seed) if quick else StudySettings(seed=seed)
+    settings = settings if replicates is None else replace(settings, replicates=replicates)
+    with use_threads(threads), show_progress(not quiet):
+        return Study(**vars(run.run_study(settings)))

@@ -1,0 +1,1 @@
+"""The simulation study that compares the strategies on genes of known classes."""

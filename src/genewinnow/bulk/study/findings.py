@@ -1,0 +1,114 @@
+"""The study's tables, and its answers to the three questions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+from scipy import special
+
+from genewinnow.bulk.settings import StudySettings
+from genewinnow.simulate.screening import GENE_CLASSES
+
+TABLES = ("summary", "comparisons", "runs")
+REGIMES = ("mean-driven", "covariance-only")
+SCENARIO = ["regime", "n_cells", "discordant"]
+KEPT = {name: "kept_" + name.replace(" ", "_").replace("-", "_") for name in GENE_CLASSES}
+UNIVARIATE = ("markers", "variance-ratio", "effect-size", "condition-number", "four-scores")
+# Each label's strategy, and what it changes in the settings. The source's own criterion is D.
+STRATEGIES: dict[str, tuple[str, dict[str, Any]]] = {
+    **{name: (name, {}) for name in (*UNIVARIATE, "pareto")},
+    "pareto (network)": ("pareto", {"network": True}),
+    "information": ("information", {}),
+    "information (D)": ("information", {"criterion": "D"}),
+    "all-genes": ("all-genes", {}),
+}
+QUESTIONS = (
+    "Does the gate with an effect-size rank beat a plain ratio, or lists of markers?",
+    "When two types differ in covariance only, does a search keep the genes that screens drop?",
+    "How much does selection change the error, beside keeping every gene?",
+)
+
+
+@dataclass(frozen=True, repr=False)
+class StudyFindings:
+    """`runs` has a row for each replicate and strategy, and `summary` their means with Monte Carlo errors.
+
+    `comparisons` has the differences in RMSE that answer the questions, paired by replicate.
+    """
+
+    summary: pd.DataFrame
+    comparisons: pd.DataFrame
+    runs: pd.DataFrame
+    settings: StudySettings
+
+    def answers(self) -> list[str]:
+        """An answer to each of `QUESTIONS`, from the numbers alone."""
+        told = [self._told(self.comparisons[self.comparisons["question"] == number]) for number in (1, 2, 3)]
+        twins = self.runs[
+            (self.runs["regime"] == REGIMES[1]) & (self.runs["discordant"] == self.runs["discordant"].min())
+        ]
+        kept = twins.groupby("strategy")[KEPT["covariance only"]].mean()
+        shares = (
+            f"Of the covariance-only genes, information keeps {kept['information']:.0%}, pareto {kept['pareto']:.0%}, "
+            f"and the best univariate screen {kept[list(UNIVARIATE)].max():.0%}. "
+        )
+        return [told[0], shares + told[1], told[2]]
+
+    @staticmethod
+    def _told(rows: pd.DataFrame) -> str:
+        sentences = []
+        for (regime, strategy, other), own in rows.groupby(["regime", "strategy", "other"], sort=False):
+            verdicts = own["verdict"].value_counts()
+            ratio = own["rmse"].mean() / own["other_rmse"].mean()
+            sentences.append(
+                f"In the {regime} regime, {strategy} has {ratio:.2f} times the error of {other} "
+                f"(lower in {verdicts.get('lower', 0)} and higher in {verdicts.get('higher', 0)} of {len(own)} scenarios)."
+            )
+        return " ".join(sentences)
+
+    def sentences(self) -> list[str]:
+        """The design, then each question with its answer."""
+        n_scenarios = len(self.summary.drop_duplicates(SCENARIO))
+        lines = [
+            f"{len(STRATEGIES)} strategies in {n_scenarios} scenarios, with {self.settings.replicates} replicates each."
+        ]
+        if self.settings.replicates < 5:
+            lines.append("Warning: so few replicates show the study's shape, but answer nothing.")
+        return lines + [
+            f"{question} {answer}" for question, answer in zip(QUESTIONS, self.answers(), strict=True)
+        ]
+
+
+def summarise(runs: pd.DataFrame, settings: StudySettings) -> StudyFindings:
+    """Average over replicates, and make the comparisons."""
+    groups = runs.drop(columns="replicate").groupby([*SCENARIO, "strategy"], sort=False)
+    means, errors = groups.mean(), groups.sem().add_suffix("_se")
+    summary = means.join(errors)[[name + suffix for name in means.columns for suffix in ("", "_se")]]
+    bound, records = special.stdtrit(settings.replicates - 1, 0.975), []
+    for scenario, own in runs.groupby(SCENARIO, sort=False):
+        rmse = own.pivot(index="replicate", columns="strategy", values="rmse")
+        pairs = [(3, name, "all-genes") for name in ("effect-size", "information")]
+        if scenario[0] == REGIMES[0]:
+            pairs += [(1, "effect-size", name) for name in ("variance-ratio", "markers", "condition-number")]
+        elif scenario[2] == min(settings.discordant_shares):
+            pairs += [(2, "information", name) for name in UNIVARIATE]
+        for question, strategy, other in pairs:
+            difference = rmse[strategy] - rmse[other]
+            is_clear = abs(difference.mean()) > bound * difference.sem()
+            records.append(
+                {
+                    "question": question,
+                    **dict(zip(SCENARIO, scenario, strict=True)),
+                    "strategy": strategy,
+                    "other": other,
+                    "rmse": rmse[strategy].mean(),
+                    "other_rmse": rmse[other].mean(),
+                    "difference": difference.mean(),
+                    "difference_se": difference.sem(),
+                    "verdict": "unclear" if not is_clear else "lower" if difference.mean() < 0 else "higher",
+                }
+            )
+    comparisons = pd.DataFrame(records).sort_values("question", kind="stable", ignore_index=True)
+    return StudyFindings(summary.reset_index(), comparisons, runs, settings)
