@@ -89,3 +89,12 @@ def test_bad_input_gives_one_error_and_writes_nothing(run, tmp_path, line, messa
     assert (finished.status, finished.err.count("\n")) == (2, 1)
     assert message in finished.err
     assert set(tmp_path.iterdir()) == before
+
+
+def test_search_options_reach_the_panel(run, tmp_path):
+    options = "--donor donor --strategy information --size 34 --criterion D --include genes.txt --validate"
+    assert "On held-out samples" in run(f"{PANEL} {options}").err
+    genes = pd.read_table("out/genes.tsv").query("selected").sort_values("order")
+    assert (list(genes["gene"][:30]), len(genes)) == (panel().selected[:30], 34)
+    assert json.loads((tmp_path / "out/run.json").read_text())["settings"]["search"]["criterion"] == "D"
+    assert "a whole number, or auto" in run(f"{PANEL} --size big", "other").err

@@ -13,7 +13,7 @@ from genewinnow.bulk.panel.build import Screened, find_genes
 from genewinnow.bulk.search.pool import Knowledge
 from genewinnow.bulk.search.strategies import TAKE_CANDIDATES
 from genewinnow.bulk.search.validation import Matched
-from genewinnow.bulk.settings import PanelSettings, SearchSettings
+from genewinnow.bulk.settings import SEARCHES, PanelSettings, SearchSettings
 from genewinnow.core.errors import InputError, listing
 from genewinnow.core.gene_names import locate
 from genewinnow.io.bulk import read_bulk
@@ -51,7 +51,7 @@ class Named:
         needs = {
             "--seed-genes": (self.seeds, TAKE_CANDIDATES),
             "--network": (search.network and not is_given, TAKE_CANDIDATES),
-            "--criterion": (search.criterion != plain.criterion, ("information", "pareto", "stable-pareto")),
+            "--criterion": (search.criterion != plain.criterion, SEARCHES),
             "generator": (search.generator != plain.generator, ("four-scores", "stable-pareto")),
         }
         for option, (is_set, strategies) in needs.items():
@@ -81,8 +81,8 @@ class Named:
         found = locate(self.exclude, names) if self.exclude else exclude
         if self.exclude and (found < 0).all():
             raise InputError(
-                f"No gene of --exclude ({listing(self.exclude, 3)}) is in the reference, whose genes are named "
-                f"like {listing(names.names[:3])}. Use the same kind of name in both."
+                f"No gene of --exclude ({listing(self.exclude, 3)}) is in the reference, "
+                f"whose genes are named like {listing(names.names[:3])}. Use the same kind of name in both."
             )
         members = {gene for own in self.gene_sets.values() for gene in own}
         by_name = not members or len(members.intersection(names.names)) >= len(members.intersection(symbols))

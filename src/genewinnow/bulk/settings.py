@@ -18,6 +18,8 @@ STRATEGIES = (
     "all-genes",
     "stable-pareto",
 )
+SEARCHES = ("information", "pareto", "stable-pareto")  # these use the model's own information
+USE_LINEAGE = ("markers", "condition-number", "information")
 CRITERIA = ("A", "D", "E")
 GENERATORS = ("elastic-net", "berm", "discriminant", "group-lasso")
 SOLVERS = ("robust", "wls", "gls", "fgls", "ml", "sandwich")

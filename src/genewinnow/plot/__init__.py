@@ -15,23 +15,30 @@ if TYPE_CHECKING:
     from genewinnow.plot.fit import convergence, dispersion, fitted_against_observed
     from genewinnow.plot.mixture import composition, fractions, observed_against_fitted, trade_offs
     from genewinnow.plot.panel import funnel, signature
+    from genewinnow.plot.search import confidence_ellipses, error_by_size, pareto_front
+    from genewinnow.plot.study import study_error, study_recovery
 
 __all__ = [
     "composition",
+    "confidence_ellipses",
     "convergence",
     "detectable_change",
     "dispersion",
     "donor_map",
+    "error_by_size",
     "fitted_against_observed",
     "forest",
     "fractions",
     "funnel",
     "gene",
     "observed_against_fitted",
+    "pareto_front",
     "pvalue_histogram",
     "shuffles",
     "signature",
     "standard_error",
+    "study_error",
+    "study_recovery",
     "trade_offs",
     "volcano",
 ]
@@ -44,6 +51,8 @@ _FAMILIES = {
     "fit": ("convergence", "dispersion", "fitted_against_observed"),
     "mixture": ("composition", "fractions", "observed_against_fitted", "trade_offs"),
     "panel": ("funnel", "signature"),
+    "search": ("confidence_ellipses", "error_by_size", "pareto_front"),
+    "study": ("study_error", "study_recovery"),
 }
 
 

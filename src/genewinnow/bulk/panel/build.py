@@ -185,7 +185,8 @@ def describe_panel(
         notes.append("No gene passed the filters and the gate, so `deconvolve` cannot use this panel.")
     elif settings.size and len(chosen) < settings.size and len(screened.candidates) < settings.size:
         notes.append(
-            f"Only {plural(len(screened.candidates), 'gene')} passed the gate, short of the {settings.size} asked for."
+            f"Only {plural(len(screened.candidates), 'gene')} passed the gate, "
+            f"short of the {settings.size} asked for."
         )
     if is_sorted:
         notes.append("Sorted profiles do not show how much RNA a cell holds, so fractions are shares of RNA.")

@@ -20,7 +20,7 @@ from genewinnow.core.arrays import Floats, Ints
 
 READS_PER_GENE = 1000  # in a bulk sample, on average
 _LEAST_NOISE = 0.001  # relative variance of a measurement, even with no platform error
-# Background and ambient RNA make weak genes stray further: at this share of the mean level, twice the variance.
+# Background RNA makes weak genes stray further. At this share of the mean level, their variance doubles.
 _WEAK = 0.08
 _MOST_IN_NETWORK = 4000
 
@@ -155,7 +155,7 @@ class Pool:
         return replace(reference, profile=reference.profile @ (together / together.sum(axis=0)))
 
     def reference_for(self, genes: Ints) -> Reference:
-        """What a solver should take. Chance differences in alike types' means would drown the genes' links."""
+        """What a solver should take. Chance differences in alike types' means would drown the links."""
         uses_links = self.settings.search.sees_covariance and len(network.links_among(self.links, genes))
         return self._fused if uses_links else self.screened.reference
 

@@ -11,14 +11,13 @@ from genewinnow.bulk.panel import build, choose
 from genewinnow.bulk.panel.findings import PanelFindings
 from genewinnow.bulk.search import criteria, strategies, validation
 from genewinnow.bulk.search.pool import Choice, Knowledge, Pool, merged
-from genewinnow.bulk.settings import PanelSettings, ReferenceColumns
+from genewinnow.bulk.settings import SEARCHES, USE_LINEAGE, PanelSettings, ReferenceColumns
 from genewinnow.core.arrays import Ints
 from genewinnow.core.counts import Counts
 from genewinnow.core.errors import InputError, listing, plural
 from genewinnow.core.progress import step
 
 GIVEN = "given"
-_SEARCHES = ("pareto", "stable-pareto", "information")
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ def make_panel(
     )
     if checked:
         panel = replace(panel, sizes=checked.sizes, validation=checked.nested)
-    if len(choice.genes) and (request.criteria or settings.strategy in _SEARCHES):
+    if len(choice.genes) and (request.criteria or settings.strategy in SEARCHES):
         with step("Scoring the panel"):
             panel = _with_criteria(panel, pool)
     return panel
@@ -88,9 +87,10 @@ def _require_possible(pool: Pool, size: int, n_fixed: int) -> None:
         raise InputError(
             f"--include and --seed-genes name {n_fixed:,} genes, and the panel has {size:,}. Raise --size."
         )
-    if settings.strategy in _SEARCHES and size > criteria.MOST_SCORED:
+    if settings.strategy in SEARCHES and size > criteria.MOST_SCORED:
         raise InputError(
-            f"--strategy {settings.strategy} chooses at most {criteria.MOST_SCORED:,} genes, not {size:,}. Lower --size."
+            f"--strategy {settings.strategy} chooses at most {criteria.MOST_SCORED:,} genes, "
+            f"not {size:,}. Lower --size."
         )
     if pool.screened.is_sorted and (len(known.seeds) or settings.search.network):
         raise InputError(
@@ -100,7 +100,7 @@ def _require_possible(pool: Pool, size: int, n_fixed: int) -> None:
 
 def _advice(pool: Pool, panel: PanelFindings) -> list[str]:
     notes, strategy = [], pool.settings.strategy
-    if pool.knowledge.lineage and strategy not in ("markers", "condition-number", "information"):
+    if pool.knowledge.lineage and strategy not in USE_LINEAGE:
         notes.append(f"--strategy {strategy} does not aim at the lineages; the tree gives their fractions.")
     if strategy == "information" and panel.alike and not pool.settings.search.sees_covariance:
         notes.append(
@@ -120,7 +120,7 @@ def _joined(lists: dict[str, Ints], n_genes: int) -> np.ndarray:
 
 def _annotated(genes: pd.DataFrame, pool: Pool, choice: Choice) -> pd.DataFrame:
     known, genes = pool.knowledge, genes.copy()
-    genes.loc[known.exclude, ["tier", "reason"]] = ["selection", "excluded by the user"]
+    genes.loc[np.intersect1d(known.exclude, pool.screened.candidates), "reason"] = "excluded by the user"
     if proposed := ({"user": known.include} if len(known.include) else {}) | choice.proposed:
         genes["proposed_by"] = _joined(proposed, len(genes))
     if known.gene_sets:

@@ -43,6 +43,16 @@ class StudyFindings:
     runs: pd.DataFrame
     settings: StudySettings
 
+    def recovery(self, regime: str) -> pd.DataFrame:
+        """The share of each class that each strategy keeps, over a regime's scenarios."""
+        own = self.runs[self.runs["regime"] == regime].groupby("strategy", sort=False)
+        return own[list(KEPT.values())].mean().set_axis(list(KEPT), axis=1)
+
+    def scenarios(self, regime: str) -> dict[str, pd.DataFrame]:
+        """A regime's rows of `summary`, under a name for each scenario."""
+        groups = self.summary[self.summary["regime"] == regime].groupby(SCENARIO[1:])
+        return {f"{n_cells} cells, {share:.0%} discordant": own for (n_cells, share), own in groups}
+
     def answers(self) -> list[str]:
         """An answer to each of `QUESTIONS`, from the numbers alone."""
         told = [self._told(self.comparisons[self.comparisons["question"] == number]) for number in (1, 2, 3)]
@@ -51,7 +61,8 @@ class StudyFindings:
         ]
         kept = twins.groupby("strategy")[KEPT["covariance only"]].mean()
         shares = (
-            f"Of the covariance-only genes, information keeps {kept['information']:.0%}, pareto {kept['pareto']:.0%}, "
+            f"Of the covariance-only genes, information keeps {kept['information']:.0%}, "
+            f"pareto {kept['pareto']:.0%}, "
             f"and the best univariate screen {kept[list(UNIVARIATE)].max():.0%}. "
         )
         return [told[0], shares + told[1], told[2]]
@@ -64,7 +75,8 @@ class StudyFindings:
             ratio = own["rmse"].mean() / own["other_rmse"].mean()
             sentences.append(
                 f"In the {regime} regime, {strategy} has {ratio:.2f} times the error of {other} "
-                f"(lower in {verdicts.get('lower', 0)} and higher in {verdicts.get('higher', 0)} of {len(own)} scenarios)."
+                f"(lower in {verdicts.get('lower', 0)} and higher in {verdicts.get('higher', 0)} "
+                f"of {len(own)} scenarios)."
             )
         return " ".join(sentences)
 
@@ -72,7 +84,8 @@ class StudyFindings:
         """The design, then each question with its answer."""
         n_scenarios = len(self.summary.drop_duplicates(SCENARIO))
         lines = [
-            f"{len(STRATEGIES)} strategies in {n_scenarios} scenarios, with {self.settings.replicates} replicates each."
+            f"{len(STRATEGIES)} strategies in {n_scenarios} scenarios, "
+            f"with {self.settings.replicates} replicates each."
         ]
         if self.settings.replicates < 5:
             lines.append("Warning: so few replicates show the study's shape, but answer nothing.")

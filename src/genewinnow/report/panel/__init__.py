@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 
 from genewinnow.bulk.panel.findings import PanelFindings
@@ -17,4 +18,11 @@ def write_report(findings: PanelFindings, path: str | Path) -> None:
     store = Store()
     data, text = {"panel": panel_data(findings, store)}, panel_text(findings)
     text["methods"], text["references"] = describe_methods(findings)
-    write_page(Path(path), [HOME], ["panel.js"], text, data, store)
+    text["has_scores"] = any(
+        map(len, (findings.criteria, findings.sizes, findings.front, findings.gene_sets))
+    )
+    # JSON has no infinity, and pandas writes null for it.
+    data["scores"] = {
+        name: json.loads(getattr(findings, name).to_json(orient="records")) for name in ("sizes", "front")
+    }
+    write_page(Path(path), [HOME], ["scores.js", "panel.js"], text, data, store)

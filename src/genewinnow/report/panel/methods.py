@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from importlib.metadata import version
 
 from genewinnow.bulk.panel.findings import PanelFindings
+from genewinnow.bulk.settings import SEARCHES, USE_LINEAGE
 from genewinnow.core.errors import plural
 from genewinnow.report.frame import Citations, joined
 
@@ -20,6 +21,15 @@ _STRATEGIES = {
     "markers": "letting each type in turn take its best remaining marker, by its log ratio to the mean of "
     "the other types less one standard error",
     "effect-size": "effect size, the variation between types over that within them",
+    "variance-ratio": "the ratio of the sums of squares between and within types, whatever the test said",
+    "condition-number": "taking the list of one-versus-rest markers with the smallest condition number",
+    "four-scores": "uniting four scores: contrasts between types, a sparse classifier, the Jeffreys "
+    "divergence and the overlap",
+    "pareto": "NSGA-II on the condition number and the types' overlap, and then by Fisher information",
+    "stable-pareto": "NSGA-II on the condition number and the types' overlap within a shortlist, and then by "
+    "Fisher information",
+    "information": "greedy and exchange search on the Fisher information of the fractions",
+    "all-genes": "keeping every gene that passed the filters",
 }
 
 
@@ -119,16 +129,18 @@ def _choice(panel: PanelFindings) -> str:
     strategy, size = panel.settings.strategy, plural(len(panel.chosen), "gene")
     if not len(panel.chosen):
         return "No gene was left for a panel."
-    if _was_given(panel):
+    if panel.is_given:
         return f"The panel of {size} was given beforehand, and kept whatever the screen made of it."
-    return f"A panel of {size} was chosen by {_STRATEGIES.get(strategy, f'the strategy {strategy!r}')}."
-
-
-def _was_given(panel: PanelFindings) -> bool:
-    """A list of genes leaves the default strategy in the settings, which would have chosen otherwise."""
-    settings, genes = panel.settings, panel.genes
-    if settings.strategy not in _STRATEGIES:
-        return settings.strategy == "given"
-    passed = (genes["status"] == "tested") & ~(genes["padj"] > settings.fdr)
-    size = min(settings.size_for(len(panel.reference.types)), passed.sum())
-    return len(panel.chosen) != size or not passed[genes["selected"]].all()
+    search, text = panel.settings.search, f"A panel of {size} was chosen by {_STRATEGIES[strategy]}."
+    if strategy in SEARCHES:
+        text += (
+            f" The criterion was {search.criterion}-optimality, for bulks of {search.bulk_cells:,.0f} cells "
+            f"and a platform spread of {search.platform_spread:g}."
+        )
+    if panel.lineage and strategy in USE_LINEAGE:
+        text += " The lineages of a given tree counted along with the types."
+    if "proposed_by" in panel.genes and panel.genes["proposed_by"].str.contains("user|seed genes").any():
+        text += " Some genes were named beforehand."
+    if panel.settings.auto_size:
+        text += " Its size was chosen by cross-validation, with the one-standard-error rule."
+    return text

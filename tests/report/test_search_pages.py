@@ -1,0 +1,28 @@
+from plot.cases import MARKUP
+from plot.search_cases import searched, study
+
+from genewinnow.report import panel
+from genewinnow.report import study as study_report
+
+
+def points(page, chart):
+    return page.evaluate("(id) => Chart.getChart(id).data.datasets[0].data", chart)
+
+
+def test_a_searched_panel_shows_its_scores(view):
+    result = searched()
+    page = view(result, panel.write_report)
+    assert all(line in page.text_content("#scores") for line in result.scores())
+    assert f"{result.criteria['robust_a'][1]:.3g}" in page.text_content("#criteria")
+    assert MARKUP in page.text_content("#gene-sets")
+    assert abs(points(page, "sizes")[0]["y"] - result.sizes["rmse"][0]) < 1e-6
+    assert len(points(page, "front")) == 1
+    assert "NSGA-II" in page.text_content("#methods-text")
+
+
+def test_the_study_shows_its_answers(view):
+    page = view(study(), study_report.write_report)
+    assert all(answer in page.text_content("#answer") for answer in study().answers())
+    assert "answer nothing" in page.text_content(".warning")
+    assert points(page, "error-0")[0]["x"] == study().summary["rmse"][0]
+    assert "nan" not in page.text_content("#classes")
