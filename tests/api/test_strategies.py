@@ -130,7 +130,9 @@ def test_a_lineage_has_its_markers_and_its_fractions(tmp_path):
 
 @cache
 def automatic():
-    return select(cells()[:, :250].copy(), strategy="effect-size", size="auto")
+    return select(
+        cells()[:, :130].copy(), strategy="effect-size", size="auto", search=gw.SearchSettings(folds=3)
+    )
 
 
 def test_the_size_comes_from_the_validation(tmp_path):
@@ -149,7 +151,9 @@ def test_no_fold_sees_the_donors_that_score_it(monkeypatch):
     bulk = data.to_df().groupby(data.obs["donor"]).sum().T * 50
 
     def spy(pool, genes, types, bulks):
-        scored = {name for name in bulk if any(np.array_equal(bulk[name], own) for own in bulks.values.T)}
+        scored = {
+            name for name in bulk if any(np.array_equal(bulk[name], own) for own in bulks.platforms[0].T)
+        }
         seen.append((set(pool.screened.cells.donor.categories), scored))
         return score(pool, genes, types, bulks)
 

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -13,7 +14,7 @@ from genewinnow.core.errors import InputError
 from genewinnow.core.labels import as_text
 from genewinnow.io.tables import read_table
 
-Lineage = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Iterable[str]]
+Lineage: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Iterable[str]]
 
 
 def read_lineage(source: Lineage) -> dict[str, str]:

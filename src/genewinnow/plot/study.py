@@ -42,6 +42,7 @@ def study_error(study: StudyFindings, *, ax: Sequence[Axes] | None = None) -> Fi
             each.hlines(places, own["rmse"] - error, own["rmse"] + error, color=colour, linewidth=1)
         name_places(each.yaxis, list(own["strategy"]))
         each.set(xlim=(0, None), ylim=(len(own) - 0.5, -0.5))
+        each.locator_params(axis="x", nbins=5)
         describe(each, f"Error, {regime}", "RMSE of the fractions", "")
         legend(each)
     return figure

@@ -6,7 +6,7 @@ that they enter as the penalty falls. The penalty is thus tuned anew on every re
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from scipy import special
@@ -107,7 +107,7 @@ def discriminant(values: Floats, cell_type: Ints, wanted: int) -> Floats:
     return scores
 
 
-def stability(score: Callable[[Ints], Floats], resamples: list[Ints], wanted: int) -> Floats:
+def stability(score: Callable[[Ints], Floats], resamples: Sequence[Ints], wanted: int) -> Floats:
     """How often each gene is among the `wanted` best of a resample. Its mean score breaks ties."""
     scores = np.array(list(parallel_map(score, resamples)))
     bounds = np.sort(scores, axis=1)[:, -min(wanted, scores.shape[1]), None]

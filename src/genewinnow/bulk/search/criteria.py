@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -76,7 +77,7 @@ def score_genes(pool: Pool, genes: Ints) -> Scored:
 
     sample = pool.screened.sample
     values = np.sqrt(sample.dense(genes) / sample.depth[:, None])
-    pairs = pd.DataFrame(list(parallel_map(on_pair, zip(first, second, strict=True))))
+    pairs = pd.DataFrame(list(parallel_map(on_pair, combinations(range(law.n_types), 2))))
     entropies = np.array(list(parallel_map(separation.spectral_entropy, laws)))
     weighted = law.mean @ basis / np.sqrt(law.covariance(grid[0]).variances)[:, None]
     summary = {
@@ -94,8 +95,8 @@ def score_genes(pool: Pool, genes: Ints) -> Scored:
     }
     named = pd.DataFrame({"cell_type": types[first], "other": types[second]}).join(pairs)
     # What the genes say nothing of gets the variance of a fraction that could be anything.
-    values_, vectors = np.linalg.eigh(information[0])
-    return Scored(summary, named, basis @ (vectors / np.maximum(values_, 1)) @ vectors.T @ basis.T)
+    strengths, vectors = np.linalg.eigh(information[0])
+    return Scored(summary, named, basis @ (vectors / np.maximum(strengths, 1)) @ vectors.T @ basis.T)
 
 
 def _test_pair(pool: Pool, values: Floats, pair: tuple[int, int]) -> tuple[float, float]:

@@ -100,7 +100,7 @@ class Design:
         alone = gain(self._reach, self._leverage, self._own, self.inside)
         if self._uses_variance:
             alone += of_slopes(self._of_variance, self.inside)
-        of_link = of_slopes(self._of_link, self.inside[self.links].all(axis=1))
+        of_link = of_slopes(self._of_link, self.inside[self.links[:, 0]] & self.inside[self.links[:, 1]])
         with_partner = of_link[:, None] * self.inside[self.links[:, ::-1]]
         genes = alone + np.bincount(self.links.ravel(), with_partner.ravel(), len(alone))
         return genes, genes[self.links].sum(axis=1) + of_link

@@ -72,21 +72,19 @@ class Law:
         """Fisher's information on the fractions, in the coordinates of `contrast_basis`."""
         own, n_types = self.covariances, self.n_types
         slopes = [
-            combine(pair, np.array([2 * fraction, 1 / self.n_cells]))
-            for fraction, *pair in zip(fractions, own.between, own.within, strict=True)
+            combine((between, within), np.array([2 * fraction, 1 / self.n_cells]))
+            for fraction, between, within in zip(fractions, own.between, own.within, strict=True)
         ]
         slopes.append(combine(own.within, fractions / self.n_cells))
         mean = np.column_stack([self.mean, np.zeros(len(self.mean))])
         whole = normal_information(mean, self.covariance(fractions), slopes)
         basis = np.vstack([contrast_basis(n_types), np.zeros(n_types - 1)])
-        information = basis.T @ whole @ basis
         if not self.known_scale:
             for scale in (np.append(fractions, 0), np.eye(n_types + 1)[-1]):
                 along = whole @ scale
                 if (size := scale @ along) > 0:
                     whole = whole - np.outer(along, along) / size
-            information = basis.T @ whole @ basis
-        return information
+        return basis.T @ whole @ basis
 
 
 def contrast_basis(n_types: int) -> Floats:

@@ -38,7 +38,7 @@ def differing_links(sample: CellSample, genes: Ints) -> Ints:
     types = np.flatnonzero(np.bincount(sample.cell_type) >= _FEWEST_CELLS)
     if len(types) < 2 or len(genes) < 2:
         return np.empty((0, 2), dtype=int)
-    residuals = [standard_residuals(sample, genes, kind) for kind in types]
+    residuals = [standard_residuals(sample, genes, kind) for kind in types.tolist()]
     squares = [values**2 for values in residuals]
     bound = special.chdtri(len(types) - 1, _LEVEL / special.comb(len(genes), 2))
 
@@ -109,7 +109,8 @@ def markov_boundary(residuals: Floats, gene: int) -> list[int]:
     if n_cells < _FEWEST_CELLS:
         return []
     bound = np.tanh(-special.ndtri(_LEVEL / 2 / n_genes) / np.sqrt(n_cells - 3))
-    rest, boundary = residuals.astype(float), []
+    rest = residuals.astype(float)
+    boundary: list[int] = []
     while len(boundary) < min(_LARGEST_BOUNDARY, n_cells // 5):
         norms = np.sqrt((rest**2).sum(axis=0)) + 1e-3
         partial = np.abs(rest[:, gene] @ rest) / (norms * norms[gene])

@@ -33,7 +33,7 @@ def pareto_front(
     masks = np.array([np.isin(np.arange(len(law.mean)), start) for start in starts])
     if n_fixed < len(starts[0]) < len(law.mean):
         masks = _evolve(_Objectives(law, links, pairs), masks, n_fixed, settings)
-    panels = [np.flatnonzero(mask) for mask in np.unique(masks, axis=0)]
+    panels: list[Ints] = [np.flatnonzero(mask) for mask in np.unique(masks, axis=0)]
     kappa = np.array([separation.condition_number(law.mean[genes]) for genes in panels])
     spaced = np.unique(np.linspace(0, len(panels) - 1, _MOST_ON_FRONT).round().astype(int))
     order = np.argsort(kappa, kind="stable")[spaced]

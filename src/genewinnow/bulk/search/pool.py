@@ -115,7 +115,8 @@ class Pool:
             for kind in np.unique(highest):
                 residuals = network.standard_residuals(self.screened.sample, genes, kind)
                 grown += [
-                    genes[network.markov_boundary(residuals, at)] for at in np.flatnonzero(highest == kind)
+                    genes[network.markov_boundary(residuals, int(at))]
+                    for at in np.flatnonzero(highest == kind)
                 ]
             found["seed genes"] = merged(*grown)
         if self.settings.search.network:

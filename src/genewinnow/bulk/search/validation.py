@@ -28,6 +28,7 @@ from genewinnow.core.progress import step
 
 MODEL_FREE = "markers"
 _SAMPLES = 24
+_PLATFORMS = 4  # with one, the luck of its ratios would decide the size
 _FEWEST_CELLS = 20  # of a donor's type; with fewer, the fold's cells of that type stand in
 _RARE_BELOW = 5 * RARE
 _MEASURES = ["rmse", "worst_type_rmse", "rare_recall"]
@@ -35,9 +36,9 @@ _MEASURES = ["rmse", "worst_type_rmse", "rare_recall"]
 
 @dataclass(frozen=True)
 class Bulks:
-    """Samples (genes × samples) with their true fractions (samples × types), and the genes measured."""
+    """Samples on each platform (genes × samples), their true fractions, and the genes measured."""
 
-    values: Floats
+    platforms: list[Floats]
     fractions: Floats
     present: Mask
 
@@ -140,7 +141,7 @@ def _folds(screened: Screened, most: int, seed: int, matched: Matched | None) ->
 
 
 def _mixtures(counts: Counts, pool: Pool, held: Mask, fold: int) -> Bulks:
-    """Samples mixed from the held-out donors' cells, each with one rare type, under a simulated platform."""
+    """Samples mixed from the held-out donors' cells, each with one rare type, on simulated platforms."""
     cells, n_types = pool.screened.cells, len(pool.screened.reference.types)
     rng = np.random.default_rng([pool.settings.seed, fold])
     row, donor, kind = cells.rows()
@@ -166,9 +167,10 @@ def _mixtures(counts: Counts, pool: Pool, held: Mask, fold: int) -> Bulks:
         profiles, own = pooled.copy(), (donor == who) & (n_cells >= _FEWEST_CELLS)
         profiles[kind[own]] = sums[own] / n_cells[own, None]
         means.append(shares @ profiles / (shares @ profiles).mean())
-    log_ratio = pool.settings.search.platform_spread * np.clip(rng.laplace(0, 2**-0.5, sums.shape[1]), -5, 5)
-    values = rng.poisson(READS_PER_GENE * np.array(means) * np.exp(log_ratio)).T.astype(float)
-    return Bulks(values, fractions, np.ones(len(values), dtype=bool))
+    spread, n_genes = pool.settings.search.platform_spread, sums.shape[1]
+    ratios = np.exp(spread * np.clip(rng.laplace(0, 2**-0.5, (_PLATFORMS, n_genes)), -5, 5))
+    platforms = [rng.poisson(READS_PER_GENE * ratio * means).T.astype(float) for ratio in ratios]
+    return Bulks(platforms, fractions, np.ones(n_genes, dtype=bool))
 
 
 def _matched(screened: Screened, held: Mask, matched: Matched) -> Bulks:
@@ -178,7 +180,7 @@ def _matched(screened: Screened, held: Mask, matched: Matched) -> Bulks:
     numbers = (membership(cells.donor.codes) @ np.eye(len(screened.reference.types))[cells.cell_type.codes])[
         matched.donor[own]
     ]
-    return Bulks(matched.values[:, own], numbers / numbers.sum(axis=1, keepdims=True), matched.present)
+    return Bulks([matched.values[:, own]], numbers / numbers.sum(axis=1, keepdims=True), matched.present)
 
 
 def _score(pool: Pool, genes: Ints, types: tuple[str, ...], bulks: Bulks) -> dict[str, float]:
@@ -187,12 +189,13 @@ def _score(pool: Pool, genes: Ints, types: tuple[str, ...], bulks: Bulks) -> dic
     total = bulks.fractions[:, known].sum(axis=1, keepdims=True)
     truth = bulks.fractions[:, known] / np.maximum(total, 1e-300)
     panel = bare_panel(pool.screened, genes)
-    found = fit_mixture(panel, bulks.values, bulks.present, MixtureSettings(unknown=False)).cells
+    settings = MixtureSettings(unknown=False)
+    found = np.array([fit_mixture(panel, own, bulks.present, settings).cells for own in bulks.platforms])
     squares, is_rare = (found - truth) ** 2, (truth > 0) & (truth <= _RARE_BELOW)
     return {
         "rmse": float(np.sqrt(squares.mean())),
-        "worst_type_rmse": float(np.sqrt(squares.mean(axis=0).max())),
-        "rare_recall": float((found >= truth / 2)[is_rare].mean()) if is_rare.any() else np.nan,
+        "worst_type_rmse": float(np.sqrt(squares.mean(axis=(0, 1)).max())),
+        "rare_recall": float((found >= truth / 2)[:, is_rare].mean()) if is_rare.any() else np.nan,
     }
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import special
 
 from genewinnow.bulk.settings import StudySettings
+from genewinnow.core.errors import plural
 from genewinnow.simulate.screening import GENE_CLASSES
 
 TABLES = ("summary", "comparisons", "runs")
@@ -70,14 +71,14 @@ class StudyFindings:
     @staticmethod
     def _told(rows: pd.DataFrame) -> str:
         sentences = []
-        for (regime, strategy, other), own in rows.groupby(["regime", "strategy", "other"], sort=False):
-            verdicts = own["verdict"].value_counts()
-            ratio = own["rmse"].mean() / own["other_rmse"].mean()
-            sentences.append(
-                f"In the {regime} regime, {strategy} has {ratio:.2f} times the error of {other} "
-                f"(lower in {verdicts.get('lower', 0)} and higher in {verdicts.get('higher', 0)} "
-                f"of {len(own)} scenarios)."
-            )
+        for (regime, strategy), group in rows.groupby(["regime", "strategy"], sort=False):
+            parts = [
+                f"{own['rmse'].mean() / own['other_rmse'].mean():.2f} times that of {other} (clearly lower "
+                f"in {(own['verdict'] == 'lower').sum()}, higher in {(own['verdict'] == 'higher').sum()})"
+                for other, own in group.groupby("other", sort=False)
+            ]
+            scenarios = plural(len(group) // len(parts), f"{regime} scenario")
+            sentences.append(f"In {scenarios}, the error of {strategy} is {'; '.join(parts)}.")
         return " ".join(sentences)
 
     def sentences(self) -> list[str]:
