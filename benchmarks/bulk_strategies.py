@@ -33,6 +33,7 @@ from genewinnow.simulate import Tissue
 LABELS = {"cell_type": "cell_type", "donor": "donor", "threads": 1}
 SMALL = [("markers", 50), ("information", 50), ("markers", 100), ("information", 100)]
 OTHERS = [(name, 50) for name in ("effect-size", "four-scores", "pareto", "stable-pareto")]
+LARGE = [(name, 600) for name in ("markers", "four-scores", "information")]
 
 
 def autogenes(
@@ -68,7 +69,7 @@ def small_panels(job: tuple[str, int, argparse.Namespace]) -> list[dict[str, Any
         pool = Pool(screen_reference(counts, columns, settings), settings)
         panels = {
             f"{own}, {size}": choose_genes(pool, own, size).genes
-            for own, size in SMALL + OTHERS * options.all
+            for own, size in SMALL + OTHERS * options.all + LARGE * options.large
         }
         panels["t-test markers, 100"] = t_test_markers(cells, 100)
         if options.peers:
@@ -144,6 +145,7 @@ def main() -> None:
     parser.add_argument("part", choices=list(parts))
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--all", action="store_true", help="on mixtures, also the other strategies")
+    parser.add_argument("--large", action="store_true", help="on mixtures, also panels of the default size")
     parser.add_argument("--peers")
     parser.add_argument("--generations", type=int, default=5000, help="of AutoGeneS")
     parser.add_argument("--workers", type=int, default=2)
