@@ -131,7 +131,8 @@ def _choice(panel: PanelFindings) -> str:
         return "No gene was left for a panel."
     if panel.is_given:
         return f"The panel of {size} was given beforehand, and kept whatever the screen made of it."
-    search, text = panel.settings.search, f"A panel of {size} was chosen by {_STRATEGIES[strategy]}."
+    search, how = panel.settings.search, _STRATEGIES.get(strategy, f"the strategy {strategy!r}")
+    text = f"A panel of {size} was chosen by {how}."
     if strategy in SEARCHES:
         text += (
             f" The criterion was {search.criterion}-optimality, for bulks of {search.bulk_cells:,.0f} cells "
