@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from genewinnow.api.load import load
     from genewinnow.api.panel import Panel, select_panel
     from genewinnow.api.programs import Programs, find_programs
-    from genewinnow.bulk.settings import QualitySettings
+    from genewinnow.api.study import Study, run_study
+    from genewinnow.bulk.settings import QualitySettings, SearchSettings
     from genewinnow.core.errors import InputError
     from genewinnow.de.settings import CohortLimits, FitSettings, PosteriorSettings
     from genewinnow.programs.autoencoder.boosting import boost
@@ -35,6 +36,8 @@ __all__ = [
     "PosteriorSettings",
     "Programs",
     "QualitySettings",
+    "SearchSettings",
+    "Study",
     "boost",
     "deconvolve",
     "differential_expression",
@@ -42,6 +45,7 @@ __all__ = [
     "fit_autoencoder",
     "load",
     "plot",
+    "run_study",
     "select_panel",
     "simulate",
     "subsample_stability",
@@ -69,6 +73,9 @@ _HOMES = {
     "BoostingSettings": "programs.settings",
     "boost": "programs.autoencoder.boosting",
     "subsample_stability": "programs.autoencoder.stability",
+    "SearchSettings": "bulk.settings",
+    "Study": "api.study",
+    "run_study": "api.study",
 }
 
 

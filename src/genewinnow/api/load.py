@@ -9,18 +9,20 @@ from genewinnow.api.de_result import DEResult
 from genewinnow.api.deconvolve import Deconvolution
 from genewinnow.api.panel import Panel
 from genewinnow.api.programs import Programs
+from genewinnow.api.study import Study
 from genewinnow.core.errors import InputError
 from genewinnow.io.archive import read_archive
 from genewinnow.io.cells import PathLike
 from genewinnow.io.folder import MODEL, read_run
 
-Result = DEResult | Panel | Deconvolution | Programs | Autoencoder
+Result = DEResult | Panel | Deconvolution | Programs | Autoencoder | Study
 _KINDS: dict[str, type[Result]] = {
     "de": DEResult,
     "panel": Panel,
     "deconvolve": Deconvolution,
     "programs": Programs,
     "autoencoder": Autoencoder,
+    "study": Study,
 }
 
 

@@ -14,10 +14,11 @@ from genewinnow.cli.demo import demo
 from genewinnow.cli.panel import panel
 from genewinnow.cli.programs import programs, score
 from genewinnow.cli.retest import retest
+from genewinnow.cli.study import study
 from genewinnow.core.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for _command in (demo, de, retest, programs, score, panel, deconvolve):
+for _command in (demo, de, retest, programs, score, panel, deconvolve, study):
     app.command()(_command)
 
 

@@ -23,14 +23,18 @@ if TYPE_CHECKING:
         program_scores,
         scores_by_group,
     )
+    from genewinnow.plot.search import confidence_ellipses, error_by_size, pareto_front
+    from genewinnow.plot.study import study_error, study_recovery
 
 __all__ = [
     "coefficient_paths",
     "composition",
+    "confidence_ellipses",
     "convergence",
     "detectable_change",
     "dispersion",
     "donor_map",
+    "error_by_size",
     "fitted_against_observed",
     "forest",
     "fractions",
@@ -38,6 +42,7 @@ __all__ = [
     "gene",
     "gene_shares",
     "observed_against_fitted",
+    "pareto_front",
     "program_correlation",
     "program_genes",
     "program_map",
@@ -47,6 +52,8 @@ __all__ = [
     "shuffles",
     "signature",
     "standard_error",
+    "study_error",
+    "study_recovery",
     "trade_offs",
     "training",
     "volcano",
@@ -62,6 +69,8 @@ _FAMILIES = {
     "panel": ("funnel", "signature"),
     "programs": ("program_correlation", "program_genes", "program_map", "program_scores", "scores_by_group"),
     "autoencoder": ("coefficient_paths", "gene_shares", "training"),
+    "search": ("confidence_ellipses", "error_by_size", "pareto_front"),
+    "study": ("study_error", "study_recovery"),
 }
 
 

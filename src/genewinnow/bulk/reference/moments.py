@@ -143,5 +143,5 @@ def _rna_content(
         spread = max((informative @ excess + 2 * _USUAL_RNA_SPREAD) / (informative @ free + 2), 1e-3)
     centring = np.eye(n_types) - 1 / n_types
     error = np.diag(centring @ inverse[:n_types, :n_types] @ centring) * n_types / (n_types - 1)
-    content = np.bincount(cell_type, shares * mean_depth / np.exp(effects[n_types:][donor]))
+    content = np.bincount(cell_type, shares * mean_depth / np.exp(effects[n_types:][donor])).astype(float)
     return content, error, float(spread)
