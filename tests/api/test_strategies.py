@@ -1,3 +1,4 @@
+import json
 from functools import cache
 
 import numpy as np
@@ -9,6 +10,7 @@ from tissues import TISSUE, TYPES, cells, rmse, select
 import genewinnow as gw
 from genewinnow.bulk.search import validation
 from genewinnow.bulk.settings import GENERATORS, STRATEGIES
+from genewinnow.report.panel.methods import describe_methods
 from genewinnow.simulate.screening import COVARIANCE, ClassedTissue
 
 GENES = list(TISSUE.means.index)
@@ -79,6 +81,46 @@ def test_a_users_list_is_scored():
     assert panel.criteria.notna().all(axis=None)
     assert len(panel.separation) == 6
     assert tissues.panel().criteria.empty
+
+
+def test_a_users_list_is_recorded_as_given(tmp_path):
+    select(cells(), genes=GENES[:12]).save(tmp_path / "panel", report=False)
+    panel = gw.load(tmp_path / "panel")
+    gw.deconvolve(TISSUE.bulk(2)[0], panel).save(tmp_path / "fit", report=False)
+    own, fit = (json.loads((tmp_path / name / "run.json").read_text()) for name in ("panel", "fit"))
+    for settings in (own["settings"], fit["panel"]["settings"]):
+        assert (settings["strategy"], settings["genes"]) == ("given", GENES[:12])
+    assert "12 genes was given beforehand" in describe_methods(panel)[0]
+
+
+def test_a_panel_of_another_size_says_why():
+    panel = small("variance-ratio", size=5000)
+    assert f"Only {(panel.genes['status'] == 'tested').sum():,} genes could be chosen" in repr(panel)
+    assert "Only 5 genes could be chosen" in repr(small("variance-ratio", exclude=panel.selected[5:]))
+    panel = small("condition-number", size=100)
+    assert f"up to 100 markers, that of {len(panel.selected)} genes is the best" in repr(panel)
+    assert "4 cell types need at least 4" in repr(small("markers", size=3))
+    assert "need at least" not in repr(small("markers", size=4))
+
+
+def test_the_methods_count_excluded_genes():
+    flat = tissues.panel().genes.nlargest(1, "padj")["gene"].tolist()
+    panel = small("variance-ratio", exclude=flat + tissues.panel().selected[:6])
+    assert "barred 7 genes" in describe_methods(panel)[0]
+
+
+def test_a_tree_without_a_header_does_not_lose_a_type_in_silence(tmp_path):
+    (tmp_path / "tree.csv").write_text("type1,a\ntype2,a\ntype3,b\ntype4,b\n")
+    assert "no parent for 'type1'. " in repr(small("markers", lineage=tmp_path / "tree.csv"))
+
+
+@pytest.mark.parametrize(("criterion", "counts"), [("A", True), ("D", False)])
+def test_a_tree_is_said_to_count_only_where_it_does(criterion, counts):
+    search = gw.SearchSettings(criterion)
+    panel, plain = (small("information", search=search, lineage=tree) for tree in (TREE, None))
+    assert (panel.selected != plain.selected) == counts
+    assert ("lineages of a given tree counted" in describe_methods(panel)[0]) == counts
+    assert ("--criterion D does not aim" in repr(panel)) != counts
 
 
 def test_covariance_alone_tells_twins_apart():
@@ -196,6 +238,8 @@ def test_validation_without_donors_says_what_it_is_worth():
         ({"strategy": "four-scores", "search": gw.SearchSettings(generator="group-lasso")}, "gene_sets="),
         ({"matched": pd.DataFrame()}, "Add --size auto"),
         ({"lineage": {"a": ["tpye1"]}}, "Did you mean 'type1'"),
+        ({"lineage": {"a": ["tpye1"]}, "size": "auto"}, "^'tpye1' is not a cell type"),
+        ({"size": 3, "validate": True}, "^--validate needs a gene for each of the 4 types"),
         ({"lineage": {"a": ["type1", "b"], "b": ["a"]}}, "descends from itself"),
         ({"lineage": {"a": ["type1"], "b": ["type1"]}}, "two parents"),
         ({"lineage": {"type1": ["type2"]}, "strategy": "effect-size"}, "also a parent"),

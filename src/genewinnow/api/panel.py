@@ -14,7 +14,7 @@ from genewinnow.api.knowledge import GeneList, Named, read_matched
 from genewinnow.api.options import Names, Where, as_conditions, as_tuple
 from genewinnow.api.storing import as_record, distinct_keys, gene_positions, save_result, storable
 from genewinnow.bulk.panel import build
-from genewinnow.bulk.panel.findings import OPTIONAL_TABLES, TABLES, PanelFindings
+from genewinnow.bulk.panel.findings import GIVEN, OPTIONAL_TABLES, TABLES, PanelFindings
 from genewinnow.bulk.search.select import Request, make_panel
 from genewinnow.bulk.settings import PanelSettings, QualitySettings, ReferenceColumns, SearchSettings
 from genewinnow.core.errors import InputError
@@ -60,8 +60,9 @@ def describe_run(panel: PanelFindings) -> dict[str, Any]:
     """What `run.json` records of a panel."""
     left_out = panel.cell_types.loc[panel.cell_types["status"] != "used", ["cell_type", "status"]]
     stopped = panel.genes["reason"][~panel.genes["selected"]].value_counts()
+    given = {"strategy": GIVEN, "genes": panel.selected} if panel.is_given else {}
     return {
-        "settings": as_record(panel.columns, panel.settings) | {"test": panel.test},
+        "settings": as_record(panel.columns, panel.settings) | {"test": panel.test} | given,
         "input": {"fingerprint": panel.fingerprint, "n_genes": len(panel.genes)},
         "notes": list(panel.notes),
         "dropped": {"cell_types": left_out.to_dict("records"), "genes": stopped.to_dict()},

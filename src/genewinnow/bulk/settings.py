@@ -19,7 +19,6 @@ STRATEGIES = (
     "stable-pareto",
 )
 SEARCHES = ("information", "pareto", "stable-pareto")  # these use the model's own information
-USE_LINEAGE = ("markers", "condition-number", "information")
 CRITERIA = ("A", "D", "E")
 GENERATORS = ("elastic-net", "berm", "discriminant", "group-lasso")
 SOLVERS = ("robust", "wls", "gls", "fgls", "ml", "sandwich")
@@ -114,6 +113,13 @@ class PanelSettings:
     quality: QualitySettings = field(default_factory=QualitySettings)
     search: SearchSettings = field(default_factory=SearchSettings)
     auto_size: bool = False  # cross-validation chooses `size`
+
+    @property
+    def uses_lineage(self) -> bool:
+        """Whether a tree bears on the choice. A determinant ranks panels alike, however types are summed."""
+        if self.strategy == "information":
+            return self.search.criterion != "D"
+        return self.strategy in ("markers", "condition-number")
 
     def size_for(self, n_types: int) -> int:
         """The number of genes wanted."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -180,14 +180,7 @@ def describe_panel(
     others = np.random.default_rng(settings.seed).permutation(screened.table.index)[:_COMPARED_GENES]
     groups = {"panel": chosen[:_COMPARED_GENES], "tier (i)": others}
     compared = {name: (genes, sample.dense(genes)) for name, genes in groups.items()}
-    notes = [*counts.notes, *screened.cells.notes]
-    if not len(chosen):
-        notes.append("No gene passed the filters and the gate, so `deconvolve` cannot use this panel.")
-    elif settings.size and len(chosen) < settings.size and len(screened.candidates) < settings.size:
-        notes.append(
-            f"Only {plural(len(screened.candidates), 'gene')} passed the gate, "
-            f"short of the {settings.size} asked for."
-        )
+    notes = [*counts.notes, *screened.cells.notes, *_size_notes(len(chosen), len(reference.types), settings)]
     if is_sorted:
         notes.append("Sorted profiles do not show how much RNA a cell holds, so fractions are shares of RNA.")
     genes = _gene_table(screened, chosen)
@@ -212,6 +205,24 @@ def describe_panel(
         fingerprint=rows.sums.fingerprint(),
         notes=tuple(notes),
     )
+
+
+def _size_notes(n_chosen: int, n_types: int, settings: PanelSettings) -> Iterator[str]:
+    """Why a panel is smaller than was asked, and whether it is too small to use."""
+    if not n_chosen:
+        yield "No gene passed the filters and the gate, so `deconvolve` cannot use this panel."
+        return
+    chosen = plural(n_chosen, "gene")
+    if settings.size and n_chosen < settings.size:
+        if settings.strategy == "condition-number":
+            yield f"Of the lists of up to {settings.size} markers, that of {chosen} is the best conditioned."
+        else:
+            yield (
+                f"Only {chosen} could be chosen, short of the {settings.size} asked for. "
+                "In genes.tsv, `reason` says what stopped the others."
+            )
+    if n_chosen < n_types:
+        yield f"`deconvolve` cannot use a panel of {chosen}: {n_types} cell types need at least {n_types}."
 
 
 def _gene_table(screened: Screened, chosen: Ints) -> pd.DataFrame:

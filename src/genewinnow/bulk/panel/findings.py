@@ -16,6 +16,7 @@ from genewinnow.core.gene_names import GeneNames
 
 TABLES = ("genes", "cell_types", "pairs", "selection_effect")
 OPTIONAL_TABLES = ("criteria", "separation", "front", "sizes", "validation", "gene_sets", "links")
+GIVEN, EXCLUDED = "given", "excluded by the user"
 
 
 @dataclass(frozen=True, repr=False)

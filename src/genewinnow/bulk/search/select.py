@@ -8,16 +8,14 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.bulk.panel import build, choose
-from genewinnow.bulk.panel.findings import PanelFindings
+from genewinnow.bulk.panel.findings import EXCLUDED, GIVEN, PanelFindings
 from genewinnow.bulk.search import criteria, strategies, validation
 from genewinnow.bulk.search.pool import Choice, Knowledge, Pool, merged
-from genewinnow.bulk.settings import SEARCHES, USE_LINEAGE, PanelSettings, ReferenceColumns
+from genewinnow.bulk.settings import SEARCHES, PanelSettings, ReferenceColumns
 from genewinnow.core.arrays import Ints
 from genewinnow.core.counts import Counts
 from genewinnow.core.errors import InputError, listing, plural
 from genewinnow.core.progress import step
-
-GIVEN = "given"
 
 
 @dataclass(frozen=True)
@@ -43,6 +41,10 @@ def make_panel(
     size, checked = settings.size_for(len(reference.types)), None
     n_fixed = len(merged(request.knowledge.include, request.knowledge.seeds))
     _require_possible(pool, size, n_fixed)
+    if request.validate and size < len(reference.types):
+        raise InputError(
+            f"--validate needs a gene for each of the {len(reference.types)} types. Raise --size."
+        )
     if settings.auto_size or request.validate:
         most = min(size, max(len(pool.gated), len(reference.types))) if settings.auto_size else size
         sizes = validation.size_grid(len(reference.types), n_fixed, most) if settings.auto_size else [size]
@@ -87,6 +89,8 @@ def _require_possible(pool: Pool, size: int, n_fixed: int) -> None:
         raise InputError(
             f"--include and --seed-genes name {n_fixed:,} genes, and the panel has {size:,}. Raise --size."
         )
+    if known.lineage:
+        _ = pool.tree  # a fault in it must not pass for one of a fold
     if settings.strategy in SEARCHES and size > criteria.MOST_SCORED:
         raise InputError(
             f"--strategy {settings.strategy} chooses at most {criteria.MOST_SCORED:,} genes, "
@@ -100,8 +104,14 @@ def _require_possible(pool: Pool, size: int, n_fixed: int) -> None:
 
 def _advice(pool: Pool, panel: PanelFindings) -> list[str]:
     notes, strategy = [], pool.settings.strategy
-    if pool.knowledge.lineage and strategy not in USE_LINEAGE:
-        notes.append(f"--strategy {strategy} does not aim at the lineages; the tree gives their fractions.")
+    parents = pool.knowledge.lineage
+    if parents and (unnamed := [name for name in panel.reference.types if name not in parents]):
+        notes.append(
+            f"--lineage gives no parent for {listing(unnamed)}. A table's first row is taken as its header."
+        )
+    if parents and not pool.settings.uses_lineage:
+        option = "--criterion D" if strategy == "information" else f"--strategy {strategy}"
+        notes.append(f"{option} does not aim at the lineages; the tree gives their fractions.")
     if strategy == "information" and panel.alike and not pool.settings.search.sees_covariance:
         notes.append(
             "Types with the same means may still differ in covariance. That shows only in samples of few "
@@ -120,7 +130,7 @@ def _joined(lists: dict[str, Ints], n_genes: int) -> np.ndarray:
 
 def _annotated(genes: pd.DataFrame, pool: Pool, choice: Choice) -> pd.DataFrame:
     known, genes = pool.knowledge, genes.copy()
-    genes.loc[np.intersect1d(known.exclude, pool.screened.candidates), "reason"] = "excluded by the user"
+    genes.loc[np.intersect1d(known.exclude, pool.screened.table.index), "reason"] = EXCLUDED
     if proposed := ({"user": known.include} if len(known.include) else {}) | choice.proposed:
         genes["proposed_by"] = _joined(proposed, len(genes))
     if known.gene_sets:

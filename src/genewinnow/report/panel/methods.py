@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from importlib.metadata import version
 
-from genewinnow.bulk.panel.findings import PanelFindings
-from genewinnow.bulk.settings import SEARCHES, USE_LINEAGE
+from genewinnow.bulk.panel.findings import EXCLUDED, PanelFindings
+from genewinnow.bulk.settings import SEARCHES
 from genewinnow.core.errors import plural
 from genewinnow.report.frame import Citations, joined
 
@@ -138,10 +138,14 @@ def _choice(panel: PanelFindings) -> str:
             f" The criterion was {search.criterion}-optimality, for bulks of {search.bulk_cells:,.0f} cells "
             f"and a platform spread of {search.platform_spread:g}."
         )
-    if panel.lineage and strategy in USE_LINEAGE:
+    if panel.lineage and panel.settings.uses_lineage:
         text += " The lineages of a given tree counted along with the types."
     if "proposed_by" in panel.genes and panel.genes["proposed_by"].str.contains("user|seed genes").any():
         text += " Some genes were named beforehand."
+    if n_excluded := int((panel.genes["reason"] == EXCLUDED).sum()):
+        text += f" A given list barred {plural(n_excluded, 'gene')} that had passed the filters."
+    if search.cover:
+        text += f" Up to {plural(search.cover, 'gene')} of each given gene set took precedence."
     if panel.settings.auto_size:
         text += " Its size was chosen by cross-validation, with the one-standard-error rule."
     return text
