@@ -123,3 +123,21 @@ def test_counts_take_programs_as_a_prior_and_survive_saving(tmp_path):
 def test_values_that_are_not_z_scores_are_refused():
     with pytest.raises(gw.InputError, match="not z-scored"):
         gw.fit_autoencoder(COUNTS, scaled=True)
+
+
+def test_a_prior_may_have_a_row_for_each_gene_of_each_program(tmp_path):
+    result = standard()
+    result.save(tmp_path / "out", report=False)
+    for name, column in (("scoring", "score_weight"), ("programs", "weight")):
+        moved = fit(0, {"iterations": 1}, prior=tmp_path / f"out/{name}.tsv")
+        assert list(moved.dimensions) == result.names
+        np.testing.assert_allclose(moved.weights(), result.weights(column), atol=1e-6)
+
+
+def test_weights_pass_through_parquet(model, tmp_path):
+    pytest.importorskip("pyarrow")
+    model.write_weights(tmp_path / "weights.parquet")
+    moved = fit(0, {"iterations": 1}, prior=tmp_path / "weights.parquet")
+    pd.testing.assert_frame_equal(moved.weights(), model.weights())
+    with pytest.raises(gw.InputError, match="Check the path"):
+        fit(prior=tmp_path / "absent.parquet")

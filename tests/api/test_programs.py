@@ -1,3 +1,6 @@
+import re
+import warnings
+
 import anndata as ad
 import numpy as np
 import pandas as pd
@@ -109,6 +112,8 @@ def test_command_line(command, tmp_path):
     pd.testing.assert_frame_equal(
         *(pd.read_csv(tmp_path / name / "scores.tsv.gz", sep="\t") for name in ("out", "new"))
     )
+    deep = write(with_matrix(cells(), cells().X * 100), tmp_path / "deep.h5ad")
+    assert command("score", "out", deep, "-o", "deep").err.startswith("100% of these cells")
     assert command("programs", path, "--donor", "nobody", "-o", "bad").status == 2
     assert not (tmp_path / "bad").exists()
 
@@ -145,3 +150,24 @@ def test_untidy_labels_and_ids(tmp_path):
         < 1e-6
     )
     result.save(tmp_path / "out")
+
+
+def thinned(data, share):
+    return with_matrix(data, np.random.default_rng(0).binomial(data.X.toarray().astype(int), share))
+
+
+def test_conditions_of_unlike_depth_get_a_note():
+    data = cells(case_only=True)
+    is_case = (data.obs["condition"] == "case").to_numpy()
+    result = find(thinned(data, np.where(is_case, 1 / 3, 1)[:, None]), condition="condition")
+    ratio = re.search(r"'control' are (.+) times as deep as those of 'case'", repr(result))[1]
+    assert float(ratio) == pytest.approx(3, rel=0.2)
+    assert "times as deep" not in repr(standard())
+
+
+def test_cells_beyond_the_fitted_depths_get_a_warning():
+    data = cells(case_only=True)
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        standard().score(data)
+    with pytest.warns(UserWarning, match="100% of these cells are shallower or deeper"):
+        standard().score(with_matrix(data, data.X * 100))

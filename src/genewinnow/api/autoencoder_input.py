@@ -121,6 +121,8 @@ def read_weights(source: Any) -> tuple[GeneNames, pd.DataFrame]:
             raise InputError(
                 f"A prior is a result, an AnnData, a table or a file, not {type(source).__name__}."
             )
+        if {"program", "gene", "weight"} <= set(table):
+            table = _column_per_program(table)
         text = [name for name in table if name in _NAME_COLUMNS or as_numbers(table[name], str(name)) is None]
         columns = [table[name].fillna("").astype(str).tolist() for name in text] or [
             list(map(str, table.index))
@@ -137,12 +139,25 @@ def read_weights(source: Any) -> tuple[GeneNames, pd.DataFrame]:
     return some_names(names, used), table.iloc[used]
 
 
+def _column_per_program(table: pd.DataFrame) -> pd.DataFrame:
+    """Widen a table with a row for each gene of each program, such as `scoring.tsv`."""
+    weight = as_numbers(table["weight"], "weight")
+    if weight is None:
+        raise InputError("The prior's column 'weight' must hold numbers. Check the table.")
+    (row, genes), (column, programs) = (
+        pd.factorize(table[name].fillna("").astype(str)) for name in ("gene", "program")
+    )
+    weights = np.zeros((len(genes), len(programs)))
+    np.add.at(weights, (row, column), weight)
+    return pd.DataFrame(weights, genes, programs)
+
+
 def _read_file(path: Path) -> pd.DataFrame:
     if path.suffix != ".parquet":
         return read_table(path)
     try:
         return pd.read_parquet(path)
-    except (ImportError, OSError, ValueError) as error:
-        raise InputError(
-            f"'{path}' cannot be read ({error}). Install pyarrow, or give a text table."
-        ) from error
+    except ImportError as error:
+        raise InputError("Parquet needs pyarrow. Install it, or give a text table.") from error
+    except (OSError, ValueError) as error:
+        raise InputError(f"'{path}' cannot be read ({error}). Check the path and the file.") from error

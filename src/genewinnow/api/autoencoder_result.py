@@ -40,6 +40,7 @@ from genewinnow.programs.settings import ProgramSettings
 Data: TypeAlias = ad.AnnData | PathLike
 _RUNS = {"iterations": 300, "subsamples": 100, "refits": 10, "donors": 10}
 _MOST_R2_RISE = 0.05
+_MOST_BEYOND_DEPTHS = 0.1
 
 
 def score_cells(
@@ -50,10 +51,17 @@ def score_cells(
     layer: str | None,
     threads: int | None,
 ) -> pd.DataFrame:
-    """The scores of any cells, with a warning where the data lack much of a program."""
+    """The scores of any cells, with a warning where the data lack genes or differ in depth."""
     with use_threads(threads), open_counts(data, layer=layer) as counts:
         scores, shares = scaling.project(counts, np.arange(len(counts.obs)), weights, programs)
+        beyond = scaling.share_beyond_depths(counts) if programs else 0
     warn_of_low_coverage(shares, programs)
+    if beyond > _MOST_BEYOND_DEPTHS:
+        warnings.warn(
+            f"{beyond:.0%} of these cells are shallower or deeper than any that was fitted. "
+            "Compare their scores with each other, and not with the fitted cells'.",
+            stacklevel=3,
+        )
     table = score_table(counts.obs.index, scores, programs)
     table.attrs["coverage"] = dict(zip(programs, shares.tolist(), strict=True))
     return table

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -103,9 +104,14 @@ def score(
         raise InputError("The scores would replace the programs. Choose another folder with -o.")
     if not isinstance(saved := load(result), Programs):
         raise InputError(f"'{result}' holds no programs. Give the folder that `genewinnow programs` wrote.")
-    scores = saved.score(counts, layer=layer, threads=threads)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        scores = saved.score(counts, layer=layer, threads=threads)
+    notes = [str(warning.message) for warning in caught]
     record = {"command": "score", "programs": saved.fingerprint, "coverage": scores.attrs["coverage"]}
-    with result_folder(output, record, overwrite) as draft:
+    with result_folder(output, record | {"notes": notes}, overwrite) as draft:
         write_table(scores, draft / "scores.tsv.gz")
+    for note in notes:
+        typer.echo(note, err=True)
     if not quiet:
         typer.echo(f"Scored {len(scores):,} cells. See {output / 'scores.tsv.gz'}", err=True)

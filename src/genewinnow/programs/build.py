@@ -14,7 +14,7 @@ from genewinnow.core.errors import listing, plural
 from genewinnow.core.gene_names import GeneNames
 from genewinnow.core.progress import step
 from genewinnow.programs import discover
-from genewinnow.programs.activity import compare_activity, plan_comparison
+from genewinnow.programs.activity import compare_activity, depth_notes, plan_comparison
 from genewinnow.programs.anchors import Anchors
 from genewinnow.programs.autoencoder import stability
 from genewinnow.programs.autoencoder.readouts import Fitted, measure
@@ -91,7 +91,8 @@ def find(
         summary["halves_found"], summary["halves_jaccard"] = recurs
     scores = scaling.project(counts, cells.used, score_weights, programs)[0]
     activity = donor_scores = pd.DataFrame()
-    if plan and programs:
+    if plan and programs and cells.condition is not None:
+        notes += depth_notes(cells.condition[drawn.chosen], searched.normaliser.size)
         activity, donor_scores = compare_activity(plan, scores[cells.used], programs)
     gene_table = _gene_table(counts.genes, drawn, genes, lists)
     return ProgramFindings(

@@ -66,7 +66,7 @@ class ProgramFindings:
     def headline(self) -> str:
         cells = plural(len(self.scores) - len(self.dropped_cells), "cell")
         if not self.names:
-            return f"No program in {cells}: no genes vary together beyond chance."
+            return f"No program in {cells}: no genes vary together clearly enough for a list."
         return (
             f"{plural(len(self.names), 'program')} in {cells}, with "
             f"{plural(len(self.programs), 'listed gene')} at a false discovery rate of {self.settings.fdr:g} "

@@ -15,6 +15,7 @@ from genewinnow.core.gene_names import GeneNames, gene_names, match
 from genewinnow.programs.residuals import GeneScales, depth_basis, pearson, size_factors
 
 LEAST_COVERAGE, GOOD_COVERAGE = 0.5, 0.9
+_DEPTH_SAMPLE, _ROUNDING = 1000, 1e-4
 
 
 def names_of(counts: Counts) -> GeneNames:
@@ -54,18 +55,32 @@ class Transform:
     genes: Ints
     scales: GeneScales
 
-    def reader(self, counts: Counts, rows: Ints) -> tuple[Callable[[Block], Floats], Ints]:
-        """The function from a block to cells × some of the fitted genes, and where those are in `counts`.
-
-        A gene that the data set lacks has the residual zero.
-        """
+    def _align(self, counts: Counts) -> tuple[Ints, Floats]:
+        """Where the model's genes are in `counts`, and the weight of each gene there in a cell's size."""
         found = find_genes(self.names, names_of(counts))
         if (share := self.size_shares[found >= 0].sum()) < 0.1:
             raise InputError(
                 f"The data set's genes ({listing(counts.genes[:3])}) hold too few of the model's "
                 f"({listing(self.names.names[:3])}). Give the counts of all genes, named alike."
             )
-        weights = np.bincount(found[found >= 0], self.size_weights[found >= 0], len(counts.genes)) / share
+        weights = np.bincount(found[found >= 0], self.size_weights[found >= 0], len(counts.genes))
+        return found, weights / share
+
+    def share_beyond_depths(self, counts: Counts) -> float:
+        """The share of cells, in a sample, that are shallower or deeper than any that was fitted."""
+        weights = self._align(counts)[1]
+        cells = np.sort(np.random.default_rng(0).permutation(len(counts.obs))[:_DEPTH_SAMPLE])
+        totals = np.concatenate(list(counts.map_blocks(lambda block: block.counts @ weights, cells)))
+        logs = np.log(size_factors(totals[totals > 0]))
+        is_beyond = (logs < self.knots[0] - _ROUNDING) | (logs > self.knots[-1] + _ROUNDING)
+        return float(is_beyond.sum() / max(len(logs), 1))
+
+    def reader(self, counts: Counts, rows: Ints) -> tuple[Callable[[Block], Floats], Ints]:
+        """The function from a block to cells × some of the fitted genes, and where those are in `counts`.
+
+        A gene that the data set lacks has the residual zero.
+        """
+        found, weights = self._align(counts)
         at, scales = found[self.genes[rows]], self.scales
 
         def residuals(block: Block) -> Floats:
