@@ -63,7 +63,8 @@ class DonorModel:
 
     def bounded(self, df: Floats) -> Floats:
         """Limit degrees of freedom: sampling variances are estimates, and small counts are not normal."""
-        return np.minimum(df, _MODEL_DF + len(self.design.donor))
+        n_rows = len(self.design.donor)  # counts of one donor are alike, so their differences are less skewed
+        return np.minimum(df, _MODEL_DF * n_rows / self.design.n_donors + n_rows)
 
     def uncertainty(self, mix: Floats) -> Uncertainty:
         """The variance of a mix of the directions."""
