@@ -156,13 +156,13 @@ def thinned(data, share):
     return with_matrix(data, np.random.default_rng(0).binomial(data.X.toarray().astype(int), share))
 
 
-def test_conditions_of_unlike_depth_get_a_note():
+def test_conditions_of_unlike_depth_are_compared_at_one_depth():
     data = cells(case_only=True)
     is_case = (data.obs["condition"] == "case").to_numpy()
     result = find(thinned(data, np.where(is_case, 1 / 3, 1)[:, None]), condition="condition")
-    ratio = re.search(r"'control' are (.+) times as deep as those of 'case'", repr(result))[1]
-    assert float(ratio) == pytest.approx(3, rel=0.2)
-    assert "times as deep" not in repr(standard())
+    assert float(re.search(r"differ (.+)-fold in depth", repr(result))[1]) == pytest.approx(3, rel=0.2)
+    assert (result.activity["padj"] <= 0.05).sum() == 1  # the program that only cases have
+    assert "thinned" not in repr(standard())
 
 
 def test_cells_beyond_the_fitted_depths_get_a_warning():

@@ -18,7 +18,7 @@ from genewinnow.programs.cells import Cells, as_columns
 from genewinnow.programs.settings import ProgramColumns
 
 _FEWEST_CELLS, _FEWEST_DONORS = 5, 2
-_LIKE_DEPTH = 1.5  # ratio of two conditions' median sizes
+_LIKE_DEPTH = 1.2  # ratio of two conditions' median sizes
 _CONTROL = re.compile(r"control|ctrl|ctl|healthy|normal|wt|untreated|unstim(ulated)?|false|0", re.IGNORECASE)
 
 
@@ -90,16 +90,14 @@ def plan_comparison(cells: Cells, columns: ProgramColumns) -> Comparison | None:
     return Comparison(rows, row, design, tuple(f"{level} vs {control}" for level in cases), tuple(notes))
 
 
-def depth_notes(condition: pd.Categorical, size: Floats) -> list[str]:
-    """An error in the scores' depth trend is shared by all shallow donors, so no test of donors sees it."""
-    medians = pd.Series(size).groupby(condition, observed=True).median()
-    if (ratio := medians.max() / medians.min()) < _LIKE_DEPTH:
-        return []
-    return [
-        f"Cells of '{medians.idxmax()}' are {ratio:.1f} times as deep as those of '{medians.idxmin()}'. "
-        "That alone can shift a score by a few tenths. Confirm a small difference in activity on counts "
-        "thinned to one depth."
-    ]
+def shares_to_keep(condition: pd.Categorical, size: Floats) -> Floats | None:
+    """For each condition, the share of counts that brings it to the shallowest one's depth; None if alike.
+
+    An error in the scores' depth trend is shared by all shallow donors, so no test of donors would see it.
+    """
+    medians = pd.Series(size).groupby(condition, observed=False).median()
+    shares = (medians.min() / medians).fillna(1).to_numpy()
+    return shares if shares.min() < 1 / _LIKE_DEPTH else None
 
 
 def compare_activity(

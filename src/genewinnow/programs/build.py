@@ -14,14 +14,14 @@ from genewinnow.core.errors import listing, plural
 from genewinnow.core.gene_names import GeneNames
 from genewinnow.core.progress import step
 from genewinnow.programs import discover
-from genewinnow.programs.activity import compare_activity, depth_notes, plan_comparison
+from genewinnow.programs.activity import compare_activity, plan_comparison, shares_to_keep
 from genewinnow.programs.anchors import Anchors
 from genewinnow.programs.autoencoder import stability
 from genewinnow.programs.autoencoder.readouts import Fitted, measure
 from genewinnow.programs.cells import USED, Drawn, draw_sample, read_cells
 from genewinnow.programs.enrichment import enrichment
 from genewinnow.programs.findings import ProgramFindings
-from genewinnow.programs.projection import Transform, names_of, score_table, some_names
+from genewinnow.programs.projection import Transform, names_of, score_table, some_names, thinner
 from genewinnow.programs.residuals import Normaliser
 from genewinnow.programs.settings import MOST_PROGRAMS, ProgramColumns, ProgramSettings
 from genewinnow.programs.view import make_view
@@ -92,8 +92,17 @@ def find(
     scores = scaling.project(counts, cells.used, score_weights, programs)[0]
     activity = donor_scores = pd.DataFrame()
     if plan and programs and cells.condition is not None:
-        notes += depth_notes(cells.condition[drawn.chosen], searched.normaliser.size)
-        activity, donor_scores = compare_activity(plan, scores[cells.used], programs)
+        compared = scores
+        if (shares := shares_to_keep(cells.condition[drawn.chosen], searched.normaliser.size)) is not None:
+            thinning = thinner(cells.used, shares[cells.condition.codes], settings.seed)
+            compared = np.nan_to_num(
+                scaling.project(counts, cells.used, score_weights, programs, thinning)[0]
+            )
+            notes.append(
+                f"The conditions differ {1 / shares.min():.1f}-fold in depth, so activity is compared on "
+                "counts thinned to the shallowest one's."
+            )
+        activity, donor_scores = compare_activity(plan, compared[cells.used], programs)
     gene_table = _gene_table(counts.genes, drawn, genes, lists)
     return ProgramFindings(
         _list_table(programs, counts.genes, values),

@@ -95,7 +95,12 @@ class Transform:
         return residuals, at
 
     def project(
-        self, counts: Counts, cells: Ints, weights: Floats, programs: list[str]
+        self,
+        counts: Counts,
+        cells: Ints,
+        weights: Floats,
+        programs: list[str],
+        prepare: Callable[[Block], Block] | None = None,
     ) -> tuple[Floats, Floats]:
         """All cells × programs, NaN outside `cells` and for empty cells; and each program's coverage."""
         rows = np.flatnonzero(weights.any(axis=1))
@@ -104,6 +109,7 @@ class Transform:
         used = weights[rows].astype(float) / shares
 
         def score(block: Block) -> tuple[Ints, Floats]:
+            block = prepare(block) if prepare else block
             has_counts = np.diff(block.counts.indptr) > 0
             return block.cells[has_counts], (residuals(block) @ used)[has_counts]
 
@@ -111,6 +117,24 @@ class Transform:
         for positions, values in counts.map_blocks(score, cells, "Scoring cells"):
             scores[positions] = values
         return scores, shares
+
+
+def thinner(cells: Ints, shares: Floats, seed: int) -> Callable[[Block], Block]:
+    """The function that keeps each molecule of a cell with that cell's share as its chance."""
+
+    def thin(block: Block) -> Block:
+        counts = block.counts.copy()
+        for row, (cell, share) in enumerate(
+            zip(block.cells, shares[np.searchsorted(cells, block.cells)], strict=True)
+        ):
+            if share < 1:  # a generator for each cell, so that blocks do not matter
+                own = counts.data[counts.indptr[row] : counts.indptr[row + 1]]
+                own[:] = (
+                    np.random.default_rng([seed, cell]).binomial(own.astype(int), share) + own % 1 * share
+                )
+        return Block(counts, block.cells)
+
+    return thin
 
 
 def score_table(cells: pd.Index, scores: Floats, programs: list[str]) -> pd.DataFrame:
