@@ -93,7 +93,7 @@ def pseudobulk(files: dict[str, Path], peers: dict[str, str]) -> None:
 
 def fit_alone(files: dict[str, Path], peers: dict[str, str], scratch: Path) -> None:
     records = []
-    for name, rank in (("small", 10), ("large", 30)):
+    for name, rank in (("small", 10), ("small", 30)):  # on the large cohort the peers take many minutes
         counts = ad.read_h5ad(files[name]).X.astype(np.float32)
         counts = counts[:, np.asarray(counts.sum(axis=0)).ravel() > 0]
         sparse.save_npz(scratch / "counts.npz", counts, compressed=False)
