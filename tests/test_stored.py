@@ -26,7 +26,7 @@ def test_a_stored_result_has_its_tables_and_can_be_saved_again(folder, tmp_path)
 
 def test_a_stored_de_result_can_be_retested():
     result = gw.load(STORED / "1" / "de")
-    assert np.corrcoef(result.retest(fdr=0.1).genes["log2fc"], result.genes["log2fc"])[0, 1] > 0.99
+    assert result.retest(fdr=0.1).genes["log2fc"].corr(result.genes["log2fc"]) > 0.99
 
 
 def test_a_stored_panel_deconvolves():

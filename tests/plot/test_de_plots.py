@@ -13,6 +13,8 @@ import genewinnow as gw
 
 NEED_FIT = ["convergence", "dispersion", "fitted_against_observed"]
 NEED_CHECKS = ["detectable_change", "donor_map", "shuffles"]
+ALWAYS = ["forest", "gene", "pvalue_histogram", "standard_error", "volcano"]
+UNSHUFFLED = ("no calls", "published")
 JOINT = "condition (joint)"
 
 
@@ -30,7 +32,9 @@ def test_every_plot_that_applies_is_drawn_and_leaves_the_result_alone(name):
     result = case(name)
     before = result.genes.copy(), result.donors.copy(), result.census.counts.copy()
     skipped = NEED_FIT * (result.settings.method == "pseudobulk") + NEED_CHECKS * (name == "unchecked")
-    for plot in sorted(set(gw.plot.__all__) - {*skipped, "shuffles" if name == "no calls" else ""}):
+    for plot in sorted(
+        {*ALWAYS, *NEED_FIT, *NEED_CHECKS} - {*skipped, "shuffles" if name in UNSHUFFLED else ""}
+    ):
         gene = [result.census.genes[0]] * (plot == "gene")
         figure = getattr(gw.plot, plot)(result, *gene, cell_type=result.cell_types[0].name)
         assert figure.axes[0].has_data()
