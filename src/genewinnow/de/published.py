@@ -49,12 +49,16 @@ class PublishedTest:
         return welch_test(self.posterior, self.is_case, ~self.is_case)
 
     @cached_property
+    def _scores(self) -> Floats:
+        return _z_scores(self._welch)
+
+    @cached_property
     def null(self) -> tuple[float, float]:
-        return empirical_null(_z_scores(self._welch))
+        return empirical_null(self._scores)
 
     @cached_property
     def outcomes(self) -> dict[str, Outcome]:
-        return {self.contrast: replace(self._welch, pvalue=_pvalues(_z_scores(self._welch), self.null))}
+        return {self.contrast: replace(self._welch, pvalue=_pvalues(self._scores, self.null))}
 
     def without_each_donor(self, contrast: str, genes: Ints) -> Floats:
         posterior = DonorPosterior(self.posterior.mean[:, genes], self.posterior.variance[:, genes])
@@ -62,7 +66,7 @@ class PublishedTest:
         scores = np.array(
             [_z_scores(welch_test(posterior, self.is_case & o, ~self.is_case & o)) for o in others]
         )
-        same_side = (scores - self.null[0]) * (_z_scores(self._welch)[genes] - self.null[0]) > 0
+        same_side = (scores - self.null[0]) * (self._scores[genes] - self.null[0]) > 0
         return np.where(same_side, _pvalues(scores, self.null), 1)
 
     def shuffled(self, columns: Floats) -> dict[str, Floats]:

@@ -182,7 +182,7 @@ class _Analysis:
         table = reliance_on_donors(self.method, contrast.name, called, list(donors), self.settings.fdr)
         sources = np.full(len(table), "", dtype=object)
         for direction in direction_numbers(self.contrasts)[contrast.name]:
-            mix = np.eye(len(self.model.fit.directions))[direction]
+            mix = self.model.fit.mixes[direction]
             sides: Floats = self.model.fit.influence(mix).mean(axis=1)
             sides[np.abs(sides) < 0.1 * np.abs(sides).max()] = 0
             fitted = (self.model.fit.directions[direction] @ self.model.fit.coefficients)[called] / np.log(2)

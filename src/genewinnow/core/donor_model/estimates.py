@@ -64,7 +64,7 @@ class Estimate:
 def estimate_effects(plain: DonorModel, cell_axes: Floats) -> list[Estimate]:
     """Estimate each of the model's directions, free of chance differences along shared axes."""
     cell_axes = cell_axes[:, : len(cell_axes) // GENES_PER_AXIS]
-    mixes = np.eye(len(plain.fit.directions))
+    mixes = plain.fit.mixes
     suffices = all(model_suffices(plain, mix) for mix in mixes)
     # Correlation among a donor's rows that the model lacks would pass for hidden factors.
     adjusted = fit_with_axes(plain, cell_axes, find_hidden=suffices)

@@ -21,7 +21,7 @@ def joint_statistic(fit: LinearFit, directions: list[int], scores: Floats, genes
 def joint_test(model: DonorModel) -> tuple[Floats, Floats]:
     """The F and p-value of all directions as measured, where all draw on the same strata alike."""
     directions = list(range(len(model.fit.directions)))
-    uncertainty = model.uncertainty(np.eye(len(directions))[0])
+    uncertainty = model.uncertainty(model.fit.mixes[0])
     assumed = np.einsum("ap,apg->ag", model.fit.directions, model.fit.solved)
     variances = assumed * uncertainty.variance / assumed[0]
     scores = model.fit.directions @ model.fit.coefficients / np.sqrt(variances)

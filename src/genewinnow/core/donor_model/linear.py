@@ -100,6 +100,11 @@ class LinearFit:
     solved: Floats
     strata: dict[str, Stratum]
 
+    @property
+    def mixes(self) -> Floats:
+        """A row for each direction: the mix that is that direction alone."""
+        return np.eye(len(self.directions))
+
     def influence(self, mix: Floats) -> Floats:
         """Each row's weight in the estimate of a mix of the directions."""
         return self.weighting.solve(self.weighting.design.matrix @ np.tensordot(mix, self.solved, 1))

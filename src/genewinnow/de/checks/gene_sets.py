@@ -63,7 +63,7 @@ def enrichment(
 
 def _flipped_scores(model: DonorModel, direction: int, signs: Floats) -> Floats:
     """Each gene's standardised score under each flip, genes × flips."""
-    mix = np.eye(len(model.fit.directions))[direction]
+    mix = model.fit.mixes[direction]
     residuals, parts = donor_contributions(model, mix)
     effect = model.fit.directions[direction] @ model.fit.coefficients
     effect = effect - np.median(effect)
