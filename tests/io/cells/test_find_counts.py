@@ -16,7 +16,7 @@ from support import (
     write,
 )
 
-from genewinnow.io.find_counts import why_not_counts
+from genewinnow.io.cells.find_counts import why_not_counts
 from genewinnow.simulate import case_control
 
 

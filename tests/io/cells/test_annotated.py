@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 from support import analyse, assert_identical, assert_same, cohort, refusal, said, with_matrix, write
 
-from genewinnow.io import cells as reader
+from genewinnow.io.cells import annotated as reader
 
 
 def untidy(matrix):
@@ -38,7 +38,7 @@ def test_storage_does_not_matter(form, clean):
 def test_nor_does_it_on_disk(form, clean, tmp_path, monkeypatch):
     path = write(with_matrix(cohort(), FORMS[form](cohort().X)), tmp_path / "cells.h5ad", compression="gzip")
     assert_identical(analyse(path), clean)
-    monkeypatch.setattr(reader, "_MOST_VALUES_IN_MEMORY", 0)
+    monkeypatch.setattr(reader, "MOST_VALUES_IN_MEMORY", 0)
     assert_identical(analyse(str(path)), clean)
     backed = ad.read_h5ad(path, backed="r")
     assert_identical(analyse(backed), clean)
