@@ -19,7 +19,6 @@ from genewinnow.core.gene_names import GeneNames, from_columns, locate
 from genewinnow.core.parallel import use_threads
 from genewinnow.core.progress import show_progress
 from genewinnow.core.requirements import require_whole
-from genewinnow.io.maps import read_maps
 from genewinnow.programs.autoencoder.covariates import CovariateCoding
 from genewinnow.programs.autoencoder.fit import Problem, encode, fit
 from genewinnow.programs.autoencoder.readouts import measure
@@ -163,7 +162,7 @@ def fit_autoencoder(
             ceiling,
             shares,
             scores=score_table(counts.obs.index, scores, dimensions),
-            view=make_view(counts, scores, shown, read_maps(data), settings.seed, scaled),
+            view=make_view(counts, scores, shown, counts.maps(), settings.seed, scaled),
             notes=tuple(notes),
         )
     return result.stability_selection(data, seed=settings.seed) if stability else result

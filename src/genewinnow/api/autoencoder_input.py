@@ -20,7 +20,8 @@ from genewinnow.core.counts import Counts
 from genewinnow.core.errors import InputError, listing, not_found
 from genewinnow.core.gene_names import GeneNames, from_columns, gene_names
 from genewinnow.core.labels import as_numbers
-from genewinnow.io.cells import PathLike, open_counts
+from genewinnow.io.cells import CellSource, OpenCounts, open_counts
+from genewinnow.io.cells.contents import choose_maps
 from genewinnow.io.tables import read_table
 from genewinnow.programs.build import describe_scaling
 from genewinnow.programs.cells import draw_sample, read_cells
@@ -43,7 +44,7 @@ class Standardised:
 
 
 @contextmanager
-def open_values(data: ad.AnnData | PathLike, layer: str | None, scaled: bool) -> Iterator[Counts]:
+def open_values(data: CellSource, layer: str | None, scaled: bool) -> Iterator[OpenCounts]:
     """Raw counts; or scaled values, as a dense matrix that must not be read by blocks."""
     if not scaled:
         with open_counts(data, layer=layer) as counts:
@@ -57,7 +58,10 @@ def open_values(data: ad.AnnData | PathLike, layer: str | None, scaled: bool) ->
     matrix = np.asarray(values.toarray() if sparse.issparse(values) else values, np.float32)
     if not np.isfinite(matrix).all():
         raise InputError("The scaled values are not all finite. Drop constant genes before scaling.")
-    yield Counts(matrix, data.obs, data.var_names, np.ones(data.n_vars, bool), var=data.var)
+    is_gene = np.ones(data.n_vars, bool)
+    yield OpenCounts(
+        matrix, data.obs, data.var_names, is_gene, var=data.var, maps=lambda: choose_maps(data.obsm)
+    )
 
 
 def standardise_for_fit(

@@ -22,7 +22,7 @@ from genewinnow.core.gene_names import gene_names
 from genewinnow.core.parallel import use_threads
 from genewinnow.core.requirements import require_choice, require_whole
 from genewinnow.core.variables import standardise
-from genewinnow.io.cells import PathLike, open_counts
+from genewinnow.io.cells import CellSource, PathLike, open_counts
 from genewinnow.io.tables import write_table
 from genewinnow.programs.autoencoder import stability as stable
 from genewinnow.programs.autoencoder.decoder import split_softmax
@@ -37,7 +37,7 @@ from genewinnow.programs.projection import (
 )
 from genewinnow.programs.settings import ProgramSettings
 
-Data: TypeAlias = ad.AnnData | PathLike
+Data: TypeAlias = CellSource
 _RUNS = {"iterations": 300, "subsamples": 100, "refits": 10, "donors": 10}
 _MOST_R2_RISE = 0.05
 _MOST_BEYOND_DEPTHS = 0.1

@@ -8,7 +8,6 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-import anndata as ad
 import pandas as pd
 
 from genewinnow.api.de_result import DEResult, assemble
@@ -22,13 +21,13 @@ from genewinnow.de import prepare
 from genewinnow.de.findings import CellType, Tables
 from genewinnow.de.settings import CohortLimits, FitSettings, PosteriorSettings, Question, Settings
 from genewinnow.de.tabulate import test_cell_type
-from genewinnow.io.cells import PathLike, open_counts
+from genewinnow.io.cells import CellSource, PathLike, open_counts
 from genewinnow.io.folder import checkpointed
 from genewinnow.io.gene_sets import GeneSets, match_gene_sets, read_gene_sets
 
 
 def differential_expression(
-    data: ad.AnnData | PathLike,
+    data: CellSource,
     *,
     donor: str,
     condition: str,
@@ -62,7 +61,7 @@ def differential_expression(
 ) -> DEResult:
     """Test every gene for a difference between conditions, with donors as the replicates.
 
-    `data` is an AnnData or the path of an .h5ad file, and is not changed. `donor`, `condition`,
+    `data` is an AnnData, a path or a list of them, and is not changed. `donor`, `condition`,
     `cell_type`, `sample`, `covariates` and `batch` name columns of its `obs`. `control` is the
     reference level; leave it out for a continuous condition. The other options are those of
     `genewinnow de --help`. Finished cell types are kept in the folder `checkpoints`, if given,

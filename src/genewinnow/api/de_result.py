@@ -22,7 +22,7 @@ from genewinnow.de.findings import TESTED, CellType, Census, Findings, Tables
 from genewinnow.de.settings import Question, Settings
 from genewinnow.de.tabulate import gather, test_cell_type
 from genewinnow.de.wording import collect_notes, summarise
-from genewinnow.io.cells import PathLike, open_counts
+from genewinnow.io.cells import CellSource, PathLike, open_counts
 from genewinnow.io.gene_sets import GeneSets, match_gene_sets, read_gene_sets
 
 _ANNOTATED = ("log2fc", "log2fc_se", "pvalue", "padj")
@@ -101,7 +101,7 @@ class DEResult(Findings):
 
     def retest(
         self,
-        data: ad.AnnData | PathLike | None = None,
+        data: CellSource | None = None,
         *,
         fdr: float | None = None,
         contrast: str | Sequence[str] | None = None,
@@ -129,9 +129,7 @@ class DEResult(Findings):
             tables = [test_cell_type(census, entry, contrasts, sets, settings) for entry in entries]
         return assemble(question, settings, census, entries, tables, sets)
 
-    def _with_new_posteriors(
-        self, data: ad.AnnData | PathLike | None, settings: Settings
-    ) -> tuple[CellType, ...]:
+    def _with_new_posteriors(self, data: CellSource | None, settings: Settings) -> tuple[CellType, ...]:
         if data is None:
             raise InputError(
                 "A new cap changes each cell's posterior. Pass the counts that were analysed too."

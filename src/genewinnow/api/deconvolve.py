@@ -30,7 +30,7 @@ from genewinnow.core.parallel import use_threads
 from genewinnow.core.progress import show_progress, step
 from genewinnow.io.archive import read_archive
 from genewinnow.io.bulk import Bulk, read_bulk
-from genewinnow.io.cells import PathLike
+from genewinnow.io.cells import CellSource, PathLike
 from genewinnow.io.folder import MODEL, read_run
 from genewinnow.io.sample_sheet import read_sheet
 
@@ -87,7 +87,7 @@ def _write_report(result: Deconvolution, path: Path) -> None:
 
 def deconvolve(
     bulk: Tables,
-    reference: PanelFindings | ad.AnnData | pd.DataFrame | PathLike,
+    reference: PanelFindings | CellSource | pd.DataFrame,
     *,
     units: str | None = None,
     solver: str = MixtureSettings.solver,
@@ -134,6 +134,8 @@ def _as_panel(reference: Any, options: dict[str, Any], running: dict[str, Any]) 
             own = [name for name in inspect.signature(deconvolve).parameters if name != "panel_options"]
             raise not_found(name, "an option of `deconvolve`", dict.fromkeys(own[2:] + known))
     given = {name: value for name, value in options.items() if value is not None}
+    if isinstance(reference, list | tuple) and len(reference) == 1:
+        reference = reference[0]
     if isinstance(reference, str | Path) and Path(reference).is_dir():
         if (command := read_run(Path(reference)).get("command")) != "panel":
             raise InputError(

@@ -20,10 +20,10 @@ from genewinnow.bulk.settings import PanelSettings, QualitySettings, ReferenceCo
 from genewinnow.core.errors import InputError
 from genewinnow.core.parallel import use_threads
 from genewinnow.core.progress import show_progress
-from genewinnow.io.cells import PathLike, open_counts
+from genewinnow.io.cells import CellSource, PathLike, open_counts
 from genewinnow.io.gene_sets import GeneSets, read_gene_list, read_gene_sets
 from genewinnow.io.lineage import Lineage, read_lineage
-from genewinnow.io.profiles import NAMED_TYPE, PROFILE, is_table, profiles_as_counts
+from genewinnow.io.profiles import NAMED_TYPE, PROFILE, as_table, profiles_as_counts
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,7 +70,7 @@ def describe_run(panel: PanelFindings) -> dict[str, Any]:
 
 
 def select_panel(
-    data: ad.AnnData | pd.DataFrame | PathLike,
+    data: CellSource | pd.DataFrame,
     *,
     cell_type: str | None = None,
     donor: str | None = None,
@@ -100,7 +100,7 @@ def select_panel(
 ) -> Panel:
     """Screen a labelled reference's genes, and choose a panel for `deconvolve`.
 
-    `data` holds single cells (an AnnData or an .h5ad file) whose `obs` has the column `cell_type`, or
+    `data` holds single cells (an AnnData, a path or a list) whose `obs` has the column `cell_type`, or
     purified bulk profiles (a table of genes × profiles). With `donor`, donors are the replicates of
     the test. `genes` makes a panel of exactly those genes. `quality` holds the filters of tier (i).
     `size="auto"` chooses the size by nested cross-validation, and `search` holds the settings of
@@ -130,8 +130,9 @@ def select_panel(
     named.require_used(settings, given is not None, validate)
     if matched is not None and not (validate or settings.auto_size):
         raise InputError("--matched serves only the cross-validation. Add --size auto or --validate.")
-    is_sorted = is_table(data)
-    if is_sorted:
+    table = as_table(data)
+    is_sorted = table is not None
+    if table is not None:
         if layer or batch or covariates or test != PanelSettings.test:
             raise InputError("Sorted profiles take no --layer, --batch, --covariate or --test. Leave it out.")
         if metadata is None and (cell_type or donor):
@@ -142,7 +143,7 @@ def select_panel(
         if metadata is not None and cell_type is None:
             raise InputError("Say with --cell-type which column of the sheet holds the cell types.")
         donor = donor or PROFILE
-        source: Any = nullcontext(profiles_as_counts(data, metadata))
+        source: Any = nullcontext(profiles_as_counts(table, metadata))
     elif cell_type is None:
         raise InputError("Say with --cell-type which column of the reference holds the cell types.")
     else:

@@ -19,10 +19,9 @@ from genewinnow.core.labels import as_text
 from genewinnow.core.parallel import use_threads
 from genewinnow.core.progress import show_progress
 from genewinnow.io.archive import write_archive
-from genewinnow.io.cells import PathLike, open_counts
+from genewinnow.io.cells import CellSource, PathLike, open_counts
 from genewinnow.io.folder import MODEL, result_folder
 from genewinnow.io.gene_sets import GeneSets, match_gene_sets, read_gene_sets
-from genewinnow.io.maps import read_maps
 from genewinnow.io.tables import write_table
 from genewinnow.programs import build
 from genewinnow.programs.enrichment import enrichment
@@ -51,7 +50,7 @@ class Programs(ProgramFindings):
         return None if self.encoder is None else Autoencoder(**vars(self.encoder))
 
     def score(
-        self, data: ad.AnnData | PathLike, *, layer: str | None = None, threads: int | None = None
+        self, data: CellSource, *, layer: str | None = None, threads: int | None = None
     ) -> pd.DataFrame:
         """Score cells from raw counts. `attrs['coverage']` is each program's share of weight found."""
         return score_cells(self.scaling, self.score_weights, self.names, data, layer, threads)
@@ -117,7 +116,7 @@ class Programs(ProgramFindings):
 
 
 def find_programs(
-    data: ad.AnnData | PathLike,
+    data: CellSource,
     *,
     donor: str | None = None,
     batch: Names = None,
@@ -156,4 +155,4 @@ def find_programs(
     source = open_counts(data, layer=layer, metadata=metadata, metadata_keys=as_tuple(donor))
     with use_threads(threads), show_progress(not quiet), source as counts:
         members = _match_sets(sets, names_of(counts)) if sets else {}
-        return Programs(**vars(build.find(counts, columns, settings, members, read_maps(data))))
+        return Programs(**vars(build.find(counts, columns, settings, members, counts.maps())))

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Annotated
-
-import typer
 
 from genewinnow.cli import shared
 from genewinnow.cli.shared import option
@@ -17,7 +14,7 @@ def _design(text: str, *names: str, metavar: str = "COL") -> object:
 
 
 def de(
-    counts: Annotated[Path, typer.Argument(help="An .h5ad file with raw counts.", metavar="COUNTS")],
+    counts: shared.CountFiles,
     donor: Annotated[str, _design("The column that names each cell's donor.")],
     condition: Annotated[str, _design("The column to compare by.")],
     output: shared.Output,

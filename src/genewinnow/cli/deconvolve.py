@@ -15,7 +15,8 @@ from genewinnow.cli.shared import option
 def deconvolve(
     bulk: Annotated[list[Path], typer.Argument(help="Tables of genes by samples.", metavar="BULK...")],
     reference: Annotated[
-        Path, option("Reference", "Cells, sorted profiles, or a panel's folder.", metavar="PATH")
+        list[Path],
+        option("Reference", "Cells (repeatable), sorted profiles, or a panel's folder.", metavar="PATH"),
     ],
     output: shared.Output,
     cell_type: panel.CellType = None,

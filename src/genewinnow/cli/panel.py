@@ -42,7 +42,7 @@ def _filter(text: str, metavar: str = "X") -> object:
 
 def panel(
     counts: Annotated[
-        Path, typer.Argument(help="An .h5ad file, or a table of sorted profiles.", metavar="COUNTS")
+        list[Path], typer.Argument(help="Files of cells, or a table of sorted profiles.", metavar="COUNTS...")
     ],
     output: shared.Output,
     cell_type: CellType = None,

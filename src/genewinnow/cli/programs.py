@@ -13,7 +13,6 @@ from genewinnow.cli.shared import option
 from genewinnow.core.errors import InputError
 from genewinnow.programs.settings import ProgramSettings
 
-CountFile = Annotated[Path, typer.Argument(help="A file of raw counts.", metavar="COUNTS")]
 Column = Annotated[
     list[str] | None, option("Cells", "Remove this column's effect. Repeatable.", metavar="COL")
 ]
@@ -24,7 +23,7 @@ def _count(text: str, *names: str) -> object:
 
 
 def programs(
-    counts: CountFile,
+    counts: shared.CountFiles,
     output: shared.Output,
     donor: Annotated[str | None, option("Cells", "The column of donors.", metavar="COL")] = None,
     batch: Column = None,
@@ -86,7 +85,7 @@ def programs(
 
 def score(
     result: Annotated[Path, typer.Argument(help="The result folder of `programs`.", metavar="PROGRAMS_DIR")],
-    counts: CountFile,
+    counts: shared.CountFiles,
     output: shared.Output,
     layer: shared.Layer = None,
     threads: shared.Threads = None,

@@ -21,7 +21,7 @@ def retest(
     gene_sets: shared.GeneSetFiles = None,
     cap: Annotated[float | None, option("Test", shared.CAP_HELP, metavar="X|inf")] = None,
     counts: Annotated[
-        Path | None, option("Input", "The same .h5ad, for a new --cap.", metavar="FILE")
+        list[Path] | None, option("Input", "The same cells, for a new --cap. Repeatable.", metavar="FILE")
     ] = None,
     threads: shared.Threads = None,
     overwrite: shared.Overwrite = False,
@@ -38,7 +38,7 @@ def retest(
     if not isinstance(saved := load(result), DEResult):
         raise InputError(f"'{result}' is not a result of `de`, and only those can be retested.")
     again = saved.retest(
-        counts,
+        counts or None,
         fdr=fdr,
         contrast=contrast,
         min_log2fc=min_log2fc,

@@ -18,6 +18,12 @@ def option(panel: str, text: str, *names: str, metavar: str | None = None) -> An
     return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel)
 
 
+CountFiles = Annotated[
+    list[Path],
+    typer.Argument(
+        help="Raw counts: .h5ad, Zarr, 10x, R or a table; or a file a sample.", metavar="COUNTS..."
+    ),
+]
 Output = Annotated[Path, option("Output", "The result folder.", "-o", "--output", metavar="DIR")]
 Overwrite = Annotated[bool, option("Output", "Replace an older result there.", "--overwrite")]
 NoReport = Annotated[bool, option("Output", "Skip report.html.", "--no-report")]
@@ -28,7 +34,7 @@ Threads = Annotated[
 ]
 Seed = Annotated[int, option("Running", "Seed of all random choices.", metavar="N")]
 Layer = Annotated[str | None, option("Input", "Where the raw counts are: a layer, X or raw.", metavar="NAME")]
-Metadata = Annotated[Path | None, option("Input", "More columns, by cell or by donor.", metavar="TABLE")]
+Metadata = Annotated[Path | None, option("Input", "More columns, by cell, donor or file.", metavar="TABLE")]
 Where = Annotated[
     list[str] | None, option("Input", "Keep only these cells. Repeatable.", metavar="COL=VALUE")
 ]

@@ -20,12 +20,13 @@ _REPLICATE = re.compile(r"(?<=.)([._ -]+(rep(licate)?[._ -]?)?\d+| \(\d+\))$", r
 _DEPTH = 5e6  # given to profiles that are not counts
 
 
-def is_table(source: object) -> bool:
-    """Whether a reference is a table of profiles, and not single cells."""
-    is_path = isinstance(source, str | Path)
-    return isinstance(source, pd.DataFrame) or (
-        is_path and bool(_TABLE_SUFFIXES & set(Path(str(source).lower()).suffixes[-2:]))
-    )
+def as_table(source: object) -> pd.DataFrame | PathLike | None:
+    """The table of profiles that a reference is, or None for single cells."""
+    if isinstance(source, list | tuple) and len(source) == 1:
+        source = source[0]
+    if isinstance(source, str | Path):
+        return source if _TABLE_SUFFIXES & set(Path(str(source).lower()).suffixes[-2:]) else None
+    return source if isinstance(source, pd.DataFrame) else None
 
 
 def profiles_as_counts(source: pd.DataFrame | PathLike, metadata: pd.DataFrame | PathLike | None) -> Counts:

@@ -15,13 +15,13 @@ from genewinnow.de import prepare
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.embedding import Embedding, Observations
 from genewinnow.de.findings import Findings
-from genewinnow.io.cells import PathLike, open_counts
+from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.plot import palette
 from genewinnow.plot.canvas import GUIDE, describe, dots, label_points, legend, panels
 from genewinnow.plot.de_numbers import FAR_SDS, Agreement, agreement, comparison, remaining_fall
 
 if TYPE_CHECKING:
-    import anndata as ad
+    pass
 
 _AGAINST = {
     "mean_count": "mean count",
@@ -76,7 +76,7 @@ def fitted_against_observed(
     *,
     cell_type: str | None = None,
     genes: str | Sequence[str] | None = None,
-    data: ad.AnnData | PathLike | None = None,
+    data: CellSource | None = None,
     bars: bool = False,
     ax: Axes | Sequence[Axes] | None = None,
 ) -> Figure:
@@ -124,7 +124,7 @@ def _fit_of(result: Findings, cell_type: str | None) -> tuple[str, Cohort, Embed
 
 
 def _read_genes(
-    result: Findings, cohort: Cohort, names: list[str], data: ad.AnnData | PathLike | None
+    result: Findings, cohort: Cohort, names: list[str], data: CellSource | None
 ) -> dict[str, Observations]:
     """Each gene's counts in all of the cohort's cells."""
     if not names:

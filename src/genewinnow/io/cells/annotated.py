@@ -12,7 +12,7 @@ import h5py
 import pandas as pd
 
 from genewinnow.core.errors import InputError
-from genewinnow.io.cells.contents import Contents, by_rows
+from genewinnow.io.cells.contents import Contents, by_rows, choose_maps
 from genewinnow.io.cells.stored import MOST_VALUES_IN_MEMORY, StoredMatrix, open_store
 
 
@@ -34,7 +34,7 @@ def from_anndata(adata: ad.AnnData) -> Contents:
     def read_var(name: str) -> pd.DataFrame:
         return _in_memory(adata.raw.var if name == "raw" and from_raw else adata.var)
 
-    return Contents(matrices, _in_memory(adata.obs), read_var)
+    return Contents(matrices, _in_memory(adata.obs), read_var, maps=lambda: choose_maps(adata.obsm))
 
 
 def _in_memory(table: Any) -> pd.DataFrame:
@@ -53,8 +53,16 @@ def read_h5ad(path: Path) -> Contents:
         keys |= {name: f"layers/{name}" for name in file.get("layers", ())}
     matrices = {name: partial(_matrix, path, key) for name, key in keys.items()}
     return Contents(
-        matrices, _read(path, "obs"), lambda name: _read(path, "raw/var" if keys[name] == "raw/X" else "var")
+        matrices,
+        _read(path, "obs"),
+        lambda name: _read(path, "raw/var" if keys[name] == "raw/X" else "var"),
+        maps=partial(_maps, path),
     )
+
+
+def _maps(path: Path) -> dict[str, Any]:
+    with open_store(path) as file:
+        return choose_maps(file.get("obsm", {}))
 
 
 def _matrix(path: Path, key: str) -> Any:

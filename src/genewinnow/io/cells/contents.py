@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -12,8 +13,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from genewinnow.core.arrays import Floats
+
 PathLike = str | os.PathLike[str]
-CellSource: TypeAlias = ad.AnnData | PathLike
+CellSource: TypeAlias = ad.AnnData | PathLike | Sequence[ad.AnnData | PathLike]
+_MAP_KINDS = ("umap", "t.?sne", "spatial", "")
+_MOST_MAPS = 4
 
 
 @dataclass(frozen=True)
@@ -21,12 +26,26 @@ class Contents:
     """A data set's cell table, and its matrices by name, each opened only when asked for.
 
     A matrix is cells × genes and slices by rows. `read_var` gives the gene table of the matrix named.
+    `maps` gives the places of the cells in a UMAP, a tissue and the like, as `choose_maps` picks them.
     """
 
     matrices: Mapping[str, Callable[[], Any]]
     obs: pd.DataFrame
     read_var: Callable[[str], pd.DataFrame]
     notes: tuple[str, ...] = ()
+    maps: Callable[[], Mapping[str, Floats]] = dict
+
+
+def choose_maps(entries: Mapping[str, Any]) -> dict[str, Floats]:
+    """The arrays, in memory or on disk, that have two or three columns of numbers. Usual maps come first."""
+
+    def is_map(values: Any) -> bool:
+        is_numeric = getattr(getattr(values, "dtype", None), "kind", "O") in "iuf"
+        return is_numeric and not sparse.issparse(values) and tuple(values.shape[1:]) in ((2,), (3,))
+
+    names = [name for name in entries if is_map(entries[name])]
+    names.sort(key=lambda name: [bool(re.search(kind, name.lower())) for kind in _MAP_KINDS].index(True))
+    return {name: np.asarray(entries[name][:, :2], np.float32) for name in names[:_MOST_MAPS]}
 
 
 def by_rows(matrix: Any) -> Any:

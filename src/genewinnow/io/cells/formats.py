@@ -14,6 +14,8 @@ from genewinnow.io.cells.contents import CellSource, Contents
 
 def read_contents(source: CellSource) -> Contents:
     """Open one data set, of any format."""
+    if isinstance(source, list | tuple) and len(source) == 1:
+        source = source[0]
     if isinstance(source, ad.AnnData):
         return from_anndata(source)
     if not isinstance(source, str | os.PathLike):

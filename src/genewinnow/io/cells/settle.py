@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from genewinnow.core.arrays import Floats
 from genewinnow.core.counts import Counts
 from genewinnow.core.errors import InputError, listing, plural
 from genewinnow.io.cells.contents import CellSource, PathLike
 from genewinnow.io.cells.find_counts import find_counts
 from genewinnow.io.cells.formats import read_contents
 from genewinnow.io.tables import join_metadata, read_table
+
+
+@dataclass(frozen=True)
+class OpenCounts(Counts):
+    """Counts, with the maps of the cells that came with them."""
+
+    maps: Callable[[], Mapping[str, Floats]] = dict
 
 
 @contextmanager
@@ -24,7 +33,7 @@ def open_counts(
     layer: str | None = None,
     metadata: pd.DataFrame | PathLike | None = None,
     metadata_keys: Sequence[str] = (),
-) -> Iterator[Counts]:
+) -> Iterator[OpenCounts]:
     """Find the raw counts of a data set. A large matrix stays on disk."""
     contents = read_contents(source)
     obs = contents.obs
@@ -50,4 +59,4 @@ def open_counts(
         kinds = listing(var["feature_types"][~is_gene].unique())
         notes.append(f"Left out {plural(int((~is_gene).sum()), 'feature')} of type {kinds}.")
     genes = pd.Index(var.index.astype(str), dtype=object)
-    yield Counts(matrix, obs, genes, is_gene, name, tuple(notes), var)
+    yield OpenCounts(matrix, obs, genes, is_gene, name, tuple(notes), var, maps=contents.maps)
