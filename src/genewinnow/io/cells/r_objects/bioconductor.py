@@ -1,0 +1,90 @@
+"""SummarizedExperiment, and the classes built on it, such as SingleCellExperiment."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.core.gene_names import as_names, holds_ids, is_symbol_heading
+from genewinnow.io.cells.r_objects.experiment import Assay, Experiment, as_maps, note_left_out
+from genewinnow.io.cells.r_objects.frames import as_table, count_rows, row_names
+from genewinnow.io.cells.r_objects.matrices import Piece, is_matrix
+from genewinnow.io.cells.r_objects.values import RValue
+
+
+def is_summarized(value: RValue) -> bool:
+    return bool(value.slot("colData") and value.slot("elementMetadata"))
+
+
+def from_summarized(summarized: RValue) -> Experiment:
+    obs, left_out = as_table(summarized.slot("colData"))
+    notes = list(note_left_out(left_out))
+    if names := row_names(summarized.slot("colData")):
+        obs.index = pd.Index(names, dtype=object)
+    elif "Barcode" in obs and obs["Barcode"].is_unique:  # as read10xCounts leaves it
+        obs.index = pd.Index(as_names(obs["Barcode"]), dtype=object)
+    else:
+        obs.index = numbered(len(obs))
+        notes.append("The cells have no names, so they are numbered from 1.")
+    internal = summarized.slot("int_colData", "listData").entries()
+    main_name = summarized.slot("int_metadata").entries().get("mainExpName")
+    main = next(iter(main_name.names()), "") if main_name else ""
+    assays = {main: _assay(summarized, len(obs), may_be_rna=True)}
+    if assays[main].var.index.equals(numbered(len(assays[main].var))):
+        notes.append("The genes have no names, so they are numbered from 1.")
+    for name, other in _within(internal, "altExps").items():
+        assay = _assay(other.slot("se"), len(obs), may_be_rna=name.upper() == "RNA")
+        assays[f"altExp.{name}" if name in assays else name] = assay
+    maps = as_maps(_within(internal, "reducedDims"), len(obs))
+    return Experiment(f"a {summarized.r_class}", obs, assays, maps, tuple(notes))
+
+
+def numbered(count: int) -> pd.Index:
+    return pd.Index([str(number + 1) for number in range(count)], dtype=object)
+
+
+def _within(internal: dict[str, RValue], name: str) -> dict[str, RValue]:
+    return internal[name].slot("listData").entries() if name in internal else {}
+
+
+def _assay(summarized: RValue, n_cells: int, *, may_be_rna: bool) -> Assay:
+    var = _var(summarized)
+    holder = summarized.slot("assays")
+    # Before Bioconductor 3.10, the list of matrices lay in an environment.
+    fields = holder.slot(".xData").pairs()
+    stored = fields.get(".->data") or holder.slot("data")
+    layers = {
+        name: (Piece(_undelayed(matrix), np.arange(len(var)), np.arange(n_cells)),)
+        for name, matrix in stored.slot("listData").entries().items()
+    }
+    return Assay(var, layers, may_be_rna)
+
+
+def _undelayed(matrix: RValue) -> RValue:
+    """A DelayedMatrix that only wraps a matrix in memory is that matrix."""
+    return (
+        matrix.slot("seed")
+        if matrix.r_class == "DelayedMatrix" and is_matrix(matrix.slot("seed"))
+        else matrix
+    )
+
+
+def _var(summarized: RValue) -> pd.DataFrame:
+    """With row ranges, the genes' names and table are those of the ranges."""
+    ranges = summarized.slot("rowRanges")
+    about = (ranges or summarized).slot("elementMetadata")
+    var = as_table(about)[0]
+    if "feature_types" not in var and "Type" in var:  # read10xCounts' name for it
+        var["feature_types"] = var["Type"]
+    stored = (
+        ranges.slot("partitioning", "NAMES") or ranges.slot("ranges", "NAMES") or summarized.slot("NAMES")
+    )
+    names = stored.names() or _names_in(var)
+    return var.set_axis(pd.Index(names, dtype=object) if names else numbered(count_rows(about)))
+
+
+def _names_in(var: pd.DataFrame) -> list[str]:
+    columns = {str(heading): as_names(values) for heading, values in var.items()}
+    symbols = [names for heading, names in columns.items() if is_symbol_heading(heading)]
+    ids = [names for names in columns.values() if holds_ids(names)]
+    return next((names for names in symbols + ids if all(names)), [])
