@@ -4,7 +4,7 @@ from scipy import sparse
 from support import as_counts
 
 from genewinnow import InputError
-from genewinnow.core.counts import read_rows
+from genewinnow.core.blocks import read_rows
 
 
 def test_blocks_hold_just_the_chosen_cells_in_order():

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from genewinnow.core.arrays import Floats, Ints, kernel
-from genewinnow.core.counts import Block, Counts
+from genewinnow.core.blocks import Block
+from genewinnow.core.counts import Counts
 from genewinnow.core.errors import InputError
 
 MOST_SUMS = 400_000_000  # groups × genes; each takes 28 bytes while the cells are read
@@ -71,20 +73,33 @@ def require_few_sums(n_groups: int, n_genes: int) -> None:
 
 def sum_groups(counts: Counts, group: Ints) -> GroupSums:
     """Sum the cells by group. Cells of group −1 are left out."""
-    n_genes = len(counts.genes)
-
-    def summarise(block: Block) -> tuple[Ints, Floats, Ints, Floats]:
-        held, local = np.unique(group[block.cells], return_inverse=True)
-        sums, depth = np.zeros((len(held), n_genes, 3)), np.zeros(len(local))
-        _add_cells(block.counts.data, block.counts.indices, block.counts.indptr, local, sums, depth)
-        return held, sums, block.cells, depth
-
-    totals, depth = np.zeros((group.max() + 1, n_genes, 3)), np.zeros(len(group))
-    for held, sums, cells, block_depth in counts.map_blocks(summarise, np.flatnonzero(group >= 0)):
+    totals, depth = np.zeros((group.max() + 1, len(counts.genes), 3)), np.zeros(len(group))
+    for summary in counts.map_blocks(partial(_summarise, group), np.flatnonzero(group >= 0)):
+        if isinstance(summary, Block):
+            depth[summary.cells] = _add_block(summary, group[summary.cells], totals)
+            continue
+        held, sums, cells, depth_of_cells = summary
         for index, row in zip(held, sums, strict=True):
             totals[index] += row
-        depth[cells] = block_depth
+        depth[cells] = depth_of_cells
     return GroupSums(totals[..., 0], totals[..., 1], totals[..., 2], depth, group)
+
+
+def _summarise(group: Ints, block: Block) -> tuple[Ints, Floats, Ints, Floats] | Block:
+    """The sums of the groups that a block holds; or, if they are so many that it is smaller, the block."""
+    held, local = np.unique(group[block.cells], return_inverse=True)
+    shape = (len(held), block.counts.shape[1], 3)
+    if np.prod(shape) > block.counts.nnz:  # a sum and a stored count both take 8 bytes
+        return block
+    sums = np.zeros(shape)
+    return held, sums, block.cells, _add_block(block, local, sums)
+
+
+def _add_block(block: Block, group: Ints, sums: Floats) -> Floats:
+    """Add each cell to its group's sums, and give its depth."""
+    matrix, depth = block.counts, np.zeros(len(group))
+    _add_cells(matrix.data, matrix.indices, matrix.indptr, group.astype(np.int64), sums, depth)
+    return depth
 
 
 @kernel

@@ -27,7 +27,8 @@ def _blas() -> Any:
     return ThreadpoolController()
 
 
-def _available_cores() -> int:
+def available_cores() -> int:
+    """How many threads or workers to use by default."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, _MOST_BY_DEFAULT)
 
@@ -45,9 +46,18 @@ def use_threads(threads: int | None) -> Iterator[None]:
         _threads.reset(token)
 
 
+def keep_threads(threads: int) -> None:
+    """Set the threads of a cluster's worker, where 0 is none beyond the task's own.
+
+    BLAS stays at one: a task that restored it would change the rounding of others that still run.
+    """
+    _threads.set(threads)
+    _blas().limit(limits=1, user_api="blas")
+
+
 def parallel_map(function: Callable[[Item], Output], items: Iterable[Item]) -> Iterator[Output]:
     """Yield each item's result in order. Few results wait at a time, and nested maps run serially."""
-    threads = _threads.get() or _available_cores()
+    threads = _threads.get() or available_cores()
     if _threads.get() == 0:
         yield from map(function, items)
         return

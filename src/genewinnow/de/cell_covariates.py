@@ -8,7 +8,8 @@ from __future__ import annotations
 import numpy as np
 
 from genewinnow.core.arrays import Floats, Ints, Mask
-from genewinnow.core.counts import Block, Counts
+from genewinnow.core.blocks import Block
+from genewinnow.core.counts import Counts
 from genewinnow.core.design import membership
 from genewinnow.de.contrasts import Columns
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from genewinnow.core.arrays import Floats, Ints, Mask
-from genewinnow.core.counts import Block, Counts
+from genewinnow.core.blocks import Block
+from genewinnow.core.counts import Counts
 from genewinnow.core.sampling import draw_evenly
 from genewinnow.de.cell_axes import cell_axes
 from genewinnow.de.cohort import Cohort

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.counts import Block, Counts
+from genewinnow.core.blocks import Block
+from genewinnow.core.counts import Counts
 from genewinnow.core.design import membership
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.dispersion import log_library_and_expression

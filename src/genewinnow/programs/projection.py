@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.counts import Block, Counts
+from genewinnow.core.blocks import Block
+from genewinnow.core.counts import Counts
 from genewinnow.core.errors import InputError, listing
 from genewinnow.core.gene_names import GeneNames, gene_names, match
 from genewinnow.programs.residuals import GeneScales, depth_basis, pearson, size_factors

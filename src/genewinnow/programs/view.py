@@ -10,7 +10,8 @@ import pandas as pd
 
 from genewinnow.core import labels
 from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.counts import Block, Counts
+from genewinnow.core.blocks import Block
+from genewinnow.core.counts import Counts
 from genewinnow.programs.autoencoder.targets import principal_components
 
 MOST_CELLS, MOST_LEVELS = 50_000, 50

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 from support import analyse, assert_identical, assert_same, cohort, refusal, said, with_matrix, write
 
-from genewinnow.io.cells import annotated as reader
+from genewinnow.io.cells import stored as reader
 
 
 def untidy(matrix):

@@ -10,7 +10,8 @@ from numpy.polynomial import chebyshev
 
 from genewinnow.bulk.reference.cells import ReferenceCells
 from genewinnow.core.arrays import Floats, Ints, kernel
-from genewinnow.core.counts import Block, Counts
+from genewinnow.core.blocks import Block
+from genewinnow.core.counts import Counts
 from genewinnow.core.group_sums import GroupSums
 from genewinnow.core.variables import standardise
 

@@ -11,7 +11,8 @@ from scipy import sparse
 from genewinnow.bulk.reference.cells import ReferenceCells
 from genewinnow.bulk.settings import QualitySettings
 from genewinnow.core.arrays import Floats, Ints, Mask
-from genewinnow.core.counts import Block, Counts
+from genewinnow.core.blocks import Block
+from genewinnow.core.counts import Counts
 from genewinnow.core.gene_names import MITOCHONDRIAL, RIBOSOMAL, GeneNames, as_names
 
 _SEX_LINKED = (

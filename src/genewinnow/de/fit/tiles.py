@@ -11,7 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from genewinnow.core.arrays import Floats, Ints, kernel
-from genewinnow.core.counts import Block, Counts
+from genewinnow.core.blocks import Block
+from genewinnow.core.counts import Counts
 from genewinnow.core.parallel import parallel_map, spans
 
 Summary = TypeVar("Summary")

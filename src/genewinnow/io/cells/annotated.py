@@ -13,7 +13,7 @@ import pandas as pd
 
 from genewinnow.core.errors import InputError
 from genewinnow.io.cells.contents import Contents, by_rows, choose_maps
-from genewinnow.io.cells.stored import MOST_VALUES_IN_MEMORY, StoredMatrix, open_store
+from genewinnow.io.cells.stored import StoredMatrix, open_store, stays_on_disk
 
 
 def from_anndata(adata: ad.AnnData) -> Contents:
@@ -69,8 +69,8 @@ def _matrix(path: Path, key: str) -> Any:
     with open_store(path) as file:
         node = file[key]
         is_dense = isinstance(node, h5py.Dataset)
-        is_large = (node if is_dense else node["data"]).size > MOST_VALUES_IN_MEMORY
-        if is_large and (is_dense or node.attrs["encoding-type"] == "csr_matrix"):
+        n_values = (node if is_dense else node["data"]).size
+        if stays_on_disk(n_values) and (is_dense or node.attrs["encoding-type"] == "csr_matrix"):
             n_cells, n_genes = node.shape if is_dense else node.attrs["shape"]
             return StoredMatrix(path.resolve(), key, (int(n_cells), int(n_genes)))
     return by_rows(_read(path, key))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from genewinnow.core.counts import read_rows
+from genewinnow.core.blocks import read_rows
 from genewinnow.core.errors import InputError, listing, not_found
 
 # Where counts are conventionally kept, most telling name first.

@@ -1,0 +1,121 @@
+"""Reading some cells of any matrix as one kind of block."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from genewinnow.core.arrays import Floats, Ints, Mask, kernel
+from genewinnow.core.errors import InputError
+
+_DENSE_ROWS = 1024
+_DAMAGED = "The count matrix is damaged: it names genes or values that do not exist. Save it again."
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some cells' counts (float32 CSR, sorted, no stored zeros), and their rows in the input.
+
+    The counts may share memory with the input, and must not be changed.
+    """
+
+    counts: sparse.csr_matrix
+    cells: Ints
+
+
+class BadValueError(Exception):
+    """The cell, gene and value of what is not a count. Only `Counts` knows their names."""
+
+
+def read_block(matrix: Any, is_gene: Mask, cells: Ints) -> Block:
+    """Read and check some cells (sorted). Features that are not genes read as zero."""
+    rows = _as_stored(matrix, int(cells[0]), int(cells[-1]) + 1)
+    if rows.shape[0] > len(cells):
+        rows = rows[cells - cells[0]]
+    rows.data = rows.data.astype(np.float32, copy=False)
+    if is_gene.all() and _is_tidy(rows.data, rows.indices, rows.indptr, len(is_gene)):
+        return Block(rows, cells)
+    rows = _canonical(rows)
+    rows.data[~is_gene[rows.indices]] = 0
+    is_count = np.isfinite(rows.data) & (rows.data >= 0)
+    if not is_count.all():
+        at = int(np.argmin(is_count))
+        cell = cells[np.searchsorted(rows.indptr, at, side="right") - 1]
+        raise BadValueError(int(cell), int(rows.indices[at]), float(rows.data[at]))
+    rows.eliminate_zeros()
+    return Block(rows, cells)
+
+
+def read_rows(matrix: Any, start: int, stop: int) -> sparse.csr_matrix:
+    """Copy consecutive rows of a dense, sparse, on-disk or lazy matrix into canonical float32 CSR."""
+    return _canonical(_as_stored(matrix, start, stop))
+
+
+def compress(dense: Any, start: int, stop: int) -> sparse.csr_matrix:
+    """Consecutive rows of a dense array, in memory or on disk, as CSR. Few are held dense at a time."""
+    parts = []
+    for first in range(start, stop, _DENSE_ROWS):
+        values = np.asarray(dense[first : min(first + _DENSE_ROWS, stop)], dtype=np.float32)
+        at, width = np.flatnonzero(values != 0), values.shape[1]
+        indptr = np.searchsorted(at, np.arange(len(values) + 1) * width)
+        parts.append(sparse.csr_matrix((values.ravel()[at], at % width, indptr), values.shape))
+    return parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")
+
+
+def _as_stored(matrix: Any, start: int, stop: int) -> sparse.csr_matrix:
+    """Consecutive rows as a new CSR object, whose arrays may be the input's."""
+    try:
+        if sparse.issparse(matrix) and matrix.format == "csr":
+            first, last = matrix.indptr[start], matrix.indptr[stop]
+            parts = (
+                matrix.data[first:last].astype(np.float32, copy=False),
+                matrix.indices[first:last],
+                matrix.indptr[start : stop + 1] - first,
+            )
+            rows = sparse.csr_matrix(parts, (stop - start, matrix.shape[1]))
+        elif isinstance(matrix, np.ndarray):
+            rows = compress(matrix, start, stop)
+        else:
+            rows = matrix[start:stop]
+            rows = rows.compute() if hasattr(rows, "compute") else rows
+            rows = sparse.csr_matrix(rows) if sparse.issparse(rows) else compress(rows, 0, stop - start)
+    except InputError:
+        raise
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InputError(f"The counts cannot be read ({error}). Copy or save the file again.") from error
+    if (np.diff(rows.indptr) < 0).any():
+        raise InputError(_DAMAGED)
+    return rows
+
+
+def _canonical(rows: sparse.csr_matrix) -> sparse.csr_matrix:
+    """A float32 copy with sorted genes, each once."""
+    # Kernels index by these without bounds checks.
+    if rows.nnz and not (rows.indices.min() >= 0 and rows.indices.max() < rows.shape[1]):
+        raise InputError(_DAMAGED)
+    rows = sparse.csr_matrix(
+        (rows.data.astype(np.float32), rows.indices.copy(), rows.indptr.copy()), rows.shape
+    )
+    if not rows.has_sorted_indices:
+        rows = rows.tocsc().tocsr()  # sorts in linear time
+    rows.sum_duplicates()
+    return rows
+
+
+@kernel
+def _is_tidy(data: Floats, indices: Ints, indptr: Ints, n_genes: int) -> bool:
+    """Whether all values are positive and finite, and each cell's genes exist and rise."""
+    faults = 0
+    for at in range(len(data)):
+        faults += not (0 < data[at] < np.inf)
+    for cell in range(len(indptr) - 1):
+        genes = indices[indptr[cell] : indptr[cell + 1]]
+        if len(genes):
+            faults += genes[0] < 0 or genes[-1] >= n_genes
+            later = genes[1:]
+            for at in range(len(later)):
+                faults += later[at] <= genes[at]
+    return faults == 0
