@@ -18,6 +18,7 @@ from genewinnow.de.findings import Tables
 from genewinnow.simulate import Biology, case_control, simulate_cells
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+STORED = Path(__file__).parent / "stored"
 ROLES = {"donor": "donor", "condition": "condition", "control": "control"}
 NUMBERS = ["mean_count", "log2fc", "log2fc_se", "statistic", "pvalue", "padj"]
 CLEAR = Biology(n_genes=200, mean_count=3, share_changed=0.12, log2fc=1.5, n_states=2, donor_spread=0.1)
@@ -91,6 +92,11 @@ def write(cells: ad.AnnData, path: Path, **options: object) -> Path:
     """Write a copy, since writing turns text columns into categories."""
     cells.copy().write_h5ad(path, **options)
     return path
+
+
+def contents(folder: Path) -> dict[Path, bytes | None]:
+    """Everything under a folder, hidden or not."""
+    return {path: path.read_bytes() if path.is_file() else None for path in folder.rglob("*")}
 
 
 def shared_file(name: str) -> Path:

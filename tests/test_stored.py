@@ -1,14 +1,12 @@
 """Results saved by earlier releases still open whole. The folders in `stored/` are never rewritten."""
 
-from pathlib import Path
-
+import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
+from support import STORED
 
 import genewinnow as gw
-
-STORED = Path(__file__).parent / "stored"
 
 
 @pytest.mark.parametrize(
@@ -36,3 +34,23 @@ def test_a_stored_panel_deconvolves():
     np.testing.assert_allclose(
         gw.deconvolve(bulk, panel).fractions.iloc[0, 1:].astype(float), truth, atol=0.03
     )
+
+
+def test_a_stored_study_has_its_runs():
+    study = gw.load(STORED / "1" / "study")
+    assert (study.settings.replicates, study.settings.cells_per_type) == (2, (60,))
+    markers = study.runs.query("regime == 'mean-driven' and strategy == 'markers'")
+    assert [markers["rmse"].mean(), study.summary["rmse"][0]] == pytest.approx([0.03457] * 2, abs=1e-5)
+
+
+def test_a_stored_autoencoder_scores_cells_as_it_did():
+    model = gw.load(STORED / "1" / "autoencoder")
+    assert model.weights().loc["GENE0008", "dimension_1"] == pytest.approx(-0.148724, abs=1e-6)
+    assert (model.annotations, model.stability.frequency.sum()) == ({"dimension_1": "first"}, 13.5)
+    counts = [
+        [3, 0, 2, 0, 7, 2, 2, 2, 1, 18, 0, 14, 1, 1, 0, 15, 0, 1, 0, 6, 3, 0, 0, 5],
+        [1, 2, 3, 3, 3, 0, 8, 0, 3, 1, 0, 15, 0, 5, 1, 1, 0, 5, 0, 2, 2, 0, 0, 2],
+    ]
+    cells = ad.AnnData(pd.DataFrame(counts, ["a", "b"], [f"GENE{number:04d}" for number in range(24)]))
+    scores = model.transform(cells).iloc[:, 1:]
+    np.testing.assert_allclose(scores, [[0.165896, 0.069736], [-0.346561, 0.209664]], atol=1e-5)

@@ -5,7 +5,16 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
-from support import NUMBERS, analyse, assert_identical, cohort, log_normalised, typed_cohort, with_matrix
+from support import (
+    NUMBERS,
+    analyse,
+    assert_identical,
+    cohort,
+    contents,
+    log_normalised,
+    typed_cohort,
+    with_matrix,
+)
 
 import genewinnow as gw
 from genewinnow.api import storing
@@ -29,10 +38,6 @@ def run(method, **options):
 
 
 full_result = cache(run)
-
-
-def contents(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.mark.parametrize("method", METHODS)

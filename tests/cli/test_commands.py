@@ -97,8 +97,8 @@ def test_quiet_overwrite_and_retest(command, tmp_path, clean):
     assert (first.status, first.out, first.err) == (0, "", "")
     assert command(*QUICK).status == 2
     assert command(*QUICK, "--overwrite").status == 0
-    assert command("retest", "out", "--fdr", 0.2, "--no-report", "-o", "out", "--overwrite").status == 0
-    assert_identical(gw.load("out"), clean.retest(fdr=0.2))
+    assert command("retest", "out", "--fdr", 0.2, "--no-report", "-o", "again").status == 0
+    assert_identical(gw.load("again"), clean.retest(fdr=0.2))
 
 
 @pytest.mark.parametrize(("levels", "control"), [((0, 1), "0"), ((False, True), "False"), ((-1, 1), "-1")])
@@ -142,7 +142,7 @@ def with_a_negative_count():
         (cohort, ["--formula", "~ condition + ("], "cannot be used"),
         (cohort, ["--fdr", "nan"], "--fdr"),
         (cohort, ["--tolerance", "inf"], "--tolerance"),
-        (cohort, ["-o", "cells.h5ad"], "is a file"),
+        (cohort, ["-o", "cells.h5ad"], "would replace the input"),
         (None, [], "cut off, empty"),
     ],
 )

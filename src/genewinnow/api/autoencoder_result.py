@@ -23,6 +23,7 @@ from genewinnow.core.parallel import use_threads
 from genewinnow.core.requirements import require_choice, require_whole
 from genewinnow.core.variables import standardise
 from genewinnow.io.cells import CellSource, PathLike, open_counts
+from genewinnow.io.drafts import whole_file
 from genewinnow.io.tables import write_table
 from genewinnow.programs.autoencoder import stability as stable
 from genewinnow.programs.autoencoder.decoder import split_softmax
@@ -216,11 +217,13 @@ class Autoencoder(Fitted):
     def write_weights(self, path: PathLike) -> None:
         """Write `weight_table` as text, or for a .parquet path as Parquet with the settings as metadata."""
         table = self.weight_table()
-        if Path(path).suffix != ".parquet":
-            return write_table(table, Path(path))
         table.attrs = as_record(self.model.settings)
         try:
-            return table.to_parquet(path)
+            with whole_file(Path(path)) as draft:
+                if draft.suffix == ".parquet":
+                    table.to_parquet(draft)
+                else:
+                    write_table(table, draft)
         except ImportError as error:
             raise InputError("Parquet needs pyarrow. Install it, or write a .tsv file.") from error
 

@@ -28,10 +28,9 @@ from genewinnow.core.errors import InputError, listing, not_found, plural
 from genewinnow.core.labels import as_text
 from genewinnow.core.parallel import use_threads
 from genewinnow.core.progress import show_progress, step
-from genewinnow.io.archive import read_archive
 from genewinnow.io.bulk import Bulk, read_bulk
 from genewinnow.io.cells import CellSource, PathLike
-from genewinnow.io.folder import MODEL, read_run
+from genewinnow.io.folder import holds, read_model, read_run
 from genewinnow.io.sample_sheet import read_sheet
 
 Tables: TypeAlias = pd.DataFrame | PathLike | Sequence[PathLike]
@@ -56,6 +55,8 @@ class Deconvolution(MixtureFindings):
 
     def save(self, folder: PathLike, *, overwrite: bool = False, report: bool = True) -> None:
         """Write the result folder."""
+        if holds(Path(folder), "panel", self.panel.fingerprint):
+            raise InputError(f"'{folder}' holds the panel of this reference. Choose another folder.")
         unfitted = self.samples.loc[self.samples["status"] != FITTED, ["sample", "status"]]
         unused = self.genes["status"][self.genes["status"] != "used"].value_counts()
         record = {
@@ -141,7 +142,7 @@ def _as_panel(reference: Any, options: dict[str, Any], running: dict[str, Any]) 
             raise InputError(
                 f"'{reference}' holds a '{command}' result. Give --reference a panel's folder, or cells."
             )
-        reference = read_archive(Panel, Path(reference) / MODEL)
+        reference = read_model(Panel, Path(reference))
     if not isinstance(reference, PanelFindings):
         return select_panel(reference, **given, **running)
     # Repeating the columns that the panel was made with changes nothing.

@@ -11,9 +11,8 @@ from genewinnow.api.panel import Panel
 from genewinnow.api.programs import Programs
 from genewinnow.api.study import Study
 from genewinnow.core.errors import InputError
-from genewinnow.io.archive import read_archive
 from genewinnow.io.cells import PathLike
-from genewinnow.io.folder import MODEL, read_run
+from genewinnow.io.folder import read_model, read_run
 
 Result = DEResult | Panel | Deconvolution | Programs | Autoencoder | Study
 _KINDS: dict[str, type[Result]] = {
@@ -29,8 +28,10 @@ _KINDS: dict[str, type[Result]] = {
 def load(folder: PathLike) -> Result:
     """Open a saved result. Nothing in the folder is run as code."""
     command = str(read_run(Path(folder)).get("command"))
+    if command == "score":
+        raise InputError(f"'{folder}' holds scores and no model. Read its scores.tsv.gz as a table.")
     if command not in _KINDS:
         raise InputError(
             f"'{folder}' holds a '{command}' result, which this genewinnow cannot open. Upgrade it."
         )
-    return read_archive(_KINDS[command], Path(folder) / MODEL)
+    return read_model(_KINDS[command], Path(folder))

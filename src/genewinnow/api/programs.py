@@ -20,6 +20,7 @@ from genewinnow.core.parallel import use_threads
 from genewinnow.core.progress import show_progress
 from genewinnow.io.archive import write_archive
 from genewinnow.io.cells import CellSource, PathLike, open_counts
+from genewinnow.io.drafts import whole_file
 from genewinnow.io.folder import MODEL, result_folder
 from genewinnow.io.gene_sets import GeneSets, match_gene_sets, read_gene_sets
 from genewinnow.io.tables import write_table
@@ -66,7 +67,8 @@ class Programs(ProgramFindings):
         """Write `gene_lists` in the GMT format."""
         rows = [[name, f"FDR {self.settings.fdr:g}", *genes] for name, genes in self.gene_lists().items()]
         lines = ("\t".join(re.sub(r"[\t\r\n]", " ", text) for text in row) + "\n" for row in rows)
-        Path(path).write_text("".join(lines), encoding="utf-8", newline="\n")
+        with whole_file(Path(path)) as draft:
+            draft.write_text("".join(lines), encoding="utf-8", newline="\n")
 
     def enrich(self, gene_sets: GeneSets) -> Programs:
         """The same result, with `enrichment` for these sets."""

@@ -11,15 +11,16 @@ import genewinnow
 from genewinnow.cli.de import de
 from genewinnow.cli.deconvolve import deconvolve
 from genewinnow.cli.demo import demo
+from genewinnow.cli.guards import sparing_inputs, stopping_cleanly
 from genewinnow.cli.panel import panel
 from genewinnow.cli.programs import programs, score
 from genewinnow.cli.retest import retest
 from genewinnow.cli.study import study
-from genewinnow.core.errors import InputError
+from genewinnow.core.errors import InputError, printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for _command in (demo, de, retest, programs, score, panel, deconvolve, study):
-    app.command()(_command)
+    app.command()(sparing_inputs(_command))
 
 
 def _print_version(wanted: bool) -> None:
@@ -40,10 +41,14 @@ def _overview(
 def main() -> None:
     """Run the command line. Input that must be fixed gives one message and exit status 2."""
     try:
-        app(prog_name="genewinnow")
+        with stopping_cleanly():
+            app(prog_name="genewinnow")
     except InputError as error:
-        typer.echo(f"Error: {error}", err=True)
+        typer.echo(printable(f"Error: {error}"), err=True)
         sys.exit(2)
     except MemoryError:
         typer.echo("Error: out of memory. Use fewer --threads, or select fewer cells with --where.", err=True)
+        sys.exit(1)
+    except OSError as error:
+        typer.echo(printable(f"Error: {error}. Check the disk's free space and permissions."), err=True)
         sys.exit(1)

@@ -99,8 +99,6 @@ def score(
     from genewinnow.io.tables import write_table
 
     require_writable(output, overwrite)
-    if output.resolve() == result.resolve():
-        raise InputError("The scores would replace the programs. Choose another folder with -o.")
     if not isinstance(saved := load(result), Programs):
         raise InputError(f"'{result}' holds no programs. Give the folder that `genewinnow programs` wrote.")
     with warnings.catch_warnings(record=True) as caught:

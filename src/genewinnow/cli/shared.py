@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from genewinnow.core.errors import printable
 from genewinnow.core.progress import show_progress, step
 
 if TYPE_CHECKING:
@@ -56,4 +57,4 @@ def finish(
     with show_progress(not quiet), step("Writing the result"):
         result.save(folder, overwrite=overwrite, report=report, **extras)
     if not quiet:
-        typer.echo(f"\n{result}\n\nSee {folder / 'report.html' if report else folder}", err=True)
+        typer.echo(f"\n{printable(result)}\n\nSee {folder / 'report.html' if report else folder}", err=True)

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterable
+
+_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 class InputError(ValueError):
@@ -12,6 +15,11 @@ class InputError(ValueError):
 
 class UntestableError(InputError):
     """One cell type or contrast cannot be tested. The others can go on."""
+
+
+def printable(text: object) -> str:
+    """Spell out the control characters in users' names, which a terminal would obey. Lines stay lines."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
+from genewinnow.core.errors import printable
+
 if TYPE_CHECKING:
     from rich.progress import Progress
 
@@ -42,7 +44,7 @@ def show_progress(wanted: bool = True) -> Iterator[None]:
 def announce(line: str) -> None:
     """Print a line above the bars."""
     if (bars := _bars.get()) is not None:
-        bars.console.print(line, markup=False, emoji=False, highlight=False, soft_wrap=True)
+        bars.console.print(printable(line), markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
 @contextmanager
@@ -54,7 +56,7 @@ def step(description: str, total: int | None = None) -> Iterator[Callable[[], No
         return
     if bars.disable:  # a log file gets one line a step
         announce(description)
-    task = bars.add_task(description, total=total)
+    task = bars.add_task(printable(description), total=total)
     try:
         yield lambda: bars.advance(task)
     finally:

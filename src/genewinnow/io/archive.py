@@ -6,7 +6,6 @@ import dataclasses
 import json
 import types
 import typing
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -31,9 +30,18 @@ def read_archive(kind: type[Value], path: Path) -> Value:
     """Rebuild a value. The classes come from `kind`'s annotations, never from the file."""
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+            if (part := arrays.zip.testzip()) is not None:  # NumPy believes a header before any checksum
+                raise ValueError(f"{part} fails its checksum")
             return _unpack(kind, json.loads(arrays["outline"].tobytes()), arrays)
-    except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
-        raise InputError(f"'{path}' is missing or damaged ({error}). Copy it again, or rerun.") from error
+    except MemoryError:
+        raise
+    except Exception as error:  # zipfile, zlib, NumPy and json each fail in several ways of their own
+        raise damaged(path, str(error).partition(". ")[0]) from error
+
+
+def damaged(path: Path, why: str) -> InputError:
+    """The error for a stored file that cannot be trusted."""
+    return InputError(f"'{path}' is missing or damaged ({why}). Copy it again, or rerun.")
 
 
 def _pack(value: Any, arrays: dict[str, Any]) -> Any:

@@ -1,19 +1,19 @@
-"""Result folders, which are written whole or not at all, and the checkpoints beside them."""
+"""Result folders: where one may go, what it records, and the checkpoints beside it."""
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
-import secrets
-import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeVar
 
 from genewinnow.core.errors import InputError, listing
-from genewinnow.io.archive import read_archive, write_archive
+from genewinnow.io import drafts
+from genewinnow.io.archive import damaged, read_archive, write_archive
 
 Value = TypeVar("Value")
 
@@ -21,24 +21,58 @@ FORMAT_VERSION = 1
 RUN, MODEL = "run.json", "model.npz"
 _PACKAGES = ("genewinnow", "anndata", "numba", "numpy", "pandas", "scipy")
 _LEFT_BY_FILE_BROWSERS = frozenset({".DS_Store", "Thumbs.db", "desktop.ini"})
+_MARKS_OF_ZARR = (".zgroup", ".zarray", "zarr.json")
+_CHECKPOINT = f"checkpoint-{'[0-9a-f]' * 32}.npz"
 
 
 def require_writable(folder: Path, overwrite: bool) -> None:
     """Check that a result can go there, and that nothing but an older result would be replaced."""
-    existing = next(path for path in (folder.resolve(), *folder.resolve().parents) if path.exists())
+    with drafts.writing(folder):
+        _require_a_place(folder)
+        drafts.try_writing(folder)
+        _require_replaceable(folder, overwrite)
+
+
+def require_apart(folder: Path, inputs: Iterable[Path]) -> None:
+    """Refuse a result folder that is an input, or holds one, under whatever name."""
+    for path in inputs:
+        # A link in the folder would go with it, wherever it leads.
+        for place in (drafts.real_path(path), drafts.real_path(path.parent) / path.name):
+            if os.path.lexists(place) and any(_is_same(folder, above) for above in (place, *place.parents)):
+                raise InputError(
+                    f"A result takes the place of its folder '{folder}', and would replace the input "
+                    f"'{path}'. Choose another folder with -o."
+                )
+
+
+def _is_same(one: Path, other: Path) -> bool:
+    with suppress(OSError):
+        return other.name != ".." and drafts.real_path(one).samefile(other)
+    return False
+
+
+def _require_a_place(folder: Path) -> None:
+    target = drafts.real_path(folder)
+    existing = next(path for path in (target, *target.parents) if os.path.lexists(path))
     if not existing.is_dir():
         raise InputError(f"'{existing}' is a file, so '{folder}' cannot be a folder. Choose another with -o.")
-    if folder.resolve() == Path.cwd() or os.path.ismount(folder.resolve()):
+    if target == Path.cwd() or os.path.ismount(target):
         raise InputError(
             f"'{folder}' is the current folder or a mount point, and a result takes the place of its folder. "
             f"Choose one inside it, as in -o {folder / 'result'}."
         )
-    if not os.access(existing.parent if folder.exists() else existing, os.W_OK):
+    if any((existing / mark).exists() for mark in _MARKS_OF_ZARR):
+        raise InputError(f"'{folder}' is part of a Zarr store. Choose a folder outside it with -o.")
+    if not os.access(existing, os.W_OK):
         raise InputError(f"There is no permission to write '{folder}'. Choose another folder with -o.")
-    held = {path.name for path in folder.iterdir()} - _LEFT_BY_FILE_BROWSERS if folder.exists() else set()
+
+
+def _require_replaceable(folder: Path, overwrite: bool) -> None:
+    target = drafts.real_path(folder)
+    held = {path.name for path in target.iterdir()} - _LEFT_BY_FILE_BROWSERS if target.exists() else set()
     ours = set()
-    with suppress(InputError):
-        ours = set(read_run(folder).get("files", ()))
+    with suppress(InputError, TypeError):
+        ours = {name for name in read_run(target).get("files", ()) if (target / name).is_file()}
     if held - ours:
         raise InputError(
             f"'{folder}' holds files that are not part of a result ({listing(sorted(held - ours), 3)}), and "
@@ -54,45 +88,28 @@ def require_writable(folder: Path, overwrite: bool) -> None:
 def result_folder(folder: Path, run: dict[str, Any], overwrite: bool) -> Iterator[Path]:
     """Give a draft folder to fill. On success it gains `run.json` and takes the place of `folder`."""
     require_writable(folder, overwrite)
-    target = folder.resolve()
-    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.draft")
-    former = draft.with_suffix(".former")
-    try:
-        with _writing(folder):
-            draft.mkdir(parents=True)
-            yield draft
-            versions = {package: metadata.version(package) for package in _PACKAGES}
-            files = sorted([RUN, *(path.name for path in draft.iterdir())])
-            record = {"format_version": FORMAT_VERSION, **run, "versions": versions, "files": files}
-            (draft / RUN).write_text(json.dumps(record, indent=2, allow_nan=False) + "\n", encoding="utf-8")
-            require_writable(folder, overwrite)
-            if target.exists():
-                target.rename(former)
-            draft.rename(target)
-    finally:
-        if former.exists() and not target.exists():
-            former.rename(target)
-        for leftover in (draft, former):
-            shutil.rmtree(leftover, ignore_errors=True)
+    with drafts.whole_folder(folder) as draft:
+        yield draft
+        record = {"format_version": FORMAT_VERSION, **run}
+        record["versions"] = {package: metadata.version(package) for package in _PACKAGES}
+        record["files"] = sorted([RUN, *(path.name for path in draft.iterdir())])
+        if (draft / MODEL).exists():
+            record["model_sha256"] = _digest(draft / MODEL)
+        (draft / RUN).write_text(json.dumps(record, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+        _require_replaceable(folder, overwrite)
 
 
-@contextmanager
-def _writing(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(
-            f"'{folder}' cannot be written ({error.strerror or error}). Free some space, or choose another "
-            "folder with -o."
-        ) from error
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def read_run(folder: Path) -> dict[str, Any]:
     """A result folder's record of its run."""
     try:
-        run = json.loads((folder / RUN).read_text(encoding="utf-8"))
+        run = json.loads((drafts.last_whole(folder) / RUN).read_bytes())
         is_newer = run["format_version"] > FORMAT_VERSION
-    except (OSError, ValueError, KeyError, TypeError) as error:
+    except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(
             f"'{folder}' is not a result folder: it has no readable {RUN}. Check the path."
         ) from error
@@ -101,28 +118,46 @@ def read_run(folder: Path) -> dict[str, Any]:
     return run
 
 
+def read_model(kind: type[Value], folder: Path) -> Value:
+    """A result folder's model, if it is the one that was saved there."""
+    recorded, path = read_run(folder).get("model_sha256"), drafts.last_whole(folder) / MODEL
+    with suppress(OSError):  # reading it says why
+        if recorded is not None and recorded != _digest(path):
+            raise damaged(path, f"it is not the file that {RUN} records")
+    return read_archive(kind, path)
+
+
+def holds(folder: Path, command: str, fingerprint: str) -> bool:
+    """Whether the folder has that command's result on the input with that fingerprint."""
+    with suppress(InputError, KeyError, TypeError):
+        run = read_run(folder)
+        return (run["command"], run["input"]["fingerprint"]) == (command, fingerprint)
+    return False
+
+
 def checkpointed(kind: type[Value], path: Path | None, compute: Callable[[], Value]) -> tuple[Value, bool]:
     """Compute a value and keep it at `path`, or take it from there. Also says whether it was there."""
     if path is None:
         return compute(), False
     with suppress(InputError):
         return read_archive(kind, path), True
-    value = compute()
-    with _writing(path.parent):
+    with drafts.writing(path.parent):
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_archive(value, path.with_suffix(".part"))
-        path.with_suffix(".part").replace(path)
+    value = compute()
+    with drafts.whole_file(path) as draft:
+        write_archive(value, draft)
     return value, False
 
 
 def checkpoint_folder(folder: Path) -> Path:
     """Where a run that writes to `folder` keeps its finished parts."""
-    return folder.resolve().with_name(f"{folder.resolve().name}.checkpoints")
+    return Path(f"{drafts.real_path(folder)}.checkpoints")
 
 
 def clear_checkpoints(folder: Path) -> None:
     """Remove the checkpoints, and their folder unless something else is in it."""
-    for path in folder.glob("checkpoint-*"):
-        path.unlink()
     with suppress(OSError):
+        for path in folder.glob(_CHECKPOINT):
+            path.unlink()
+        drafts.clear_drafts_in(folder)
         folder.rmdir()
