@@ -155,14 +155,3 @@ def test_bad_input_gives_one_message_and_writes_nothing(make, extra, cause, comm
     assert line.startswith("Error: ")
     assert cause in line
     assert held(tmp_path) == ["cells.h5ad"]
-
-
-def test_the_demo_finds_what_it_planted(command, tmp_path):
-    finished = command("demo")
-    assert finished.status == 0
-    true, calls, planted = map(
-        int, re.search(r"(\d+) of the (\d+) calls .* (\d+) planted", finished.err).groups()
-    )
-    assert true > 0.85 * calls
-    assert true > 0.5 * planted
-    assert {"genes.tsv", "report.html", "run.json"} <= set(held(tmp_path / "genewinnow-demo"))

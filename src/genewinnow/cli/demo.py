@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import shlex
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import typer
 
 from genewinnow.cli import shared
+from genewinnow.core.progress import show_progress, step
+
+if TYPE_CHECKING:
+    from genewinnow.api.demo import Demo
 
 _FOLDER = Path("genewinnow-demo")
 
@@ -17,30 +23,45 @@ def demo(
     overwrite: shared.Overwrite = False,
     quiet: shared.Quiet = False,
 ) -> None:
-    """Run `de` on a built-in simulated cohort, and compare the calls with the planted truth."""
-    from genewinnow.api.de import differential_expression
-    from genewinnow.io.folder import require_writable
-    from genewinnow.simulate import demo_cohort
+    """Run every analysis on a simulated tissue, and compare the answers with the planted truth."""
+    from genewinnow.api.demo import require_replaceable, run_demo
 
     overwrite = overwrite or output == _FOLDER  # the demo's own folder holds nothing of the user's
-    require_writable(output, overwrite)
-    cohort = demo_cohort()
-    result = differential_expression(
-        cohort,
-        donor="donor",
-        condition="condition",
-        control="control",
-        cell_type="cell_type",
-        covariates="sex",
-        batch="batch",
-        threads=threads,
-        quiet=quiet,
-    )
-    shared.finish(result, output, overwrite=overwrite, quiet=quiet)
-    planted = cohort.var != 0
-    true = sum(planted.loc[call.gene, call.cell_type] for call in result.calls.itertuples())
+    require_replaceable(output, overwrite)
+    result = run_demo(threads, quiet)
+    with show_progress(not quiet), step("Writing the results"):
+        result.save(output, overwrite)
     if not quiet:
-        score = (
-            f"{true} of the {len(result.calls)} calls are among the {planted.sum().sum()} planted changes."
-        )
-        typer.echo(score, err=True)
+        typer.echo(_summary(result, output), err=True)
+
+
+def _summary(result: Demo, folder: Path) -> str:
+    """Each question with its verdict and the command that repeats it, and then the reports."""
+    from genewinnow.api.demo import BULK, CELLS, INNER_RESULTS
+
+    cells, bulk, panel = (shlex.quote((folder / name).as_posix()) for name in (CELLS, BULK, "panel"))
+    answers = {
+        "Which genes differ between cases and controls?": [
+            *result.judge_de(),
+            f"$ genewinnow de {cells} --donor donor --condition condition --control control "
+            "--cell-type cell_type --covariate sex --batch batch -o my-de",
+        ],
+        "Which genes make up each expression program?": [
+            *result.judge_programs(),
+            f"$ genewinnow programs {cells} --donor donor --covariate cell_type -o my-programs",
+        ],
+        "Which genes tell cell types apart, and what are the types' fractions in bulk samples?": [
+            *result.judge_panel(),
+            *result.judge_deconvolve(),
+            f"$ genewinnow panel {cells} --cell-type cell_type --donor donor -o my-panel",
+            f"$ genewinnow deconvolve {bulk} --reference {panel} -o my-deconvolve",
+        ],
+    }
+    opening = (
+        f"\nSimulated {result.cells.n_obs:,} cells of {result.cells.obs['donor'].nunique()} donors, and "
+        f"{len(result.true_fractions)} bulk samples. The commands below repeat each analysis."
+    )
+    reports = {"de": folder} | {name: folder / name for name in INNER_RESULTS}
+    closing = {"Open the reports:": [f"{name:<11}{path / 'report.html'}" for name, path in reports.items()]}
+    sections = ("\n  ".join([title, *lines]) for title, lines in (answers | closing).items())
+    return "\n\n".join([opening, *sections])

@@ -1,6 +1,7 @@
 """Cells with a known truth, for the demo, the tests and the benchmarks."""
 
-from genewinnow.simulate.cohort import Biology, case_control, demo_cohort, simulate_cells
+from genewinnow.simulate.cohort import Biology, case_control, simulate_cells
+from genewinnow.simulate.demo import demo_bulk, demo_cohort
 from genewinnow.simulate.mixtures import Tissue
 from genewinnow.simulate.programs import Planting, planted_programs
 
@@ -9,6 +10,7 @@ __all__ = [
     "Planting",
     "Tissue",
     "case_control",
+    "demo_bulk",
     "demo_cohort",
     "planted_programs",
     "simulate_cells",

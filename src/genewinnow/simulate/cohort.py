@@ -47,7 +47,7 @@ def simulate_cells(
     baseline = np.exp(rng.normal(0, 1.4, n_genes))
     baseline *= biology.mean_count / baseline.mean()
     states = _sparse_axes(rng, biology.n_states, n_genes, 0.35)
-    truth = np.array([_planted(rng, biology) for _ in exposures])
+    truth = np.array([planted_changes(rng, biology) for _ in exposures])
     truth[0] += biology.state_shift * states[0] / _LN2 if biology.n_states else 0
     exposure = np.column_stack([np.asarray(values, dtype=float) for values in exposures.values()])
     shifts = exposure @ truth * _LN2 + _sample_noise(rng, samples, exposure[:, 0], states, biology)
@@ -70,7 +70,8 @@ def _sparse_axes(rng: np.random.Generator, count: int, n_genes: int, spread: flo
     return rng.normal(0, spread, (count, n_genes)) * (rng.random((count, n_genes)) < 0.2)
 
 
-def _planted(rng: np.random.Generator, biology: Biology) -> Floats:
+def planted_changes(rng: np.random.Generator, biology: Biology) -> Floats:
+    """Each gene's log2 fold change, which is zero for most."""
     size = biology.log2fc * rng.uniform(0.6, 1.4, biology.n_genes)
     sign = np.where(rng.random(biology.n_genes) < biology.share_up, 1, -1)
     return np.where(rng.random(biology.n_genes) < biology.share_changed, size * sign, 0)
@@ -116,15 +117,3 @@ def case_control(
         }
     )
     return simulate_cells(samples, {"true_log2fc": samples["condition"] == "case"}, biology, seed)
-
-
-def demo_cohort() -> ad.AnnData:
-    """Sixteen donors and three cell types: one changes much, one little, and one not at all."""
-    shares = {"Neuron": 0.08, "Astrocyte": 0.02, "Microglia": 0.0}
-    types = {
-        name: case_control(biology=Biology(n_genes=1500, share_changed=share), seed=seed)
-        for seed, (name, share) in enumerate(shares.items())
-    }
-    cohort = ad.concat(types, label="cell_type", index_unique="-")
-    cohort.var = pd.DataFrame({name: cells.var["true_log2fc"] for name, cells in types.items()})
-    return cohort

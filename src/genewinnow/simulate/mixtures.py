@@ -37,7 +37,8 @@ class Tissue:
         genes = pd.Index([f"GENE{index:04d}" for index in range(n_genes)], dtype=object)
         return cls(pd.DataFrame(means, genes, [f"type{index + 1}" for index in range(n_types)]))
 
-    def _donor(self, rng: np.random.Generator) -> Floats:
+    def donor_means(self, rng: np.random.Generator) -> Floats:
+        """The means of a new donor."""
         n_genes, n_types = self.means.shape
         own = rng.normal(size=(n_genes, 1)) + rng.normal(size=(n_genes, n_types))
         return self.means.to_numpy() * np.exp(
@@ -49,7 +50,9 @@ class Tissue:
         rng, n_types = np.random.default_rng([seed, 1]), self.means.shape[1]
         kinds, blocks = np.repeat(np.arange(n_types), n_cells), []
         for _ in range(n_donors):
-            mean = self._donor(rng).T[kinds] * np.exp(rng.normal(rng.normal(0, 0.2), 0.3, (len(kinds), 1)))
+            mean = self.donor_means(rng).T[kinds] * np.exp(
+                rng.normal(rng.normal(0, 0.2), 0.3, (len(kinds), 1))
+            )
             counts = rng.negative_binomial(self.shape, self.shape / (self.shape + mean))
             blocks.append(sparse.csr_matrix(counts.astype(np.int32)))
         obs = pd.DataFrame(
@@ -72,7 +75,7 @@ class Tissue:
         rng, (n_genes, n_types) = np.random.default_rng([seed, 2]), self.means.shape
         ratio = np.exp(platform_spread * np.clip(rng.laplace(0, 2**-0.5, n_genes), -5, 5))
         shares = rng.dirichlet(np.full(n_types, 1.5), fractions) if isinstance(fractions, int) else fractions
-        means = np.column_stack([ratio * (self._donor(rng) @ share) for share in shares])
+        means = np.column_stack([ratio * (self.donor_means(rng) @ share) for share in shares])
         samples = pd.Index([f"sample{index + 1}" for index in range(len(shares))], dtype=object)
         counts = rng.poisson(means / means.mean(axis=0) * reads_per_gene)
         return pd.DataFrame(counts, self.means.index, samples), pd.DataFrame(

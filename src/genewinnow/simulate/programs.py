@@ -56,7 +56,7 @@ def planted_programs(
     if plan.case_only:
         activity[:, -1] *= is_case
 
-    loadings = _loadings(n_genes, plan, rng)
+    loadings = planted_loadings(n_genes, plan, rng)
     level = rng.normal(0, 1.2, n_genes)
     level += np.log(plan.mean_count / np.exp(level).mean())
     by_donor = rng.normal(0, plan.donor_sd, (plan.n_donors, n_genes))
@@ -79,7 +79,8 @@ def planted_programs(
     return ad.AnnData(sparse.vstack(blocks, format="csr"), obs.astype("category"), var, **truth)
 
 
-def _loadings(n_genes: int, plan: Planting, rng: np.random.Generator) -> Floats:
+def planted_loadings(n_genes: int, plan: Planting, rng: np.random.Generator) -> Floats:
+    """Genes × programs: the log fold change at an activity of one."""
     loadings, genes = np.zeros((n_genes, plan.n_programs)), rng.permutation(n_genes)
     stride = plan.genes_per_program - int(plan.overlap * plan.genes_per_program)
     for program in range(plan.n_programs):

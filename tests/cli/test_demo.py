@@ -1,0 +1,104 @@
+import re
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+
+import genewinnow as gw
+from genewinnow.api import demo
+
+FOLDER = Path("genewinnow-demo")
+
+
+@pytest.fixture(scope="module")
+def analysed():
+    return demo.run_demo()
+
+
+@pytest.fixture(autouse=True)
+def analyse_once(monkeypatch, analysed):
+    monkeypatch.setattr(demo, "run_demo", lambda *_: analysed)
+
+
+def numbers(line):
+    return [float(number) for number in re.findall(r"\b\d+\.?\d*", line)]
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_the_answers_are_close_to_the_planted_truth(analysed):
+    (true, calls, planted), _, (null_calls,) = map(numbers, analysed.judge_de())
+    assert true > max(0.85 * calls, 0.5 * planted)
+    assert null_calls <= 1
+    programs, (true, listed, planted) = map(numbers, analysed.judge_programs()[:2])
+    assert programs == [4, 4]
+    assert true > 0.85 * max(listed, planted)
+    right, size = numbers(*analysed.judge_panel())
+    assert right > 0.95 * size
+    (error, _), (inside, count, _) = map(numbers, analysed.judge_deconvolve())
+    assert error < 0.04
+    assert inside > 0.85 * count
+
+
+def test_the_verdicts_notice_a_wrong_answer(analysed):
+    cells, fractions = analysed.cells, analysed.true_fractions
+    other = ad.AnnData(obs=cells.obs, var=cells.var[::-1].set_axis(cells.var_names), obsm=dict(cells.obsm))
+    other.varm["true_loadings"] = cells.varm["true_loadings"][::-1]
+    other.varm["true_means"] = cells.varm["true_means"][::-1].set_axis(cells.var_names)
+    wrong = replace(analysed, cells=other, true_fractions=fractions[::-1].set_axis(fractions.index))
+    for line in (wrong.judge_de()[0], wrong.judge_programs()[1], *wrong.judge_panel()):
+        assert numbers(line)[0] < 0.5 * numbers(line)[1]
+    assert numbers(wrong.judge_deconvolve()[0])[0] > 0.1
+    other.obsm["true_activity"] = cells.obsm["true_activity"][::-1]
+    assert wrong.judge_programs()[0].startswith("0 of the 4")
+
+
+def test_the_printed_commands_repeat_the_results_and_the_reports_come_last(command):
+    finished = command("demo", "-o", "first try")
+    assert finished.status == 0
+    reports = dict(line.split(maxsplit=1) for line in finished.err.splitlines()[-4:])
+    shortcuts = {"de": ["--no-checks"], "programs": ["--no-stability"]}
+    compared = {
+        "de": ("genes", "statistic"),
+        "programs": ("programs", "weight"),
+        "panel": ("genes", "statistic"),
+        "deconvolve": ("estimates", "fraction"),
+    }
+    lines = [shlex.split(line) for line in re.findall(r"\$ genewinnow (.*)", finished.err)]
+    assert [line[0] for line in lines] == list(reports) == list(compared)
+    for name, *options in lines:
+        assert command(name, *options, *shortcuts.get(name, []), "--no-report").status == 0
+        assert (report := Path(reports[name])).is_file()
+        table, column = compared[name]
+        again, first = (getattr(gw.load(folder), table)[column] for folder in (options[-1], report.parent))
+        np.testing.assert_allclose(again, first, rtol=1e-6)
+
+
+def test_it_replaces_its_own_folder_whole_or_not_at_all(command, clean, monkeypatch, tmp_path):
+    clean.save(FOLDER, report=False)  # as the demo of `de` alone left it
+    assert command("demo", "--quiet").err == ""
+    assert set(gw.load(FOLDER).genes["cell_type"]) == {"Neuron", "Astrocyte", "Microglia"}
+    assert len(pd.read_csv(FOLDER / "true_fractions.tsv", sep="\t")) == 12
+    assert command("demo").status == 0
+
+    def no_space(*_):
+        raise OSError(28, "No space left on device")
+
+    before = contents(tmp_path)
+    monkeypatch.setattr(ad.AnnData, "write_h5ad", no_space)
+    assert "No space" in command("demo").err
+    assert "--overwrite" in command("demo", "-o", FOLDER.resolve()).err
+    assert contents(tmp_path) == before
+
+    for place in (FOLDER, FOLDER / "panel"):
+        (notes := place / "notes.txt").write_text("mine")
+        refused = command("demo")
+        assert refused.status == 2
+        assert "notes.txt" in refused.err
+        notes.unlink()
