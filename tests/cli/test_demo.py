@@ -74,7 +74,8 @@ def test_the_printed_commands_repeat_the_results_and_the_reports_come_last(comma
     assert [line[0] for line in lines] == list(reports) == list(compared)
     for name, *options in lines:
         assert command(name, *options, *shortcuts.get(name, []), "--no-report").status == 0
-        assert (report := Path(reports[name])).is_file()
+        report = Path(reports[name])
+        assert report.is_file()
         table, column = compared[name]
         again, first = (getattr(gw.load(folder), table)[column] for folder in (options[-1], report.parent))
         np.testing.assert_allclose(again, first, rtol=1e-6)
