@@ -14,9 +14,11 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.api import autoencoder_input as inputs
+from genewinnow.api.running import running
 from genewinnow.api.storing import as_record, other_data, save_result, storable
 from genewinnow.core import labels
 from genewinnow.core.arrays import Floats, Ints
+from genewinnow.core.cluster import Scheduler
 from genewinnow.core.errors import InputError, listing, not_found, plural
 from genewinnow.core.gene_names import gene_names
 from genewinnow.core.parallel import use_threads
@@ -51,9 +53,10 @@ def score_cells(
     data: Data,
     layer: str | None,
     threads: int | None,
+    scheduler: Scheduler = None,
 ) -> pd.DataFrame:
     """The scores of any cells, with a warning where the data lack genes or differ in depth."""
-    with use_threads(threads), open_counts(data, layer=layer) as counts:
+    with running(threads, scheduler), open_counts(data, layer=layer) as counts:
         scores, shares = scaling.project(counts, np.arange(len(counts.obs)), weights, programs)
         beyond = scaling.share_beyond_depths(counts) if programs else 0
     warn_of_low_coverage(shares, programs)

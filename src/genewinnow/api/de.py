@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import threading
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
@@ -12,11 +13,12 @@ import pandas as pd
 
 from genewinnow.api.de_result import DEResult, assemble
 from genewinnow.api.options import Names, Where, as_conditions, as_tuple
+from genewinnow.api.running import running
 from genewinnow.core.arrays import Ints
+from genewinnow.core.cluster import Scheduler, side_by_side
 from genewinnow.core.counts import Counts
 from genewinnow.core.labels import as_text
-from genewinnow.core.parallel import use_threads
-from genewinnow.core.progress import announce, show_progress, step
+from genewinnow.core.progress import announce, step
 from genewinnow.de import prepare
 from genewinnow.de.findings import CellType, Tables
 from genewinnow.de.settings import CohortLimits, FitSettings, PosteriorSettings, Question, Settings
@@ -53,6 +55,7 @@ def differential_expression(
     where: Where = None,
     seed: int = Settings.seed,
     threads: int | None = None,
+    scheduler: Scheduler = None,
     quiet: bool = True,
     checkpoints: PathLike | None = None,
     limits: CohortLimits | None = None,
@@ -98,8 +101,7 @@ def differential_expression(
     sets = read_gene_sets(gene_sets or {})
     keys = [name for name in (sample, donor) if name is not None]
     with (
-        use_threads(threads),
-        show_progress(not quiet),
+        running(threads, scheduler, quiet),
         open_counts(data, layer=layer, metadata=metadata, metadata_keys=keys) as counts,
     ):
         folder = None if checkpoints is None else Path(checkpoints)
@@ -119,28 +121,33 @@ def analyse(
     gene_sets: dict[str, Ints],
     checkpoints: Path | None,
 ) -> DEResult:
-    """Survey the study, then fit and test each cell type in turn."""
+    """Survey the study, then fit and test each cell type."""
     surveyed = prepare.survey(counts, question, settings)
     planned = [prepare.plan_cell_type(surveyed, name, settings) for name in surveyed.layout.study.cell_types]
     prepare.require_any_testable(planned)
 
+    one_at_a_time = threading.Lock()  # tests run here, each on all threads
+
     def finish(entry: CellType) -> _Finished:
         entry = prepare.fit_cell_type(counts, surveyed, entry, settings)
-        with step("Testing genes"):
+        with one_at_a_time, step("Testing genes"):
             return _Finished(
                 entry, test_cell_type(surveyed.census, entry, surveyed.contrasts, gene_sets, settings)
             )
 
     run = _describe_run(surveyed, question, settings, gene_sets) if checkpoints else b""
-    finished = []
-    for number, entry in enumerate(planned, start=1):
+
+    def finish_or_resume(numbered: tuple[int, CellType]) -> _Finished:
+        number, entry = numbered
         digest = hashlib.sha256(run + entry.name.encode()).hexdigest()[:32]
         path = checkpoints / f"checkpoint-{digest}.npz" if checkpoints and len(planned) > 1 else None
         with step(f"Cell type {number} of {len(planned)}: {entry.name}"):
             done, was_kept = checkpointed(_Finished, path, partial(finish, entry))
         if was_kept:
             announce(f"Resumed '{entry.name}' from its checkpoint.")
-        finished.append(done)
+        return done
+
+    finished = side_by_side(finish_or_resume, list(enumerate(planned, start=1)))
     entries, tables = [done.entry for done in finished], [done.tables for done in finished]
     return assemble(question, settings, surveyed.census, entries, tables, gene_sets)
 

@@ -10,11 +10,12 @@ import anndata as ad
 import numpy as np
 
 from genewinnow.api.options import as_tuple
+from genewinnow.api.running import running
 from genewinnow.api.storing import as_record, distinct_keys, gene_positions, other_data, save_result, storable
 from genewinnow.core.arrays import Ints
+from genewinnow.core.cluster import Scheduler
 from genewinnow.core.counts import digest_names
 from genewinnow.core.errors import InputError
-from genewinnow.core.parallel import use_threads
 from genewinnow.de import prepare
 from genewinnow.de.cohort import USED
 from genewinnow.de.contrasts import read_contrasts
@@ -109,6 +110,7 @@ class DEResult(Findings):
         cap: float | None = None,
         gene_sets: GeneSets | None = None,
         threads: int | None = None,
+        scheduler: Scheduler = None,
     ) -> DEResult:
         """Test again without refitting. Only a new cap under the published method needs the `data`."""
         changes: dict[str, Any] = {"fdr": fdr, "min_log2fc": min_log2fc}
@@ -119,7 +121,7 @@ class DEResult(Findings):
         if gene_sets is not None:
             sets = match_gene_sets(read_gene_sets(gene_sets), census.genes)
         contrasts = read_contrasts(census.columns, question.contrasts)
-        with use_threads(threads):
+        with running(threads, scheduler):
             if settings.method == "published":
                 prepare.require_two_unpaired_arms(question, census.columns.levels, census.paired)
                 if settings.posterior != self.settings.posterior:

@@ -15,6 +15,7 @@ import pandas as pd
 
 from genewinnow.api.options import as_conditions, as_tuple
 from genewinnow.api.panel import Panel, describe_run, select_panel
+from genewinnow.api.running import running
 from genewinnow.api.storing import as_record, distinct_keys, other_data, save_result, storable
 from genewinnow.bulk.mixture import compare, tabulate
 from genewinnow.bulk.mixture.agreement import paired_test
@@ -24,10 +25,10 @@ from genewinnow.bulk.mixture.unknown import NEEDS
 from genewinnow.bulk.panel.findings import PanelFindings
 from genewinnow.bulk.search.lineage import lineage_fractions
 from genewinnow.bulk.settings import MixtureSettings
+from genewinnow.core.cluster import Scheduler
 from genewinnow.core.errors import InputError, listing, not_found, plural
 from genewinnow.core.labels import as_text
-from genewinnow.core.parallel import use_threads
-from genewinnow.core.progress import show_progress, step
+from genewinnow.core.progress import step
 from genewinnow.io.bulk import Bulk, read_bulk
 from genewinnow.io.cells import CellSource, PathLike
 from genewinnow.io.folder import holds, read_model, read_run
@@ -100,6 +101,7 @@ def deconvolve(
     control: object = None,
     seed: int = MixtureSettings.seed,
     threads: int | None = None,
+    scheduler: Scheduler = None,
     quiet: bool = True,
     **panel_options: Any,
 ) -> Deconvolution:
@@ -115,20 +117,21 @@ def deconvolve(
     settings = MixtureSettings(units, solver, unknown, range_filter, seed)
     if (samples is None) != (condition is None) or (control is not None and condition is None):
         raise InputError("A comparison needs both a sheet (--samples) and its column (--condition).")
-    panel = _as_panel(reference, panel_options, {"seed": seed, "threads": threads, "quiet": quiet})
+    shared = {"seed": seed, "threads": threads, "scheduler": scheduler, "quiet": quiet}
+    panel = _as_panel(reference, panel_options, shared)
     _require_usable(panel, settings)
     table = read_bulk(bulk, panel.names)
     groups = None
     if samples is not None and condition is not None:
         sheet = read_sheet(samples, table.samples)
         groups = compare.read_groups(sheet, condition, None if control is None else as_text(control))
-    with use_threads(threads), show_progress(not quiet), step("Fitting samples"):
+    with running(threads, quiet=quiet), step("Fitting samples"):
         return _analyse(
             panel, table, None if matched is None else read_bulk(matched, panel.names), groups, settings
         )
 
 
-def _as_panel(reference: Any, options: dict[str, Any], running: dict[str, Any]) -> PanelFindings:
+def _as_panel(reference: Any, options: dict[str, Any], shared: dict[str, Any]) -> PanelFindings:
     known = [name for name in inspect.signature(select_panel).parameters if name != "data"]
     for name in options:
         if name not in known:
@@ -144,7 +147,7 @@ def _as_panel(reference: Any, options: dict[str, Any], running: dict[str, Any]) 
             )
         reference = read_model(Panel, Path(reference))
     if not isinstance(reference, PanelFindings):
-        return select_panel(reference, **given, **running)
+        return select_panel(reference, **given, **shared)
     # Repeating the columns that the panel was made with changes nothing.
     columns = reference.columns
     repeated = {

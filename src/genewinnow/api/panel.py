@@ -12,14 +12,14 @@ import pandas as pd
 
 from genewinnow.api.knowledge import GeneList, Named, read_matched
 from genewinnow.api.options import Names, Where, as_conditions, as_tuple
+from genewinnow.api.running import running
 from genewinnow.api.storing import as_record, distinct_keys, gene_positions, save_result, storable
 from genewinnow.bulk.panel import build
 from genewinnow.bulk.panel.findings import GIVEN, OPTIONAL_TABLES, TABLES, PanelFindings
 from genewinnow.bulk.search.select import Request, make_panel
 from genewinnow.bulk.settings import PanelSettings, QualitySettings, ReferenceColumns, SearchSettings
+from genewinnow.core.cluster import Scheduler
 from genewinnow.core.errors import InputError
-from genewinnow.core.parallel import use_threads
-from genewinnow.core.progress import show_progress
 from genewinnow.io.cells import CellSource, PathLike, open_counts
 from genewinnow.io.gene_sets import GeneSets, read_gene_list, read_gene_sets
 from genewinnow.io.lineage import Lineage, read_lineage
@@ -96,6 +96,7 @@ def select_panel(
     where: Where = None,
     seed: int = PanelSettings.seed,
     threads: int | None = None,
+    scheduler: Scheduler = None,
     quiet: bool = True,
 ) -> Panel:
     """Screen a labelled reference's genes, and choose a panel for `deconvolve`.
@@ -151,7 +152,7 @@ def select_panel(
     columns = ReferenceColumns(
         cell_type or NAMED_TYPE, donor, as_tuple(batch), as_tuple(covariates), as_conditions(where)
     )
-    with use_threads(threads), show_progress(not quiet), source as counts:
+    with running(threads, scheduler, quiet), source as counts:
         screened = build.screen_reference(counts, columns, settings, is_sorted)
         request = Request(
             None if given is None else build.given_panel(screened, given),

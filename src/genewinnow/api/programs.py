@@ -12,12 +12,12 @@ import pandas as pd
 
 from genewinnow.api.autoencoder_result import Autoencoder, score_cells
 from genewinnow.api.options import Names, Where, as_conditions, as_tuple
+from genewinnow.api.running import running
 from genewinnow.api.storing import as_record, gene_positions, other_data, storable
 from genewinnow.core.arrays import Ints
+from genewinnow.core.cluster import Scheduler
 from genewinnow.core.gene_names import GeneNames
 from genewinnow.core.labels import as_text
-from genewinnow.core.parallel import use_threads
-from genewinnow.core.progress import show_progress
 from genewinnow.io.archive import write_archive
 from genewinnow.io.cells import CellSource, PathLike, open_counts
 from genewinnow.io.drafts import whole_file
@@ -51,10 +51,15 @@ class Programs(ProgramFindings):
         return None if self.encoder is None else Autoencoder(**vars(self.encoder))
 
     def score(
-        self, data: CellSource, *, layer: str | None = None, threads: int | None = None
+        self,
+        data: CellSource,
+        *,
+        layer: str | None = None,
+        threads: int | None = None,
+        scheduler: Scheduler = None,
     ) -> pd.DataFrame:
         """Score cells from raw counts. `attrs['coverage']` is each program's share of weight found."""
-        return score_cells(self.scaling, self.score_weights, self.names, data, layer, threads)
+        return score_cells(self.scaling, self.score_weights, self.names, data, layer, threads, scheduler)
 
     def gene_lists(self) -> dict[str, list[str]]:
         """Each program's induced genes, and its repressed ones if any, strongest first."""
@@ -137,6 +142,7 @@ def find_programs(
     where: Where = None,
     seed: int = ProgramSettings.seed,
     threads: int | None = None,
+    scheduler: Scheduler = None,
     quiet: bool = True,
 ) -> Programs:
     """Find gene programs in raw counts, and list each one's genes at the false discovery rate `fdr`.
@@ -155,6 +161,6 @@ def find_programs(
     )
     sets = {} if gene_sets is None else read_gene_sets(gene_sets)
     source = open_counts(data, layer=layer, metadata=metadata, metadata_keys=as_tuple(donor))
-    with use_threads(threads), show_progress(not quiet), source as counts:
+    with running(threads, scheduler, quiet), source as counts:
         members = _match_sets(sets, names_of(counts)) if sets else {}
         return Programs(**vars(build.find(counts, columns, settings, members, counts.maps())))

@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from genewinnow.api.running import running
 from genewinnow.api.storing import as_record, save_result
 from genewinnow.bulk.settings import StudySettings
 from genewinnow.bulk.study import run
 from genewinnow.bulk.study.findings import TABLES, StudyFindings
-from genewinnow.core.parallel import use_threads
-from genewinnow.core.progress import show_progress
+from genewinnow.core.cluster import Scheduler
 from genewinnow.io.cells import PathLike
 
 
@@ -40,6 +40,7 @@ def run_study(
     replicates: int | None = None,
     seed: int = StudySettings.seed,
     threads: int | None = None,
+    scheduler: Scheduler = None,
     quiet: bool = True,
 ) -> Study:
     """Compare the strategies on simulated tissues whose genes' classes are known; see `docs/study.md`.
@@ -48,5 +49,5 @@ def run_study(
     """
     settings = StudySettings.quick(seed=seed) if quick else StudySettings(seed=seed)
     settings = settings if replicates is None else replace(settings, replicates=replicates)
-    with use_threads(threads), show_progress(not quiet):
+    with running(threads, scheduler, quiet):
         return Study(**vars(run.run_study(settings)))

@@ -102,6 +102,7 @@ def panel(
     where: shared.Where = None,
     seed: shared.Seed = PanelSettings.seed,
     threads: shared.Threads = None,
+    scheduler: shared.Scheduler = None,
     overwrite: shared.Overwrite = False,
     no_report: shared.NoReport = False,
     quiet: shared.Quiet = False,
@@ -140,6 +141,7 @@ def panel(
         where=where,
         seed=seed,
         threads=threads,
+        scheduler=scheduler,
         quiet=quiet,
     )
     shared.finish(result, output, overwrite=overwrite, quiet=quiet, report=not no_report)

@@ -50,6 +50,7 @@ def programs(
     where: shared.Where = None,
     seed: shared.Seed = ProgramSettings.seed,
     threads: shared.Threads = None,
+    scheduler: shared.Scheduler = None,
     overwrite: shared.Overwrite = False,
     no_report: shared.NoReport = False,
     quiet: shared.Quiet = False,
@@ -78,6 +79,7 @@ def programs(
         where=where,
         seed=seed,
         threads=threads,
+        scheduler=scheduler,
         quiet=quiet,
     )
     shared.finish(result, output, overwrite=overwrite, quiet=quiet, report=not no_report)
@@ -89,6 +91,7 @@ def score(
     output: shared.Output,
     layer: shared.Layer = None,
     threads: shared.Threads = None,
+    scheduler: shared.Scheduler = None,
     overwrite: shared.Overwrite = False,
     quiet: shared.Quiet = False,
 ) -> None:
@@ -103,7 +106,7 @@ def score(
         raise InputError(f"'{result}' holds no programs. Give the folder that `genewinnow programs` wrote.")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        scores = saved.score(counts, layer=layer, threads=threads)
+        scores = saved.score(counts, layer=layer, threads=threads, scheduler=scheduler)
     notes = [str(warning.message) for warning in caught]
     record = {"command": "score", "programs": saved.fingerprint, "coverage": scores.attrs["coverage"]}
     with result_folder(output, record | {"notes": notes}, overwrite) as draft:

@@ -24,6 +24,7 @@ def retest(
         list[Path] | None, option("Input", "The same cells, for a new --cap. Repeatable.", metavar="FILE")
     ] = None,
     threads: shared.Threads = None,
+    scheduler: shared.Scheduler = None,
     overwrite: shared.Overwrite = False,
     no_report: shared.NoReport = False,
     export_counts: shared.ExportCounts = False,
@@ -45,5 +46,6 @@ def retest(
         cap=cap,
         gene_sets=gene_sets,
         threads=threads,
+        scheduler=scheduler,
     )
     shared.finish(again, output, overwrite=overwrite, quiet=quiet, report=not no_report, counts=export_counts)

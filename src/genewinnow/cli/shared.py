@@ -33,6 +33,9 @@ ExportCounts = Annotated[bool, option("Output", "Also write the counts summed by
 Threads = Annotated[
     int | None, option("Running", "Threads to use; by default all cores, up to 16.", metavar="N")
 ]
+Scheduler = Annotated[
+    str | None, option("Running", "Run on this Dask cluster, or start one here.", metavar="ADDRESS|local")
+]
 Seed = Annotated[int, option("Running", "Seed of all random choices.", metavar="N")]
 Layer = Annotated[str | None, option("Input", "Where the raw counts are: a layer, X or raw.", metavar="NAME")]
 Metadata = Annotated[Path | None, option("Input", "More columns, by cell, donor or file.", metavar="TABLE")]

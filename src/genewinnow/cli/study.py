@@ -17,6 +17,7 @@ def study(
     ] = None,
     seed: shared.Seed = StudySettings.seed,
     threads: shared.Threads = None,
+    scheduler: shared.Scheduler = None,
     overwrite: shared.Overwrite = False,
     no_report: shared.NoReport = False,
     quiet: shared.Quiet = False,
@@ -26,5 +27,7 @@ def study(
     from genewinnow.io.folder import require_writable
 
     require_writable(output, overwrite)
-    result = run_study(quick=quick, replicates=replicates, seed=seed, threads=threads, quiet=quiet)
+    result = run_study(
+        quick=quick, replicates=replicates, seed=seed, threads=threads, scheduler=scheduler, quiet=quiet
+    )
     shared.finish(result, output, overwrite=overwrite, quiet=quiet, report=not no_report)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
@@ -80,7 +80,7 @@ class Counts:
             blocks = [read_block(matrix, self.is_gene, piece).counts for piece in self.pieces(cells)]
             matrix, cells = sparse.vstack(blocks, format="csr"), np.arange(len(cells))
         unlabelled = pd.DataFrame(index=pd.RangeIndex(matrix.shape[0]))
-        return replace(self, matrix=matrix, obs=unlabelled, var=pd.DataFrame()), cells
+        return Counts(matrix, unlabelled, self.genes, self.is_gene), cells
 
     @property
     def _must_be_sent(self) -> bool:

@@ -12,6 +12,7 @@ from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from contextvars import Context
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
 from typing import Any
 
@@ -28,6 +29,7 @@ except ImportError as error:
         "--scheduler needs Dask, which is not installed. Run: pip install 'dask[distributed]'"
     ) from error
 
+_RELEASE = version("genewinnow")
 _SECONDS_TO_CONNECT = 10
 _TASKS_PER_CENSUS = 32  # workers come and go
 
@@ -42,7 +44,7 @@ def connect(scheduler: Any, threads: int | None) -> Iterator[Cluster]:
             client = scheduler
         elif scheduler == "local":
             with step("Starting workers"):
-                client = stack.enter_context(_join(stack.enter_context(_start_local(threads))))
+                client = stack.enter_context(_join(stack.enter_context(start_local(threads))))
         elif isinstance(scheduler, str):
             client = stack.enter_context(_join(scheduler))
         else:
@@ -58,7 +60,8 @@ def connect(scheduler: Any, threads: int | None) -> Iterator[Cluster]:
         yield cluster
 
 
-def _start_local(threads: int | None) -> Any:
+def start_local(threads: int | None) -> Any:
+    """A worker process for each thread, reachable from this machine alone."""
     loopback = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     return distributed.LocalCluster(
         n_workers=threads or available_cores(),
@@ -121,7 +124,7 @@ class Cluster:
             self._client.cancel(list(self._futures))
 
     def _send(self, function: Callable[..., Any], all_threads: bool) -> Any:
-        task = _Task(version("genewinnow"), cloudpickle.dumps(function), all_threads)
+        task = _Task(_RELEASE, cloudpickle.dumps(function), all_threads)
         return self._submit(pickle.loads, pickle.dumps(task))
 
     def _submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -140,15 +143,23 @@ class _Task:
     all_threads: bool
 
     def __call__(self, arguments: bytes) -> Any:
-        if (own := version("genewinnow")) != self.release:
+        if self.release != _RELEASE:
             raise InputError(
-                f"A worker has genewinnow {own}, and this is {self.release}. Install the same one everywhere."
+                f"A worker has genewinnow {_RELEASE}, and this is {self.release}. Install the same on all."
             )
-        return Context().run(self._run, arguments)
+        threads = distributed.get_worker().state.nthreads if self.all_threads else 0
+        return Context().run(self._run, threads, arguments)
 
-    def _run(self, arguments: bytes) -> Any:
-        keep_threads(distributed.get_worker().state.nthreads if self.all_threads else 0)
-        return pickle.loads(self.function)(*pickle.loads(arguments))
+    def _run(self, threads: int, arguments: bytes) -> Any:
+        keep_threads(threads)
+        return self._loaded(*pickle.loads(arguments))
+
+    @cached_property
+    def _loaded(self) -> Callable[..., Any]:
+        return pickle.loads(self.function)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Task, (self.release, self.function, self.all_threads)
 
 
 def _result(future: Any) -> Any:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from genewinnow.core.arrays import Floats, Ints, Mask
 from genewinnow.core.blocks import Block
+from genewinnow.core.cluster import on_worker
 from genewinnow.core.counts import Counts
 from genewinnow.core.sampling import draw_evenly
 from genewinnow.de.cell_axes import cell_axes
@@ -57,59 +60,69 @@ class Embedding:
 def embed(
     counts: Counts, cohort: Cohort, covariates: CellCovariates, row: Ints, settings: Settings
 ) -> Embedding:
-    """Start, fit, reparameterise, and estimate dispersion and cell axes. `row` is each cell's row."""
+    """Fit a sample, then score the other cells. `row` is each cell's row."""
     rng = np.random.default_rng(settings.seed)
     sample = draw_evenly(row, settings.fit.max_cells, rng)
-    tiles = read_tiles(counts, cohort.cells[sample], cohort.genes)
+    read = partial(read_tiles, *counts.for_worker(cohort.cells[sample]), cohort.genes)
     sampled = replace(covariates, values=covariates.values[sample])
+    fitted = on_worker(partial(_fit_sample, read, sampled, row[sample], cohort.overdispersion, settings, rng))
+    scores = np.zeros((len(cohort.cells), fitted.factors.rank), np.float32)
+    scores[sample] = fitted.factors.scores
+    others = np.delete(np.arange(len(cohort.cells)), sample)
+    if len(others):
+        cells = cohort.cells[others]
+        score = partial(
+            _project, fitted.factors, cohort.genes, cells, covariates.values[others], settings.fit
+        )
+        scores[others] = np.vstack(list(counts.map_blocks(score, cells, "Projecting cells")))
+    return replace(
+        fitted,
+        covariates=covariates,
+        factors=replace(fitted.factors, scores=scores),
+        spot_checks=replace(fitted.spot_checks, cells=sample[fitted.spot_checks.cells]),
+    )
+
+
+def _fit_sample(
+    read: Callable[[], Tiles],
+    covariates: CellCovariates,
+    row: Ints,
+    overdispersion: Floats,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> Embedding:
+    """Start, fit, reparameterise, and estimate dispersion and cell axes."""
+    tiles = read()
     k = settings.fit.k or (_PUBLISHED_RANK if settings.method == "published" else None)
-    first = start(tiles, sampled, replace(settings.fit, k=k), settings.seed)
-    factors, convergence = optimise(tiles, sampled.values, first, settings.fit)
-    factors = reparameterise(_project(counts, cohort, covariates, factors, sample, settings.fit), covariates)
+    first = start(tiles, covariates, replace(settings.fit, k=k), settings.seed)
+    factors, convergence = optimise(tiles, covariates.values, first, settings.fit)
+    factors = reparameterise(factors, covariates)
     is_library = library_columns(covariates, settings.posterior)
     return Embedding(
         covariates=covariates,
         factors=factors,
-        n_fitted_cells=len(sample),
+        n_fitted_cells=len(row),
         convergence=convergence,
         is_library=is_library,
-        dispersion=estimate_dispersion(tiles, factors.of(sample), sampled.values, is_library),
-        cell_axes=cell_axes(tiles, factors.scores[sample], row[sample], cohort.overdispersion),
-        spot_checks=_spot_checks(tiles, sample, rng),
+        dispersion=estimate_dispersion(tiles, factors, covariates.values, is_library),
+        cell_axes=cell_axes(tiles, factors.scores, row, overdispersion),
+        spot_checks=_spot_checks(tiles, rng),
     )
 
 
 def _project(
-    counts: Counts,
-    cohort: Cohort,
-    covariates: CellCovariates,
-    factors: Factors,
-    sample: Ints,
-    fit: FitSettings,
-) -> Factors:
-    """Score the cells outside the sample, with the genes' parameters held."""
-    scores = np.zeros((len(cohort.cells), factors.rank), np.float32)
-    scores[sample] = factors.scores
-    factors = replace(factors, scores=scores)
-    if len(sample) == len(cohort.cells):
-        return factors
-
-    def score(block: Block) -> tuple[Ints, Floats]:
-        cells = np.searchsorted(cohort.cells, block.cells)
-        tiles = Tiles.of(select_genes(block, cohort.genes))
-        return cells, optimise(tiles, covariates.values[cells], factors.of(cells), fit, hold_genes=True)[
-            0
-        ].scores
-
-    for cells, block_scores in counts.map_blocks(score, np.delete(cohort.cells, sample), "Projecting cells"):
-        scores[cells] = block_scores
-    return factors
+    fitted: Factors, genes: Ints, cells: Ints, covariates: Floats, fit: FitSettings, block: Block
+) -> Floats:
+    """Score a block of `cells`, with the genes' parameters held."""
+    own = covariates[np.searchsorted(cells, block.cells)]
+    first = replace(fitted, scores=np.zeros((len(own), fitted.rank), np.float32))
+    return optimise(Tiles.of(select_genes(block, genes)), own, first, fit, hold_genes=True)[0].scores
 
 
-def _spot_checks(tiles: Tiles, sample: Ints, rng: np.random.Generator) -> Observations:
+def _spot_checks(tiles: Tiles, rng: np.random.Generator) -> Observations:
     cells, genes = (rng.integers(size, size=_SPOT_CHECKS) for size in tiles.shape)
     counts = np.zeros(_SPOT_CHECKS, np.float32)
     for tile, rows in zip(tiles.tiles, tiles.rows, strict=True):
         if (inside := (cells >= rows.start) & (cells < rows.stop)).any():
             counts[inside] = np.asarray(tile[cells[inside] - rows.start, genes[inside]]).ravel()
-    return Observations(sample[cells], genes, counts)
+    return Observations(cells, genes, counts)

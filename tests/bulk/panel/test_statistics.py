@@ -35,7 +35,7 @@ def anova(names=()):
     adjustments = {name: ADJUSTMENTS[name][0] for name in names}
     cells = SimpleNamespace(cells=np.arange(150), cell_type=pd.Categorical(KIND), adjustments=adjustments)
     counts = as_counts(sparse.csr_matrix(COUNTS))
-    return Anova(sum_residuals(counts, cells.cells, DEPTH, cell_design(cells), MODEL))
+    return Anova(sum_residuals(counts, cells.cells, DEPTH, cell_design(cells), MODEL, np.arange(1))[0])
 
 
 def glm(gene, design):

@@ -18,7 +18,7 @@ from genewinnow.bulk.reference.cells import ReferenceCells, read_cells
 from genewinnow.bulk.reference.covariance import Covariances, estimate_covariances, selection_effect
 from genewinnow.bulk.reference.moments import Reference, reference_moments
 from genewinnow.bulk.reference.quality import filter_cells, filter_genes, gene_classes
-from genewinnow.bulk.reference.sample import CellSample, sample_cells
+from genewinnow.bulk.reference.sample import CellSample, draw_sample
 from genewinnow.bulk.settings import MOST_PANEL_GENES, PanelSettings, ReferenceColumns
 from genewinnow.core.arrays import Floats, Ints, Mask
 from genewinnow.core.counts import Counts
@@ -87,12 +87,12 @@ def screen_reference(
     cells, rows = _sum_rows(counts, cells, 1 if is_sorted else quality.min_cells_per_type)
     types, depth = tuple(cells.cell_type.categories), rows.sums.depth[cells.cells]
     reference = reference_moments(rows.sums, rows.groups, rows.donor, rows.cell_type, types, is_sorted)
-    sample = sample_cells(counts, cells, depth, settings.cells_per_type, settings.seed)
+    model, design = fit_depth_model(rows.sums, rows.groups), cell_design(cells)
+    chosen = draw_sample(cells, settings.cells_per_type, settings.seed)
+    sums, sampled = sum_residuals(counts, cells.cells, depth, design, model, chosen)
+    sample = CellSample.of(sampled, chosen, cells, depth)
     if is_sorted:  # two profiles of one donor do not show how cells vary
         sample = replace(sample, donor=np.arange(len(sample.donor)))
-
-    model, design = fit_depth_model(rows.sums, rows.groups), cell_design(cells)
-    sums = sum_residuals(counts, cells.cells, depth, design, model)
     stopped = filter_genes(
         counts.is_gene, classes, reference.totals, sums.detected.T / reference.n_cells, quality
     )

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from numpy.polynomial import chebyshev
+from scipy import sparse
 
 from genewinnow.bulk.reference.cells import ReferenceCells
-from genewinnow.core.arrays import Floats, Ints, kernel
+from genewinnow.core.arrays import Floats, Ints, Mask, kernel
 from genewinnow.core.blocks import Block
 from genewinnow.core.counts import Counts
 from genewinnow.core.group_sums import GroupSums
@@ -93,42 +94,57 @@ def cell_design(cells: ReferenceCells) -> CellDesign:
 
 
 def sum_residuals(
-    counts: Counts, cells: Ints, depth: Floats, design: CellDesign, model: DepthModel
-) -> ResidualSums:
-    """Sum the residuals of all genes over all cells.
+    counts: Counts, cells: Ints, depth: Floats, design: CellDesign, model: DepthModel, sample: Ints
+) -> tuple[ResidualSums, sparse.csr_matrix]:
+    """Sum the residuals of all genes over all cells, and in the same pass keep the counts of a sample.
 
     A zero's residual is a smooth function of depth, so the sums as if all counts were zero come from
     a few Chebyshev nodes. Each non-zero count then adds its difference.
     """
-    n_genes, size, n_types = len(model.rate), design.n_columns, design.n_types
     logs = np.log(depth)
     middle, reach = (logs.max() + logs.min()) / 2, max(np.ptp(logs) / 2, 1e-3)
-    nodes = chebyshev.chebpts1(_NODES)
-    to_nodes = np.linalg.inv(chebyshev.chebvander(nodes, _NODES - 1))
-    parameters = np.column_stack([model.rate, model.dispersion])
-
-    def summarise(block: Block) -> tuple[Floats, Floats, Floats, Floats]:
-        own = np.searchsorted(cells, block.cells)
-        by_type, others = np.zeros((n_types, n_genes, 3)), np.zeros((size - n_types, n_genes))
-        matrix = block.counts
-        arrays = (matrix.data, matrix.indices, matrix.indptr)
-        _add_counts(*arrays, depth[own], parameters, design.columns[own], design.values[own], by_type, others)
-        dense = design.dense(own)
-        at_nodes = dense.T @ chebyshev.chebvander((logs[own] - middle) / reach, _NODES - 1)
-        return by_type, others, dense.T @ dense, at_nodes
-
+    is_sampled = np.zeros(len(cells), bool)
+    is_sampled[sample] = True
+    summarise = _Summariser(cells, depth, is_sampled, design, model, middle, reach)
     blocks = counts.map_blocks(summarise, cells, "Screening genes")
-    totals = next(blocks)
-    for parts in blocks:
+    totals, first = next(blocks)
+    sampled = [first]
+    for parts, rows in blocks:
+        sampled.append(rows)
         for total, part in zip(totals, parts, strict=True):
             total += part
     by_type, others, gram, at_nodes = totals
+    nodes = chebyshev.chebpts1(_NODES)
     mean = np.outer(np.exp(middle + reach * nodes), model.rate)
-    zero_squares, weights = mean / (1 + model.dispersion * mean), at_nodes @ to_nodes
+    zero_squares = mean / (1 + model.dispersion * mean)
+    weights = at_nodes @ np.linalg.inv(chebyshev.chebvander(nodes, _NODES - 1))
     projections = np.vstack([by_type[..., 0], others]) - weights @ np.sqrt(zero_squares)
-    return ResidualSums(
-        gram, projections, by_type[..., 1] + weights[:n_types] @ zero_squares, by_type[..., 2]
-    )
+    squares = by_type[..., 1] + weights[: design.n_types] @ zero_squares
+    return ResidualSums(gram, projections, squares, by_type[..., 2]), sparse.vstack(sampled, format="csr")
+
+
+@dataclass(frozen=True)
+class _Summariser:
+    """A block's part of the sums, and its sampled cells. Log depths lie within `reach` of `middle`."""
+
+    cells: Ints
+    depth: Floats
+    is_sampled: Mask
+    design: CellDesign
+    model: DepthModel
+    middle: float
+    reach: float
+
+    def __call__(self, block: Block) -> tuple[list[Floats], sparse.csr_matrix]:
+        design, matrix, own = self.design, block.counts, np.searchsorted(self.cells, block.cells)
+        by_type = np.zeros((design.n_types, matrix.shape[1], 3))
+        others = np.zeros((design.n_columns - design.n_types, matrix.shape[1]))
+        depth, parameters = self.depth[own], np.column_stack([self.model.rate, self.model.dispersion])
+        arrays = (matrix.data, matrix.indices, matrix.indptr)
+        _add_counts(*arrays, depth, parameters, design.columns[own], design.values[own], by_type, others)
+        dense = design.dense(own)
+        at_nodes = dense.T @ chebyshev.chebvander((np.log(depth) - self.middle) / self.reach, _NODES - 1)
+        return [by_type, others, dense.T @ dense, at_nodes], matrix[self.is_sampled[own]]
 
 
 @kernel

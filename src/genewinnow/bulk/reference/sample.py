@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from genewinnow.bulk.reference.cells import ReferenceCells
 from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.counts import Counts
 from genewinnow.core.sampling import draw_evenly
 
 
@@ -18,26 +16,25 @@ from genewinnow.core.sampling import draw_evenly
 class CellSample:
     """Counts of all genes. `chosen` are positions among the reference's cells."""
 
-    counts: sparse.csr_matrix
+    counts: sparse.csc_matrix
     chosen: Ints
     cell_type: Ints
     donor: Ints
     depth: Floats
 
-    @cached_property
-    def _by_gene(self) -> sparse.csc_matrix:
-        return self.counts.tocsc()
+    @classmethod
+    def of(cls, counts: sparse.csr_matrix, chosen: Ints, cells: ReferenceCells, depth: Floats) -> CellSample:
+        """The sample whose `counts` were read. `depth` is given for all of the reference's cells."""
+        kinds, donors = (labels.codes[chosen].astype(int) for labels in (cells.cell_type, cells.donor))
+        return cls(counts.tocsc(), chosen, kinds, donors, depth[chosen])
 
     def dense(self, genes: Ints) -> Floats:
         """Some genes' counts, cells × genes."""
-        return self._by_gene[:, genes].toarray().astype(float)
+        return self.counts[:, genes].toarray().astype(float)
 
 
-def sample_cells(counts: Counts, cells: ReferenceCells, depth: Floats, most: int, seed: int) -> CellSample:
-    """Read at most `most` cells of each type, drawn evenly from its donors."""
+def draw_sample(cells: ReferenceCells, most: int, seed: int) -> Ints:
+    """The positions of at most `most` cells of each type, drawn evenly from its donors."""
     rng, kinds, donors = np.random.default_rng(seed), cells.cell_type.codes, cells.donor.codes
     of_type = [np.flatnonzero(kinds == index) for index in range(kinds.max() + 1)]
-    chosen = np.sort(np.concatenate([own[draw_evenly(donors[own], most, rng)] for own in of_type]))
-    blocks = counts.map_blocks(lambda block: block.counts, cells.cells[chosen], "Sampling cells")
-    matrix = sparse.vstack(list(blocks), format="csr")
-    return CellSample(matrix, chosen, kinds[chosen].astype(int), donors[chosen].astype(int), depth[chosen])
+    return np.sort(np.concatenate([own[draw_evenly(donors[own], most, rng)] for own in of_type]))

@@ -21,7 +21,7 @@ _GENES_PER_CHUNK = 256
 def standard_residuals(sample: CellSample, genes: Ints, cell_type: int) -> Floats:
     """One type's cells × genes with mean 0 and variance 1, free of depth and donor. Bursts are clipped."""
     own = sample.cell_type == cell_type
-    counts, depth = sample.counts[own][:, genes].toarray(), sample.depth[own]
+    counts, depth = sample.counts[:, genes].tocsr()[own].toarray(), sample.depth[own]
     donor = np.unique(sample.donor[own], return_inverse=True)[1]
     expected = (membership(donor) @ counts / np.bincount(donor, depth)[:, None])[donor] * depth[:, None]
     values = (counts - expected) / np.sqrt(expected + expected**2 / 4 + 1e-12)

@@ -24,8 +24,8 @@ from genewinnow.bulk.settings import (
 )
 from genewinnow.bulk.study.findings import KEPT, REGIMES, STRATEGIES, StudyFindings, summarise
 from genewinnow.core.arrays import Floats, Ints
+from genewinnow.core.cluster import spread_map
 from genewinnow.core.counts import Counts
-from genewinnow.core.parallel import parallel_map
 from genewinnow.core.progress import step
 from genewinnow.simulate.screening import DISCORDANT, ClassedTissue
 
@@ -34,11 +34,11 @@ _COLUMNS = ReferenceColumns("cell_type", "donor")
 
 
 def run_study(settings: StudySettings) -> StudyFindings:
-    """Run every scenario's replicates, side by side on the threads."""
+    """Run every scenario's replicates, side by side."""
     factors = (REGIMES, settings.cells_per_type, settings.discordant_shares, range(settings.replicates))
     jobs, records = list(product(*factors)), []
     with step("Running the study", len(jobs)) as advance:
-        for own in parallel_map(lambda job: _replicate(settings, *job), jobs):
+        for own in spread_map(lambda job: _replicate(settings, *job), jobs):
             records += own
             advance()
     return summarise(pd.DataFrame(records), settings)
