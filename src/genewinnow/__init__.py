@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from genewinnow.api.de import differential_expression
     from genewinnow.api.de_result import DEResult
     from genewinnow.api.deconvolve import Deconvolution, deconvolve
+    from genewinnow.api.inspect import inspect
     from genewinnow.api.load import load
     from genewinnow.api.panel import Panel, select_panel
     from genewinnow.api.programs import Programs, find_programs
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from genewinnow.bulk.settings import QualitySettings, SearchSettings
     from genewinnow.core.errors import InputError
     from genewinnow.de.settings import CohortLimits, FitSettings, PosteriorSettings
+    from genewinnow.inspection.findings import Inspection
     from genewinnow.programs.autoencoder.boosting import boost
     from genewinnow.programs.autoencoder.stability import subsample_stability
     from genewinnow.programs.settings import AutoencoderSettings, BoostingSettings
@@ -32,6 +34,7 @@ __all__ = [
     "Deconvolution",
     "FitSettings",
     "InputError",
+    "Inspection",
     "Panel",
     "PosteriorSettings",
     "Programs",
@@ -43,6 +46,7 @@ __all__ = [
     "differential_expression",
     "find_programs",
     "fit_autoencoder",
+    "inspect",
     "load",
     "plot",
     "run_study",
@@ -59,6 +63,8 @@ _HOMES = {
     "InputError": "core.errors",
     "PosteriorSettings": "de.settings",
     "differential_expression": "api.de",
+    "inspect": "api.inspect",
+    "Inspection": "inspection.findings",
     "load": "api.load",
     "Deconvolution": "api.deconvolve",
     "deconvolve": "api.deconvolve",

@@ -12,6 +12,7 @@ from genewinnow.cli.de import de
 from genewinnow.cli.deconvolve import deconvolve
 from genewinnow.cli.demo import demo
 from genewinnow.cli.guards import sparing_inputs, stopping_cleanly
+from genewinnow.cli.inspect import inspect
 from genewinnow.cli.panel import panel
 from genewinnow.cli.programs import programs, score
 from genewinnow.cli.retest import retest
@@ -19,7 +20,7 @@ from genewinnow.cli.study import study
 from genewinnow.core.errors import InputError, printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for _command in (demo, de, retest, programs, score, panel, deconvolve, study):
+for _command in (demo, inspect, de, retest, programs, score, panel, deconvolve, study):
     app.command()(sparing_inputs(_command))
 
 

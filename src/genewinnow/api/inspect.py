@@ -1,0 +1,135 @@
+"""`inspect`: what a file holds, and what can be run on it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.api.inspect_others import inspect_bulk, inspect_result, is_result, paths_of
+from genewinnow.api.options import Where, as_conditions
+from genewinnow.core.arrays import Ints
+from genewinnow.core.errors import InputError, not_found, plural
+from genewinnow.core.gene_names import gene_names
+from genewinnow.core.labels import select_cells
+from genewinnow.inspection.commands import tabulate_commands
+from genewinnow.inspection.describe import Labels, describe_labels, likely_keys
+from genewinnow.inspection.expression import take_glance
+from genewinnow.inspection.findings import Inspection
+from genewinnow.inspection.genes import describe_features, describe_genes
+from genewinnow.inspection.proposals import Options, Proposal
+from genewinnow.io.cells import CellSource, PathLike
+from genewinnow.io.cells.contents import Contents
+from genewinnow.io.cells.find_counts import _probe, find_counts, why_not_counts
+from genewinnow.io.cells.formats import read_contents
+from genewinnow.io.profiles import as_table
+from genewinnow.io.tables import join_metadata, read_table
+
+
+def inspect(
+    data: CellSource | pd.DataFrame,
+    *,
+    donor: str | None = None,
+    condition: str | None = None,
+    layer: str | None = None,
+    metadata: pd.DataFrame | PathLike | None = None,
+    where: Where = None,
+) -> Inspection:
+    """Describe cells, a bulk table or a result folder, and propose the analyses that suit it.
+
+    The result prints as `genewinnow inspect` does, and holds the same findings as tables. `donor` and
+    `condition` overrule its choice of those columns. Only a few rows of each matrix are looked at.
+
+    Raises `InputError` for input that cannot be read.
+    """
+    conditions = as_conditions(where)
+    is_for_cells = any(own is not None for own in (donor, condition, layer, metadata)) or bool(conditions)
+    if (folder := is_result(data)) is not None:
+        if is_for_cells:
+            raise InputError(f"'{folder}' is a result, which is inspected without options. Leave them out.")
+        return inspect_result(folder)
+    if (table := as_table(data)) is not None and not is_for_cells:
+        return inspect_bulk(table)
+
+    contents = read_contents(data)
+    if not len(contents.obs):
+        raise InputError("The data set has no cells.")
+    labels, kept = _read_labels(contents.obs, metadata, conditions, donor)
+    found, matrix, symbols, obstacle = _inspect_counts(contents, layer)
+    if conditions:
+        said = f"--where keeps {plural(len(kept), 'cell')}, and only those are described."
+        found = replace(found, summary=(*found.summary, said))
+    glance = None if matrix is None else take_glance(matrix, kept, symbols)
+    found, proposals = describe_labels(found, labels, glance, donor, condition)
+    if obstacle:
+        proposals = [Proposal(own.command, obstacle=obstacle) for own in proposals]
+    is_path = isinstance(metadata, str | os.PathLike)
+    shared: Options = {"layer": layer, "metadata": str(metadata) if is_path else None, "where": conditions}
+    in_memory = ["metadata"] if isinstance(metadata, pd.DataFrame) else []
+    return replace(found, commands=tabulate_commands(proposals, paths_of(data), shared, in_memory))
+
+
+def _read_labels(
+    own: pd.DataFrame, metadata: pd.DataFrame | PathLike | None, where: Sequence[str], donor: str | None
+) -> tuple[Labels, Ints]:
+    """The labels of the cells that --where keeps, and those cells."""
+    table = metadata if metadata is None or isinstance(metadata, pd.DataFrame) else read_table(Path(metadata))
+    keys = () if table is None else likely_keys(own, [table.index.name, *table.columns[:1]], donor)
+    obs = own if table is None else join_metadata(own, table, list(keys))
+    kept = np.flatnonzero(select_cells(obs, where))
+
+    def joined(cells: Ints, on: Sequence[str]) -> pd.DataFrame:
+        rows = own.iloc[kept[cells]]
+        return rows if table is None else join_metadata(rows, table, list(on))
+
+    return Labels(obs if len(kept) == len(obs) else obs.iloc[kept], joined, keys), kept
+
+
+def _inspect_counts(contents: Contents, layer: str | None) -> tuple[Inspection, Any, pd.Index, str]:
+    """The size, matrices and genes; the counts and their symbols; and what is wrong if there are none."""
+    matrices = {name: cache(open_matrix) for name, open_matrix in contents.matrices.items()}
+    if layer is not None and layer not in matrices:
+        raise not_found(layer, "a matrix of this data set (--layer)", matrices)
+    try:
+        (name, matrix), obstacle = find_counts(matrices, layer), ""
+    except InputError as error:
+        name, matrix, obstacle = layer or "", None, str(error)
+    var = contents.read_var(name or min(matrices, key=lambda own: own != "X")) if matrices else pd.DataFrame()
+    if matrix is not None and tuple(matrix.shape) != (len(contents.obs), len(var)):
+        matrix, obstacle = None, f"'{name}' does not have a row for each cell and a column for each gene."
+    genes = gene_names(var)
+    size = f"{plural(len(contents.obs), 'cell')} and {plural(len(var), 'gene')}."
+    found = Inspection(
+        "cells",
+        (size, *contents.notes, *(["The counts cannot be used yet."] if obstacle else [])),
+        genes=" ".join(filter(None, [describe_genes(genes), describe_features(var)])) if len(var) else "",
+        matrices=_judge_matrices(matrices, name if matrix is not None else None),
+    )
+    return found, matrix, pd.Index(genes.symbols, dtype=object), obstacle
+
+
+def _judge_matrices(matrices: Mapping[str, Callable[[], Any]], used: str | None) -> pd.DataFrame:
+    rows = []
+    for name in sorted(matrices, key=lambda own: own != used):
+        try:
+            probe = _probe(matrices[name]())
+        except InputError as error:
+            rows.append((name, False, False, str(error)))
+            continue
+        fault = why_not_counts(probe)
+        kind = (
+            "Fractional counts, as after ambient-RNA correction" if np.any(probe.data % 1) else "Raw counts"
+        )
+        if not probe.nnz:
+            kind = "Only zeros in the cells looked at"
+        use = "These are used." if name == used else "Choose them with --layer."
+        rows.append(
+            (name, fault is None, name == used, f"Not counts: it {fault}." if fault else f"{kind}. {use}")
+        )
+    return pd.DataFrame(rows, columns=["matrix", "is_counts", "used", "verdict"])

@@ -1,0 +1,74 @@
+"""A proposal as text to paste: a shell command for files, a Python call for data in memory."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+
+import pandas as pd
+from rich.cells import cell_len
+
+from genewinnow.inspection.proposals import Options, Proposal
+from genewinnow.inspection.text import WIDTH
+
+_CALLS = {"de": "differential_expression", "programs": "find_programs", "panel": "select_panel"}
+
+
+def tabulate_commands(
+    proposals: Sequence[Proposal], files: Sequence[str], shared: Options, in_memory: Sequence[str]
+) -> pd.DataFrame:
+    """Each command's `line`, or its `obstacle`. `in_memory` names the options that are not files."""
+    rows = []
+    for own in proposals:
+        options = own.options | shared
+        if own.obstacle:
+            line = ""
+        elif files and not in_memory:
+            line = as_shell(own.command, files, options)
+        else:
+            data = repr(files[0] if len(files) == 1 else list(files)) if files else "data"
+            line = as_python(own.command, data, options, in_memory)
+        rows.append((own.command, line, own.obstacle, own.notes))
+    return pd.DataFrame(rows, columns=["command", "line", "obstacle", "notes"])
+
+
+def as_shell(command: str, files: Sequence[str], options: Options) -> str:
+    """The command, writing to a folder that does not exist yet."""
+    parts = [f"genewinnow {command}", *(_quote(f"./{own}" if own.startswith("-") else own) for own in files)]
+    for name, value in options.items():
+        option = "--" + name.replace("_", "-").replace("covariates", "covariate")
+        if isinstance(value, bool):
+            parts += [option] * value
+        elif value is not None:
+            parts += [f"{option} {_quote(own)}" for own in ([value] if isinstance(value, str) else value)]
+    folders = (f"{command}-result{'' if number == 1 else f'-{number}'}" for number in count(1))
+    return _fold([*parts, f"-o {next(name for name in folders if not Path(name).exists())}"], " \\")
+
+
+def as_python(command: str, data: str, options: Options, variables: Sequence[str] = ()) -> str:
+    """The call. `variables` are options whose values the caller holds under the same names."""
+    given = {name: list(own) if isinstance(own, tuple) else own for name, own in options.items() if own}
+    arguments = [data, *(f"{name}={own!r}" for name, own in given.items())]
+    arguments += [f"{name}={name}" for name in variables]
+    parts = [f"{argument}," for argument in arguments[:-1]] + [f"{arguments[-1]})"]
+    return _fold([f"gw.{_CALLS.get(command, command)}({parts[0]}", *parts[1:]], "")
+
+
+def _quote(text: str) -> str:
+    if text.isprintable():
+        return shlex.quote(text)
+    # Bash and Zsh read these escapes, and the terminal never sees the bytes themselves.
+    escaped = "".join(f"\\x{byte:02x}" for byte in text.encode(errors="surrogateescape"))
+    return f"$'{escaped}'"
+
+
+def _fold(parts: Sequence[str], continuation: str) -> str:
+    lines = [parts[0]]
+    for part in parts[1:]:
+        if cell_len(f"  {lines[-1]} {part}{continuation}") > WIDTH:
+            lines.append(f"    {part}")
+        else:
+            lines[-1] += f" {part}"
+    return f"{continuation}\n".join(lines)

@@ -1,0 +1,144 @@
+"""From the cell table and a glance at the counts to the tables of an inspection."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.core import labels
+from genewinnow.core.arrays import Ints
+from genewinnow.core.errors import InputError, plural
+from genewinnow.de.pairing import describe_pairing
+from genewinnow.inspection import vocabulary as words
+from genewinnow.inspection.columns import Grouping, read_columns
+from genewinnow.inspection.design import count_cells, find_confounders, thin_out
+from genewinnow.inspection.expression import Glance
+from genewinnow.inspection.findings import Inspection
+from genewinnow.inspection.proposals import Proposal, control_of, propose_de, propose_panel, propose_programs
+from genewinnow.inspection.roles import Roles, assign_roles
+from genewinnow.inspection.spelling import near_duplicates
+from genewinnow.inspection.text import examples
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The cell table. `joined(cells, keys)` is some of its rows, had the metadata been joined on `keys`."""
+
+    obs: pd.DataFrame
+    joined: Callable[[Ints, Sequence[str]], pd.DataFrame]
+    keys: tuple[str, ...] = ()
+
+
+def describe_labels(
+    found: Inspection, given: Labels, glance: Glance | None, donor: str | None, condition: str | None
+) -> tuple[Inspection, list[Proposal]]:
+    """Add what the labels show, and propose the analyses."""
+    obs = given.obs
+    groupings, columns = read_columns(obs)
+    if donor is not None and donor == condition:
+        raise InputError(f"--donor and --condition are both '{donor}'. Name two different columns.")
+    named = (_named(obs, groupings, *own) for own in ((donor, "--donor"), (condition, "--condition")))
+    roles = assign_roles(groupings, glance, *named)
+    few, cells = thin_out(roles, len(obs)), count_cells(roles)
+
+    def table_for(keys: Sequence[str]) -> pd.DataFrame:
+        return given.joined(few, keys)
+
+    de, pairing = propose_de(roles, table_for, given.keys)
+    confounded = find_confounders(roles, few)
+    control, about_control = control_of(roles)
+    design = [pairing or _pairing(cells), about_control]
+    if {words.DONOR, words.CONDITION} <= set(roles.chosen) and confounded.empty:
+        design.append("No batch or covariate here is confounded with the condition.")
+    found = replace(
+        found,
+        columns=columns,
+        roles=_tabulate(roles),
+        control=control,
+        problems=_problems(roles, groupings),
+        cells=cells,
+        design=tuple(filter(None, design)),
+        confounded=confounded,
+    )
+    return found, [de, propose_programs(roles, table_for, len(obs)), propose_panel(roles, table_for)]
+
+
+def likely_keys(obs: pd.DataFrame, headings: Sequence[str], donor: str | None) -> tuple[str, ...]:
+    """The columns that a metadata table with these headings may have a row for each value of."""
+    groupings, _ = read_columns(obs)
+    roles = assign_roles(groupings, None)
+    units = [roles.name(words.SAMPLE), donor, roles.name(words.DONOR), *headings[:1]]
+    keys = [name for name in dict.fromkeys(units) if name is not None and name in obs.columns]
+    return tuple(keys or [own.name for own in groupings if own.size > 1])
+
+
+def _named(obs: pd.DataFrame, groupings: list[Grouping], name: str | None, option: str) -> Grouping | None:
+    if name is None:
+        return None
+    labels.column(obs, name, option)
+    for own in groupings:
+        if own.name == name:
+            return own
+    raise InputError(
+        f"Column '{name}' is empty or differs from cell to cell, so it cannot be {option}. "
+        "Name a column that describes donors or samples."
+    )
+
+
+def _pairing(cells: pd.DataFrame) -> str:
+    """The pairing of a study that `de` would refuse."""
+    if not {"donor", "condition"} <= set(cells):
+        return ""
+    rows = cells.assign(sample="")
+    return describe_pairing(rows, bool(rows.groupby("donor", observed=True)["condition"].nunique().max() > 1))
+
+
+def _tabulate(roles: Roles) -> pd.DataFrame:
+    rows = [
+        (
+            role,
+            own.name,
+            own is roles.chosen.get(role),
+            own.is_guess,
+            _values(own.column),
+            "; ".join(own.evidence),
+        )
+        for role, candidates in roles.candidates.items()
+        for own in candidates
+    ]
+    table = pd.DataFrame(rows, columns=["role", "column", "chosen", "is_guess", "values", "evidence"])
+    return table.astype({"chosen": bool, "is_guess": bool})
+
+
+def _values(column: Grouping) -> str:
+    count = plural(len(column.levels), "value")
+    if column.numbers is not None and np.isfinite(column.numbers).all() and len(column.levels) > 3:
+        return f"{count} from {column.numbers.min():.10g} to {column.numbers.max():.10g}"
+    return (
+        examples(column.levels) if len(column.levels) <= 3 else f"{count}, like {examples(column.levels[:2])}"
+    )
+
+
+def _problems(roles: Roles, groupings: list[Grouping]) -> pd.DataFrame:
+    """Holes and doubtful spellings, in the columns that the commands use first."""
+    chosen = {own.name for own in roles.chosen.values()}
+    possible = {own.name for candidates in roles.candidates.values() for own in candidates}
+    donor, rows = roles.column(words.DONOR), []
+    for column in sorted(groupings, key=lambda own: (own.name not in chosen, own.name not in possible)):
+        missing = column.labels.isna()
+        if missing.any() and column.name in possible:
+            whose = donor.labels[missing].dropna().unique() if donor and donor.name != column.name else ()
+            of = f", of donor {examples(whose)}" if len(whose) else ""
+            fate = " Analyses that use it drop them." if column.name in chosen else ""
+            rows.append((column.name, f"No value for {plural(int(missing.sum()), 'cell')}{of}.{fate}"))
+        if column.name in chosen and (blanks := words.placeholders(column.levels)):
+            cells = plural(int(column.labels.isin(blanks).sum()), "cell")
+            rows.append((column.name, f"{examples(blanks)} ({cells}) will count as a group like any other."))
+        if not column.is_fractional and (alike := near_duplicates(column.levels)):
+            more = f" So may {plural(len(alike) - 2, 'more set')}." if len(alike) > 2 else ""
+            sets = "; ".join(examples(spellings) for spellings in alike[:2])
+            rows.append((column.name, f"These may be one label, spelt in several ways: {sets}.{more}"))
+    return pd.DataFrame(rows, columns=["column", "problem"])

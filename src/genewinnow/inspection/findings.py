@@ -1,0 +1,159 @@
+"""What an inspection found, and the text that it prints as."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from textwrap import indent
+
+import pandas as pd
+
+from genewinnow.core.errors import plural
+from genewinnow.inspection import vocabulary as words
+from genewinnow.inspection.design import WHOLLY
+from genewinnow.inspection.roles import ROLES
+from genewinnow.inspection.text import examples, grid, paragraphs, shorten
+
+_MOST_ROWS, _MOST_CANDIDATES = 8, 3
+
+
+@dataclass(frozen=True, repr=False)
+class Inspection:
+    """A description of `cells`, a `bulk` table or a `result`. The last two fill only some of the fields.
+
+    The tables are whole, and the text shows the first rows of each. See `docs/inspect.md`.
+    """
+
+    kind: str
+    summary: tuple[str, ...]
+    genes: str = ""
+    matrices: pd.DataFrame = field(default_factory=pd.DataFrame)
+    columns: pd.DataFrame = field(default_factory=pd.DataFrame)
+    roles: pd.DataFrame = field(default_factory=pd.DataFrame)
+    control: str | None = None
+    problems: pd.DataFrame = field(default_factory=pd.DataFrame)
+    cells: pd.DataFrame = field(default_factory=pd.DataFrame)
+    design: tuple[str, ...] = ()
+    confounded: pd.DataFrame = field(default_factory=pd.DataFrame)
+    commands: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    def __repr__(self) -> str:
+        is_cells = self.kind == "cells"
+        sections = {
+            self.kind.capitalize(): paragraphs(self.summary),
+            "Counts": _matrices(self.matrices),
+            "Genes": paragraphs([self.genes]),
+            "Columns": _roles(self.roles, self.columns) if is_cells else "",
+            "Labels to check": _problems(self.problems),
+            "Design": "\n".join(filter(None, [_groups(self.cells), paragraphs(self.design)])),
+            "Confounded with the condition": _confounded(self.confounded),
+            "Commands": _commands(self.commands, self.roles),
+        }
+        return "\n\n".join(f"{title}\n{body}" for title, body in sections.items() if body)
+
+
+def _rest(table: pd.DataFrame) -> list[str]:
+    return [f"and {len(table) - _MOST_ROWS:,} more"] if len(table) > _MOST_ROWS else []
+
+
+def _first_rows(table: pd.DataFrame, rows: list[list[str]], right: tuple[int, ...] = ()) -> str:
+    return "\n".join(filter(None, [grid(rows, right) if rows else "", paragraphs(_rest(table))]))
+
+
+def _matrices(table: pd.DataFrame) -> str:
+    return _first_rows(table, [[shorten(own.matrix), own.verdict] for own in table[:_MOST_ROWS].itertuples()])
+
+
+def _problems(table: pd.DataFrame) -> str:
+    return _first_rows(table, [[shorten(own.column), own.problem] for own in table[:_MOST_ROWS].itertuples()])
+
+
+def _roles(roles: pd.DataFrame, columns: pd.DataFrame) -> str:
+    if columns.empty:
+        return paragraphs(
+            ["The cells have no labels. Add a table with a row per cell with --metadata TABLE."]
+        )
+    rows = []
+    for role in ROLES:
+        own = roles[roles["role"] == role]
+        is_listed = role in (words.BATCH, words.COVARIATE)
+        if own.empty:
+            rows.append([role, "-", "No column fits."])
+        for at, one in enumerate(own[:_MOST_CANDIDATES].itertuples()):
+            mark = "?" if one.is_guess or not (one.chosen or is_listed or at) else ""
+            lead = role if not at else "" if is_listed else "  or"
+            rows.append([lead, shorten(one.column) + mark, f"{one.values}. Evidence: {one.evidence}."])
+        if len(own) > _MOST_CANDIDATES:
+            rows.append(["", "", f"Also {examples(own['column'][_MOST_CANDIDATES:])}."])
+    rest = columns[~columns["column"].isin(roles["column"])]
+    headings = {"groups": "Other labels", "nothing": "Empty"}
+    others = [
+        f"{headings.get(holds, f'With {holds}')}: {examples(own['column'], 5)}."
+        for holds, own in rest.groupby("holds")
+    ]
+    return "\n".join(filter(None, [grid(rows), paragraphs(others)]))
+
+
+def _groups(cells: pd.DataFrame) -> str:
+    """A row for each condition, and one for each of the largest cell types."""
+    parts = []
+    for heading in [own for own in ("condition", "cell_type") if own in cells] or ["donor"] * (
+        "donor" in cells
+    ):
+        groups = [("all", cells)] if heading == "donor" else list(cells.groupby(heading, observed=True))
+        if heading == "cell_type":
+            groups.sort(key=lambda group: -group[1]["n_cells"].sum())
+        elif len(groups) > 2 * _MOST_ROWS:
+            groups = [(f"all {len(groups):,}", cells)]
+        parts.append([heading.replace("_", " ").replace("donor", ""), "cells", "donors", "cells per donor"])
+        parts += [[shorten(name), *_sizes(own)] for name, own in groups[:_MOST_ROWS]]
+        if len(groups) > _MOST_ROWS:
+            rest = pd.concat([own for _, own in groups[_MOST_ROWS:]])
+            parts.append([f"{len(groups) - _MOST_ROWS:,} more", *_sizes(rest)])
+        parts.append([""] * 4)
+    return grid([row[: 4 if "donor" in cells else 2] for row in parts[:-1]], right=(1, 2)) if parts else ""
+
+
+def _sizes(cells: pd.DataFrame) -> list[str]:
+    total = f"{cells['n_cells'].sum():,}"
+    if "donor" not in cells:
+        return [total, "", ""]
+    sizes = cells.groupby("donor", observed=True)["n_cells"].sum()
+    return [total, f"{len(sizes):,}", f"{sizes.min():,} to {sizes.max():,}, median {sizes.median():,.0f}"]
+
+
+def _confounded(table: pd.DataFrame) -> str:
+    rows = [
+        [
+            shorten(own.column),
+            "Wholly: no analysis can tell its effect from the condition's."
+            if own.extent == WHOLLY
+            else f"Largely: it explains {own.share:.0%} of the condition, so adjusting for it costs power.",
+        ]
+        for own in table[:_MOST_ROWS].itertuples()
+    ]
+    return _first_rows(table, rows)
+
+
+def _commands(commands: pd.DataFrame, roles: pd.DataFrame) -> str:
+    parts = []
+    guessed = roles[roles["chosen"] & roles["is_guess"]] if len(roles) else roles
+    if len(guessed) and commands["line"].any():
+        guesses = "; ".join(f"{own.role} '{shorten(own.column)}'" for own in guessed.itertuples())
+        count = plural(len(guessed), "guessed column")
+        parts.append(
+            paragraphs([f"Check the {count} first: {guesses}. --donor and --condition overrule them."])
+        )
+    if len(commands) > 1 and commands["obstacle"].nunique() == 1 and not commands["line"].any():
+        return _comments([f"None can run. {commands['obstacle'].iloc[0]}"])
+    for own in commands.itertuples():
+        if own.line:
+            parts.append("\n".join(filter(None, [indent(own.line, "  "), _comments(own.notes)])))
+        else:
+            parts.append(_comments([f"No {own.command}: {own.obstacle}"]))
+    return "\n\n".join(parts)
+
+
+def _comments(notes: list[str]) -> str:
+    """Remarks between commands, marked as comments."""
+    lines = grid([["", note] for note in notes]).splitlines() if notes else []
+    return "\n".join(f"  # {line.strip()}" for line in lines)

@@ -1,0 +1,61 @@
+"""Putting the labels through `de`'s own checks, to learn what it would say before any count is read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.core.errors import InputError, UntestableError
+from genewinnow.core.group_sums import GroupSums
+from genewinnow.de.cohort import USED, describe_rows, redundant_terms, select_cohort, why_untestable
+from genewinnow.de.contrasts import read_contrasts
+from genewinnow.de.layout import lay_out
+from genewinnow.de.settings import Question, Settings
+from genewinnow.de.study import Study, read_study
+
+_SETTINGS = Settings(method="pseudobulk", checks=False)
+_GENES = 10
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """The study, its cell types with too few donors or cells, and how well the largest other one is served.
+
+    `is_lean` means that no covariate is redundant, and that they leave most donors to measure variance.
+    """
+
+    study: Study
+    too_small: tuple[str, ...]
+    is_lean: bool
+
+
+def rehearse(obs: pd.DataFrame, question: Question) -> Rehearsal:
+    """Raise the `InputError` that `de` would raise, were every gene well expressed in every cell."""
+    study = read_study(obs, question)
+    layout = lay_out(study, question)
+    contrasts = read_contrasts(layout.columns, ())
+    tested = np.vstack([contrast.weights for contrast in contrasts]).any(axis=0)
+    ample = np.outer(np.bincount(study.group[study.group >= 0]), np.full(_GENES, 10.0))
+    sums = GroupSums(ample, ample, ample, np.ones(len(obs)), study.group)
+    rows = describe_rows(layout, sums, _SETTINGS.limits)
+    used = rows[rows["status"] == USED].groupby("cell_type")
+    arms = used["condition"].nunique()
+    too_small = tuple(name for name in study.cell_types if arms.get(name, 0) < 2)
+    sizes = used["n_cells"].sum()
+    reasons = []
+    for name in sorted(study.cell_types, key=lambda name: (name in too_small, -sizes.get(name, 0))):
+        try:
+            cohort = select_cohort(layout, sums, rows, name, _SETTINGS, tested)
+        except UntestableError as error:
+            reasons.append(str(error))
+            continue
+        faults = [why_untestable(cohort, layout.columns, contrast) for contrast in contrasts]
+        if all(faults):
+            reasons.append(str(faults[0]))
+            continue
+        is_lean = not (reasons or any(faults)) and 3 * layout.columns.n_adjustments <= cohort.donor.max()
+        is_lean = is_lean and not redundant_terms(cohort, layout.columns, tuple(study.adjustments))
+        return Rehearsal(study, too_small, bool(is_lean))
+    raise InputError(f"Nothing can be tested: {reasons[0]}.")
