@@ -60,7 +60,7 @@ def disguised(cells, seed, values=False):
     old = {f"v{at}": name for at, name in enumerate(rng.permutation(cells.obs.columns))}
     cells.obs = pd.DataFrame({new: cells.obs[name] for new, name in old.items()})
     for name in cells.obs.select_dtypes(exclude="number") if values else ():
-        cells.obs[name] = [f"k{code}" for code in pd.factorize(cells.obs[name])[0]]
+        cells.obs[name] = [f"k{code + 1}" for code in pd.factorize(cells.obs[name])[0]]
     return cells, old
 
 
@@ -290,10 +290,10 @@ def test_the_text_stays_short_narrow_and_plain(tmp_path):
 
 
 def test_only_a_few_rows_are_read(monkeypatch, tmp_path):
-    from genewinnow.io.cells import annotated, stored
+    from genewinnow.io.cells import stored
 
     write(cells_of(pd.DataFrame({"donor": list("ABCDEFGH")}), per_type=500), tmp_path / "cells.h5ad")
-    monkeypatch.setattr(annotated, "MOST_VALUES_IN_MEMORY", 0)
+    monkeypatch.setattr(stored, "MOST_VALUES_IN_MEMORY", 0)
     read, original = [], stored.StoredMatrix.__getitem__
 
     def counting(matrix, rows):

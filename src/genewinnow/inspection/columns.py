@@ -101,7 +101,8 @@ def crossed(*codes: Ints) -> Ints:
 def read_columns(obs: pd.DataFrame) -> tuple[list[Grouping], pd.DataFrame]:
     """The groupings in order of name, and a row about every column."""
     drawn = np.random.default_rng(0).choice(len(obs), min(len(obs), _CELLS_COMPARED), replace=False)
-    groupings, rows = [], []
+    groupings: list[Grouping] = []
+    rows: list[tuple[str, str, int | None, int]] = []
     for (name, values), is_repeated in zip(obs.items(), obs.columns.duplicated(keep=False), strict=True):
         if is_repeated or not isinstance(name, str):
             rows.append((str(name), "no name of its own", None, int(values.isna().sum())))

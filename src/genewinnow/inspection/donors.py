@@ -86,13 +86,14 @@ def _as_unit(column: Grouping, columns: list[Grouping], glance: Glance | None) -
     if is_named:
         merit += 20 if column.kind == words.DONOR else 10
         return Candidate(column, merit, ("its name", *_constant(traits)))
+    merit -= 0.5 * _could_be_age(column)  # in a small study, ages often tell the donors apart
     if kinds & {words.CELL_TYPE, words.CLUSTER}:
         return None
     if kinds & {*_PERSONAL, words.CONDITION}:
         return Candidate(column, merit + (2 if column.kind else 5), _constant(traits), is_guess=True)
     if column.kind:
         return None
-    if _factor(column, traits):
+    if _factor(column, columns):
         return Candidate(column, merit + 3, _constant(traits), is_guess=True)
     if glance is None:
         return Candidate(column, merit, _constant(traits), is_guess=True) if traits else None
@@ -110,8 +111,7 @@ def _donor_of(unit: Candidate, columns: list[Grouping]) -> Candidate:
     """The unit itself, or the column of which it holds the samples."""
     if unit.column.kind == words.DONOR:
         return unit
-    traits = _traits(unit.column, columns)
-    if found := _factor(unit.column, traits):
+    if found := _factor(unit.column, columns):
         donor, other = found
         evidence = (f"with '{other.name}' it makes up '{unit.name}'", *_constant(_traits(donor, columns)))
         return Candidate(donor, unit.merit, evidence, is_guess=True)
@@ -119,9 +119,11 @@ def _donor_of(unit: Candidate, columns: list[Grouping]) -> Candidate:
     return replace(unit, evidence=evidence, is_guess=True)
 
 
-def _factor(unit: Grouping, traits: list[Grouping]) -> tuple[Grouping, Grouping] | None:
+def _factor(unit: Grouping, columns: list[Grouping]) -> tuple[Grouping, Grouping] | None:
     """A donor, and a column with fewer values, whose combinations are the unit's groups."""
-    personal = [own for own in traits if own.kind in _PERSONAL or _could_be_age(own)]
+    traits = _traits(unit, columns)
+    personal = [own for own in columns if own.kind in _PERSONAL or _could_be_age(own)]
+    personal = [own for own in personal if own is not unit and unit.settles(own)]
     donors = [own for own in traits if not own.kind and own.size >= 3 and not own.is_fractional]
     for donor in sorted(donors, key=lambda own: -own.size)[:_MOST_TRIED]:
         if not all(donor.settles(own) for own in personal if own is not donor):

@@ -52,8 +52,8 @@ def propose_de(roles: Roles, table_for: TableFor, keys: Sequence[str]) -> tuple[
     donor, condition = roles.name(words.DONOR), roles.name(words.CONDITION)
     if donor is None or condition is None:
         lacking = [role for role in (words.DONOR, words.CONDITION) if role not in roles.chosen]
-        options = " and ".join(f"--{role}" for role in lacking)
-        obstacle = f"It needs a {' and a '.join(lacking)}. Name a column with {options}, or {_ADD_IT}."
+        flags = " and ".join(f"--{role}" for role in lacking)
+        obstacle = f"It needs a {' and a '.join(lacking)}. Name a column with {flags}, or {_ADD_IT}."
         if condition is None and (shaped := roles.candidates[words.CONDITION]):
             obstacle += f" The labels do not settle whether it is {listing((own.name for own in shaped), 4)}."
         return Proposal("de", obstacle=obstacle), ""

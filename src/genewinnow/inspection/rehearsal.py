@@ -36,8 +36,8 @@ def rehearse(obs: pd.DataFrame, question: Question) -> Rehearsal:
     study = read_study(obs, question)
     layout = lay_out(study, question)
     contrasts = read_contrasts(layout.columns, ())
-    tested = np.vstack([contrast.weights for contrast in contrasts]).any(axis=0)
-    ample = np.outer(np.bincount(study.group[study.group >= 0]), np.full(_GENES, 10.0))
+    tested = layout.columns.is_condition
+    ample = np.outer(np.bincount(study.group[study.group >= 0]), np.full(_GENES, 10)).astype(float)
     sums = GroupSums(ample, ample, ample, np.ones(len(obs)), study.group)
     rows = describe_rows(layout, sums, _SETTINGS.limits)
     used = rows[rows["status"] == USED].groupby("cell_type")
