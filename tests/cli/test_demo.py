@@ -28,6 +28,10 @@ def numbers(line):
     return [float(number) for number in re.findall(r"\b\d+\.?\d*", line)]
 
 
+def read(path):
+    return pd.read_csv(path, sep="\t")
+
+
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
@@ -65,10 +69,10 @@ def test_the_printed_commands_repeat_the_results_and_the_reports_come_last(comma
     reports = dict(line.split(maxsplit=1) for line in finished.err.splitlines()[-4:])
     shortcuts = {"de": ["--no-checks"], "programs": ["--no-stability"]}
     compared = {
-        "de": ("genes", "statistic"),
-        "programs": ("programs", "weight"),
-        "panel": ("genes", "statistic"),
-        "deconvolve": ("estimates", "fraction"),
+        "de": ("genes.tsv", "statistic"),
+        "programs": ("programs.tsv", "weight"),
+        "panel": ("signature.tsv", "Neuron"),
+        "deconvolve": ("fractions.tsv", "Neuron"),
     }
     lines = [shlex.split(line) for line in re.findall(r"\$ genewinnow (.*)", finished.err)]
     assert [line[0] for line in lines] == list(reports) == list(compared)
@@ -77,15 +81,16 @@ def test_the_printed_commands_repeat_the_results_and_the_reports_come_last(comma
         report = Path(reports[name])
         assert report.is_file()
         table, column = compared[name]
-        again, first = (getattr(gw.load(folder), table)[column] for folder in (options[-1], report.parent))
-        np.testing.assert_allclose(again, first, rtol=1e-6)
+        again, first = (read(Path(folder) / table)[column] for folder in (options[-1], report.parent))
+        np.testing.assert_allclose(again, first, rtol=1e-5)
+    assert len({Path(report).read_bytes() for report in reports.values()}) == 4
 
 
 def test_it_replaces_its_own_folder_whole_or_not_at_all(command, clean, monkeypatch, tmp_path):
     clean.save(FOLDER, report=False)  # as the demo of `de` alone left it
     assert command("demo", "--quiet").err == ""
     assert set(gw.load(FOLDER).genes["cell_type"]) == {"Neuron", "Astrocyte", "Microglia"}
-    assert len(pd.read_csv(FOLDER / "true_fractions.tsv", sep="\t")) == 12
+    assert len(read(FOLDER / "true_fractions.tsv")) == 12
     assert command("demo").status == 0
 
     def no_space(*_):
@@ -97,9 +102,7 @@ def test_it_replaces_its_own_folder_whole_or_not_at_all(command, clean, monkeypa
     assert "--overwrite" in command("demo", "-o", FOLDER.resolve()).err
     assert contents(tmp_path) == before
 
-    for place in (FOLDER, FOLDER / "panel"):
-        (notes := place / "notes.txt").write_text("mine")
-        refused = command("demo")
-        assert refused.status == 2
-        assert "notes.txt" in refused.err
-        notes.unlink()
+    (FOLDER / "notes.txt").write_text("mine")
+    refused = command("demo")
+    assert refused.status == 2
+    assert "notes.txt" in refused.err

@@ -17,20 +17,17 @@ from genewinnow.api.deconvolve import Deconvolution, deconvolve
 from genewinnow.api.panel import Panel, select_panel
 from genewinnow.api.programs import Programs, find_programs
 from genewinnow.core.errors import plural
-from genewinnow.io.folder import read_run, require_writable, result_folder
+from genewinnow.io.drafts import writing
+from genewinnow.io.folder import read_run, result_folder
 from genewinnow.io.tables import write_table
 from genewinnow.simulate import demo_bulk, demo_cohort
 
 CELLS, BULK = "cells.h5ad", "bulk.tsv"
-INNER_RESULTS = ("programs", "panel", "deconvolve")
+REPORTS = {"de": "report.html"} | {
+    name: f"{name}-report.html" for name in ("programs", "panel", "deconvolve")
+}
+_MAIN_TABLES = {"programs": "programs.tsv", "panel": "signature.tsv", "deconvolve": "fractions.tsv"}
 _SAME_PROGRAM = 0.5  # the least correlation of a score with the planted activity
-
-
-def require_replaceable(folder: Path, overwrite: bool) -> None:
-    """As for any result, and nothing of the user's may lie in the results inside it either."""
-    require_writable(folder, overwrite)
-    for name in INNER_RESULTS:
-        require_writable(folder / name, overwrite)
 
 
 @dataclass(frozen=True)
@@ -46,15 +43,17 @@ class Demo:
     deconvolve: Deconvolution
 
     def save(self, folder: Path, overwrite: bool) -> None:
-        """Write the result of `de`, and inside its folder the inputs and the other results; all or none."""
-        require_replaceable(folder, overwrite)
-        with TemporaryDirectory() as scratch:
-            self.de.save(outer := Path(scratch) / "de")
-            with result_folder(folder, read_run(outer), overwrite) as draft:
-                for file in outer.iterdir():
+        """Write the result of `de`, with the inputs and the others' reports and main tables; all or none."""
+        with writing(folder), TemporaryDirectory() as name:
+            scratch = Path(name)
+            for command in REPORTS:
+                getattr(self, command).save(scratch / command)
+            with result_folder(folder, read_run(scratch / "de"), overwrite) as draft:
+                for file in (scratch / "de").iterdir():
                     shutil.copyfile(file, draft / file.name)
-                for name in INNER_RESULTS:
-                    getattr(self, name).save(draft / name)
+                for command, table in _MAIN_TABLES.items():
+                    shutil.copyfile(scratch / command / table, draft / table)
+                    shutil.copyfile(scratch / command / "report.html", draft / REPORTS[command])
                 self.cells.write_h5ad(draft / CELLS)
                 write_table(self.bulk.reset_index(names="gene"), draft / BULK)
                 write_table(self.true_fractions.reset_index(names="sample"), draft / "true_fractions.tsv")

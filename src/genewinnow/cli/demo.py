@@ -24,10 +24,11 @@ def demo(
     quiet: shared.Quiet = False,
 ) -> None:
     """Run every analysis on a simulated tissue, and compare the answers with the planted truth."""
-    from genewinnow.api.demo import require_replaceable, run_demo
+    from genewinnow.api.demo import run_demo
+    from genewinnow.io.folder import require_writable
 
     overwrite = overwrite or output == _FOLDER  # the demo's own folder holds nothing of the user's
-    require_replaceable(output, overwrite)
+    require_writable(output, overwrite)
     result = run_demo(threads, quiet)
     with show_progress(not quiet), step("Writing the results"):
         result.save(output, overwrite)
@@ -37,9 +38,9 @@ def demo(
 
 def _summary(result: Demo, folder: Path) -> str:
     """Each question with its verdict and the command that repeats it, and then the reports."""
-    from genewinnow.api.demo import BULK, CELLS, INNER_RESULTS
+    from genewinnow.api.demo import BULK, CELLS, REPORTS
 
-    cells, bulk, panel = (shlex.quote((folder / name).as_posix()) for name in (CELLS, BULK, "panel"))
+    cells, bulk = (shlex.quote((folder / name).as_posix()) for name in (CELLS, BULK))
     answers = {
         "Which genes differ between cases and controls?": [
             *result.judge_de(),
@@ -54,14 +55,13 @@ def _summary(result: Demo, folder: Path) -> str:
             *result.judge_panel(),
             *result.judge_deconvolve(),
             f"$ genewinnow panel {cells} --cell-type cell_type --donor donor -o my-panel",
-            f"$ genewinnow deconvolve {bulk} --reference {panel} -o my-deconvolve",
+            f"$ genewinnow deconvolve {bulk} --reference my-panel -o my-deconvolve",
         ],
     }
     opening = (
         f"\nSimulated {result.cells.n_obs:,} cells of {result.cells.obs['donor'].nunique()} donors, and "
         f"{len(result.true_fractions)} bulk samples. The commands below repeat each analysis."
     )
-    reports = {"de": folder} | {name: folder / name for name in INNER_RESULTS}
-    closing = {"Open the reports:": [f"{name:<11}{path / 'report.html'}" for name, path in reports.items()]}
+    closing = {"Open the reports:": [f"{name:<11}{folder / file}" for name, file in REPORTS.items()]}
     sections = ("\n  ".join([title, *lines]) for title, lines in (answers | closing).items())
     return "\n\n".join([opening, *sections])
