@@ -67,6 +67,7 @@ nav:
   - Files:
       - Cells and labels: inputs.md
       - Bulk tables: bulk-tables.md
+      - Looking into a file: inspect.md
       - Result folders: result-folders.md
   - Reference:
       - Command line: reference-cli.md

@@ -80,7 +80,7 @@ class Demo:
                 found[genes, closeness.argmax()] = True
             else:
                 halves = self.programs.summary.set_index("program").loc[name, "halves_found"]
-                others.append(f"{name} matches none of them. It was found again in {halves} of 2 halves.")
+                others.append(f"{name} follows none closely, and came back in {halves} of 2 halves.")
         return [
             f"{found.any(axis=0).sum()} of the {activity.shape[1]} planted programs were found.",
             f"{(found & is_member).sum()} of the {found.sum()} genes in their lists are among the "
