@@ -336,3 +336,24 @@ def test_real_studies_under_meaningless_names(file, control):
     assert all(old[name] == role.replace(" ", "_") for role, name in chosen(found).items())
     assert {"donor", "condition", "cell type"} <= set(chosen(found))
     assert found.control == control
+
+
+def test_cells_that_lack_a_label_do_not_stop_the_comparison():
+    cells = unpaired()
+    cells.obs.loc[cells.obs["donor"] == "P1", "condition"] = ""
+    found = gw.inspect(cells)
+    assert "Unpaired design: 11 donors" in repr(found)
+    assert line(found, "de")
+
+
+def test_samples_of_one_donor_are_not_taken_for_donors():
+    found = gw.inspect(unpaired(donor="P0", sample=range(12)))
+    assert "donor" not in chosen(found)
+    assert not line(found, "de")
+
+
+@pytest.mark.parametrize(("value", "said"), [(np.nan, "missing"), (0, "only zeros")])
+def test_no_command_is_offered_for_counts_that_are_seen_to_be_unusable(value, said):
+    cells = unpaired()
+    cells.X = cells.X * value
+    assert gw.inspect(cells).commands["obstacle"].str.contains(said).all()

@@ -18,6 +18,7 @@ from genewinnow.core.arrays import Ints
 from genewinnow.core.errors import InputError, not_found, plural
 from genewinnow.core.gene_names import gene_names
 from genewinnow.core.labels import select_cells
+from genewinnow.core.parallel import use_threads
 from genewinnow.inspection.commands import tabulate_commands
 from genewinnow.inspection.describe import Labels, describe_labels, likely_keys
 from genewinnow.inspection.expression import take_glance
@@ -65,9 +66,10 @@ def inspect(
     if conditions:
         said = f"--where keeps {plural(len(kept), 'cell')}, and only those are described."
         found = replace(found, summary=(*found.summary, said))
-    glance = None if matrix is None else take_glance(matrix, kept, symbols)
-    found, proposals = describe_labels(found, labels, glance, donor, condition)
-    if obstacle:
+    with use_threads(1):
+        glance = None if matrix is None else take_glance(matrix, kept, symbols)
+        found, proposals = describe_labels(found, labels, glance, donor, condition)
+    if obstacle := obstacle or (glance.fault if glance else ""):
         proposals = [Proposal(own.command, obstacle=obstacle) for own in proposals]
     is_path = isinstance(metadata, str | os.PathLike)
     shared: Options = {"layer": layer, "metadata": str(metadata) if is_path else None, "where": conditions}
@@ -104,7 +106,7 @@ def _inspect_counts(contents: Contents, layer: str | None) -> tuple[Inspection, 
     if matrix is not None and tuple(matrix.shape) != (len(contents.obs), len(var)):
         matrix, obstacle = None, f"'{name}' does not have a row for each cell and a column for each gene."
     genes = gene_names(var)
-    size = f"{plural(len(contents.obs), 'cell')} and {plural(len(var), 'gene')}."
+    size = f"{plural(len(contents.obs), 'cell')} and {plural(len(var), 'gene') if matrices else 'no matrix'}."
     found = Inspection(
         "cells",
         (size, *contents.notes, *(["The counts cannot be used yet."] if obstacle else [])),

@@ -17,6 +17,7 @@ from genewinnow.inspection.columns import Grouping
 
 _RUNS, _CELLS_PER_RUN = 40, 25
 _GENES, _AXES = 300, 5
+_FEWEST_GENES = 10
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,20 @@ class Glance:
     counts: sparse.csr_matrix
     cells: Ints
     symbols: pd.Index
+    has_bad_values: bool
+
+    @property
+    def fault(self) -> str:
+        """What these cells alone show that no analysis would accept, or ''."""
+        if self.has_bad_values:
+            return (
+                "Some counts are negative, missing or infinite. Correct them, or choose others with --layer."
+            )
+        if not self.counts.data.any():
+            return "The cells looked at have only zeros. Remove empty cells, or choose counts with --layer."
+        if self.counts.shape[1] < _FEWEST_GENES:
+            return f"The analyses need at least {_FEWEST_GENES} genes. Give all genes, not a selection."
+        return ""
 
     @cached_property
     def _axes(self) -> Floats:
@@ -72,5 +87,6 @@ def take_glance(matrix: object, kept: Ints, symbols: pd.Index) -> Glance:
     places = np.searchsorted(kept, rows)
     is_kept = kept[places] == rows
     counts = sparse.vstack([read_rows(matrix, *run) for run in runs], format="csr")[is_kept]
-    counts.data[~(np.isfinite(counts.data) & (counts.data > 0))] = 0
-    return Glance(counts, places[is_kept], symbols)
+    is_bad = ~(np.isfinite(counts.data) & (counts.data >= 0))
+    counts.data[is_bad] = 0
+    return Glance(counts, places[is_kept], symbols, bool(is_bad.any()))

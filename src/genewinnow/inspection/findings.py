@@ -44,7 +44,7 @@ class Inspection:
             "Genes": paragraphs([self.genes]),
             "Columns": _roles(self.roles, self.columns) if is_cells else "",
             "Labels to check": _problems(self.problems),
-            "Design": "\n".join(filter(None, [_groups(self.cells), paragraphs(self.design)])),
+            "Design": "\n\n".join(filter(None, [_groups(self.cells), paragraphs(self.design)])),
             "Confounded with the condition": _confounded(self.confounded),
             "Commands": _commands(self.commands, self.roles),
         }

@@ -38,7 +38,7 @@ def rehearse(obs: pd.DataFrame, question: Question) -> Rehearsal:
     contrasts = read_contrasts(layout.columns, ())
     tested = layout.columns.is_condition
     ample = np.outer(np.bincount(study.group[study.group >= 0]), np.full(_GENES, 10)).astype(float)
-    sums = GroupSums(ample, ample, ample, np.ones(len(obs)), study.group)
+    sums = GroupSums(ample, ample, ample, (study.group >= 0).astype(float), study.group)
     rows = describe_rows(layout, sums, _SETTINGS.limits)
     used = rows[rows["status"] == USED].groupby("cell_type")
     arms = used["condition"].nunique()

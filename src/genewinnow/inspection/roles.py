@@ -47,21 +47,40 @@ def assign_roles(
     if glance is not None:
         free = [_with_expressed_sex(own, glance) for own in free]
     donors, samples = find_donors(free, glance, donor)
+    donors, has_one_donor = _against_constant(donors, groupings, words.DONOR)
     units = [own[0].column for own in (donors, samples) if own]
     free = [own for own in free if own not in units and own.kind not in (words.DONOR, words.TECHNICAL)]
 
     types = _cell_types(free, units, glance)
     conditions = [Candidate(condition, np.inf, ("given with --condition",))] if condition else []
     conditions = conditions or _conditions(free, units, types[0].column if types else None)
-    found = {words.DONOR: donors, words.SAMPLE: samples, words.CELL_TYPE: types}
+    conditions, has_one_arm = _against_constant(_sure_or_all(conditions), groupings, words.CONDITION)
+    found = {words.DONOR: donors, words.SAMPLE: samples, words.CELL_TYPE: _sure_or_all(types)}
     chosen = {role: own[0] for role, own in found.items() if own}
-    if conditions and _stands_out(conditions):
+    if has_one_donor:
+        del chosen[words.DONOR]
+    if conditions and not has_one_arm and _stands_out(conditions):
         chosen[words.CONDITION] = conditions[0]
     taken = {own.name for own in chosen.values()}
     free = [own for own in free if own.name not in taken]
     batches, covariates = _adjustments(free, units, chosen.get(words.CONDITION))
     found |= {words.CONDITION: conditions, words.BATCH: batches, words.COVARIATE: covariates}
     return Roles({role: found[role] for role in ROLES}, chosen)
+
+
+def _sure_or_all(candidates: list[Candidate]) -> list[Candidate]:
+    return [own for own in candidates if not own.is_guess] or candidates
+
+
+def _against_constant(
+    candidates: list[Candidate], groupings: list[Grouping], kind: str
+) -> tuple[list[Candidate], bool]:
+    """A guess gives way to a column that is named for the role, and says that there is only one."""
+    constant = next((own for own in groupings if own.size == 1 and own.by_name == kind), None)
+    if constant is None or not candidates or not candidates[0].is_guess:
+        return candidates, False
+    doubt = f"but '{constant.name}' has one value"
+    return [replace(own, evidence=(*own.evidence, doubt)) for own in candidates], True
 
 
 def _with_expressed_sex(column: Grouping, glance: Glance) -> Grouping:
