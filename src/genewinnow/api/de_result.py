@@ -8,6 +8,7 @@ from typing import Any
 
 import anndata as ad
 import numpy as np
+import pandas as pd
 
 from genewinnow.api.options import as_tuple
 from genewinnow.api.running import running
@@ -109,10 +110,14 @@ class DEResult(Findings):
         min_log2fc: float | None = None,
         cap: float | None = None,
         gene_sets: GeneSets | None = None,
+        metadata: pd.DataFrame | PathLike | None = None,
         threads: int | None = None,
         scheduler: Scheduler = None,
     ) -> DEResult:
-        """Test again without refitting. Only a new cap under the published method needs the `data`."""
+        """Test again without refitting. Only a new cap under the published method needs the `data`.
+
+        If a `metadata` table chose the cells among its barcodes, that is needed with it.
+        """
         changes: dict[str, Any] = {"fdr": fdr, "min_log2fc": min_log2fc}
         changes["posterior"] = None if cap is None else replace(self.settings.posterior, cap=float(cap))
         settings = replace(self.settings, **{name: new for name, new in changes.items() if new is not None})
@@ -125,18 +130,23 @@ class DEResult(Findings):
             if settings.method == "published":
                 prepare.require_two_unpaired_arms(question, census.columns.levels, census.paired)
                 if settings.posterior != self.settings.posterior:
-                    entries = self._with_new_posteriors(data, settings)
+                    entries = self._with_new_posteriors(data, metadata, settings)
             entries = tuple(prepare.judge(entry, census.columns, contrasts) for entry in entries)
             prepare.require_any_testable(entries)
             tables = [test_cell_type(census, entry, contrasts, sets, settings) for entry in entries]
         return assemble(question, settings, census, entries, tables, sets)
 
-    def _with_new_posteriors(self, data: CellSource | None, settings: Settings) -> tuple[CellType, ...]:
+    def _with_new_posteriors(
+        self, data: CellSource | None, metadata: pd.DataFrame | PathLike | None, settings: Settings
+    ) -> tuple[CellType, ...]:
         if data is None:
             raise InputError(
                 "A new cap changes each cell's posterior. Pass the counts that were analysed too."
             )
-        with open_counts(data, layer=self.census.matrix_name) as counts:
+        keys = as_tuple(self.question.sample) + as_tuple(self.question.donor)
+        with open_counts(
+            data, layer=self.census.matrix_name, metadata=metadata, metadata_keys=keys
+        ) as counts:
             prepare.require_same_counts(counts, self.census)
             return tuple(
                 prepare.with_posterior(counts, self.census, entry, settings) for entry in self.cell_types

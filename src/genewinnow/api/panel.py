@@ -23,7 +23,7 @@ from genewinnow.core.errors import InputError
 from genewinnow.io.cells import CellSource, PathLike, open_counts
 from genewinnow.io.gene_sets import GeneSets, read_gene_list, read_gene_sets
 from genewinnow.io.lineage import Lineage, read_lineage
-from genewinnow.io.profiles import NAMED_TYPE, PROFILE, as_table, profiles_as_counts
+from genewinnow.io.profiles import NAMED_TYPE, PROFILE, profiles_as_counts, sort_out
 
 
 @dataclass(frozen=True, repr=False)
@@ -131,9 +131,8 @@ def select_panel(
     named.require_used(settings, given is not None, validate)
     if matched is not None and not (validate or settings.auto_size):
         raise InputError("--matched serves only the cross-validation. Add --size auto or --validate.")
-    table = as_table(data)
-    is_sorted = table is not None
-    if table is not None:
+    is_sorted, given_as = sort_out(data, metadata)
+    if is_sorted:
         if layer or batch or covariates or test != PanelSettings.test:
             raise InputError("Sorted profiles take no --layer, --batch, --covariate or --test. Leave it out.")
         if metadata is None and (cell_type or donor):
@@ -144,11 +143,11 @@ def select_panel(
         if metadata is not None and cell_type is None:
             raise InputError("Say with --cell-type which column of the sheet holds the cell types.")
         donor = donor or PROFILE
-        source: Any = nullcontext(profiles_as_counts(table, metadata))
+        source: Any = nullcontext(profiles_as_counts(given_as, metadata))
     elif cell_type is None:
         raise InputError("Say with --cell-type which column of the reference holds the cell types.")
     else:
-        source = open_counts(data, layer=layer, metadata=metadata, metadata_keys=as_tuple(donor))
+        source = open_counts(given_as, layer=layer, metadata=metadata, metadata_keys=as_tuple(donor))
     columns = ReferenceColumns(
         cell_type or NAMED_TYPE, donor, as_tuple(batch), as_tuple(covariates), as_conditions(where)
     )

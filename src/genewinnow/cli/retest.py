@@ -23,6 +23,9 @@ def retest(
     counts: Annotated[
         list[Path] | None, option("Input", "The same cells, for a new --cap. Repeatable.", metavar="FILE")
     ] = None,
+    metadata: Annotated[
+        Path | None, option("Input", "The table that listed them, if any.", metavar="TABLE")
+    ] = None,
     threads: shared.Threads = None,
     scheduler: shared.Scheduler = None,
     overwrite: shared.Overwrite = False,
@@ -45,6 +48,7 @@ def retest(
         min_log2fc=min_log2fc,
         cap=cap,
         gene_sets=gene_sets,
+        metadata=metadata,
         threads=threads,
         scheduler=scheduler,
     )

@@ -2,31 +2,76 @@
 
 from __future__ import annotations
 
+import os
 import re
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from genewinnow.core.counts import Counts
 from genewinnow.core.errors import InputError, listing
 from genewinnow.io.bulk import read_profiles
 from genewinnow.io.cells import PathLike
+from genewinnow.io.cells.delimited import from_grid, is_delimited, read_grid
+from genewinnow.io.cells.file_sheet import files_of_sheet
+from genewinnow.io.cells.on_disk import reading
+from genewinnow.io.cells.orientation import rows_are_genes
 from genewinnow.io.sample_sheet import read_sheet
+from genewinnow.io.tables import read_table
 
 PROFILE, NAMED_TYPE = "profile", "named type"
 _TABLE_SUFFIXES = frozenset({".tsv", ".csv", ".txt", ".gct", ".xlsx", ".xls"})
 _REPLICATE = re.compile(r"(?<=.)([._ -]+(rep(licate)?[._ -]?)?\d+| \(\d+\))$", re.IGNORECASE)
 _DEPTH = 5e6  # given to profiles that are not counts
+_FEWEST_CELLS, _LEAST_BULK_DEPTH, _MORE_THAN_MARKERS = 50, 100_000, 5000
 
 
-def as_table(source: object) -> pd.DataFrame | PathLike | None:
-    """The table of profiles that a reference is, or None for single cells."""
+def sort_out(source: Any, metadata: pd.DataFrame | PathLike | None) -> tuple[bool, Any]:
+    """Whether a reference is a table of profiles and not single cells; and what to read it from."""
     if isinstance(source, list | tuple) and len(source) == 1:
         source = source[0]
-    if isinstance(source, str | Path):
-        return source if _TABLE_SUFFIXES & set(Path(str(source).lower()).suffixes[-2:]) else None
-    return source if isinstance(source, pd.DataFrame) else None
+    if isinstance(source, pd.DataFrame):
+        numbers = source.select_dtypes("number").to_numpy(np.float32, na_value=0)
+        if numbers.shape[1] >= _FEWEST_CELLS and _are_cells(sparse.csr_matrix(numbers.T)):
+            raise InputError("This DataFrame holds single cells, not bulk profiles. Give them as an AnnData.")
+        return True, source
+    if not isinstance(source, str | os.PathLike) or files_of_sheet(source):
+        return False, source
+    path = Path(source)
+    if not _TABLE_SUFFIXES & set(Path(path.name.lower()).suffixes[-2:]) or path.is_dir():
+        return False, source
+    grid = None
+    with (
+        suppress(InputError),
+        reading(path),
+    ):  # the reader of profiles takes more layouts, and names any fault
+        grid = read_grid(path, _FEWEST_CELLS) if is_delimited(path) else None
+    if grid is None:
+        return True, source
+    table = metadata if metadata is None or isinstance(metadata, pd.DataFrame) else read_table(Path(metadata))
+    is_by_cells = rows_are_genes(grid.texts, grid.headings, table) is False
+    if _are_cells(grid.values if is_by_cells else grid.values.T):
+        return False, from_grid(grid, table)
+    return True, source
+
+
+def _are_cells(values: sparse.spmatrix) -> bool:
+    """Single cells are many, and either shallow, or deep yet lacking genes that are abundant in others."""
+    n_profiles, n_genes = values.shape
+    if n_profiles < _FEWEST_CELLS or not values.nnz:
+        return False
+    some = values.data[:: values.nnz // 100_000 + 1]
+    depth = np.median(np.asarray(values.sum(axis=1)))
+    if depth < _LEAST_BULK_DEPTH and np.median(some) <= 10 and np.mean(some == np.round(some)) > 0.9:
+        return True
+    totals, detected = np.asarray(values.sum(axis=0)).ravel(), values.getnnz(axis=0)
+    abundant = totals >= np.quantile(totals[detected > 0], 0.75)
+    # A table of markers alone is full of zeros too.
+    return bool(n_genes >= _MORE_THAN_MARKERS and detected[abundant].mean() < 0.75 * n_profiles)
 
 
 def profiles_as_counts(source: pd.DataFrame | PathLike, metadata: pd.DataFrame | PathLike | None) -> Counts:

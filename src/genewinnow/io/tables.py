@@ -86,11 +86,15 @@ def _find_key(
     return kind, labels, values
 
 
+def with_named_index(table: pd.DataFrame) -> pd.DataFrame:
+    """Put the index among the columns, unless it only counts the rows."""
+    is_numbered = table.index.name is None and table.index.equals(pd.RangeIndex(len(table)))
+    return table if is_numbered or table.index.name in table.columns else table.reset_index()
+
+
 def join_metadata(obs: pd.DataFrame, table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     """Add a table with a row per cell, or per value of one of the `keys`. Its columns replace the cells'."""
-    is_numbered = table.index.name is None and table.index.equals(pd.RangeIndex(len(table)))
-    if not is_numbered and table.index.name not in table.columns:
-        table = table.reset_index()
+    table = with_named_index(table)
     kind, labels, names = _find_key(obs, table, keys)
     table = table.set_axis(names)
     table = table[table.index.isin(labels.categories)].drop_duplicates()

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -15,7 +16,7 @@ from genewinnow.de import prepare
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.embedding import Embedding, Observations
 from genewinnow.de.findings import Findings
-from genewinnow.io.cells import CellSource, open_counts
+from genewinnow.io.cells import CellSource, PathLike, open_counts
 from genewinnow.plot import palette
 from genewinnow.plot.canvas import GUIDE, describe, dots, label_points, legend, panels
 from genewinnow.plot.de_numbers import FAR_SDS, Agreement, agreement, comparison, remaining_fall
@@ -77,13 +78,15 @@ def fitted_against_observed(
     cell_type: str | None = None,
     genes: str | Sequence[str] | None = None,
     data: CellSource | None = None,
+    metadata: pd.DataFrame | PathLike | None = None,
     bars: bool = False,
     ax: Axes | Sequence[Axes] | None = None,
 ) -> Figure:
     """Fitted means against single counts, marking those more than 3 standard deviations apart.
 
     By default these are random pairs of cell and gene, kept in the result. With `genes` and the
-    analysed `data`, each gene gets a panel of all its cells. `bars` adds ±3 SD to each fitted mean.
+    analysed `data`, each gene gets a panel of all its cells; add the `metadata` if that chose
+    the cells among its barcodes. `bars` adds ±3 SD to each fitted mean.
     """
     name, cohort, embedding = _fit_of(result, cell_type)
     cap = result.settings.posterior.cap
@@ -91,7 +94,7 @@ def fitted_against_observed(
         shown = {f"{name}: random counts": agreement(embedding, cap)}
     else:
         names = [genes] if isinstance(genes, str) else list(dict.fromkeys(genes))
-        observed = _read_genes(result, cohort, names, data)
+        observed = _read_genes(result, cohort, names, data, metadata)
         shown = {f"{name}: {gene}": agreement(embedding, cap, at) for gene, at in observed.items()}
     figure, axes = panels(ax, len(shown), (4.6, 4.8))
     for (title, pairs), panel in zip(shown.items(), axes, strict=True):
@@ -124,7 +127,11 @@ def _fit_of(result: Findings, cell_type: str | None) -> tuple[str, Cohort, Embed
 
 
 def _read_genes(
-    result: Findings, cohort: Cohort, names: list[str], data: CellSource | None
+    result: Findings,
+    cohort: Cohort,
+    names: list[str],
+    data: CellSource | None,
+    metadata: pd.DataFrame | PathLike | None,
 ) -> dict[str, Observations]:
     """Each gene's counts in all of the cohort's cells."""
     if not names:
@@ -135,7 +142,8 @@ def _read_genes(
     for name, position in zip(names, positions, strict=True):
         if position not in cohort.genes:
             raise InputError(f"'{name}' was not fitted in this cell type. Leave it out of genes=.")
-    with open_counts(data, layer=result.census.matrix_name) as counts:
+    keys = [name for name in (result.question.sample, result.question.donor) if name]
+    with open_counts(data, layer=result.census.matrix_name, metadata=metadata, metadata_keys=keys) as counts:
         prepare.require_same_counts(counts, result.census)
         values = np.vstack(list(counts.map_blocks(lambda b: b.counts[:, positions].toarray(), cohort.cells)))
     cells = np.arange(len(cohort.cells))

@@ -144,3 +144,56 @@ def test_two_different_count_layers_need_a_choice(logged, given_as, clean):
 def test_two_copies_of_the_counts_need_none(logged, clean):
     logged.layers.update({"first": cohort().X, "second": cohort().X.toarray()})
     assert_same(analyse(logged), clean)
+
+
+def rounded(counts):
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    total = 10 ** np.ceil(np.log10(2 * np.median(counts.sum(axis=1))))
+    reads = amplified(counts)
+    return {
+        "per million": (shares * 1e6).round(),
+        "per power of ten": (shares * total).round(),
+        "cut to whole numbers": np.floor(shares * total),
+        "some genes": (shares * 1e5).round()[:, ::2],
+        "reads per million": (reads / reads.sum(axis=1, keepdims=True) * 1e6).round(),
+    }
+
+
+def amplified(counts):
+    rng = np.random.default_rng(0)
+    return rng.poisson(rng.gamma(counts, rng.lognormal(5, 0.5, (len(counts), 1))))
+
+
+def whole(counts):
+    rng, depth = np.random.default_rng(0), counts.sum(axis=1, keepdims=True)
+    least, deep = int(np.quantile(depth, 0.2)), rng.poisson(counts / depth * 3e4)
+    return {
+        "downsampled": [
+            rng.multivariate_hypergeometric(row, min(least, row.sum())) for row in counts.astype(int)
+        ],
+        "downsampled to 10,000": [rng.multivariate_hypergeometric(row, 10_000) for row in deep],
+        "thinned to 10,000": rng.binomial(deep, 1e4 / deep.sum(axis=1, keepdims=True)),
+        "reads": amplified(counts),
+        "few reads of each molecule": rng.poisson(3 * counts),
+        "both reads of a pair": 2 * counts,
+        "low counts zeroed": counts * (counts > 2),
+        "capped": np.minimum(counts, 10),
+    }
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_rounding_does_not_make_normalised_values_counts(source):
+    assert [name for name, fault in faults(rounded(some_counts(source))).items() if not fault] == []
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_downsampled_counts_and_reads_are_accepted(source):
+    assert [name for name, fault in faults(whole(some_counts(source))).items() if fault] == []
+
+
+def test_counts_are_found_behind_a_rounded_x(clean):
+    counts = cohort().X.toarray()
+    cells = with_matrix(cohort(), (counts / counts.sum(axis=1, keepdims=True) * 1e4).round())
+    assert "'X' is normalised for depth, and rounded" in refusal(cells)
+    cells.raw = cohort()
+    assert_same(analyse(cells), clean)

@@ -1,7 +1,8 @@
-"""AnnData: in memory, backed or lazy, and as an .h5ad file."""
+"""AnnData: in memory, backed or lazy, and as an .h5ad file of any age or a Zarr store."""
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -9,11 +10,14 @@ from typing import Any
 
 import anndata as ad
 import h5py
+import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from genewinnow.core.errors import InputError
-from genewinnow.io.cells.contents import Contents, by_rows, choose_maps
-from genewinnow.io.cells.stored import StoredMatrix, open_store, stays_on_disk
+from genewinnow.io.cells.contents import Contents, by_rows, choose_maps, decoded
+from genewinnow.io.cells.on_disk import open_matrix, reading
+from genewinnow.io.cells.stored import open_store
 
 
 def from_anndata(adata: ad.AnnData) -> Contents:
@@ -26,10 +30,10 @@ def from_anndata(adata: ad.AnnData) -> Contents:
         name: partial(layer, name) for name in adata.layers if name is not None
     }
     if (main := adata.X) is not None:
-        matrices["X"] = lambda: by_rows(main)
+        matrices["X"] = lambda: _unless_backed(main)
     from_raw = adata.raw is not None and "raw" not in matrices
     if from_raw:
-        matrices["raw"] = lambda: by_rows(adata.raw.X)
+        matrices["raw"] = lambda: _unless_backed(adata.raw.X)
 
     def read_var(name: str) -> pd.DataFrame:
         return _in_memory(adata.raw.var if name == "raw" and from_raw else adata.var)
@@ -37,48 +41,82 @@ def from_anndata(adata: ad.AnnData) -> Contents:
     return Contents(matrices, _in_memory(adata.obs), read_var, maps=lambda: choose_maps(adata.obsm))
 
 
+def _unless_backed(matrix: Any) -> Any:
+    """A backed matrix is named by its file, so that other processes can read it too."""
+    node = matrix.group if isinstance(matrix, ad.abc.CSRDataset) else matrix
+    # A file that is open for writing is locked against them.
+    if isinstance(node, h5py.Group | h5py.Dataset) and node.file.mode == "r":
+        path = Path(node.file.filename)
+        if path.is_file() and path.stat().st_size == node.file.id.get_filesize():
+            return open_matrix(path, node.name, matrix.shape)
+    return by_rows(matrix)
+
+
 def _in_memory(table: Any) -> pd.DataFrame:
     return table if isinstance(table, pd.DataFrame) else table.to_memory()
 
 
-def read_h5ad(path: Path) -> Contents:
-    """The contents of an .h5ad file. Large matrices stay on disk."""
-    with open_store(path) as file:
-        if not (isinstance(file.get("obs"), h5py.Group) and "var" in file):
+def read_annotated(path: Path) -> Contents:
+    """The contents of an .h5ad file or a Zarr store. Matrices that can be read by rows stay on disk."""
+    with open_store(path) as root:
+        if not ("obs" in root and "var" in root):
             raise InputError(
-                f"'{path}' is an HDF5 file, but not an AnnData of version 0.7 or later. "
+                f"'{path}' is not an AnnData, nor a matrix from Cell Ranger. "
                 "Read it with the tool that wrote it, and save it with AnnData's write_h5ad."
             )
-        keys = {name: key for name, key in (("X", "X"), ("raw", "raw/X")) if key in file}
-        keys |= {name: f"layers/{name}" for name in file.get("layers", ())}
-    matrices = {name: partial(_matrix, path, key) for name, key in keys.items()}
+        raw = "raw." if "raw.X" in root else "raw/"  # the dot is from before anndata 0.7
+        keys = {name: key for name, key in (("X", "X"), ("raw", f"{raw}X")) if key in root}
+        keys |= {name: f"layers/{name}" for name in sorted(root.get("layers", ()))}
     return Contents(
-        matrices,
-        _read(path, "obs"),
-        lambda name: _read(path, "raw/var" if keys[name] == "raw/X" else "var"),
+        {name: partial(_matrix, path, key) for name, key in keys.items()},
+        _table(path, "obs"),
+        lambda name: _table(path, f"{raw}var" if keys[name] == f"{raw}X" else "var"),
         maps=partial(_maps, path),
     )
 
 
-def _maps(path: Path) -> dict[str, Any]:
-    with open_store(path) as file:
-        return choose_maps(file.get("obsm", {}))
-
-
 def _matrix(path: Path, key: str) -> Any:
-    with open_store(path) as file:
-        node = file[key]
-        is_dense = isinstance(node, h5py.Dataset)
-        n_values = (node if is_dense else node["data"]).size
-        if stays_on_disk(n_values) and (is_dense or node.attrs["encoding-type"] == "csr_matrix"):
-            n_cells, n_genes = node.shape if is_dense else node.attrs["shape"]
-            return StoredMatrix(path.resolve(), key, (int(n_cells), int(n_genes)))
-    return by_rows(_read(path, key))
+    with open_store(path) as root:
+        node = root[key]
+        if hasattr(node, "shape"):
+            return open_matrix(path, key, node.shape)
+        kind = node.attrs.get("h5sparse_format") or node.attrs["encoding-type"]
+        shape = tuple(node.attrs["h5sparse_shape" if "h5sparse_shape" in node.attrs else "shape"])
+    if "csc" not in str(kind):
+        return open_matrix(path, key, shape)
+    by_genes = open_matrix(path, key, shape[::-1])[0 : shape[1]]
+    by_genes.check_format()  # the conversion writes wherever the indices point
+    return sparse.csr_matrix(by_genes.T)
 
 
-def _read(path: Path, key: str) -> Any:
-    with open_store(path) as file:
-        try:
-            return ad.io.read_elem(file[key])
-        except (OSError, KeyError, ValueError) as error:
-            raise InputError(f"'{key}' in '{path}' is damaged ({error}). Save the file again.") from error
+def _table(path: Path, key: str) -> pd.DataFrame:
+    with open_store(path) as root, warnings.catch_warnings():
+        node = root[key]
+        if hasattr(node, "dtype"):
+            return _from_records(node[...], root.get("uns", {}))
+        if node.attrs.get("encoding-type") != "dataframe":
+            raise ValueError(f"'{key}' is not a table")
+        warnings.simplefilter("ignore", ad.OldFormatWarning)
+        return ad.io.read_elem(node)
+
+
+def _from_records(records: np.ndarray, unstructured: Any) -> pd.DataFrame:
+    """Before anndata 0.7, a table was an array of records, whose categories were named in `uns`."""
+    if not records.dtype.names:
+        raise ValueError("its tables have no columns")
+    columns: dict[str, Any] = {name: decoded(records[name]) for name in records.dtype.names}
+    index = columns.pop(records.dtype.names[0])
+    for name, codes in columns.items():
+        if codes.dtype.kind == "i" and f"{name}_categories" in unstructured:
+            levels = decoded(np.atleast_1d(unstructured[f"{name}_categories"][...]))
+            columns[name] = pd.Categorical.from_codes(codes, levels)
+    return pd.DataFrame(columns, pd.Index(index, dtype=object))
+
+
+def _maps(path: Path) -> dict[str, Any]:
+    with reading(path), open_store(path) as root:
+        entries = root.get("obsm", {})
+        if hasattr(entries, "dtype"):
+            records = entries[...]
+            entries = {name: records[name] for name in records.dtype.names}
+        return choose_maps({name: entries[name] for name in sorted(entries)})

@@ -56,3 +56,10 @@ def by_rows(matrix: Any) -> Any:
         # Repeated entries of a COO matrix are added up, which must not overflow a small type.
         return (matrix.astype(np.float32) if matrix.format == "coo" else matrix).tocsr()
     return matrix
+
+
+def decoded(values: np.ndarray) -> np.ndarray:
+    """HDF5's strings of bytes as text, and anything else as it is."""
+    if values.dtype.kind not in "SO":
+        return values
+    return np.array([one.decode() if isinstance(one, bytes) else one for one in values.tolist()], object)

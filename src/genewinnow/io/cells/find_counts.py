@@ -15,6 +15,7 @@ from genewinnow.core.errors import InputError, listing, not_found
 _OBVIOUS = ("counts", "raw_counts", "X", "raw")
 _PROBES, _CELLS_PER_PROBE = 4, 50
 _FEWEST_VALUES = 6  # that a cell needs to show a pattern
+_OFTEN = 8  # times in one cell
 
 
 def find_counts(matrices: Mapping[str, Callable[[], Any]], layer: str | None) -> tuple[str, Any]:
@@ -62,8 +63,11 @@ def _probe(matrix: Any) -> sparse.csr_matrix:
 def why_not_counts(cells: sparse.csr_matrix) -> str | None:
     """Say how some cells' values differ from counts, whole or corrected for ambient RNA."""
     values = cells.data
-    if not len(values) or np.mean(values != np.round(values)) < 0.001:
+    if not len(values):
         return None
+    if np.mean(values != np.round(values)) < 0.001:
+        is_rounded = _skips_values(cells) or _sums_to_a_round_total(cells)
+        return "is normalised for depth, and rounded" if is_rounded else None
     if np.mean(values < 0) > 0.02:
         return "is scaled (it has negative values)"
     cells = cells[np.diff(cells.indptr) > 0].astype(np.float64)
@@ -81,6 +85,34 @@ def why_not_counts(cells: sparse.csr_matrix) -> str | None:
     if _varies_too_little(cells):
         return "is log-transformed"
     return "is scaled or normalised (it jumps from 0 to values above 1)" if _lacks_ones(cells) else None
+
+
+def _skips_values(cells: sparse.csr_matrix) -> bool:
+    """A cell whose counts were multiplied holds some value often, and the one below it never."""
+    values = np.round(np.clip(np.abs(cells.data), 1, 2**31)).astype(np.int64)
+    if not (values % 2).any():
+        values //= 2  # both reads of each pair were counted
+    rows = np.repeat(np.arange(cells.shape[0]), sizes := np.diff(cells.indptr))
+    pairs, times = np.unique(rows << 32 | values, return_counts=True)
+    row, value = pairs >> 32, pairs & (2**32 - 1)
+    is_common = times >= np.maximum(_OFTEN, 0.03 * sizes[row])
+    # The lowest value may be a threshold, and the highest a cap.
+    is_inner = (value > values.min()) & (value < values.max())
+    n_skipping = len(np.unique(row[is_common & is_inner & (np.diff(pairs, prepend=-2) > 1)]))
+    return n_skipping >= max(0.1 * np.sum(sizes >= 2 * _OFTEN), 3)
+
+
+def _sums_to_a_round_total(cells: sparse.csr_matrix) -> bool:
+    """Deep cells that were scaled to a power of ten miss it narrowly, on both sides.
+
+    Counts that were downsampled to it never exceed it, or if thinned at random, scatter far more.
+    """
+    totals = np.asarray(cells.astype(np.float64).sum(axis=1)).ravel()
+    if len(totals := totals[totals > 0]) < 10:
+        return False
+    target = 10 ** np.round(np.log10(np.median(totals)))
+    is_narrow = np.median(np.abs(totals - target)) < 0.3 * np.sqrt(target)
+    return bool(target >= 1e4 and is_narrow and np.mean(totals > target) > 0.1)
 
 
 def _lowest_values(cells: sparse.csr_matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -6,21 +6,58 @@ import os
 from pathlib import Path
 
 import anndata as ad
+import h5py
+import pandas as pd
 
 from genewinnow.core.errors import InputError
-from genewinnow.io.cells.annotated import from_anndata, read_h5ad
-from genewinnow.io.cells.contents import CellSource, Contents
+from genewinnow.io.cells import tenx
+from genewinnow.io.cells.annotated import from_anndata, read_annotated
+from genewinnow.io.cells.contents import Contents
+from genewinnow.io.cells.delimited import is_delimited, read_delimited
+from genewinnow.io.cells.on_disk import reading
+
+_R_SUFFIXES = (".rds", ".rdata", ".rda")
+_ARCHIVES = (".gz", ".tgz", ".tar", ".zip", ".bz2", ".xz")
 
 
-def read_contents(source: CellSource) -> Contents:
-    """Open one data set, of any format."""
-    if isinstance(source, list | tuple) and len(source) == 1:
-        source = source[0]
+def read_contents(source: object, metadata: pd.DataFrame | None = None) -> Contents:
+    """Open one data set, of any format. `metadata` can show which way round a table is."""
+    if isinstance(source, Contents):
+        return source
     if isinstance(source, ad.AnnData):
         return from_anndata(source)
     if not isinstance(source, str | os.PathLike):
-        raise InputError(f"Expected an AnnData or the path of an .h5ad file, not {type(source).__name__}.")
-    path = Path(source)
+        raise InputError(f"Expected an AnnData, a path or a list of them, not {type(source).__name__}.")
+    with reading(source):
+        return _read_path(Path(source), metadata)
+
+
+def _read_path(path: Path, metadata: pd.DataFrame | None) -> Contents:
     if not path.exists():
         raise InputError(f"There is no file '{path}'. Check the path.")
-    return read_h5ad(path)
+    suffix = path.suffix.lower()
+    if path.is_dir():
+        if suffix == ".zarr" or (path / "zarr.json").exists() or (path / ".zgroup").exists():
+            return read_annotated(path)
+        return _read_path(tenx.find_matrix(path), metadata)
+    if suffix in (".h5ad", ".h5") or h5py.is_hdf5(path):
+        groups = tenx.matrix_groups(path)
+        return tenx.read_h5(path, groups) if groups else read_annotated(path)
+    if suffix in _R_SUFFIXES:
+        from genewinnow.io.cells.r_objects import read_r_object  # slow to import
+
+        return read_r_object(path)
+    if tenx.is_matrix_market(path):
+        return tenx.read_matrix_market(path)
+    if tenx.NAME_LIST.fullmatch(path.name):
+        raise InputError(f"'{path}' only lists names. Give the .mtx file beside it, or their folder.")
+    if is_delimited(path):
+        return read_delimited(path, metadata)
+    raise InputError(
+        f"'{path}' is not of a format that cells are read from. "
+        + (
+            "Unpack it first."
+            if suffix in _ARCHIVES
+            else "Give .h5ad, .zarr, .h5, .mtx, .rds, .RData, .csv or .tsv."
+        )
+    )

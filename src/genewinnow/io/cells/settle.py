@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import anndata as ad
 import numpy as np
 import pandas as pd
 
 from genewinnow.core.arrays import Floats
 from genewinnow.core.counts import Counts
 from genewinnow.core.errors import InputError, listing, plural
-from genewinnow.io.cells.contents import CellSource, PathLike
-from genewinnow.io.cells.find_counts import find_counts
-from genewinnow.io.cells.formats import read_contents
-from genewinnow.io.tables import join_metadata, read_table
+from genewinnow.io.cells.contents import CellSource, Contents, PathLike
+from genewinnow.io.cells.file_sheet import files_of_sheet
+from genewinnow.io.cells.sample import find_listed, guarded, keep_cells, name_columns, open_sample
+from genewinnow.io.cells.several import EACH_FILES_OWN, Labels, Stack, add_labels, stack_files
+from genewinnow.io.cells.stacked import Shelf, genes_per_cell, loaded
+from genewinnow.io.cells.stored import stays_on_disk
+from genewinnow.io.tables import read_table
 
 
 @dataclass(frozen=True)
@@ -28,35 +32,51 @@ class OpenCounts(Counts):
 
 @contextmanager
 def open_counts(
-    source: CellSource,
+    source: CellSource | Contents,
     *,
     layer: str | None = None,
     metadata: pd.DataFrame | PathLike | None = None,
     metadata_keys: Sequence[str] = (),
 ) -> Iterator[OpenCounts]:
-    """Find the raw counts of a data set. A large matrix stays on disk."""
-    contents = read_contents(source)
-    obs = contents.obs
-    if not len(obs):
-        raise InputError("The data set has no cells.")
-    name, matrix = find_counts(contents.matrices, layer)
-    var = contents.read_var(name)
-    if tuple(matrix.shape) != (len(obs), len(var)) or not len(var):
-        raise InputError(
-            f"'{name}' is {matrix.shape[0]} × {matrix.shape[1]}, but the data set names "
-            f"{plural(len(obs), 'cell')} and {plural(len(var), 'gene')}. Save it again from AnnData."
-        )
-    notes = [f"Counts come from {name if name in ('X', 'raw') else f'layer {name!r}'}.", *contents.notes]
-    if metadata is not None:
-        table = metadata if isinstance(metadata, pd.DataFrame) else read_table(Path(metadata))
-        if replaced := [own for own in obs.columns if own in table.columns and own not in metadata_keys]:
-            notes.append(f"The metadata table replaces the cells' own {listing(replaced)}.")
-        obs = join_metadata(obs, table, list(metadata_keys))
-    is_gene = np.ones(len(var), dtype=bool)
-    if "feature_types" in var and (var["feature_types"] == "Gene Expression").any():
-        is_gene = (var["feature_types"] == "Gene Expression").to_numpy(dtype=bool, na_value=False)
-    if not is_gene.all():
-        kinds = listing(var["feature_types"][~is_gene].unique())
-        notes.append(f"Left out {plural(int((~is_gene).sum()), 'feature')} of type {kinds}.")
-    genes = pd.Index(var.index.astype(str), dtype=object)
-    yield OpenCounts(matrix, obs, genes, is_gene, name, tuple(notes), var, maps=contents.maps)
+    """Find the raw counts of a data set, which may be in several files. A large matrix stays on disk."""
+    sources: list[object] = list(source) if isinstance(source, list | tuple) else [source]
+    if not sources:
+        raise InputError("The list of files is empty. Check the pattern that made it.")
+    if metadata is None or isinstance(metadata, pd.DataFrame):
+        labels = Labels(metadata, metadata_keys)
+    else:
+        labels = Labels(read_table(Path(metadata)), metadata_keys, Path(metadata).parent)
+    if len(sources) == 1 and (named := files_of_sheet(sources[0])):
+        sources, labels = [*named[0]], replace(labels, sheet=named[1])
+    with closing(Shelf()) as shelf:
+        if len(sources) == 1 and labels.sheet is None:
+            yield _as_counts(_open_one(sources[0], layer, labels))
+        else:
+            yield _as_counts(stack_files(sources, None if layer == EACH_FILES_OWN else layer, labels, shelf))
+
+
+def _open_one(source: object, layer: str | None, labels: Labels) -> Stack:
+    sample = open_sample(source, layer, labels.metadata)
+    obs = sample.obs
+    with guarded(source):
+        # An AnnData keeps all its cells, so that a result can be written back into it.
+        if not isinstance(source, ad.AnnData) and not len(obs.columns):
+            sample = keep_cells(sample, find_listed(obs.index, name_columns(labels.metadata)))
+        if not stays_on_disk(int(genes_per_cell(sample.matrix).sum())):
+            sample = replace(sample, matrix=loaded(sample.matrix))
+    if labels.metadata is not None:
+        obs, said = add_labels(sample.obs, labels.metadata, labels.keys)
+        sample = replace(sample, obs=obs, notes=(*sample.notes, *said))
+    return Stack(sample, sample.is_gene, np.ones(len(sample.var), dtype=bool))
+
+
+def _as_counts(stack: Stack) -> OpenCounts:
+    sample, notes = stack.sample, stack.sample.notes
+    if not stack.is_gene.all():
+        kinds = listing(sample.var["feature_types"][~stack.is_gene].unique())
+        notes += (f"Left out {plural(int((~stack.is_gene).sum()), 'feature')} of type {kinds}.",)
+    genes = pd.Index(sample.var.index.astype(str), dtype=object)
+    is_used = stack.is_gene & stack.is_shared
+    return OpenCounts(
+        sample.matrix, sample.obs, genes, is_used, sample.name, notes, sample.var, maps=sample.maps
+    )

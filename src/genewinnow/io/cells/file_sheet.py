@@ -1,0 +1,123 @@
+"""What each of several files is called, and which rows of a sample sheet are about it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.core.arrays import Ints
+from genewinnow.core.errors import InputError
+from genewinnow.core.labels import as_text
+from genewinnow.io.cells.delimited import is_delimited
+from genewinnow.io.tables import read_table
+
+_SUFFIX = re.compile(r"(\.(h5ad|h5|zarr|mtx|rds|rdata|rda|[ct]sv|txt|tab))?(\.gz)?$", re.IGNORECASE)
+_TOOLS_OWN = re.compile(
+    r"(^|[._-])((sample_)?(filtered|raw)_(feature|gene)_bc_matri\w+|matrix)$|^(outs|count|filtered|raw)$",
+    re.IGNORECASE,
+)
+_HEADS_FILES = re.compile(r"(file|path|folder)[\W_]?(name|path)?", re.IGNORECASE)
+_HEADS_SAMPLES = re.compile(r"(sample|library)[\W_]?(name|id)?", re.IGNORECASE)
+_LARGEST_SHEET = 2_000_000  # bytes
+
+
+def sample_names(sources: Sequence[object]) -> list[str]:
+    """A short and distinct name for each: the file's, or its folder's where all files are named alike."""
+    paths = [
+        Path(os.path.normpath(Path(s).absolute())) if isinstance(s, str | os.PathLike) else None
+        for s in sources
+    ]
+    words = [[f"data{at + 1}"] if path is None else _telling_parts(path) for at, path in enumerate(paths)]
+    for names in (
+        [own[-1] for own in words],
+        [own[-2:][0] for own in words],
+        ["_".join(own[-2:]) for own in words],
+    ):
+        if len(set(names)) == len(names):
+            return names
+    return [
+        own[-1] if path is None else str(source)
+        for own, path, source in zip(words, paths, sources, strict=True)
+    ]
+
+
+def _telling_parts(path: Path) -> list[str]:
+    parts = [*path.parts[:-1], _SUFFIX.sub("", path.name, count=1)]
+    own = [_TOOLS_OWN.sub("", part) for at, part in enumerate(parts) if not _is_genome(parts, at)]
+    return [as_text(part) for part in own if part]
+
+
+def _is_genome(parts: list[str], at: int) -> bool:
+    return at > 0 and parts[at - 1].endswith("gene_bc_matrices")
+
+
+def files_of_sheet(source: object) -> tuple[list[Path], pd.DataFrame] | None:
+    """The files and the sheet, if the source is a sheet whose column 'file' or 'path' names files."""
+    if not isinstance(source, str | os.PathLike):
+        return None
+    path = Path(source)
+    if is_delimited(path) and path.is_file() and path.stat().st_size < _LARGEST_SHEET:
+        with suppress(InputError):
+            sheet = read_table(path)
+            for name, values in sheet.items():
+                if _HEADS_FILES.fullmatch(str(name)):
+                    files = [path.parent / value for value in values]
+                    if all(values) and any(file.exists() for file in files):
+                        return files, sheet
+    return None
+
+
+def find_file_rows(
+    table: pd.DataFrame, sources: Sequence[object], names: list[str], keys: Sequence[str], folder: Path
+) -> Ints:
+    """Each row's file, or −1, by the column that names most files. Its paths may start at `folder`."""
+    aliases = [_aliases(source, name) for source, name in zip(sources, names, strict=True)]
+    uses = Counter(alias for own in aliases for alias in own)
+    files = {alias: at for at, own in enumerate(aliases) for alias in own if uses[alias] == 1}
+    files |= {name: at for at, name in enumerate(names)}
+
+    def find(text: str, is_headed: bool) -> int:
+        if text.isdecimal() and not is_headed:  # any column may hold small numbers
+            return -1
+        if text in files or not ("/" in text or os.sep in text):
+            return files.get(text, -1)
+        places = (os.path.realpath(start / text) for start in (folder, Path()))
+        return next((files[place] for place in places if place in files), -1)
+
+    found = []
+    for heading, values in table.items():
+        rank = (
+            2 if _HEADS_FILES.fullmatch(str(heading)) else int(bool(_HEADS_SAMPLES.fullmatch(str(heading))))
+        )
+        codes, distinct = pd.factorize(values)
+        if len(distinct) <= 10 * len(names) + 10_000:
+            rows = np.array([*(find(as_text(one), rank > 0 or heading in keys) for one in distinct), -1])[
+                codes
+            ]
+            found.append(((len(np.unique(rows[rows >= 0])), rank), heading, rows))
+    best, heading, rows = max(found, key=lambda own: own[0], default=((0, 0), "", np.full(len(table), -1)))
+    for merit, other, other_rows in found:
+        if merit == best and best[0] == len(names) and not np.array_equal(rows, other_rows):
+            raise InputError(
+                f"In the metadata table, both '{heading}' and '{other}' could name the files. "
+                "Call the right one 'file'."
+            )
+    return rows
+
+
+def _aliases(source: object, name: str) -> set[str]:
+    if not isinstance(source, str | os.PathLike):
+        return {name}
+    path = Path(source)
+    own = {name, str(path), os.path.realpath(path), path.name, _SUFFIX.sub("", path.name, count=1)}
+    own.add(_telling_parts(path.absolute())[-1])
+    if accession := re.fullmatch(r"(GSM\d+)[._-](.+)", name):  # GEO puts its own number first
+        own.update(accession.groups())
+    return {as_text(alias) for alias in own}

@@ -1,0 +1,245 @@
+"""Several files, one for each donor or sample, as one data set."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.core.arrays import Ints, Mask
+from genewinnow.core.errors import InputError, listing, plural
+from genewinnow.core.progress import step
+from genewinnow.io.cells.file_sheet import find_file_rows, sample_names
+from genewinnow.io.cells.sample import Sample, find_listed, guarded, keep_cells, name_columns, open_sample
+from genewinnow.io.cells.shared_genes import GeneUnion
+from genewinnow.io.cells.stacked import Part, Shelf
+from genewinnow.io.tables import join_metadata, with_named_index
+
+# Stands for the matrix's name where the files keep their counts under different ones.
+EACH_FILES_OWN = "each file's counts"
+FILE = "file"
+_LEAST_SHARED = 0.2  # of the genes of the file with fewest
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What is known of the cells beyond their files: a `sheet` with a row for each file, and `metadata`."""
+
+    metadata: pd.DataFrame | None
+    keys: Sequence[str]
+    folder: Path = Path()
+    sheet: pd.DataFrame | None = None
+
+
+@dataclass(frozen=True)
+class Stack:
+    """The files as one sample, with labels joined. `is_shared` marks the features that every file lists."""
+
+    sample: Sample
+    is_gene: Mask
+    is_shared: Mask
+
+
+@dataclass
+class _Collected:
+    tables: list[pd.DataFrame] = field(default_factory=list)
+    matrix_names: set[str] = field(default_factory=set)
+    notes: dict[str, list[str]] = field(default_factory=dict)
+    digests: dict[bytes, str] = field(default_factory=dict)
+    n_genes: list[int] = field(default_factory=list)
+    are_prefixed: bool = False
+
+
+def add_labels(obs: pd.DataFrame, table: pd.DataFrame, keys: Sequence[str]) -> tuple[pd.DataFrame, list[str]]:
+    """Join a table by cell or by one of the `keys`, and say which columns it replaces."""
+    return join_metadata(obs, table, list(keys)), _replacements(obs, table, keys)
+
+
+def _replacements(obs: pd.DataFrame, table: pd.DataFrame, keys: Sequence[str]) -> list[str]:
+    replaced = [own for own in obs.columns if own in table.columns and own not in keys]
+    return [f"The metadata table replaces the cells' own {listing(replaced)}."] if replaced else []
+
+
+def stack_files(sources: Sequence[object], layer: str | None, labels: Labels, shelf: Shelf) -> Stack:
+    """Find each file's counts, match their genes, and label their cells."""
+    _require_distinct(sources)
+    names = sample_names(sources)
+    table = None if labels.metadata is None else with_named_index(labels.metadata)
+    rows = (
+        np.zeros(0, int)
+        if table is None
+        else find_file_rows(table, sources, names, labels.keys, labels.folder)
+    )
+    is_by_file = table is not None and len(np.unique(rows[rows >= 0])) == len(names)
+    by_file = (
+        [table[rows == at].drop_duplicates() for at in range(len(names))]
+        if table is not None and is_by_file
+        else []
+    )
+    columns = [] if is_by_file else name_columns(table)
+    seen, genes = _Collected(), None
+    with step("Opening files", len(names)) as advance:
+        for at, (source, name) in enumerate(zip(sources, names, strict=True)):
+            with _naming(source, name), guarded(source):
+                sample = open_sample(source, layer, table)
+                own = by_file[at] if is_by_file else None
+                sample = _label(sample, name, own, columns, labels.keys, seen)
+                _record(sample, name, seen)
+                places = None if genes is None else genes.add(sample.var, sample.is_gene)
+                genes = genes or GeneUnion(sample.var, sample.is_gene)
+                shelf.add(Part(sample.matrix, None, places), isinstance(source, str | os.PathLike))
+            advance()
+    assert genes is not None
+    obs, notes = _stack_tables(seen, names, labels.sheet), _merge_notes(seen, names)
+    if table is not None and not is_by_file:
+        obs, said = _join_across_files(
+            obs, table, labels.keys, [n for at, n in enumerate(names) if at not in rows], len(names)
+        )
+        notes += said
+    is_shared = genes.n_files == len(names)
+    notes += _gene_notes(genes, is_shared, seen, names)
+    name = seen.matrix_names.pop() if len(seen.matrix_names) == 1 else EACH_FILES_OWN
+    sample = Sample(shelf.stack(len(genes.var)), name, obs, genes.var, tuple(notes), dict)
+    return Stack(sample, genes.is_gene, is_shared)
+
+
+def _require_distinct(sources: Sequence[object]) -> None:
+    seen: set[object] = set()
+    for source in sources:
+        is_path = isinstance(source, str | os.PathLike)
+        identity = os.path.realpath(source) if isinstance(source, str | os.PathLike) else id(source)
+        if identity in seen:
+            raise InputError(
+                f"{f'{str(source)!r}' if is_path else 'One AnnData'} is given twice. Give each once."
+            )
+        seen.add(identity)
+
+
+@contextmanager
+def _naming(source: object, name: str) -> Iterator[None]:
+    """Make a fault say which of the files it is in."""
+    where = str(source) if isinstance(source, str | os.PathLike) else name
+    try:
+        yield
+    except InputError as error:
+        if f"'{where}" in str(error):
+            raise
+        raise InputError(f"In '{where}': {error}") from error
+
+
+def _label(
+    sample: Sample,
+    name: str,
+    rows: pd.DataFrame | None,
+    columns: list[pd.Index],
+    keys: Sequence[str],
+    seen: _Collected,
+) -> Sample:
+    """Keep a file's cells, and join the `rows` of the metadata that are about this file."""
+    cells = sample.obs.index.astype(str)
+    columns = name_columns(rows) if rows is not None and len(rows) > 1 else columns
+    plain = find_listed(cells, columns)
+    prefixed = find_listed(f"{name}_" + cells, columns, least=0) if columns else plain
+    is_prefixed = bool(prefixed.sum() > plain.sum())
+    seen.are_prefixed |= is_prefixed
+    sample = keep_cells(sample, prefixed if is_prefixed else plain)
+    if rows is None:
+        return sample
+    obs = sample.obs
+    if len(rows) == 1:
+        said = _replacements(obs, rows, ())
+        added = rows.iloc[np.zeros(len(obs), int)].set_axis(obs.index)
+        obs = pd.concat([obs.drop(columns=rows.columns, errors="ignore"), added], axis=1)
+    elif plain.any() or is_prefixed or any(key in obs for key in keys):
+        named = obs.set_axis(f"{name}_" + obs.index.astype(str)) if is_prefixed else obs
+        named, said = add_labels(named, rows.reset_index(drop=True), keys)
+        obs = named.set_axis(obs.index)
+    else:
+        raise InputError(
+            f"The metadata table has {len(rows):,} differing rows for this file, which do not name its "
+            f"cells ({listing(cells[:3])}). Keep one row for each file, or one for each cell."
+        )
+    return replace(sample, obs=obs, notes=(*sample.notes, *said))
+
+
+def _record(sample: Sample, name: str, seen: _Collected) -> None:
+    if (twin := seen.digests.setdefault(sample.digest(), name)) != name:
+        raise InputError(f"These are the same cells as those of '{twin}'. Give each sample once.")
+    seen.tables.append(sample.obs)
+    seen.matrix_names.add(sample.name)
+    seen.n_genes.append(int(sample.is_gene.sum()))
+    for note in sample.notes:
+        seen.notes.setdefault(note, []).append(name)
+
+
+def _stack_tables(seen: _Collected, names: list[str], sheet: pd.DataFrame | None) -> pd.DataFrame:
+    """All cells' labels, and their file. If any cells share a name, each gets its file's name before it."""
+    for name, table in zip(names, seen.tables, strict=True):
+        if table.columns.has_duplicates:
+            repeated = listing(table.columns[table.columns.duplicated()])
+            raise InputError(
+                f"The cells of '{name}' have several columns called {repeated}. Rename all but one."
+            )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)  # about the type of a column that is empty in one file
+        obs = pd.concat(seen.tables)
+    file: Ints = np.repeat(np.arange(len(names)), [len(table) for table in seen.tables])
+    cells = np.array(obs.index.astype(str), dtype=object)
+    if seen.are_prefixed or pd.Index(cells).has_duplicates:
+        cells = np.array([f"{name}_" for name in names], dtype=object)[file] + cells
+    obs.index = pd.Index(cells, dtype=object)
+    if sheet is not None:
+        added = sheet.iloc[file].set_axis(obs.index)
+        seen.notes |= dict.fromkeys(_replacements(obs, sheet, ()), names)
+        obs = pd.concat([obs.drop(columns=sheet.columns, errors="ignore"), added], axis=1)
+    return obs if FILE in obs else obs.assign(**{FILE: pd.Categorical.from_codes(file, names)})
+
+
+def _join_across_files(
+    obs: pd.DataFrame, table: pd.DataFrame, keys: Sequence[str], unnamed: list[str], n_files: int
+) -> tuple[pd.DataFrame, list[str]]:
+    """Join a table that does not name every file, so that it must name the cells or the donors."""
+    try:
+        return add_labels(obs, table, keys)
+    except InputError as error:
+        if len(unnamed) == n_files and (any(key in obs for key in keys) or len(table) > 10 * n_files):
+            raise
+        raise InputError(
+            f"The metadata table has no row for file {listing(unnamed)}. One of its columns "
+            f"({listing(table.columns)}) must give each file's path or name, or each cell's or donor's."
+        ) from error
+
+
+def _merge_notes(seen: _Collected, names: list[str]) -> list[str]:
+    notes = [f"{plural(len(names), 'file')} were read as one data set."] if len(names) > 1 else []
+    own = [f"In {listing(files, 3)}: {note}" for note, files in seen.notes.items() if len(files) < len(names)]
+    return [*notes, *(note for note, files in seen.notes.items() if len(files) == len(names)), *own]
+
+
+def _gene_notes(genes: GeneUnion, is_shared: Mask, seen: _Collected, names: list[str]) -> list[str]:
+    """A gene that a file does not list was not measured there, which is not the same as zero counts."""
+    n_shared, fewest = int((is_shared & genes.is_gene).sum()), int(np.argmin(seen.n_genes))
+    unshared = genes.var.index[genes.is_gene & ~is_shared]
+    if n_shared < _LEAST_SHARED * seen.n_genes[fewest]:
+        raise InputError(
+            f"The files have only {plural(n_shared, 'gene')} in common, of {seen.n_genes[fewest]:,} or "
+            f"more in each. Some list {listing(unshared[:3])}, and others {listing(unshared[-3:])}. Give "
+            "files that list the same genes, all with symbols or all with Ensembl ids."
+        )
+    notes = []
+    if len(unshared):
+        notes.append(
+            f"Left out {plural(len(unshared), 'gene')} that not every file lists ({listing(unshared, 3)}). "
+            f"The fewest genes are in '{names[fewest]}' ({seen.n_genes[fewest]:,})."
+        )
+    if genes.n_by_case:
+        notes.append(
+            f"Between files, {plural(genes.n_by_case, 'gene')} matched only by ignoring letter case."
+        )
+    return notes

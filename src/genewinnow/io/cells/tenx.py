@@ -1,0 +1,188 @@
+"""What Cell Ranger writes, and the tools that copy it: Matrix Market folders and .h5 files."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from genewinnow.core.errors import InputError, listing, plural
+from genewinnow.io.cells.contents import Contents, by_rows, decoded
+from genewinnow.io.cells.on_disk import open_matrix, reading
+from genewinnow.io.cells.stacked import genes_per_cell, take_rows
+from genewinnow.io.cells.stored import open_store
+
+NAME_LIST = re.compile(r".*(barcodes|features)\.[tc]sv(\.gz)?", re.IGNORECASE)
+_WORDS = {"barcodes": "barcodes|cells", "features": "features|genes"}
+_ROLES = "matrix|counts?|barcodes|cells|features|genes"
+# Where a run's folder keeps its cells. The .h5 comes first, as it is the quicker to read.
+_IN_A_RUN = (
+    "*filtered_feature_bc_matrix.h5",
+    "filtered_gene_bc_matrices_h5.h5",
+    "*filtered_feature_bc_matrix",
+    "filtered_gene_bc_matrices*",
+    "outs",
+    "count",
+)
+_LISTED = (("gene_ids", 0), ("feature_types", 2))
+_VAR_COLUMNS = {"id": "gene_ids", "feature_type": "feature_types", "genome": "genome"}
+
+
+def is_matrix_market(path: Path) -> bool:
+    """Whether a file is named as a Matrix Market file is."""
+    return path.name.lower().endswith((".mtx", ".mtx.gz"))
+
+
+def find_matrix(folder: Path) -> Path:
+    """The one matrix of cells in a folder, which may be a whole run's."""
+    files = [path for path in sorted(folder.iterdir()) if not path.name.startswith(".")]
+    found = _unpacked_first([path for path in files if is_matrix_market(path)])
+    for pattern in _IN_A_RUN:
+        found = found or [path for path in files if path.match(pattern)]
+    if not found and folder.name.endswith("gene_bc_matrices"):
+        found = [path for path in files if path.is_dir()]  # one for each genome
+    if len(found) > 1:
+        raise InputError(
+            f"'{folder}' holds several matrices: {listing((path.name for path in found), 4)}. "
+            "Name the one to read, or each of them if they are samples."
+        )
+    if not found:
+        raise InputError(
+            f"The folder '{folder}' holds no matrix.mtx, no filtered matrix from Cell Ranger and no Zarr "
+            f"store (it has {listing((path.name for path in files), 4) or 'no files'}). "
+            "Name the files of cells."
+        )
+    return find_matrix(found[0]) if found[0].is_dir() else found[0]
+
+
+def _unpacked_first(paths: list[Path]) -> list[Path]:
+    return [path for path in paths if path.suffix != ".gz" or path.with_suffix("") not in paths]
+
+
+def read_matrix_market(path: Path) -> Contents:
+    """A matrix, with the lists of barcodes and features beside it."""
+    from scipy.io import mminfo, mmread  # slow to import
+
+    shape = mminfo(path)[:2]
+    barcodes, features = _companion(path, "barcodes"), _companion(path, "features")
+    cells, genes = _read_list(barcodes), _read_list(features)
+    # Cell Ranger writes genes × cells and no headers, but others do either.
+    fits = [
+        (n_genes, n_cells, is_by_genes)
+        for (n_genes, n_cells), is_by_genes in ((shape, True), (shape[::-1], False))
+        if len(genes) - n_genes in (0, 1) and len(cells) - n_cells in (0, 1)
+    ]
+    if not fits:
+        raise InputError(
+            f"'{path}' is {shape[0]:,} × {shape[1]:,}, but '{features.name}' lists "
+            f"{plural(len(genes), 'gene')} and '{barcodes.name}' {plural(len(cells), 'cell')}. "
+            "Check that the three files are whole, and from one sample."
+        )
+    n_genes, n_cells, is_by_genes = max(fits, key=lambda fit: fit[:2] == (len(genes), len(cells)))
+    obs, var = _as_obs(_headed(cells, n_cells)), _as_var(_headed(genes, n_genes))
+
+    def matrix() -> Any:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)  # either of SciPy's sparse classes will do
+            values = mmread(path)
+        return sparse.csr_matrix(by_rows(values.T if is_by_genes else values))
+
+    return Contents({"X": matrix}, obs, lambda _: var)
+
+
+def _companion(matrix: Path, kind: str) -> Path:
+    """The list named like the matrix. Samples may share one list of features, but never of barcodes."""
+
+    def rest(path: Path) -> str:
+        return re.sub(rf"\.(mtx|[tc]sv|txt)(\.gz)?$|^gsm\d+|{_ROLES}|[\W_]", "", path.name.lower())
+
+    is_list = re.compile(rf"(?!\.).*({_WORDS[kind]}).*\.([tc]sv|txt)(\.gz)?", re.IGNORECASE).fullmatch
+    files = sorted(matrix.parent.iterdir())
+    lists = _unpacked_first([path for path in files if is_list(path.name)])
+    found = [path for path in lists if rest(path) == rest(matrix)]
+    if len(found) > 1:  # GEO's own numbers may be all that tells samples apart
+        found = [path for path in found if path.name[:10] == matrix.name[:10]] or found
+    if len(found) > 1:
+        found = [path for path in found if re.search(rf"({_WORDS[kind]})\.", path.name.lower())]
+    if not found and (kind == "features" or len(_unpacked_first(list(filter(is_matrix_market, files)))) == 1):
+        found = lists
+    if len(found) != 1:
+        raise InputError(
+            f"'{matrix}' needs one list of its {kind} beside it, and has "
+            f"{listing(p.name for p in found) or 'none'}. "
+            f"Name the list like the matrix, as in 'A_matrix.mtx.gz' and 'A_{kind}.tsv.gz'."
+        )
+    return found[0]
+
+
+def _read_list(path: Path) -> pd.DataFrame:
+    with reading(path):
+        delimiter = "," if ".csv" in path.suffixes else "\t"
+        return pd.read_csv(path, sep=delimiter, header=None, dtype=object, na_filter=False)
+
+
+def _headed(table: pd.DataFrame, n_rows: int) -> pd.DataFrame:
+    """Take a surplus first row as the header, and drop a column that only counts the rows."""
+    if len(table) == n_rows:
+        return table
+    table = table.iloc[1:].set_axis(table.iloc[0].tolist(), axis=1)
+    is_counter = table.shape[1] > 1 and table.columns[0] == "" and table.iloc[:, 0].str.isdecimal().all()
+    return table.iloc[:, 1:] if is_counter else table
+
+
+def _as_obs(table: pd.DataFrame) -> pd.DataFrame:
+    labels = [at for at, name in enumerate(table.columns) if at and isinstance(name, str)]
+    return table.iloc[:, labels].set_axis(pd.Index(table.iloc[:, 0].to_numpy(), dtype=object))
+
+
+def _as_var(table: pd.DataFrame) -> pd.DataFrame:
+    """Ids, symbols and feature types, as far as there are columns."""
+    columns = [table.iloc[:, at].to_numpy() for at in range(min(table.shape[1], 3))]
+    var = pd.DataFrame(index=pd.Index(columns[min(len(columns) - 1, 1)], dtype=object))
+    return var.assign(**{name: columns[at] for name, at in _LISTED if len(columns) > max(at, 1)})
+
+
+def matrix_groups(path: Path) -> list[str]:
+    """The groups of an HDF5 file that are laid out as Cell Ranger's: 'matrix', or one for each genome."""
+    with open_store(path) as file:
+        if "obs" in file:
+            return []
+        groups = [name for name in file if not hasattr(file[name], "shape")]
+        return [name for name in groups if {"barcodes", "indptr", "shape"} <= set(file[name])]
+
+
+def read_h5(path: Path, groups: list[str]) -> Contents:
+    """An .h5 file of Cell Ranger 2 or later, or of CellBender."""
+    if len(groups) > 1:
+        raise InputError(
+            f"'{path}' holds a matrix for each of {listing(groups)}. Give the folder of one genome instead."
+        )
+    with open_store(path) as file:
+        group = file[groups[0]]
+        barcodes, shape = decoded(group["barcodes"][:]), group["shape"][:][::-1]
+        var = _read_features(group)
+        is_denoised = "droplet_latents" in file or "latent_cell_probability" in group
+    matrix: Any = open_matrix(path, groups[0], shape)
+    notes = []
+    # CellBender lists the droplets that it found empty too, with no counts.
+    if is_denoised and len(barcodes) == shape[0] and not (is_cell := genes_per_cell(matrix) > 0).all():
+        matrix, barcodes = take_rows(matrix, np.flatnonzero(is_cell)), barcodes[is_cell]
+        notes.append(f"Left out {plural(int((~is_cell).sum()), 'droplet')} that CellBender found empty.")
+    matrices: dict[str, Callable[[], Any]] = {"X": lambda: matrix}
+    return Contents(matrices, pd.DataFrame(index=pd.Index(barcodes, dtype=object)), lambda _: var, (*notes,))
+
+
+def _read_features(group: Any) -> pd.DataFrame:
+    if "features" in group:
+        features = group["features"]
+        names, columns = features["name"], {n: features[k] for k, n in _VAR_COLUMNS.items() if k in features}
+    else:
+        names, columns = group["gene_names"], {"gene_ids": group["genes"]} if "genes" in group else {}
+    values = {name: decoded(column[:]) for name, column in columns.items()}
+    return pd.DataFrame(values, pd.Index(decoded(names[:]), dtype=object))
