@@ -31,7 +31,8 @@ from genewinnow.core.labels import as_text
 from genewinnow.core.progress import step
 from genewinnow.io.bulk import Bulk, read_bulk
 from genewinnow.io.cells import CellSource, PathLike
-from genewinnow.io.folder import MODEL, RUN, holds, read_model, read_run
+from genewinnow.io.cells.formats import holds_cells
+from genewinnow.io.folder import holds, read_model, read_run
 from genewinnow.io.sample_sheet import read_sheet
 
 Tables: TypeAlias = pd.DataFrame | PathLike | Sequence[PathLike]
@@ -140,7 +141,7 @@ def _as_panel(reference: Any, options: dict[str, Any], shared: dict[str, Any]) -
     given = {name: value for name, value in options.items() if value is not None}
     if isinstance(reference, list | tuple) and len(reference) == 1:
         reference = reference[0]
-    if isinstance(reference, str | Path) and any((Path(reference) / name).exists() for name in (RUN, MODEL)):
+    if isinstance(reference, str | Path) and Path(reference).is_dir() and not holds_cells(Path(reference)):
         if (command := read_run(Path(reference)).get("command")) != "panel":
             raise InputError(
                 f"'{reference}' holds a '{command}' result. Give --reference a panel's folder, or cells."

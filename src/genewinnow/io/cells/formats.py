@@ -32,12 +32,24 @@ def read_contents(source: object, metadata: pd.DataFrame | None = None) -> Conte
         return _read_path(Path(source), metadata)
 
 
+def holds_cells(folder: Path) -> bool:
+    """Whether a folder is a Zarr store, or has a matrix as Cell Ranger writes them."""
+    with reading(folder):
+        return _is_zarr(folder) or bool(tenx.list_matrices(folder))
+
+
+def _is_zarr(folder: Path) -> bool:
+    return folder.suffix.lower() == ".zarr" or any(
+        (folder / name).exists() for name in ("zarr.json", ".zgroup")
+    )
+
+
 def _read_path(path: Path, metadata: pd.DataFrame | None) -> Contents:
     if not path.exists():
         raise InputError(f"There is no file '{path}'. Check the path.")
     suffix = path.suffix.lower()
     if path.is_dir():
-        if suffix == ".zarr" or (path / "zarr.json").exists() or (path / ".zgroup").exists():
+        if _is_zarr(path):
             return read_annotated(path)
         return _read_path(tenx.find_matrix(path), metadata)
     if suffix in (".h5ad", ".h5") or h5py.is_hdf5(path):

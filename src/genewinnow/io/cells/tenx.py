@@ -39,14 +39,20 @@ def is_matrix_market(path: Path) -> bool:
     return path.name.lower().endswith((".mtx", ".mtx.gz"))
 
 
-def find_matrix(folder: Path) -> Path:
-    """The one matrix of cells in a folder, which may be a whole run's."""
+def list_matrices(folder: Path) -> list[Path]:
+    """The matrices of cells in a folder, or in a run's folder the subfolders that lead to them."""
     files = [path for path in sorted(folder.iterdir()) if not path.name.startswith(".")]
     found = _unpacked_first([path for path in files if is_matrix_market(path)])
     for pattern in _IN_A_RUN:
         found = found or [path for path in files if path.match(pattern)]
     if not found and folder.name.endswith("gene_bc_matrices"):
         found = [path for path in files if path.is_dir()]  # one for each genome
+    return found
+
+
+def find_matrix(folder: Path) -> Path:
+    """The one matrix of cells in a folder, which may be a whole run's."""
+    found, files = list_matrices(folder), sorted(folder.iterdir())
     if len(found) > 1:
         raise InputError(
             f"'{folder}' holds several matrices: {listing((path.name for path in found), 4)}. "
