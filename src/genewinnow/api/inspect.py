@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -25,12 +26,14 @@ from genewinnow.inspection.expression import take_glance
 from genewinnow.inspection.findings import Inspection
 from genewinnow.inspection.genes import describe_features, describe_genes
 from genewinnow.inspection.proposals import Options, Proposal
-from genewinnow.io.cells import CellSource, PathLike
+from genewinnow.io.cells import CellSource, PathLike, open_counts
 from genewinnow.io.cells.contents import Contents
+from genewinnow.io.cells.file_sheet import names_several
 from genewinnow.io.cells.find_counts import _probe, find_counts, why_not_counts
 from genewinnow.io.cells.formats import read_contents
-from genewinnow.io.profiles import as_table
-from genewinnow.io.tables import join_metadata, read_table
+from genewinnow.io.cells.sample import require_filtered
+from genewinnow.io.profiles import sort_out
+from genewinnow.io.tables import join_metadata, read_table, with_named_index
 
 
 def inspect(
@@ -55,10 +58,36 @@ def inspect(
         if is_for_cells:
             raise InputError(f"'{folder}' is a result, which is inspected without options. Leave them out.")
         return inspect_result(folder)
-    if (table := as_table(data)) is not None and not is_for_cells:
-        return inspect_bulk(table)
+    is_bulk, source = (False, data) if is_for_cells else sort_out(data, None)
+    if is_bulk:
+        return inspect_bulk(source)
+    table = metadata if metadata is None or isinstance(metadata, pd.DataFrame) else read_table(Path(metadata))
+    with ExitStack() as stack:
+        contents = None if names_several(source) else read_contents(source, table)
+        if contents is not None and (table is None or len(contents.obs.columns)):
+            found, proposals = _inspect_cells(contents, table, conditions, donor, condition, layer)
+        else:  # which cells there are depends on the files' sheet, or on the table that lists them
+            keys = [donor] if donor else [] if table is None else [str(with_named_index(table).columns[0])]
+            opening = open_counts(contents or source, layer=layer, metadata=metadata, metadata_keys=keys)
+            counts = stack.enter_context(opening)
+            contents = Contents(
+                {counts.name: lambda: counts.matrix}, counts.obs, lambda _: counts.var, counts.notes
+            )
+            found, proposals = _inspect_cells(contents, None, conditions, donor, condition, None)
+    is_path = isinstance(metadata, str | os.PathLike)
+    shared: Options = {"layer": layer, "metadata": str(metadata) if is_path else None, "where": conditions}
+    in_memory = ["metadata"] if isinstance(metadata, pd.DataFrame) else []
+    return replace(found, commands=tabulate_commands(proposals, paths_of(data), shared, in_memory))
 
-    contents = read_contents(data)
+
+def _inspect_cells(
+    contents: Contents,
+    metadata: pd.DataFrame | None,
+    conditions: Sequence[str],
+    donor: str | None,
+    condition: str | None,
+    layer: str | None,
+) -> tuple[Inspection, Sequence[Proposal]]:
     if not len(contents.obs):
         raise InputError("The data set has no cells.")
     labels, kept = _read_labels(contents.obs, metadata, conditions, donor)
@@ -71,17 +100,13 @@ def inspect(
         found, proposals = describe_labels(found, labels, glance, donor, condition)
     if obstacle := obstacle or (glance.fault if glance else ""):
         proposals = [Proposal(own.command, obstacle=obstacle) for own in proposals]
-    is_path = isinstance(metadata, str | os.PathLike)
-    shared: Options = {"layer": layer, "metadata": str(metadata) if is_path else None, "where": conditions}
-    in_memory = ["metadata"] if isinstance(metadata, pd.DataFrame) else []
-    return replace(found, commands=tabulate_commands(proposals, paths_of(data), shared, in_memory))
+    return found, proposals
 
 
 def _read_labels(
-    own: pd.DataFrame, metadata: pd.DataFrame | PathLike | None, where: Sequence[str], donor: str | None
+    own: pd.DataFrame, table: pd.DataFrame | None, where: Sequence[str], donor: str | None
 ) -> tuple[Labels, Ints]:
     """The labels of the cells that --where keeps, and those cells."""
-    table = metadata if metadata is None or isinstance(metadata, pd.DataFrame) else read_table(Path(metadata))
     keys = () if table is None else likely_keys(own, [table.index.name, *table.columns[:1]], donor)
     obs = own if table is None else join_metadata(own, table, list(keys))
     kept = np.flatnonzero(select_cells(obs, where))
@@ -100,6 +125,8 @@ def _inspect_counts(contents: Contents, layer: str | None) -> tuple[Inspection, 
         raise not_found(layer, "a matrix of this data set (--layer)", matrices)
     try:
         (name, matrix), obstacle = find_counts(matrices, layer), ""
+        if not len(contents.obs.columns):
+            require_filtered(matrix)
     except InputError as error:
         name, matrix, obstacle = layer or "", None, str(error)
     var = contents.read_var(name or min(matrices, key=lambda own: own != "X")) if matrices else pd.DataFrame()

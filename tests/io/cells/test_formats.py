@@ -60,7 +60,7 @@ WRITERS = {
         lineterminator="\r\n",
     ),
 }
-pytestmark = pytest.mark.filterwarnings("ignore:.*zarr v")
+pytestmark = pytest.mark.filterwarnings("ignore:.*zarr (v|format )")
 
 
 def opened(source, **options):

@@ -145,6 +145,10 @@ def test_many_files_stay_on_disk(files, monkeypatch):
         assert counts.matrix.is_stored
 
 
+def test_inspect_takes_them_too(files, sheet):
+    assert "--condition condition" in str(gw.inspect(files, metadata=sheet))
+
+
 def test_faults_name_the_file(files, sheet, tmp_path):
     assert "is given twice" in refusal([*files, files[2] / ".." / files[0].name], metadata=sheet)
     copy = write_folder(donors()["donor01"], tmp_path / "copy")

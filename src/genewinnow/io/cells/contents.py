@@ -53,8 +53,9 @@ def by_rows(matrix: Any) -> Any:
     if isinstance(matrix, ad.abc.CSCDataset):
         matrix = matrix.to_memory()
     if sparse.issparse(matrix) and matrix.format != "csr":
-        # Repeated entries of a COO matrix are added up, which must not overflow a small type.
-        return (matrix.astype(np.float32) if matrix.format == "coo" else matrix).tocsr()
+        if matrix.format == "coo":  # repeated entries are added up, which must not overflow a small type
+            matrix = sparse.coo_matrix((matrix.data.astype(np.float32), matrix.coords), matrix.shape)
+        return matrix.tocsr()
     return matrix
 
 

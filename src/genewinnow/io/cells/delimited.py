@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gzip
 import io
 import re
 from collections.abc import Sequence
@@ -21,6 +20,7 @@ from genewinnow.io.bulk.layout import _ANNOTATION, _genes, _key
 from genewinnow.io.bulk.numbers import MISSING, find_marks, is_number, parse
 from genewinnow.io.bulk.sheet import _count_numbers, _first_lines, _split
 from genewinnow.io.cells.contents import Contents
+from genewinnow.io.cells.on_disk import open_bytes
 from genewinnow.io.cells.orientation import names_the_rows, rows_are_genes
 
 _SUFFIXES = (".csv", ".tsv", ".txt", ".tab")
@@ -80,7 +80,7 @@ class _Layout:
 
 def read_grid(path: Path, fewest_columns: int = 1) -> Grid | None:
     """Read a table of numbers, unless it is narrower than `fewest_columns`."""
-    with (gzip.open if path.name.lower().endswith(".gz") else open)(path, "rt", encoding="utf-8-sig") as text:
+    with io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig") as text:
         lines = _first_lines(text)
         layout, start = _find_layout(lines, f"'{path}'")
         if len(layout.numbers) < fewest_columns:

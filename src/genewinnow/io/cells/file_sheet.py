@@ -58,6 +58,12 @@ def _is_genome(parts: list[str], at: int) -> bool:
     return at > 0 and parts[at - 1].endswith("gene_bc_matrices")
 
 
+def names_several(source: object) -> bool:
+    """Whether a source is a list of several, or a sheet that names files."""
+    sources = source if isinstance(source, list | tuple) else [source]
+    return len(sources) != 1 or files_of_sheet(sources[0]) is not None
+
+
 def files_of_sheet(source: object) -> tuple[list[Path], pd.DataFrame] | None:
     """The files and the sheet, if the source is a sheet whose column 'file' or 'path' names files."""
     if not isinstance(source, str | os.PathLike):

@@ -22,6 +22,8 @@ _ARCHIVES = (".gz", ".tgz", ".tar", ".zip", ".bz2", ".xz")
 
 def read_contents(source: object, metadata: pd.DataFrame | None = None) -> Contents:
     """Open one data set, of any format. `metadata` can show which way round a table is."""
+    if isinstance(source, list | tuple) and len(source) == 1:
+        source = source[0]
     if isinstance(source, Contents):
         return source
     if isinstance(source, ad.AnnData):

@@ -1,19 +1,33 @@
-"""Opening a matrix of an HDF5 file or Zarr store, after checking that it is whole."""
+"""Opening files and the matrices in them, with one message for any that is not whole."""
 
 from __future__ import annotations
 
+import csv
+import io
 import math
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
+from isal import igzip, isal_zlib
 
 from genewinnow.core.errors import InputError
 from genewinnow.io.cells.stored import StoredMatrix, open_store
 
+_DAMAGE: Any = (
+    OSError,
+    EOFError,
+    LookupError,
+    ValueError,
+    RuntimeError,
+    OverflowError,
+    csv.Error,
+    zlib.error,
+    isal_zlib.error,
+)
 _ZARR_METADATA = frozenset({"zarr.json", ".zarray", ".zattrs"})
 
 
@@ -24,12 +38,18 @@ def reading(source: object) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (OSError, EOFError, LookupError, ValueError, RuntimeError, OverflowError, zlib.error) as error:
+    except _DAMAGE as error:
         cause = str(error).strip().partition("\n")[0][:200]
         raise InputError(
             f"'{source}' cannot be read ({cause}). It may be cut off or of another kind. "
             "Copy or save it again."
         ) from error
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    """A file's bytes, unpacked if it is named .gz."""
+    is_packed = path.suffix.lower() == ".gz"
+    return io.BufferedReader(igzip.IGzipFile(path), 2**20) if is_packed else path.open("rb")  # type: ignore[no-untyped-call]
 
 
 def open_matrix(path: Path, key: str, shape: Any) -> StoredMatrix:

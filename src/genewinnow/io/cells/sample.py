@@ -107,8 +107,14 @@ def keep_cells(sample: Sample, is_listed: Mask) -> Sample:
             notes=(*sample.notes, note),
             maps=lambda: {name: places[rows] for name, places in maps().items()},
         )
-    if len(sample.obs) >= _FEWEST_DROPLETS:
-        sizes = np.sort(genes_per_cell(sample.matrix))
+    require_filtered(sample.matrix)
+    return sample
+
+
+def require_filtered(matrix: Any) -> None:
+    """Refuse a matrix in which most barcodes are empty droplets."""
+    if matrix.shape[0] >= _FEWEST_DROPLETS:
+        sizes = np.sort(genes_per_cell(matrix))
         typical = int(sizes[len(sizes) // 2])
         # The cells of a small gene panel are all shallow. Empty droplets are far below the cells beside them.
         if typical < _EMPTY_BELOW and sizes[-_FEWEST_CELLS] > 20 * max(typical, 1):
@@ -116,4 +122,3 @@ def keep_cells(sample: Sample, is_listed: Mask) -> Sample:
                 f"This is an unfiltered matrix of droplets: half of its {len(sizes):,} barcodes have at most "
                 f"{plural(typical, 'gene')}. Give the filtered matrix, or list the cells in --metadata."
             )
-    return sample

@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from scipy import sparse
 
 from genewinnow.core.errors import InputError, listing, plural
 from genewinnow.io.cells.contents import Contents, by_rows, decoded
-from genewinnow.io.cells.on_disk import open_matrix, reading
+from genewinnow.io.cells.on_disk import open_bytes, open_matrix, reading
 from genewinnow.io.cells.stacked import genes_per_cell, take_rows
 from genewinnow.io.cells.stored import open_store
 
@@ -94,9 +95,10 @@ def read_matrix_market(path: Path) -> Contents:
     obs, var = _as_obs(_headed(cells, n_cells)), _as_var(_headed(genes, n_genes))
 
     def matrix() -> Any:
-        with warnings.catch_warnings():
+        with open_bytes(path) as stream, warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # either of SciPy's sparse classes will do
-            values = mmread(path)
+            # Given a stream that can seek, SciPy does so after a fault, and aborts if it is closed by then.
+            values = mmread(SimpleNamespace(read=stream.read))
         return sparse.csr_matrix(by_rows(values.T if is_by_genes else values))
 
     return Contents({"X": matrix}, obs, lambda _: var)
