@@ -68,10 +68,9 @@ def _as_json(items: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def distinct_keys(labels: list[str]) -> list[str]:
-    """AnnData's keys cannot hold '/', and replacing it must not make two alike."""
-    return list(
-        ad.utils.make_index_unique(pd.Index([label.replace("/", "_") for label in labels], dtype=object))
-    )
+    """AnnData's keys cannot hold '/' or be one of a few names, and changing them must not make two alike."""
+    keys = [label.replace("/", "_") + "_" * (label in (".", "..", "_index")) for label in labels]
+    return list(ad.utils.make_index_unique(pd.Index(keys, dtype=object)))
 
 
 def storable(table: pd.DataFrame) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from genewinnow.core.errors import InputError, listing, not_found
 from genewinnow.core.labels import as_identifiers, as_text, column
 
 _DELIMITERS = "\t;,|"
-_STARTS_A_FORMULA = ("=", "+", "-", "@", "\t", "\r")
+_STARTS_A_FORMULA = ("=", "+", "-", "@")
 
 
 def read_table(path: Path) -> pd.DataFrame:
@@ -121,4 +121,7 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
 
 
 def _as_plain_text(value: object) -> object:
-    return f"'{value}" if isinstance(value, str) and value.startswith(_STARTS_A_FORMULA) else value
+    if not isinstance(value, str):
+        return value
+    text = value.replace("\r", "\n")  # Python 3.11 leaves a bare return unquoted, and it would start a row
+    return f"'{text}" if text.lstrip().startswith(_STARTS_A_FORMULA) else text

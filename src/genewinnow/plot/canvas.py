@@ -7,18 +7,25 @@ from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
 import numpy as np
+from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis, XAxis
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
 from matplotlib.transforms import Bbox, ScaledTranslation
 
-from genewinnow.core.errors import InputError
+from genewinnow.core.errors import InputError, printable
 from genewinnow.plot.palette import INK
 
 GUIDE: dict[str, Any] = {"color": INK, "linestyle": "--", "linewidth": 0.8}
 _PANELS_PER_ROW = 3
 _LABEL_SIZE = 8
-_LONGEST_NAME = 30
+_LONGEST_NAME, _LONGEST_LABEL, _LONGEST_TITLE = 30, 60, 80
+_EAST_ASIAN_FONTS = (
+    *("Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Zen Hei", "Droid Sans Fallback"),  # Linux
+    *("Arial Unicode MS", "Hiragino Sans"),  # macOS
+    *("Microsoft YaHei", "Yu Gothic", "Malgun Gothic"),  # Windows
+)
 _LABEL_OFFSETS = [(side * 5, rise) for rise in (2, -10, 12, -20, 22, -30, 32, -40) for side in (1, -1)]
 
 
@@ -49,16 +56,29 @@ def panels(
     return figure, axes
 
 
-def plain(text: object) -> str:
-    """Escape dollar signs, between which Matplotlib would see a formula."""
-    return str(text).replace("$", r"\$")
+def plain(text: object, most: int = _LONGEST_LABEL) -> str:
+    """One line that fits, with no dollar signs between which Matplotlib would see a formula.
+
+    Long text loses its middle, since names often differ only at the end.
+    """
+    line, tail = printable(text).replace("\n", " "), most // 3
+    if len(line) > most:
+        line = f"{line[: most - tail - 1]}…{line[-tail:]}"
+    return line.replace("$", r"\$")
+
+
+def fonts() -> list[str]:
+    """The style's fonts, then those installed that have the letters which Matplotlib's own lack."""
+    installed = {font.name for font in fontManager.ttflist}
+    return [*rcParams["font.family"], *(name for name in _EAST_ASIAN_FONTS if name in installed)]
 
 
 def describe(ax: Axes, title: str, x: str, y: str) -> None:
     """Set the title and the axes' names."""
-    ax.set_title(plain(title), fontsize=11)
-    ax.set_xlabel(plain(x))
-    ax.set_ylabel(plain(y))
+    lines = [plain(line, _LONGEST_TITLE) for line in title.rsplit("\n", 1)]
+    ax.set_title("\n".join(lines), fontsize=11, fontfamily=fonts())
+    ax.set_xlabel(plain(x, _LONGEST_TITLE), fontfamily=fonts())
+    ax.set_ylabel(plain(y, _LONGEST_TITLE), fontfamily=fonts())
 
 
 def dots(ax: Axes, x: Any, y: Any, label: str, **style: Any) -> None:
@@ -70,13 +90,13 @@ def dots(ax: Axes, x: Any, y: Any, label: str, **style: Any) -> None:
 def name_places(axis: Axis, names: Sequence[str], most: int = 60) -> None:
     """Write names at 0, 1, 2 and so on, or at `most` evenly spaced ones. Long names are cut."""
     places = range(0, len(names), max(-(-len(names) // most), 1))
-    texts = (
-        names[at] if len(names[at]) <= _LONGEST_NAME else names[at][: _LONGEST_NAME - 1] + "…"
-        for at in places
-    )
-    axis.set_ticks(
-        places, list(map(plain, texts)), fontsize=_LABEL_SIZE, rotation=90 * isinstance(axis, XAxis)
-    )
+    upright = 90 * isinstance(axis, XAxis)
+    name_ticks(axis, places, [names[at] for at in places], fontsize=_LABEL_SIZE, rotation=upright)
+
+
+def name_ticks(axis: Axis, places: Sequence[int], names: Iterable[object], **style: Any) -> None:
+    """Write a name at each place."""
+    axis.set_ticks(places, [plain(name, _LONGEST_NAME) for name in names], fontfamily=fonts(), **style)
 
 
 def legend(ax: Axes, gap: float = 0.5) -> None:
@@ -84,7 +104,7 @@ def legend(ax: Axes, gap: float = 0.5) -> None:
     named = [a for a in (*ax.collections, *ax.lines) if not str(a.get_label()).startswith("_child")]
     if not named:
         return
-    longest = max(len(str(artist.get_label())) for artist in named)
+    longest = max(len(plain(artist.get_label())) for artist in named)
     below = ax.transAxes + ScaledTranslation(0, -gap, ax.figure.dpi_scale_trans)
     columns = int(np.clip(ax.bbox.width / ax.figure.dpi * 18 // (longest + 7), 1, 4))
     # Texts are set afterwards: a label that starts with an underscore would be dropped.
@@ -99,7 +119,7 @@ def legend(ax: Axes, gap: float = 0.5) -> None:
         fontsize=8,
     )
     for text, artist in zip(box.get_texts(), named, strict=True):
-        text.set_text(plain(artist.get_label()))
+        text.set(text=plain(artist.get_label()), fontfamily=fonts())
 
 
 def label_points(ax: Axes, x: Iterable[float], y: Iterable[float], names: Iterable[str]) -> None:
@@ -112,19 +132,20 @@ def label_points(ax: Axes, x: Iterable[float], y: Iterable[float], names: Iterab
     spots = ax.transData.transform(points) * to_points
     taken = [Bbox([spot - 1.5, spot + 1.5]) for spot in spots]
     for point, (left, bottom), name in zip(points, spots, names, strict=True):
-        width = 0.68 * _LABEL_SIZE * len(name)
+        width = 0.68 * _LABEL_SIZE * len(label := plain(name, _LONGEST_NAME))
         for across, up in _LABEL_OFFSETS:
             box = Bbox.from_bounds(left + across - width * (across < 0), bottom + up, width, _LABEL_SIZE + 1)
             if frame.contains(*box.min) and frame.contains(*box.max) and not box.count_overlaps(taken):
                 taken.append(box)
                 line = {"arrowstyle": "-", "linewidth": 0.4, "color": INK, "shrinkA": 0, "shrinkB": 2}
                 ax.annotate(
-                    plain(name),
+                    label,
                     (point[0], point[1]),
                     (across, up),
                     textcoords="offset points",
                     ha="left" if across > 0 else "right",
                     fontsize=_LABEL_SIZE,
+                    fontfamily=fonts(),
                     bbox={"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.4},
                     arrowprops=line | {"relpos": (float(across < 0), 0.5)} if abs(up + 4) > 6 else None,
                 ).set_in_layout(False)

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from genewinnow.core.errors import InputError
 from genewinnow.de.findings import Findings
 from genewinnow.plot import palette
-from genewinnow.plot.canvas import GUIDE, describe, dots, label_points, legend, panels, plain
+from genewinnow.plot.canvas import GUIDE, describe, dots, fonts, label_points, legend, panels, plain
 from genewinnow.plot.de_numbers import PVALUE_BINS, comparison, donor_rows, fold_change_label
 
 
@@ -67,7 +67,7 @@ def donor_map(result: Findings, *, cell_type: str | None = None, ax: Axes | None
         dots(ax, arm["map_x"], arm["map_y"], level, color=colour, s=40)
     if not levels:
         points = ax.scatter(rows["map_x"], rows["map_y"], c=rows["x"], s=40, cmap="viridis")
-        ax.figure.colorbar(points, ax=ax, label=plain(result.question.condition))
+        ax.figure.colorbar(points, ax=ax).set_label(plain(result.question.condition), fontfamily=fonts())
     odd = rows[rows["is_odd"]]
     ring = {"facecolors": "none", "edgecolors": palette.INK, "linewidths": 1, "s": 110}
     dots(ax, odd["map_x"], odd["map_y"], "outlying, or sex contradicted", **ring)

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from genewinnow.de.findings import Findings
 from genewinnow.plot import palette
-from genewinnow.plot.canvas import describe, label_points, panels, plain
+from genewinnow.plot.canvas import describe, label_points, name_ticks, panels
 from genewinnow.plot.de_numbers import comparison, donor_lines, donor_rows
 
 
@@ -34,7 +34,7 @@ def gene(
     if lines := [[(x[visit[0]], values[visit].mean()) for visit in line] for line in donor_lines(rows)]:
         ax.add_collection(LineCollection(lines, colors=palette.QUIET, linewidths=0.9))
     if levels:
-        ax.set_xticks(range(len(levels)), [plain(level) for level in levels])
+        name_ticks(ax.xaxis, range(len(levels)), levels)
         ax.set_xlim(-0.6, len(levels) - 0.4)
     ax.set_ylim(0, 1.1 * values.max() or 1)
 

@@ -13,7 +13,7 @@ from genewinnow.core.arrays import Mask
 from genewinnow.core.errors import InputError, not_found
 from genewinnow.de.findings import Findings
 from genewinnow.plot import palette
-from genewinnow.plot.canvas import GUIDE, describe, dots, label_points, legend, panels, plain
+from genewinnow.plot.canvas import GUIDE, describe, dots, label_points, legend, name_ticks, panels
 from genewinnow.plot.de_numbers import Comparison, comparison, fold_change_label
 
 Marked = str | Sequence[str] | Mapping[str, Sequence[str]] | None
@@ -92,7 +92,7 @@ def forest(
             style = {"facecolors": fill, "edgecolors": colour, "linewidths": 1, "s": 26, "zorder": 3}
             dots(ax, rows["log2fc"][chosen], place[chosen], f"{name}, {kind}" if name else kind, **style)
     ax.axvline(0, **GUIDE)
-    ax.set_yticks(range(len(shown)), [plain(name) for name in table["gene"]], fontsize=8)
+    name_ticks(ax.yaxis, range(len(shown)), table["gene"], fontsize=8)
     ax.set_ylim(-0.8, len(shown) - 0.2)
     describe(ax, test.title, f"{fold_change_label(result)}, with 95% interval", "")
     legend(ax)

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from genewinnow.core.errors import not_found
-from genewinnow.plot.canvas import GUIDE, describe, dots, legend, panels, plain
+from genewinnow.plot.canvas import GUIDE, describe, dots, legend, name_ticks, panels
 from genewinnow.plot.palette import BARS, DOWN, GROUPS, INK, UP
 from genewinnow.plot.program_numbers import Shown, Source, some_programs
 
@@ -18,7 +18,7 @@ from genewinnow.plot.program_numbers import Shown, Source, some_programs
 def signed_bars(ax: Axes, names: pd.Series, values: pd.Series) -> None:
     """A bar for each name, the first on top."""
     ax.barh(range(len(values)), values, color=[UP if value > 0 else DOWN for value in values])
-    ax.set_yticks(range(len(values)), [plain(name) for name in names], fontsize=8)
+    name_ticks(ax.yaxis, range(len(values)), names, fontsize=8)
     ax.invert_yaxis()
     ax.axvline(0, color=INK, linewidth=0.6)
 
@@ -75,7 +75,7 @@ def scores_by_group(result: Source, by: str, program: str | int = 1, *, ax: Axes
         "flierprops": {"markersize": 1.5},
     }
     axes.boxplot([found.scores[cells, at] for cells in members.values()], patch_artist=True, **style)  # type: ignore[arg-type]
-    axes.set_xticks(range(1, len(members) + 1), list(map(plain, members)), rotation=45, ha="right")
+    name_ticks(axes.xaxis, range(1, len(members) + 1), members, rotation=45, ha="right")
     describe(axes, found.names[at], by, "score")
     return figure
 
@@ -116,8 +116,8 @@ def program_correlation(result: Source, *, ax: Axes | None = None) -> Figure:
     found = some_programs(result)
     figure, (axes,) = panels(ax, size=(6, 5))
     figure.colorbar(axes.imshow(found.correlation, cmap="RdBu_r", vmin=-1, vmax=1), ax=axes, shrink=0.8)
-    names = list(map(plain, found.names))
-    axes.set_xticks(range(len(names)), names, rotation=90, fontsize=8)
-    axes.set_yticks(range(len(names)), names, fontsize=8)
+    names = found.names
+    name_ticks(axes.xaxis, range(len(names)), names, rotation=90, fontsize=8)
+    name_ticks(axes.yaxis, range(len(names)), names, fontsize=8)
     describe(axes, "Correlation of scores", "", "")
     return figure
