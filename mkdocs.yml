@@ -69,6 +69,7 @@ nav:
       - Bulk tables: bulk-tables.md
       - Looking into a file: inspect.md
       - Result folders: result-folders.md
+      - Limits: limits.md
   - Reference:
       - Command line: reference-cli.md
       - Python: reference-python.md

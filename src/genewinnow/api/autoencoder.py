@@ -30,7 +30,7 @@ from genewinnow.programs.projection import (
     score_table,
     some_names,
 )
-from genewinnow.programs.settings import AutoencoderSettings, ProgramSettings
+from genewinnow.programs.settings import MOST_DIMENSIONS, AutoencoderSettings, ProgramSettings
 from genewinnow.programs.view import make_view
 
 _DIMENSIONS, _NEW_DIMENSIONS = 10, 5
@@ -129,7 +129,7 @@ def fit_autoencoder(
     settings = settings or AutoencoderSettings()
     prior_names, prior_table = (None, pd.DataFrame()) if prior is None else _read_prior(prior)
     k = (_DIMENSIONS if prior is None else _NEW_DIMENSIONS) if k is None else k
-    require_whole("k", k, int(prior is None))
+    require_whole("k", k, int(prior is None), MOST_DIMENSIONS)
     with use_threads(None), show_progress(not quiet), inputs.open_values(data, layer, scaled) as counts:
         forced = _mandatory_names(mandatory, counts)
         wanted = [from_columns(genes) for genes in forced] + ([prior_names] if prior_names else [])
@@ -137,7 +137,7 @@ def fit_autoencoder(
         is_pca = isinstance(start, str) and start == "pca"
         first = None if start is None or is_pca else _read_start(start, data, own, len(counts.obs))
         k = len(prior_table.columns) + (k if first is None else first.shape[1])
-        require_whole("The number of dimensions", k, 1, min(own.x.shape))
+        require_whole("The number of dimensions", k, 1, min(*own.x.shape, MOST_DIMENSIONS))
         weights, shares, notes = _align_prior(prior_names, prior_table, own.names)
         table = counts.obs.iloc[own.cells]
         coding = CovariateCoding.learn(table, as_tuple(covariates)) if covariates else None

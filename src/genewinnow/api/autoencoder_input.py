@@ -28,7 +28,7 @@ from genewinnow.programs.cells import draw_sample, read_cells
 from genewinnow.programs.discover import Searched
 from genewinnow.programs.projection import Transform, find_genes, names_of, some_names
 from genewinnow.programs.residuals import Normaliser
-from genewinnow.programs.settings import ProgramColumns
+from genewinnow.programs.settings import ProgramColumns, require_small_sample
 
 _NAME_COLUMNS = ("gene", "symbol", "gene_id")
 
@@ -78,6 +78,7 @@ def standardise_for_fit(
                 "These genes are not z-scored. Scale them, or give raw counts without scaled=True."
             )
         return Standardised(x, np.arange(len(x)), names)
+    require_small_sample(min(fit_cells, len(counts.obs)), min(n_genes, len(counts.genes)))
     cells = read_cells(counts, ProgramColumns())
     drawn = draw_sample(counts, cells, fit_cells, np.random.default_rng(seed), adjust=False)
     genes, weights = drawn.variable_genes(names, n_genes)

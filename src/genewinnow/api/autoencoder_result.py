@@ -171,7 +171,7 @@ class Autoencoder(Fitted):
     ) -> Autoencoder:
         """The same model, with `stability` over 'iterations', 'subsamples', 'refits' or 'donors'."""
         require_choice("by", by, _RUNS)
-        require_whole("runs", runs := _RUNS[by] if runs is None else runs, 2)
+        require_whole("runs", runs := _RUNS[by] if runs is None else runs, 2, 10_000)
         rng, model = np.random.default_rng(seed), self.model
         with use_threads(None):
             problem, table = self._problem(data)

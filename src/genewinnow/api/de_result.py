@@ -126,6 +126,7 @@ class DEResult(Findings):
         if gene_sets is not None:
             sets = match_gene_sets(read_gene_sets(gene_sets), census.genes)
         contrasts = read_contrasts(census.columns, question.contrasts)
+        prepare.require_few_tests(len(entries), len(contrasts), len(census.genes))
         with running(threads, scheduler):
             if settings.method == "published":
                 prepare.require_two_unpaired_arms(question, census.columns.levels, census.paired)

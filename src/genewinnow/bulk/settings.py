@@ -93,9 +93,9 @@ class SearchSettings:
         require(0 <= self.platform_spread <= 3, "--platform-spread", self.platform_spread, "between 0 and 3")
         require(1 <= self.bulk_cells <= 1e12, "--bulk-cells", self.bulk_cells, "between 1 and 1e12")
         require_whole("--cover", self.cover, 0)
-        require_whole("resamples", self.resamples, 2)
-        require_whole("population", self.population, 8)
-        require_whole("generations", self.generations, 1)
+        require_whole("resamples", self.resamples, 2, 1000)
+        require_whole("population", self.population, 8, 2000)
+        require_whole("generations", self.generations, 1, 10_000)
         require_whole("folds", self.folds, 3, 20)
 
 
@@ -182,6 +182,7 @@ class StudySettings:
         ):
             require_whole(name, getattr(self, name), lowest, highest)
         cells, shares = self.cells_per_type, self.discordant_shares
-        require(min(cells, default=0) >= 20, "cells_per_type", cells, "numbers of 20 or more")
+        holds = bool(cells) and all(20 <= number <= 20_000 for number in cells)
+        require(holds, "cells_per_type", cells, "numbers from 20 to 20,000")
         holds = bool(shares) and all(0 <= share < 1 for share in shares)
         require(holds, "discordant_shares", shares, "shares from 0 to below 1")

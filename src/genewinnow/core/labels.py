@@ -11,6 +11,7 @@ import pandas as pd
 
 from genewinnow.core.arrays import Mask
 from genewinnow.core.errors import InputError, listing, not_found
+from genewinnow.core.limits import require_few_values
 
 _BLANK = frozenset({"", "nan", "NaN", "<NA>"})
 _NOT_AVAILABLE = frozenset({"NA", "N/A", "n/a", "#N/A"})
@@ -29,6 +30,7 @@ def column(table: pd.DataFrame, name: str, option: str) -> pd.Series:
     values = table[name]
     if isinstance(values, pd.DataFrame):
         raise InputError(f"The cell table has several columns called '{name}'. Rename all but one.")
+    require_few_values(values, option)
     return values
 
 

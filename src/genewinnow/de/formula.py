@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import math
 import re
 import warnings
 from collections.abc import Callable, Iterable
@@ -14,6 +15,7 @@ import pandas as pd
 
 from genewinnow.core.arrays import Floats
 from genewinnow.core.errors import InputError, not_found
+from genewinnow.core.variables import MOST_COLUMNS
 from genewinnow.de.settings import Question
 
 INTERCEPT = "Intercept"
@@ -111,9 +113,16 @@ def _parse(question: Question) -> Any:
 def _from_formula(question: Question, variables: pd.DataFrame) -> Terms:
     from formulaic.errors import FormulaicError
 
+    formula = _parse(question)
+    for term in formula:
+        if math.prod(_least_width(factor.expr, variables) for factor in term.factors) > MOST_COLUMNS:
+            raise InputError(
+                f"'{_name_of(term)}' in the formula passes the limit of {MOST_COLUMNS} columns. "
+                "Use fewer labels, interactions or degrees of freedom."
+            )
     try:
         with warnings.catch_warnings(action="ignore"):  # values that are not finite get their own error
-            matrix = _parse(question).get_model_matrix(variables, output="numpy", na_action="ignore")
+            matrix = formula.get_model_matrix(variables, output="numpy", na_action="ignore")
     except (FormulaicError, ValueError, TypeError) as error:
         raise _unreadable(question, error) from error
     spec = matrix.model_spec
@@ -134,6 +143,16 @@ def _from_formula(question: Question, variables: pd.DataFrame) -> Terms:
         ),
         lambda rows: np.asarray(spec.get_model_matrix(rows), dtype=float),
     )
+
+
+def _least_width(factor: str, variables: pd.DataFrame) -> int:
+    """A factor's columns at the least, told without building them, which could take all memory."""
+    as_labels = re.match(r"C\((`[^`]*`|\w+)", factor)
+    name = (as_labels[1] if as_labels else factor).strip("`")
+    if name in variables and (as_labels or isinstance(variables[name].dtype, pd.CategoricalDtype)):
+        return max(variables[name].nunique() - 1, 1)
+    curve = re.match(r"(?:poly|bs|cr|cs|cc)\((?:`[^`]*`|[^,]*), *(?:df=|degree=)?(\d+)", factor)
+    return int(curve[1]) if curve else 1
 
 
 def _unreadable(question: Question, error: Exception) -> InputError:

@@ -11,6 +11,7 @@ import pandas as pd
 from genewinnow.core.counts import Counts, digest_names
 from genewinnow.core.errors import InputError, UntestableError, listing, plural
 from genewinnow.core.group_sums import GroupSums, require_few_sums, sum_groups
+from genewinnow.core.limits import require_shared_donors
 from genewinnow.de.cell_covariates import row_factors
 from genewinnow.de.checks.donors import check_expressed_pairing, compare_sex
 from genewinnow.de.cohort import describe_rows, redundant_terms, select_cohort, why_untestable
@@ -20,7 +21,7 @@ from genewinnow.de.findings import CellType, Census
 from genewinnow.de.layout import Layout, lay_out
 from genewinnow.de.pairing import recorded_sex
 from genewinnow.de.posterior import donor_posterior
-from genewinnow.de.settings import Question, Settings
+from genewinnow.de.settings import MOST_TESTS, Question, Settings
 from genewinnow.de.study import read_study
 
 
@@ -39,9 +40,12 @@ def survey(counts: Counts, question: Question, settings: Settings) -> Survey:
     study = read_study(counts.obs, question)
     if settings.method == "published":
         require_two_unpaired_arms(question, study.levels, study.paired)
+    if settings.limits.min_cells_per_donor > 1:
+        require_shared_donors(study.rows["donor"].nunique(), int((study.group >= 0).sum()), question.donor)
     require_few_sums(len(study.rows), len(counts.genes))
     layout = lay_out(study, question)
     contrasts = read_contrasts(layout.columns, question.contrasts)
+    require_few_tests(len(study.cell_types), len(contrasts), len(counts.genes))
     sums = sum_groups(counts, study.group)
     if not sums.depth.any():
         raise InputError(
@@ -72,6 +76,16 @@ def survey(counts: Counts, question: Question, settings: Settings) -> Survey:
         notes=tuple(notes),
     )
     return Survey(census, layout, sums, contrasts)
+
+
+def require_few_tests(n_types: int, n_contrasts: int, n_genes: int) -> None:
+    """Refuse a table of results that would not fit in memory."""
+    if n_types * n_contrasts * n_genes > MOST_TESTS:
+        raise InputError(
+            f"{plural(n_types, 'cell type')} × {plural(n_contrasts, 'contrast')} × {n_genes:,} genes pass "
+            f"the limit of {MOST_TESTS:,} tests. Check --cell-type and --condition, or choose some with "
+            "--where, --case or --contrast."
+        )
 
 
 def require_two_unpaired_arms(question: Question, levels: Sequence[str], paired: bool) -> None:

@@ -9,7 +9,7 @@ from genewinnow.core.errors import InputError, not_found
 from genewinnow.core.requirements import require, require_whole
 
 METHODS = ("esvd", "published", "pseudobulk")
-MOST_RANK = 200
+MOST_RANK, MOST_CELL_TYPES, MOST_TESTS = 200, 1000, 30_000_000
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class FitSettings:
             require_whole("-k", self.k, 1, MOST_RANK)
         require_whole("--max-cells", self.max_cells, 1)
         require_whole("max_auto_rank", self.max_auto_rank, 1, MOST_RANK)
-        require_whole("max_iterations", self.max_iterations, 1)
+        require_whole("max_iterations", self.max_iterations, 1, 1_000_000)
         require(0 < self.tolerance < math.inf, "--tolerance", self.tolerance, "above 0")
         require(0 < self.penalty < math.inf, "penalty", self.penalty, "above 0")
 

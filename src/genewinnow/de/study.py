@@ -13,7 +13,7 @@ from genewinnow.core.errors import InputError, listing, plural
 from genewinnow.core.variables import Variable, read_variable
 from genewinnow.de.formula import formula_variables, plain_terms
 from genewinnow.de.pairing import check_recorded_pairing, describe_pairing
-from genewinnow.de.settings import Question
+from genewinnow.de.settings import MOST_CELL_TYPES, Question
 
 ALL_CELLS = "all"
 MOST_ROWS_PER_DONOR = 50
@@ -107,7 +107,12 @@ def _read_roles(table: pd.DataFrame, question: Question, notes: list[str]) -> di
     roles: dict[str, Variable] = {}
     roles["cell_type"] = pd.Categorical.from_codes(np.zeros(len(table), dtype=int), [ALL_CELLS])
     if question.cell_type is not None:
-        roles["cell_type"] = labels.as_labels(labels.column(table, question.cell_type, "--cell-type"))
+        roles["cell_type"] = types = labels.as_labels(labels.column(table, question.cell_type, "--cell-type"))
+        if (n_types := len(types.categories)) > MOST_CELL_TYPES:
+            raise InputError(
+                f"Column '{question.cell_type}' has {n_types:,} labels, and the limit is {MOST_CELL_TYPES:,} "
+                "cell types. Check --cell-type, or choose some with --where."
+            )
     roles["donor"] = labels.as_identifiers(labels.column(table, question.donor, "--donor"))
     roles["condition"] = _read_condition(table, question, notes)
     if question.sample is not None:

@@ -23,7 +23,7 @@ from genewinnow.programs.enrichment import enrichment
 from genewinnow.programs.findings import ProgramFindings
 from genewinnow.programs.projection import Transform, names_of, score_table, some_names, thinner
 from genewinnow.programs.residuals import Normaliser
-from genewinnow.programs.settings import MOST_PROGRAMS, ProgramColumns, ProgramSettings
+from genewinnow.programs.settings import MOST_PROGRAMS, ProgramColumns, ProgramSettings, require_small_sample
 from genewinnow.programs.view import make_view
 
 _MOST_GROUPS, _FEWEST_DONORS, _DRAWS = 16, 6, 50
@@ -50,6 +50,7 @@ def find(
 ) -> ProgramFindings:
     """Fit on a sample, list each program's genes, then score every cell."""
     rng, names = np.random.default_rng(settings.seed), names_of(counts)
+    require_small_sample(min(settings.fit_cells, len(counts.obs)), min(settings.n_genes, len(counts.genes)))
     cells = read_cells(counts, columns)
     plan = plan_comparison(cells, columns)
     drawn = draw_sample(counts, cells, settings.fit_cells, rng)

@@ -65,6 +65,7 @@ def read_cells(counts: Counts, columns: ProgramColumns, fewest: int = FEWEST_CEL
     donor = donor[used].remove_unused_categories()
     if condition is not None:
         condition = condition[used].remove_unused_categories()
+        require_few_levels({str(columns.condition): condition})
         labels.require_one_spelling(condition, str(columns.condition))
         if columns.unpaired:
             donor = labels.as_labels(pd.Series(donor).astype(str) + " in " + pd.Series(condition).astype(str))

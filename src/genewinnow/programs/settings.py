@@ -4,13 +4,24 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from genewinnow.core.errors import InputError
 from genewinnow.core.requirements import require, require_choice, require_whole
 
-MOST_PROGRAMS = 40
+MOST_PROGRAMS, MOST_DIMENSIONS = 40, 500
+MOST_FITTED_VALUES = 2_000_000_000  # cells × genes of the dense sample, 4 bytes each
 ACTIVATIONS = ("tanh", "relu", "elu", "leaky_relu")
 DISENTANGLING = ("orthogonal", "correlation", "none")
 COVARIATE_MODES = ("both", "decoder", "encoder")
 PRIOR_MODES = ("frozen", "anchored")
+
+
+def require_small_sample(n_cells: int, n_genes: int) -> None:
+    """Refuse a dense sample that would not fit in memory."""
+    if n_cells * n_genes > MOST_FITTED_VALUES:
+        raise InputError(
+            f"{n_cells:,} cells × {n_genes:,} genes pass the limit of {MOST_FITTED_VALUES:,} values in the "
+            "fit. Lower --fit-cells or --n-genes: all cells are still scored."
+        )
 
 
 @dataclass(frozen=True)
@@ -57,7 +68,7 @@ class BoostingSettings:
     ridge: float = 0.0  # on mandatory columns, as a share of their sums of squares
 
     def __post_init__(self) -> None:
-        require_whole("steps", self.steps, 1)
+        require_whole("steps", self.steps, 1, 10_000)
         require(0 < self.rate <= 1, "rate", self.rate, "above 0, and at most 1")
         require(self.repeat_factor > 0, "repeat_factor", self.repeat_factor, "above 0")
         require(self.ridge >= 0, "ridge", self.ridge, "0 or more")
@@ -91,10 +102,13 @@ class AutoencoderSettings:
         require_choice("activation", self.activation, ACTIVATIONS)
         require_choice("covariate_mode", self.covariate_mode, COVARIATE_MODES)
         require_choice("prior_mode", self.prior_mode, PRIOR_MODES)
-        for name, lowest in (("iterations", 1), ("batch_size", 1), ("warm_passes", 0), ("seed", 0)):
-            require_whole(name, getattr(self, name), lowest)
+        require_whole("iterations", self.iterations, 1, 1_000_000)
+        require_whole("warm_passes", self.warm_passes, 0, 1_000_000)
+        require_whole("batch_size", self.batch_size, 1)
+        require_whole("seed", self.seed, 0)
+        require_whole("The number of hidden layers", len(self.hidden), 0, 10)
         for width in self.hidden:
-            require_whole("A hidden layer's width", width, 1)
+            require_whole("A hidden layer's width", width, 1, 4096)
         if self.patience is not None:
             require_whole("patience", self.patience, 1)
         for name in ("target_step", "learning_rate"):

@@ -26,6 +26,7 @@ from genewinnow.core.design import membership
 from genewinnow.core.errors import InputError, listing, plural
 from genewinnow.core.gene_names import GeneNames, gene_names, locate
 from genewinnow.core.group_sums import require_few_sums, sum_groups
+from genewinnow.core.limits import require_shared_donors
 from genewinnow.core.multiple_testing import benjamini_hochberg
 
 TESTED = "tested"
@@ -83,6 +84,7 @@ def screen_reference(
     if held_out is not None:
         cells = cells.without(np.isin(cells.cells, held_out), "held out for validation")
     if not is_sorted:
+        require_shared_donors(len(cells.donor.categories), len(cells.cells), columns.donor)
         cells = filter_cells(counts, cells, classes["mitochondrial"], quality)
     cells, rows = _sum_rows(counts, cells, 1 if is_sorted else quality.min_cells_per_type)
     types, depth = tuple(cells.cell_type.categories), rows.sums.depth[cells.cells]

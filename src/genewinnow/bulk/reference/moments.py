@@ -13,6 +13,7 @@ _HALF_WEIGHT_CELLS = 20  # donors count alike, but for those with few cells of a
 _PRIOR_COUNTS = 0.5
 # What is assumed of donors when the reference has one: variances of log expression and log RNA content.
 _USUAL_BETWEEN, _USUAL_RNA_SPREAD = 0.1, 0.02
+_DONOR_DEPTH_PRECISION = 2.0  # the prior's, on a donor's log depth
 _BETWEEN_PRIOR_WEIGHT = 250  # as much as two or three well-measured donors
 
 
@@ -129,19 +130,35 @@ def _rna_content(
     """
     n_types, values = cell_type.max() + 1, np.log(mean_depth)
     donor = np.unique(donor, return_inverse=True)[1]
-    matrix = np.hstack([np.eye(n_types)[cell_type], np.eye(donor.max() + 1)[donor]])
-    prior = np.diag(np.append(np.zeros(n_types), np.full(donor.max() + 1, 2.0)))
     spread = _USUAL_RNA_SPREAD
     for _ in range(6):
         weights = 1 / (noise + spread)
-        inverse = np.linalg.inv((matrix.T * weights) @ matrix + prior)
-        effects = inverse @ (matrix.T @ (weights * values))
-        free = 1 - weights * ((matrix @ inverse) * matrix).sum(axis=1)
+        of_type, of_donor, covariance, variance = _two_way_fit(values, weights, donor, cell_type)
+        free = 1 - weights * variance
         # Two rows' worth of the usual spread steadies a reference with few donors.
         informative = (spread * weights) ** 2
-        excess = (values - matrix @ effects) ** 2 - free * noise
-        spread = max((informative @ excess + 2 * _USUAL_RNA_SPREAD) / (informative @ free + 2), 1e-3)
+        excess = (values - of_type[cell_type] - of_donor[donor]) ** 2 - free * noise
+        spread = max(float((informative @ excess + 2 * _USUAL_RNA_SPREAD) / (informative @ free + 2)), 1e-3)
     centring = np.eye(n_types) - 1 / n_types
-    error = np.diag(centring @ inverse[:n_types, :n_types] @ centring) * n_types / (n_types - 1)
-    content = np.bincount(cell_type, shares * mean_depth / np.exp(effects[n_types:][donor])).astype(float)
-    return content, error, float(spread)
+    error = np.diag(centring @ covariance @ centring) * n_types / (n_types - 1)
+    content = np.bincount(cell_type, shares * mean_depth / np.exp(of_donor[donor])).astype(float)
+    return content, error, spread
+
+
+def _two_way_fit(
+    values: Floats, weights: Floats, donor: Ints, cell_type: Ints
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """The types' and the donors' effects, the covariance of the former, and each fitted value's variance.
+
+    Donors are eliminated from the equations, so that nothing of size donors × donors is needed.
+    """
+    table = np.zeros((donor.max() + 1, cell_type.max() + 1))
+    np.add.at(table, (donor, cell_type), weights)
+    precision = table.sum(axis=1) + _DONOR_DEPTH_PRECISION
+    mix, by_donor = table / precision[:, None], np.bincount(donor, weights * values)
+    covariance = np.linalg.inv(np.diag(table.sum(axis=0)) - table.T @ mix)
+    of_type = covariance @ (np.bincount(cell_type, weights * values) - by_donor @ mix)
+    crossed = mix @ covariance
+    of_donors_variance = 1 / precision + (crossed * mix).sum(axis=1)
+    variance = np.diag(covariance)[cell_type] - 2 * crossed[donor, cell_type] + of_donors_variance[donor]
+    return of_type, by_donor / precision - mix @ of_type, covariance, variance
