@@ -44,6 +44,25 @@ class Design:
     def _membership(self) -> sparse.csr_matrix:
         return membership(self.donor)
 
+    @cached_property
+    def triangle(self) -> tuple[Ints, Ints]:
+        """Each pair of columns once, the later one first."""
+        return np.tril_indices(self.matrix.shape[1])
+
+    @cached_property
+    def products(self) -> Floats:
+        """Each row's products of those pairs."""
+        high, low = self.triangle
+        return self.matrix[:, high] * self.matrix[:, low]
+
+    @cached_property
+    def columns_by_donor(self) -> sparse.csr_matrix:
+        """The matrix whose product sums each column's multiples by donor, (columns × donors) × rows."""
+        row, column = np.nonzero(self.matrix)
+        places = (column * self.n_donors + self.donor[row], row)
+        shape = (self.matrix.shape[1] * self.n_donors, len(self.donor))
+        return sparse.csr_matrix((self.matrix[row, column], places), shape)
+
     def by_donor(self, values: Floats) -> Floats:
         """Sum rows donor by donor."""
         return self._membership @ values if self.repeated else values

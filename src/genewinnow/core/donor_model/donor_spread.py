@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from genewinnow.core.arrays import Floats
-from genewinnow.core.donor_model.linear import Stratum, delete_donors
+from genewinnow.core.donor_model.linear import LinearFit, Stratum, delete_donors
 from genewinnow.core.donor_model.model import DonorModel, Uncertainty
 from genewinnow.core.donor_model.moderation import Scaled, moderate
 
@@ -45,9 +45,9 @@ def uncertainty_from_donors(model: DonorModel, mix: Floats) -> Uncertainty:
     )
 
 
-def sampling_variance(model: DonorModel, mix: Floats) -> Floats:
+def sampling_variance(fit: LinearFit, mix: Floats) -> Floats:
     """The part of the estimate's variance that comes from sampling cells and molecules."""
-    return (model.fit.influence(mix) ** 2 * model.response.sampling).sum(axis=0)
+    return fit.by_genes(lambda part: [(part.influence(mix) ** 2 * part.weighting.sampling).sum(axis=0)])[0]
 
 
 def _spread(model: DonorModel, mix: Floats, assumed: Floats) -> Stratum:
@@ -55,4 +55,4 @@ def _spread(model: DonorModel, mix: Floats, assumed: Floats) -> Stratum:
     weights = added / (added + assumed)
     df = np.maximum(weights.sum(axis=0) ** 2 / (weights**2).sum(axis=0) * assumed / added.sum(axis=0), 1e-9)
     squares = df * (weights * shift**2 / added).sum(axis=0) / weights.sum(axis=0)
-    return Stratum(squares, df, np.maximum(1 - sampling_variance(model, mix) / assumed, 1e-9))
+    return Stratum(squares, df, np.maximum(1 - sampling_variance(model.fit, mix) / assumed, 1e-9))

@@ -15,7 +15,7 @@ from genewinnow.core.donor_model.donor_spread import (
     sampling_variance,
     uncertainty_from_donors,
 )
-from genewinnow.core.donor_model.linear import delete_donors
+from genewinnow.core.donor_model.linear import LinearFit, delete_donors
 from genewinnow.core.donor_model.model import DonorModel, Uncertainty
 from genewinnow.core.donor_model.shared_axes import GENES_PER_AXIS, fit_with_axes, scores_on
 
@@ -55,7 +55,7 @@ class Estimate:
         remaining = np.maximum(df - 1, 0.5)
         # The donor takes its squared residual with it, but not the variance of sampling cells.
         floor = multiplier * np.clip(
-            sampling_variance(self.model, self.mix)[genes] / self.se[genes] ** 2, 0.1, 1
+            sampling_variance(self.model.fit.of_genes(genes), self.mix) / self.se[genes] ** 2, 0.1, 1
         )
         multiplier = np.maximum((df * multiplier - shift**2 / added) / remaining, floor)
         return self.effect[genes] + shift, np.sqrt(multiplier * (assumed + added)), remaining
@@ -74,11 +74,17 @@ def estimate_effects(plain: DonorModel, cell_axes: Floats) -> list[Estimate]:
 
 def donor_contributions(model: DonorModel, mix: Floats) -> tuple[Floats, Floats]:
     """Each donor's weighted residual in an estimate, and its part of the estimate's variance."""
-    influence, weighting = model.fit.influence(mix), model.fit.weighting
-    variance = model.design.by_donor(influence**2 / weighting.weights)
-    if model.design.repeated:
-        variance += model.design.by_donor(influence) ** 2 * weighting.variances["donor"]
-    return model.design.by_donor(influence * model.fit.residuals), variance
+    by_donor = model.design.by_donor
+
+    def contributions(fit: LinearFit) -> list[Floats]:
+        influence = fit.influence(mix)
+        variance = by_donor(influence**2 * fit.weighting.row_variance)
+        if fit.repeated:
+            variance += by_donor(influence) ** 2 * fit.weighting.variances["donor"]
+        return [by_donor(influence * fit.residuals), variance]
+
+    residuals, variance = model.fit.by_genes(contributions)
+    return residuals, variance
 
 
 def _estimate(
@@ -129,7 +135,8 @@ def _covariance_under_chance(measured: Estimate, axes: Floats) -> tuple[Floats, 
     """The covariance of the shift along all axes but the first, from the donors' own spread along them."""
     residuals, parts = donor_contributions(measured.model, measured.mix)
     variance = measured.uncertainty.variance
-    kept = float(np.clip(((residuals**2).sum(axis=0) / variance).mean(), 0.05, 1))  # the rest was fitted
+    # The share of the variance that is left in the residuals; the rest was fitted.
+    kept = float(np.clip((np.einsum("dg,dg->g", residuals, residuals) / variance).mean(), 0.05, 1))
     scores = scores_on(axes, residuals, 1 / variance)[:, 1:]
-    shares = (parts / parts.sum(axis=0)).mean(axis=1)
+    shares = parts @ (1 / parts.sum(axis=0)) / len(variance)
     return scores.T @ scores / kept, max(kept / (shares**2).sum(), 1.0)

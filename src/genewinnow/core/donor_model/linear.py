@@ -6,6 +6,7 @@ coefficients have a normal prior of variance `loading`. A is XᵀV⁻¹X plus th
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,9 +14,8 @@ import numpy as np
 
 from genewinnow.core.arrays import Floats, Ints, kernel
 from genewinnow.core.design import Design
-from genewinnow.core.parallel import parallel_map, spans
+from genewinnow.core.donor_model.chunks import by_genes
 
-_VALUES_PER_CHUNK = 250_000
 _GENES_PER_SWEEP = 32
 
 
@@ -40,9 +40,20 @@ class Weighting:
     variances: dict[str, Floats]
     n_random: int = 0
 
+    @property
+    def row_variance(self) -> Floats:
+        return self.sampling + self.variances["row"]
+
     @cached_property
     def weights(self) -> Floats:
-        return 1 / (self.sampling + self.variances["row"])
+        variance = self.row_variance
+        return np.reciprocal(variance, out=variance)
+
+    @cached_property
+    def donor_columns(self) -> Floats:
+        """The design's weighted sums over each donor's rows, genes × columns × donors."""
+        sums = self.design.columns_by_donor @ self.weights
+        return np.ascontiguousarray(sums.T).reshape(sums.shape[1], -1, self.design.n_donors)
 
     @cached_property
     def donor_weights(self) -> Floats:
@@ -56,7 +67,7 @@ class Weighting:
     @property
     def marginal_weights(self) -> Floats:
         """One over each row's whole variance, its donor's effect included."""
-        return 1 / (1 / self.weights + self.variances.get("donor", 0))
+        return 1 / (self.row_variance + self.variances["donor"]) if self.design.repeated else self.weights
 
     @cached_property
     def shrinkage(self) -> Floats:
@@ -66,15 +77,13 @@ class Weighting:
     def donor_means(self, values: Floats) -> Floats:
         return self.design.by_donor(self.weights * values) / self.donor_weights
 
-    def donor_effects(self, residuals: Floats) -> Floats | float:
-        """The predicted effect of each row's donor."""
-        if not self.design.repeated:
-            return 0.0
+    def donor_effects(self, residuals: Floats) -> Floats:
+        """The predicted effect of each row's donor, where donors have several rows."""
         return (self.shrinkage * self.donor_means(residuals))[self.design.donor]
 
     def solve(self, values: Floats) -> Floats:
         """V⁻¹ × values."""
-        return self.weights * (values - self.donor_effects(values))
+        return self.weights * (values - self.donor_effects(values) if self.design.repeated else values)
 
     def whiten(self, values: Floats) -> Floats:
         """Make rows of covariance V independent, with variance one."""
@@ -91,12 +100,12 @@ class Weighting:
 
 @dataclass(frozen=True)
 class LinearFit:
-    """Coefficients (columns × genes), residuals, and A⁻¹ × `directions` (directions × columns × genes)."""
+    """Coefficients (columns × genes), and `solved`: A⁻¹ × `directions` (directions × columns × genes)."""
 
     weighting: Weighting
+    values: Floats
     directions: Floats
     coefficients: Floats
-    residuals: Floats
     solved: Floats
     strata: dict[str, Stratum]
 
@@ -105,52 +114,80 @@ class LinearFit:
         """A row for each direction: the mix that is that direction alone."""
         return np.eye(len(self.directions))
 
+    @cached_property
+    def residuals(self) -> Floats:
+        fitted = self.weighting.design.matrix @ self.coefficients
+        return np.subtract(self.values, fitted, out=fitted)
+
+    def of_genes(self, genes: slice | Ints) -> LinearFit:
+        """The fit of some genes, without the strata."""
+        parts = self.values[:, genes], self.directions, self.coefficients[:, genes], self.solved[..., genes]
+        return LinearFit(self.weighting.of_genes(genes), *parts, {})
+
+    def by_genes(self, function: Callable[[LinearFit], Sequence[Floats]]) -> list[Floats]:
+        """Join what a function gives for the fit of each run of genes."""
+        return by_genes(lambda genes: function(self.of_genes(genes)), *self.values.shape[::-1])
+
+    def fitted(self, genes: slice) -> Floats:
+        """Some genes' fitted values, with the predicted effects of the donors."""
+        part = self.of_genes(genes)
+        fixed = part.weighting.design.matrix @ part.coefficients
+        return fixed + part.weighting.donor_effects(part.values - fixed) if part.repeated else fixed
+
+    @property
+    def repeated(self) -> bool:
+        return self.weighting.design.repeated
+
+    def solved_for(self, mix: Floats) -> Floats:
+        """A⁻¹ × a mix of the directions, columns × genes."""
+        return mix @ self.solved.swapaxes(0, 1)
+
     def influence(self, mix: Floats) -> Floats:
         """Each row's weight in the estimate of a mix of the directions."""
-        return self.weighting.solve(self.weighting.design.matrix @ np.tensordot(mix, self.solved, 1))
+        return self.weighting.solve(self.weighting.design.matrix @ self.solved_for(mix))
 
     def variance_parts(self, mix: Floats) -> dict[str, tuple[Floats, Floats]]:
         """That estimate's variance by stratum, and the share of each part due to the stratum's component."""
-        weighting, influence = self.weighting, self.influence(mix)
-        parts: dict[str, tuple[Floats, Floats]] = {}
+        names = [name for name in ("loading", "donor", "row") if name in self.weighting.variances]
+        parts = self.by_genes(lambda part: part._variance_parts(mix))
+        return {name: (variance, share) for name, (variance, share) in zip(names, parts, strict=True)}
+
+    def _variance_parts(self, mix: Floats) -> list[Floats]:
+        weighting, influence, parts = self.weighting, self.influence(mix), []
         if weighting.n_random:
-            loadings = np.tensordot(mix, self.solved[:, -weighting.n_random :], 1)
+            loadings = self.solved_for(mix)[-weighting.n_random :]
             variance = (loadings**2).sum(axis=0) / weighting.variances["loading"]
-            parts["loading"] = variance, np.ones(len(variance))
-        if weighting.design.repeated:
+            parts.append(np.array([variance, np.ones(len(variance))]))
+        if self.repeated:
             by_donor = weighting.design.by_donor(influence)
-            parts["donor"] = _with_share(by_donor, weighting.mean_variance, weighting.variances["donor"])
-            influence = (
-                influence - weighting.weights * (by_donor / weighting.donor_weights)[weighting.design.donor]
-            )
-        parts["row"] = _with_share(influence, 1 / weighting.weights, weighting.variances["row"])
-        return parts
+            parts.append(_with_share(by_donor, weighting.mean_variance, weighting.variances["donor"]))
+            influence -= weighting.weights * (by_donor / weighting.donor_weights)[weighting.design.donor]
+        return [*parts, _with_share(influence, weighting.row_variance, weighting.variances["row"])]
 
 
-def _with_share(influence: Floats, whole: Floats, own: Floats) -> tuple[Floats, Floats]:
+def _with_share(influence: Floats, whole: Floats, own: Floats) -> Floats:
     squared = influence**2
     variance = np.einsum("rg,rg->g", squared, whole)
-    return variance, own * squared.sum(axis=0) / np.maximum(variance, 1e-300)
+    return np.array([variance, own * squared.sum(axis=0) / np.maximum(variance, 1e-300)])
 
 
 def fit_linear(weighting: Weighting, values: Floats, directions: Floats) -> LinearFit:
     """Fit every gene. `directions` (any × columns) are the combinations whose variance will be wanted."""
     matrix = weighting.design.matrix
-    products = _pair_products(weighting.design)
 
     def fit_chunk(genes: slice) -> list[Floats]:
-        part = weighting.of_genes(genes)
-        inverse, precision, hat = _invert_information(part, products)
-        coefficients = np.einsum("pqg,qg->pg", inverse, matrix.T @ part.solve(values[:, genes]))
-        residuals = values[:, genes] - matrix @ coefficients
-        strata = _strata(part, coefficients, residuals, inverse, precision, hat)
-        return [coefficients, residuals, np.tensordot(directions, inverse, 1), strata]
+        part, own = weighting.of_genes(genes), values[:, genes]
+        inverse = _invert_information(part)
+        coefficients = np.einsum("pqg,qg->pg", inverse, matrix.T @ part.solve(own))
+        strata = _strata(part, coefficients, own - matrix @ coefficients, inverse)
+        return [coefficients, (directions @ inverse).swapaxes(0, 1), strata]
 
-    chunks = parallel_map(fit_chunk, _gene_chunks(products, values.shape[1]))
-    coefficients, residuals, solved, strata = (np.concatenate(x, axis=-1) for x in zip(*chunks, strict=True))
+    coefficients, solved, strata = by_genes(
+        fit_chunk, values.shape[1], max(len(matrix), matrix.shape[1] ** 2)
+    )
     names = [name for name in ("row", "donor", "loading") if name in weighting.variances]
     named: dict[str, Stratum] = {name: Stratum(*stratum) for name, stratum in zip(names, strata, strict=True)}
-    return LinearFit(weighting, directions, coefficients, residuals, solved, named)
+    return LinearFit(weighting, values, directions, coefficients, solved, named)
 
 
 def delete_donors(fit: LinearFit, mix: Floats, genes: Ints) -> tuple[Floats, Floats]:
@@ -160,66 +197,55 @@ def delete_donors(fit: LinearFit, mix: Floats, genes: Ints) -> tuple[Floats, Flo
     −aᵀR⁻¹e and aᵀR⁻¹a: exact for the variances as given.
     """
     design = fit.weighting.design
-    products = _pair_products(design)
     first, second = design.pairs
+    products = (design.matrix[first, :, None] * design.matrix[second, None, :]).reshape(len(first), -1)
     most = int(design.place.max()) + 1
 
-    def delete_in_chunk(span: slice) -> Floats:
-        chosen = genes[span]
-        part = fit.weighting.of_genes(chosen)
-        covariance = -_invert_information(part, products)[2] + part.variances.get("donor", 0)
+    def delete_in_chunk(span: slice) -> list[Floats]:
+        part = fit.of_genes(genes[span])
+        weighting, inverse = part.weighting, _invert_information(part.weighting)
+        covariance = weighting.variances.get("donor", 0) - products @ inverse.reshape(products.shape[1], -1)
         # The small excess keeps R invertible for a donor who has a column to itself.
-        covariance[first == second] += (1 + 1e-8) / part.weights[first[first == second]]
-        blocks = np.zeros((most, most, design.n_donors, len(chosen)))
+        covariance[first == second] += (1 + 1e-8) * weighting.row_variance
+        blocks = np.zeros((most, most, design.n_donors, inverse.shape[2]))
         blocks[np.arange(most), np.arange(most)] = 1
         blocks[design.place[first], design.place[second], design.donor[first]] = covariance
         _invert_each(blocks.reshape(most, most, -1))
         reach, residuals = np.zeros((2, *blocks.shape[1:]))
-        reach[design.place, design.donor] = design.matrix @ np.tensordot(mix, fit.solved[..., chosen], 1)
-        residuals[design.place, design.donor] = fit.residuals[:, chosen]
+        reach[design.place, design.donor] = design.matrix @ part.solved_for(mix)
+        residuals[design.place, design.donor] = part.residuals
         solved = np.einsum("ijdg,jdg->idg", blocks, reach)
-        return np.stack([-(solved * residuals).sum(axis=0), (solved * reach).sum(axis=0)])
+        return [-(solved * residuals).sum(axis=0), (solved * reach).sum(axis=0)]
 
-    shift, added = np.concatenate(list(parallel_map(delete_in_chunk, _gene_chunks(products, len(genes)))), -1)
+    shift, added = by_genes(delete_in_chunk, len(genes), max(products.shape))
     return shift, np.maximum(added, 1e-300)
 
 
-def _pair_products(design: Design) -> Floats:
-    first, second = design.pairs
-    return (design.matrix[first, :, None] * design.matrix[second, None, :]).reshape(len(first), -1)
-
-
-def _gene_chunks(products: Floats, n_genes: int) -> list[slice]:
-    return spans(n_genes, int(np.clip(_VALUES_PER_CHUNK // max(products.shape), 128, 2048)))
-
-
-def _invert_information(part: Weighting, products: Floats) -> tuple[Floats, Floats, Floats]:
-    """A⁻¹, then V⁻¹ and XA⁻¹Xᵀ at the pairs of rows that share a donor."""
+def _invert_information(part: Weighting) -> Floats:
+    """A⁻¹, columns × columns × genes."""
     design, size = part.design, part.design.matrix.shape[1]
-    first, second = design.pairs
-    precision = part.weights[first]
+    information = np.zeros((size, size, part.weights.shape[1]))  # the lower triangle is enough
+    information[design.triangle] = design.products.T @ part.weights
     if design.repeated:
-        shared = (part.shrinkage / part.donor_weights)[design.donor[first]] * part.weights[second]
-        precision *= (first == second)[:, None] - shared
-    information = (products.T @ precision).reshape(size, size, -1)
+        pulls = part.donor_columns * (part.shrinkage / part.donor_weights).T[:, None]
+        information -= (pulls @ part.donor_columns.mT).transpose(1, 2, 0)
     for column in range(size - part.n_random, size):
         information[column, column] += 1 / part.variances["loading"]
     _invert_each(information)
-    return information, precision, products @ information.reshape(size * size, -1)
+    return information
 
 
-def _strata(
-    part: Weighting, coefficients: Floats, residuals: Floats, inverse: Floats, precision: Floats, hat: Floats
-) -> Floats:
+def _strata(part: Weighting, coefficients: Floats, residuals: Floats, inverse: Floats) -> Floats:
     """Squares, degrees of freedom and share of the row, donor and loading strata, where they exist."""
-    design, weights = part.design, part.weights
-    first, second = design.pairs
-    df = len(weights) - (precision * hat).sum(axis=0)
+    design, weights, k = part.design, part.weights, part.n_random
+    # How many of the random coefficients the prior sets, and the rows do not.
+    left_to_prior = np.trace(inverse[-k:, -k:]) / part.variances["loading"] if k else 0
     if design.repeated:
-        means = part.donor_means(residuals)
-        pulled = np.add.reduceat(weights[first] * weights[second] * hat, _pair_starts(design))
+        means, columns = part.donor_means(residuals), part.donor_columns
+        pulled = np.einsum("gpd,gpd->dg", inverse.transpose(2, 0, 1).copy() @ columns, columns)
         free = np.maximum(1 - pulled / part.donor_weights**2 / part.mean_variance, 1e-9)
         spare = np.bincount(design.donor)[:, None] - 1
+        df = len(weights) - len(inverse) + left_to_prior
         unfitted = np.maximum(df - free.sum(axis=0), 1e-9) / spare.sum()
         squares = design.by_donor(weights * (residuals - means[design.donor]) ** 2)
         precisions = part.donor_weights - design.by_donor(weights**2) / part.donor_weights
@@ -228,12 +254,14 @@ def _strata(
             _pool(means**2 / part.mean_variance, free, part.shrinkage),
         ]
     else:
-        free = np.maximum(1 - precision * hat, 1e-9)
+        high, low = design.triangle
+        hat = design.products @ (inverse[high, low] * np.where(high == low, 1, 2)[:, None])
+        free = np.maximum(1 - weights * hat, 1e-9)
         strata = [_pool(weights * residuals**2, free, part.variances["row"] * weights)]
-    if k := part.n_random:
-        prior = part.variances["loading"]
-        known = np.maximum(1 - np.trace(inverse[-k:, -k:]) / prior / k, 1e-9)
-        strata.append([(coefficients[-k:] ** 2).sum(axis=0) / prior / known, np.full(len(df), k), known])
+    if k:
+        known = np.maximum(1 - left_to_prior / k, 1e-9)
+        squares = (coefficients[-k:] ** 2).sum(axis=0) / part.variances["loading"] / known
+        strata.append([squares, np.full(len(known), k), known])
     return np.array(strata)
 
 
@@ -242,10 +270,6 @@ def _pool(squares: Floats, df: Floats, share: Floats) -> list[Floats]:
     weighted = share * df
     first, second = weighted.sum(axis=0), np.einsum("ug,ug->g", weighted, share)
     return [np.einsum("ug,ug->g", share, squares) * first / second, first**2 / second, second / first]
-
-
-def _pair_starts(design: Design) -> Ints:
-    return np.searchsorted(design.donor[design.pairs[0]], np.arange(design.n_donors))
 
 
 @kernel

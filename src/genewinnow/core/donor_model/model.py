@@ -75,7 +75,7 @@ class DonorModel:
 
 def fit_response(response: Response, weighting: Weighting, directions: Floats) -> DonorModel:
     """One round: the coefficients at the given variances, then the variances' posteriors."""
-    row = np.maximum(weighting.variances["row"], _least_row_variance(weighting))
+    row = np.maximum(weighting.variances["row"], _least_row_variance(response, weighting))
     weighting = replace(weighting, variances=weighting.variances | {"row": row})
     fit = fit_linear(weighting, response.values, directions)
     posteriors = {
@@ -85,7 +85,7 @@ def fit_response(response: Response, weighting: Weighting, directions: Floats) -
     return DonorModel(response, fit, posteriors)
 
 
-def _least_row_variance(weighting: Weighting) -> Floats:
+def _least_row_variance(response: Response, weighting: Weighting) -> Floats:
     """A floor for the weights alone, so that a few deep rows cannot outweigh all others.
 
     They would leave nothing to measure their own variance by. The estimate's variance stays exact.
@@ -94,19 +94,17 @@ def _least_row_variance(weighting: Weighting) -> Floats:
     needed = (
         design.matrix.shape[1] - weighting.n_random + _SPARE_DONORS * len(design.donor) // design.n_donors
     )
-    rank = min(needed, len(design.donor)) - 1
-    return _LEAST_SHARE * np.partition(weighting.sampling, rank, axis=0)[rank]
+    return _LEAST_SHARE * response.ranked_sampling(min(needed, len(design.donor)) - 1)
 
 
 def fit_counts(summed: SummedCounts, design: Design, directions: Floats) -> DonorModel:
     """Fit summed counts by penalised quasi-likelihood, from halfway between the counts and their pool."""
     first = np.full(summed.counts.shape[1], _FIRST_VARIANCE)
     variances = dict.fromkeys(("row", "donor") if design.repeated else ("row",), first)
-    response = summed.around((summed.counts + summed.pooled_means) / 2)
+    response = summed.around(None)
     fit = fit_linear(Weighting(design, response.sampling, variances), response.values, directions)
     for _ in range(_ROUNDS):
-        fitted = response.values - fit.residuals + fit.weighting.donor_effects(fit.residuals)
-        response = summed.around(summed.means(fitted))
+        response = summed.around(fit.fitted)
         model = fit_response(response, Weighting(design, response.sampling, variances), directions)
         fit, variances = model.fit, model.variances
     return model

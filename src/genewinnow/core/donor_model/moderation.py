@@ -87,11 +87,11 @@ def _learn_prior(likelihood: Floats, log_grid: Floats, abundance: Floats) -> Flo
     n_knots = int(np.clip(len(abundance) // _GENES_PER_KNOT, 1, _MOST_KNOTS))
     knots = np.quantile(abundance, (np.arange(n_knots) + 0.5) / n_knots)
     nearness = np.array([np.interp(abundance, knots, row) for row in np.eye(n_knots)], dtype=np.float32)
-    evidence = (nearness[:, None, :] * (bumps @ likelihood)).reshape(-1, len(abundance))
+    evidence = bumps @ likelihood
     weights: Floats = np.full((n_knots, len(centres)), 1 / len(centres), dtype=np.float32)
     for _ in range(_EM_STEPS):
         # A little of a flat prior keeps every variance possible.
-        weights = weights * (evidence @ (1 / (weights.ravel() @ evidence))).reshape(weights.shape)
+        weights = weights * (nearness / np.einsum("kg,kg->g", nearness, weights @ evidence) @ evidence.T)
         weights += (1 + _FLAT_SHARE * len(abundance) / n_knots) / len(centres)
         weights /= weights.sum(axis=1, keepdims=True)
     return (weights @ bumps).T @ nearness

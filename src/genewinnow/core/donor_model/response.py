@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from genewinnow.core.arrays import Floats
+from genewinnow.core.donor_model.chunks import VALUES_PER_CHUNK, by_genes
+from genewinnow.core.parallel import parallel_map, spans
 
 _OFFSET = 4.0  # counts, in units of overdispersion, below which the transform turns from log to linear
 _HUBER_LIMIT = 1.0
@@ -20,6 +23,17 @@ class Response:
     values: Floats
     sampling: Floats
     abundance: Floats
+    _ranked: dict[int, Floats] = field(default_factory=dict)  # shared with copies that change the values
+
+    def ranked_sampling(self, rank: int) -> Floats:
+        """Each gene's sampling variance in the row with this rank, from the most precise."""
+
+        def select(genes: slice) -> list[Floats]:
+            return [np.partition(self.sampling[:, genes].T.copy(), rank)[:, rank]]
+
+        if rank not in self._ranked:
+            [self._ranked[rank]] = by_genes(select, *self.sampling.shape[::-1])
+        return self._ranked[rank]
 
 
 @dataclass(frozen=True)
@@ -31,7 +45,11 @@ class SummedCounts:
 
     counts: Floats
     overdispersion: Floats
-    factors: Floats | float = 1.0
+    factors: Floats | None = None
+
+    @cached_property
+    def _gene_totals(self) -> Floats:
+        return self.counts.sum(axis=0)
 
     @cached_property
     def sizes(self) -> Floats:
@@ -40,38 +58,46 @@ class SummedCounts:
         Unlike the total count, it does not follow a few abundant genes or a one-sided change.
         """
         totals = np.maximum(self.counts.sum(axis=1, keepdims=True), 0.5)
-        expected = self._pooled(totals * self.factors)
-        ratios = log_ratio(self.counts, expected, self.overdispersion)
-        weights = 1 / (self.overdispersion / expected + 0.05)
-        limit = _HUBER_LIMIT / np.sqrt(weights)
-        shift = np.zeros_like(totals)
-        for _ in range(6):
-            pull = np.clip(ratios - shift, -limit, limit)
-            shift += 1.3 * np.einsum("rg,rg->r", weights, pull)[:, None] / weights.sum(axis=1, keepdims=True)
-        return totals * np.exp(shift)
+        profile = self._gene_totals / (totals.sum() if self.factors is None else totals[:, 0] @ self.factors)
 
-    @cached_property
-    def pooled_means(self) -> Floats:
-        """The means if no gene differed between rows."""
-        return self._pooled(self._exposure)
+        def log_shift(rows: slice) -> Floats:
+            expected = totals[rows] * (profile if self.factors is None else profile * self.factors[rows])
+            ratios = log_ratio(self.counts[rows], expected, self.overdispersion)
+            weights = 1 / (self.overdispersion / expected + 0.05)
+            high, pace = _HUBER_LIMIT / np.sqrt(weights), 1.3 / weights.sum(axis=1)
+            low, shift = -high, np.zeros(len(ratios))
+            for _ in range(6):
+                pull = np.minimum(np.maximum(ratios - shift[:, None], low), high)
+                shift += pace * np.vecdot(weights, pull)
+            return shift
 
-    @cached_property
-    def _exposure(self) -> Floats:
-        return self.sizes * self.factors
+        chunks = spans(len(totals), VALUES_PER_CHUNK // len(profile) + 1)
+        return totals * np.exp(np.concatenate(list(parallel_map(log_shift, chunks))))[:, None]
 
-    def _pooled(self, exposure: Floats) -> Floats:
-        return exposure * (self.counts.sum(axis=0) / exposure.sum(axis=0))
+    def around(self, fitted: Callable[[slice], Floats] | None) -> Response:
+        """The working response of a count model, at the log expression that `fitted` gives for some genes.
 
-    def means(self, fitted: Floats) -> Floats:
-        """The means for fitted log expression, kept finite where a gene is absent from some rows."""
-        highest = np.log(((self.counts + 0.5) / self._exposure).max(axis=0))
-        lowest = np.minimum(self.pooled_means, self.overdispersion) / 2
-        return np.maximum(self._exposure * np.exp(np.minimum(fitted, highest)), lowest)
+        Without a fit, the means lie halfway between the counts and their pool.
+        """
+        sizes, totals = self.sizes, self._gene_totals
 
-    def around(self, means: Floats) -> Response:
-        """The working response of a count model at these means."""
-        values = np.log(means / self._exposure) + log_ratio(self.counts, means, self.overdispersion)
-        return Response(values, self.overdispersion / means, np.log(self.counts.sum(axis=0)))
+        def respond(genes: slice) -> list[Floats]:
+            counts, overdispersion = self.counts[:, genes].copy(), self.overdispersion[genes]
+            exposure = sizes if self.factors is None else sizes * self.factors[:, genes]
+            pooled = exposure * (totals[genes] / exposure.sum(axis=0))
+            if fitted is None:
+                means = (counts + pooled) / 2
+            else:  # kept finite where a gene is absent from some rows
+                highest = np.log(((counts + 0.5) / exposure).max(axis=0))
+                means = exposure * np.exp(np.minimum(fitted(genes), highest))
+                np.maximum(means, np.minimum(pooled, overdispersion) / 2, out=means)
+            return [
+                np.log(means / exposure) + log_ratio(counts, means, overdispersion),
+                overdispersion / means,
+            ]
+
+        values, sampling = by_genes(respond, *self.counts.shape[::-1])
+        return Response(values, sampling, np.log(totals))
 
 
 def log_ratio(counts: Floats, means: Floats, overdispersion: Floats | float) -> Floats:

@@ -12,6 +12,7 @@ import numpy as np
 
 from genewinnow.core.arrays import Floats
 from genewinnow.core.design import Design
+from genewinnow.core.donor_model.chunks import by_genes
 from genewinnow.core.donor_model.linear import Weighting
 from genewinnow.core.donor_model.model import DonorModel, fit_response
 
@@ -32,17 +33,22 @@ def fit_with_axes(plain: DonorModel, cell_axes: Floats, find_hidden: bool) -> Do
     None if there is no axis of either kind.
     """
     weighting, residuals = plain.weighting, plain.fit.residuals
-    gene_weights = weighting.weights.mean(axis=0)
-    axes = np.column_stack([np.ones(len(cell_axes)), cell_axes])
-    along_axes = scores_on(axes, residuals, gene_weights) @ axes.T
-    factors = (
-        _hidden_factors(weighting, residuals - along_axes, gene_weights) if find_hidden else residuals[:, :0]
+    [gene_weights] = by_genes(
+        lambda genes: [weighting.of_genes(genes).weights.mean(0)], *residuals.shape[::-1]
     )
+    axes = np.column_stack([np.ones(len(cell_axes)), cell_axes])
+    scores = scores_on(axes, residuals, gene_weights)
+
+    def off_axes(values: Floats) -> Floats:
+        along_axes = scores @ axes.T
+        return np.subtract(values, along_axes, out=along_axes)
+
+    factors = _hidden_factors(weighting, off_axes(residuals), gene_weights) if find_hidden else scores[:, :0]
     n_random = factors.shape[1]
     if not n_random and not cell_axes.shape[1]:
         return None
 
-    response = replace(plain.response, values=plain.response.values - along_axes)
+    response = replace(plain.response, values=off_axes(plain.response.values))
     design = Design(np.column_stack([plain.design.matrix, factors]), plain.design.donor)
     tested, size = plain.fit.directions, design.matrix.shape[1]
     directions = np.vstack([np.pad(tested, ((0, 0), (0, n_random))), np.eye(size)[size - n_random :]])
@@ -65,8 +71,13 @@ def _hidden_factors(weighting: Weighting, residuals: Floats, gene_weights: Float
     """The rows' scores on the residual axes that stand above noise, with total variance one."""
     n_rows, n_genes = residuals.shape
     df = n_rows - weighting.design.matrix.shape[1]
-    white = weighting.whiten(residuals)
-    standard = white / np.sqrt(np.einsum("rg,rg->g", white, white) + 1e-12)
+
+    def standardise(genes: slice) -> list[Floats]:
+        white = weighting.of_genes(genes).whiten(residuals[:, genes])
+        length = np.sqrt(np.einsum("rg,rg->g", white, white) + 1e-12)
+        return [white / length, length]
+
+    standard, lengths = by_genes(standardise, n_genes, n_rows)
     strength, vectors = np.linalg.eigh(standard @ standard.T)
     strength, vectors = strength[::-1], vectors[:, ::-1]
     count, most = 0, min(_MOST_HIDDEN, df // 2, n_genes // GENES_PER_AXIS)
@@ -77,7 +88,7 @@ def _hidden_factors(weighting: Weighting, residuals: Floats, gene_weights: Float
         count += 1
     if not count:
         return np.empty((n_rows, 0))
-    loadings = white.T @ vectors[:, :count]
+    loadings = (vectors[:, :count].T @ standard * lengths).T
     loadings /= np.linalg.norm(loadings, axis=0) * np.sqrt(gene_weights)[:, None]
     factors = scores_on(loadings, residuals, gene_weights)
     return factors / np.sqrt((factors**2).sum() / n_rows)

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.design import membership
 
 _PROBE_GENES, _PROBE_QUANTILE = 300, 0.02
 _SAFETY, _MOST_AMBIENT = 2.0, 0.2
@@ -28,10 +27,12 @@ def ambient_sources(
     for sign in (1, -1):
         higher, called = own[sign * sides > 0], np.flatnonzero(sign * log2fc > 0)
         others = np.flatnonzero(is_other & np.isin(sample, sample[higher]))
-        if not (len(called) and counts[others].any()):
+        if not (len(called) and rows["total_count"].iloc[others].any()):
             continue
         codes, names = pd.factorize(rows["cell_type"].iloc[others])
-        by_type = membership(codes) @ counts[others]
+        by_type = np.zeros((len(names), counts.shape[1]))
+        for code, row in zip(codes, others, strict=True):
+            by_type[code] += counts[row]
         soup = by_type.sum(axis=0) / by_type.sum()
         profile = counts[higher].sum(axis=0, dtype=float)
         profile /= profile.sum()
