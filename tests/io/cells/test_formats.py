@@ -254,6 +254,8 @@ def test_a_lost_chunk_is_not_read_as_zeros(version, chunk, tmp_path):
     path = write_zarr(cohort(), tmp_path / "a.zarr", version)
     (path / "X" / "data" / chunk).unlink()
     assert "chunks of 'X' are missing" in refusal(path)
+    next(file for file in (path / "obs").rglob("0") if file.is_file()).unlink()
+    assert "chunks of 'obs' are missing" in refusal(path)
 
 
 def test_folders_and_files_that_hold_no_one_matrix(tmp_path):

@@ -146,7 +146,7 @@ def test_many_files_stay_on_disk(files, monkeypatch):
 
 
 def test_inspect_takes_them_too(files, sheet):
-    assert "--condition condition" in str(gw.inspect(files, metadata=sheet))
+    assert "condition='condition'" in str(gw.inspect(files, metadata=sheet))
 
 
 def test_faults_name_the_file(files, sheet, tmp_path):

@@ -97,7 +97,10 @@ def _table(path: Path, key: str) -> pd.DataFrame:
         if node.attrs.get("encoding-type") != "dataframe":
             raise ValueError(f"'{key}' is not a table")
         warnings.simplefilter("ignore", ad.OldFormatWarning)
-        return ad.io.read_elem(node)
+        table = ad.io.read_elem(node)
+    if path.is_dir() and (table.index == "").sum() > 1:  # Zarr reads a lost chunk of text as blanks
+        raise ValueError(f"chunks of '{key}' are missing")
+    return table
 
 
 def _from_records(records: np.ndarray, unstructured: Any) -> pd.DataFrame:
