@@ -99,7 +99,7 @@ def test_transfer_keeps_the_prior_through_the_stable_encoder(model, mode, tmp_pa
     stable = moved.stability_selection(SCALED, runs=5, threshold=1).with_stable_encoder(SCALED)
     assert stable.model.weights[:, :3][prior != 0].all()
     assert stable.stability.frequency[:, :3].any() == (mode == "anchored")
-    with pytest.raises(gw.InputError, match="Less than half"):
+    with pytest.raises(gw.InputError, match="Too few genes of the prior"):
         gw.fit_autoencoder(SCALED[:, ~prior.any(axis=1)].copy(), scaled=True, prior=model)
     with pytest.raises(gw.InputError, match="warm start"):
         fit(prior=model, start="pca")

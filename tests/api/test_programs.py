@@ -113,7 +113,7 @@ def test_command_line(command, tmp_path):
         *(pd.read_csv(tmp_path / name / "scores.tsv.gz", sep="\t") for name in ("out", "new"))
     )
     deep = write(with_matrix(cells(), cells().X * 100), tmp_path / "deep.h5ad")
-    assert command("score", "out", deep, "-o", "deep").err.startswith("100% of these cells")
+    assert "100% of these cells" in command("score", "out", deep, "-o", "deep").err
     assert command("programs", path, "--donor", "nobody", "-o", "bad").status == 2
     assert not (tmp_path / "bad").exists()
 

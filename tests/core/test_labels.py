@@ -64,3 +64,16 @@ def test_doubtful_numbers_are_named(values, named):
 )
 def test_codes_are_told_from_measurements(numbers, name, expected):
     assert labels.looks_like_codes(np.array(numbers, float), name) is expected
+
+
+@pytest.mark.parametrize("other", ["not treated.", "not  treated", "ｎｏｔ treated"])
+def test_slips_of_typing_never_become_groups(other):
+    with pytest.raises(InputError, match="Spell them alike"):
+        labels.require_one_spelling(pd.Categorical(["not treated", other, "case"]), "arm")
+
+
+def test_a_column_is_found_in_another_letter_case_unless_that_is_a_guess():
+    table = pd.DataFrame({"AGE": [1], "Sex": [2], "SEX": [3]})
+    assert [labels.column(table, name, "--covariate")[0] for name in ("age", "SEX")] == [1, 3]
+    with pytest.raises(InputError, match="'sex' is not a column"):
+        labels.column(table, "sex", "--covariate")

@@ -120,7 +120,7 @@ def test_a_covariate_that_repeats_others_is_left_out_and_said(method):
         ),
         ({"covariates": "donor"}, "donor column 'donor' is confounded with 'condition'"),
         ({"covariates": "condition"}, "given as --condition and as --covariate"),
-        ({"donor": "Donor"}, "Did you mean 'donor'"),
+        ({"donor": "Donr"}, "Did you mean 'donor'"),
         ({"covariates": "agee"}, "(--covariate). Did you mean 'age'"),
         ({"control": "ctrl"}, "Did you mean 'control'"),
         ({"control": None}, "which value of 'condition' is the control"),

@@ -14,6 +14,8 @@ FORMS = {
     "spaces after commas": PLAIN.replace(",", ", "),
     "trailing commas": PLAIN.replace("\n", ",\n").replace("site,", "site"),
     "title": "Donors of the study,,\n\n" + PLAIN,
+    "headings above the headings": "Who,,About,,,\n" + PLAIN.replace("\n", ",a,b,c\n"),
+    "a heading of two lines": PLAIN.replace("\n", ",a\n").replace("site,a", 'site,"dose\n(mg)"'),
     "comment": "# exported on Monday, by hand\n" + PLAIN,
     "from R": '"donor" "age" "site"\n"1" "007" 34 "Zürich"\n"2" "7" 51 "New York"\n"3" "NA" 47 "Oslo"\n',
     "semicolons in values": PLAIN.replace("\n", ",a;b\n").replace("site,a;b", "site,drugs"),
@@ -35,6 +37,13 @@ def test_values_are_kept_as_typed_and_joined_by_name(form, as_file):
     joined = join_metadata(obs, read_table(as_file(FORMS[form])), ["donor"])
     assert joined["age"].tolist() == ["47", "51", "34", "51"]
     assert joined["site"].tolist() == ["Oslo", "New York", "Zürich", "New York"]
+
+
+@pytest.mark.parametrize("name", ["donors.xlsx", "donors.csv.gz"])
+def test_workbooks_and_gzip_are_read(name, as_file, tmp_path):
+    table = read_table(as_file(PLAIN))
+    (table.to_excel if name.endswith("xlsx") else table.to_csv)(tmp_path / name, index=False)
+    pd.testing.assert_frame_equal(read_table(tmp_path / name), table)
 
 
 def test_decimal_commas_are_not_delimiters(as_file):

@@ -110,3 +110,13 @@ def test_interferon_program_differs_by_condition():
     program = result.programs.loc[result.programs.query("gene == 'ISG15'")["weight"].idxmax(), "program"]
     test = result.activity.set_index("program").loc[program]
     assert (test["contrast"], test["difference"] > 1, test["padj"] < 1e-3) == ("stim vs ctrl", True, True)
+
+
+@pytest.mark.parametrize("genes", [11, slice(None)], ids=["one count", "a whole cell"])
+def test_a_towering_cell_makes_no_program(genes):
+    data = cells()
+    data.X = data.X.toarray().astype(float)
+    data.X[7, genes] = 1e7 if genes == 11 else 1e4 * data.X[7]
+    result = find(data)
+    assert (len(result.names), accuracy(result, data)[0] < 0.15) == (3, True)
+    assert "deeper than the rest: cell 'cell7'" in repr(result)

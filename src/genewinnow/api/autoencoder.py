@@ -15,7 +15,16 @@ from genewinnow.api.options import Names, as_tuple
 from genewinnow.core.arrays import Floats, Ints
 from genewinnow.core.counts import Counts
 from genewinnow.core.errors import InputError, listing, not_found
-from genewinnow.core.gene_names import GeneNames, from_columns, locate
+from genewinnow.core.gene_names import (
+    GeneNames,
+    describe_matches,
+    from_columns,
+    locate,
+    match,
+    pair_genes,
+    require_matches,
+    some_names,
+)
 from genewinnow.core.parallel import use_threads
 from genewinnow.core.progress import show_progress
 from genewinnow.core.requirements import require_whole
@@ -26,9 +35,7 @@ from genewinnow.programs.autoencoder.targets import principal_components
 from genewinnow.programs.findings import ProgramFindings
 from genewinnow.programs.projection import (
     coverage,
-    find_genes,
     score_table,
-    some_names,
 )
 from genewinnow.programs.settings import MOST_DIMENSIONS, AutoencoderSettings, ProgramSettings
 from genewinnow.programs.view import make_view
@@ -83,12 +90,16 @@ def _align_prior(
     """The prior's weights on the fitted genes, each program's coverage, and notes on the match."""
     if names is None:
         return None, None, []
-    found, programs = find_genes(names, fitted), list(table.columns)
+    pairing, programs = pair_genes(names, fitted), list(table.columns)
+    found = np.where(pairing.found >= 0, pairing.found, match(names, fitted)[0])  # a gene's rows add up
+    require_matches(names, fitted, found, 1, "the prior")
     shares = coverage(table.to_numpy(), found, programs)
     weights = np.zeros((len(fitted.names), len(programs)), np.float32)
     np.add.at(weights, found[found >= 0], table.to_numpy(np.float32)[found >= 0])
-    matched = f"Matched {(found >= 0).sum()} of the prior's {len(found)} genes."
-    return weights, shares, [matched, *warn_of_low_coverage(shares, programs)]
+    notes = describe_matches(names, fitted, found, pairing.ways, "the prior", "the fit")
+    if len(repeated := np.flatnonzero(np.bincount(found[found >= 0]) > 1)):
+        notes.append(f"The prior's rows for {listing((fitted.names[at] for at in repeated), 5)} were summed.")
+    return weights, shares, [*notes, *warn_of_low_coverage(shares, programs)]
 
 
 def _score_all(

@@ -18,7 +18,7 @@ from scipy import sparse
 from genewinnow.core.arrays import Floats, Ints
 from genewinnow.core.counts import Counts
 from genewinnow.core.errors import InputError, listing, not_found
-from genewinnow.core.gene_names import GeneNames, from_columns, gene_names
+from genewinnow.core.gene_names import GeneNames, from_columns, gene_names, names_of, pair_genes, some_names
 from genewinnow.core.labels import as_numbers
 from genewinnow.io.cells import CellSource, OpenCounts, open_counts
 from genewinnow.io.cells.contents import choose_maps
@@ -26,7 +26,7 @@ from genewinnow.io.tables import read_table
 from genewinnow.programs.build import describe_scaling
 from genewinnow.programs.cells import draw_sample, read_cells
 from genewinnow.programs.discover import Searched
-from genewinnow.programs.projection import Transform, find_genes, names_of, some_names
+from genewinnow.programs.projection import Transform
 from genewinnow.programs.residuals import Normaliser
 from genewinnow.programs.settings import ProgramColumns, require_small_sample
 
@@ -83,7 +83,7 @@ def standardise_for_fit(
     drawn = draw_sample(counts, cells, fit_cells, np.random.default_rng(seed), adjust=False)
     genes, weights = drawn.variable_genes(names, n_genes)
     for own in wanted:
-        genes = np.union1d(genes, np.intersect1d(find_genes(own, names), drawn.tested))
+        genes = np.union1d(genes, np.intersect1d(pair_genes(own, names).found, drawn.tested))
     searched = Searched.of(Normaliser(drawn.sample, weights), genes)
     x = np.ascontiguousarray(searched.residuals.values.T)
     return Standardised(
@@ -100,7 +100,7 @@ def standardise_as_fitted(
     )
     cells = np.sort(np.random.default_rng(0).permutation(cells)[:most])
     if scaling is None:
-        found = find_genes(names, names_of(counts))
+        found = pair_genes(names, names_of(counts)).found
         x = counts.matrix[np.ix_(cells, np.maximum(found, 0))] * (found >= 0)
     else:
         residuals, found = scaling.reader(counts, np.arange(len(scaling.genes)))

@@ -20,7 +20,7 @@ from genewinnow.core import labels
 from genewinnow.core.arrays import Floats, Ints
 from genewinnow.core.cluster import Scheduler
 from genewinnow.core.errors import InputError, listing, not_found, plural
-from genewinnow.core.gene_names import gene_names
+from genewinnow.core.gene_names import gene_names, pair_genes
 from genewinnow.core.parallel import use_threads
 from genewinnow.core.requirements import require_choice, require_whole
 from genewinnow.core.variables import standardise
@@ -35,7 +35,6 @@ from genewinnow.programs.projection import (
     GOOD_COVERAGE,
     Transform,
     coverage,
-    find_genes,
     score_table,
 )
 from genewinnow.programs.settings import ProgramSettings
@@ -59,6 +58,9 @@ def score_cells(
     with running(threads, scheduler), open_counts(data, layer=layer) as counts:
         scores, shares = scaling.project(counts, np.arange(len(counts.obs)), weights, programs)
         beyond = scaling.share_beyond_depths(counts) if programs else 0
+        notes = [*counts.notes, *scaling.describe_match(counts)]
+    if programs and (n_empty := int(np.isnan(scores[:, 0]).sum())):
+        notes.append(f"Left without scores: {plural(n_empty, 'cell')} with no counts.")
     warn_of_low_coverage(shares, programs)
     if beyond > _MOST_BEYOND_DEPTHS:
         warnings.warn(
@@ -68,6 +70,7 @@ def score_cells(
         )
     table = score_table(counts.obs.index, scores, programs)
     table.attrs["coverage"] = dict(zip(programs, shares.tolist(), strict=True))
+    table.attrs["notes"] = notes
     return table
 
 
@@ -251,7 +254,9 @@ class Autoencoder(Fitted):
         """Write scores into `obsm`, weights and frequencies into `varm`, and the rest into `uns`."""
         is_fitted = self.scores is not None and list(adata.obs_names) == self.scores["cell"].tolist()
         table = self.scores if is_fitted and self.scores is not None else self.transform(adata)
-        scores, found = table[list(self.dimensions)].to_numpy(), find_genes(gene_names(adata.var), self.names)
+        scores, own = table[list(self.dimensions)].to_numpy(), gene_names(adata.var)
+        found = pair_genes(own, self.scaling.names if self.scaling else self.names).found
+        found = pd.Index(self.scaling.genes).get_indexer(found) if self.scaling else found
         if (found < 0).all():
             raise other_data()
         adata.obsm[f"X_{key}"], by_gene = scores, {"weight": self.model.weights}

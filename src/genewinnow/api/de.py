@@ -17,6 +17,7 @@ from genewinnow.api.running import running
 from genewinnow.core.arrays import Ints
 from genewinnow.core.cluster import Scheduler, side_by_side
 from genewinnow.core.counts import Counts
+from genewinnow.core.gene_names import match_sets, names_of
 from genewinnow.core.labels import as_text
 from genewinnow.core.progress import announce, step
 from genewinnow.de import prepare
@@ -25,7 +26,7 @@ from genewinnow.de.settings import CohortLimits, FitSettings, PosteriorSettings,
 from genewinnow.de.tabulate import test_cell_type
 from genewinnow.io.cells import CellSource, PathLike, open_counts
 from genewinnow.io.folder import checkpointed
-from genewinnow.io.gene_sets import GeneSets, match_gene_sets, read_gene_sets
+from genewinnow.io.gene_sets import GeneSets, read_gene_sets
 
 
 def differential_expression(
@@ -105,7 +106,8 @@ def differential_expression(
         open_counts(data, layer=layer, metadata=metadata, metadata_keys=keys) as counts,
     ):
         folder = None if checkpoints is None else Path(checkpoints)
-        return analyse(counts, question, settings, match_gene_sets(sets, list(counts.genes)), folder)
+        members, notes = match_sets(sets, names_of(counts))
+        return analyse(replace(counts, notes=(*counts.notes, *notes)), question, settings, members, folder)
 
 
 @dataclass(frozen=True)

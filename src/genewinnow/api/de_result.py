@@ -17,6 +17,7 @@ from genewinnow.core.arrays import Ints
 from genewinnow.core.cluster import Scheduler
 from genewinnow.core.counts import digest_names
 from genewinnow.core.errors import InputError
+from genewinnow.core.gene_names import from_columns, match_sets, with_set_notes
 from genewinnow.de import prepare
 from genewinnow.de.cohort import USED
 from genewinnow.de.contrasts import read_contrasts
@@ -25,7 +26,7 @@ from genewinnow.de.settings import Question, Settings
 from genewinnow.de.tabulate import gather, test_cell_type
 from genewinnow.de.wording import collect_notes, summarise
 from genewinnow.io.cells import CellSource, PathLike, open_counts
-from genewinnow.io.gene_sets import GeneSets, match_gene_sets, read_gene_sets
+from genewinnow.io.gene_sets import GeneSets, read_gene_sets
 
 _ANNOTATED = ("log2fc", "log2fc_se", "pvalue", "padj")
 
@@ -124,7 +125,8 @@ class DEResult(Findings):
         question = self.question if contrast is None else replace(self.question, contrasts=as_tuple(contrast))
         census, entries, sets = self.census, self.cell_types, self.gene_sets
         if gene_sets is not None:
-            sets = match_gene_sets(read_gene_sets(gene_sets), census.genes)
+            sets, notes = match_sets(read_gene_sets(gene_sets), census.names or from_columns(census.genes))
+            census = replace(census, notes=with_set_notes(census.notes, notes))
         contrasts = read_contrasts(census.columns, question.contrasts)
         prepare.require_few_tests(len(entries), len(contrasts), len(census.genes))
         with running(threads, scheduler):

@@ -17,7 +17,7 @@ from genewinnow.api.inspect_others import inspect_bulk, inspect_result, is_resul
 from genewinnow.api.options import Where, as_conditions
 from genewinnow.core.arrays import Ints
 from genewinnow.core.errors import InputError, not_found, plural
-from genewinnow.core.gene_names import gene_names
+from genewinnow.core.gene_names import GeneNames, gene_names
 from genewinnow.core.labels import select_cells
 from genewinnow.core.parallel import use_threads
 from genewinnow.inspection.commands import tabulate_commands
@@ -91,12 +91,12 @@ def _inspect_cells(
     if not len(contents.obs):
         raise InputError("The data set has no cells.")
     labels, kept = _read_labels(contents.obs, metadata, conditions, donor)
-    found, matrix, symbols, obstacle = _inspect_counts(contents, layer)
+    found, matrix, genes, obstacle = _inspect_counts(contents, layer)
     if conditions:
         said = f"--where keeps {plural(len(kept), 'cell')}, and only those are described."
         found = replace(found, summary=(*found.summary, said))
     with use_threads(1):
-        glance = None if matrix is None else take_glance(matrix, kept, symbols)
+        glance = None if matrix is None else take_glance(matrix, kept, genes)
         found, proposals = describe_labels(found, labels, glance, donor, condition)
     if obstacle := obstacle or (glance.fault if glance else ""):
         proposals = [Proposal(own.command, obstacle=obstacle) for own in proposals]
@@ -118,8 +118,8 @@ def _read_labels(
     return Labels(obs if len(kept) == len(obs) else obs.iloc[kept], joined, keys), kept
 
 
-def _inspect_counts(contents: Contents, layer: str | None) -> tuple[Inspection, Any, pd.Index, str]:
-    """The size, matrices and genes; the counts and their symbols; and what is wrong if there are none."""
+def _inspect_counts(contents: Contents, layer: str | None) -> tuple[Inspection, Any, GeneNames, str]:
+    """The size, matrices and genes; the counts and their genes; and what is wrong if there are none."""
     matrices = {name: cache(open_matrix) for name, open_matrix in contents.matrices.items()}
     if layer is not None and layer not in matrices:
         raise not_found(layer, "a matrix of this data set (--layer)", matrices)
@@ -140,7 +140,7 @@ def _inspect_counts(contents: Contents, layer: str | None) -> tuple[Inspection, 
         genes=" ".join(filter(None, [describe_genes(genes), describe_features(var)])) if len(var) else "",
         matrices=_judge_matrices(matrices, name if matrix is not None else None),
     )
-    return found, matrix, pd.Index(genes.symbols, dtype=object), obstacle
+    return found, matrix, genes, obstacle
 
 
 def _judge_matrices(matrices: Mapping[str, Callable[[], Any]], used: str | None) -> pd.DataFrame:

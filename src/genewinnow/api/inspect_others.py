@@ -49,7 +49,7 @@ def inspect_result(folder: Path) -> Inspection:
 
 def inspect_bulk(source: pd.DataFrame | PathLike) -> Inspection:
     """A table's samples, genes and units."""
-    genes, table = read_profiles(source)
+    genes, table, notes = read_profiles(source)
     values = table.to_numpy()
     totals = values.sum(axis=0)
     held = totals[totals > 0] if totals.any() else totals
@@ -62,6 +62,7 @@ def inspect_bulk(source: pd.DataFrame | PathLike) -> Inspection:
     summary = [
         f"{plural(table.shape[1], 'sample')} and {plural(len(table), 'gene')}: {examples(table.columns, 5)}.",
         f"{units} Totals run from {held.min():,.0f} to {held.max():,.0f}.",
+        *notes,
     ]
     if not totals.all():
         summary.append(f"Only zeros: {examples(table.columns[totals == 0], 5)}.")

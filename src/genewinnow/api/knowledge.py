@@ -15,10 +15,9 @@ from genewinnow.bulk.search.strategies import TAKE_CANDIDATES
 from genewinnow.bulk.search.validation import Matched
 from genewinnow.bulk.settings import SEARCHES, PanelSettings, SearchSettings
 from genewinnow.core.errors import InputError, listing
-from genewinnow.core.gene_names import locate
+from genewinnow.core.gene_names import describe_list, match_sets
 from genewinnow.io.bulk import read_bulk
 from genewinnow.io.cells import PathLike
-from genewinnow.io.gene_sets import match_gene_sets
 
 GeneList = Iterable[str] | PathLike | None
 
@@ -66,33 +65,23 @@ class Named:
         if search.cover and not self.gene_sets:
             raise InputError("--cover needs --gene-sets to cover.")
 
-    def located(self, screened: Screened) -> Knowledge:
-        """The lists as positions. Excluding a gene that the reference lacks is no fault."""
+    def located(self, screened: Screened) -> tuple[Knowledge, list[str]]:
+        """The lists as positions, and notes on the match. Excluding a gene that is not there is no fault."""
         names = screened.names
-        symbols = (
-            [symbol or name for symbol, name in zip(names.symbols, names.names, strict=True)]
-            if self.gene_sets or self.exclude
-            else []
-        )
         # Every gene that bears an excluded name goes, not only the first.
-        exclude = np.isin(
-            [symbol.upper() for symbol in symbols], [name.upper() for name in self.exclude]
-        ).nonzero()[0]
-        found = locate(self.exclude, names) if self.exclude else exclude
-        if self.exclude and (found < 0).all():
-            raise InputError(
-                f"No gene of --exclude ({listing(self.exclude, 3)}) is in the reference, "
-                f"whose genes are named like {listing(names.names[:3])}. Use the same kind of name in both."
-            )
-        members = {gene for own in self.gene_sets.values() for gene in own}
-        by_name = not members or len(members.intersection(names.names)) >= len(members.intersection(symbols))
-        return Knowledge(
+        excluded, said = match_sets({"": self.exclude} if self.exclude else {}, names, "--exclude", 1)
+        sets, notes = match_sets(self.gene_sets, names)
+        knowledge = Knowledge(
             find_genes(screened, self.include, "--include"),
-            np.union1d(exclude, found[found >= 0]),
+            excluded.get("", np.empty(0, dtype=int)),
             find_genes(screened, self.seeds, "--seed-genes"),
-            match_gene_sets(self.gene_sets, names.names if by_name else symbols),
+            sets,
             self.lineage,
         )
+        lists = describe_list(self.include, names, "--include") + describe_list(
+            self.seeds, names, "--seed-genes"
+        )
+        return knowledge, [*lists, *said, *notes]
 
 
 def read_matched(source: pd.DataFrame | PathLike, screened: Screened) -> Matched:

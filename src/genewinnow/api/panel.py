@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,6 +20,7 @@ from genewinnow.bulk.search.select import Request, make_panel
 from genewinnow.bulk.settings import PanelSettings, QualitySettings, ReferenceColumns, SearchSettings
 from genewinnow.core.cluster import Scheduler
 from genewinnow.core.errors import InputError
+from genewinnow.core.gene_names import describe_list
 from genewinnow.io.cells import CellSource, PathLike, open_counts
 from genewinnow.io.gene_sets import GeneSets, read_gene_list, read_gene_sets
 from genewinnow.io.lineage import Lineage, read_lineage
@@ -153,11 +154,16 @@ def select_panel(
     )
     with running(threads, scheduler, quiet), source as counts:
         screened = build.screen_reference(counts, columns, settings, is_sorted)
+        knowledge, notes = named.located(screened)
+        chosen = None if given is None else build.given_panel(screened, given)
+        notes = [*counts.notes, *describe_list(given or [], screened.names, "--genes"), *notes]
         request = Request(
-            None if given is None else build.given_panel(screened, given),
-            named.located(screened),
+            chosen,
+            knowledge,
             None if matched is None else read_matched(matched, screened),
             criteria,
             validate,
         )
-        return Panel(**vars(make_panel(counts, screened, columns, settings, request)))
+        return Panel(
+            **vars(make_panel(replace(counts, notes=tuple(notes)), screened, columns, settings, request))
+        )

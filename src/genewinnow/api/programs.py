@@ -14,28 +14,19 @@ from genewinnow.api.autoencoder_result import Autoencoder, score_cells
 from genewinnow.api.options import Names, Where, as_conditions, as_tuple
 from genewinnow.api.running import running
 from genewinnow.api.storing import as_record, gene_positions, other_data, storable
-from genewinnow.core.arrays import Ints
 from genewinnow.core.cluster import Scheduler
-from genewinnow.core.gene_names import GeneNames
+from genewinnow.core.gene_names import match_sets, names_of, with_set_notes
 from genewinnow.core.labels import as_text
 from genewinnow.io.archive import write_archive
 from genewinnow.io.cells import CellSource, PathLike, open_counts
 from genewinnow.io.drafts import whole_file
 from genewinnow.io.folder import MODEL, result_folder
-from genewinnow.io.gene_sets import GeneSets, match_gene_sets, read_gene_sets
+from genewinnow.io.gene_sets import GeneSets, read_gene_sets
 from genewinnow.io.tables import write_table
 from genewinnow.programs import build
 from genewinnow.programs.enrichment import enrichment
 from genewinnow.programs.findings import TABLES, ProgramFindings
-from genewinnow.programs.projection import names_of
 from genewinnow.programs.settings import ProgramColumns, ProgramSettings
-
-
-def _match_sets(sets: dict[str, list[str]], names: GeneNames) -> dict[str, Ints]:
-    """Match by names, symbols or Ensembl ids, whichever the sets use most."""
-    wanted = {gene.upper() for genes in sets.values() for gene in genes}
-    kinds = (names.names, names.symbols, names.ids)
-    return match_gene_sets(sets, max(kinds, key=lambda kind: sum(name.upper() in wanted for name in kind)))
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,7 +49,7 @@ class Programs(ProgramFindings):
         threads: int | None = None,
         scheduler: Scheduler = None,
     ) -> pd.DataFrame:
-        """Score cells from raw counts. `attrs['coverage']` is each program's share of weight found."""
+        """Score cells from raw counts. `attrs` holds `notes`, and each program's `coverage` by the genes."""
         return score_cells(self.scaling, self.score_weights, self.names, data, layer, threads, scheduler)
 
     def gene_lists(self) -> dict[str, list[str]]:
@@ -77,8 +68,9 @@ class Programs(ProgramFindings):
 
     def enrich(self, gene_sets: GeneSets) -> Programs:
         """The same result, with `enrichment` for these sets."""
-        sets = _match_sets(read_gene_sets(gene_sets), self.scaling.names)
-        return replace(self, enrichment=enrichment(self.weights().to_numpy(), self.names, self.genes, sets))
+        sets, notes = match_sets(read_gene_sets(gene_sets), self.scaling.names)
+        table = enrichment(self.weights().to_numpy(), self.names, self.genes, sets)
+        return replace(self, enrichment=table, notes=with_set_notes(self.notes, notes))
 
     def save(self, folder: PathLike, *, overwrite: bool = False, report: bool = True) -> None:
         """Write the result folder. `programs.tsv` is written even if it has no rows."""
@@ -162,5 +154,6 @@ def find_programs(
     sets = {} if gene_sets is None else read_gene_sets(gene_sets)
     source = open_counts(data, layer=layer, metadata=metadata, metadata_keys=as_tuple(donor))
     with running(threads, scheduler, quiet), source as counts:
-        members = _match_sets(sets, names_of(counts)) if sets else {}
+        members, notes = match_sets(sets, names_of(counts))
+        counts = replace(counts, notes=(*counts.notes, *notes))
         return Programs(**vars(build.find(counts, columns, settings, members, counts.maps())))

@@ -107,11 +107,11 @@ def score(
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         scores = saved.score(counts, layer=layer, threads=threads, scheduler=scheduler)
-    notes = [str(warning.message) for warning in caught]
+    said, notes = scores.attrs["notes"], [str(warning.message) for warning in caught]
     record = {"command": "score", "programs": saved.fingerprint, "coverage": scores.attrs["coverage"]}
-    with result_folder(output, record | {"notes": notes}, overwrite) as draft:
+    with result_folder(output, record | {"notes": [*said, *notes]}, overwrite) as draft:
         write_table(scores, draft / "scores.tsv.gz")
-    for note in notes:
+    for note in notes if quiet else [*said, *notes]:
         typer.echo(note, err=True)
     if not quiet:
         typer.echo(f"Scored {len(scores):,} cells. See {output / 'scores.tsv.gz'}", err=True)

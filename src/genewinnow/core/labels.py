@@ -23,13 +23,16 @@ _NAMES_A_GROUPING = re.compile(
 _MOST_CODES = 12
 
 
-def column(table: pd.DataFrame, name: str, option: str) -> pd.Series:
-    """Look up the column that an option names."""
+def column(table: pd.DataFrame, name: str, option: str, what: str = "the cell table") -> pd.Series:
+    """Look up the column that an option names, in any letter case if that leaves no doubt."""
     if name not in table.columns:
-        raise not_found(name, f"a column of the cell table ({option})", table.columns)
+        alike = {own for own in table.columns if as_text(own).casefold() == as_text(name).casefold()}
+        if len(alike) != 1:
+            raise not_found(name, f"a column of {what} ({option})", table.columns)
+        [name] = alike
     values = table[name]
     if isinstance(values, pd.DataFrame):
-        raise InputError(f"The cell table has several columns called '{name}'. Rename all but one.")
+        raise InputError(f"{what.capitalize()} has several columns called '{name}'. Rename all but one.")
     require_few_values(values, option)
     return values
 
@@ -64,14 +67,17 @@ def _natural_order(text: str) -> tuple[list[str | int], str]:
 
 
 def require_one_spelling(labels: pd.Categorical, name: str) -> None:
-    """Refuse labels that differ only in letter case: they may be one group, or genotypes."""
+    """Refuse labels that differ only in how they were typed: they may be one group, or genotypes."""
     spellings: dict[str, list[str]] = {}
     for label in labels.remove_unused_categories().categories:
-        spellings.setdefault(label.casefold(), []).append(label)
+        plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
+        spellings.setdefault(plain, []).append(label)
     for alike in spellings.values():
         if len(alike) > 1:
+            is_case = len({label.casefold() for label in alike}) == 1
             raise InputError(
-                f"Column '{name}' has {listing(alike)}, which differ only in letter case. "
+                f"Column '{name}' has {listing(alike)}, which differ only in "
+                f"{'letter case' if is_case else 'spacing, a full stop or the form of their letters'}. "
                 "Spell them alike if they are one group, or give them distinct names."
             )
 

@@ -38,6 +38,30 @@ def read_variable(
     return variable
 
 
+def without_redundant(variables: dict[str, Variable], notes: list[str]) -> dict[str, Variable]:
+    """Leave out, and note, each variable that is constant or that another one settles."""
+    kept = dict(variables)
+    for name, values in reversed(variables.items()):
+        others = (other for other in kept if other != name and _settles(kept[other], values))
+        if len(pd.unique(values)) < 2:
+            notes.append(f"'{name}' is the same for all cells, and is left out.")
+        elif (other := next(others, None)) is not None:
+            notes.append(f"'{name}' is left out: it repeats '{other}'. The model is the same.")
+        else:
+            continue
+        del kept[name]
+    return kept
+
+
+def _settles(first: Variable, second: Variable) -> bool:
+    """Whether fitting `first` fits `second` too."""
+    if isinstance(first, pd.Categorical) or len(pd.unique(first)) < 3:
+        return bool(pd.Series(second).groupby(pd.factorize(first)[0]).nunique().max() == 1)
+    if isinstance(second, pd.Categorical):
+        return False
+    return bool(abs(np.mean(standardise(first) * standardise(second))) > 1 - 1e-10)
+
+
 def require_few_levels(variables: dict[str, Variable]) -> None:
     """Refuse labels too many to give each a column."""
     for name, values in variables.items():

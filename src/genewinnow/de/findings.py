@@ -9,6 +9,7 @@ import pandas as pd
 
 from genewinnow.core.arrays import Floats, Ints, Mask
 from genewinnow.core.errors import InputError, listing, not_found
+from genewinnow.core.gene_names import GeneNames
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.contrasts import Columns
 from genewinnow.de.embedding import Embedding
@@ -33,6 +34,7 @@ class Census:
     cell_names: str  # a digest
     fingerprint: str
     notes: tuple[str, ...]
+    names: GeneNames | None = None  # older results lack the symbols and ids
 
 
 @dataclass(frozen=True)

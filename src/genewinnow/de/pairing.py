@@ -1,24 +1,10 @@
-"""Donors who appear under several conditions: saying so, and noticing when they cannot be one person."""
+"""Donors who appear under several conditions: saying so."""
 
 from __future__ import annotations
 
-import re
-
-import numpy as np
 import pandas as pd
 
-from genewinnow.core import labels
-from genewinnow.core.arrays import Floats
-from genewinnow.core.errors import InputError, listing, plural
-from genewinnow.de.settings import Question
-
-_SEX_COLUMN = re.compile(r"((donor|patient|subject)[\s._-]?)?(sex|gender)", re.IGNORECASE)
-_AGE_COLUMN = re.compile(
-    r"((donor|patient|subject)[\s._-]?)?age([\s._-]\(?(y|yrs?|years?)\)?)?", re.IGNORECASE
-)
-_UNKNOWN_SEX = frozenset({"unknown", "u", "?", "not reported", "mixed", "other"})
-_SEX_INITIALS = {"f": "female", "m": "male"}
-_AGE_SLACK = 2  # years that rounding or a later visit can explain
+from genewinnow.core.errors import plural
 
 
 def describe_pairing(rows: pd.DataFrame, paired: bool) -> str:
@@ -34,41 +20,3 @@ def describe_pairing(rows: pd.DataFrame, paired: bool) -> str:
         f"appear under several conditions, and are compared with themselves.{samples} "
         "If equal names are different people, pass --unpaired."
     )
-
-
-def recorded_sex(obs: pd.DataFrame) -> pd.Series | None:
-    """The cells' sex from a column named for it, spelt out in lower case, with unknown values missing."""
-    for name in obs.columns:
-        if _SEX_COLUMN.fullmatch(str(name)):
-            sex = pd.Series(labels.as_labels(labels.column(obs, name, "sex")), name=name)
-            sex = sex.map(lambda text: _SEX_INITIALS.get(text.lower(), text.lower()), na_action="ignore")
-            return sex.where(~sex.isin(_UNKNOWN_SEX))
-    return None
-
-
-def not_one_person(donors: list[str], evidence: str) -> InputError:
-    """The error for a pairing that the data contradict."""
-    return InputError(
-        f"Donor {listing(donors)} appears under several conditions, but with a different {evidence}. "
-        "If donors were numbered within each group, pass --unpaired. Otherwise correct the labels."
-    )
-
-
-def check_recorded_pairing(
-    obs: pd.DataFrame, donor: pd.Categorical, condition: pd.Categorical | Floats, question: Question
-) -> None:
-    """Refuse a pairing in which sex changes, or in which some donors get older and others younger."""
-    keys = [pd.Series(donor), pd.Series(condition)]
-    sex = recorded_sex(obs)
-    if sex is not None:
-        kinds = sex.groupby(keys, observed=True).first().groupby(level=0, observed=True).nunique()
-        if (kinds > 1).any():
-            raise not_one_person(list(kinds.index[kinds > 1]), f"'{sex.name}'")
-    for name in obs.columns:
-        if name != question.condition and _AGE_COLUMN.fullmatch(str(name)):
-            age = pd.Series(labels.parse_numbers(labels.as_labels(labels.column(obs, name, "age"))))
-            steps = age.groupby(keys, observed=True).mean().groupby(level=0, observed=True).diff().dropna()
-            for _, step in steps.groupby(level=1, observed=True):
-                if step.min() < -_AGE_SLACK and step.max() > _AGE_SLACK:
-                    differing = step.index[np.abs(step) > _AGE_SLACK].get_level_values(0)
-                    raise not_one_person(list(differing), f"'{name}'")

@@ -10,16 +10,17 @@ import pandas as pd
 
 from genewinnow.core.counts import Counts, digest_names
 from genewinnow.core.errors import InputError, UntestableError, listing, plural
+from genewinnow.core.gene_names import names_of
 from genewinnow.core.group_sums import GroupSums, require_few_sums, sum_groups
+from genewinnow.core.identity import check_expressed_pairing, recorded_sex
 from genewinnow.core.limits import require_shared_donors
 from genewinnow.de.cell_covariates import row_factors
-from genewinnow.de.checks.donors import check_expressed_pairing, compare_sex
+from genewinnow.de.checks.donors import compare_sex
 from genewinnow.de.cohort import describe_rows, redundant_terms, select_cohort, why_untestable
 from genewinnow.de.contrasts import Columns, Contrast, read_contrasts
 from genewinnow.de.embedding import embed
 from genewinnow.de.findings import CellType, Census
 from genewinnow.de.layout import Layout, lay_out
-from genewinnow.de.pairing import recorded_sex
 from genewinnow.de.posterior import donor_posterior
 from genewinnow.de.settings import MOST_TESTS, Question, Settings
 from genewinnow.de.study import read_study
@@ -51,8 +52,8 @@ def survey(counts: Counts, question: Question, settings: Settings) -> Survey:
         raise InputError(
             f"'{counts.name}' holds only zeros for these cells. Name the raw counts with --layer."
         )
-    rows = describe_rows(layout, sums, settings.limits)
-    rows = rows.join(compare_sex(rows, sums.counts, counts.genes, recorded_sex(counts.obs), study.group))
+    rows, names = describe_rows(layout, sums, settings.limits), names_of(counts)
+    rows = rows.join(compare_sex(rows, sums.counts, names, recorded_sex(counts.obs), study.group))
     check_expressed_pairing(rows)
     notes = [*study.notes, *counts.notes]
     if n_empty := int(((study.group >= 0) & (sums.depth == 0)).sum()):
@@ -74,6 +75,7 @@ def survey(counts: Counts, question: Question, settings: Settings) -> Survey:
         cell_names=digest_names(counts.obs.index),
         fingerprint=sums.fingerprint(),
         notes=tuple(notes),
+        names=names,
     )
     return Survey(census, layout, sums, contrasts)
 

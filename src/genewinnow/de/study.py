@@ -10,9 +10,10 @@ import pandas as pd
 from genewinnow.core import labels
 from genewinnow.core.arrays import Ints, Mask
 from genewinnow.core.errors import InputError, listing, plural
+from genewinnow.core.identity import check_recorded_pairing
 from genewinnow.core.variables import Variable, read_variable
 from genewinnow.de.formula import formula_variables, plain_terms
-from genewinnow.de.pairing import check_recorded_pairing, describe_pairing
+from genewinnow.de.pairing import describe_pairing
 from genewinnow.de.settings import MOST_CELL_TYPES, Question
 
 ALL_CELLS = "all"
@@ -71,7 +72,7 @@ def read_study(obs: pd.DataFrame, question: Question) -> Study:
     rows = rows.reindex(columns=["cell_type", "donor", "condition", "sample"], fill_value="")
     paired = bool((rows.groupby("donor")["condition"].nunique() > 1).any())
     if paired:
-        check_recorded_pairing(table, donor, condition, question)
+        check_recorded_pairing(table, donor, condition, question.condition)
     adjustments = _read_adjustments(table, question, donor, paired, notes)
 
     group = np.full(len(obs), -1, dtype=np.int32)

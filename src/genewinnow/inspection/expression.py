@@ -12,7 +12,8 @@ from scipy import sparse
 from genewinnow.core.arrays import Floats, Ints
 from genewinnow.core.blocks import read_rows
 from genewinnow.core.design import membership
-from genewinnow.de.checks.donors import compare_sex
+from genewinnow.core.gene_names import GeneNames
+from genewinnow.core.identity import expressed_sex, sex_genes
 from genewinnow.inspection.columns import Grouping
 
 _RUNS, _CELLS_PER_RUN = 40, 25
@@ -26,7 +27,7 @@ class Glance:
 
     counts: sparse.csr_matrix
     cells: Ints
-    symbols: pd.Index
+    names: GeneNames
     has_bad_values: bool
 
     @property
@@ -63,8 +64,8 @@ class Glance:
         if len(column.levels) != 2:
             return False
         sums = np.vstack([np.asarray(self.counts[codes == code].sum(axis=0)) for code in (0, 1)])
-        rows = pd.DataFrame({"donor": column.levels, "condition": "", "sample": ""})
-        return set(compare_sex(rows, sums, self.symbols, None, codes)["expressed_sex"]) == {"female", "male"}
+        xist, y = (sums[:, genes].sum(axis=1) for genes in sex_genes(self.names))
+        return set(expressed_sex(xist, y)) == {"female", "male"}
 
 
 def explained_by_groups(values: Floats, codes: Ints) -> float:
@@ -78,7 +79,7 @@ def explained_by_groups(values: Floats, codes: Ints) -> float:
     return max(float(1 - within / total), 0.0) if total > 0 else 0.0
 
 
-def take_glance(matrix: object, kept: Ints, symbols: pd.Index) -> Glance:
+def take_glance(matrix: object, kept: Ints, names: GeneNames) -> Glance:
     """Read short runs of rows, spread evenly over the `kept` ones."""
     starts = kept[np.linspace(0, len(kept), _RUNS, endpoint=False).astype(int)]
     stops = np.minimum(starts + _CELLS_PER_RUN, np.append(starts[1:], kept[-1] + 1))
@@ -89,4 +90,4 @@ def take_glance(matrix: object, kept: Ints, symbols: pd.Index) -> Glance:
     counts = sparse.vstack([read_rows(matrix, *run) for run in runs], format="csr")[is_kept]
     is_bad = ~(np.isfinite(counts.data) & (counts.data >= 0))
     counts.data[is_bad] = 0
-    return Glance(counts, places[is_kept], symbols, bool(is_bad.any()))
+    return Glance(counts, places[is_kept], names, bool(is_bad.any()))

@@ -1,20 +1,28 @@
-"""Gene sets from GMT files and plain lists, matched to a data set's genes."""
+"""Gene sets from GMT files and plain lists, and lists of genes from tables."""
 
 from __future__ import annotations
 
-import csv
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
+import pandas as pd
 
-from genewinnow.core.arrays import Ints
-from genewinnow.core.errors import InputError, listing
+from genewinnow.core.errors import InputError
+from genewinnow.core.gene_names import as_names, holds_ids, is_symbol_heading
+from genewinnow.io import delimited
+from genewinnow.io.bulk.numbers import is_number
+from genewinnow.io.delimited import Rows
 
 GeneSets = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Mapping[str, Iterable[str]]
-_HEADING = re.compile(r"x|(gene|symbol|feature|name|id)s?([._]?(symbol|name|id)s?)?", re.IGNORECASE)
+_GENE_HEADING = re.compile(
+    r"(ensembl|(ensembl[ ._]?)?(gene|symbol|feature))s?([ ._]?(symbol|name|id|list)s?)?|ensembl[ ._]?id",
+    re.IGNORECASE,
+)
+_VAGUE_HEADING = re.compile(r"x|V1|(name|id)s?", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand )?totals?:?|sum", re.IGNORECASE)
+_MOST_TITLES = 6
 
 
 def read_gene_sets(source: GeneSets) -> dict[str, list[str]]:
@@ -32,56 +40,82 @@ def read_gene_sets(source: GeneSets) -> dict[str, list[str]]:
     return sets
 
 
-def _read_rows(path: Path) -> list[list[str]]:
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except (OSError, UnicodeError) as error:
-        raise InputError(
-            f"'{path}' cannot be read ({error}). Give a GMT file or a list, in UTF-8."
-        ) from error
-    rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter="\t")]
-    rows = [row for row in rows if any(row) and not row[0].startswith("#")]
-    if not rows:
-        raise InputError(f"'{path}' names no genes. Give a GMT file, or a list with a gene on each line.")
-    return rows
-
-
 def _read_file(path: Path) -> list[tuple[str, list[str]]]:
-    rows = _read_rows(path)
-    if path.suffix.lower() == ".gmt":
-        if any(len(row) < 3 for row in rows):
-            raise InputError(
-                f"Each line of '{path}' needs a name, a description and genes, with tabs between."
-            )
-        return [(row[0], [gene for gene in row[2:] if gene]) for row in rows]
-    # In a list, whatever is not a gene (a header, a score) simply matches none.
-    cells = [cell.strip(" \"'") for row in rows for text in row for cell in re.split("[,;]", text)]
-    words = [word for cell in cells for word in dict.fromkeys([cell, *cell.split()])]
-    return [(path.stem, [word for word in words if word])]
-
-
-def match_gene_sets(sets: Mapping[str, Sequence[str]], genes: Sequence[str]) -> dict[str, Ints]:
-    """Each set's positions among the genes, whatever the letter case."""
-    positions: dict[str, list[int]] = {}
-    for position, gene in enumerate(genes if sets else ()):
-        positions.setdefault(gene.upper(), []).append(position)
-    matched = {
-        name: np.unique([at for gene in members for at in positions.get(gene.upper(), ())]).astype(int)
-        for name, members in sets.items()
-    }
-    if sets and not any(map(len, matched.values())):
-        examples = listing([gene for members in sets.values() for gene in members][:3])
-        raise InputError(
-            f"No gene of the gene sets ({examples}) is among the data set's genes ({listing(genes[:3])}). "
-            "Use the same kind of name in both."
-        )
-    return matched
+    if delimited.suffix(path) != ".gmt":
+        return [(Path(path.name.removesuffix(".gz")).stem, _every_name(_gene_rows(path)))]
+    with delimited.open_text(path) as text:
+        rows = _require_rows(delimited.split(text, "\t"), path)
+    if any(len(row) < 3 for row in rows):
+        raise InputError(f"Each line of '{path}' needs a name, a description and genes, with tabs between.")
+    return [(row[0], [gene for gene in row[2:] if gene]) for row in rows]
 
 
 def read_gene_list(source: str | os.PathLike[str] | Iterable[str]) -> list[str]:
-    """Genes as given, or from a file: the first name on each line, under an optional heading."""
+    """Genes as given, or from a file: the column headed as genes, or else the first name on each line."""
     if not isinstance(source, str | os.PathLike):
         return [str(gene).strip() for gene in source]
-    rows = [re.split(r"[,;\s]+", " ".join(row).strip()) for row in _read_rows(Path(source))]
-    genes = [word.strip("\"'") for word in (rows[0] if len(rows) == 1 else [row[0] for row in rows])]
-    return genes[1:] if _HEADING.fullmatch(genes[0]) else genes
+    lines = [_words(" ".join(row)) for row in _gene_rows(Path(source))]
+    if len(lines) == 1:
+        lines = [[word] for word in lines[0] if not _is_heading(word)]
+    return [next((word for word in line if not is_number(word)), line[0]) for line in lines]
+
+
+def _require_rows(rows: Iterable[list[str]], path: Path) -> Rows:
+    kept = [row for row in rows if _words(" ".join(row[:50])) and not row[0].startswith(("#", "sep=", "```"))]
+    if not kept:
+        raise InputError(f"'{path}' names no genes. Give a GMT file, or a list with a gene on each line.")
+    return kept
+
+
+def _gene_rows(path: Path) -> Rows:
+    """A list's rows without titles and heading; of a table with a header, only the genes."""
+    cells = delimited.read_as_typed(path, "\t,; ", _rows_split)[1].to_numpy().tolist()
+    trimmed = (row[: max((at + 1 for at, cell in enumerate(row) if cell), default=0)] for row in cells)
+    rows = _require_rows(trimmed, path)
+    for at, header in enumerate(rows[:_MOST_TITLES]):
+        if _is_heading(next(filter(None, header))) or any(map(_heads_genes, header)):
+            body = [row for row in rows[at + 1 :] if not (row[1:] and _TOTAL.fullmatch(row[0]))]
+            return _require_rows(_gene_column(header, body) if header[1:] else body, path)
+        if len(_words(" ".join(header))) == 1:  # a gene, and no title
+            break
+    return rows
+
+
+def _rows_split(rows: Rows) -> int:
+    """How many rows a delimiter splits, if most; and one for having rows at all."""
+    used = [row for row in rows if any(row) and not row[0].startswith("#")]
+    count = sum(len(row) > 1 for row in used)
+    return count if count > max(len(used) / 2, 1) else int(bool(used))
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^,;\s\"]+", re.sub(r"(?<!\w)'|'(?!\w)", " ", text))
+
+
+def _heads_genes(cell: str) -> bool:
+    return bool(_GENE_HEADING.fullmatch(cell)) or is_symbol_heading(cell)
+
+
+def _is_heading(cell: str) -> bool:
+    return _heads_genes(cell) or bool(_VAGUE_HEADING.fullmatch(cell))
+
+
+def _gene_column(header: list[str], body: Rows) -> Rows:
+    """Each row's gene. With a column of ids and one of symbols it is 'id|symbol', so either can match."""
+    if all(len(row) == len(header) + 1 for row in body):
+        header = ["", *header]  # R gives row names no heading
+    named = [at for at, cell in enumerate(header) if _is_heading(cell)]
+    named.sort(key=lambda at: not _heads_genes(header[at]))
+    columns = [as_names(pd.Index([row[at] if at < len(row) else "" for row in body])) for at in named]
+    ids = next(filter(holds_ids, columns), [""] * len(body))
+    others = [names for names in columns if not holds_ids(names)]
+    words = [names for names in others if not all(is_number(name) for name in names if name)]
+    symbols = (words or ([] if any(ids) else others) or [[""] * len(body)])[0]
+    return [["|".join(filter(None, pair))] for pair in zip(ids, symbols, strict=True)]
+
+
+def _every_name(rows: Rows) -> list[str]:
+    """Any cell or word may be a gene."""
+    cells = [cell.strip(" \"'") for row in rows for text in row for cell in re.split("[,;]", text)]
+    names = dict.fromkeys(word for cell in cells for word in (cell, *_words(cell)) if word)
+    return [name for name in names if not is_number(name)] or list(names)

@@ -76,7 +76,8 @@ def _are_cells(values: sparse.spmatrix) -> bool:
 
 def profiles_as_counts(source: pd.DataFrame | PathLike, metadata: pd.DataFrame | PathLike | None) -> Counts:
     """Profiles × genes. Column `NAMED_TYPE` is each name without its replicate number, as in 'B_2'."""
-    names, table = read_profiles(source)
+    names, table, said = read_profiles(source)
+    notes = [f"In the profiles: {note}" for note in said]
     values = table.to_numpy(dtype=float).T
     if not values.any(axis=1).all():
         raise InputError(f"Profile '{table.columns[values.any(axis=1).argmin()]}' is all zeros. Remove it.")
@@ -89,7 +90,6 @@ def profiles_as_counts(source: pd.DataFrame | PathLike, metadata: pd.DataFrame |
     obs = pd.DataFrame(
         {PROFILE: np.arange(len(labels)), NAMED_TYPE: types.to_numpy()}, index=labels.to_numpy()
     )
-    notes = []
     if metadata is not None:
         sheet = read_sheet(metadata, list(labels)).set_axis(obs.index)
         obs = pd.concat([obs.drop(columns=sheet.columns, errors="ignore"), sheet], axis=1)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import io
 from pathlib import Path
 
 import numpy as np
@@ -11,46 +9,9 @@ import pandas as pd
 
 from genewinnow.core.errors import InputError, listing, not_found
 from genewinnow.core.labels import as_identifiers, as_text, column
+from genewinnow.io.headed_table import read_table as read_table
 
-_DELIMITERS = "\t;,|"
 _STARTS_A_FORMULA = ("=", "+", "-", "@")
-
-
-def read_table(path: Path) -> pd.DataFrame:
-    """Read a delimited table with every value as typed. Titles, comments and empty rows are skipped."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        rows = max((_split(text, delimiter) for delimiter in _DELIMITERS), key=_regular_rows) or _split(
-            text, " "
-        )
-    except (OSError, ValueError, csv.Error) as error:
-        raise InputError(f"'{path}' cannot be read ({error}). Save it as UTF-8 CSV or TSV.") from error
-    if len(rows) < 2:
-        raise InputError(f"'{path}' holds no table. It needs a header row, and two or more columns under it.")
-    header, *body = rows
-    if all(len(row) == len(header) + 1 for row in body) and any(row[-1] for row in body):
-        header = ["", *header]  # R gives row names no heading
-    for row in body:
-        if any(row[len(header) :]):
-            raise InputError(
-                f"In '{path}', the row of '{row[0]}' has more values than the header ({listing(header)}). "
-                "Put quotes around values that hold the delimiter, and remove any lines above the header."
-            )
-    names = [name or f"column {number}" for number, name in enumerate(header, start=1)]
-    return pd.DataFrame([(row + [""] * len(names))[: len(names)] for row in body], columns=names)
-
-
-def _split(text: str, delimiter: str) -> list[list[str]]:
-    """The rows from the header on, which is the first with several cells that is not a comment."""
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    rows = [[as_text(cell) for cell in row] for row in reader]
-    headers = (at for at, row in enumerate(rows) if any(row[1:]) and not row[0].startswith("# "))
-    return [row for row in rows[next(headers, len(rows)) :] if any(row)]
-
-
-def _regular_rows(rows: list[list[str]]) -> int:
-    """How many rows have the header's width, allowing for row names."""
-    return sum(len(row) - len(rows[0]) in (0, 1) for row in rows)
 
 
 def _find_key(

@@ -11,17 +11,17 @@ import pandas as pd
 from genewinnow.core.arrays import Floats, Ints, Mask
 from genewinnow.core.counts import Counts
 from genewinnow.core.errors import listing, plural
-from genewinnow.core.gene_names import GeneNames
+from genewinnow.core.gene_names import GeneNames, names_of, some_names
 from genewinnow.core.progress import step
 from genewinnow.programs import discover
 from genewinnow.programs.activity import compare_activity, plan_comparison, shares_to_keep
 from genewinnow.programs.anchors import Anchors
 from genewinnow.programs.autoencoder import stability
 from genewinnow.programs.autoencoder.readouts import Fitted, measure
-from genewinnow.programs.cells import USED, Drawn, draw_sample, read_cells
+from genewinnow.programs.cells import USED, Drawn, check_expressed_pairing, draw_sample, read_cells
 from genewinnow.programs.enrichment import enrichment
 from genewinnow.programs.findings import ProgramFindings
-from genewinnow.programs.projection import Transform, names_of, score_table, some_names, thinner
+from genewinnow.programs.projection import Transform, score_table, thinner
 from genewinnow.programs.residuals import Normaliser
 from genewinnow.programs.settings import MOST_PROGRAMS, ProgramColumns, ProgramSettings, require_small_sample
 from genewinnow.programs.view import make_view
@@ -54,10 +54,14 @@ def find(
     cells = read_cells(counts, columns)
     plan = plan_comparison(cells, columns)
     drawn = draw_sample(counts, cells, settings.fit_cells, rng)
+    check_expressed_pairing(cells, drawn, names)
     genes, size_weights = drawn.variable_genes(names, settings.n_genes)
     with step("Searching for programs"):
         searched, anchors = discover.find_anchors(Normaliser(drawn.sample, size_weights), genes)
-    scaling, notes = describe_scaling(searched, names), [*cells.notes, *(plan.notes if plan else ())]
+    scaling, notes = (
+        describe_scaling(searched, names),
+        [*(plan.notes if plan else ()), *cells.notes, *drawn.notes],
+    )
     donor = pd.factorize(cells.donor.codes[drawn.chosen])[0]
 
     values: dict[str, Floats] = {name: np.zeros((len(counts.genes), anchors.count)) for name in _LIST_COLUMNS}

@@ -9,15 +9,21 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from genewinnow.core import labels
+from genewinnow.core import identity, labels
 from genewinnow.core.arrays import Floats, Ints
 from genewinnow.core.counts import Counts
-from genewinnow.core.errors import InputError, plural
+from genewinnow.core.errors import InputError, listing, plural
 from genewinnow.core.gene_names import MITOCHONDRIAL, RIBOSOMAL, GeneNames
 from genewinnow.core.group_sums import require_few_sums, sum_groups
 from genewinnow.core.sampling import draw_evenly
-from genewinnow.core.variables import Variable, read_variable, require_few_levels, standardise
-from genewinnow.programs.residuals import Sample
+from genewinnow.core.variables import (
+    Variable,
+    read_variable,
+    require_few_levels,
+    standardise,
+    without_redundant,
+)
+from genewinnow.programs.residuals import Sample, level_depths
 from genewinnow.programs.settings import ProgramColumns
 
 USED, TESTED = "used", "tested"
@@ -63,20 +69,19 @@ def read_cells(counts: Counts, columns: ProgramColumns, fewest: int = FEWEST_CEL
             "Loosen --where, or add cells."
         )
     donor = donor[used].remove_unused_categories()
+    labels.require_one_spelling(donor, str(columns.donor))
     if condition is not None:
         condition = condition[used].remove_unused_categories()
         require_few_levels({str(columns.condition): condition})
         labels.require_one_spelling(condition, str(columns.condition))
         if columns.unpaired:
             donor = labels.as_labels(pd.Series(donor).astype(str) + " in " + pd.Series(condition).astype(str))
+        elif columns.donor is not None:
+            identity.check_recorded_pairing(obs.iloc[used], donor, condition, str(columns.condition))
     options = dict.fromkeys(columns.covariates, "--covariate") | dict.fromkeys(columns.batches, "--batch")
-    table, adjustments = obs.iloc[used] if options else obs, {}
-    for name, option in options.items():
-        values = read_variable(table, name, option, donor, notes)
-        if len(pd.unique(values)) > 1:
-            adjustments[name] = values
-        else:
-            notes.append(f"'{name}' is the same for all cells, and is left out.")
+    table = obs.iloc[used] if options else obs
+    read = {name: read_variable(table, name, option, donor, notes) for name, option in options.items()}
+    adjustments = without_redundant(read, notes)
     require_few_levels(adjustments)
     return Cells(pd.Categorical(status), used, donor, condition, adjustments, tuple(notes))
 
@@ -97,6 +102,7 @@ class Drawn:
     gene_status: pd.Categorical
     overdispersion: Floats
     fingerprint: str
+    notes: tuple[str, ...]
 
     @property
     def tested(self) -> Ints:
@@ -128,7 +134,17 @@ def draw_sample(
     sums = sum_groups(counts, group)
     order = np.argsort(stratum, kind="stable")
     blocks = counts.map_blocks(lambda block: block.counts, cells.used[chosen], "Sampling cells")
-    matrix = sparse.vstack(list(blocks), format="csr")[order].T.tocsr()
+    by_cell, towering = level_depths(sparse.vstack(list(blocks), format="csr"))
+    fingerprint, notes = sums.fingerprint(), []
+    if len(towering):
+        sums = sum_groups(
+            Counts(by_cell, counts.obs.iloc[cells.used[chosen]], counts.genes, counts.is_gene), stratum
+        )
+        names = listing(counts.obs.index[cells.used[chosen[towering]]], 3)
+        notes.append(
+            f"Scaled down for the fit, being far deeper than the rest: cell {names}. Check the counts."
+        )
+    matrix = by_cell[order].T.tocsr()
     detected, fewest = np.diff(matrix.indptr), max(_FEWEST_DETECTED, int(len(chosen) * _LEAST_DETECTED_SHARE))
     status = np.select(
         [~counts.is_gene, detected < fewest],
@@ -142,7 +158,23 @@ def draw_sample(
         )
     overdispersion = sums.overdispersion(np.arange(stratum.max() + 1))
     sample = Sample(matrix, stratum[order], covariates[order])
-    return Drawn(sample, chosen[order], pd.Categorical(status), overdispersion, sums.fingerprint())
+    return Drawn(sample, chosen[order], pd.Categorical(status), overdispersion, fingerprint, tuple(notes))
+
+
+def check_expressed_pairing(cells: Cells, drawn: Drawn, names: GeneNames) -> None:
+    """Refuse a pairing that the sample's XIST and Y genes contradict."""
+    if cells.condition is not None:
+        xist, y = (
+            np.asarray(drawn.sample.counts[genes].sum(axis=0)).ravel() for genes in identity.sex_genes(names)
+        )
+        keys = {"donor": cells.donor[drawn.chosen], "condition": cells.condition[drawn.chosen]}
+        rows = (
+            pd.DataFrame(keys | {"xist": xist, "y": y})
+            .groupby(list(keys), observed=True, as_index=False)
+            .sum()
+        )
+        shown = identity.expressed_sex(rows["xist"].to_numpy(), rows["y"].to_numpy())
+        identity.check_expressed_pairing(rows.assign(expressed_sex=shown))
 
 
 def _strata(cells: Cells, chosen: Ints) -> tuple[Ints, Floats]:

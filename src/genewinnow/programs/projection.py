@@ -7,30 +7,24 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from genewinnow.core.arrays import Floats, Ints
 from genewinnow.core.blocks import Block
 from genewinnow.core.counts import Counts
 from genewinnow.core.errors import InputError, listing
-from genewinnow.core.gene_names import GeneNames, gene_names, match
+from genewinnow.core.gene_names import (
+    GeneNames,
+    Pairing,
+    describe_matches,
+    names_of,
+    pair_genes,
+    require_matches,
+)
 from genewinnow.programs.residuals import GeneScales, depth_basis, pearson, size_factors
 
 LEAST_COVERAGE, GOOD_COVERAGE = 0.5, 0.9
 _DEPTH_SAMPLE, _ROUNDING = 1000, 1e-4
-
-
-def names_of(counts: Counts) -> GeneNames:
-    """The names, symbols and ids of a data set's genes."""
-    return gene_names(counts.var if len(counts.var) else pd.DataFrame(index=counts.genes))
-
-
-def some_names(names: GeneNames, genes: Ints) -> GeneNames:
-    return GeneNames(*(tuple(kind[gene] for gene in genes) for kind in vars(names).values()))
-
-
-def find_genes(wanted: GeneNames, present: GeneNames) -> Ints:
-    """Where the wanted genes are among those present, or −1."""
-    return np.arange(len(wanted.names)) if wanted.names == present.names else match(wanted, present)[0]
 
 
 def coverage(weights: Floats, found: Ints, programs: list[str]) -> Floats:
@@ -56,16 +50,25 @@ class Transform:
     genes: Ints
     scales: GeneScales
 
-    def _align(self, counts: Counts) -> tuple[Ints, Floats]:
+    def _align(self, counts: Counts) -> tuple[Pairing, Floats]:
         """Where the model's genes are in `counts`, and the weight of each gene there in a cell's size."""
-        found = find_genes(self.names, names_of(counts))
+        present = names_of(counts)
+        pairing = pair_genes(self.names, present)
+        found = pairing.found
+        require_matches(self.names, present, found, 1, "the model")
         if (share := self.size_shares[found >= 0].sum()) < 0.1:
             raise InputError(
                 f"The data set's genes ({listing(counts.genes[:3])}) hold too few of the model's "
                 f"({listing(self.names.names[:3])}). Give the counts of all genes, named alike."
             )
         weights = np.bincount(found[found >= 0], self.size_weights[found >= 0], len(counts.genes))
-        return found, weights / share
+        return pairing, weights[pairing.added_to] / share
+
+    def describe_match(self, counts: Counts) -> list[str]:
+        """How the model's genes were found in `counts`."""
+        pairing = self._align(counts)[0]
+        matched = describe_matches(self.names, names_of(counts), pairing.found, pairing.ways, "the model")
+        return [*matched, *pairing.notes]
 
     def share_beyond_depths(self, counts: Counts) -> float:
         """The share of cells, in a sample, that are shallower or deeper than any that was fitted."""
@@ -81,15 +84,17 @@ class Transform:
 
         A gene that the data set lacks has the residual zero.
         """
-        found, weights = self._align(counts)
-        at, scales = found[self.genes[rows]], self.scales
+        pairing, weights = self._align(counts)
+        at, scales = pairing.found[self.genes[rows]], self.scales
+        copies = np.flatnonzero(np.isin(pairing.added_to, at))
+        taker = pd.Index(at[at >= 0]).get_indexer(pairing.added_to[copies])
+        entries = (np.ones(len(copies), np.float32), (copies, np.flatnonzero(at >= 0)[taker]))
+        gather = sparse.csr_matrix(entries, shape=(len(weights), len(at)))
 
         def residuals(block: Block) -> Floats:
             size = size_factors(block.counts @ weights)
             mean = np.outer(scales.rate[rows], size)
-            values = pearson(
-                block.counts[:, np.maximum(at, 0)].toarray().T - mean, mean, scales.dispersion[rows]
-            )
+            values = pearson((block.counts @ gather).toarray().T - mean, mean, scales.dispersion[rows])
             values -= scales.trend[rows].astype(float) @ depth_basis(size, self.knots)
             return (values * ((at >= 0) / scales.sd[rows])[:, None]).T.astype(np.float32)
 

@@ -259,7 +259,8 @@ def test_files_that_cannot_be_read_are_named(write, tmp_path):
 
 def test_profiles_sum_repeated_genes_and_keep_repeated_names(write):
     text = "gene_id\tgene_name\tT\tT\t007\n" + rows("{id}.1\t{gene}\t{a}\t{b}\t{c}") * 2
-    genes, profiles = read_profiles(write(text))
+    genes, profiles, notes = read_profiles(write(text))
+    assert "Rows of the same gene were summed, for 8 genes" in notes[0]
     assert (genes.symbols, genes.ids) == (tuple(GENES), tuple(IDS))
     assert (tuple(profiles.index), list(profiles.columns)) == (genes.names, ["T", "T", "007"])
     np.testing.assert_array_equal(profiles, 2 * CLEAN)
@@ -276,7 +277,7 @@ def test_the_shared_layouts_agree():
 @pytest.mark.skipif(not SHARED.exists(), reason="needs the shared bulk tables")
 @pytest.mark.parametrize("name", ["pbmc_hoek", "blood_newman", "cellbench_90cell"])
 def test_real_tables_pass_and_their_logs_do_not(name):
-    _, table = read_profiles(SHARED / name / "bulk.tsv.gz")
+    table = read_profiles(SHARED / name / "bulk.tsv.gz")[1]
     with pytest.raises(InputError, match="log-transformed"):
         read_profiles(np.log1p(table))
 
@@ -295,3 +296,8 @@ def test_many_counts_show_that_commas_group_thousands(write):
     counts = pd.DataFrame(np.arange(24).reshape(8, 3) * 91, CLEAN.index, CLEAN.columns)
     path = write(counts.map("{:,}".format).to_csv(sep="\t"))
     np.testing.assert_array_equal(read_bulk(path, KNOWN).values, counts)
+
+
+def test_a_failed_library_of_fractional_counts_is_not_taken_for_logs():
+    table = CLEAN.assign(c=[1.2, 0, 0, 2.3, 0, 0, 0, 0])
+    np.testing.assert_array_equal(read_bulk(table, KNOWN).values, table)

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import special
 
 from genewinnow.core import labels
-from genewinnow.core.errors import InputError, listing, not_found
+from genewinnow.core.errors import InputError, listing
 from genewinnow.core.multiple_testing import benjamini_hochberg
 
 COLUMNS = (
@@ -18,9 +18,8 @@ COLUMNS = (
 
 def read_groups(sheet: pd.DataFrame, condition: str, control: str | None) -> pd.Categorical:
     """Each sample's group, with the control first."""
-    if condition not in sheet.columns:
-        raise not_found(condition, "a column of the sheet (--condition)", sheet.columns)
-    groups = labels.as_labels(labels.column(sheet, condition, "--condition"), keep=[control or ""])
+    values = labels.column(sheet, condition, "--condition", "the sheet")
+    groups = labels.as_labels(values, keep=[control or ""])
     labels.require_one_spelling(groups, condition)
     if len(groups.categories) < 2:
         held = listing(groups.categories) or "blanks"

@@ -24,7 +24,7 @@ from genewinnow.core.arrays import Floats, Ints, Mask
 from genewinnow.core.counts import Counts
 from genewinnow.core.design import membership
 from genewinnow.core.errors import InputError, listing, plural
-from genewinnow.core.gene_names import GeneNames, gene_names, locate
+from genewinnow.core.gene_names import GeneNames, locate, names_of
 from genewinnow.core.group_sums import require_few_sums, sum_groups
 from genewinnow.core.limits import require_shared_donors
 from genewinnow.core.multiple_testing import benjamini_hochberg
@@ -78,7 +78,7 @@ def screen_reference(
 
     `held_out` are positions of cells in the input that take no part.
     """
-    names, quality = gene_names(counts.var), settings.quality
+    names, quality = names_of(counts), settings.quality
     classes = gene_classes(names, counts.var)
     cells = read_cells(counts.obs, columns)
     if held_out is not None:

@@ -11,7 +11,7 @@ from genewinnow.bulk.settings import MOST_TYPES, ReferenceColumns
 from genewinnow.core import labels
 from genewinnow.core.arrays import Ints, Mask
 from genewinnow.core.errors import InputError, listing, plural
-from genewinnow.core.variables import Variable, read_variable, require_few_levels
+from genewinnow.core.variables import Variable, read_variable, require_few_levels, without_redundant
 
 # The result tables have columns of these names beside those of the cell types.
 _RESERVED = ["unknown", "sample"]
@@ -99,14 +99,14 @@ def read_cells(obs: pd.DataFrame, columns: ReferenceColumns) -> ReferenceCells:
     donor = pd.Categorical.from_codes(np.zeros(len(table), dtype=int), ["specimen"])
     if unit is not None:
         donor = labels.as_identifiers(labels.column(table, unit, option))
+        labels.require_one_spelling(donor, unit)
     cells = ReferenceCells(chosen, cell_type, donor, {}, tuple(cell_type.categories), tuple(notes))
     cells = cells.without(pd.isna(cell_type), f"with no value in '{columns.cell_type}'")
     cells = cells.without(pd.isna(cells.donor), f"with no value in '{unit}'")
 
     options = dict.fromkeys(columns.covariates, "--covariate") | dict.fromkeys(columns.batches, "--batch")
     notes, table = list(cells.notes), obs.iloc[cells.cells] if options else table
-    adjustments = {
-        name: read_variable(table, name, option, cells.donor, notes) for name, option in options.items()
-    }
+    read = {name: read_variable(table, name, option, cells.donor, notes) for name, option in options.items()}
+    adjustments = without_redundant(read, notes)
     require_few_levels(adjustments)
     return replace(cells, adjustments=adjustments, notes=tuple(notes))

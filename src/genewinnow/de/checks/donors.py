@@ -7,11 +7,10 @@ import pandas as pd
 
 from genewinnow.core.arrays import Floats, Ints
 from genewinnow.core.donor_model.model import DonorModel
-from genewinnow.de.pairing import not_one_person
+from genewinnow.core.gene_names import GeneNames
+from genewinnow.core.identity import expressed_sex, sex_genes
 
 _OUTLIER_RATIO, _OUTLIER_SPREADS = 2.0, 3.0
-_Y_GENES = ("RPS4Y1", "DDX3Y", "KDM5D", "UTY", "EIF1AY", "USP9Y", "NLGN4Y", "ZFY", "EIF2S3Y")
-_FEWEST_SEX_COUNTS, _CLEAR_SHARE = 10, 0.85
 _SPELLINGS = {
     "f": "female",
     "female": "female",
@@ -50,19 +49,13 @@ def place_rows(model: DonorModel) -> pd.DataFrame:
 
 
 def compare_sex(
-    rows: pd.DataFrame, counts: Floats, genes: pd.Index, recorded: pd.Series | None, group: Ints
+    rows: pd.DataFrame, counts: Floats, names: GeneNames, recorded: pd.Series | None, group: Ints
 ) -> pd.DataFrame:
     """Each row's sex by XIST and Y genes, pooled over cell types, and whether its record disagrees."""
-    symbols = genes.str.upper()
-    table = rows.assign(
-        xist=counts[:, symbols == "XIST"].sum(axis=1), y=counts[:, symbols.isin(_Y_GENES)].sum(1)
-    )
+    xist, y = sex_genes(names)
+    table = rows.assign(xist=counts[:, xist].sum(axis=1), y=counts[:, y].sum(axis=1))
     pooled = table.groupby(["donor", "condition", "sample"])[["xist", "y"]].transform("sum")
-    total = pooled["xist"] + pooled["y"]
-    # Without both kinds of gene in the data, a trace of one would decide.
-    is_clear = (total >= _FEWEST_SEX_COUNTS) & (symbols == "XIST").any() & symbols.isin(_Y_GENES).any()
-    cases = [is_clear & (pooled[kind] >= _CLEAR_SHARE * total) for kind in ("xist", "y")]
-    shown = pd.Series(np.select(cases, ["female", "male"], "").astype(object))
+    shown = expressed_sex(pooled["xist"].to_numpy(), pooled["y"].to_numpy())
     if recorded is None:
         return pd.DataFrame({"expressed_sex": shown, "sex_mismatch": False})
     record = recorded[group >= 0].groupby(group[group >= 0]).first().reindex(rows.index).astype(object)
@@ -77,12 +70,3 @@ def _meanings(donor: pd.Series, record: pd.Series, shown: pd.Series) -> dict[str
     votes = pd.DataFrame({"donor": donor, "record": record, "shown": shown})[shown != ""].drop_duplicates()
     usual = votes.groupby("record")["shown"].agg(lambda sexes: sexes.mode().iloc[0])
     return usual.to_dict() | _SPELLINGS
-
-
-def check_expressed_pairing(rows: pd.DataFrame) -> None:
-    """Refuse a pairing if sex changes between conditions too often for one swapped sample to explain it."""
-    known = rows[rows["expressed_sex"] != ""].groupby("donor")
-    paired = known["condition"].nunique() > 1
-    changing = paired & (known["expressed_sex"].nunique() > 1)
-    if changing.any() and changing.sum() >= 0.15 * paired.sum():
-        raise not_one_person(list(changing.index[changing]), "sex, going by XIST and Y genes")

@@ -16,7 +16,7 @@ from genewinnow.core.labels import as_text
 from genewinnow.io.bulk import dates, samples
 from genewinnow.io.bulk.header import HEADS_NAMES
 from genewinnow.io.bulk.numbers import MISSING, is_number, parse
-from genewinnow.io.bulk.scale import looks_logged
+from genewinnow.io.bulk.scale import logged_among_linear, looks_logged
 from genewinnow.io.bulk.sheet import Sheet
 
 _ANNOTATION = re.compile(
@@ -289,8 +289,10 @@ def _check(table: Table, cells: pd.DataFrame, is_transposed: bool) -> None:
             f"In {where}, gene '{table.genes.names[gene]}' has {fault} in sample '{table.samples[sample]}'."
             f"{more} {way_out}"
         )
-    if looks_logged(values):
+    if (some := logged_among_linear(values)) or looks_logged(values):
+        largest = (values[:, some] if some else values).max()
+        which = f"of sample {listing(table.samples[at] for at in some)} " if some else ""
         raise InputError(
-            f"The values in {where} look log-transformed: they are fractional and the largest is "
-            f"{values.max():.3g}. {linear} For log2(x + 1), that is 2**value - 1."
+            f"The values {which}in {where} look log-transformed: they are fractional and the largest is "
+            f"{largest:.3g}. {linear} For log2(x + 1), that is 2**value - 1."
         )

@@ -25,6 +25,11 @@ def is_number(cell: str) -> bool:
     return cell.isdecimal() or bool(_NUMBER.fullmatch(cell))
 
 
+def count_numbers(rows: list[list[str]]) -> int:
+    """How many of the first cells after the rows' names are numbers."""
+    return sum(is_number(cell) for row in rows for cell in row[1:50])
+
+
 def find_marks(cells: Iterable[str], where: str, decimal: str = "") -> tuple[str, str]:
     """The decimal mark and the thousands mark (or '') of some cells. `decimal` settles a doubt."""
     numbers = {cell for cell in cells if is_number(cell)}

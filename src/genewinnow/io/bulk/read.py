@@ -12,9 +12,9 @@ import pandas as pd
 
 from genewinnow.core.arrays import Floats, Mask
 from genewinnow.core.errors import InputError, listing, plural
-from genewinnow.core.gene_names import GeneNames
+from genewinnow.core.gene_names import GeneNames, fewest_matches, some_names
 from genewinnow.io.bulk import samples
-from genewinnow.io.bulk.align import Aligned, align, fewest_matches, sum_rows
+from genewinnow.io.bulk.align import Aligned, align, describe_sums, sum_rows
 from genewinnow.io.bulk.layout import Table, interpret
 from genewinnow.io.bulk.sheet import from_file, from_frame
 
@@ -54,14 +54,13 @@ def read_bulk(sources: pd.DataFrame | PathLike | Sequence[PathLike], known: Gene
     return Bulk(tuple(final), values, present, tuple(unmatched), tuple(said))
 
 
-def read_profiles(source: pd.DataFrame | PathLike) -> tuple[GeneNames, pd.DataFrame]:
-    """Read purified profiles, genes x samples. Repeated genes are summed; sample names may repeat."""
+def read_profiles(source: pd.DataFrame | PathLike) -> tuple[GeneNames, pd.DataFrame, list[str]]:
+    """Read purified profiles, genes x samples, and notes. Repeated genes are summed; samples may repeat."""
     table = _read(source, None)
     positions, names = pd.factorize(np.array(table.genes.names, dtype=object))
-    first = np.unique(positions, return_index=True)[1].tolist()
-    symbols, ids = (tuple(column[at] for at in first) for column in (table.genes.symbols, table.genes.ids))
+    genes = some_names(table.genes, np.unique(positions, return_index=True)[1])
     values = pd.DataFrame(sum_rows(table.values, positions, len(names)), index=names, columns=table.samples)
-    return GeneNames(tuple(names), symbols, ids), values
+    return genes, values, [*describe_sums(positions, genes.names), *table.notes]
 
 
 def _read(source: pd.DataFrame | PathLike, known: GeneNames | None) -> Table:

@@ -19,3 +19,13 @@ def looks_logged(values: Floats) -> bool:
     if are_percentages or np.mean(held != np.round(held)) < 0.5:
         return False
     return bool(held.std() < 2 * held.mean())
+
+
+def logged_among_linear(values: Floats) -> list[int]:
+    """The samples that are logged though others are not. A failed library is small too, but sparse."""
+    is_small = values.max(axis=0) <= _HIGHEST_LOG
+    if is_small.all() or not is_small.any():
+        return []
+    detected = np.count_nonzero(values, axis=0)
+    suspects = np.flatnonzero(is_small & (2 * detected >= np.median(detected[~is_small])))
+    return [at for at in suspects.tolist() if looks_logged(values[:, [at]])]

@@ -2,26 +2,17 @@
 
 from __future__ import annotations
 
-import csv
-import gzip
-import io
-import warnings
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 import pandas as pd
-from python_calamine import CalamineError
 
 from genewinnow.core.errors import InputError, listing
 from genewinnow.core.labels import as_text
+from genewinnow.io import delimited
 from genewinnow.io.bulk.header import Start, find_start
-from genewinnow.io.bulk.numbers import find_marks, is_number
-
-_WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
-_FIRST_ROWS = 200
-_FIRST_CHARACTERS = 200_000
+from genewinnow.io.bulk.numbers import count_numbers, find_marks, is_number
 
 
 @dataclass(frozen=True)
@@ -58,29 +49,15 @@ def from_file(path: Path) -> Sheet:
         raise InputError(f"{where} is a folder. Name the bulk tables in it, as in '{path / '*'}'.")
     if not path.exists():
         raise InputError(f"There is no file {where}. Check the path of the bulk table.")
-    name = path.name.lower()
-    try:
-        with gzip.open(path) if name.endswith(".gz") else path.open("rb") as stream:
-            if Path(name.removesuffix(".gz")).suffix in _WORKBOOKS:
-                return _read_workbook(io.BytesIO(stream.read()), where)
-            with io.TextIOWrapper(stream, encoding="utf-8-sig") as text:
-                return _read_text(text, where)
-    except InputError:
-        raise
-    except (OSError, EOFError, ValueError, csv.Error, zlib.error, CalamineError) as error:
-        raise InputError(
-            f"{where} cannot be read ({str(error).strip()}). Check that it is whole, and save it as UTF-8 "
-            "CSV or TSV, or as .xlsx."
-        ) from error
+    if delimited.is_workbook(path):
+        return _read_workbook(delimited.read_workbook(path), where)
+    with delimited.open_text(path) as text:
+        return _read_text(text, where)
 
 
-def _read_workbook(stream: IO[bytes], where: str) -> Sheet:
-    sheets = pd.read_excel(stream, None, header=None, dtype=object, na_filter=False, engine="calamine")
-    heads = {
-        name: [[as_text(cell) for cell in row] for row in cells.head(_FIRST_ROWS).to_numpy()]
-        for name, cells in sheets.items()
-    }
-    tables = [name for name, rows in heads.items() if _count_numbers(rows)]
+def _read_workbook(sheets: dict[str, pd.DataFrame], where: str) -> Sheet:
+    heads = {name: delimited.first_rows(cells) for name, cells in sheets.items()}
+    tables = [name for name, rows in heads.items() if count_numbers(rows)]
     name = (tables or list(heads))[0]
     if len(tables) > 1:  # a cover sheet may hold a few numbers too
         name = next(name for name in tables if 10 * sheets[name].size >= max(sheets[t].size for t in tables))
@@ -92,57 +69,24 @@ def _read_workbook(stream: IO[bytes], where: str) -> Sheet:
 
 
 def _read_text(text: IO[str], where: str) -> Sheet:
-    lines = _first_lines(text)
-    splits = {delimiter: [_split(line, delimiter) for line in lines] for delimiter in "\t;,| "}
-    delimiter = max(splits, key=lambda delimiter: _count_numbers(splits[delimiter]))
-    start = find_start(splits[delimiter], where)
-    rows = splits[delimiter][start.row :]
+    delimiter, head = delimited.split_head(text, "\t;,| ", count_numbers)
+    start = find_start(head, where)
+    rows = head[start.row :]
     if not rows:
         raise InputError(f"There is a header but no values in {where}. Give a table of genes by samples.")
     # A comma inside a quoted number groups thousands; where commas are decimal, CSV files use semicolons.
     hint = "." if delimiter == "," else ""
     decimal, thousands = find_marks((cell for row in rows for cell in row[1:]), where, hint)
     has_marks = any(mark in cell for row in rows for cell in row[1:] if is_number(cell) for mark in ",.")
-    text.seek(0)
-    for _ in range(start.row):
-        text.readline()
-    width = max(map(len, [*rows, start.headings or []]))
-    names = _name_columns(rows)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # mixed columns are parsed later
-        cells = pd.read_csv(
-            text,
-            sep=delimiter,
-            header=None,
-            names=range(width),
-            dtype=object if thousands else dict.fromkeys(names, object),
-            decimal="." if decimal == delimiter else decimal,
-            keep_default_na=False,
-            na_values=[""],
-            skipinitialspace=True,
-            low_memory=width < 2000,  # chunks of a wide table are only a few rows long
-        )
+    cells = delimited.read_cells(
+        text,
+        delimiter,
+        start.row,
+        max(map(len, [*rows, start.headings or []])),
+        dtype=object if thousands else dict.fromkeys(_name_columns(rows), object),
+        decimal="." if decimal == delimiter else decimal,
+    )
     return _sheet(where, start, cells, [], decimal if has_marks else hint)
-
-
-def _first_lines(text: IO[str]) -> list[str]:
-    lines, size = [], 0
-    while line := text.readline():
-        lines.append(line)
-        size += len(line)
-        if len(lines) == _FIRST_ROWS or (size > _FIRST_CHARACTERS and len(lines) >= 8):
-            break
-    return lines
-
-
-def _split(line: str, delimiter: str) -> list[str]:
-    if delimiter not in line:
-        return [line.strip().strip('"')]
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
-
-
-def _count_numbers(rows: list[list[str]]) -> int:
-    return sum(is_number(cell) for row in rows for cell in row[1:50])
 
 
 def _name_columns(rows: list[list[str]]) -> range:

@@ -17,11 +17,11 @@ from genewinnow.core.errors import InputError, listing, plural
 from genewinnow.core.gene_names import is_symbol_heading
 from genewinnow.io.bulk.header import HEADS_NAMES, find_start
 from genewinnow.io.bulk.layout import _ANNOTATION, _genes, _key
-from genewinnow.io.bulk.numbers import MISSING, find_marks, is_number, parse
-from genewinnow.io.bulk.sheet import _count_numbers, _first_lines, _split
+from genewinnow.io.bulk.numbers import MISSING, count_numbers, find_marks, is_number, parse
 from genewinnow.io.cells.contents import Contents
 from genewinnow.io.cells.on_disk import open_bytes
 from genewinnow.io.cells.orientation import names_the_rows, rows_are_genes
+from genewinnow.io.delimited import first_lines, split_line
 
 _SUFFIXES = (".csv", ".tsv", ".txt", ".tab")
 _CHARACTERS_AT_ONCE = 2_000_000
@@ -63,12 +63,12 @@ class _Layout:
         # Splitting off only the names saves making a string of every number.
         end = line.find(self.delimiter, line.rfind('"') + 1)
         if self.numbers[0] == n_texts and self.delimiter != " " and end >= 0:
-            fields = _split(line[:end], self.delimiter)
+            fields = split_line(line[:end], self.delimiter)
             fields += line[end + 1 :].split(self.delimiter, max(n_texts - len(fields), 0))
             texts, numbers = fields[:n_texts], self.delimiter.join(fields[n_texts:])
             if numbers.count(self.delimiter) + 1 == len(self.numbers):
                 return texts, numbers
-        fields = _split(line, self.delimiter)
+        fields = split_line(line, self.delimiter)
         if len(fields) <= self.numbers[-1] or any(fields[len(self.headings) :]):
             raise InputError(
                 f"In {self.where}, the row of '{fields[0]}' has {plural(len(fields), 'field')}, and "
@@ -81,7 +81,7 @@ class _Layout:
 def read_grid(path: Path, fewest_columns: int = 1) -> Grid | None:
     """Read a table of numbers, unless it is narrower than `fewest_columns`."""
     with io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig") as text:
-        lines = _first_lines(text)
+        lines = first_lines(text)
         layout, start = _find_layout(lines, f"'{path}'")
         if len(layout.numbers) < fewest_columns:
             return None
@@ -99,12 +99,14 @@ def read_grid(path: Path, fewest_columns: int = 1) -> Grid | None:
 
 def _find_layout(lines: list[str], where: str) -> tuple[_Layout, int]:
     """How the first lines are laid out, and which of them is the first with values."""
-    delimiter = max("\t;,| ", key=lambda mark: _count_numbers([_split(line[:2000], mark) for line in lines]))
-    rows = [_split(line, delimiter) for line in lines]
+    delimiter = max(
+        "\t;,| ", key=lambda mark: count_numbers([split_line(line[:2000], mark) for line in lines])
+    )
+    rows = [split_line(line, delimiter) for line in lines]
     way_out = (
         "A matrix of cells needs the names of the cells along one edge, and of the genes along the other."
     )
-    if not _count_numbers(rows):
+    if not count_numbers(rows):
         raise InputError(f"No matrix of counts was found in {where}. {way_out}")
     start = find_start(rows, where)
     body = [row for row in rows[start.row :] if any(row)]
