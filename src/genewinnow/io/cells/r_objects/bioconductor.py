@@ -29,10 +29,13 @@ def from_summarized(summarized: RValue) -> Experiment:
     internal = summarized.slot("int_colData", "listData").entries()
     main_name = summarized.slot("int_metadata").entries().get("mainExpName")
     main = next(iter(main_name.names()), "") if main_name else ""
+    others = _within(internal, "altExps")
+    if not main and "RNA" in map(str.upper, others):
+        main = "main"  # leaves the name 'counts' to the RNA
     assays = {main: _assay(summarized, len(obs), may_be_rna=True)}
     if assays[main].var.index.equals(numbered(len(assays[main].var))):
         notes.append("The genes have no names, so they are numbered from 1.")
-    for name, other in _within(internal, "altExps").items():
+    for name, other in others.items():
         assay = _assay(other.slot("se"), len(obs), may_be_rna=name.upper() == "RNA")
         assays[f"altExp.{name}" if name in assays else name] = assay
     maps = as_maps(_within(internal, "reducedDims"), len(obs))

@@ -74,29 +74,20 @@ def as_contents(experiment: Experiment) -> Contents:
         default = _default(experiment, matrices)
     except InputError as error:
         # Raised only when no --layer is given. It also keeps antibody counts from standing in for RNA.
-        return _contents(experiment, {"counts": partial(_raise, error), **matrices}, layers, notes)
-    if default != "counts":
-        notes.append(f"Layer 'counts' is the object's '{default}'.")
-    if others := [name for name in matrices if name != default]:
-        notes.append(f"It also holds {listing(others)}, which --layer can name.")
-    notes += _note_gaps(default, layers[default][1], n_cells)
-    checked = partial(_open_if_counts, default, matrices)
-    return _contents(
-        experiment, {**matrices, "counts": checked}, {**layers, "counts": layers[default]}, notes
-    )
+        open_default = partial(_raise, error)
+    else:
+        notes += _describe(default, layers, n_cells)
+        open_default = partial(_open_if_counts, default, matrices)
+        layers["counts"] = layers[default]
 
-
-def _contents(
-    experiment: Experiment,
-    matrices: Mapping[str, Callable[[], Any]],
-    layers: Mapping[str, tuple[pd.DataFrame, tuple[Piece, ...]]],
-    notes: list[str],
-) -> Contents:
     def read_var(name: str) -> pd.DataFrame:
+        if name not in layers:
+            open_default()
         var, pieces = layers[name]
         return var.iloc[_genes_of(pieces)]
 
-    return Contents(matrices, experiment.obs, read_var, tuple(notes), partial(choose_maps, experiment.maps))
+    maps = partial(choose_maps, experiment.maps)
+    return Contents({**matrices, "counts": open_default}, experiment.obs, read_var, tuple(notes), maps)
 
 
 def _full_name(assay: str, layer: str) -> str:
@@ -141,8 +132,12 @@ def _raise(error: InputError) -> None:
     raise error
 
 
-def _note_gaps(name: str, pieces: tuple[Piece, ...], n_cells: int) -> list[str]:
-    notes = []
+def _describe(
+    name: str, layers: Mapping[str, tuple[pd.DataFrame, tuple[Piece, ...]]], n_cells: int
+) -> list[str]:
+    """Say what the default matrix is, and what else there is."""
+    _, pieces = layers[name]
+    notes = [] if name == "counts" else [f"Layer 'counts' is the object's '{name}'."]
     if len(pieces) > 1:
         n_parts = np.bincount(np.concatenate([piece.genes for piece in pieces]))
         n_patchy = int(np.sum((n_parts > 0) & (n_parts < len(pieces))))
@@ -150,4 +145,6 @@ def _note_gaps(name: str, pieces: tuple[Piece, ...], n_cells: int) -> list[str]:
         notes.append(f"'{name}' was joined from {len(pieces)} parts{zeros}.")
     if n_absent := n_cells - sum(len(piece.cells) for piece in pieces):
         notes.append(f"'{name}' has no counts for {plural(n_absent, 'cell')} of the object.")
+    if others := [other for other in layers if other != name]:
+        notes.append(f"The object also holds {listing(others)}, which --layer can name.")
     return notes

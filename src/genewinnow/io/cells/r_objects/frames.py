@@ -71,7 +71,7 @@ def as_column(vector: RValue) -> Any:
         whole = numbers.view(np.int64)
         return pd.arrays.IntegerArray(whole, whole == np.iinfo(np.int64).min)
     missing = np.isnan(numbers)
-    numbers[missing] = np.nan  # arithmetic on R's own NA raises a warning
+    numbers = np.where(missing, np.nan, numbers)  # arithmetic on R's own NA raises a warning
     if unit := _TIME_UNITS.get("Date" if vector.r_class == "IDate" else vector.r_class):
         # As text, since a date in a table of cells names a batch.
         times = np.datetime_as_string(np.where(missing, 0, numbers).astype(f"datetime64[{unit}]"))

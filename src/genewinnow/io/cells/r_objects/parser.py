@@ -63,12 +63,13 @@ class _StreamParser(Parser):
         self._stream = stream
         self._put_back: int | None = None
         self._slot = ""
+        self._first_matrix = {"i", "x"}
         self._encoding = "utf-8"
 
     def parse_extra_info(self, versions: RVersions) -> RExtraInfo:
         extra = super().parse_extra_info(versions)
         # Under the C locale, R passes on UTF-8 text unmarked.
-        if extra.encoding and codecs.lookup(extra.encoding).name != "ascii":
+        if extra.encoding and extra.encoding != "unknown" and codecs.lookup(extra.encoding).name != "ascii":
             self._encoding = extra.encoding
         return extra
 
@@ -90,6 +91,10 @@ class _StreamParser(Parser):
         stored = StoredVector(self._stream.tell(), length, np.dtype(dtype).newbyteorder(">"))
         if length <= _MOST_VALUES_HELD and self._slot not in _SPARSE_SLOTS:
             return stored.read(self._stream, dtype)
+        if self._slot in self._first_matrix and length > 1:  # not a workspace's loop variable
+            # The first sparse matrix is nearly always the counts. Keeping it saves unpacking it twice.
+            self._first_matrix.remove(self._slot)
+            return stored.read(self._stream, np.float32 if dtype is np.float64 else dtype)
         self._stream.seek(stored.start + length * stored.stored_as.itemsize)
         return stored
 

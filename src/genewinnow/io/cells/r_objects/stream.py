@@ -66,7 +66,7 @@ class StoredVector:
 def as_type(values: np.ndarray, dtype: Any) -> np.ndarray:
     """Convert numbers. An integer NA becomes NaN where the new type has one."""
     with np.errstate(invalid="ignore", over="ignore"):  # R's NA is a signalling NaN
-        converted = values.astype(dtype)
+        converted = values.astype(dtype, copy=False)
     if values.dtype.kind == "i" and converted.dtype.kind == "f":
         converted[values == MISSING_INTEGER] = np.nan
     return converted
