@@ -50,6 +50,7 @@ def values(column):
         *("seurat5_split.rds", "seurat5_feature_types.rds", "workspace.RData"),
         *("sce_ranges.rds", "sce_other_names.rds", "sce_from_seurat.rds", "sce_10x.rds", "sce_delayed.rds"),
         *("sce_old_assays.rds", "summarized.rds", "sparse.rds", "dense.rds", "frame.rds"),
+        *("cells_in_rows.rds", "plain_list.rds"),
     ],
 )
 def test_the_raw_rna_counts_are_the_default(file):
@@ -99,6 +100,11 @@ def test_parts_with_different_genes_are_joined_by_name(file):
 
 def test_a_list_says_which_object_a_cell_came_from():
     assert list(read_r_object(FILES / "seurat4_list.rds").obs["list_name"]) == ["a"] * 30 + ["b"] * 50
+
+
+def test_a_barcode_that_two_objects_share_by_chance_is_two_cells():
+    names = [*(f"1_cell{n}" for n in range(1, 31)), "2_cell1", *(f"2_cell{n}" for n in range(32, 81))]
+    assert_same(counts_in("seurat4_list_shared_name.rds"), TRUTH.set_axis(names))
 
 
 @pytest.mark.parametrize("file", ["seurat4_labels_reordered.rds", "seurat4_labels_merged.rds"])
@@ -175,6 +181,7 @@ def test_a_file_compressed_twice_is_read(tmp_path):
         ("sce_hdf5.rds", "HDF5Matrix.*dgCMatrix"),
         ("seurat4_labels_unnamed.rds", "meta.data .* do not match its cells"),
         ("seurat4_versions.rds", "'all', 'filtered' in the list share most of their cell names"),
+        ("seurat4_list_unlike.rds", "few genes in common"),
         ("two.rda", "'first', 'second'.*saveRDS"),
         ("labels.rds", "holds no Seurat object.*'data.frame'"),
         ("unnamed.rds", "does not name its genes"),

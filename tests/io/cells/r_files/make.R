@@ -90,6 +90,10 @@ if (part == "seurat4") {
   saveRDS(object, "seurat4_labels_unnamed.rds")
 
   saveRDS(list(a = seurat(counts[1:48, 1:30]), b = seurat(counts[50:3, 31:80])), "seurat4_list.rds")
+  renamed <- RenameCells(seurat(counts[, 31:80]), new.names = c("cell1", paste0("cell", 32:80)))
+  saveRDS(list(seurat(counts[, 1:30]), renamed), "seurat4_list_shared_name.rds", compress = "xz")
+  by_id <- seurat(`rownames<-`(counts[, 31:80], ids))
+  saveRDS(list(seurat(counts[, 1:30]), by_id), "seurat4_list_unlike.rds", compress = "xz")
   saveRDS(list(all = seurat(), filtered = seurat(counts[, 1:60])), "seurat4_versions.rds", compress = "xz")
 }
 
@@ -164,6 +168,8 @@ if (part == "bioconductor") {
 if (part == "plain") {
   saveRDS(counts, "sparse.rds", compress = FALSE)
   saveRDS(dense, "dense.rds")
+  saveRDS(t(counts), "cells_in_rows.rds")
+  saveRDS(list(counts = dense, labels = labels), "plain_list.rds")
   saveRDS(as.data.frame(dense), "frame.rds")
   saveRDS(unname(dense), "unnamed.rds")
   saveRDS(replace(dense, cbind(2, 3), NA), "dense_na.rds")

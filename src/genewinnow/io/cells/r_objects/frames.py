@@ -74,6 +74,7 @@ def as_column(vector: RValue) -> Any:
     numbers = np.where(missing, np.nan, numbers)  # arithmetic on R's own NA raises a warning
     if unit := _TIME_UNITS.get("Date" if vector.r_class == "IDate" else vector.r_class):
         # As text, since a date in a table of cells names a batch.
+        missing = ~np.isfinite(numbers)
         times = np.datetime_as_string(np.where(missing, 0, numbers).astype(f"datetime64[{unit}]"))
         return np.where(missing, np.array(None), times.astype(object))
     if vector.kind == "REAL":

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from genewinnow.core.arrays import Ints
 from genewinnow.core.errors import InputError
+from genewinnow.io.cells.contents import by_rows
 from genewinnow.io.cells.r_objects.frames import count_rows, is_frame
 from genewinnow.io.cells.r_objects.stream import open_stream
 from genewinnow.io.cells.r_objects.values import RValue
@@ -25,6 +26,7 @@ class Piece:
     matrix: RValue
     genes: Ints
     cells: Ints
+    has_cells_in_rows: bool = False
 
 
 def is_matrix(value: RValue) -> bool:
@@ -43,12 +45,13 @@ def read_pieces(name: str, pieces: Sequence[Piece], n_cells: int, genes: Ints) -
     """One matrix on these genes of the assay. What no piece covers is zero."""
     for piece in pieces:
         _check(name, piece)
+    _require_shared_genes(name, pieces)
     cells = np.concatenate([piece.cells for piece in pieces])
     is_in_order = np.array_equal(cells, np.arange(n_cells))
     with open_stream(pieces[0].matrix.path) as stream:
         if is_in_order and len(pieces) == 1 and np.array_equal(pieces[0].genes, genes):
-            return _transposed(pieces[0].matrix, stream)
-        blocks = [_on_genes(_transposed(piece.matrix, stream), piece.genes, genes) for piece in pieces]
+            return _read(pieces[0], stream)
+        blocks = [_on_genes(_read(piece, stream), piece.genes, genes) for piece in pieces]
     joined = sparse.vstack([*blocks, sparse.csr_matrix((1, len(genes)), dtype=np.float32)], format="csr")
     del blocks
     rows = np.full(n_cells, len(cells))  # the empty row
@@ -56,10 +59,25 @@ def read_pieces(name: str, pieces: Sequence[Piece], n_cells: int, genes: Ints) -
     return joined[rows]
 
 
+def _read(piece: Piece, stream: BinaryIO) -> Any:
+    matrix = _transposed(piece.matrix, stream)
+    return by_rows(matrix.T if piece.has_cells_in_rows else matrix)
+
+
 def _on_genes(matrix: Any, own: Ints, genes: Ints) -> sparse.csr_matrix:
     block = sparse.csr_matrix(matrix)
     columns = np.searchsorted(genes, own).astype(block.indices.dtype)
     return sparse.csr_matrix((block.data, columns[block.indices], block.indptr), (block.shape[0], len(genes)))
+
+
+def _require_shared_genes(name: str, pieces: Sequence[Piece]) -> None:
+    """Zeros stand in for a few genes filtered out of a part, but not for genes under other names."""
+    most = max((piece.genes for piece in pieces), key=len)
+    if any(2 * np.isin(piece.genes, most).sum() < len(piece.genes) for piece in pieces):
+        raise InputError(
+            f"The parts of '{name}' in '{pieces[0].matrix.path}' have few genes in common. In R, name "
+            "the genes alike in all of them, by symbol or by id, and save the object again."
+        )
 
 
 def _check(name: str, piece: Piece) -> None:
@@ -77,7 +95,8 @@ def _check(name: str, piece: Piece) -> None:
             f"'{name}' in '{matrix.path}' is a {kind}{where}. In R, turn it into a sparse matrix, as in "
             "counts(object) <- as(counts(object), 'dgCMatrix'), and save the object again."
         )
-    if (shape := shape_of(matrix)) != (len(piece.genes), len(piece.cells)):
+    shape = shape_of(matrix)[:: -1 if piece.has_cells_in_rows else 1]
+    if shape != (len(piece.genes), len(piece.cells)):
         raise InputError(
             f"'{name}' in '{matrix.path}' is {shape[0]} × {shape[1]}, but the object names "
             f"{len(piece.genes)} genes and {len(piece.cells)} cells for it. Check it in R with validObject."
@@ -103,6 +122,6 @@ def _transposed(matrix: RValue, stream: BinaryIO) -> Any:
         indices = slot(index)
         built = build((slot("x", np.float32), indices, slot("p")), shape)
         built.check_format()
-        return built.tocsr()
+        return built
     except ValueError as error:
         raise InputError(f"A matrix in '{matrix.path}' is damaged ({error}). Save it again.") from error

@@ -10,6 +10,7 @@ import pandas as pd
 
 from genewinnow.core.errors import InputError, listing
 from genewinnow.io.cells.contents import Contents
+from genewinnow.io.cells.orientation import rows_are_genes
 from genewinnow.io.cells.r_objects.bioconductor import from_summarized, is_summarized, numbered
 from genewinnow.io.cells.r_objects.experiment import Assay, Experiment, as_contents
 from genewinnow.io.cells.r_objects.frames import is_frame, row_names
@@ -68,12 +69,12 @@ def _holds_objects(value: RValue) -> bool:
     return _is_object(value) or (bool(value.elements()) and all(map(_is_object, value.elements())))
 
 
-def _gene_names(matrix: RValue) -> list[str]:
+def _row_names(matrix: RValue) -> list[str]:
     return row_names(matrix) if is_frame(matrix) else matrix.names_along(0)
 
 
 def _is_named_matrix(value: RValue) -> bool:
-    return is_matrix(value) and 0 not in shape_of(value) and bool(_gene_names(value))
+    return is_matrix(value) and 0 not in shape_of(value) and bool(_row_names(value))
 
 
 def _experiment(value: RValue) -> Experiment:
@@ -88,12 +89,17 @@ def _experiment(value: RValue) -> Experiment:
 
 
 def _from_matrix(matrix: RValue) -> Experiment:
-    n_genes, n_cells = shape_of(matrix)
-    cells = matrix.slot("names").names() if is_frame(matrix) else matrix.names_along(1)
-    obs = pd.DataFrame(index=pd.Index(cells, dtype=object) if cells else numbered(n_cells))
-    var = pd.DataFrame(index=pd.Index(_gene_names(matrix), dtype=object))
-    layers = {"counts": (Piece(matrix, np.arange(n_genes), np.arange(n_cells)),)}
-    return Experiment("a matrix with genes in rows and cells in columns", obs, {"": Assay(var, layers)})
+    """Genes are in rows, as is usual in R, unless the names show otherwise: eSVD2 takes cells in rows."""
+    rows = _row_names(matrix)
+    columns = matrix.slot("names").names() if is_frame(matrix) else matrix.names_along(1)
+    columns = columns or list(numbered(shape_of(matrix)[1]))
+    is_turned = rows_are_genes(pd.DataFrame({"": rows}), columns, None) is False
+    cells, genes = (rows, columns) if is_turned else (columns, rows)
+    obs, var = (pd.DataFrame(index=pd.Index(names, dtype=object)) for names in (cells, genes))
+    layers = {"counts": (Piece(matrix, np.arange(len(genes)), np.arange(len(cells)), is_turned),)}
+    return Experiment(
+        f"a matrix with {'cells' if is_turned else 'genes'} in rows", obs, {"": Assay(var, layers)}
+    )
 
 
 def _nothing_usable(objects: dict[str, RValue], path: Path) -> InputError:
