@@ -8,6 +8,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 from cell_files import barcodes, gene_ids, write_folder, write_h5, write_old_h5ad, write_text
 from scipy import sparse
 from support import analyse, assert_same, cohort, refusal, said, shared_file, with_matrix, write
@@ -19,8 +20,9 @@ from genewinnow.io.profiles import sort_out
 
 
 def write_zarr(cells, path, version):
-    with ad.settings.override(zarr_write_format=version):
-        ad.AnnData(cells.X.copy(), cells.obs[[]], cells.var[[]], obsm=dict(cells.obsm)).write_zarr(path)
+    root = zarr.open_group(path, mode="w", zarr_format=version)
+    for key, element in {"X": cells.X, "obs": cells.obs[[]], "var": cells.var[[]], "obsm": {**cells.obsm}}.items():
+        ad.io.write_elem(root, key, element)
     return path
 
 

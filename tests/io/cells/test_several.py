@@ -81,7 +81,17 @@ def test_a_table_of_cells_chooses_and_labels_them(by, files):
     table = cells.obs.assign(barcode=list(names)).reset_index(drop=True)
     table["donor"] = table["donor"].astype(str) if by == "file and barcode" else table["donor"].str[-2:] + "x"
     kept = np.arange(250) % 7 > 0
-    assert_same(analyse(files, metadata=table[kept]), analyse(cells[kept]))
+    result = analyse(files, metadata=table[kept])
+    assert_same(result, analyse(cells[kept]))
+    assert "Left out 36 barcodes that the metadata table does not list" in said(result)
+
+
+def test_a_pooled_files_donors_each_need_their_row(sheet, clean):
+    cells = cohort()
+    pools = [cells[cells.obs["donor"].isin(sheet["donor"][part])] for part in (slice(8), slice(8, 10))]
+    sheet["file"] = ["data1"] * 8 + ["data2"] * 2
+    assert_same(analyse(pools, metadata=sheet), clean)
+    assert "no row for donor 'donor10'" in refusal(pools, metadata=sheet[:9])
 
 
 def test_a_gene_that_one_file_lacks_is_not_a_zero(sheet):

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -24,6 +26,7 @@ from genewinnow.io.tables import join_metadata, with_named_index
 # Stands for the matrix's name where the files keep their counts under different ones.
 EACH_FILES_OWN = "each file's counts"
 FILE = "file"
+_LEFT_OUT = re.compile(r"Left out ([\d,]+) (barcode|droplet)s? (.*)")  # added up over the files
 _LEAST_SHARED = 0.2  # of the genes of the file with fewest
 
 
@@ -51,6 +54,7 @@ class _Collected:
     tables: list[pd.DataFrame] = field(default_factory=list)
     matrix_names: set[str] = field(default_factory=set)
     notes: dict[str, list[str]] = field(default_factory=dict)
+    left_out: Counter[tuple[str, str]] = field(default_factory=Counter)
     digests: dict[bytes, str] = field(default_factory=dict)
     n_genes: list[int] = field(default_factory=list)
     are_prefixed: bool = False
@@ -143,7 +147,7 @@ def _label(
 ) -> Sample:
     """Keep a file's cells, and join the `rows` of the metadata that are about this file."""
     cells = sample.obs.index.astype(str)
-    columns = name_columns(rows) if rows is not None and len(rows) > 1 else columns
+    columns = columns if rows is None else name_columns(rows)
     plain = find_listed(cells, columns)
     prefixed = find_listed(f"{name}_" + cells, columns, least=0) if columns else plain
     is_prefixed = bool(prefixed.sum() > plain.sum())
@@ -152,7 +156,8 @@ def _label(
     if rows is None:
         return sample
     obs = sample.obs
-    if len(rows) == 1:
+    is_pooled = any(key in obs and key in rows and obs[[key]].nunique().max() > 1 for key in keys)
+    if len(rows) == 1 and not (is_pooled or plain.any() or is_prefixed):
         said = _replacements(obs, rows, ())
         added = rows.iloc[np.zeros(len(obs), int)].set_axis(obs.index)
         obs = pd.concat([obs.drop(columns=rows.columns, errors="ignore"), added], axis=1)
@@ -175,7 +180,10 @@ def _record(sample: Sample, name: str, seen: _Collected) -> None:
     seen.matrix_names.add(sample.name)
     seen.n_genes.append(int(sample.is_gene.sum()))
     for note in sample.notes:
-        seen.notes.setdefault(note, []).append(name)
+        if counted := _LEFT_OUT.fullmatch(note):
+            seen.left_out[counted[2], counted[3]] += int(counted[1].replace(",", ""))
+        else:
+            seen.notes.setdefault(note, []).append(name)
 
 
 def _stack_tables(seen: _Collected, names: list[str], sheet: pd.DataFrame | None) -> pd.DataFrame:
@@ -219,6 +227,7 @@ def _join_across_files(
 def _merge_notes(seen: _Collected, names: list[str]) -> list[str]:
     notes = [f"{plural(len(names), 'file')} were read as one data set."] if len(names) > 1 else []
     own = [f"In {listing(files, 3)}: {note}" for note, files in seen.notes.items() if len(files) < len(names)]
+    own += [f"Left out {plural(count, noun)} {why}" for (noun, why), count in seen.left_out.items()]
     return [*notes, *(note for note, files in seen.notes.items() if len(files) == len(names)), *own]
 
 
