@@ -21,7 +21,12 @@ from genewinnow.io.profiles import sort_out
 
 def write_zarr(cells, path, version):
     root = zarr.open_group(path, mode="w", zarr_format=version)
-    for key, element in {"X": cells.X, "obs": cells.obs[[]], "var": cells.var[[]], "obsm": {**cells.obsm}}.items():
+    for key, element in {
+        "X": cells.X,
+        "obs": cells.obs[[]],
+        "var": cells.var[[]],
+        "obsm": {**cells.obsm},
+    }.items():
         ad.io.write_elem(root, key, element)
     return path
 
