@@ -97,7 +97,7 @@ def test_roles_are_found_under_meaningless_names(study, seed):
     assert roles == {"donor": "donor", "condition": "condition", "cell type": "cell_type"} | (
         {"sample": "sample"} if study is paired else {}
     )
-    assert "Check the 1 guessed column" in repr(found) or study is paired
+    assert "Check the guesses first" in repr(found) or study is paired
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -357,3 +357,14 @@ def test_no_command_is_offered_for_counts_that_are_seen_to_be_unusable(value, sa
     cells = unpaired()
     cells.X = cells.X * value
     assert gw.inspect(cells).commands["obstacle"].str.contains(said).all()
+
+
+def test_sample_names_that_hide_a_pairing_are_noticed():
+    cells = paired()
+    cells.obs["sample"] = cells.obs.pop("donor") + "_" + cells.obs["condition"]
+    assert "'P0_drug', 'P0_vehicle' may be samples of one donor" in " ".join(gw.inspect(cells).design)
+
+
+def test_a_second_factor_is_pointed_out():
+    found = gw.inspect(paired(disease=np.repeat(["normal", "asthma"], 6)), condition="disease")
+    assert "This ignores 'condition'" in repr(found)

@@ -14,7 +14,7 @@ from genewinnow.core.errors import InputError, plural
 from genewinnow.de.pairing import describe_pairing
 from genewinnow.inspection import vocabulary as words
 from genewinnow.inspection.columns import Grouping, read_columns
-from genewinnow.inspection.design import count_cells, find_confounders, thin_out
+from genewinnow.inspection.design import count_cells, find_confounders, hidden_pairing, thin_out
 from genewinnow.inspection.expression import Glance
 from genewinnow.inspection.findings import Inspection
 from genewinnow.inspection.proposals import Proposal, control_of, propose_de, propose_panel, propose_programs
@@ -50,7 +50,7 @@ def describe_labels(
     de, pairing = propose_de(roles, table_for, given.keys)
     confounded = find_confounders(roles, few)
     control, about_control = control_of(roles)
-    design = [pairing or _pairing(cells), about_control]
+    design = [pairing or _pairing(cells), hidden_pairing(roles, cells), about_control]
     if {words.DONOR, words.CONDITION} <= set(roles.chosen) and confounded.empty:
         design.append("No batch or covariate here is confounded with the condition.")
     found = replace(

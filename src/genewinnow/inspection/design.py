@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -12,6 +14,7 @@ from genewinnow.core.variables import MOST_COLUMNS, standardise
 from genewinnow.inspection import vocabulary as words
 from genewinnow.inspection.columns import Grouping, crossed, is_constant_within
 from genewinnow.inspection.roles import Roles
+from genewinnow.inspection.text import examples
 
 WHOLLY, LARGELY = "wholly", "largely"
 _LARGE_SHARE = 0.4
@@ -30,6 +33,24 @@ def count_cells(roles: Roles) -> pd.DataFrame:
     if table.empty:
         return pd.DataFrame({"n_cells": []}, dtype=int)
     return table.groupby(list(table), observed=True).size().reset_index(name="n_cells")
+
+
+def hidden_pairing(roles: Roles, cells: pd.DataFrame) -> str:
+    """Say so if the donors' names, like 'P1_ctrl' and 'P1_stim', are alike but for their condition."""
+    if not {"donor", "condition"} <= set(cells) or not roles.chosen[words.DONOR].is_guess:
+        return ""
+    named = cells[["donor", "condition"]].drop_duplicates().astype(str).to_numpy().tolist()
+    stems: dict[str, set[str]] = {}
+    for donor, arm in named:
+        if arm.casefold() in donor.casefold():
+            stems.setdefault(donor.casefold().replace(arm.casefold(), ""), set()).add(donor)
+    alike = [sorted(own) for stem, own in stems.items() if len(own) > 1 and re.search(r"[^\W\d_]", stem)]
+    if 2 * sum(map(len, alike)) <= len(named):
+        return ""
+    return (
+        f"{examples(alike[0])} may be samples of one donor, and the study paired. If so, add a column of "
+        "donors with --metadata TABLE."
+    )
 
 
 def thin_out(roles: Roles, n_cells: int) -> Ints:

@@ -7,7 +7,6 @@ from textwrap import indent
 
 import pandas as pd
 
-from genewinnow.core.errors import plural
 from genewinnow.inspection import vocabulary as words
 from genewinnow.inspection.design import WHOLLY
 from genewinnow.inspection.roles import ROLES
@@ -139,9 +138,8 @@ def _commands(commands: pd.DataFrame, roles: pd.DataFrame) -> str:
     guessed = roles[roles["chosen"] & roles["is_guess"]] if len(roles) else roles
     if len(guessed) and commands["line"].any():
         guesses = "; ".join(f"{own.role} '{shorten(own.column)}'" for own in guessed.itertuples())
-        count = plural(len(guessed), "guessed column")
         parts.append(
-            paragraphs([f"Check the {count} first: {guesses}. --donor and --condition overrule them."])
+            paragraphs([f"Check the guesses first: {guesses}. --donor and --condition overrule them."])
         )
     if len(commands) > 1 and commands["obstacle"].nunique() == 1 and not commands["line"].any():
         return _comments([f"None can run. {commands['obstacle'].iloc[0]}"])

@@ -64,6 +64,7 @@ def propose_de(roles: Roles, table_for: TableFor, keys: Sequence[str]) -> tuple[
     except InputError as error:
         return Proposal("de", obstacle=str(error)), ""
     question, left_out = _with_adjustments(question, roles, obs)
+    notes += _other_conditions(roles)
     if trial.too_small:
         notes.append(f"Too few cells or donors to test: {listing(trial.too_small, 4)}.")
     options: Options = {
@@ -71,6 +72,14 @@ def propose_de(roles: Roles, table_for: TableFor, keys: Sequence[str]) -> tuple[
     }
     options |= {"unpaired": question.unpaired, "covariates": question.covariates, "batch": question.batches}
     return Proposal("de", options, notes=(*notes, *left_out)), trial.study.notes[0]
+
+
+def _other_conditions(roles: Roles) -> list[str]:
+    """A second factor of the study is the user's to handle, but must not pass unseen."""
+    chosen, *others = roles.candidates[words.CONDITION]
+    names = [own.name for own in others if not (own.is_guess or chosen.column.settles(own.column))]
+    way = "Choose one value with --where, or add it with --covariate or --formula."
+    return [f"This ignores {listing(names, 3)}. {way}"] if names else []
 
 
 def _with_sample(
@@ -124,6 +133,18 @@ def _with_adjustments(question: Question, roles: Roles, obs: pd.DataFrame) -> tu
     return question, notes
 
 
+def _by_donor(table_for: TableFor, roles: Roles) -> pd.DataFrame:
+    """The cell table of a command that has no --sample."""
+    donor = roles.name(words.DONOR)
+    try:
+        return table_for([donor] if donor else [])
+    except InputError as error:
+        raise InputError(
+            "It joins --metadata by cell, or by a donor column that the cells already have. "
+            "Give the table a row for each cell."
+        ) from error
+
+
 def propose_programs(roles: Roles, table_for: TableFor, n_cells: int) -> Proposal:
     """Programs need no labels, but use the donors if there are any."""
     donor, notes = roles.column(words.DONOR), []
@@ -133,7 +154,7 @@ def propose_programs(roles: Roles, table_for: TableFor, n_cells: int) -> Proposa
     if donor is not None and n_labelled < _FEWEST_CELLS_PER_DONOR * len(donor.levels):
         return Proposal("programs", obstacle=f"There are too few cells for {len(donor.levels):,} donors.")
     try:
-        table_for([donor.name] if donor else [])
+        _by_donor(table_for, roles)
     except InputError as error:
         return Proposal("programs", obstacle=str(error))
     if column := roles.name(words.CELL_TYPE):
@@ -147,7 +168,7 @@ def propose_panel(roles: Roles, table_for: TableFor) -> Proposal:
     if cell_type is None:
         return Proposal("panel", obstacle=f"It needs a column with two or more cell types; {_ADD_IT}.")
     try:
-        cells = read_cells(table_for([donor] if donor else []), ReferenceColumns(cell_type, donor))
+        cells = read_cells(_by_donor(table_for, roles), ReferenceColumns(cell_type, donor))
         cells.without_rare_types(QualitySettings.min_cells_per_type)
     except InputError as error:
         return Proposal("panel", obstacle=str(error))

@@ -52,8 +52,10 @@ def assign_roles(
     free = [own for own in free if own not in units and own.kind not in (words.DONOR, words.TECHNICAL)]
 
     types = _cell_types(free, units, glance)
-    conditions = [Candidate(condition, np.inf, ("given with --condition",))] if condition else []
-    conditions = conditions or _conditions(free, units, types[0].column if types else None)
+    conditions = _conditions(free, units, types[0].column if types else None)
+    if condition is not None:
+        others = [own for own in conditions if own.name != condition.name]
+        conditions = [Candidate(condition, np.inf, ("given with --condition",)), *others]
     conditions, has_one_arm = _against_constant(_sure_or_all(conditions), groupings, words.CONDITION)
     found = {words.DONOR: donors, words.SAMPLE: samples, words.CELL_TYPE: _sure_or_all(types)}
     chosen = {role: own[0] for role, own in found.items() if own}
