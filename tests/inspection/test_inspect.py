@@ -368,3 +368,31 @@ def test_sample_names_that_hide_a_pairing_are_noticed():
 def test_a_second_factor_is_pointed_out():
     found = gw.inspect(paired(disease=np.repeat(["normal", "asthma"], 6)), condition="disease")
     assert "This ignores 'condition'" in repr(found)
+
+
+def test_a_bulk_file_for_each_sample(command, tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.txt").write_text("".join(f"G{at}\t{at + ord(name)}\n" for at in range(50)))
+    assert "2 samples and 50 genes: 'a', 'b'" in command("inspect", "a.txt", "b.txt").out
+
+
+def test_a_file_of_cells_for_each_sample(command, tmp_path):
+    cells = paired()
+    sheet = cells.obs[["sample", "donor", "condition"]].drop_duplicates()
+    sheet.to_csv("sheet.csv", index=False)
+    files = [f"{name}.h5ad" for name in sheet["sample"]]
+    for name in sheet["sample"]:
+        own = cells[cells.obs["sample"] == name].copy()
+        own.obs = own.obs[["cell_type"]]
+        write(own, tmp_path / f"{name}.h5ad")
+    assert "--metadata" in gw.inspect(files).commands["obstacle"][0]
+    out = command("inspect", *files, "--metadata", "sheet.csv").out
+    assert "Paired design: 6 of 6" in out
+    assert run_printed(command, out) == ["de", "programs", "panel"]
+
+
+def test_a_sample_without_its_condition_does_not_hide_the_donors():
+    cells = paired()
+    cells.obs.loc[cells.obs["sample"] == "S0", "condition"] = ""
+    cells, old = disguised(cells, 0)
+    assert old[chosen(gw.inspect(cells))["donor"]] == "donor"

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from genewinnow.api.inspect_others import inspect_bulk, inspect_result, is_result, paths_of
+from genewinnow.api.inspect_others import are_bulk_files, inspect_bulk, inspect_result, is_result, paths_of
 from genewinnow.api.options import Where, as_conditions
 from genewinnow.core.arrays import Ints
 from genewinnow.core.errors import InputError, not_found, plural
@@ -59,8 +59,8 @@ def inspect(
             raise InputError(f"'{folder}' is a result, which is inspected without options. Leave them out.")
         return inspect_result(folder)
     is_bulk, source = (False, data) if is_for_cells else sort_out(data, None)
-    if is_bulk:
-        return inspect_bulk(source)
+    if is_bulk or (not is_for_cells and are_bulk_files(source)):
+        return inspect_bulk(source if is_bulk else paths_of(data))
     table = metadata if metadata is None or isinstance(metadata, pd.DataFrame) else read_table(Path(metadata))
     with ExitStack() as stack:
         contents = None if names_several(source) else read_contents(source, table)

@@ -14,11 +14,13 @@ from genewinnow.inspection.findings import Inspection
 from genewinnow.inspection.genes import describe_genes
 from genewinnow.inspection.proposals import Proposal
 from genewinnow.inspection.text import examples
-from genewinnow.io.bulk import read_profiles
+from genewinnow.io.bulk import read_bulk, read_profiles
 from genewinnow.io.cells import PathLike
 from genewinnow.io.folder import MODEL, RUN, read_run
+from genewinnow.io.profiles import sort_out
 
 _MOST_LINES = 15
+_PER_SAMPLE = ("readspergene.out.tab", ".genes.results")
 
 
 def paths_of(data: object) -> list[str]:
@@ -47,9 +49,21 @@ def inspect_result(folder: Path) -> Inspection:
     return Inspection("result", (made, *lines, f"Files: {examples(files, 20)}."))
 
 
-def inspect_bulk(source: pd.DataFrame | PathLike) -> Inspection:
-    """A table's samples, genes and units."""
-    genes, table, notes = read_profiles(source)
+def are_bulk_files(data: object) -> bool:
+    """Whether these are several bulk tables, or the files that STAR or RSEM write for each sample."""
+    paths = paths_of(data)
+    if all(own.lower().removesuffix(".gz").endswith(_PER_SAMPLE) for own in paths):
+        return bool(paths)
+    return len(paths) > 1 and sort_out(paths[0], None)[0]
+
+
+def inspect_bulk(source: pd.DataFrame | PathLike | list[str]) -> Inspection:
+    """The samples, genes and units of a table, or of several joined by gene."""
+    genes, table, notes = read_profiles(source[0] if isinstance(source, list) else source)
+    if isinstance(source, list) and len(source) > 1:
+        joined = read_bulk(source, genes)
+        table = pd.DataFrame(joined.values[joined.present], columns=joined.samples)
+        notes = [f"{len(source):,} files were joined on the genes that all of them have."]
     values = table.to_numpy()
     totals = values.sum(axis=0)
     held = totals[totals > 0] if totals.any() else totals

@@ -8,7 +8,7 @@ import numpy as np
 
 from genewinnow.core.errors import listing
 from genewinnow.inspection import vocabulary as words
-from genewinnow.inspection.columns import Grouping, crossed
+from genewinnow.inspection.columns import Grouping, crossed, is_constant_within
 from genewinnow.inspection.expression import Glance
 
 _PERSONAL = (words.SEX, words.AGE)
@@ -131,11 +131,14 @@ def _factor(unit: Grouping, columns: list[Grouping]) -> tuple[Grouping, Grouping
         for other in sorted(traits, key=lambda own: own.size):
             is_filled = unit.size >= 0.75 * donor.size * other.size
             has_few_repeats = donor.size >= 0.75 * unit.size and donor not in personal
-            if other.size < donor.size and (is_filled or has_few_repeats):
-                known = (unit.codes >= 0) & (donor.codes >= 0) & (other.codes >= 0)
-                if known.any() and crossed(donor.codes[known], other.codes[known]).max() + 1 == unit.size:
-                    return donor, other
+            if other.size < donor.size and (is_filled or has_few_repeats) and _make_up(donor, other, unit):
+                return donor, other
     return None
+
+
+def _make_up(one: Grouping, other: Grouping, unit: Grouping) -> bool:
+    known = (one.codes >= 0) & (other.codes >= 0)
+    return is_constant_within(np.where(known, crossed(one.codes, other.codes), -1), unit.codes)
 
 
 def _could_be_age(column: Grouping) -> bool:

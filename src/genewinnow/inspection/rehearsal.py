@@ -9,6 +9,7 @@ import pandas as pd
 
 from genewinnow.core.errors import InputError, UntestableError
 from genewinnow.core.group_sums import GroupSums
+from genewinnow.core.identity import recorded_sex
 from genewinnow.de.cohort import USED, describe_rows, redundant_terms, select_cohort, why_untestable
 from genewinnow.de.contrasts import read_contrasts
 from genewinnow.de.layout import lay_out
@@ -34,6 +35,7 @@ class Rehearsal:
 def rehearse(obs: pd.DataFrame, question: Question) -> Rehearsal:
     """Raise the `InputError` that `de` would raise, were every gene well expressed in every cell."""
     study = read_study(obs, question)
+    recorded_sex(obs)  # refuses two columns of that name
     layout = lay_out(study, question)
     contrasts = read_contrasts(layout.columns, ())
     tested = layout.columns.is_condition
