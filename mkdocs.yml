@@ -66,6 +66,7 @@ nav:
       - Plots and reports: bulk-plots.md
   - Files:
       - Cells and labels: inputs.md
+      - R objects: r-objects.md
       - Bulk tables: bulk-tables.md
       - Looking into a file: inspect.md
       - Result folders: result-folders.md
