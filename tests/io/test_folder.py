@@ -102,6 +102,13 @@ def test_of_two_runs_that_save_at_once_one_wins_whole(tmp_path):
     assert whole_text(tmp_path / "out") == "second"
 
 
+def test_runs_to_neighbouring_folders_leave_each_other_alone(tmp_path):
+    with before_each_line(lambda: folder.require_writable(tmp_path / "results" / "b", overwrite=False)):
+        save(tmp_path / "results" / "a", "new")
+    assert whole_text(tmp_path / "results" / "a") == "new"
+    assert [path.name for path in tmp_path.iterdir()] == ["results"]
+
+
 @contextmanager
 def room_for(n_bytes):
     before = resource.getrlimit(resource.RLIMIT_FSIZE)

@@ -15,6 +15,10 @@ import typer
 _STOPPING = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
+class _Stopped(KeyboardInterrupt):
+    """Python ends by SIGINT, whatever came, once a plain KeyboardInterrupt has passed through an `exec`."""
+
+
 def sparing_inputs(command: Callable[..., None]) -> Callable[..., None]:
     """The command, but it first refuses an `output` that would replace any other path it is given."""
 
@@ -43,7 +47,7 @@ def stopping_cleanly() -> Iterator[None]:
         received.append(number)
         for each in heeded:
             signal.signal(each, signal.SIG_DFL)
-        raise KeyboardInterrupt
+        raise _Stopped
 
     def unraisable(fault: sys.UnraisableHookArgs) -> None:
         if received:  # it arrived in a callback or a finaliser, where nothing can unwind

@@ -71,9 +71,11 @@ def whole_folder(folder: Path) -> Iterator[Path]:
 def try_writing(folder: Path) -> None:
     """Fail as `whole_folder` would, by writing to the same disk under the same names. Nothing is left."""
     target = real_path(folder)
-    first_new = next(path for path in (target, *target.parents) if path.parent.exists())
-    with _draft_for(first_new) as draft:
-        (draft / target.relative_to(first_new.parent)).mkdir(parents=True)
+    existing = next(path for path in target.parents if path.exists())
+    rest = target.relative_to(existing)
+    # Named for the whole path, lest runs to two folders under one new parent clear each other's.
+    with _draft_for(existing / "\n".join(rest.parts)) as draft:
+        (draft / rest).mkdir(parents=True)
         (draft / _new_draft(target).name).write_bytes(b"\n")
 
 
