@@ -396,3 +396,9 @@ def test_a_sample_without_its_condition_does_not_hide_the_donors():
     cells.obs.loc[cells.obs["sample"] == "S0", "condition"] = ""
     cells, old = disguised(cells, 0)
     assert old[chosen(gw.inspect(cells))["donor"]] == "donor"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_ages_that_tell_paired_donors_apart_are_not_taken_for_them(seed):
+    cells, old = disguised(paired(age=np.repeat([25, 31, 44, 52, 58, 67], 2)), seed)
+    assert old[chosen(gw.inspect(cells))["donor"]] == "donor"

@@ -92,8 +92,8 @@ def _pairing(cells: pd.DataFrame) -> str:
     """The pairing of a study that `de` would refuse."""
     if not {"donor", "condition"} <= set(cells):
         return ""
-    rows = cells.assign(sample="")
-    return describe_pairing(rows, bool(rows.groupby("donor", observed=True)["condition"].nunique().max() > 1))
+    rows = cells[["donor", "condition"]].astype(str).assign(sample="")
+    return describe_pairing(rows, bool(rows.groupby("donor")["condition"].nunique().max() > 1))
 
 
 def _tabulate(roles: Roles) -> pd.DataFrame:

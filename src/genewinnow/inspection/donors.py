@@ -125,7 +125,7 @@ def _factor(unit: Grouping, columns: list[Grouping]) -> tuple[Grouping, Grouping
     personal = [own for own in columns if own.kind in _PERSONAL or _could_be_age(own)]
     personal = [own for own in personal if own is not unit and unit.settles(own)]
     donors = [own for own in traits if not own.kind and own.size >= 3 and not own.is_fractional]
-    for donor in sorted(donors, key=lambda own: -own.size)[:_MOST_TRIED]:
+    for donor in sorted(donors, key=lambda own: (own in personal, -own.size))[:_MOST_TRIED]:
         if not all(donor.settles(own) for own in personal if own is not donor):
             continue
         for other in sorted(traits, key=lambda own: own.size):
