@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +14,7 @@ from genewinnow.core.arrays import Floats, Ints, Mask, kernel
 from genewinnow.core.errors import InputError
 
 _DENSE_ROWS = 1024
+_SCATTERED_SHARE = 0.25  # of a stretch of cells; for more, reading all of it is quicker
 _DAMAGED = "The count matrix is damaged: it names genes or values that do not exist. Save it again."
 
 
@@ -25,6 +28,14 @@ class Block:
     counts: sparse.csr_matrix
     cells: Ints
 
+    def dense(self, column: Ints, width: int, weights: Floats | None = None) -> tuple[Floats, Floats]:
+        """Cells × columns, with each gene added to its `column` or to none (−1); and the cells' totals."""
+        matrix, place = self.counts, column.astype(np.uint32)  # −1 wraps beyond every column
+        values, totals = np.zeros((len(self.cells), width), np.float32), np.zeros(len(self.cells))
+        weights = np.ones(len(place)) if weights is None else weights.astype(float)
+        _gather(matrix.data, matrix.indices, matrix.indptr, place, weights, values, totals)
+        return values, totals
+
 
 class BadValueError(Exception):
     """The cell, gene and value of what is not a count. Only `Counts` knows their names."""
@@ -32,7 +43,12 @@ class BadValueError(Exception):
 
 def read_block(matrix: Any, is_gene: Mask, cells: Ints) -> Block:
     """Read and check some cells (sorted). Features that are not genes read as zero."""
-    rows = _as_stored(matrix, int(cells[0]), int(cells[-1]) + 1)
+    start, stop, rows = int(cells[0]), int(cells[-1]) + 1, None
+    if hasattr(matrix, "scattered_rows") and len(cells) < _SCATTERED_SHARE * (stop - start):
+        with _reading():
+            rows = matrix.scattered_rows(cells)
+    if rows is None:
+        rows = _as_stored(matrix, start, stop)
     if rows.shape[0] > len(cells):
         rows = rows[cells - cells[0]]
     rows.data = rows.data.astype(np.float32, copy=False)
@@ -67,7 +83,7 @@ def compress(dense: Any, start: int, stop: int) -> sparse.csr_matrix:
 
 def _as_stored(matrix: Any, start: int, stop: int) -> sparse.csr_matrix:
     """Consecutive rows as a new CSR object, whose arrays may be the input's."""
-    try:
+    with _reading():
         if sparse.issparse(matrix) and matrix.format == "csr":
             first, last = matrix.indptr[start], matrix.indptr[stop]
             parts = (
@@ -82,13 +98,19 @@ def _as_stored(matrix: Any, start: int, stop: int) -> sparse.csr_matrix:
             rows = matrix[start:stop]
             rows = rows.compute() if hasattr(rows, "compute") else rows
             rows = sparse.csr_matrix(rows) if sparse.issparse(rows) else compress(rows, 0, stop - start)
+    if (np.diff(rows.indptr) < 0).any():
+        raise InputError(_DAMAGED)
+    return rows
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
     except InputError:
         raise
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(f"The counts cannot be read ({error}). Copy or save the file again.") from error
-    if (np.diff(rows.indptr) < 0).any():
-        raise InputError(_DAMAGED)
-    return rows
 
 
 def _canonical(rows: sparse.csr_matrix) -> sparse.csr_matrix:
@@ -119,3 +141,17 @@ def _is_tidy(data: Floats, indices: Ints, indptr: Ints, n_genes: int) -> bool:
             for at in range(len(later)):
                 faults += later[at] <= genes[at]
     return faults == 0
+
+
+@kernel
+def _gather(
+    data: Floats, indices: Ints, indptr: Ints, place: Ints, weights: Floats, values: Floats, totals: Floats
+) -> None:
+    for cell in range(len(totals)):
+        row, total = values[cell], 0.0
+        for at in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
+            gene = np.uint32(indices[at])
+            if place[gene] < len(row):
+                row[place[gene]] += data[at]
+            total += data[at] * weights[gene]
+        totals[cell] = total

@@ -17,7 +17,7 @@ from importlib.metadata import version
 from typing import Any
 
 from genewinnow.core.errors import InputError
-from genewinnow.core.parallel import Item, Output, available_cores, keep_threads
+from genewinnow.core.parallel import Item, Output, keep_threads, usable_threads
 from genewinnow.core.progress import announce, step
 
 try:
@@ -64,7 +64,7 @@ def start_local(threads: int | None) -> Any:
     """A worker process for each thread, reachable from this machine alone."""
     loopback = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     return distributed.LocalCluster(
-        n_workers=threads or available_cores(),
+        n_workers=usable_threads(threads),
         threads_per_worker=1,
         memory_limit=0,
         host="127.0.0.1",

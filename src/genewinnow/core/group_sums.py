@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,8 +13,12 @@ from genewinnow.core.arrays import Floats, Ints, kernel
 from genewinnow.core.blocks import Block
 from genewinnow.core.counts import Counts
 from genewinnow.core.errors import InputError
+from genewinnow.core.parallel import parallel_map, spans
 
 MOST_SUMS = 400_000_000  # groups × genes; each takes 28 bytes while the cells are read
+_SUMS_PER_CHUNK = 400_000
+
+_Summary = tuple[Ints, Floats, Ints, Floats]  # groups and their sums, cells and their depths
 
 
 @dataclass(frozen=True)
@@ -36,30 +41,54 @@ class GroupSums:
         squares, poisson, squared_means = self._spread(groups)
         return squares - poisson, squared_means
 
+    @cached_property
+    def depth_moments(self) -> tuple[Floats, Floats]:
+        """Each group's Σd and Σd²."""
+        inside = self.group >= 0
+        group, depth, size = self.group[inside], self.depth[inside], len(self.counts)
+        return np.bincount(group, depth, size), np.bincount(group, depth**2, size)
+
+    def totals(self, groups: Ints, label: Ints | None = None) -> Floats:
+        """The counts of some groups as one row, or as a row for each of their labels."""
+        return _add_rows(self.counts, groups, label)
+
     def pooled(self, groups: Ints) -> GroupSums:
         """The sums of some groups as one."""
         parts = (self.counts, self.squares, self.by_depth)
-        counts, squares, by_depth = (part[groups].sum(axis=0, keepdims=True) for part in parts)
+        counts, squares, by_depth = (_add_rows(part, groups) for part in parts)
         return GroupSums(counts, squares, by_depth, self.depth, np.isin(self.group, groups) - 1)
 
     def _spread(self, groups: Ints) -> tuple[Floats, Floats, Floats]:
         """Squared residuals from each group's rate, their mean under Poisson, and the squared means."""
-        inside = self.group >= 0
-        size = len(self.counts)
-        total = np.bincount(self.group[inside], self.depth[inside], size)[groups, None]
-        squared = np.bincount(self.group[inside], self.depth[inside] ** 2, size)[groups, None]
-        counts = self.counts[groups]
-        rate = counts / total
-        squared_means, kept = rate**2 * squared, 1 - squared[:, 0] / total[:, 0] ** 2
-        residual = self.squares[groups] - 2 * rate * self.by_depth[groups] + squared_means
-        return residual.sum(axis=0), kept @ counts, kept @ squared_means
+
+        def on_some(span: slice) -> Floats:
+            own = groups[span]
+            counts, (total, squared) = self.counts[own], (moment[own] for moment in self.depth_moments)
+            shared, squared_counts = squared / total**2, counts**2
+            crossed = (2 / total) @ (counts * self.by_depth[own])
+            residual = self.squares[own].sum(axis=0) - crossed + shared @ squared_counts
+            return np.array([residual, (1 - shared) @ counts, (shared * (1 - shared)) @ squared_counts])
+
+        chunks = spans(len(groups), _SUMS_PER_CHUNK // self.counts.shape[1] + 1)
+        residual, poisson, squared_means = sum(parallel_map(on_some, chunks), np.zeros(1))
+        return residual, poisson, squared_means
 
     def fingerprint(self) -> str:
         """A digest of the counts that does not depend on how they are stored or read."""
-        digest = hashlib.sha256()
-        for part in (self.group.astype(np.int64), self.depth, self.counts.astype(np.float32)):
-            digest.update(np.ascontiguousarray(part).data)
+        digest = hashlib.sha256(self.group.astype(np.int64).data)
+        digest.update(self.depth.data)
+        for row in self.counts:
+            digest.update(row.astype(np.float32).data)
         return digest.hexdigest()
+
+
+def _add_rows(table: Floats, rows: Ints, label: Ints | None = None) -> Floats:
+    """A row at a time, since a copy of the rows could be as large as the table."""
+    label = np.zeros(len(rows), int) if label is None else label
+    totals = np.zeros((label.max(initial=0) + 1, table.shape[1]))
+    for row, own in zip(rows, label, strict=True):
+        totals[own] += table[row]
+    return totals
 
 
 def require_few_sums(n_groups: int, n_genes: int) -> None:
@@ -73,8 +102,14 @@ def require_few_sums(n_groups: int, n_genes: int) -> None:
 
 def sum_groups(counts: Counts, group: Ints) -> GroupSums:
     """Sum the cells by group. Cells of group −1 are left out."""
-    totals, depth = np.zeros((group.max() + 1, len(counts.genes), 3)), np.zeros(len(group))
-    for summary in counts.map_blocks(partial(_summarise, group), np.flatnonzero(group >= 0)):
+    summaries = counts.map_blocks(partial(_summarise, group), np.flatnonzero(group >= 0))
+    return sum_blocks(summaries, group, len(counts.genes))
+
+
+def sum_blocks(summaries: Iterable[_Summary | Block], group: Ints, n_genes: int) -> GroupSums:
+    """Add up blocks that have been read, or their summaries."""
+    totals, depth = np.zeros((group.max() + 1, n_genes, 3)), np.zeros(len(group))
+    for summary in summaries:
         if isinstance(summary, Block):
             depth[summary.cells] = _add_block(summary, group[summary.cells], totals)
             continue
@@ -85,7 +120,7 @@ def sum_groups(counts: Counts, group: Ints) -> GroupSums:
     return GroupSums(totals[..., 0], totals[..., 1], totals[..., 2], depth, group)
 
 
-def _summarise(group: Ints, block: Block) -> tuple[Ints, Floats, Ints, Floats] | Block:
+def _summarise(group: Ints, block: Block) -> _Summary | Block:
     """The sums of the groups that a block holds; or, if they are so many that it is smaller, the block."""
     held, local = np.unique(group[block.cells], return_inverse=True)
     shape = (len(held), block.counts.shape[1], 3)

@@ -27,10 +27,14 @@ def _blas() -> Any:
     return ThreadpoolController()
 
 
-def available_cores() -> int:
-    """How many threads or workers to use by default."""
+def _available_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, _MOST_BY_DEFAULT)
+
+
+def usable_threads(threads: int | None) -> int:
+    """The number asked for, or the default. Many more than there are cores would only take memory."""
+    return min(threads, 4 * (os.cpu_count() or 1)) if threads else _available_cores()
 
 
 @contextmanager
@@ -38,7 +42,7 @@ def use_threads(threads: int | None) -> Iterator[None]:
     """Run maps on this many threads. BLAS gets one, so that results do not depend on the number."""
     if threads is not None and threads < 1:
         raise InputError(f"--threads must be 1 or more, not {threads}.")
-    token = _threads.set(threads)
+    token = _threads.set(threads and usable_threads(threads))
     try:
         with _blas().limit(limits=1, user_api="blas"):
             yield
@@ -57,21 +61,22 @@ def keep_threads(threads: int) -> None:
 
 def parallel_map(function: Callable[[Item], Output], items: Iterable[Item]) -> Iterator[Output]:
     """Yield each item's result in order. Few results wait at a time, and nested maps run serially."""
-    threads = _threads.get() or available_cores()
+    threads = _threads.get() or _available_cores()
     if _threads.get() == 0:
         yield from map(function, items)
         return
     waiting: deque[Future[Output]] = deque()
-    with (
-        _blas().limit(limits=1, user_api="blas"),
-        ThreadPoolExecutor(threads, initializer=_threads.set, initargs=(0,)) as pool,
-    ):
-        for item in items:
-            waiting.append(pool.submit(function, item))
-            if len(waiting) > 2 * threads:
+    pool = ThreadPoolExecutor(threads, initializer=_threads.set, initargs=(0,))
+    with _blas().limit(limits=1, user_api="blas"):
+        try:
+            for item in items:
+                waiting.append(pool.submit(function, item))
+                if len(waiting) > 2 * threads:
+                    yield waiting.popleft().result()
+            while waiting:
                 yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def spans(length: int, size: int) -> list[slice]:

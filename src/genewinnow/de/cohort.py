@@ -58,7 +58,7 @@ def describe_rows(layout: Layout, sums: GroupSums, limits: CohortLimits) -> pd.D
     inside = sums.depth > 0
     rows = study.rows.assign(
         n_cells=np.bincount(study.group[inside], minlength=len(study.rows)),
-        total_count=sums.counts.sum(axis=1),
+        total_count=sums.depth_moments[0],
         status=USED,
     )
     fewest = max(limits.min_cells_per_donor, 1)
@@ -81,7 +81,7 @@ def select_cohort(
     shortfalls = _shortfalls(of_type, layout.study.levels, settings.limits)
     _require_enough(used, shortfalls, settings.limits)
     rows = used.index.to_numpy()
-    totals = sums.counts[rows].sum(axis=0)
+    totals = sums.totals(rows)[0]
     fewest = 0 if settings.method == "published" else settings.limits.min_gene_count
     genes = np.flatnonzero((totals >= fewest) & (totals > 0))
     if len(genes) < _FEWEST_GENES:

@@ -6,11 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from isal import igzip
 
 from genewinnow.core.errors import InputError, listing, not_found
 from genewinnow.core.labels import as_identifiers, as_text, column
+from genewinnow.core.parallel import spans
 from genewinnow.io.headed_table import read_table as read_table
 
+_ROWS_PER_WRITE = 20_000
 _STARTS_A_FORMULA = ("=", "+", "-", "@")
 
 
@@ -74,11 +77,24 @@ def join_metadata(obs: pd.DataFrame, table: pd.DataFrame, keys: list[str]) -> pd
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
     """Write a TSV in which no name can run as a spreadsheet formula."""
-    safe = table.rename(columns=_as_plain_text)
-    for position, dtype in enumerate(safe.dtypes):
-        if not pd.api.types.is_numeric_dtype(dtype):
-            safe.isetitem(position, safe.iloc[:, position].astype("category").map(_as_plain_text, "ignore"))
-    safe.to_csv(path, sep="\t", index=False, float_format="%.10g", lineterminator="\n")
+    with path.open("wb") as file:
+        # No time stamp, so that the same table gives the same file.
+        packed = igzip.GzipFile(fileobj=file, mode="wb", mtime=0) if path.suffix == ".gz" else file
+        with io.TextIOWrapper(packed, encoding="utf-8", newline="") as text:
+            writer = csv.writer(text, delimiter="\t", lineterminator="\n")
+            writer.writerow(map(_as_plain_text, table.columns))
+            for rows in spans(len(table), _ROWS_PER_WRITE):
+                writer.writerows(
+                    zip(*(_spell(values) for _, values in table.iloc[rows].items()), strict=True)
+                )
+
+
+def _spell(column: pd.Series) -> list[object]:
+    """A column's cells, empty where missing. pandas' own writer takes several times as long over numbers."""
+    known, cells = column.notna().to_numpy(), np.full(len(column), "", dtype=object)
+    spell = "%.10g".__mod__ if pd.api.types.is_float_dtype(column) else _as_plain_text
+    cells[known] = list(map(spell, column[known].tolist()))
+    return cells.tolist()
 
 
 def _as_plain_text(value: object) -> object:

@@ -11,10 +11,11 @@ from scipy import sparse
 
 from genewinnow.core import identity, labels
 from genewinnow.core.arrays import Floats, Ints
+from genewinnow.core.blocks import Block
 from genewinnow.core.counts import Counts
 from genewinnow.core.errors import InputError, listing, plural
 from genewinnow.core.gene_names import MITOCHONDRIAL, RIBOSOMAL, GeneNames
-from genewinnow.core.group_sums import require_few_sums, sum_groups
+from genewinnow.core.group_sums import require_few_sums, sum_blocks
 from genewinnow.core.sampling import draw_evenly
 from genewinnow.core.variables import (
     Variable,
@@ -129,22 +130,20 @@ def draw_sample(
     plain = np.zeros(len(chosen), int), np.zeros((len(chosen), 0))
     stratum, covariates = _strata(cells, chosen) if adjust else plain
     require_few_sums(stratum.max() + 1, len(counts.genes))
+    blocks = counts.map_blocks(lambda block: block.counts, cells.used[chosen], "Sampling cells")
+    matrix, order = sparse.vstack(list(blocks), format="csr"), np.argsort(stratum, kind="stable")
     group = np.full(len(counts.obs), -1)
     group[cells.used[chosen]] = stratum
-    sums = sum_groups(counts, group)
-    order = np.argsort(stratum, kind="stable")
-    blocks = counts.map_blocks(lambda block: block.counts, cells.used[chosen], "Sampling cells")
-    by_cell, towering = level_depths(sparse.vstack(list(blocks), format="csr"))
+    sums = sum_blocks([Block(matrix, cells.used[chosen])], group, len(counts.genes))
     fingerprint, notes = sums.fingerprint(), []
+    matrix, towering = level_depths(matrix)
     if len(towering):
-        sums = sum_groups(
-            Counts(by_cell, counts.obs.iloc[cells.used[chosen]], counts.genes, counts.is_gene), stratum
-        )
+        sums = sum_blocks([Block(matrix, cells.used[chosen])], group, len(counts.genes))
         names = listing(counts.obs.index[cells.used[chosen[towering]]], 3)
         notes.append(
             f"Scaled down for the fit, being far deeper than the rest: cell {names}. Check the counts."
         )
-    matrix = by_cell[order].T.tocsr()
+    matrix = matrix[order].T.tocsr()
     detected, fewest = np.diff(matrix.indptr), max(_FEWEST_DETECTED, int(len(chosen) * _LEAST_DETECTED_SHARE))
     status = np.select(
         [~counts.is_gene, detected < fewest],

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from genewinnow.core.arrays import Floats, Ints
 from genewinnow.core.blocks import Block
@@ -21,9 +20,11 @@ from genewinnow.core.gene_names import (
     pair_genes,
     require_matches,
 )
+from genewinnow.core.parallel import spans
 from genewinnow.programs.residuals import GeneScales, depth_basis, pearson, size_factors
 
 LEAST_COVERAGE, GOOD_COVERAGE = 0.5, 0.9
+_CELLS_PER_TILE = 256
 _DEPTH_SAMPLE, _ROUNDING = 1000, 1e-4
 
 
@@ -86,17 +87,19 @@ class Transform:
         """
         pairing, weights = self._align(counts)
         at, scales = pairing.found[self.genes[rows]], self.scales
-        copies = np.flatnonzero(np.isin(pairing.added_to, at))
-        taker = pd.Index(at[at >= 0]).get_indexer(pairing.added_to[copies])
-        entries = (np.ones(len(copies), np.float32), (copies, np.flatnonzero(at >= 0)[taker]))
-        gather = sparse.csr_matrix(entries, shape=(len(weights), len(at)))
+        column = np.full(len(weights), -1)
+        column[at[at >= 0]] = np.flatnonzero(at >= 0)
+        column, knots = column[pairing.added_to], self.knots
 
         def residuals(block: Block) -> Floats:
-            size = size_factors(block.counts @ weights)
-            mean = np.outer(scales.rate[rows], size)
-            values = pearson((block.counts @ gather).toarray().T - mean, mean, scales.dispersion[rows])
-            values -= scales.trend[rows].astype(float) @ depth_basis(size, self.knots)
-            return (values * ((at >= 0) / scales.sd[rows])[:, None]).T.astype(np.float32)
+            dense, totals = block.dense(column, len(at), weights)
+            size = size_factors(totals)
+            for cells in spans(len(size), _CELLS_PER_TILE):
+                mean = np.outer(scales.rate[rows], size[cells])
+                values = pearson(dense[cells].T - mean, mean, scales.dispersion[rows])
+                values -= scales.trend[rows].astype(float) @ depth_basis(size[cells], knots)
+                dense[cells] = (values * ((at >= 0) / scales.sd[rows])[:, None]).T
+            return dense
 
         return residuals, at
 

@@ -49,8 +49,11 @@ def make_view(
     leading = np.argsort(-np.abs(weights), axis=0, kind="stable")[:_GENES_PER_PROGRAM]
     genes = np.unique(leading[np.take_along_axis(weights, leading, axis=0) != 0])
 
+    column = pd.Index(genes).get_indexer(np.arange(len(counts.genes)))
+
     def read(block: Block) -> Floats:
-        return np.log1p(1e4 * block.counts[:, genes].toarray() / np.asarray(block.counts.sum(axis=1)))
+        values, totals = block.dense(column, len(genes))
+        return np.log1p(1e4 * values / totals[:, None]).astype(np.float16)
 
     values = (
         counts.matrix[np.ix_(cells, genes)] if is_scaled else np.vstack(list(counts.map_blocks(read, cells)))

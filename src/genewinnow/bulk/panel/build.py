@@ -22,7 +22,6 @@ from genewinnow.bulk.reference.sample import CellSample, draw_sample
 from genewinnow.bulk.settings import MOST_PANEL_GENES, PanelSettings, ReferenceColumns
 from genewinnow.core.arrays import Floats, Ints, Mask
 from genewinnow.core.counts import Counts
-from genewinnow.core.design import membership
 from genewinnow.core.errors import InputError, listing, plural
 from genewinnow.core.gene_names import GeneNames, locate, names_of
 from genewinnow.core.group_sums import require_few_sums, sum_groups
@@ -61,7 +60,7 @@ class Screened:
     def covariances(self, genes: Ints) -> Covariances:
         """The covariances within and between donors of some genes."""
         sums, groups, sample = self.rows.sums, self.rows.groups, self.sample
-        shares = sums.counts[np.ix_(groups, genes)] / sums.counts.sum(axis=1)[groups, None]
+        shares = sums.counts[np.ix_(groups, genes)] / sums.depth_moments[0][groups, None]
         n_cells = np.bincount(sums.group[sums.depth > 0])[groups].astype(float)
         cells = sample.dense(genes), sample.donor, sample.cell_type
         return estimate_covariances(self.reference, genes, cells, (shares, n_cells, self.rows.cell_type))
@@ -203,7 +202,7 @@ def describe_panel(
         covariances=covariances,
         background=screened.background,
         donors=tuple(screened.cells.donor.categories),
-        donor_counts=(membership(rows.donor) @ rows.sums.counts[rows.groups]).astype(np.float32),
+        donor_counts=rows.sums.totals(rows.groups, rows.donor).astype(np.float32),
         fingerprint=rows.sums.fingerprint(),
         notes=tuple(notes),
     )

@@ -62,7 +62,7 @@ class ResidualSums:
 
 def fit_depth_model(sums: GroupSums, rows: Ints) -> DepthModel:
     """Pooled rates, and dispersions within rows, smoothed over the genes' means."""
-    totals = sums.counts[rows].sum(axis=0)
+    totals = sums.totals(rows)[0]
     rate = np.maximum(totals, 1e-3) / totals.sum()
     excess, exposure = sums.excess_variance(rows)
     own = np.clip(excess / np.maximum(exposure, 1e-9), -1, _DISPERSION_RANGE[1])

@@ -13,7 +13,7 @@ from genewinnow.bulk.panel.residuals import CellDesign, DepthModel
 from genewinnow.bulk.reference.sample import CellSample
 from genewinnow.bulk.settings import PanelSettings
 from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.design import Design, membership
+from genewinnow.core.design import Design
 from genewinnow.core.donor_model.joint import joint_test
 from genewinnow.core.donor_model.model import fit_counts
 from genewinnow.core.donor_model.response import SummedCounts
@@ -85,7 +85,7 @@ def screen_genes(
     statistic, nominal = _run_test(test, genes, rows, cells, settings) if len(genes) else (np.empty(0),) * 2
     pvalue = nominal
     if test in ("donors", "f", "welch", "likelihood-ratio"):
-        totals = membership(rows.cell_type) @ rows.sums.counts[rows.groups]
+        totals = rows.sums.totals(rows.groups, rows.cell_type)
         backing = deviance_pvalue(
             totals, rows.sums.pooled(rows.groups).overdispersion(np.zeros(1, dtype=int))
         )

@@ -64,7 +64,7 @@ def reference_moments(
     """
     inside = sums.depth > 0
     n_cells = np.bincount(sums.group[inside], minlength=len(sums.counts))[rows]
-    depth = sums.counts.sum(axis=1)[rows]
+    depth, squares = (moment[rows] for moment in sums.depth_moments)
     weights = donor_weights(n_cells)
     weights = weights / np.bincount(cell_type, weights)[cell_type]
     of_type = [np.flatnonzero(cell_type == index) for index in range(len(types))]
@@ -92,7 +92,6 @@ def reference_moments(
     error: Floats = np.zeros(len(types))
     spread = 0.0
     if not is_sorted:
-        squares = np.bincount(sums.group[inside], sums.depth[inside] ** 2, len(sums.counts))[rows]
         variation = np.average(squares * n_cells / depth**2 - 1, weights=n_cells - 1 + 1e-9)
         content, error, spread = _rna_content(depth / n_cells, variation / n_cells, weights, donor, cell_type)
     return Reference(
@@ -100,7 +99,7 @@ def reference_moments(
         n_cells=np.bincount(cell_type, n_cells).astype(int),
         n_donors=np.bincount(cell_type),
         effective_donors=effective_donors,
-        totals=sums.counts[rows].sum(axis=0),
+        totals=sums.totals(rows)[0],
         profile=profile,
         sampling=1 / (observed * evidence + _PRIOR_COUNTS),
         between=_shrink_between(excess, information),

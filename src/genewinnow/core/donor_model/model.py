@@ -104,7 +104,7 @@ def fit_counts(summed: SummedCounts, design: Design, directions: Floats) -> Dono
     response = summed.around(None)
     fit = fit_linear(Weighting(design, response.sampling, variances), response.values, directions)
     for _ in range(_ROUNDS):
-        response = summed.around(fit.fitted)
+        response = summed.around(fit.fitted, response)
         model = fit_response(response, Weighting(design, response.sampling, variances), directions)
         fit, variances = model.fit, model.variances
     return model

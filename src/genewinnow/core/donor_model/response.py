@@ -74,10 +74,11 @@ class SummedCounts:
         chunks = spans(len(totals), VALUES_PER_CHUNK // len(profile) + 1)
         return totals * np.exp(np.concatenate(list(parallel_map(log_shift, chunks))))[:, None]
 
-    def around(self, fitted: Callable[[slice], Floats] | None) -> Response:
+    def around(self, fitted: Callable[[slice], Floats] | None, spent: Response | None = None) -> Response:
         """The working response of a count model, at the log expression that `fitted` gives for some genes.
 
         Without a fit, the means lie halfway between the counts and their pool.
+        A `spent` response is overwritten.
         """
         sizes, totals = self.sizes, self._gene_totals
 
@@ -96,7 +97,8 @@ class SummedCounts:
                 overdispersion / means,
             ]
 
-        values, sampling = by_genes(respond, *self.counts.shape[::-1])
+        into = None if spent is None else [spent.values, spent.sampling]
+        values, sampling = by_genes(respond, self.counts.shape[1], len(self.counts), into)
         return Response(values, sampling, np.log(totals))
 
 

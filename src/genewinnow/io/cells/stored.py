@@ -13,6 +13,7 @@ import numpy as np
 from isal import isal_zlib
 from scipy import sparse
 
+from genewinnow.core.arrays import Ints
 from genewinnow.core.blocks import compress
 from genewinnow.core.cluster import on_cluster
 from genewinnow.core.errors import InputError
@@ -41,7 +42,7 @@ def open_store(path: Path) -> Iterator[Any]:
         yield root
         return
     try:
-        file = h5py.File(path, "r")
+        file = h5py.File(path, "r", rdcc_nbytes=0)  # no chunk is read twice, so a cache only adds a copy
     except OSError as error:
         raise InputError(
             f"'{path}' cannot be opened as .h5ad or HDF5: it is cut off, empty, in use or of another format. "
@@ -78,20 +79,47 @@ class StoredMatrix:
         return status.st_size, status.st_mtime_ns
 
     def __getitem__(self, rows: slice) -> Any:
+        with self._open() as node:
+            if hasattr(node, "shape"):
+                return compress(node, *rows.indices(self.shape[0])[:2])
+            indptr = node["indptr"][rows.start : rows.stop + 1]
+            first, last = int(indptr[0]), int(indptr[-1])
+            data, indices = (_read_values(node[name], first, last) for name in ("data", "indices"))
+        return self._as_csr(data, indices, indptr - indptr[0])
+
+    def scattered_rows(self, rows: Ints) -> sparse.csr_matrix | None:
+        """Only these rows (sorted); or None where they cannot be read apart, as in a compressed file."""
+        with self._open() as node:
+            if not isinstance(node, h5py.Group) or node["data"].compression or node["indices"].compression:
+                return None
+            indptr = node["indptr"][rows[0] : rows[-1] + 2].astype(np.int64)
+            starts, lengths = indptr[rows - rows[0]], np.diff(indptr)[rows - rows[0]]
+            if (np.diff(indptr, prepend=0, append=len(node["data"])) < 0).any() or not lengths.any():
+                return None
+            chosen = node["data"].id.get_space()
+            chosen.select_none()
+            for start, length in zip(
+                starts[lengths > 0].tolist(), lengths[lengths > 0].tolist(), strict=True
+            ):
+                chosen.select_hyperslab((start,), (1,), block=(length,), op=h5py.h5s.SELECT_OR)
+            data, indices = (np.empty(lengths.sum(), node[name].dtype) for name in ("data", "indices"))
+            for name, values in (("data", data), ("indices", indices)):
+                node[name].id.read(h5py.h5s.create_simple(values.shape), chosen, values)
+        return self._as_csr(data, indices, np.append(0, np.cumsum(lengths)))
+
+    def _as_csr(self, data: np.ndarray, indices: Ints, indptr: Ints) -> sparse.csr_matrix:
+        parts = data.astype(np.float32, copy=False), indices, indptr
+        return sparse.csr_matrix(parts, (len(indptr) - 1, self.shape[1]))
+
+    @contextmanager
+    def _open(self) -> Iterator[Any]:
         if self._stamp() != self._first_seen:
             raise InputError(
                 f"'{self.path}' has changed since the run began, or a worker sees another file at that path. "
                 "Run again when nothing writes to it."
             )
         with open_store(self.path) as root:
-            node = root[self.key]
-            if hasattr(node, "shape"):
-                return compress(node, *rows.indices(self.shape[0])[:2])
-            indptr = node["indptr"][rows.start : rows.stop + 1]
-            first, last = int(indptr[0]), int(indptr[-1])
-            data, indices = (_read_values(node[name], first, last) for name in ("data", "indices"))
-        parts = data.astype(np.float32, copy=False), indices, indptr - indptr[0]
-        return sparse.csr_matrix(parts, (len(indptr) - 1, self.shape[1]))
+            yield root[self.key]
 
 
 def _read_values(array: Any, start: int, stop: int) -> np.ndarray:
