@@ -24,8 +24,13 @@ def marker_scores(reference: Reference, genes: Ints) -> Floats:
 
 
 def in_turns(scores: Floats, size: int) -> Ints:
-    """The rows that the columns take, each in turn its highest remaining one."""
-    return pd.unique(np.argsort(-scores, axis=0, kind="stable")[:size].ravel())[:size]
+    """The rows that the columns take, each in turn its highest remaining one.
+
+    In each round the highest score goes first, so that the order of the types' names decides nothing.
+    """
+    rounds = np.argsort(-scores, axis=0, kind="stable")[:size]
+    turns = np.argsort(-np.take_along_axis(scores, rounds, axis=0), axis=1, kind="stable")
+    return pd.unique(np.take_along_axis(rounds, turns, axis=1).ravel())[:size]
 
 
 def markers(reference: Reference, candidates: Ints, size: int) -> Ints:

@@ -70,7 +70,10 @@ def choose_test(
 def donor_test(rows: Rows, genes: Ints) -> Test:
     """The joint test of the types, with donors as the replicates."""
     n_types = rows.cell_type.max() + 1
-    matrix = np.column_stack([np.ones(len(rows.groups)), np.eye(n_types)[rows.cell_type, 1:]])
+    # The test is scaled by its first contrast: make that two types of middling depth, not of early names.
+    depth = np.bincount(rows.cell_type, rows.sums.counts.sum(axis=1)[rows.groups])
+    place = (np.argsort(np.argsort(depth, kind="stable")) - (n_types - 1) // 2) % n_types
+    matrix = np.column_stack([np.ones(len(rows.groups)), np.eye(n_types)[place[rows.cell_type], 1:]])
     summed = SummedCounts(
         rows.sums.counts[np.ix_(rows.groups, genes)], rows.sums.overdispersion(rows.groups)[genes]
     )
