@@ -227,7 +227,7 @@ def test_validation_without_donors_says_what_it_is_worth():
     [
         ({"size": "large"}, "whole number"),
         ({"include": ["nope"]}, "Correct --include"),
-        ({"exclude": ["nope"]}, "No gene of --exclude"),
+        ({"exclude": ["nope"]}, "Too few genes of --exclude"),
         ({"include": GENES[:2], "exclude": GENES[1:3]}, "cannot be both"),
         ({"include": GENES[:9], "size": 5}, "Raise --size"),
         ({"genes": GENES[:9], "strategy": "pareto"}, "fixes the panel"),

@@ -12,6 +12,7 @@ import pandas as pd
 from genewinnow.api import autoencoder_input as inputs
 from genewinnow.api.autoencoder_result import Autoencoder, Data, warn_of_low_coverage
 from genewinnow.api.options import Names, as_tuple
+from genewinnow.core import labels
 from genewinnow.core.arrays import Floats, Ints
 from genewinnow.core.counts import Counts
 from genewinnow.core.errors import InputError, listing, not_found
@@ -166,7 +167,7 @@ def fit_autoencoder(
             own.names,
             tuple(dimensions),
             own.scaling,
-            measure(problem, model, table[list(as_tuple(covariates))]),
+            measure(problem, model, labels.columns(table, as_tuple(covariates))),
             coding,
             lists,
             layer,

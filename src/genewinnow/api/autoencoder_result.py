@@ -151,7 +151,9 @@ class Autoencoder(Fitted):
     def evaluate(self, data: Data) -> Quality:
         """The model's quality on other cells."""
         problem, table = self._problem(data)
-        return measure(problem, self.model, table[list(self.coding.levels)] if self.coding else None)
+        return measure(
+            problem, self.model, labels.columns(table, self.coding.levels) if self.coding else None
+        )
 
     def coefficient_paths(self, data: Data) -> Floats:
         """Steps × genes × boosted dimensions: the weights after each step of one more round of boosting."""

@@ -37,6 +37,11 @@ def column(table: pd.DataFrame, name: str, option: str, what: str = "the cell ta
     return values
 
 
+def columns(table: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
+    """Some covariates' columns, under the names that were given."""
+    return pd.DataFrame({name: column(table, name, "covariates").array for name in names}, table.index)
+
+
 def as_text(value: object) -> str:
     """Spell a label as a user would type it: 1.0 is '1', and outer spaces do not count."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
