@@ -194,6 +194,17 @@ CASES = {
     "empty cells to score": Case(
         lambda: with_more_cells(0 * X[:5]), "score", like=None, says=("5 cells",), check=gives_five_reasons
     ),
+    "a towering cell": Case(
+        lambda: with_more_cells(X[:5] + 10**7 * np.eye(5, 60, dtype=int))[: N_CELLS + 1],
+        "de panel deconvolve",
+        says=("'more0'",),
+    ),
+    "a deep donor": Case(
+        lambda: with_more_cells(100 * X[:5], donor="g"),
+        "panel",
+        like=None,
+        check=lambda got: "Dropped" not in got.said,
+    ),
     "an empty gene": Case(lambda: changed(slice(None), 40, 0), like=None),
     "a gene absent from one arm": Case(
         lambda: changed(slice(108), 40, 0),

@@ -14,6 +14,7 @@ from genewinnow.core.gene_names import names_of
 from genewinnow.core.group_sums import GroupSums, require_few_sums, sum_groups
 from genewinnow.core.identity import check_expressed_pairing, recorded_sex
 from genewinnow.core.limits import require_shared_donors
+from genewinnow.core.towering import find_towering, why_towering
 from genewinnow.de.cell_covariates import row_factors
 from genewinnow.de.checks.donors import compare_sex
 from genewinnow.de.cohort import describe_rows, redundant_terms, select_cohort, why_untestable
@@ -48,6 +49,12 @@ def survey(counts: Counts, question: Question, settings: Settings) -> Survey:
     contrasts = read_contrasts(layout.columns, question.contrasts)
     require_few_tests(len(study.cell_types), len(contrasts), len(counts.genes))
     sums = sum_groups(counts, study.group)
+    if len(towering := find_towering(sums.depth, study.group)):
+        note = f"Dropped {plural(len(towering), 'cell')} {why_towering(counts.obs.index[towering])}."
+        group = study.group.copy()
+        group[towering] = -1
+        study = replace(study, group=group, notes=(*study.notes, note))
+        layout, sums = replace(layout, study=study), sum_groups(counts, group)
     if not sums.depth.any():
         raise InputError(
             f"'{counts.name}' holds only zeros for these cells. Name the raw counts with --layer."

@@ -136,7 +136,7 @@ def draw_sample(
     group[cells.used[chosen]] = stratum
     sums = sum_blocks([Block(matrix, cells.used[chosen])], group, len(counts.genes))
     fingerprint, notes = sums.fingerprint(), []
-    matrix, towering = level_depths(matrix)
+    matrix, towering = level_depths(matrix, stratum)
     if len(towering):
         sums = sum_blocks([Block(matrix, cells.used[chosen])], group, len(counts.genes))
         names = listing(counts.obs.index[cells.used[chosen[towering]]], 3)

@@ -13,28 +13,28 @@ from scipy import sparse
 
 from genewinnow.core.arrays import Floats, Ints, Mask
 from genewinnow.core.parallel import parallel_map, spans
+from genewinnow.core.towering import deep_total, find_towering
 
 CLIP = 5.0
 _KNOTS = (0, 0.03, 0.15, 0.38, 0.62, 0.85, 0.97, 1)  # quantiles of depth
 _CELLS_PER_KNOT = 25
 _TILE = 500_000  # values
 _DEPTH_POWER = 0.6  # deep cells show a program more clearly, and weigh more
-_DEEP_QUANTILE, _TOWERING = 0.95, 8
+_TOWERING = 8  # times a deep cell's counts
 
 
-def level_depths(counts: sparse.csr_matrix) -> tuple[sparse.csr_matrix, Ints]:
+def level_depths(counts: sparse.csr_matrix, stratum: Ints) -> tuple[sparse.csr_matrix, Ints]:
     """Cells × genes with any towering cell scaled down to a deep one's total, and those cells.
 
     Gene rates are sums over cells. One such cell would set them for its whole stratum, whose other
     cells would then all stray alike, as in a program.
     """
     depth = np.asarray(counts.sum(axis=1, dtype=float)).ravel()
-    deep = np.quantile(depth, _DEEP_QUANTILE, method="lower")
-    towering = np.flatnonzero(depth > _TOWERING * deep)
+    towering = find_towering(depth, stratum, _TOWERING)
     if not len(towering):
         return counts, towering
     factors = np.ones(len(depth), np.float32)
-    factors[towering] = deep / depth[towering]
+    factors[towering] = deep_total(depth) / depth[towering]
     return counts.multiply(factors[:, None]).tocsr(), towering
 
 

@@ -27,6 +27,7 @@ from genewinnow.core.gene_names import GeneNames, locate, names_of
 from genewinnow.core.group_sums import require_few_sums, sum_groups
 from genewinnow.core.limits import require_shared_donors
 from genewinnow.core.multiple_testing import benjamini_hochberg
+from genewinnow.core.towering import find_towering, why_towering
 
 TESTED = "tested"
 _BY_KIND = ("not a gene", "mitochondrial", "ribosomal", "sex-linked", "on the X chromosome")
@@ -114,6 +115,10 @@ def _sum_rows(counts: Counts, cells: ReferenceCells, fewest: int) -> tuple[Refer
     group = np.full(len(counts.obs), -1, dtype=np.int32)
     group[cells.cells] = row
     sums = sum_groups(counts, group)
+    if len(towering := find_towering(sums.depth, group)):
+        cells = cells.without(np.isin(cells.cells, towering), why_towering(counts.obs.index[towering]))
+        group[towering] = -1
+        sums = sum_groups(counts, group)
     cells = cells.without(sums.depth[cells.cells] == 0, "with no counts").without_rare_types(fewest)
     return cells, Rows(sums, np.unique(group[cells.cells]), *cells.rows()[1:])
 
