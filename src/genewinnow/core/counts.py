@@ -20,6 +20,7 @@ from genewinnow.core.parallel import spans
 from genewinnow.core.progress import step
 
 Summary = TypeVar("Summary")
+NOT_A_GENE, NOT_IN_EVERY_FILE = "not a gene", "not in every file"
 
 # Small blocks keep threads busy on a small data set. Large ones shrink more when they are summarised.
 _BLOCK_SIZES, _BLOCKS_WANTED = (1024, 4096), 64
@@ -42,6 +43,7 @@ class Counts:
     notes: tuple[str, ...] = ()
     var: pd.DataFrame = field(default_factory=pd.DataFrame)
     block_size: int | None = None
+    unlisted: tuple[int, ...] = ()  # genes that some file does not list; their `is_gene` is false
 
     def pieces(self, cells: Ints | None = None) -> list[Ints]:
         """The cells (sorted), cut into the blocks that hold any of them."""
@@ -92,6 +94,13 @@ class Counts:
             f"The count of gene '{self.genes[gene]}' in cell '{self.obs.index[cell]}' is {kind}. "
             "Counts must be finite and not negative: correct it, or name the raw counts with --layer."
         )
+
+
+def why_barred(is_gene: Mask, unlisted: tuple[int, ...]) -> np.ndarray:
+    """The status of each feature that is not read, and '' for the others."""
+    reasons = np.where(is_gene, "", NOT_A_GENE).astype(object)
+    reasons[list(unlisted)] = NOT_IN_EVERY_FILE
+    return reasons
 
 
 def digest_names(names: pd.Index) -> str:

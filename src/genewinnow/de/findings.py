@@ -35,6 +35,7 @@ class Census:
     fingerprint: str
     notes: tuple[str, ...]
     names: GeneNames | None = None  # older results lack the symbols and ids
+    unlisted: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

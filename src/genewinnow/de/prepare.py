@@ -73,6 +73,7 @@ def survey(counts: Counts, question: Question, settings: Settings) -> Survey:
     census = Census(
         genes=tuple(counts.genes),
         is_gene=counts.is_gene,
+        unlisted=counts.unlisted,
         rows=rows,
         counts=sums.counts.astype(np.float32),
         group=study.group,

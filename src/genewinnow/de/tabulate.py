@@ -12,6 +12,7 @@ import pandas as pd
 from scipy import special
 
 from genewinnow.core.arrays import Floats, Ints
+from genewinnow.core.counts import why_barred
 from genewinnow.core.donor_model.model import DonorModel
 from genewinnow.core.donor_model.response import SummedCounts
 from genewinnow.core.multiple_testing import benjamini_hochberg
@@ -155,7 +156,9 @@ class _Analysis:
             directions = direction_numbers(self.contrasts)[contrast.name]
             tables["enrichment"] = enrichment(self.model, directions, members, called, self.settings.seed)
         status = np.select(
-            [~self.census.is_gene, genes["mean_count"] == 0], ["not a gene", "no counts"], "too few counts"
+            [~self.census.is_gene, genes["mean_count"] == 0],
+            [why_barred(self.census.is_gene, self.census.unlisted), "no counts"],
+            "too few counts",
         ).astype(object)
         status[cohort.genes] = TESTED
         tables["genes"] = genes.assign(status=status).join(tested.set_axis(cohort.genes))

@@ -12,7 +12,7 @@ from scipy import sparse
 from genewinnow.core import identity, labels
 from genewinnow.core.arrays import Floats, Ints
 from genewinnow.core.blocks import Block
-from genewinnow.core.counts import Counts
+from genewinnow.core.counts import Counts, why_barred
 from genewinnow.core.errors import InputError, listing, plural
 from genewinnow.core.gene_names import MITOCHONDRIAL, RIBOSOMAL, GeneNames
 from genewinnow.core.group_sums import require_few_sums, sum_blocks
@@ -147,7 +147,7 @@ def draw_sample(
     detected, fewest = np.diff(matrix.indptr), max(_FEWEST_DETECTED, int(len(chosen) * _LEAST_DETECTED_SHARE))
     status = np.select(
         [~counts.is_gene, detected < fewest],
-        ["not a gene", f"in fewer than {fewest} of the fitted cells"],
+        [why_barred(counts.is_gene, counts.unlisted), f"in fewer than {fewest} of the fitted cells"],
         TESTED,
     )
     if (status == TESTED).sum() < _FEWEST_GENES:

@@ -57,6 +57,7 @@ class Transform:
         pairing = pair_genes(self.names, present)
         found = pairing.found
         require_matches(self.names, present, found, 1, "the model")
+        found[np.isin(found, counts.unlisted)] = -1  # these read as zero, but were not measured
         if (share := self.size_shares[found >= 0].sum()) < 0.1:
             raise InputError(
                 f"The data set's genes ({listing(counts.genes[:3])}) hold too few of the model's "

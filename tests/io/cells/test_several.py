@@ -101,6 +101,17 @@ def test_a_gene_that_one_file_lacks_is_not_a_zero(sheet):
     assert genes["pvalue"].iloc[[0, 1, 2, 3, 4, -3, -2, -1]].isna().all()
     np.testing.assert_allclose(genes["pvalue"][5:-3], analyse(cohort()[:, 5:-3]).genes["pvalue"], 1e-6)
     assert "Left out 8 genes that not every file lists" in said(result)
+    for own in (result, gw.find_programs(parts, stability=False), gw.select_panel(parts, cell_type="file")):
+        assert (own.genes["status"] == "not in every file").sum() == 8
+
+
+def test_scores_take_such_a_gene_as_missing():
+    cells = cohort()
+    programs = gw.find_programs(cells, stability=False)
+    assert programs.names
+    kept = cells.var_names != programs.programs["gene"].iloc[0]
+    scores = programs.score([cells[:100], cells[100:, kept]])
+    pd.testing.assert_frame_equal(scores, programs.score(cells[:, kept]))
 
 
 @pytest.mark.filterwarnings("ignore:.*names are not unique")

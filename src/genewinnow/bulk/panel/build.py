@@ -21,7 +21,7 @@ from genewinnow.bulk.reference.quality import filter_cells, filter_genes, gene_c
 from genewinnow.bulk.reference.sample import CellSample, draw_sample
 from genewinnow.bulk.settings import MOST_PANEL_GENES, PanelSettings, ReferenceColumns
 from genewinnow.core.arrays import Floats, Ints, Mask
-from genewinnow.core.counts import Counts
+from genewinnow.core.counts import NOT_A_GENE, NOT_IN_EVERY_FILE, Counts, why_barred
 from genewinnow.core.errors import InputError, listing, plural
 from genewinnow.core.gene_names import GeneNames, locate, names_of
 from genewinnow.core.group_sums import require_few_sums, sum_groups
@@ -30,7 +30,7 @@ from genewinnow.core.multiple_testing import benjamini_hochberg
 from genewinnow.core.towering import find_towering, why_towering
 
 TESTED = "tested"
-_BY_KIND = ("not a gene", "mitochondrial", "ribosomal", "sex-linked", "on the X chromosome")
+_BY_KIND = (NOT_A_GENE, NOT_IN_EVERY_FILE, "mitochondrial", "ribosomal", "sex-linked", "on the X chromosome")
 _COMPARED_GENES = 300
 _NUMBERS = (
     "statistic padj effect_size pvalue nominal_pvalue f_statistic ss_between ss_within "
@@ -95,9 +95,8 @@ def screen_reference(
     sample = CellSample.of(sampled, chosen, cells, depth)
     if is_sorted:  # two profiles of one donor do not show how cells vary
         sample = replace(sample, donor=np.arange(len(sample.donor)))
-    stopped = filter_genes(
-        counts.is_gene, classes, reference.totals, sums.detected.T / reference.n_cells, quality
-    )
+    barred = why_barred(counts.is_gene, counts.unlisted)
+    stopped = filter_genes(barred, classes, reference.totals, sums.detected.T / reference.n_cells, quality)
     genes = np.flatnonzero(stopped == "")
     if is_sorted:
         test, table = _screen_profiles(rows, reference, genes)

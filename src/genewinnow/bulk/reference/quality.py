@@ -40,7 +40,7 @@ def gene_classes(names: GeneNames, var: pd.DataFrame) -> dict[str, Mask]:
 
 
 def filter_genes(
-    is_gene: Mask, classes: dict[str, Mask], totals: Floats, detection: Floats, settings: QualitySettings
+    barred: np.ndarray, classes: dict[str, Mask], totals: Floats, detection: Floats, settings: QualitySettings
 ) -> np.ndarray:
     """Why each gene stops at tier (i), or ''. `detection` is genes × types."""
     drops = (
@@ -49,15 +49,14 @@ def filter_genes(
         settings.drop_sex_linked,
         settings.drop_x_chromosome,
     )
-    reasons = {"not a gene": ~is_gene}
-    reasons |= {name: members for (name, members), drop in zip(classes.items(), drops, strict=True) if drop}
+    reasons = {name: members for (name, members), drop in zip(classes.items(), drops, strict=True) if drop}
     reasons |= {
         "no counts": totals == 0,
         "too few counts": totals < settings.min_gene_count,
         "rarely detected": detection.max(axis=1) < settings.min_detection,
         "absent from a type": detection.min(axis=1) < settings.presence,
     }
-    return np.select(list(reasons.values()), list(reasons), "").astype(object)
+    return np.where(barred == "", np.select(list(reasons.values()), list(reasons), ""), barred)
 
 
 def filter_cells(

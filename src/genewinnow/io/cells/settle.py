@@ -76,7 +76,16 @@ def _as_counts(stack: Stack) -> OpenCounts:
         kinds = listing(sample.var["feature_types"][~stack.is_gene].unique())
         notes += (f"Left out {plural(int((~stack.is_gene).sum()), 'feature')} of type {kinds}.",)
     genes = pd.Index(sample.var.index.astype(str), dtype=object)
+    unlisted = tuple(np.flatnonzero(stack.is_gene & ~stack.is_shared).tolist())
     is_used = stack.is_gene & stack.is_shared
     return OpenCounts(
-        sample.matrix, sample.obs, genes, is_used, sample.name, notes, sample.var, maps=sample.maps
+        sample.matrix,
+        sample.obs,
+        genes,
+        is_used,
+        sample.name,
+        notes,
+        sample.var,
+        unlisted=unlisted,
+        maps=sample.maps,
     )
