@@ -42,11 +42,11 @@ class GroupSums:
         return squares - poisson, squared_means
 
     @cached_property
-    def depth_moments(self) -> tuple[Floats, Floats]:
+    def depth_moments(self) -> Floats:
         """Each group's Σd and Σd²."""
         inside = self.group >= 0
         group, depth, size = self.group[inside], self.depth[inside], len(self.counts)
-        return np.bincount(group, depth, size), np.bincount(group, depth**2, size)
+        return np.array([np.bincount(group, depth**power, size) for power in (1, 2)])
 
     def totals(self, groups: Ints, label: Ints | None = None) -> Floats:
         """The counts of some groups as one row, or as a row for each of their labels."""
@@ -58,20 +58,19 @@ class GroupSums:
         counts, squares, by_depth = (_add_rows(part, groups) for part in parts)
         return GroupSums(counts, squares, by_depth, self.depth, np.isin(self.group, groups) - 1)
 
-    def _spread(self, groups: Ints) -> tuple[Floats, Floats, Floats]:
+    def _spread(self, groups: Ints) -> Floats:
         """Squared residuals from each group's rate, their mean under Poisson, and the squared means."""
 
         def on_some(span: slice) -> Floats:
             own = groups[span]
-            counts, (total, squared) = self.counts[own], (moment[own] for moment in self.depth_moments)
+            counts, (total, squared) = self.counts[own], self.depth_moments[:, own]
             shared, squared_counts = squared / total**2, counts**2
             crossed = (2 / total) @ (counts * self.by_depth[own])
             residual = self.squares[own].sum(axis=0) - crossed + shared @ squared_counts
             return np.array([residual, (1 - shared) @ counts, (shared * (1 - shared)) @ squared_counts])
 
         chunks = spans(len(groups), _SUMS_PER_CHUNK // self.counts.shape[1] + 1)
-        residual, poisson, squared_means = sum(parallel_map(on_some, chunks), np.zeros(1))
-        return residual, poisson, squared_means
+        return sum(parallel_map(on_some, chunks), np.zeros(1))
 
     def fingerprint(self) -> str:
         """A digest of the counts that does not depend on how they are stored or read."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -81,7 +82,8 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
     """Write a TSV in which no name can run as a spreadsheet formula."""
     with path.open("wb") as file:
         # No time stamp, so that the same table gives the same file.
-        packed = igzip.GzipFile(fileobj=file, mode="wb", mtime=0) if path.suffix == ".gz" else file
+        gzip: Any = igzip.GzipFile
+        packed = gzip(fileobj=file, mode="wb", mtime=0) if path.suffix == ".gz" else file
         with io.TextIOWrapper(packed, encoding="utf-8", newline="") as text:
             writer = csv.writer(text, delimiter="\t", lineterminator="\n")
             writer.writerow(map(_as_plain_text, table.columns))

@@ -64,7 +64,7 @@ def reference_moments(
     """
     inside = sums.depth > 0
     n_cells = np.bincount(sums.group[inside], minlength=len(sums.counts))[rows]
-    depth, squares = (moment[rows] for moment in sums.depth_moments)
+    depth, squares = sums.depth_moments[:, rows]
     weights = donor_weights(n_cells)
     weights = weights / np.bincount(cell_type, weights)[cell_type]
     of_type = [np.flatnonzero(cell_type == index) for index in range(len(types))]
