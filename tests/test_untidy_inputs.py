@@ -1,6 +1,6 @@
 """Data as users have it: each kind, through each command that it applies to.
 
-A case's commands take turns at Python and the command line. BOTH_WAYS=1 runs every one both ways.
+Each case runs from Python, and one of its commands on the command line. BOTH_WAYS=1 runs all both ways.
 """
 
 import os
@@ -340,15 +340,15 @@ CASES = {
         lambda: on_two_rows(profiles()), TYPED, SORTED, like="sorted", says=("were summed", "'CD0E'")
     ),
 }
-WAYS = ("python", "command line")
-RUNS = [
-    pytest.param(name, command, way, id=f"{name}-{command}-{way}")
-    for row, (name, case) in enumerate(CASES.items())
-    for column, command in enumerate(case.commands.split())
-    for way in (
-        WAYS if os.environ.get("BOTH_WAYS") or " " not in case.commands else [WAYS[(row + column) % 2]]
-    )
-]
+
+
+def runs():
+    for row, (name, case) in enumerate(CASES.items()):
+        commands = case.commands.split()
+        for at, command in enumerate(commands):
+            way = "command line" if at == row % len(commands) else "python"
+            both = os.environ.get("BOTH_WAYS") or len(commands) == 1
+            yield from ((name, command, own) for own in (("python", "command line") if both else [way]))
 
 
 @cache
@@ -358,7 +358,7 @@ def tidy(name: str, command: str) -> np.ndarray:
     return numbers
 
 
-@pytest.mark.parametrize(("name", "analysis", "way"), RUNS)
+@pytest.mark.parametrize(("name", "analysis", "way"), list(runs()))
 def test_each_kind_of_input_gets_its_right_result(name, analysis, way, command):
     case = CASES[name]
     case = replace(case, options={key: own() if callable(own) else own for key, own in case.options.items()})
