@@ -13,6 +13,11 @@ import genewinnow as gw
 from genewinnow.core.counts import Counts
 
 
+def deeper(data):
+    """A hundred times the depth, as counts that could have been measured."""
+    return with_matrix(data, np.random.default_rng(0).poisson(100 * data.X.toarray() + 1))
+
+
 def test_storage_threads_and_blocks_do_not_change_the_result(tmp_path, monkeypatch):
     data = cells()
     before, expected = data.X.copy(), find(data)
@@ -112,7 +117,7 @@ def test_command_line(command, tmp_path):
     pd.testing.assert_frame_equal(
         *(pd.read_csv(tmp_path / name / "scores.tsv.gz", sep="\t") for name in ("out", "new"))
     )
-    deep = write(with_matrix(cells(), cells().X * 100), tmp_path / "deep.h5ad")
+    deep = write(deeper(cells()), tmp_path / "deep.h5ad")
     assert "100% of these cells" in command("score", "out", deep, "-o", "deep").err
     assert command("programs", path, "--donor", "nobody", "-o", "bad").status == 2
     assert not (tmp_path / "bad").exists()
@@ -170,4 +175,4 @@ def test_cells_beyond_the_fitted_depths_get_a_warning():
     with warnings.catch_warnings(action="error", category=UserWarning):
         standard().score(data)
     with pytest.warns(UserWarning, match="100% of these cells are shallower or deeper"):
-        standard().score(with_matrix(data, data.X * 100))
+        standard().score(deeper(data))
