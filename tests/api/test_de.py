@@ -156,6 +156,6 @@ class TestRealData:
         assert result.donors["total_count"].sum() == cells.X.sum()
         assert len(result.donors) == len(cells.obs[["cell_type", "donor"]].drop_duplicates())
 
-    def test_cell_rangers_h5_is_told_from_h5ad(self):
-        with pytest.raises(gw.InputError, match="not an AnnData"):
+    def test_cell_rangers_h5_needs_labels(self):
+        with pytest.raises(gw.InputError, match="--metadata"):
             analyse(shared_file("cells/tenx_v3_chr21.h5"))

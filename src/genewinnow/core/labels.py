@@ -27,6 +27,11 @@ def column(table: pd.DataFrame, name: str, option: str, what: str = "the cell ta
     """Look up the column that an option names, in any letter case if that leaves no doubt."""
     if name not in table.columns:
         alike = {own for own in table.columns if as_text(own).casefold() == as_text(name).casefold()}
+        if table.columns.empty:
+            raise InputError(
+                f"{what.capitalize()} has no columns, so '{name}' ({option}) is not among them. "
+                "Add labels with --metadata."
+            )
         if len(alike) != 1:
             raise not_found(name, f"a column of {what} ({option})", table.columns)
         [name] = alike

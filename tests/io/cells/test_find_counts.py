@@ -195,5 +195,6 @@ def test_counts_are_found_behind_a_rounded_x(clean):
     counts = cohort().X.toarray()
     cells = with_matrix(cohort(), (counts / counts.sum(axis=1, keepdims=True) * 1e4).round())
     assert "'X' is normalised for depth, and rounded" in refusal(cells)
+    assert analyse(cells, layer="X").census.matrix_name == "X"
     cells.raw = cohort()
     assert_same(analyse(cells), clean)

@@ -15,6 +15,7 @@ from genewinnow.core.errors import InputError, listing, not_found
 _OBVIOUS = ("counts", "raw_counts", "X", "raw")
 _PROBES, _CELLS_PER_PROBE = 4, 50
 _FEWEST_VALUES = 6  # that a cell needs to show a pattern
+_ROUNDED = "is normalised for depth, and rounded"
 _OFTEN = 8  # times in one cell
 
 
@@ -28,7 +29,9 @@ def find_counts(matrices: Mapping[str, Callable[[], Any]], layer: str | None) ->
     for name in names:
         matrix = matrices[name]()
         probe = _probe(matrix)
-        if fault := why_not_counts(probe):
+        fault = why_not_counts(probe)
+        # Only a pattern gives rounded values away, so the user's word outweighs it.
+        if fault and not (fault == _ROUNDED and layer is not None):
             faults[name] = fault
         elif name in _OBVIOUS:
             return name, matrix
@@ -67,7 +70,7 @@ def why_not_counts(cells: sparse.csr_matrix) -> str | None:
         return None
     if np.mean(values != np.round(values)) < 0.001:
         is_rounded = _skips_values(cells) or _sums_to_a_round_total(cells)
-        return "is normalised for depth, and rounded" if is_rounded else None
+        return _ROUNDED if is_rounded else None
     if np.mean(values < 0) > 0.02:
         return "is scaled (it has negative values)"
     cells = cells[np.diff(cells.indptr) > 0].astype(np.float64)
@@ -90,8 +93,7 @@ def why_not_counts(cells: sparse.csr_matrix) -> str | None:
 def _skips_values(cells: sparse.csr_matrix) -> bool:
     """A cell whose counts were multiplied holds some value often, and the one below it never."""
     values = np.round(np.clip(np.abs(cells.data), 1, 2**31)).astype(np.int64)
-    if not (values % 2).any():
-        values //= 2  # both reads of each pair were counted
+    values //= np.gcd.reduce(values)  # one factor for all cells, as when both reads of a pair were counted
     rows = np.repeat(np.arange(cells.shape[0]), sizes := np.diff(cells.indptr))
     pairs, times = np.unique(rows << 32 | values, return_counts=True)
     row, value = pairs >> 32, pairs & (2**32 - 1)
