@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 Scheduler: TypeAlias = Any  # an address, 'local' or a `distributed.Client`; Dask need not be installed
 
+_FEWEST_AT_ONCE = 8  # workers may still be queued
 _cluster: ContextVar[Cluster | None] = ContextVar("cluster", default=None)
 
 
@@ -52,11 +53,13 @@ def on_worker(function: Callable[[], Output]) -> Output:
 
 def side_by_side(function: Callable[[Item], Output], items: Sequence[Item]) -> list[Output]:
     """Call a function here for each item: in turn, or at once where a cluster does the heavy parts."""
-    if not on_cluster():
+    if (cluster := _cluster.get()) is None:
         return [function(item) for item in items]
-    pool = ThreadPoolExecutor(len(items))
+    pool = ThreadPoolExecutor(max(cluster.n_threads() + 1, _FEWEST_AT_ONCE))
     try:
         calls = [pool.submit(copy_context().run, function, item) for item in items]
         return [call.result() for call in calls]
     finally:
-        pool.shutdown(wait=False)  # after a fault, leaving the cluster ends the other calls
+        pool.shutdown(
+            wait=False, cancel_futures=True
+        )  # after a fault, leaving the cluster ends the other calls

@@ -54,6 +54,7 @@ def survey(counts: Counts, question: Question, settings: Settings) -> Survey:
         group = study.group.copy()
         group[towering] = -1
         study = replace(study, group=group, notes=(*study.notes, note))
+        del sums  # an atlas has no room for two
         layout, sums = replace(layout, study=study), sum_groups(counts, group)
     if not sums.depth.any():
         raise InputError(

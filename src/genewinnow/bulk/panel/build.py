@@ -117,6 +117,7 @@ def _sum_rows(counts: Counts, cells: ReferenceCells, fewest: int) -> tuple[Refer
     if len(towering := find_towering(sums.depth, group)):
         cells = cells.without(np.isin(cells.cells, towering), why_towering(counts.obs.index[towering]))
         group[towering] = -1
+        del sums  # an atlas has no room for two
         sums = sum_groups(counts, group)
     cells = cells.without(sums.depth[cells.cells] == 0, "with no counts").without_rare_types(fewest)
     return cells, Rows(sums, np.unique(group[cells.cells]), *cells.rows()[1:])
