@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import anndata as ad
 import numpy as np
 import pandas as pd
 
@@ -29,6 +28,7 @@ from genewinnow.core.gene_names import (
 from genewinnow.core.parallel import use_threads
 from genewinnow.core.progress import show_progress
 from genewinnow.core.requirements import require_whole
+from genewinnow.io.cells.contents import is_anndata
 from genewinnow.programs.autoencoder.covariates import CovariateCoding
 from genewinnow.programs.autoencoder.fit import Problem, encode, fit
 from genewinnow.programs.autoencoder.readouts import measure
@@ -75,7 +75,7 @@ def _locate(genes: list[str], names: GeneNames) -> Ints:
 
 def _read_start(start: str | Floats, data: Data, own: inputs.Standardised, n_cells: int) -> Floats:
     if isinstance(start, str):
-        held = data.obsm if isinstance(data, ad.AnnData) else {}
+        held = data.obsm if is_anndata(data) else {}
         if start not in held:
             raise not_found(start, "'pca' or an entry of obsm (start)", ["pca", *held])
         start = held[start]

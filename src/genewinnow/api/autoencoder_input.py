@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import anndata as ad
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -21,7 +20,7 @@ from genewinnow.core.errors import InputError, listing, not_found
 from genewinnow.core.gene_names import GeneNames, from_columns, gene_names, names_of, pair_genes, some_names
 from genewinnow.core.labels import as_numbers
 from genewinnow.io.cells import CellSource, OpenCounts, open_counts
-from genewinnow.io.cells.contents import choose_maps
+from genewinnow.io.cells.contents import choose_maps, is_anndata
 from genewinnow.io.tables import read_table
 from genewinnow.programs.build import describe_scaling
 from genewinnow.programs.cells import draw_sample, read_cells
@@ -50,7 +49,7 @@ def open_values(data: CellSource, layer: str | None, scaled: bool) -> Iterator[O
         with open_counts(data, layer=layer) as counts:
             yield counts
         return
-    if not isinstance(data, ad.AnnData):
+    if not is_anndata(data):
         raise InputError("Scaled values must be given as an AnnData in memory. Read the file first.")
     if layer not in (None, "X") and layer not in data.layers:
         raise not_found(str(layer), "a layer", [name for name in data.layers if name is not None])
@@ -112,7 +111,7 @@ def standardise_as_fitted(
 
 def read_weights(source: Any) -> tuple[GeneNames, pd.DataFrame]:
     """The genes with a weight × programs, from an annotated AnnData, a table or a file."""
-    if isinstance(source, ad.AnnData):
+    if is_anndata(source):
         key = next(
             (key for key in ("autoencoder_weight", "programs_score_weight") if key in source.varm), None
         )

@@ -7,9 +7,8 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
-import anndata as ad
 import numpy as np
 import pandas as pd
 
@@ -38,6 +37,9 @@ from genewinnow.programs.projection import (
     score_table,
 )
 from genewinnow.programs.settings import ProgramSettings
+
+if TYPE_CHECKING:
+    import anndata as ad
 
 Data: TypeAlias = CellSource
 _RUNS = {"iterations": 300, "subsamples": 100, "refits": 10, "donors": 10}

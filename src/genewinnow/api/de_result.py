@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import anndata as ad
 import numpy as np
 import pandas as pd
 
@@ -27,6 +26,9 @@ from genewinnow.de.tabulate import gather, test_cell_type
 from genewinnow.de.wording import collect_notes, summarise
 from genewinnow.io.cells import CellSource, PathLike, open_counts
 from genewinnow.io.gene_sets import GeneSets, read_gene_sets
+
+if TYPE_CHECKING:
+    import anndata as ad
 
 _ANNOTATED = ("log2fc", "log2fc_se", "pvalue", "padj")
 

@@ -7,9 +7,8 @@ import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-import anndata as ad
 import numpy as np
 import pandas as pd
 
@@ -34,6 +33,9 @@ from genewinnow.io.cells import CellSource, PathLike
 from genewinnow.io.cells.formats import holds_cells
 from genewinnow.io.folder import holds, read_model, read_run
 from genewinnow.io.sample_sheet import read_sheet
+
+if TYPE_CHECKING:
+    import anndata as ad
 
 Tables: TypeAlias = pd.DataFrame | PathLike | Sequence[PathLike]
 _FEWEST_MATCHED = 3

@@ -5,9 +5,8 @@ from __future__ import annotations
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-import anndata as ad
 import pandas as pd
 
 from genewinnow.api.knowledge import GeneList, Named, read_matched
@@ -25,6 +24,9 @@ from genewinnow.io.cells import CellSource, PathLike, open_counts
 from genewinnow.io.gene_sets import GeneSets, read_gene_list, read_gene_sets
 from genewinnow.io.lineage import Lineage, read_lineage
 from genewinnow.io.profiles import NAMED_TYPE, PROFILE, profiles_as_counts, sort_out
+
+if TYPE_CHECKING:
+    import anndata as ad
 
 
 @dataclass(frozen=True, repr=False)

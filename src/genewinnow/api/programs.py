@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import anndata as ad
 import numpy as np
 import pandas as pd
 
@@ -27,6 +27,9 @@ from genewinnow.programs import build
 from genewinnow.programs.enrichment import enrichment
 from genewinnow.programs.findings import TABLES, ProgramFindings
 from genewinnow.programs.settings import ProgramColumns, ProgramSettings
+
+if TYPE_CHECKING:
+    import anndata as ad
 
 
 @dataclass(frozen=True, repr=False)

@@ -6,9 +6,8 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import anndata as ad
 import numpy as np
 import pandas as pd
 
@@ -18,6 +17,9 @@ from genewinnow.io.archive import write_archive
 from genewinnow.io.cells import PathLike
 from genewinnow.io.folder import MODEL, result_folder
 from genewinnow.io.tables import write_table
+
+if TYPE_CHECKING:
+    import anndata as ad
 
 
 def save_result(
@@ -69,8 +71,10 @@ def _as_json(items: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def distinct_keys(labels: list[str]) -> list[str]:
     """AnnData's keys cannot hold '/' or be one of a few names, and changing them must not make two alike."""
+    from anndata.utils import make_index_unique
+
     keys = [label.replace("/", "_") + "_" * (label in (".", "..", "_index")) for label in labels]
-    return list(ad.utils.make_index_unique(pd.Index(keys, dtype=object)))
+    return list(make_index_unique(pd.Index(keys, dtype=object)))
 
 
 def storable(table: pd.DataFrame) -> pd.DataFrame:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import update_wrapper
+from threading import Lock
 from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,8 +17,36 @@ Mask = NDArray[np.bool_]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+class _Kernel:
+    """A function that meets Numba when first called, so that a command with no kernel never imports it."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        update_wrapper(self, function)
+        self._function, self._lock = function, Lock()
+        self._compiled: Any = None
+
+    def _dispatcher(self) -> Any:
+        with self._lock:
+            if self._compiled is None:
+                import numba
+
+                # Sums may be reordered so that loops vectorise; NaN and infinity keep their meaning.
+                options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+                self._compiled = numba.njit(self._function, cache=True, **options)
+        return self._compiled
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        return (self._compiled or self._dispatcher())(*arguments, **named)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """What Numba asks for when one kernel calls another."""
+        return self._dispatcher()._numba_type_
+
+    def __reduce__(self) -> str:
+        return self._function.__qualname__  # a worker imports its own
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use, keep the machine code on disk, and let threads run it side by side."""
-    # Sums may be reordered so that loops vectorise; NaN and infinity keep their meaning.
-    compile_ = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
-    return cast(Function, compile_(function))
+    return cast(Function, _Kernel(function))

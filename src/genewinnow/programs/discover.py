@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from genewinnow.core.arrays import Floats, Ints, Mask
 from genewinnow.core.parallel import parallel_map
@@ -118,6 +117,8 @@ def recurrence(
     searched: Searched, lists: Floats, tested: Ints, half: Mask, fdr: float
 ) -> tuple[Ints, Floats]:
     """Search each half anew. Gives how many halves find each program, and their lists' Jaccard index."""
+    from scipy.optimize import linear_sum_assignment  # slow to import
+
     matched = np.zeros((2, *lists.shape), bool)
     for own, cells in zip(matched, (half, ~half), strict=True):
         part = replace(searched, cells=np.flatnonzero(cells))

@@ -6,7 +6,6 @@ Nothing here is random.
 from __future__ import annotations
 
 import numpy as np
-from scipy.optimize import nnls
 
 from genewinnow.core.arrays import Floats, Ints
 from genewinnow.programs.anchors import Anchors, Correlations, floored, search_cost
@@ -122,6 +121,8 @@ def _own_share(anchors: Anchors, program: int, kept: list[int]) -> float:
 
     Sums have no negative terms: the last of several cell types is one minus the rest, and still a program.
     """
+    from scipy.optimize import nnls  # slow to import
+
     others = np.array([other for other in kept if other != program], int)
     if not len(others):
         return 1.0

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-import anndata as ad
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
 from genewinnow.core.arrays import Floats
+
+if TYPE_CHECKING:
+    import anndata as ad
 
 _LN2 = np.log(2)
 
@@ -63,7 +66,9 @@ def simulate_cells(
     obs = samples.iloc[np.repeat(np.arange(len(samples)), samples["n_cells"])].drop(columns="n_cells")
     obs.index = pd.Index([f"cell{index}" for index in range(len(obs))], dtype=object)
     genes = pd.Index([f"GENE{index:04d}" for index in range(n_genes)], dtype=object)
-    return ad.AnnData(sparse.vstack(blocks, "csr"), obs, pd.DataFrame(truth.T, genes, list(exposures)))
+    from anndata import AnnData  # slow to import
+
+    return AnnData(sparse.vstack(blocks, "csr"), obs, pd.DataFrame(truth.T, genes, list(exposures)))
 
 
 def _sparse_axes(rng: np.random.Generator, count: int, n_genes: int, spread: float) -> Floats:

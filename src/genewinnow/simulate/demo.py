@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import anndata as ad
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -10,6 +11,9 @@ from scipy import sparse
 from genewinnow.simulate.cohort import Biology, planted_changes
 from genewinnow.simulate.mixtures import Tissue
 from genewinnow.simulate.programs import Planting, planted_loadings
+
+if TYPE_CHECKING:
+    import anndata as ad
 
 _SHARE_CHANGED = {"Neuron": 0.08, "Astrocyte": 0.02, "Microglia": 0.0}
 _N_GENES, _N_DONORS = 1500, 16
@@ -63,7 +67,9 @@ def demo_cohort() -> ad.AnnData:
     obs = donors.loc[donors.index.repeat(list(map(len, kinds)))]
     obs = obs.assign(cell_type=types[np.concatenate(kinds)]).astype("category")
     obs.index = pd.Index([f"cell{index}" for index in range(len(obs))], dtype=object)
-    return ad.AnnData(
+    from anndata import AnnData  # slow to import
+
+    return AnnData(
         sparse.vstack(blocks, "csr"),
         obs,
         pd.DataFrame(changes, genes, types),

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-import anndata as ad
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from genewinnow.core.arrays import Floats
+
+if TYPE_CHECKING:
+    import anndata as ad
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,9 @@ class Tissue:
             },
             index=pd.Index([f"cell{index}" for index in range(n_donors * len(kinds))], dtype=object),
         )
-        return ad.AnnData(sparse.vstack(blocks, "csr"), obs, pd.DataFrame(index=self.means.index))
+        from anndata import AnnData  # slow to import
+
+        return AnnData(sparse.vstack(blocks, "csr"), obs, pd.DataFrame(index=self.means.index))
 
     def bulk(
         self,

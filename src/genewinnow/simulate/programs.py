@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-import anndata as ad
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -12,6 +12,9 @@ from scipy import sparse
 from genewinnow.core.arrays import Floats
 from genewinnow.core.parallel import spans
 from genewinnow.core.requirements import require
+
+if TYPE_CHECKING:
+    import anndata as ad
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,9 @@ def planted_programs(
     obs["condition"], obs.index = np.where(is_case, "case", "control"), [f"cell{at}" for at in range(n_cells)]
     var = pd.DataFrame(index=[f"GENE{at:04d}" for at in range(n_genes)])
     truth = {"obsm": {"true_activity": activity}, "varm": {"true_loadings": loadings}}
-    return ad.AnnData(sparse.vstack(blocks, format="csr"), obs.astype("category"), var, **truth)
+    from anndata import AnnData  # slow to import
+
+    return AnnData(sparse.vstack(blocks, format="csr"), obs.astype("category"), var, **truth)
 
 
 def planted_loadings(n_genes: int, plan: Planting, rng: np.random.Generator) -> Floats:

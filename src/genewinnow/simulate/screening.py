@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-import anndata as ad
 import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
 from genewinnow.core.arrays import Floats, Ints
+from genewinnow.core.counts import Counts
+
+if TYPE_CHECKING:
+    import anndata as ad
 
 MARKER, COVARIANCE, PERFECT, DISCORDANT, NOISE = GENE_CLASSES = (
     "mean marker",
@@ -90,6 +94,13 @@ class ClassedTissue:
         )
 
     def cells(self, n_cells: int, rng: np.random.Generator, n_donors: int = 4) -> ad.AnnData:
+        """The reference of `counts`, as the public calls take it."""
+        from anndata import AnnData  # slow to import
+
+        counts = self.counts(n_cells, rng, n_donors)
+        return AnnData(counts.matrix, counts.obs, counts.var)
+
+    def counts(self, n_cells: int, rng: np.random.Generator, n_donors: int = 4) -> Counts:
         """A reference with about `n_cells` of each type, shared evenly among the donors."""
         kinds = np.repeat(np.arange(len(TYPES)), n_cells // n_donors)
         counts = np.vstack([self._donor_cells(kinds, rng) for _ in range(n_donors)])
@@ -98,7 +109,8 @@ class ClassedTissue:
             "cell_type": np.tile(np.take(TYPES, kinds), n_donors),
         }
         obs = pd.DataFrame(labels, pd.Index([f"cell{index}" for index in range(len(counts))], dtype=object))
-        return ad.AnnData(sparse.csr_matrix(counts.astype(np.int32)), obs, pd.DataFrame(index=self.genes))
+        matrix, is_gene = sparse.csr_matrix(counts.astype(np.int32)), np.ones(len(self.genes), dtype=bool)
+        return Counts(matrix, obs, self.genes, is_gene, var=pd.DataFrame(index=self.genes))
 
     def bulk(self, fractions: Floats, n_cells: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Reads (genes × samples) from `n_cells` cells of a new donor each, and the fractions as rounded."""

@@ -25,7 +25,6 @@ from genewinnow.bulk.settings import (
 from genewinnow.bulk.study.findings import KEPT, REGIMES, STRATEGIES, StudyFindings, summarise
 from genewinnow.core.arrays import Floats, Ints
 from genewinnow.core.cluster import spread_map
-from genewinnow.core.counts import Counts
 from genewinnow.core.progress import step
 from genewinnow.simulate.screening import DISCORDANT, ClassedTissue
 
@@ -51,13 +50,12 @@ def _replicate(
         [study.seed, REGIMES.index(regime), n_cells, round(1000 * discordant), replicate]
     )
     tissue = ClassedTissue.draw(regime == REGIMES[1], discordant, rng, study.gene_scale)
-    cells, (kinds, grid) = tissue.cells(n_cells, rng), composition_grid(tissue.means)
+    counts, (kinds, grid) = tissue.counts(n_cells, rng), composition_grid(tissue.means)
     bulk, truth = tissue.bulk(grid, study.bulk_cells, rng)
 
     # The searches are told the size of the bulk and the spread of its ratios, but not which genes are off.
     search = SearchSettings(platform_spread=float(np.log(tissue.ratio).std()), bulk_cells=study.bulk_cells)
     settings = PanelSettings(seed=replicate, quality=QualitySettings(presence=_PRESENCE), search=search)
-    counts = Counts(cells.X, cells.obs, tissue.genes, np.ones(cells.n_vars, dtype=bool), var=cells.var)
     pool = Pool(screen_reference(counts, _COLUMNS, settings), settings)
 
     records = []

@@ -6,9 +6,8 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import anndata as ad
 import h5py
 import numpy as np
 import pandas as pd
@@ -18,6 +17,9 @@ from genewinnow.core.errors import InputError
 from genewinnow.io.cells.contents import Contents, by_rows, choose_maps, decoded
 from genewinnow.io.cells.on_disk import open_matrix, reading
 from genewinnow.io.cells.stored import open_store
+
+if TYPE_CHECKING:
+    import anndata as ad
 
 
 def from_anndata(adata: ad.AnnData) -> Contents:
@@ -43,7 +45,9 @@ def from_anndata(adata: ad.AnnData) -> Contents:
 
 def _unless_backed(matrix: Any) -> Any:
     """A backed matrix is named by its file, so that other processes can read it too."""
-    node = matrix.group if isinstance(matrix, ad.abc.CSRDataset) else matrix
+    from anndata.abc import CSRDataset
+
+    node = matrix.group if isinstance(matrix, CSRDataset) else matrix
     # A file that is open for writing is locked against them.
     if isinstance(node, h5py.Group | h5py.Dataset) and node.file.mode == "r":
         path = Path(node.file.filename)
@@ -90,6 +94,8 @@ def _matrix(path: Path, key: str) -> Any:
 
 
 def _table(path: Path, key: str) -> pd.DataFrame:
+    import anndata as ad
+
     with open_store(path) as root, warnings.catch_warnings():
         node = root[key]
         if hasattr(node, "dtype"):

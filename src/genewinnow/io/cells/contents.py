@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
-import anndata as ad
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from genewinnow.core.arrays import Floats
 
+if TYPE_CHECKING:
+    import anndata as ad
+
 PathLike = str | os.PathLike[str]
-CellSource: TypeAlias = ad.AnnData | PathLike | Sequence[ad.AnnData | PathLike]
+CellSource: TypeAlias = "ad.AnnData | PathLike | Sequence[ad.AnnData | PathLike]"
 _MAP_KINDS = ("umap", "t.?sne", "spatial", "")
 _MOST_MAPS = 4
 
@@ -36,6 +39,11 @@ class Contents:
     maps: Callable[[], Mapping[str, Floats]] = dict
 
 
+def is_anndata(source: object) -> TypeGuard[ad.AnnData]:
+    """Importing anndata takes longer than many commands, and whoever holds an AnnData has done it."""
+    return "anndata" in sys.modules and isinstance(source, sys.modules["anndata"].AnnData)
+
+
 def choose_maps(entries: Mapping[str, Any]) -> dict[str, Floats]:
     """The arrays, in memory or on disk, that have two or three columns of numbers. Usual maps come first."""
 
@@ -50,7 +58,7 @@ def choose_maps(entries: Mapping[str, Any]) -> dict[str, Floats]:
 
 def by_rows(matrix: Any) -> Any:
     """Convert, once, a matrix that cannot be sliced by rows cheaply."""
-    if isinstance(matrix, ad.abc.CSCDataset):
+    if (anndata := sys.modules.get("anndata")) and isinstance(matrix, anndata.abc.CSCDataset):
         matrix = matrix.to_memory()
     if sparse.issparse(matrix) and matrix.format != "csr":
         if matrix.format == "coo":  # repeated entries are added up, which must not overflow a small type

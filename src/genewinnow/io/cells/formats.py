@@ -5,14 +5,13 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-import anndata as ad
 import h5py
 import pandas as pd
 
 from genewinnow.core.errors import InputError
 from genewinnow.io.cells import tenx
 from genewinnow.io.cells.annotated import from_anndata, read_annotated
-from genewinnow.io.cells.contents import Contents
+from genewinnow.io.cells.contents import Contents, is_anndata
 from genewinnow.io.cells.delimited import is_delimited, read_delimited
 from genewinnow.io.cells.on_disk import reading
 
@@ -26,7 +25,7 @@ def read_contents(source: object, metadata: pd.DataFrame | None = None) -> Conte
         source = source[0]
     if isinstance(source, Contents):
         return source
-    if isinstance(source, ad.AnnData):
+    if is_anndata(source):
         return from_anndata(source)
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"Expected an AnnData, a path or a list of them, not {type(source).__name__}.")

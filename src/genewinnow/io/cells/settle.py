@@ -7,14 +7,13 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import anndata as ad
 import numpy as np
 import pandas as pd
 
 from genewinnow.core.arrays import Floats
 from genewinnow.core.counts import Counts
 from genewinnow.core.errors import InputError, listing, plural
-from genewinnow.io.cells.contents import CellSource, Contents, PathLike
+from genewinnow.io.cells.contents import CellSource, Contents, PathLike, is_anndata
 from genewinnow.io.cells.file_sheet import files_of_sheet
 from genewinnow.io.cells.sample import find_listed, guarded, keep_cells, name_columns, open_sample
 from genewinnow.io.cells.several import EACH_FILES_OWN, Labels, Stack, add_labels, stack_files
@@ -60,7 +59,7 @@ def _open_one(source: object, layer: str | None, labels: Labels) -> Stack:
     obs = sample.obs
     with guarded(source):
         # An AnnData keeps all its cells, so that a result can be written back into it.
-        if not isinstance(source, ad.AnnData) and not len(obs.columns):
+        if not is_anndata(source) and not len(obs.columns):
             sample = keep_cells(sample, find_listed(obs.index, name_columns(labels.metadata)))
         if not stays_on_disk(int(genes_per_cell(sample.matrix).sum())):
             sample = replace(sample, matrix=loaded(sample.matrix))

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from genewinnow.core.arrays import Floats, Ints, Mask
 from genewinnow.core.requirements import require, require_whole
@@ -73,6 +72,8 @@ def tally(
 ) -> Stability:
     """Count the runs' weights. With `match`, free columns are first ordered and signed as in `fitted`."""
     require(0 < threshold <= 1, "threshold", threshold, "above 0, and at most 1")
+    from scipy.optimize import linear_sum_assignment  # slow to import
+
     n_prior = 0 if prior is None else prior.shape[1]
     (count, positive, total, squares), n_runs = np.zeros((4, *fitted.shape)), 0
     anywhere, quality = np.zeros(len(fitted)), np.zeros(fitted.shape[1])
