@@ -36,7 +36,8 @@ def test_names_come_back_from_load_and_start_no_formula_or_row(kind, tmp_path):
 def test_annotated_data_can_be_written_and_read(kind, tmp_path):
     result, given = case(kind)
     data = ad.AnnData(obs=given.obs[[]], var=given.var[[]])
-    result.annotate(data)
+    result.annotate(data, key="run/1")
+    assert not [key for part in (data.var, data.obsm, data.varm, data.uns) for key in part if "/" in key]
     back = ad.read_h5ad(write(data, tmp_path / "cells.h5ad"))
     for part in ("var", "obsm", "varm", "uns"):
         assert set(getattr(back, part)) == set(getattr(data, part))

@@ -141,3 +141,13 @@ def test_weights_pass_through_parquet(model, tmp_path):
     pd.testing.assert_frame_equal(moved.weights(), model.weights())
     with pytest.raises(gw.InputError, match="Check the path"):
         fit(prior=tmp_path / "absent.parquet")
+
+
+def test_cells_are_scored_on_the_layer_that_was_fitted():
+    data = COUNTS.copy()
+    data.layers["spliced"], data.X = data.X, data.X[::-1]
+    found = gw.fit_autoencoder(data, 2, replace(QUICK, iterations=5), layer="spliced")
+    pd.testing.assert_frame_equal(found.transform(data), found.scores)
+    pd.testing.assert_frame_equal(found.transform(COUNTS), found.scores)
+    found.annotate(data, key="run/1")
+    assert "X_run_1" in data.obsm

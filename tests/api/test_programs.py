@@ -10,7 +10,6 @@ from scipy import sparse
 from support import log_normalised, with_matrix, write
 
 import genewinnow as gw
-from genewinnow.core.counts import Counts
 
 
 def deeper(data):
@@ -27,7 +26,7 @@ def test_storage_threads_and_blocks_do_not_change_the_result(tmp_path, monkeypat
         find(hidden, threads=2),
         find(write(with_matrix(data, data.X.tocsc()), tmp_path / "cells.h5ad")),
     ]
-    monkeypatch.setattr(Counts.__init__, "__defaults__", (*Counts.__init__.__defaults__[:-1], 97))
+    monkeypatch.setattr("genewinnow.core.counts._BLOCK_SIZES", (97, 97))
     for result in (*results, find(data)):
         pd.testing.assert_frame_equal(result.programs, expected.programs, check_exact=True)
         pd.testing.assert_frame_equal(result.scores, expected.scores, atol=1e-6)
@@ -117,6 +116,13 @@ def test_command_line(command, tmp_path):
     pd.testing.assert_frame_equal(
         *(pd.read_csv(tmp_path / name / "scores.tsv.gz", sep="\t") for name in ("out", "new"))
     )
+    donors = pd.DataFrame({"donor": cells().obs["donor"].unique()})
+    donors.assign(site=np.where(donors["donor"] == "donor1", "a", "b")).to_csv("sites.csv", index=False)
+    done = command("score", "out", path, "--metadata", "sites.csv", "--where", "site=a", "-o", "some")
+    every, some = (pd.read_csv(tmp_path / name / "scores.tsv.gz", sep="\t") for name in ("out", "some"))
+    is_inside = (cells(case_only=True).obs["donor"] == "donor1").to_numpy()
+    pd.testing.assert_frame_equal(some.dropna(), every[is_inside])
+    assert f"{(~is_inside).sum():,} cells outside --where" in done.err
     deep = write(deeper(cells()), tmp_path / "deep.h5ad")
     assert "100% of these cells" in command("score", "out", deep, "-o", "deep").err
     assert command("programs", path, "--donor", "nobody", "-o", "bad").status == 2

@@ -98,3 +98,17 @@ def test_search_options_reach_the_panel(run, tmp_path):
     assert (list(genes["gene"][:30]), len(genes)) == (panel().selected[:30], 34)
     assert json.loads((tmp_path / "out/run.json").read_text())["settings"]["search"]["criterion"] == "D"
     assert "a whole number, or auto" in run(f"{PANEL} --size big", "other").err
+
+
+def test_the_filters_by_kind_of_gene_can_be_switched(run, tmp_path):
+    data = cells().copy()
+    data.var_names = ["MT-CO1", "RPL3", "XIST", *data.var_names[3:]]
+    data.var["chromosome"] = np.where(np.arange(data.n_vars) == 3, "X", "1")
+    write(data, tmp_path / "cells.h5ad")
+    switches = "--keep-mitochondrial --keep-ribosomal --keep-sex-linked --drop-x-chromosome"
+    for options, folder, expected in (
+        ("", "usual", ["mitochondrial", "ribosomal", "sex-linked", "tested"]),
+        (switches, "switched", ["tested", "tested", "tested", "on the X chromosome"]),
+    ):
+        assert run(f"{PANEL} {options}", folder).status == 0
+        assert pd.read_csv(tmp_path / folder / "genes.tsv", sep="\t")["status"][:4].tolist() == expected

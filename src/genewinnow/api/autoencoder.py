@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.api import autoencoder_input as inputs
-from genewinnow.api.autoencoder_result import Autoencoder, Data, warn_of_low_coverage
+from genewinnow.api.autoencoder_result import Autoencoder
 from genewinnow.api.options import Names, as_tuple
+from genewinnow.api.scoring import warn_of_low_coverage
 from genewinnow.core import labels
 from genewinnow.core.arrays import Floats, Ints
 from genewinnow.core.counts import Counts
@@ -28,6 +29,7 @@ from genewinnow.core.gene_names import (
 from genewinnow.core.parallel import use_threads
 from genewinnow.core.progress import show_progress
 from genewinnow.core.requirements import require_whole
+from genewinnow.io.cells import CellSource
 from genewinnow.io.cells.contents import is_anndata
 from genewinnow.programs.autoencoder.covariates import CovariateCoding
 from genewinnow.programs.autoencoder.fit import Problem, encode, fit
@@ -73,7 +75,7 @@ def _locate(genes: list[str], names: GeneNames) -> Ints:
     return found
 
 
-def _read_start(start: str | Floats, data: Data, own: inputs.Standardised, n_cells: int) -> Floats:
+def _read_start(start: str | Floats, data: CellSource, own: inputs.Standardised, n_cells: int) -> Floats:
     if isinstance(start, str):
         held = data.obsm if is_anndata(data) else {}
         if start not in held:
@@ -115,7 +117,7 @@ def _score_all(
 
 
 def fit_autoencoder(
-    data: Data,
+    data: CellSource,
     k: int | None = None,
     settings: AutoencoderSettings | None = None,
     *,

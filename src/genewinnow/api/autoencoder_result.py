@@ -4,26 +4,28 @@ from __future__ import annotations
 
 import json
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from genewinnow.api import autoencoder_input as inputs
 from genewinnow.api.running import running
-from genewinnow.api.storing import as_record, other_data, save_result, storable
+from genewinnow.api.scoring import score_cells
+from genewinnow.api.storing import as_record, other_data, safe_key, save_result, storable, table_files
 from genewinnow.core import labels
 from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.cluster import Scheduler
-from genewinnow.core.errors import InputError, listing, not_found, plural
+from genewinnow.core.errors import InputError, not_found, plural
 from genewinnow.core.gene_names import gene_names, pair_genes
 from genewinnow.core.parallel import use_threads
 from genewinnow.core.requirements import require_choice, require_whole
 from genewinnow.core.variables import standardise
 from genewinnow.io.cells import CellSource, PathLike, open_counts
+from genewinnow.io.cells.annotated import from_anndata
+from genewinnow.io.cells.contents import is_anndata
 from genewinnow.io.drafts import whole_file
 from genewinnow.io.tables import write_table
 from genewinnow.programs.autoencoder import stability as stable
@@ -31,8 +33,6 @@ from genewinnow.programs.autoencoder.decoder import split_softmax
 from genewinnow.programs.autoencoder.fit import Problem, Trainer, encode
 from genewinnow.programs.autoencoder.readouts import Fitted, Quality, measure
 from genewinnow.programs.projection import (
-    GOOD_COVERAGE,
-    Transform,
     coverage,
     score_table,
 )
@@ -41,49 +41,8 @@ from genewinnow.programs.settings import ProgramSettings
 if TYPE_CHECKING:
     import anndata as ad
 
-Data: TypeAlias = CellSource
 _RUNS = {"iterations": 300, "subsamples": 100, "refits": 10, "donors": 10}
 _MOST_R2_RISE = 0.05
-_MOST_BEYOND_DEPTHS = 0.1
-
-
-def score_cells(
-    scaling: Transform,
-    weights: Floats,
-    programs: list[str],
-    data: Data,
-    layer: str | None,
-    threads: int | None,
-    scheduler: Scheduler = None,
-) -> pd.DataFrame:
-    """The scores of any cells, with a warning where the data lack genes or differ in depth."""
-    with running(threads, scheduler), open_counts(data, layer=layer) as counts:
-        scores, shares = scaling.project(counts, np.arange(len(counts.obs)), weights, programs)
-        beyond = scaling.share_beyond_depths(counts) if programs else 0
-        notes = [*counts.notes, *scaling.describe_match(counts)]
-    if programs and (n_empty := int(np.isnan(scores[:, 0]).sum())):
-        notes.append(f"Left without scores: {plural(n_empty, 'cell')} with no counts.")
-    warn_of_low_coverage(shares, programs)
-    if beyond > _MOST_BEYOND_DEPTHS:
-        warnings.warn(
-            f"{beyond:.0%} of these cells are shallower or deeper than any that was fitted. "
-            "Compare their scores with each other, and not with the fitted cells'.",
-            stacklevel=3,
-        )
-    table = score_table(counts.obs.index, scores, programs)
-    table.attrs["coverage"] = dict(zip(programs, shares.tolist(), strict=True))
-    table.attrs["notes"] = notes
-    return table
-
-
-def warn_of_low_coverage(shares: Floats, programs: Sequence[str]) -> list[str]:
-    """Warn where the data lack much of a program, and give the warning as a note."""
-    low = [name for name, share in zip(programs, shares, strict=True) if share < GOOD_COVERAGE]
-    if not low:
-        return []
-    note = f"Over a tenth of the weight of {listing(low)} lies on genes that these cells lack."
-    warnings.warn(note, stacklevel=4)
-    return [note]
 
 
 @dataclass(frozen=True, repr=False)
@@ -114,11 +73,14 @@ class Autoencoder(Fitted):
         rows = self.coding.columns if self.coding and len(self.model.covariate_weights) else []
         return pd.DataFrame(self.model.covariate_weights, rows, list(self.dimensions))
 
-    def transform(self, data: Data, *, layer: str | None = None, split: bool = False) -> pd.DataFrame:
+    def transform(self, data: CellSource, *, layer: str | None = None, split: bool = False) -> pd.DataFrame:
         """Score any cells, given as those of the fit were. With `split`, their shares in the 2k groups."""
         dimensions = list(self.dimensions)
         if self.scaling is not None:
-            table = score_cells(self.scaling, self.model.weights, dimensions, data, layer, None)
+            if layer is None and is_anndata(data) and _has_matrix(data, self.layer):
+                layer = self.layer
+            with running(None), open_counts(data, layer=layer) as counts:
+                table = score_cells(counts, self.scaling, self.model.weights, dimensions)
         else:
             with inputs.open_values(data, layer or self.layer, True) as values:
                 own, found = inputs.standardise_as_fitted(values, self.names, None)
@@ -131,7 +93,7 @@ class Autoencoder(Fitted):
         )
 
     def _problem(
-        self, data: Data, most: int | None = ProgramSettings.fit_cells
+        self, data: CellSource, most: int | None = ProgramSettings.fit_cells
     ) -> tuple[Problem, pd.DataFrame]:
         is_scaled = self.scaling is None
         with inputs.open_values(data, self.layer, is_scaled) as counts:
@@ -142,7 +104,7 @@ class Autoencoder(Fitted):
         covariates = self.coding(table) if self.coding else None
         return Problem(own.x, len(self.dimensions), covariates, self.mandatory, self.model.prior), table
 
-    def reconstruct(self, data: Data) -> pd.DataFrame:
+    def reconstruct(self, data: CellSource) -> pd.DataFrame:
         """The decoder's standardised values, as a dense table of cells × the model's genes."""
         problem, table = self._problem(data, None)
         fed = problem.covariates_for("decoder", self.model.settings)
@@ -150,14 +112,14 @@ class Autoencoder(Fitted):
             self.model.decoder(encode(problem.x, self.model.weights), fed), table.index, self.names.names
         )
 
-    def evaluate(self, data: Data) -> Quality:
+    def evaluate(self, data: CellSource) -> Quality:
         """The model's quality on other cells."""
         problem, table = self._problem(data)
         return measure(
             problem, self.model, labels.columns(table, self.coding.levels) if self.coding else None
         )
 
-    def coefficient_paths(self, data: Data) -> Floats:
+    def coefficient_paths(self, data: CellSource) -> Floats:
         """Steps × genes × boosted dimensions: the weights after each step of one more round of boosting."""
         trainer = Trainer(self._problem(data)[0], self.model, np.random.default_rng(0))
         paths = trainer.boost_to(trainer.targets()[0], paths=True)[1]
@@ -167,7 +129,7 @@ class Autoencoder(Fitted):
 
     def stability_selection(
         self,
-        data: Data,
+        data: CellSource,
         by: str = "iterations",
         *,
         runs: int | None = None,
@@ -197,7 +159,7 @@ class Autoencoder(Fitted):
             warnings.warn(f"{quality}. Read stability.flat_union, not each dimension's genes.", stacklevel=2)
         return replace(self, stability=found)
 
-    def with_stable_encoder(self, data: Data) -> Autoencoder:
+    def with_stable_encoder(self, data: CellSource) -> Autoencoder:
         """A model with the stable encoder and the same decoder. Transferred programs are kept whole."""
         if self.stability is None:
             raise InputError("There is no stable encoder yet. Call stability_selection first.")
@@ -205,7 +167,7 @@ class Autoencoder(Fitted):
         quality = new.evaluate(data)
         if quality.covariate_r2.max() > self.evaluate(data).covariate_r2.max() + _MOST_R2_RISE:
             warnings.warn("The stable encoder follows the covariates more than the fitted one.", stacklevel=2)
-        scores = new.transform(data)
+        scores = new.transform(data, layer=self.layer)
         is_same = self.scores is not None and self.scores["cell"].equals(scores["cell"])
         return replace(new, quality=quality, scores=scores, view=self.view if is_same else None)
 
@@ -239,8 +201,6 @@ class Autoencoder(Fitted):
 
     def save(self, folder: PathLike, *, overwrite: bool = False, report: bool = True) -> None:
         """Write a result folder, which `load` opens."""
-        from genewinnow.report.programs import write_report
-
         record = {
             "command": "autoencoder",
             "settings": as_record(self.model.settings),
@@ -252,7 +212,9 @@ class Autoencoder(Fitted):
             "history": self.model.history,
         }
         tables |= {} if self.scores is None else {"scores": self.scores}
-        save_result(self, folder, record, tables, write_report if report and self.view else None, overwrite)
+        save_result(
+            self, folder, record, table_files(tables), "programs" if report and self.view else None, overwrite
+        )
 
     def annotate(self, adata: ad.AnnData, key: str = "autoencoder") -> None:
         """Write scores into `obsm`, weights and frequencies into `varm`, and the rest into `uns`."""
@@ -263,6 +225,7 @@ class Autoencoder(Fitted):
         found = pd.Index(self.scaling.genes).get_indexer(found) if self.scaling else found
         if (found < 0).all():
             raise other_data()
+        key = safe_key(key)
         adata.obsm[f"X_{key}"], by_gene = scores, {"weight": self.model.weights}
         if self.model.prior is not None:  # transferred and new dimensions differ widely in scale
             adata.obsm[f"X_{key}_scaled"] = scaled = scores.copy()
@@ -280,6 +243,10 @@ class Autoencoder(Fitted):
             "variance_explained": self.quality.explained,
             "annotations": dict(self.annotations or {}),
         }
+
+
+def _has_matrix(adata: ad.AnnData, name: str | None) -> bool:
+    return name in from_anndata(adata).matrices
 
 
 def _donors(table: pd.DataFrame, column: str | None) -> Ints:

@@ -100,10 +100,9 @@ def differential_expression(
         posterior=posterior if cap is None else replace(posterior, cap=float(cap)),
     )
     sets = read_gene_sets(gene_sets or {})
-    keys = [name for name in (sample, donor) if name is not None]
     with (
         running(threads, scheduler, quiet),
-        open_counts(data, layer=layer, metadata=metadata, metadata_keys=keys) as counts,
+        open_counts(data, layer=layer, metadata=metadata, metadata_keys=question.units) as counts,
     ):
         folder = None if checkpoints is None else Path(checkpoints)
         members, notes = match_sets(sets, names_of(counts))

@@ -6,13 +6,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from genewinnow.api.options import as_tuple
 from genewinnow.api.running import running
-from genewinnow.api.storing import as_record, distinct_keys, gene_positions, other_data, save_result, storable
-from genewinnow.core.arrays import Ints
+from genewinnow.api.storing import (
+    as_record,
+    distinct_keys,
+    gene_positions,
+    other_data,
+    safe_key,
+    save_result,
+    storable,
+    table_files,
+)
+from genewinnow.core.arrays import Ints, placed
 from genewinnow.core.cluster import Scheduler
 from genewinnow.core.counts import digest_names
 from genewinnow.core.errors import InputError
@@ -44,12 +52,10 @@ class DEResult(Findings):
         self, folder: PathLike, *, overwrite: bool = False, report: bool = True, counts: bool = False
     ) -> None:
         """Write the result folder. With `counts`, it also gets the donor-level count table."""
-        from genewinnow.report.de import write_report
-
         tables = {field.name: getattr(self, field.name) for field in fields(Tables)}
         if counts:
             tables["donor_counts"] = self.donor_counts().reset_index()
-        save_result(self, folder, self._record(), tables, write_report if report else None, overwrite)
+        save_result(self, folder, self._record(), table_files(tables), "de" if report else None, overwrite)
 
     def _record(self) -> dict[str, Any]:
         rows = self.donors.loc[self.donors["status"] != USED]
@@ -75,7 +81,7 @@ class DEResult(Findings):
         """Write the results into `var` and `uns`, and the fit into `varm` and `obsm`, named after `key`."""
         if digest_names(adata.obs_names) != self.census.cell_names:
             raise other_data()
-        genes, key = gene_positions(self.census.genes, adata), key.replace("/", "_")
+        genes, key = gene_positions(self.census.genes, adata), safe_key(key)
         tests = self.summary[self.summary["status"] == TESTED]
         labels = distinct_keys(
             [key]
@@ -93,8 +99,8 @@ class DEResult(Findings):
         ]
         labels = distinct_keys([key if len(self.cell_types) == 1 else f"{key}_{name}" for name, *_ in fitted])
         for label, (_, cohort, factors) in zip(labels, fitted, strict=True):
-            adata.obsm[f"X_{label}"] = _placed(factors.scores, cohort.cells, adata.n_obs)
-            adata.varm[f"{label}_loadings"] = _placed(factors.loadings, cohort.genes, len(self.census.genes))[
+            adata.obsm[f"X_{label}"] = placed(factors.scores, cohort.cells, adata.n_obs)
+            adata.varm[f"{label}_loadings"] = placed(factors.loadings, cohort.genes, len(self.census.genes))[
                 genes
             ]
         adata.uns[key] = {
@@ -116,6 +122,7 @@ class DEResult(Findings):
         metadata: pd.DataFrame | PathLike | None = None,
         threads: int | None = None,
         scheduler: Scheduler = None,
+        quiet: bool = True,
     ) -> DEResult:
         """Test again without refitting. Only a new cap under the published method needs the `data`.
 
@@ -131,7 +138,7 @@ class DEResult(Findings):
             census = replace(census, notes=with_set_notes(census.notes, notes))
         contrasts = read_contrasts(census.columns, question.contrasts)
         prepare.require_few_tests(len(entries), len(contrasts), len(census.genes))
-        with running(threads, scheduler):
+        with running(threads, scheduler, quiet):
             if settings.method == "published":
                 prepare.require_two_unpaired_arms(question, census.columns.levels, census.paired)
                 if settings.posterior != self.settings.posterior:
@@ -148,7 +155,7 @@ class DEResult(Findings):
             raise InputError(
                 "A new cap changes each cell's posterior. Pass the counts that were analysed too."
             )
-        keys = as_tuple(self.question.sample) + as_tuple(self.question.donor)
+        keys = self.question.units
         with open_counts(
             data, layer=self.census.matrix_name, metadata=metadata, metadata_keys=keys
         ) as counts:
@@ -177,9 +184,3 @@ def assemble(
         gene_sets=gene_sets,
         notes=collect_notes(census, cell_types, tables.donors),
     )
-
-
-def _placed(values: np.ndarray, positions: Ints, length: int) -> np.ndarray:
-    whole = np.full((length, values.shape[1]), np.nan, dtype=np.float32)
-    whole[positions] = values
-    return whole

@@ -15,7 +15,15 @@ import pandas as pd
 from genewinnow.api.options import as_conditions, as_tuple
 from genewinnow.api.panel import Panel, describe_run, select_panel
 from genewinnow.api.running import running
-from genewinnow.api.storing import as_record, distinct_keys, other_data, save_result, storable
+from genewinnow.api.storing import (
+    as_record,
+    distinct_keys,
+    other_data,
+    safe_key,
+    save_result,
+    storable,
+    table_files,
+)
 from genewinnow.bulk.mixture import compare, tabulate
 from genewinnow.bulk.mixture.agreement import paired_test
 from genewinnow.bulk.mixture.findings import FITTED, TABLES, MixtureFindings
@@ -72,22 +80,16 @@ class Deconvolution(MixtureFindings):
             "panel": describe_run(self.panel),
         }
         tables = {name: getattr(self, name) for name in (*TABLES, "lineages")}
-        save_result(self, folder, record, tables, _write_report if report else None, overwrite)
+        save_result(self, folder, record, table_files(tables), "deconvolve" if report else None, overwrite)
 
     def annotate(self, adata: ad.AnnData, key: str = "fractions") -> None:
         """Write the fractions into `obsm` of an AnnData whose observations are the bulk samples."""
         fractions = self.fractions.set_index("sample")
         if not adata.obs_names.isin(fractions.index).all():
             raise other_data()
-        types = distinct_keys(list(fractions.columns))
+        types, key = distinct_keys(list(fractions.columns)), safe_key(key)
         adata.obsm[key] = pd.DataFrame(fractions.loc[adata.obs_names].to_numpy(), adata.obs_names, types)
         adata.uns[key] = {"summary": repr(self), "estimates": storable(self.estimates)}
-
-
-def _write_report(result: Deconvolution, path: Path) -> None:
-    from genewinnow.report.deconvolve import write_report  # slow to import
-
-    write_report(result, path)
 
 
 def deconvolve(

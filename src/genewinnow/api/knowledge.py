@@ -18,6 +18,8 @@ from genewinnow.core.errors import InputError, listing
 from genewinnow.core.gene_names import describe_list, match_sets
 from genewinnow.io.bulk import read_bulk
 from genewinnow.io.cells import PathLike
+from genewinnow.io.gene_sets import GeneSets, read_gene_list, read_gene_sets
+from genewinnow.io.lineage import Lineage, read_lineage
 
 GeneList = Iterable[str] | PathLike | None
 
@@ -31,6 +33,23 @@ class Named:
     seeds: list[str]
     gene_sets: dict[str, list[str]]
     lineage: dict[str, str]
+
+    @classmethod
+    def read(
+        cls,
+        include: GeneList,
+        exclude: GeneList,
+        seeds: GeneList,
+        sets: GeneSets | None,
+        lineage: Lineage | None,
+    ) -> Named:
+        """Read each from its file, or take it as given."""
+
+        def listed(genes: GeneList) -> list[str]:
+            return [] if genes is None else read_gene_list(genes)
+
+        parents = {} if lineage is None else read_lineage(lineage)
+        return cls(listed(include), listed(exclude), listed(seeds), read_gene_sets(sets or {}), parents)
 
     def require_used(self, settings: PanelSettings, is_given: bool, validate: bool) -> None:
         """Refuse an option that would change nothing."""

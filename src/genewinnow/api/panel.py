@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
@@ -12,7 +11,15 @@ import pandas as pd
 from genewinnow.api.knowledge import GeneList, Named, read_matched
 from genewinnow.api.options import Names, Where, as_conditions, as_tuple
 from genewinnow.api.running import running
-from genewinnow.api.storing import as_record, distinct_keys, gene_positions, save_result, storable
+from genewinnow.api.storing import (
+    as_record,
+    distinct_keys,
+    gene_positions,
+    safe_key,
+    save_result,
+    storable,
+    table_files,
+)
 from genewinnow.bulk.panel import build
 from genewinnow.bulk.panel.findings import GIVEN, OPTIONAL_TABLES, TABLES, PanelFindings
 from genewinnow.bulk.search.select import Request, make_panel
@@ -21,8 +28,8 @@ from genewinnow.core.cluster import Scheduler
 from genewinnow.core.errors import InputError
 from genewinnow.core.gene_names import describe_list
 from genewinnow.io.cells import CellSource, PathLike, open_counts
-from genewinnow.io.gene_sets import GeneSets, read_gene_list, read_gene_sets
-from genewinnow.io.lineage import Lineage, read_lineage
+from genewinnow.io.gene_sets import GeneSets, read_gene_list
+from genewinnow.io.lineage import Lineage
 from genewinnow.io.profiles import NAMED_TYPE, PROFILE, profiles_as_counts, sort_out
 
 if TYPE_CHECKING:
@@ -41,22 +48,16 @@ class Panel(PanelFindings):
         tables = {name: getattr(self, name) for name in TABLES + OPTIONAL_TABLES}
         tables["signature"] = self.signature.reset_index(allow_duplicates=True)
         record = {"command": "panel", **describe_run(self)}
-        save_result(self, folder, record, tables, _write_report if report else None, overwrite)
+        save_result(self, folder, record, table_files(tables), "panel" if report else None, overwrite)
 
     def annotate(self, adata: ad.AnnData, key: str = "panel") -> None:
         """Write the choice and the tests into `var`, and each type's mean counts into `varm`."""
-        genes = gene_positions(self.names.names, adata)
+        genes, key = gene_positions(self.names.names, adata), safe_key(key)
         for column in ("selected", "padj", "effect_size"):
             adata.var[f"{key}_{column}"] = self.genes[column].to_numpy()[genes]
         types = distinct_keys(list(self.reference.types))
         adata.varm[f"{key}_means"] = pd.DataFrame(self.reference.mean[genes], adata.var_names, types)
         adata.uns[key] = {"summary": repr(self), "cell_types": storable(self.cell_types)}
-
-
-def _write_report(panel: Panel, path: Path) -> None:
-    from genewinnow.report.panel import write_report  # slow to import
-
-    write_report(panel, path)
 
 
 def describe_run(panel: PanelFindings) -> dict[str, Any]:
@@ -123,28 +124,13 @@ def select_panel(
         auto_size=size == "auto",
     )
     given = None if genes is None else read_gene_list(genes)
-    lists = ([] if own is None else read_gene_list(own) for own in (include, exclude, seed_genes))
-    named = Named(
-        next(lists),
-        next(lists),
-        next(lists),
-        read_gene_sets(gene_sets or {}),
-        {} if lineage is None else read_lineage(lineage),
-    )
+    named = Named.read(include, exclude, seed_genes, gene_sets, lineage)
     named.require_used(settings, given is not None, validate)
     if matched is not None and not (validate or settings.auto_size):
         raise InputError("--matched serves only the cross-validation. Add --size auto or --validate.")
     is_sorted, given_as = sort_out(data, metadata)
     if is_sorted:
-        if layer or batch or covariates or test != PanelSettings.test:
-            raise InputError("Sorted profiles take no --layer, --batch, --covariate or --test. Leave it out.")
-        if metadata is None and (cell_type or donor):
-            raise InputError(
-                "A table of sorted profiles has no column for --cell-type or --donor to name. Give a sheet "
-                "with --metadata, or leave both out and name replicates like 'B_1' and 'B_2'."
-            )
-        if metadata is not None and cell_type is None:
-            raise InputError("Say with --cell-type which column of the sheet holds the cell types.")
+        _require_suited_to_profiles(bool(layer or batch or covariates), test, cell_type, donor, metadata)
         donor = donor or PROFILE
         source: Any = nullcontext(profiles_as_counts(given_as, metadata))
     elif cell_type is None:
@@ -169,3 +155,17 @@ def select_panel(
         return Panel(
             **vars(make_panel(replace(counts, notes=tuple(notes)), screened, columns, settings, request))
         )
+
+
+def _require_suited_to_profiles(
+    is_for_cells: bool, test: str, cell_type: str | None, donor: str | None, metadata: object
+) -> None:
+    if is_for_cells or test != PanelSettings.test:
+        raise InputError("Sorted profiles take no --layer, --batch, --covariate or --test. Leave it out.")
+    if metadata is None and (cell_type or donor):
+        raise InputError(
+            "A table of sorted profiles has no column for --cell-type or --donor to name. Give a sheet "
+            "with --metadata, or leave both out and name replicates like 'B_1' and 'B_2'."
+        )
+    if metadata is not None and cell_type is None:
+        raise InputError("Say with --cell-type which column of the sheet holds the cell types.")

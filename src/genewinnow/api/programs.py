@@ -10,19 +10,25 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from genewinnow.api.autoencoder_result import Autoencoder, score_cells
+from genewinnow.api.autoencoder_result import Autoencoder
 from genewinnow.api.options import Names, Where, as_conditions, as_tuple
 from genewinnow.api.running import running
-from genewinnow.api.storing import as_record, gene_positions, other_data, storable
+from genewinnow.api.scoring import SCORES, score_cells
+from genewinnow.api.storing import (
+    as_record,
+    gene_positions,
+    other_data,
+    safe_key,
+    save_result,
+    storable,
+    table_files,
+)
 from genewinnow.core.cluster import Scheduler
 from genewinnow.core.gene_names import match_sets, names_of, with_set_notes
 from genewinnow.core.labels import as_text
-from genewinnow.io.archive import write_archive
 from genewinnow.io.cells import CellSource, PathLike, open_counts
 from genewinnow.io.drafts import whole_file
-from genewinnow.io.folder import MODEL, result_folder
 from genewinnow.io.gene_sets import GeneSets, read_gene_sets
-from genewinnow.io.tables import write_table
 from genewinnow.programs import build
 from genewinnow.programs.enrichment import enrichment
 from genewinnow.programs.findings import TABLES, ProgramFindings
@@ -49,11 +55,16 @@ class Programs(ProgramFindings):
         data: CellSource,
         *,
         layer: str | None = None,
+        metadata: pd.DataFrame | PathLike | None = None,
+        where: Where = None,
         threads: int | None = None,
         scheduler: Scheduler = None,
+        quiet: bool = True,
     ) -> pd.DataFrame:
         """Score cells from raw counts. `attrs` holds `notes`, and each program's `coverage` by the genes."""
-        return score_cells(self.scaling, self.score_weights, self.names, data, layer, threads, scheduler)
+        source = open_counts(data, layer=layer, metadata=metadata, metadata_keys=as_tuple(self.columns.donor))
+        with running(threads, scheduler, quiet), source as counts:
+            return score_cells(counts, self.scaling, self.score_weights, self.names, as_conditions(where))
 
     def gene_lists(self) -> dict[str, list[str]]:
         """Each program's induced genes, and its repressed ones if any, strongest first."""
@@ -64,10 +75,12 @@ class Programs(ProgramFindings):
 
     def write_gmt(self, path: PathLike) -> None:
         """Write `gene_lists` in the GMT format."""
-        rows = [[name, f"FDR {self.settings.fdr:g}", *genes] for name, genes in self.gene_lists().items()]
-        lines = ("\t".join(re.sub(r"[\t\r\n]", " ", text) for text in row) + "\n" for row in rows)
         with whole_file(Path(path)) as draft:
-            draft.write_text("".join(lines), encoding="utf-8", newline="\n")
+            draft.write_text(self._as_gmt(), encoding="utf-8", newline="\n")
+
+    def _as_gmt(self) -> str:
+        rows = [[name, f"FDR {self.settings.fdr:g}", *genes] for name, genes in self.gene_lists().items()]
+        return "".join("\t".join(re.sub(r"[\t\r\n]", " ", text) for text in row) + "\n" for row in rows)
 
     def enrich(self, gene_sets: GeneSets) -> Programs:
         """The same result, with `enrichment` for these sets."""
@@ -91,20 +104,13 @@ class Programs(ProgramFindings):
                 "genes": self.genes["status"].value_counts().drop("tested").to_dict(),
             },
         }
-        with result_folder(Path(folder), record, overwrite) as draft:
-            for name in ("programs", *(name for name in TABLES if len(getattr(self, name)))):
-                write_table(getattr(self, name), draft / f"{name}.tsv")
-            write_table(self.scores, draft / "scores.tsv.gz")
-            self.write_gmt(draft / "programs.gmt")
-            write_archive(self, draft / MODEL)
-            if report:
-                from genewinnow.report.programs import write_report
-
-                write_report(self, draft / "report.html")
+        files = table_files({name: getattr(self, name) for name in TABLES})
+        files |= {"programs.tsv": self.programs, SCORES: self.scores, "programs.gmt": self._as_gmt()}
+        save_result(self, folder, record, files, "programs" if report else None, overwrite)
 
     def annotate(self, adata: ad.AnnData, key: str = "programs") -> None:
         """Write scores into `obsm`, weights and frequencies into `varm`, and the tables into `uns`."""
-        genes, key = gene_positions(self.scaling.names.names, adata), key.replace("/", "_")
+        genes, key = gene_positions(self.scaling.names.names, adata), safe_key(key)
         if list(adata.obs_names) != self.scores["cell"].tolist():
             raise other_data()
         adata.obsm[f"X_{key}"] = self.scores[self.names].to_numpy(np.float32)
@@ -154,7 +160,7 @@ def find_programs(
     columns = ProgramColumns(
         donor, as_tuple(batch), as_tuple(covariates), condition, level, unpaired, as_conditions(where)
     )
-    sets = {} if gene_sets is None else read_gene_sets(gene_sets)
+    sets = read_gene_sets(gene_sets or {})
     source = open_counts(data, layer=layer, metadata=metadata, metadata_keys=as_tuple(donor))
     with running(threads, scheduler, quiet), source as counts:
         members, notes = match_sets(sets, names_of(counts))

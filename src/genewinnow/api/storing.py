@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,18 +27,29 @@ def save_result(
     result: object,
     folder: PathLike,
     record: dict[str, Any],
-    tables: Mapping[str, pd.DataFrame],
-    write_report: Callable[[Any, Path], None] | None,
+    files: Mapping[str, pd.DataFrame | str],
+    report: str | None,
     overwrite: bool,
 ) -> None:
-    """Write the tables that have rows, the model, the report and `run.json`, all or none."""
+    """Write tables and texts by file name, the model, the page of `genewinnow.report` named, and `run.json`.
+
+    Either all are written or none.
+    """
     with result_folder(Path(folder), record, overwrite) as draft:
-        for name, table in tables.items():
-            if len(table):
-                write_table(table, draft / f"{name}.tsv")
-        write_archive(result, draft / MODEL)
-        if write_report is not None:
-            write_report(result, draft / "report.html")
+        for name, content in files.items():
+            if isinstance(content, str):
+                (draft / name).write_text(content, encoding="utf-8", newline="\n")
+            else:
+                write_table(content, draft / name)
+        if result is not None:
+            write_archive(result, draft / MODEL)
+        if report is not None:
+            import_module(f"genewinnow.report.{report}").write_report(result, draft / "report.html")
+
+
+def table_files(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame | str]:
+    """The tables that have rows, by the names of their files."""
+    return {f"{name}.tsv": table for name, table in tables.items() if len(table)}
 
 
 def as_record(*settings: Any) -> dict[str, Any]:
@@ -69,12 +81,16 @@ def _as_json(items: list[tuple[str, Any]]) -> dict[str, Any]:
     return {name: "inf" if value == math.inf else value for name, value in plain.items()}
 
 
+def safe_key(label: str) -> str:
+    """AnnData's keys cannot hold '/', or be one of a few names."""
+    return label.replace("/", "_") + "_" * (label in (".", "..", "_index"))
+
+
 def distinct_keys(labels: list[str]) -> list[str]:
-    """AnnData's keys cannot hold '/' or be one of a few names, and changing them must not make two alike."""
+    """Safe keys, of which no two have become alike."""
     from anndata.utils import make_index_unique
 
-    keys = [label.replace("/", "_") + "_" * (label in (".", "..", "_index")) for label in labels]
-    return list(make_index_unique(pd.Index(keys, dtype=object)))
+    return list(make_index_unique(pd.Index(list(map(safe_key, labels)), dtype=object)))
 
 
 def storable(table: pd.DataFrame) -> pd.DataFrame:

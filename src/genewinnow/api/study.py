@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from genewinnow.api.running import running
-from genewinnow.api.storing import as_record, save_result
+from genewinnow.api.storing import as_record, save_result, table_files
 from genewinnow.bulk.settings import StudySettings
 from genewinnow.bulk.study import run
 from genewinnow.bulk.study.findings import TABLES, StudyFindings
@@ -25,13 +24,7 @@ class Study(StudyFindings):
         """Write the result folder."""
         tables = {name: getattr(self, name) for name in TABLES}
         record = {"command": "study", "settings": as_record(self.settings)}
-        save_result(self, folder, record, tables, _write_report if report else None, overwrite)
-
-
-def _write_report(study: Study, path: Path) -> None:
-    from genewinnow.report.study import write_report  # slow to import
-
-    write_report(study, path)
+        save_result(self, folder, record, table_files(tables), "study" if report else None, overwrite)
 
 
 def run_study(

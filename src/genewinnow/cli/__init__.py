@@ -14,8 +14,9 @@ from genewinnow.cli.demo import demo
 from genewinnow.cli.guards import sparing_inputs, stopping_cleanly
 from genewinnow.cli.inspect import inspect
 from genewinnow.cli.panel import panel
-from genewinnow.cli.programs import programs, score
+from genewinnow.cli.programs import programs
 from genewinnow.cli.retest import retest
+from genewinnow.cli.score import score
 from genewinnow.cli.study import study
 from genewinnow.core.errors import InputError, printable
 

@@ -40,6 +40,10 @@ def _filter(text: str, metavar: str = "X") -> object:
     return option("Filters", text, metavar=metavar)
 
 
+def _switch(text: str, name: str) -> object:
+    return option("Filters", text, name)
+
+
 def panel(
     counts: Annotated[
         list[Path], typer.Argument(help="Files of cells, or a table of sorted profiles.", metavar="COUNTS...")
@@ -97,6 +101,12 @@ def panel(
     presence: Annotated[
         float, _filter("Share of every type's cells with the gene.")
     ] = QualitySettings.presence,
+    keep_mitochondrial: Annotated[bool, _switch("Keep mitochondrial genes.", "--keep-mitochondrial")] = False,
+    keep_ribosomal: Annotated[bool, _switch("Keep ribosomal protein genes.", "--keep-ribosomal")] = False,
+    keep_sex_linked: Annotated[bool, _switch("Keep XIST and Y genes.", "--keep-sex-linked")] = False,
+    drop_x_chromosome: Annotated[
+        bool, _switch("Drop the genes of the X chromosome.", "--drop-x-chromosome")
+    ] = False,
     layer: shared.Layer = None,
     metadata: shared.Metadata = None,
     where: shared.Where = None,
@@ -113,7 +123,17 @@ def panel(
 
     require_writable(output, overwrite)
     quality = QualitySettings(
-        min_counts, min_genes, max_mitochondrial, mads, mads, min_detection=min_detection, presence=presence
+        min_counts=min_counts,
+        min_genes=min_genes,
+        max_mitochondrial=max_mitochondrial,
+        depth_mads=mads,
+        distance_mads=mads,
+        drop_mitochondrial=not keep_mitochondrial,
+        drop_ribosomal=not keep_ribosomal,
+        drop_sex_linked=not keep_sex_linked,
+        drop_x_chromosome=drop_x_chromosome,
+        min_detection=min_detection,
+        presence=presence,
     )
     result = select_panel(
         counts,

@@ -1,16 +1,11 @@
-"""`genewinnow programs`, and `genewinnow score` for new cells."""
+"""`genewinnow programs`."""
 
 from __future__ import annotations
 
-import warnings
-from pathlib import Path
 from typing import Annotated
-
-import typer
 
 from genewinnow.cli import shared
 from genewinnow.cli.shared import option
-from genewinnow.core.errors import InputError
 from genewinnow.programs.settings import ProgramSettings
 
 Column = Annotated[
@@ -70,7 +65,7 @@ def programs(
         condition=condition,
         control=control,
         unpaired=unpaired,
-        gene_sets=gene_sets or None,
+        gene_sets=gene_sets,
         n_genes=n_genes,
         fit_cells=fit_cells,
         stability=not no_stability,
@@ -83,35 +78,3 @@ def programs(
         quiet=quiet,
     )
     shared.finish(result, output, overwrite=overwrite, quiet=quiet, report=not no_report)
-
-
-def score(
-    result: Annotated[Path, typer.Argument(help="The result folder of `programs`.", metavar="PROGRAMS_DIR")],
-    counts: shared.CountFiles,
-    output: shared.Output,
-    layer: shared.Layer = None,
-    threads: shared.Threads = None,
-    scheduler: shared.Scheduler = None,
-    overwrite: shared.Overwrite = False,
-    quiet: shared.Quiet = False,
-) -> None:
-    """Score new cells with saved programs."""
-    from genewinnow.api.load import load
-    from genewinnow.api.programs import Programs
-    from genewinnow.io.folder import require_writable, result_folder
-    from genewinnow.io.tables import write_table
-
-    require_writable(output, overwrite)
-    if not isinstance(saved := load(result), Programs):
-        raise InputError(f"'{result}' holds no programs. Give the folder that `genewinnow programs` wrote.")
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
-        scores = saved.score(counts, layer=layer, threads=threads, scheduler=scheduler)
-    said, notes = scores.attrs["notes"], [str(warning.message) for warning in caught]
-    record = {"command": "score", "programs": saved.fingerprint, "coverage": scores.attrs["coverage"]}
-    with result_folder(output, record | {"notes": [*said, *notes]}, overwrite) as draft:
-        write_table(scores, draft / "scores.tsv.gz")
-    for note in notes if quiet else [*said, *notes]:
-        typer.echo(note, err=True)
-    if not quiet:
-        typer.echo(f"Scored {len(scores):,} cells. See {output / 'scores.tsv.gz'}", err=True)

@@ -51,5 +51,6 @@ def retest(
         metadata=metadata,
         threads=threads,
         scheduler=scheduler,
+        quiet=quiet,
     )
     shared.finish(again, output, overwrite=overwrite, quiet=quiet, report=not no_report, counts=export_counts)

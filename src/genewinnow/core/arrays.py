@@ -1,4 +1,4 @@
-"""Array types, and the Numba decorator that every kernel uses."""
+"""Array types, padding, and the Numba decorator that every kernel uses."""
 
 from __future__ import annotations
 
@@ -50,3 +50,10 @@ class _Kernel:
 def kernel(function: Function) -> Function:
     """Compile on first use, keep the machine code on disk, and let threads run it side by side."""
     return cast(Function, _Kernel(function))
+
+
+def placed(values: Floats, where: Ints | Mask, length: int) -> Floats:
+    """Rows of `values` at their places among `length` rows, of which the others are NaN."""
+    whole = np.full((length, *values.shape[1:]), np.nan, values.dtype)
+    whole[where] = values
+    return whole

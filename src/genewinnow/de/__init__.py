@@ -1,1 +1,1 @@
-"""Differential expression between donors, stage by stage. `docs/de-stages.md` walks through them."""
+"""Differential expression between donors, stage by stage. `docs/de-method.md` has the formulas."""

@@ -29,6 +29,11 @@ class Question:
     contrasts: tuple[str, ...] = ()
     where: tuple[str, ...] = ()
 
+    @property
+    def units(self) -> tuple[str, ...]:
+        """The columns that a metadata table may have a row for each value of, the finer first."""
+        return (self.donor,) if self.sample is None else (self.sample, self.donor)
+
 
 @dataclass(frozen=True)
 class CohortLimits:

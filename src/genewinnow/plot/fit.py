@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -20,9 +19,6 @@ from genewinnow.io.cells import CellSource, PathLike, open_counts
 from genewinnow.plot import palette
 from genewinnow.plot.canvas import GUIDE, describe, dots, label_points, legend, panels
 from genewinnow.plot.de_numbers import FAR_SDS, Agreement, agreement, comparison, remaining_fall
-
-if TYPE_CHECKING:
-    pass
 
 _AGAINST = {
     "mean_count": "mean count",
@@ -142,7 +138,7 @@ def _read_genes(
     for name, position in zip(names, positions, strict=True):
         if position not in cohort.genes:
             raise InputError(f"'{name}' was not fitted in this cell type. Leave it out of genes=.")
-    keys = [name for name in (result.question.sample, result.question.donor) if name]
+    keys = result.question.units
     with open_counts(data, layer=result.census.matrix_name, metadata=metadata, metadata_keys=keys) as counts:
         prepare.require_same_counts(counts, result.census)
         values = np.vstack(list(counts.map_blocks(lambda b: b.counts[:, positions].toarray(), cohort.cells)))

@@ -72,10 +72,10 @@ class Transform:
         matched = describe_matches(self.names, names_of(counts), pairing.found, pairing.ways, "the model")
         return [*matched, *pairing.notes]
 
-    def share_beyond_depths(self, counts: Counts) -> float:
-        """The share of cells, in a sample, that are shallower or deeper than any that was fitted."""
+    def share_beyond_depths(self, counts: Counts, cells: Ints) -> float:
+        """The share of these cells, in a sample, that are shallower or deeper than any that was fitted."""
         weights = self._align(counts)[1]
-        cells = np.sort(np.random.default_rng(0).permutation(len(counts.obs))[:_DEPTH_SAMPLE])
+        cells = np.sort(np.random.default_rng(0).permutation(cells)[:_DEPTH_SAMPLE])
         totals = np.concatenate(list(counts.map_blocks(lambda block: block.counts @ weights, cells)))
         logs = np.log(size_factors(totals[totals > 0]))
         is_beyond = (logs < self.knots[0] - _ROUNDING) | (logs > self.knots[-1] + _ROUNDING)

@@ -8,7 +8,7 @@ import pandas as pd
 from genewinnow.bulk.mixture.findings import FITTED, UNKNOWN
 from genewinnow.bulk.mixture.fit import Mixture
 from genewinnow.bulk.panel.findings import PanelFindings
-from genewinnow.core.arrays import Floats, Mask
+from genewinnow.core.arrays import Floats, Mask, placed
 
 # Samples beyond these are flagged. Sound bulks of another platform were measured below each.
 _LARGEST_MISFIT, _LARGEST_EXCESS, _LARGEST_UNKNOWN = 2.25, 0.1, 0.1
@@ -32,7 +32,7 @@ def fraction_table(
 ) -> pd.DataFrame:
     """Cell fractions, with a row for each sample. Those not fitted are empty."""
     types = [*panel.reference.types, UNKNOWN][: mixture.cells.shape[1]]
-    table = pd.DataFrame(_spread(mixture.cells, fitted), columns=types)
+    table = pd.DataFrame(placed(mixture.cells, fitted, len(fitted)), columns=types)
     table.insert(0, "sample", samples)
     return table
 
@@ -57,7 +57,9 @@ def estimate_table(
             "sample": np.repeat(fractions["sample"].to_numpy(), len(types)),
             "cell_type": np.tile(np.array(types, dtype=object), len(status)),
             **{
-                name: np.pad(_spread(values, status == FITTED), gap, constant_values=np.nan).ravel()
+                name: np.pad(
+                    placed(values, status == FITTED, len(status)), gap, constant_values=np.nan
+                ).ravel()
                 for name, values in columns.items()
             },
             "status": reasons.ravel(),
@@ -84,7 +86,7 @@ def sample_table(mixture: Mixture, samples: tuple[str, ...], status: np.ndarray)
     }
     flag = np.full(len(status), "", dtype=object)
     flag[status == FITTED] = np.select(list(faults.values()), list(faults), "")
-    numbers = {name: _spread(values, status == FITTED) for name, values in columns.items()}
+    numbers = {name: placed(values, status == FITTED, len(status)) for name, values in columns.items()}
     return pd.DataFrame({"sample": samples, "status": status, "flag": flag, **numbers})
 
 
@@ -105,13 +107,7 @@ def gene_table(panel: PanelFindings, mixture: Mixture, present: Mask, has_counts
                 object
             ),
             "highest_in": panel.genes["highest_in"].to_numpy()[panel.chosen],
-            **{name: _spread(values, used) for name, values in columns.items()},
+            **{name: placed(values, used, len(used)) for name, values in columns.items()},
             "gene_index": panel.chosen,
         }
     )
-
-
-def _spread(values: Floats, where: Mask) -> Floats:
-    whole = np.full((len(where), *values.shape[1:]), np.nan)
-    whole[where] = values
-    return whole
