@@ -182,3 +182,10 @@ def test_cells_beyond_the_fitted_depths_get_a_warning():
         standard().score(data)
     with pytest.warns(UserWarning, match="100% of these cells are shallower or deeper"):
         standard().score(deeper(data))
+
+
+def test_the_control_is_the_one_that_inspect_names():
+    data = cells()
+    data.obs["arm"] = np.where(data.obs["condition"] == "case", "drug", "vehicle")
+    assert gw.inspect(data, condition="arm").control == "vehicle"
+    assert set(find(data, condition="arm").activity["contrast"]) == {"drug vs vehicle"}

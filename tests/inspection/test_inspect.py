@@ -10,8 +10,8 @@ from scipy import sparse
 from support import SHARED_DATA, cohort, log_normalised, write
 
 import genewinnow as gw
+from genewinnow.core.vocabulary import likely_control, read_name
 from genewinnow.inspection.spelling import near_duplicates
-from genewinnow.inspection.vocabulary import likely_control, read_name
 
 TYPES = ["B cells", "NK cells", "Monocytes"]
 

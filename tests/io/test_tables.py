@@ -1,10 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import analyse, assert_same, cohort, refusal, said
+from support import analyse, assert_same, cohort, paired_cohort, refusal, said
 
+import genewinnow as gw
 from genewinnow import InputError
-from genewinnow.io.tables import join_metadata, read_table, write_table
+from genewinnow.io.headed_table import read_table
+from genewinnow.io.metadata import join_metadata
+from genewinnow.io.tables import write_table
 
 PLAIN = "donor,age,site\n007,34,Zürich\n7,51,New York\nNA,47,Oslo\n"
 FORMS = {
@@ -34,7 +37,7 @@ def as_file(tmp_path):
 @pytest.mark.parametrize("form", FORMS)
 def test_values_are_kept_as_typed_and_joined_by_name(form, as_file):
     obs = pd.DataFrame({"donor": ["NA", "7", "007", "7"]}, list("abcd"))
-    joined = join_metadata(obs, read_table(as_file(FORMS[form])), ["donor"])
+    joined, _ = join_metadata(obs, read_table(as_file(FORMS[form])), ["donor"])
     assert joined["age"].tolist() == ["47", "51", "34", "51"]
     assert joined["site"].tolist() == ["Oslo", "New York", "Zürich", "New York"]
 
@@ -100,9 +103,39 @@ def test_faults_of_the_join_are_named(bare, donors, as_file):
         bare, metadata=pd.concat([donors, donors[:1].assign(age=1)])
     )
     assert "names the cells or donors" in refusal(bare, metadata=donors.assign(donor=list("abcdefghij")))
-    assert "Did you mean 'donor'" in refusal(bare, metadata=donors, donor="Donor")
+    assert "Did you mean 'donor'" in refusal(bare, metadata=donors, donor="donors")
     twice = as_file(donors[["donor", "condition", "age", "age"]].to_csv(index=False))
     assert "several columns called 'age'" in refusal(bare, metadata=twice, covariates="age")
+
+
+def test_the_key_is_found_in_any_letter_case(bare, donors, clean):
+    assert_same(analyse(bare, metadata=donors, donor="Donor"), clean)
+    found = gw.inspect(bare, metadata=donors, donor="Donor", condition="CONDITION")
+    assert "donor='donor', condition='condition'" in found.commands["line"][0]
+
+
+@pytest.mark.parametrize("held", [["orig.ident"], ["orig.ident", "donor"]])
+def test_every_analysis_joins_a_table_of_samples(held):
+    cells = paired_cohort()
+    cells.obs["orig.ident"] = cells.obs["donor"] + "_" + cells.obs["condition"]
+    samples, bare = cells.obs.drop_duplicates().reset_index(drop=True), cells.copy()
+    bare.obs = cells.obs[held]
+    result = analyse(bare, metadata=samples)
+    assert_same(result, analyse(cells))
+    assert "replaces" not in said(result)
+    roles = {"cell_type": "condition", "donor": "donor"}
+    joined, whole = gw.select_panel(bare, metadata=samples, **roles), gw.select_panel(cells, **roles)
+    pd.testing.assert_frame_equal(joined.genes, whole.genes)
+    assert len(gw.find_programs(bare, donor="donor", metadata=samples, stability=False).scores) == len(cells)
+
+
+def test_samples_that_contradict_the_cells_donors_are_not_joined():
+    cells = paired_cohort()
+    cells.obs["sample"] = cells.obs["donor"] + "_" + cells.obs["condition"]
+    samples = cells.obs.drop_duplicates().reset_index(drop=True)
+    assert "differing rows" in refusal(
+        cells, metadata=samples.assign(donor=samples["donor"][::-1].to_numpy())
+    )
 
 
 def test_replacing_a_column_is_said(donors, clean):

@@ -21,7 +21,7 @@ from genewinnow.core.gene_names import GeneNames, from_columns, gene_names, name
 from genewinnow.core.labels import as_numbers
 from genewinnow.io.cells import CellSource, OpenCounts, open_counts
 from genewinnow.io.cells.contents import choose_maps, is_anndata
-from genewinnow.io.tables import read_table
+from genewinnow.io.headed_table import read_table
 from genewinnow.programs.build import describe_scaling
 from genewinnow.programs.cells import draw_sample, read_cells
 from genewinnow.programs.discover import Searched

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cache
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,11 +29,12 @@ from genewinnow.inspection.proposals import Options, Proposal
 from genewinnow.io.cells import CellSource, PathLike, open_counts
 from genewinnow.io.cells.contents import Contents
 from genewinnow.io.cells.file_sheet import names_several
-from genewinnow.io.cells.find_counts import _probe, find_counts, why_not_counts
+from genewinnow.io.cells.find_counts import find_counts, judge_matrix
 from genewinnow.io.cells.formats import read_contents
 from genewinnow.io.cells.sample import require_filtered
+from genewinnow.io.headed_table import read_table
+from genewinnow.io.metadata import join_metadata, with_named_index
 from genewinnow.io.profiles import sort_out
-from genewinnow.io.tables import join_metadata, read_table, with_named_index
 
 
 def inspect(
@@ -108,19 +109,27 @@ def _read_labels(
 ) -> tuple[Labels, Ints]:
     """The labels of the cells that --where keeps, and those cells."""
     keys = () if table is None else likely_keys(own, [table.index.name, *table.columns[:1]], donor)
-    obs = own if table is None else join_metadata(own, table, list(keys))
+    obs = own if table is None else join_metadata(own, table, keys)[0]
     kept = np.flatnonzero(select_cells(obs, where))
 
     def joined(cells: Ints, on: Sequence[str]) -> pd.DataFrame:
         rows = own.iloc[kept[cells]]
-        return rows if table is None else join_metadata(rows, table, list(on))
+        return rows if table is None else join_metadata(rows, table, on)[0]
 
     return Labels(obs if len(kept) == len(obs) else obs.iloc[kept], joined, keys), kept
 
 
 def _inspect_counts(contents: Contents, layer: str | None) -> tuple[Inspection, Any, GeneNames, str]:
     """The size, matrices and genes; the counts and their genes; and what is wrong if there are none."""
-    matrices = {name: cache(open_matrix) for name, open_matrix in contents.matrices.items()}
+    verdicts: dict[str, tuple[bool, str]] = {}
+
+    def open_and_judge(name: str) -> Any:
+        """Only the verdict is kept: all layers of an R object may not fit in memory together."""
+        matrix = contents.matrices[name]()
+        verdicts[name] = judge_matrix(matrix)
+        return matrix
+
+    matrices = {name: partial(open_and_judge, name) for name in contents.matrices}
     if layer is not None and layer not in matrices:
         raise not_found(layer, "a matrix of this data set (--layer)", matrices)
     try:
@@ -138,27 +147,22 @@ def _inspect_counts(contents: Contents, layer: str | None) -> tuple[Inspection, 
         "cells",
         (size, *contents.notes, *(["The counts cannot be used yet."] if obstacle else [])),
         genes=" ".join(filter(None, [describe_genes(genes), describe_features(var)])) if len(var) else "",
-        matrices=_judge_matrices(matrices, name if matrix is not None else None),
+        matrices=_tabulate_matrices(contents, verdicts, name if matrix is not None else None),
     )
     return found, matrix, genes, obstacle
 
 
-def _judge_matrices(matrices: Mapping[str, Callable[[], Any]], used: str | None) -> pd.DataFrame:
+def _tabulate_matrices(
+    contents: Contents, verdicts: Mapping[str, tuple[bool, str]], used: str | None
+) -> pd.DataFrame:
+    """A row for each matrix, the one `used` first. Those without a verdict yet are opened one at a time."""
+    repeats = {other if alias == used else alias for alias, other in contents.aliases.items()}
     rows = []
-    for name in sorted(matrices, key=lambda own: own != used):
+    for name in sorted((own for own in contents.matrices if own not in repeats), key=lambda own: own != used):
         try:
-            probe = _probe(matrices[name]())
+            is_counts, verdict = verdicts.get(name) or judge_matrix(contents.matrices[name]())
         except InputError as error:
-            rows.append((name, False, False, str(error)))
-            continue
-        fault = why_not_counts(probe)
-        kind = (
-            "Fractional counts, as after ambient-RNA correction" if np.any(probe.data % 1) else "Raw counts"
-        )
-        if not probe.nnz:
-            kind = "Only zeros in the cells looked at"
+            is_counts, verdict = False, str(error)
         use = "These are used." if name == used else "Choose them with --layer."
-        rows.append(
-            (name, fault is None, name == used, f"Not counts: it {fault}." if fault else f"{kind}. {use}")
-        )
+        rows.append((name, is_counts, name == used, f"{verdict} {use}" if is_counts else verdict))
     return pd.DataFrame(rows, columns=["matrix", "is_counts", "used", "verdict"])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import operator
 import pickle
+import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -95,6 +96,7 @@ class Cluster:
         self._client = client
         self._futures: weakref.WeakSet[Any] = weakref.WeakSet()
         self._has_left = False
+        self._lock = threading.Lock()  # other threads may still submit while the caller leaves
 
     def n_threads(self) -> int:
         with _explaining_faults():
@@ -119,20 +121,21 @@ class Cluster:
 
     def leave(self) -> None:
         """Withdraw what has not finished."""
-        self._has_left = True
+        with self._lock:
+            self._has_left, futures = True, list(self._futures)
         if self._client.status == "running":
-            self._client.cancel(list(self._futures))
+            self._client.cancel(futures)
 
     def _send(self, function: Callable[..., Any], all_threads: bool) -> Any:
         task = _Task(_RELEASE, cloudpickle.dumps(function), all_threads)
         return self._submit(pickle.loads, pickle.dumps(task))
 
     def _submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        with _explaining_faults():
+        with self._lock, _explaining_faults():
             if self._has_left:
                 raise CancelledError
             future = self._client.submit(function, *arguments, pure=False)
-        self._futures.add(future)
+            self._futures.add(future)
         return future
 
 

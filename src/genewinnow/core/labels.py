@@ -23,18 +23,21 @@ _NAMES_A_GROUPING = re.compile(
 _MOST_CODES = 12
 
 
+def own_name(table: pd.DataFrame, name: str) -> str:
+    """A column's name as the table spells it, if only letter case differs and that leaves no doubt."""
+    alike = {own for own in table.columns if as_text(own).casefold() == as_text(name).casefold()}
+    return alike.pop() if len(alike) == 1 and name not in table.columns else name
+
+
 def column(table: pd.DataFrame, name: str, option: str, what: str = "the cell table") -> pd.Series:
-    """Look up the column that an option names, in any letter case if that leaves no doubt."""
-    if name not in table.columns:
-        alike = {own for own in table.columns if as_text(own).casefold() == as_text(name).casefold()}
+    """Look up the column that an option names."""
+    if (name := own_name(table, name)) not in table.columns:
         if table.columns.empty:
             raise InputError(
                 f"{what.capitalize()} has no columns, so '{name}' ({option}) is not among them. "
                 "Add labels with --metadata."
             )
-        if len(alike) != 1:
-            raise not_found(name, f"a column of {what} ({option})", table.columns)
-        [name] = alike
+        raise not_found(name, f"a column of {what} ({option})", table.columns)
     values = table[name]
     if isinstance(values, pd.DataFrame):
         raise InputError(f"{what.capitalize()} has several columns called '{name}'. Rename all but one.")

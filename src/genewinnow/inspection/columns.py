@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from genewinnow.core import vocabulary as words
 from genewinnow.core.arrays import Ints
 from genewinnow.core.labels import as_identifiers, as_labels, parse_numbers
-from genewinnow.inspection import vocabulary as words
 
 _CELLS_COMPARED, _FIRST_LOOK = 40_000, 400
 _MOST_LEVELS = 10_000

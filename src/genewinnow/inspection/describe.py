@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.core import labels
+from genewinnow.core import vocabulary as words
 from genewinnow.core.arrays import Ints
 from genewinnow.core.errors import InputError, plural
 from genewinnow.de.pairing import describe_pairing
-from genewinnow.inspection import vocabulary as words
 from genewinnow.inspection.columns import Grouping, read_columns
 from genewinnow.inspection.design import count_cells, find_confounders, hidden_pairing, thin_out
 from genewinnow.inspection.expression import Glance
@@ -70,7 +70,12 @@ def likely_keys(obs: pd.DataFrame, headings: Sequence[str], donor: str | None) -
     """The columns that a metadata table with these headings may have a row for each value of."""
     groupings, _ = read_columns(obs)
     roles = assign_roles(groupings, None)
-    units = [roles.name(words.SAMPLE), donor, roles.name(words.DONOR), *headings[:1]]
+    units = [
+        roles.name(words.SAMPLE),
+        donor and labels.own_name(obs, donor),
+        roles.name(words.DONOR),
+        *headings[:1],
+    ]
     keys = [name for name in dict.fromkeys(units) if name is not None and name in obs.columns]
     return tuple(keys or [own.name for own in groupings if own.size > 1])
 
@@ -78,7 +83,7 @@ def likely_keys(obs: pd.DataFrame, headings: Sequence[str], donor: str | None) -
 def _named(obs: pd.DataFrame, groupings: list[Grouping], name: str | None, option: str) -> Grouping | None:
     if name is None:
         return None
-    labels.column(obs, name, option)
+    name = str(labels.column(obs, name, option).name)
     for own in groupings:
         if own.name == name:
             return own

@@ -10,9 +10,9 @@ import pandas as pd
 from genewinnow.bulk.reference.cells import read_cells
 from genewinnow.bulk.settings import QualitySettings, ReferenceColumns
 from genewinnow.core import labels
+from genewinnow.core import vocabulary as words
 from genewinnow.core.errors import InputError, listing
 from genewinnow.de.settings import Question
-from genewinnow.inspection import vocabulary as words
 from genewinnow.inspection.design import is_continuous
 from genewinnow.inspection.rehearsal import Rehearsal, rehearse
 from genewinnow.inspection.roles import Roles
@@ -140,8 +140,8 @@ def _by_donor(table_for: TableFor, roles: Roles) -> pd.DataFrame:
         return table_for([donor] if donor else [])
     except InputError as error:
         raise InputError(
-            "It joins --metadata by cell, or by a donor column that the cells already have. "
-            "Give the table a row for each cell."
+            "It joins --metadata by cell, or by a column of donors or samples that the cells already have. "
+            "Call the samples' column 'sample' in both, or give the table a row for each cell."
         ) from error
 
 

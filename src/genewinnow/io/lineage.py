@@ -12,7 +12,7 @@ import pandas as pd
 
 from genewinnow.core.errors import InputError
 from genewinnow.core.labels import as_text
-from genewinnow.io.tables import read_table
+from genewinnow.io.headed_table import read_table
 
 Lineage: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Iterable[str]]
 

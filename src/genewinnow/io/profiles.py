@@ -20,8 +20,9 @@ from genewinnow.io.cells.delimited import from_grid, is_delimited, read_grid
 from genewinnow.io.cells.file_sheet import files_of_sheet
 from genewinnow.io.cells.on_disk import reading
 from genewinnow.io.cells.orientation import rows_are_genes
+from genewinnow.io.headed_table import read_table
+from genewinnow.io.metadata import with_columns
 from genewinnow.io.sample_sheet import read_sheet
-from genewinnow.io.tables import read_table
 
 PROFILE, NAMED_TYPE = "profile", "named type"
 _TABLE_SUFFIXES = frozenset({".tsv", ".csv", ".txt", ".gct", ".xlsx", ".xls"})
@@ -91,8 +92,7 @@ def profiles_as_counts(source: pd.DataFrame | PathLike, metadata: pd.DataFrame |
         {PROFILE: np.arange(len(labels)), NAMED_TYPE: types.to_numpy()}, index=labels.to_numpy()
     )
     if metadata is not None:
-        sheet = read_sheet(metadata, list(labels)).set_axis(obs.index)
-        obs = pd.concat([obs.drop(columns=sheet.columns, errors="ignore"), sheet], axis=1)
+        obs = with_columns(obs, read_sheet(metadata, list(labels)))
     elif len(merged := types[types != labels].unique()):
         notes.append(f"Profiles whose names differ only in a number are replicates of {listing(merged, 30)}.")
     genes = pd.Index(names.names, dtype=object)

@@ -10,7 +10,7 @@ import pandas as pd
 from genewinnow.core.errors import InputError, listing
 from genewinnow.core.labels import as_text
 from genewinnow.io.cells import PathLike
-from genewinnow.io.tables import read_table
+from genewinnow.io.headed_table import read_table
 
 
 def read_sheet(source: pd.DataFrame | PathLike, samples: Sequence[str]) -> pd.DataFrame:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,12 +13,12 @@ from genewinnow.core.arrays import Floats, Ints
 from genewinnow.core.design import independent_columns, is_estimable, membership
 from genewinnow.core.errors import InputError, listing, plural
 from genewinnow.core.multiple_testing import benjamini_hochberg
+from genewinnow.core.vocabulary import control_like
 from genewinnow.programs.cells import Cells, as_columns
 from genewinnow.programs.settings import ProgramColumns
 
 _FEWEST_CELLS, _FEWEST_DONORS = 5, 2
 _LIKE_DEPTH = 1.2  # ratio of two conditions' median sizes
-_CONTROL = re.compile(r"control|ctrl|ctl|healthy|normal|wt|untreated|unstim(ulated)?|false|0", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ def plan_comparison(cells: Cells, columns: ProgramColumns) -> Comparison | None:
         raise InputError(
             f"Column '{name}' holds only {listing(levels)}. Leave out --condition, or loosen --where."
         )
-    control = next((level for level in levels if _CONTROL.fullmatch(level)), levels[0])
+    control = (control_like(levels) or levels)[0]
     if columns.control is not None:
         control = labels.find_level(cells.condition, columns.control, name, "--control")
     keys, row = np.unique(

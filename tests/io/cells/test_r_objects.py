@@ -1,6 +1,7 @@
 """Files that R wrote (see r_files/make.R), against the counts and labels that went into them."""
 
 import gzip
+import weakref
 from pathlib import Path
 
 import anndata as ad
@@ -13,7 +14,7 @@ import genewinnow as gw
 from genewinnow.core.errors import InputError
 from genewinnow.core.gene_names import gene_names
 from genewinnow.io.cells.find_counts import find_counts
-from genewinnow.io.cells.r_objects import parser, read_r_object, stream
+from genewinnow.io.cells.r_objects import experiment, parser, read_r_object, stream
 
 FILES = Path(__file__).parent / "r_files"
 TRUTH = pd.read_csv(FILES / "counts.csv", index_col=0).T
@@ -220,3 +221,27 @@ def test_de_gives_the_result_of_the_same_cells_in_anndata(command):
     found = gw.load("out").genes
     pd.testing.assert_frame_equal(found, expected.genes)
     assert set(found["gene"][found["padj"] < 0.01]) == {"Gene1", "Gene2", "Gene3"}
+
+
+@pytest.mark.parametrize(
+    ("file", "name"), [("seurat5.rds", "cells.RDS.gz"), ("workspace.RData", "cells.RData.gz")]
+)
+def test_a_file_that_an_archive_gzipped_again_is_read_by_its_name(file, name, tmp_path):
+    (tmp_path / name).write_bytes(gzip.compress((FILES / file).read_bytes()))
+    assert gw.inspect(tmp_path / name).summary == gw.inspect(FILES / file).summary
+
+
+@pytest.mark.parametrize(("layer", "shown"), [(None, "counts"), ("RNA/counts", "RNA/counts")])
+def test_inspect_lists_the_default_once_and_keeps_no_other_matrix(layer, shown, monkeypatch):
+    opened, held, read = [], [], experiment.read_pieces
+
+    def watched(*arguments):
+        held.append(sum(matrix() is not None for matrix in opened))
+        opened.append(weakref.ref(matrix := read(*arguments)))
+        return matrix
+
+    monkeypatch.setattr(experiment, "read_pieces", watched)
+    names = gw.inspect(FILES / "seurat4_integrated.rds", layer=layer).matrices["matrix"].tolist()
+    assert [name for name in names if name in ("counts", "RNA/counts")] == [shown] == names[:1]
+    assert len(opened) == len(names) > 2
+    assert max(held) == 1

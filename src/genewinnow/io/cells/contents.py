@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
 import numpy as np
@@ -30,6 +30,7 @@ class Contents:
 
     A matrix is cells × genes and slices by rows. `read_var` gives the gene table of the matrix named.
     `maps` gives the places of the cells in a UMAP, a tissue and the like, as `choose_maps` picks them.
+    `aliases` are names among `matrices` that stand for another one.
     """
 
     matrices: Mapping[str, Callable[[], Any]]
@@ -37,6 +38,7 @@ class Contents:
     read_var: Callable[[str], pd.DataFrame]
     notes: tuple[str, ...] = ()
     maps: Callable[[], Mapping[str, Floats]] = dict
+    aliases: Mapping[str, str] = field(default_factory=dict)
 
 
 def is_anndata(source: object) -> TypeGuard[ad.AnnData]:

@@ -16,7 +16,7 @@ from genewinnow.core.arrays import Ints
 from genewinnow.core.errors import InputError
 from genewinnow.core.labels import as_text
 from genewinnow.io.cells.delimited import is_delimited
-from genewinnow.io.tables import read_table
+from genewinnow.io.headed_table import read_table
 
 _SUFFIX = re.compile(r"(\.(h5ad|h5|zarr|mtx|rds|rdata|rda|[ct]sv|txt|tab))?(\.gz)?$", re.IGNORECASE)
 _TOOLS_OWN = re.compile(

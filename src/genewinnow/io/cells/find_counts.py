@@ -49,6 +49,18 @@ def find_counts(matrices: Mapping[str, Callable[[], Any]], layer: str | None) ->
     return name, matrix
 
 
+def judge_matrix(matrix: Any) -> tuple[bool, str]:
+    """Whether a few of a matrix's rows look like counts, and a sentence on what they hold."""
+    probe = _probe(matrix)
+    if fault := why_not_counts(probe):
+        return False, f"Not counts: it {fault}."
+    if not probe.nnz:
+        return True, "Only zeros in the cells looked at."
+    return True, "Fractional counts, as after ambient-RNA correction." if np.any(
+        probe.data % 1
+    ) else "Raw counts."
+
+
 def _precedence(name: str) -> int:
     return _OBVIOUS.index(name) if name in _OBVIOUS else len(_OBVIOUS)
 

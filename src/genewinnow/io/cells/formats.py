@@ -56,7 +56,7 @@ def _read_path(path: Path, metadata: pd.DataFrame | None) -> Contents:
     if suffix in (".h5ad", ".h5") or h5py.is_hdf5(path):
         groups = tenx.matrix_groups(path)
         return tenx.read_h5(path, groups) if groups else read_annotated(path)
-    if suffix in _R_SUFFIXES:
+    if path.name.lower().removesuffix(".gz").endswith(_R_SUFFIXES):
         from genewinnow.io.cells.r_objects import read_r_object  # slow to import
 
         return read_r_object(path)

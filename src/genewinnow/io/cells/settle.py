@@ -16,10 +16,11 @@ from genewinnow.core.errors import InputError, listing, plural
 from genewinnow.io.cells.contents import CellSource, Contents, PathLike, is_anndata
 from genewinnow.io.cells.file_sheet import files_of_sheet
 from genewinnow.io.cells.sample import find_listed, guarded, keep_cells, name_columns, open_sample
-from genewinnow.io.cells.several import EACH_FILES_OWN, Labels, Stack, add_labels, stack_files
+from genewinnow.io.cells.several import EACH_FILES_OWN, Labels, Stack, stack_files
 from genewinnow.io.cells.stacked import Shelf, genes_per_cell, loaded
 from genewinnow.io.cells.stored import stays_on_disk
-from genewinnow.io.tables import read_table
+from genewinnow.io.headed_table import read_table
+from genewinnow.io.metadata import join_metadata
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def _open_one(source: object, layer: str | None, labels: Labels) -> Stack:
         if not stays_on_disk(int(genes_per_cell(sample.matrix).sum())):
             sample = replace(sample, matrix=loaded(sample.matrix))
     if labels.metadata is not None:
-        obs, said = add_labels(sample.obs, labels.metadata, labels.keys)
+        obs, said = join_metadata(sample.obs, labels.metadata, labels.keys)
         sample = replace(sample, obs=obs, notes=(*sample.notes, *said))
     return Stack(sample, sample.is_gene, np.ones(len(sample.var), dtype=bool))
 

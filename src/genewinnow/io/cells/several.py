@@ -16,12 +16,13 @@ import pandas as pd
 
 from genewinnow.core.arrays import Ints, Mask
 from genewinnow.core.errors import InputError, listing, plural
+from genewinnow.core.labels import own_name
 from genewinnow.core.progress import step
 from genewinnow.io.cells.file_sheet import find_file_rows, sample_names
 from genewinnow.io.cells.sample import Sample, find_listed, guarded, keep_cells, name_columns, open_sample
 from genewinnow.io.cells.shared_genes import GeneUnion
 from genewinnow.io.cells.stacked import Part, Shelf
-from genewinnow.io.tables import join_metadata, with_named_index
+from genewinnow.io.metadata import describe_replacing, join_metadata, with_columns, with_named_index
 
 # Stands for the matrix's name where the files keep their counts under different ones.
 EACH_FILES_OWN = "each file's counts"
@@ -58,16 +59,6 @@ class _Collected:
     digests: dict[bytes, str] = field(default_factory=dict)
     n_genes: list[int] = field(default_factory=list)
     are_prefixed: bool = False
-
-
-def add_labels(obs: pd.DataFrame, table: pd.DataFrame, keys: Sequence[str]) -> tuple[pd.DataFrame, list[str]]:
-    """Join a table by cell or by one of the `keys`, and say which columns it replaces."""
-    return join_metadata(obs, table, list(keys)), _replacements(obs, table, keys)
-
-
-def _replacements(obs: pd.DataFrame, table: pd.DataFrame, keys: Sequence[str]) -> list[str]:
-    replaced = [own for own in obs.columns if own in table.columns and own not in keys]
-    return [f"The metadata table replaces the cells' own {listing(replaced)}."] if replaced else []
 
 
 def stack_files(sources: Sequence[object], layer: str | None, labels: Labels, shelf: Shelf) -> Stack:
@@ -156,14 +147,16 @@ def _label(
     if rows is None:
         return sample
     obs = sample.obs
-    is_pooled = any(key in obs and key in rows and obs[[key]].nunique().max() > 1 for key in keys)
+    keys = [own_name(obs, key) for key in keys]
+    is_pooled = any(
+        key in obs and own_name(rows, key) in rows and obs[[key]].nunique().max() > 1 for key in keys
+    )
     if len(rows) == 1 and not (is_pooled or plain.any() or is_prefixed):
-        said = _replacements(obs, rows, ())
-        added = rows.iloc[np.zeros(len(obs), int)].set_axis(obs.index)
-        obs = pd.concat([obs.drop(columns=rows.columns, errors="ignore"), added], axis=1)
+        said = describe_replacing(obs, rows)
+        obs = with_columns(obs, rows.iloc[np.zeros(len(obs), int)])
     elif plain.any() or is_prefixed or any(key in obs for key in keys):
         named = obs.set_axis(f"{name}_" + obs.index.astype(str)) if is_prefixed else obs
-        named, said = add_labels(named, rows.reset_index(drop=True), keys)
+        named, said = join_metadata(named, rows.reset_index(drop=True), keys)
         obs = named.set_axis(obs.index)
     else:
         raise InputError(
@@ -203,9 +196,8 @@ def _stack_tables(seen: _Collected, names: list[str], sheet: pd.DataFrame | None
         cells = np.array([f"{name}_" for name in names], dtype=object)[file] + cells
     obs.index = pd.Index(cells, dtype=object)
     if sheet is not None:
-        added = sheet.iloc[file].set_axis(obs.index)
-        seen.notes |= dict.fromkeys(_replacements(obs, sheet, ()), names)
-        obs = pd.concat([obs.drop(columns=sheet.columns, errors="ignore"), added], axis=1)
+        seen.notes |= dict.fromkeys(describe_replacing(obs, sheet), names)
+        obs = with_columns(obs, sheet.iloc[file])
     return obs if FILE in obs else obs.assign(**{FILE: pd.Categorical.from_codes(file, names)})
 
 
@@ -214,7 +206,7 @@ def _join_across_files(
 ) -> tuple[pd.DataFrame, list[str]]:
     """Join a table that does not name every file, so that it must name the cells or the donors."""
     try:
-        return add_labels(obs, table, keys)
+        return join_metadata(obs, table, keys)
     except InputError as error:
         if len(unnamed) == n_files and (any(key in obs for key in keys) or len(table) > 10 * n_files):
             raise

@@ -70,6 +70,7 @@ def as_contents(experiment: Experiment) -> Contents:
         for name, (_, pieces) in layers.items()
     }
     notes = [f"Read {experiment.kind}.", *experiment.notes]
+    aliases = {}
     try:
         default = _default(experiment, matrices)
     except InputError as error:
@@ -79,6 +80,7 @@ def as_contents(experiment: Experiment) -> Contents:
         notes += _describe(default, layers, n_cells)
         open_default = partial(_open_if_counts, default, matrices)
         layers["counts"] = layers[default]
+        aliases = {} if default == "counts" else {"counts": default}
 
     def read_var(name: str) -> pd.DataFrame:
         if name not in layers:
@@ -87,7 +89,9 @@ def as_contents(experiment: Experiment) -> Contents:
         return var.iloc[_genes_of(pieces)]
 
     maps = partial(choose_maps, experiment.maps)
-    return Contents({**matrices, "counts": open_default}, experiment.obs, read_var, tuple(notes), maps)
+    return Contents(
+        {**matrices, "counts": open_default}, experiment.obs, read_var, tuple(notes), maps, aliases
+    )
 
 
 def _full_name(assay: str, layer: str) -> str:

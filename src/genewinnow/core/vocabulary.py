@@ -70,13 +70,17 @@ def read_values(levels: Sequence[str]) -> str:
     return ""
 
 
+def control_like(levels: Sequence[str]) -> list[str]:
+    """The levels that read most like a control."""
+    signs = (_CONTROL.fullmatch, _ABSENCE.fullmatch, _holds_control_word)
+    found = ([level for level in levels if reads_so(_words(level))] for reads_so in signs)
+    return next(filter(None, found), [])
+
+
 def likely_control(levels: Sequence[str]) -> str | None:
     """The level that reads most like a control, unless several do so equally."""
-    for reads_so in (_CONTROL.fullmatch, _ABSENCE.fullmatch, _holds_control_word):
-        found = [level for level in levels if reads_so(_words(level))]
-        if found:
-            return found[0] if len({_words(level) for level in found}) == 1 else None
-    return None
+    found = control_like(levels)
+    return found[0] if len(set(map(_words, found))) == 1 else None
 
 
 def placeholders(levels: Sequence[str]) -> list[str]:
