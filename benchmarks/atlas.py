@@ -3,7 +3,7 @@
 python benchmarks/atlas.py FILE.h5ad|FILE.zarr --cells 1000000 [--gzip] [--shuffled]
 
 A cell's molecules come from its donor's profile for its type, and from the programs in shares of its own.
-`varm['log2fc']` holds the planted effect in each type.
+`varm['log2fc']` holds the planted effect in each type, and `varm['programs']` the programs' genes.
 """
 
 from __future__ import annotations
@@ -19,6 +19,8 @@ import numpy as np
 import pandas as pd
 import zarr
 from scipy import sparse
+
+from genewinnow.io.cells.stored import open_store
 
 N_TYPES, N_PROGRAMS, CELLS_PER_WRITE = 10, 6, 5000
 DEPTH = 2230  # gives about 1,500 genes a cell
@@ -102,7 +104,7 @@ def simulate(
     atlas = ad.AnnData(
         obs=pd.DataFrame(obs, pd.Index([f"cell{cell}" for cell in range(n_cells)], dtype=object)),
         var=pd.DataFrame(index=pd.Index([f"gene{gene}" for gene in range(n_genes)], dtype=object)),
-        varm={"log2fc": log2fc.T},
+        varm={"log2fc": log2fc.T, "programs": programs.T},
     )
     return atlas, pieces()
 
@@ -145,6 +147,18 @@ def write_atlas(
     root["X"].attrs.update({"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": atlas.shape})
     zarr.consolidate_metadata(root.store) if is_zarr else root.close()
     return draft.rename(path)
+
+
+def atlas_file(folder: Path, n_cells: int, kind: str = "plain") -> Path:
+    """The standard atlas as a 'plain', 'gzip' or 'shuffled' .h5ad file, or as 'zarr'."""
+    path = folder / f"{n_cells}-{kind}.{'zarr' if kind == 'zarr' else 'h5ad'}"
+    return write_atlas(path, n_cells, gzip=kind == "gzip", shuffled=kind == "shuffled")
+
+
+def read_labels(path: Path) -> ad.AnnData:
+    """An atlas without its counts."""
+    with open_store(path) as root:
+        return ad.AnnData(**{key: ad.io.read_elem(root[key]) for key in ("obs", "var", "varm")})
 
 
 if __name__ == "__main__":
