@@ -112,3 +112,14 @@ def test_the_filters_by_kind_of_gene_can_be_switched(run, tmp_path):
     ):
         assert run(f"{PANEL} {options}", folder).status == 0
         assert pd.read_csv(tmp_path / folder / "genes.tsv", sep="\t")["status"][:4].tolist() == expected
+
+
+def test_only_the_last_ending_tells_cells_from_profiles(run, tmp_path):
+    (tmp_path / "cells.h5ad").rename("counts.txt.h5ad")
+    profiles().to_csv("sorted.tab", sep="\t")
+    assert "from 400 cells" in run("panel counts.txt.h5ad --cell-type cell_type").err
+    assert "sorted profiles" in run("panel sorted.tab", "sorted").err
+
+
+def test_a_wrong_bulk_path_is_named_before_the_reference_is_read(run):
+    assert "no file 'typo.csv'" in run("deconvolve typo.csv --reference cells.h5ad --cell-type blank").err

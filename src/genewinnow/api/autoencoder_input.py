@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +21,7 @@ from genewinnow.core.labels import as_numbers
 from genewinnow.io.cells import CellSource, OpenCounts, open_counts
 from genewinnow.io.cells.contents import choose_maps, is_anndata
 from genewinnow.io.headed_table import read_table
+from genewinnow.io.sources import is_path
 from genewinnow.programs.build import describe_scaling
 from genewinnow.programs.cells import draw_sample, read_cells
 from genewinnow.programs.discover import Searched
@@ -120,7 +120,7 @@ def read_weights(source: Any) -> tuple[GeneNames, pd.DataFrame]:
         names, table = gene_names(source.var), pd.DataFrame(np.asarray(source.varm[key]))
         table.columns = [f"prior_{number + 1}" for number in table.columns]
     else:
-        table = _read_file(Path(source)) if isinstance(source, str | os.PathLike) else source
+        table = _read_file(Path(source)) if is_path(source) else source
         if not isinstance(table, pd.DataFrame):
             raise InputError(
                 f"A prior is a result, an AnnData, a table or a file, not {type(source).__name__}."

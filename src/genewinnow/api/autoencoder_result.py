@@ -23,10 +23,11 @@ from genewinnow.core.gene_names import gene_names, pair_genes
 from genewinnow.core.parallel import use_threads
 from genewinnow.core.requirements import require_choice, require_whole
 from genewinnow.core.variables import standardise
-from genewinnow.io.cells import CellSource, PathLike, open_counts
+from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.io.cells.annotated import from_anndata
 from genewinnow.io.cells.contents import is_anndata
 from genewinnow.io.drafts import whole_file
+from genewinnow.io.sources import PathLike
 from genewinnow.io.tables import write_table
 from genewinnow.programs.autoencoder import stability as stable
 from genewinnow.programs.autoencoder.decoder import split_softmax

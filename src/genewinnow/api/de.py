@@ -24,9 +24,10 @@ from genewinnow.de import prepare
 from genewinnow.de.findings import CellType, Tables
 from genewinnow.de.settings import CohortLimits, FitSettings, PosteriorSettings, Question, Settings
 from genewinnow.de.tabulate import test_cell_type
-from genewinnow.io.cells import CellSource, PathLike, open_counts
+from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.io.folder import checkpointed
 from genewinnow.io.gene_sets import GeneSets, read_gene_sets
+from genewinnow.io.sources import PathLike
 
 
 def differential_expression(

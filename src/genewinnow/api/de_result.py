@@ -32,8 +32,9 @@ from genewinnow.de.findings import TESTED, CellType, Census, Findings, Tables
 from genewinnow.de.settings import Question, Settings
 from genewinnow.de.tabulate import gather, test_cell_type
 from genewinnow.de.wording import collect_notes, summarise
-from genewinnow.io.cells import CellSource, PathLike, open_counts
+from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.io.gene_sets import GeneSets, read_gene_sets
+from genewinnow.io.sources import PathLike
 
 if TYPE_CHECKING:
     import anndata as ad

@@ -36,11 +36,13 @@ from genewinnow.core.cluster import Scheduler
 from genewinnow.core.errors import InputError, listing, not_found, plural
 from genewinnow.core.labels import as_text
 from genewinnow.core.progress import step
-from genewinnow.io.bulk import Bulk, read_bulk
-from genewinnow.io.cells import CellSource, PathLike
+from genewinnow.io.bulk import Bulk, read_bulk, require_bulk_files
+from genewinnow.io.cells import CellSource
 from genewinnow.io.cells.formats import holds_cells
 from genewinnow.io.folder import holds, read_model, read_run
+from genewinnow.io.headed_table import table_from
 from genewinnow.io.sample_sheet import read_sheet
+from genewinnow.io.sources import PathLike, is_path, unwrapped
 
 if TYPE_CHECKING:
     import anndata as ad
@@ -122,14 +124,18 @@ def deconvolve(
     settings = MixtureSettings(units, solver, unknown, range_filter, seed)
     if (samples is None) != (condition is None) or (control is not None and condition is None):
         raise InputError("A comparison needs both a sheet (--samples) and its column (--condition).")
+    for tables in (bulk,) if matched is None else (bulk, matched):
+        require_bulk_files(tables)
+    sheet = None if samples is None else table_from(samples)
     shared = {"seed": seed, "threads": threads, "scheduler": scheduler, "quiet": quiet}
     panel = _as_panel(reference, panel_options, shared)
     _require_usable(panel, settings)
     table = read_bulk(bulk, panel.names)
     groups = None
-    if samples is not None and condition is not None:
-        sheet = read_sheet(samples, table.samples)
-        groups = compare.read_groups(sheet, condition, None if control is None else as_text(control))
+    if sheet is not None and condition is not None:
+        groups = compare.read_groups(
+            read_sheet(sheet, table.samples), condition, None if control is None else as_text(control)
+        )
     with running(threads, quiet=quiet), step("Fitting samples"):
         return _analyse(
             panel, table, None if matched is None else read_bulk(matched, panel.names), groups, settings
@@ -143,9 +149,8 @@ def _as_panel(reference: Any, options: dict[str, Any], shared: dict[str, Any]) -
             own = [name for name in inspect.signature(deconvolve).parameters if name != "panel_options"]
             raise not_found(name, "an option of `deconvolve`", dict.fromkeys(own[2:] + known))
     given = {name: value for name, value in options.items() if value is not None}
-    if isinstance(reference, list | tuple) and len(reference) == 1:
-        reference = reference[0]
-    if isinstance(reference, str | Path) and Path(reference).is_dir() and not holds_cells(Path(reference)):
+    reference = unwrapped(reference)
+    if is_path(reference) and Path(reference).is_dir() and not holds_cells(Path(reference)):
         if (command := read_run(Path(reference)).get("command")) != "panel":
             raise InputError(
                 f"'{reference}' holds a '{command}' result. Give --reference a panel's folder, or cells."

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,15 +24,16 @@ from genewinnow.inspection.expression import take_glance
 from genewinnow.inspection.findings import Inspection
 from genewinnow.inspection.genes import describe_features, describe_genes
 from genewinnow.inspection.proposals import Options, Proposal
-from genewinnow.io.cells import CellSource, PathLike, open_counts
+from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.io.cells.contents import Contents
 from genewinnow.io.cells.file_sheet import names_several
 from genewinnow.io.cells.find_counts import find_counts, judge_matrix
 from genewinnow.io.cells.formats import read_contents
 from genewinnow.io.cells.sample import require_filtered
-from genewinnow.io.headed_table import read_table
+from genewinnow.io.headed_table import table_from
 from genewinnow.io.metadata import join_metadata, with_named_index
 from genewinnow.io.profiles import sort_out
+from genewinnow.io.sources import PathLike, is_path
 
 
 def inspect(
@@ -62,7 +61,7 @@ def inspect(
     is_bulk, source = (False, data) if is_for_cells else sort_out(data, None)
     if is_bulk or (not is_for_cells and are_bulk_files(source)):
         return inspect_bulk(source if is_bulk else paths_of(data))
-    table = metadata if metadata is None or isinstance(metadata, pd.DataFrame) else read_table(Path(metadata))
+    table = None if metadata is None else table_from(metadata)
     with ExitStack() as stack:
         contents = None if names_several(source) else read_contents(source, table)
         if contents is not None and (table is None or len(contents.obs.columns)):
@@ -75,8 +74,11 @@ def inspect(
                 {counts.name: lambda: counts.matrix}, counts.obs, lambda _: counts.var, counts.notes
             )
             found, proposals = _inspect_cells(contents, None, conditions, donor, condition, None)
-    is_path = isinstance(metadata, str | os.PathLike)
-    shared: Options = {"layer": layer, "metadata": str(metadata) if is_path else None, "where": conditions}
+    shared: Options = {
+        "layer": layer,
+        "metadata": str(metadata) if is_path(metadata) else None,
+        "where": conditions,
+    }
     in_memory = ["metadata"] if isinstance(metadata, pd.DataFrame) else []
     return replace(found, commands=tabulate_commands(proposals, paths_of(data), shared, in_memory))
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +14,9 @@ from genewinnow.inspection.genes import describe_genes
 from genewinnow.inspection.proposals import Proposal
 from genewinnow.inspection.text import examples
 from genewinnow.io.bulk import read_bulk, read_profiles
-from genewinnow.io.cells import PathLike
 from genewinnow.io.folder import MODEL, RUN, read_run
 from genewinnow.io.profiles import sort_out
+from genewinnow.io.sources import PathLike, as_list, is_path
 
 _MOST_LINES = 15
 _PER_SAMPLE = ("readspergene.out.tab", ".genes.results")
@@ -25,8 +24,8 @@ _PER_SAMPLE = ("readspergene.out.tab", ".genes.results")
 
 def paths_of(data: object) -> list[str]:
     """The files given, or none if any of the data are in memory."""
-    parts = list(data) if isinstance(data, list | tuple) else [data]
-    return [str(own) for own in parts] if all(isinstance(own, str | os.PathLike) for own in parts) else []
+    parts = as_list(data)
+    return [str(own) for own in parts] if all(is_path(own) for own in parts) else []
 
 
 def is_result(data: object) -> Path | None:

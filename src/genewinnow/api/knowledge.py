@@ -17,9 +17,9 @@ from genewinnow.bulk.settings import SEARCHES, PanelSettings, SearchSettings
 from genewinnow.core.errors import InputError, listing
 from genewinnow.core.gene_names import describe_list, match_sets
 from genewinnow.io.bulk import read_bulk
-from genewinnow.io.cells import PathLike
 from genewinnow.io.gene_sets import GeneSets, read_gene_list, read_gene_sets
 from genewinnow.io.lineage import Lineage, read_lineage
+from genewinnow.io.sources import PathLike
 
 GeneList = Iterable[str] | PathLike | None
 

@@ -11,8 +11,8 @@ from genewinnow.api.panel import Panel
 from genewinnow.api.programs import Programs
 from genewinnow.api.study import Study
 from genewinnow.core.errors import InputError
-from genewinnow.io.cells import PathLike
 from genewinnow.io.folder import read_model, read_run
+from genewinnow.io.sources import PathLike
 
 Result = DEResult | Panel | Deconvolution | Programs | Autoencoder | Study
 _KINDS: dict[str, type[Result]] = {

@@ -27,10 +27,11 @@ from genewinnow.bulk.settings import PanelSettings, QualitySettings, ReferenceCo
 from genewinnow.core.cluster import Scheduler
 from genewinnow.core.errors import InputError
 from genewinnow.core.gene_names import describe_list
-from genewinnow.io.cells import CellSource, PathLike, open_counts
+from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.io.gene_sets import GeneSets, read_gene_list
 from genewinnow.io.lineage import Lineage
 from genewinnow.io.profiles import NAMED_TYPE, PROFILE, profiles_as_counts, sort_out
+from genewinnow.io.sources import PathLike
 
 if TYPE_CHECKING:
     import anndata as ad

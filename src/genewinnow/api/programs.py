@@ -26,9 +26,10 @@ from genewinnow.api.storing import (
 from genewinnow.core.cluster import Scheduler
 from genewinnow.core.gene_names import match_sets, names_of, with_set_notes
 from genewinnow.core.labels import as_text
-from genewinnow.io.cells import CellSource, PathLike, open_counts
+from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.io.drafts import whole_file
 from genewinnow.io.gene_sets import GeneSets, read_gene_sets
+from genewinnow.io.sources import PathLike
 from genewinnow.programs import build
 from genewinnow.programs.enrichment import enrichment
 from genewinnow.programs.findings import TABLES, ProgramFindings

@@ -13,7 +13,7 @@ from genewinnow.core.arrays import Floats
 from genewinnow.core.counts import Counts
 from genewinnow.core.errors import listing, plural
 from genewinnow.core.labels import select_cells
-from genewinnow.io.cells import PathLike
+from genewinnow.io.sources import PathLike
 from genewinnow.programs.projection import GOOD_COVERAGE, Transform, score_table
 
 SCORES = "scores.tsv.gz"

@@ -15,8 +15,8 @@ import pandas as pd
 from genewinnow.core.arrays import Ints
 from genewinnow.core.errors import InputError
 from genewinnow.io.archive import write_archive
-from genewinnow.io.cells import PathLike
 from genewinnow.io.folder import MODEL, result_folder
+from genewinnow.io.sources import PathLike
 from genewinnow.io.tables import write_table
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from genewinnow.bulk.settings import StudySettings
 from genewinnow.bulk.study import run
 from genewinnow.bulk.study.findings import TABLES, StudyFindings
 from genewinnow.core.cluster import Scheduler
-from genewinnow.io.cells import PathLike
+from genewinnow.io.sources import PathLike
 
 
 @dataclass(frozen=True, repr=False)

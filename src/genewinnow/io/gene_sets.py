@@ -14,8 +14,9 @@ from genewinnow.core.gene_names import as_names, holds_ids, is_symbol_heading
 from genewinnow.io import delimited
 from genewinnow.io.bulk.numbers import is_number
 from genewinnow.io.delimited import Rows
+from genewinnow.io.sources import PathLike
 
-GeneSets = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Mapping[str, Iterable[str]]
+GeneSets = PathLike | Sequence[PathLike] | Mapping[str, Iterable[str]]
 _GENE_HEADING = re.compile(
     r"(ensembl|(ensembl[ ._]?)?(gene|symbol|feature))s?([ ._]?(symbol|name|id|list)s?)?|ensembl[ ._]?id",
     re.IGNORECASE,
@@ -50,7 +51,7 @@ def _read_file(path: Path) -> list[tuple[str, list[str]]]:
     return [(row[0], [gene for gene in row[2:] if gene]) for row in rows]
 
 
-def read_gene_list(source: str | os.PathLike[str] | Iterable[str]) -> list[str]:
+def read_gene_list(source: PathLike | Iterable[str]) -> list[str]:
     """Genes as given, or from a file: the column headed as genes, or else the first name on each line."""
     if not isinstance(source, str | os.PathLike):
         return [str(gene).strip() for gene in source]

@@ -11,6 +11,7 @@ from genewinnow.core.errors import InputError, listing
 from genewinnow.core.labels import as_text
 from genewinnow.io.bulk.numbers import is_number
 from genewinnow.io.delimited import Rows, read_as_typed
+from genewinnow.io.sources import PathLike
 
 
 def read_table(path: Path) -> pd.DataFrame:
@@ -51,3 +52,8 @@ def _regular_rows(rows: Rows) -> int:
     """How many rows have the header's width, allowing for row names."""
     table = [row for row in rows[_find_header(rows) :] if any(row)]
     return sum(len(row) - len(table[0]) in (0, 1) for row in table)
+
+
+def table_from(source: pd.DataFrame | PathLike) -> pd.DataFrame:
+    """A table as given, or read from its file."""
+    return source if isinstance(source, pd.DataFrame) else read_table(Path(source))

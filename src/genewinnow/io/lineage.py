@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
-from pathlib import Path
 from typing import TypeAlias
 
 import pandas as pd
 
 from genewinnow.core.errors import InputError
 from genewinnow.core.labels import as_text
-from genewinnow.io.headed_table import read_table
+from genewinnow.io.headed_table import table_from
+from genewinnow.io.sources import PathLike
 
-Lineage: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Iterable[str]]
+Lineage: TypeAlias = PathLike | pd.DataFrame | Mapping[str, Iterable[str]]
 
 
 def read_lineage(source: Lineage) -> dict[str, str]:
@@ -26,7 +25,7 @@ def read_lineage(source: Lineage) -> dict[str, str]:
         members = {name: [own] if isinstance(own, str) else own for name, own in source.items()}
         rows = [[member, name] for name, own in members.items() for member in own]
     else:
-        table = source if isinstance(source, pd.DataFrame) else read_table(Path(source))
+        table = table_from(source)
         rows = table.to_numpy().tolist()
     parents: dict[str, str] = {}
     for row in rows:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -15,17 +14,17 @@ from scipy import sparse
 from genewinnow.core.counts import Counts
 from genewinnow.core.errors import InputError, listing
 from genewinnow.io.bulk import read_profiles
-from genewinnow.io.cells import PathLike
 from genewinnow.io.cells.delimited import from_grid, is_delimited, read_grid
 from genewinnow.io.cells.file_sheet import files_of_sheet
 from genewinnow.io.cells.on_disk import reading
 from genewinnow.io.cells.orientation import rows_are_genes
-from genewinnow.io.headed_table import read_table
+from genewinnow.io.delimited import is_workbook, suffix
+from genewinnow.io.headed_table import table_from
 from genewinnow.io.metadata import with_columns
 from genewinnow.io.sample_sheet import read_sheet
+from genewinnow.io.sources import PathLike, is_path, unwrapped
 
 PROFILE, NAMED_TYPE = "profile", "named type"
-_TABLE_SUFFIXES = frozenset({".tsv", ".csv", ".txt", ".gct", ".xlsx", ".xls"})
 _REPLICATE = re.compile(r"(?<=.)([._ -]+(rep(licate)?[._ -]?)?\d+| \(\d+\))$", re.IGNORECASE)
 _DEPTH = 5e6  # given to profiles that are not counts
 _FEWEST_CELLS, _LEAST_BULK_DEPTH, _MORE_THAN_MARKERS = 50, 100_000, 5000
@@ -33,17 +32,16 @@ _FEWEST_CELLS, _LEAST_BULK_DEPTH, _MORE_THAN_MARKERS = 50, 100_000, 5000
 
 def sort_out(source: Any, metadata: pd.DataFrame | PathLike | None) -> tuple[bool, Any]:
     """Whether a reference is a table of profiles and not single cells; and what to read it from."""
-    if isinstance(source, list | tuple) and len(source) == 1:
-        source = source[0]
+    source = unwrapped(source)
     if isinstance(source, pd.DataFrame):
         numbers = source.select_dtypes("number").to_numpy(np.float32, na_value=0)
         if numbers.shape[1] >= _FEWEST_CELLS and _are_cells(sparse.csr_matrix(numbers.T)):
             raise InputError("This DataFrame holds single cells, not bulk profiles. Give them as an AnnData.")
         return True, source
-    if not isinstance(source, str | os.PathLike) or files_of_sheet(source):
+    if not is_path(source) or files_of_sheet(source):
         return False, source
     path = Path(source)
-    if not _TABLE_SUFFIXES & set(Path(path.name.lower()).suffixes[-2:]) or path.is_dir():
+    if not (is_delimited(path) or is_workbook(path) or suffix(path) == ".gct") or path.is_dir():
         return False, source
     grid = None
     with (
@@ -53,7 +51,7 @@ def sort_out(source: Any, metadata: pd.DataFrame | PathLike | None) -> tuple[boo
         grid = read_grid(path, _FEWEST_CELLS) if is_delimited(path) else None
     if grid is None:
         return True, source
-    table = metadata if metadata is None or isinstance(metadata, pd.DataFrame) else read_table(Path(metadata))
+    table = None if metadata is None else table_from(metadata)
     is_by_cells = rows_are_genes(grid.texts, grid.headings, table) is False
     if _are_cells(grid.values if is_by_cells else grid.values.T):
         return False, from_grid(grid, table)

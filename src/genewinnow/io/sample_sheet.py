@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import pandas as pd
 
 from genewinnow.core.errors import InputError, listing
 from genewinnow.core.labels import as_text
-from genewinnow.io.cells import PathLike
-from genewinnow.io.headed_table import read_table
+from genewinnow.io.headed_table import table_from
+from genewinnow.io.sources import PathLike
 
 
 def read_sheet(source: pd.DataFrame | PathLike, samples: Sequence[str]) -> pd.DataFrame:
     """The samples' rows, found by the column that names most of them: 'sample' if it ties, or the first."""
-    sheet = source if isinstance(source, pd.DataFrame) else read_table(Path(source))
+    sheet = table_from(source)
     columns = sorted(sheet.items(), key=lambda item: str(item[0]).lower() != "sample")
     keys = [values for _, values in columns]
     if not isinstance(sheet.index, pd.RangeIndex):

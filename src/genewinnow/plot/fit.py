@@ -15,7 +15,8 @@ from genewinnow.de import prepare
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.embedding import Embedding, Observations
 from genewinnow.de.findings import Findings
-from genewinnow.io.cells import CellSource, PathLike, open_counts
+from genewinnow.io.cells import CellSource, open_counts
+from genewinnow.io.sources import PathLike
 from genewinnow.plot import palette
 from genewinnow.plot.canvas import GUIDE, describe, dots, label_points, legend, panels
 from genewinnow.plot.de_numbers import FAR_SDS, Agreement, agreement, comparison, remaining_fall

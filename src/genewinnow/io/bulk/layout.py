@@ -10,34 +10,19 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.core.arrays import Floats, Mask
-from genewinnow.core.errors import InputError, listing, plural
+from genewinnow.core.errors import InputError, listing
 from genewinnow.core.gene_names import GeneNames, as_names, from_columns, holds_ids, is_symbol_heading
 from genewinnow.core.labels import as_text
-from genewinnow.io.bulk import dates, samples
+from genewinnow.io.bulk import samples
 from genewinnow.io.bulk.header import HEADS_NAMES
+from genewinnow.io.bulk.names import ANNOTATION, STAR_ROWS, heading_key, read_genes
 from genewinnow.io.bulk.numbers import MISSING, is_number, parse
 from genewinnow.io.bulk.scale import logged_among_linear, looks_logged
 from genewinnow.io.bulk.sheet import Sheet
 
-_ANNOTATION = re.compile(
-    r"(gene|exon|transcript|eff|effective)?(length|width)(bp|kb)?|chr|chrom|chromosome(name)?|seqnames?|strand|"
-    r"(gene)?(start|end|stop)(position|bp)|gc(content)?percent|gccontent|geneid|entrez(gene)?(id)?|description"
-)
 _COORDINATES = {"start", "end", "stop"}
 _COUNT_COLUMNS = {"expectedcount", "numreads", "estcounts", "unstranded"}  # RSEM, Salmon, kallisto, GDC
 _TOTAL = re.compile(r"(grand|row|col|column)?[ _]?(totals?|sums?)([ _]?(counts|reads))?:?", re.IGNORECASE)
-_STAR_ROWS = ("N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous")
-_OLD_HTSEQ_ROWS = ("no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique")
-_TOTAL_ROWS = ("total", "totals", "sum", "grand total", "total counts", "total reads", "library size")
-_NOT_GENES = frozenset(
-    [*_STAR_ROWS, *_OLD_HTSEQ_ROWS]
-    + [
-        spell(name) + end
-        for name in _TOTAL_ROWS
-        for spell in (str.lower, str.upper, str.title, str.capitalize)
-        for end in ("", ":")
-    ]
-)
 _HEADS_SAMPLES = re.compile(r"(sample|celltype|donor|patient)s?(id|name)?")
 _PROBE = 200
 
@@ -69,7 +54,7 @@ def interpret(sheet: Sheet, path: Path | None, known: GeneNames | None) -> Table
     numeric = np.flatnonzero(~is_text).tolist()
     across = [headings[at] for at in numeric]
     if known is None:
-        is_transposed = bool(_HEADS_SAMPLES.fullmatch(_key(headings[0]))) and len(across) > len(cells)
+        is_transposed = bool(_HEADS_SAMPLES.fullmatch(heading_key(headings[0]))) and len(across) > len(cells)
     else:
         is_transposed = hits(across) > max(map(hits, texts.values()))
 
@@ -99,7 +84,7 @@ def interpret(sheet: Sheet, path: Path | None, known: GeneNames | None) -> Table
     if left_out:
         notes.append(f"Columns that hold no samples' values were left out: {listing(left_out)}.")
 
-    genes, is_gene = _genes(columns, known, notes)
+    genes, is_gene = read_genes(columns, known, notes)
     is_sample = _are_not_totals(names, values, notes)
     names = [name or f"sample {at + 1}" for at, name in enumerate(names)]
     if not (is_gene.all() and is_sample.all()):
@@ -134,10 +119,6 @@ class _Hits:
         return len(found)
 
 
-def _key(heading: str) -> str:
-    return re.sub(r"[\W_]", "", heading.lower())
-
-
 def _typed(cell: object) -> str:
     return "" if pd.isna(cell) else as_text(cell)
 
@@ -160,11 +141,9 @@ def _without_empty_rows(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
 
 def _text_columns(cells: pd.DataFrame, headings: list[str]) -> Mask:
     """Columns of names or annotation. A sample with a few bad values is still a sample."""
-    keys = [_key(heading) for heading in headings]
-    has_loci = any(
-        key.startswith(("chr", "seqname", "strand")) and _ANNOTATION.fullmatch(key) for key in keys
-    )
-    is_text = np.array([bool(_ANNOTATION.fullmatch(k)) or (has_loci and k in _COORDINATES) for k in keys])
+    keys = [heading_key(heading) for heading in headings]
+    has_loci = any(key.startswith(("chr", "seqname", "strand")) and ANNOTATION.fullmatch(key) for key in keys)
+    is_text = np.array([bool(ANNOTATION.fullmatch(k)) or (has_loci and k in _COORDINATES) for k in keys])
     is_text[0] = True
     step = max(len(cells) // _PROBE, 1)
     for at, dtype in enumerate(cells.dtypes):
@@ -190,7 +169,9 @@ def _gene_columns(texts: dict[int, list[str]], headings: list[str], hits: _Hits)
     symbols = sorted(others, key=merit, reverse=True)[:1]
     if ids and symbols:
         found, is_headed, are_words = merit(symbols[0])
-        is_likely = are_words and (symbols[0] == 0 or _key(headings[symbols[0]]) in ("description", "gene"))
+        is_likely = are_words and (
+            symbols[0] == 0 or heading_key(headings[symbols[0]]) in ("description", "gene")
+        )
         if not (is_headed or is_likely or (are_words and found)):
             symbols = []
     return sorted(ids[:1] + symbols)
@@ -198,7 +179,7 @@ def _gene_columns(texts: dict[int, list[str]], headings: list[str], hits: _Hits)
 
 def _is_sample(heading: str, cells: list[str]) -> bool:
     """Whether a first column that does not name the genes holds values, and not row numbers or ids."""
-    if not heading or HEADS_NAMES.fullmatch(heading) or _ANNOTATION.fullmatch(_key(heading)):
+    if not heading or HEADS_NAMES.fullmatch(heading) or ANNOTATION.fullmatch(heading_key(heading)):
         return False
     counts_rows = all(map(str.isdecimal, cells)) and (np.diff(list(map(float, cells))) > 0).all()
     return not counts_rows and 2 * sum(map(is_number, cells)) > len(cells)
@@ -206,7 +187,7 @@ def _is_sample(heading: str, cells: list[str]) -> bool:
 
 def _sample_column(texts: dict[int, list[str]], headings: list[str]) -> int:
     """The column headed 'sample', or else the first."""
-    return next((at for at in texts if re.fullmatch("samples?(id|name)?", _key(headings[at]))), 0)
+    return next((at for at in texts if re.fullmatch("samples?(id|name)?", heading_key(headings[at]))), 0)
 
 
 def _samples(
@@ -214,11 +195,11 @@ def _samples(
 ) -> tuple[list[int], list[str]]:
     """Which columns of numbers are samples, and their names."""
     name, count = samples.from_path(path), len(headings)
-    counts = [at for at, heading in enumerate(headings) if _key(heading) in _COUNT_COLUMNS]
+    counts = [at for at, heading in enumerate(headings) if heading_key(heading) in _COUNT_COLUMNS]
     if len(counts) == 1:
         notes.append(f"The column '{headings[counts[0]]}' was read as the sample's counts.")
         return counts, [name]
-    if sheet.headings is None and count == 3 and _STAR_ROWS[0] in genes[:4]:
+    if sheet.headings is None and count == 3 and STAR_ROWS[0] in genes[:4]:
         notes.append("Of STAR's three columns, the unstranded counts were read.")
         return [0], [name]
     if sheet.headings is None:
@@ -232,29 +213,6 @@ def _samples(
             "every sample, and check that no row has more values than the header."
         )
     return list(range(count)), samples.from_headings(headings)
-
-
-def _genes(columns: list[list[str]], known: GeneNames | None, notes: list[str]) -> tuple[GeneNames, Mask]:
-    """The genes' names, and which rows are genes at all."""
-    restored = []
-    for column in columns:
-        names, said = dates.restore(column, known)
-        restored.append(names)
-        notes += said
-    names, *others = restored
-    for other in others:
-        names = [name or spare for name, spare in zip(names, other, strict=True)]
-    is_gene = np.array([name != "" and name not in _NOT_GENES and name[:2] != "__" for name in names])
-    if not is_gene.all():
-        dropped = [names[at] for at in np.flatnonzero(~is_gene)]
-        if any(dropped):
-            notes.append(
-                f"Totals and summaries are not genes and were left out: {listing(filter(None, dropped))}."
-            )
-        if "" in dropped:
-            notes.append(f"Left out for lack of a gene name: {plural(dropped.count(''), 'row')}.")
-        names, *others = (np.array(column, dtype=object)[is_gene].tolist() for column in (names, *others))
-    return from_columns(names, others), is_gene
 
 
 def _are_not_totals(names: list[str], values: Floats, notes: list[str]) -> Mask:

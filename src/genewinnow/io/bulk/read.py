@@ -16,9 +16,8 @@ from genewinnow.core.gene_names import GeneNames, fewest_matches, some_names
 from genewinnow.io.bulk import samples
 from genewinnow.io.bulk.align import Aligned, align, describe_sums, sum_rows
 from genewinnow.io.bulk.layout import Table, interpret
-from genewinnow.io.bulk.sheet import from_file, from_frame
-
-PathLike = str | os.PathLike[str]
+from genewinnow.io.bulk.sheet import from_file, from_frame, require_file
+from genewinnow.io.sources import PathLike
 
 
 @dataclass(frozen=True)
@@ -52,6 +51,12 @@ def read_bulk(sources: pd.DataFrame | PathLike | Sequence[PathLike], known: Gene
         said.append(f"Samples that share a name were renamed: {listing(renamed, 5)}.")
     unmatched = dict.fromkeys(name for part in parts for name in part.unmatched)
     return Bulk(tuple(final), values, present, tuple(unmatched), tuple(said))
+
+
+def require_bulk_files(sources: pd.DataFrame | PathLike | Sequence[PathLike]) -> None:
+    """Refuse wrong paths without reading anything, so that no panel is made in vain."""
+    for path in [] if isinstance(sources, pd.DataFrame) else _distinct_paths(sources):
+        require_file(path)
 
 
 def read_profiles(source: pd.DataFrame | PathLike) -> tuple[GeneNames, pd.DataFrame, list[str]]:

@@ -42,13 +42,19 @@ def from_frame(frame: pd.DataFrame) -> Sheet:
     return Sheet("the bulk table", headings, cells.set_axis(range(len(headings)), axis=1))
 
 
-def from_file(path: Path) -> Sheet:
-    """Read delimited text or a workbook, gzipped or not."""
+def require_file(path: Path) -> None:
+    """Refuse a path that leads to no file."""
     where = f"'{path}'"
     if path.is_dir():
         raise InputError(f"{where} is a folder. Name the bulk tables in it, as in '{path / '*'}'.")
     if not path.exists():
         raise InputError(f"There is no file {where}. Check the path of the bulk table.")
+
+
+def from_file(path: Path) -> Sheet:
+    """Read delimited text or a workbook, gzipped or not."""
+    where = f"'{path}'"
+    require_file(path)
     if delimited.is_workbook(path):
         return _read_workbook(delimited.read_workbook(path), where)
     with delimited.open_text(path) as text:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -14,11 +13,11 @@ import pandas as pd
 from scipy import sparse
 
 from genewinnow.core.arrays import Floats
+from genewinnow.io.sources import PathLike
 
 if TYPE_CHECKING:
     import anndata as ad
 
-PathLike = str | os.PathLike[str]
 CellSource: TypeAlias = "ad.AnnData | PathLike | Sequence[ad.AnnData | PathLike]"
 _MAP_KINDS = ("umap", "t.?sne", "spatial", "")
 _MOST_MAPS = 4

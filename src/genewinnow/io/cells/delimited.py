@@ -16,12 +16,12 @@ from scipy import sparse
 from genewinnow.core.errors import InputError, listing, plural
 from genewinnow.core.gene_names import is_symbol_heading
 from genewinnow.io.bulk.header import HEADS_NAMES, find_start
-from genewinnow.io.bulk.layout import _ANNOTATION, _genes, _key
+from genewinnow.io.bulk.names import ANNOTATION, heading_key, read_genes
 from genewinnow.io.bulk.numbers import MISSING, count_numbers, find_marks, is_number, parse
 from genewinnow.io.cells.contents import Contents
 from genewinnow.io.cells.on_disk import open_bytes
 from genewinnow.io.cells.orientation import names_the_rows, rows_are_genes
-from genewinnow.io.delimited import first_lines, split_line
+from genewinnow.io.delimited import first_lines, split_line, suffix
 
 _SUFFIXES = (".csv", ".tsv", ".txt", ".tab")
 _CHARACTERS_AT_ONCE = 2_000_000
@@ -35,7 +35,7 @@ _ABOUT_A_CELL = re.compile(
 
 def is_delimited(path: Path) -> bool:
     """Whether a file is named as a text table is."""
-    return path.name.lower().removesuffix(".gz").endswith(_SUFFIXES)
+    return suffix(path) in _SUFFIXES
 
 
 @dataclass(frozen=True)
@@ -129,13 +129,8 @@ def _find_layout(lines: list[str], where: str) -> tuple[_Layout, int]:
 
 
 def _is_text(heading: str, cells: Sequence[str]) -> bool:
-    key = _key(heading)
-    if (
-        not key
-        or HEADS_NAMES.fullmatch(heading)
-        or _ANNOTATION.fullmatch(key)
-        or _ABOUT_A_CELL.fullmatch(key)
-    ):
+    key = heading_key(heading)
+    if not key or HEADS_NAMES.fullmatch(heading) or ANNOTATION.fullmatch(key) or _ABOUT_A_CELL.fullmatch(key):
         return True
     return not any(map(is_number, cells)) and any(cell.lower() not in MISSING for cell in cells)
 
@@ -193,7 +188,7 @@ def from_grid(grid: Grid, metadata: pd.DataFrame | None) -> Contents:
     obs, var, matrix = (columns, rows, grid.values.T.tocsr()) if is_by_genes else (rows, columns, grid.values)
     notes = [f"The table's rows were read as {'genes' if is_by_genes else 'cells'}."]
     symbols = [var.iloc[:, at].tolist() for at, name in enumerate(var) if is_symbol_heading(name)]
-    names, is_gene = _genes([var.index.tolist(), *symbols[:1]], None, notes)
+    names, is_gene = read_genes([var.index.tolist(), *symbols[:1]], None, notes)
     is_cell = ~obs.index.str.fullmatch("(?i)(grand )?(totals?|sums?)")
     if not is_cell.all():
         notes.append(f"Totals are not cells and were left out: {listing(obs.index[~is_cell])}.")

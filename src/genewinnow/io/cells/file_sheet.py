@@ -17,6 +17,7 @@ from genewinnow.core.errors import InputError
 from genewinnow.core.labels import as_text
 from genewinnow.io.cells.delimited import is_delimited
 from genewinnow.io.headed_table import read_table
+from genewinnow.io.sources import as_list, is_path
 
 _SUFFIX = re.compile(r"(\.(h5ad|h5|zarr|mtx|rds|rdata|rda|[ct]sv|txt|tab))?(\.gz)?$", re.IGNORECASE)
 _TOOLS_OWN = re.compile(
@@ -30,10 +31,7 @@ _LARGEST_SHEET = 2_000_000  # bytes
 
 def sample_names(sources: Sequence[object]) -> list[str]:
     """A short and distinct name for each: the file's, or its folder's where all files are named alike."""
-    paths = [
-        Path(os.path.normpath(Path(s).absolute())) if isinstance(s, str | os.PathLike) else None
-        for s in sources
-    ]
+    paths = [Path(os.path.normpath(Path(s).absolute())) if is_path(s) else None for s in sources]
     words = [[f"data{at + 1}"] if path is None else _telling_parts(path) for at, path in enumerate(paths)]
     for names in (
         [own[-1] for own in words],
@@ -60,13 +58,13 @@ def _is_genome(parts: list[str], at: int) -> bool:
 
 def names_several(source: object) -> bool:
     """Whether a source is a list of several, or a sheet that names files."""
-    sources = source if isinstance(source, list | tuple) else [source]
+    sources = as_list(source)
     return len(sources) != 1 or files_of_sheet(sources[0]) is not None
 
 
 def files_of_sheet(source: object) -> tuple[list[Path], pd.DataFrame] | None:
     """The files and the sheet, if the source is a sheet whose column 'file' or 'path' names files."""
-    if not isinstance(source, str | os.PathLike):
+    if not is_path(source):
         return None
     path = Path(source)
     if is_delimited(path) and path.is_file() and path.stat().st_size < _LARGEST_SHEET:
@@ -119,7 +117,7 @@ def find_file_rows(
 
 
 def _aliases(source: object, name: str) -> set[str]:
-    if not isinstance(source, str | os.PathLike):
+    if not is_path(source):
         return {name}
     path = Path(source)
     own = {name, str(path), os.path.realpath(path), path.name, _SUFFIX.sub("", path.name, count=1)}

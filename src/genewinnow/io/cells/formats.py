@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 
 import h5py
@@ -14,6 +13,7 @@ from genewinnow.io.cells.annotated import from_anndata, read_annotated
 from genewinnow.io.cells.contents import Contents, is_anndata
 from genewinnow.io.cells.delimited import is_delimited, read_delimited
 from genewinnow.io.cells.on_disk import reading
+from genewinnow.io.sources import is_path, unwrapped
 
 _R_SUFFIXES = (".rds", ".rdata", ".rda")
 _ARCHIVES = (".gz", ".tgz", ".tar", ".zip", ".bz2", ".xz")
@@ -21,13 +21,12 @@ _ARCHIVES = (".gz", ".tgz", ".tar", ".zip", ".bz2", ".xz")
 
 def read_contents(source: object, metadata: pd.DataFrame | None = None) -> Contents:
     """Open one data set, of any format. `metadata` can show which way round a table is."""
-    if isinstance(source, list | tuple) and len(source) == 1:
-        source = source[0]
+    source = unwrapped(source)
     if isinstance(source, Contents):
         return source
     if is_anndata(source):
         return from_anndata(source)
-    if not isinstance(source, str | os.PathLike):
+    if not is_path(source):
         raise InputError(f"Expected an AnnData, a path or a list of them, not {type(source).__name__}.")
     with reading(source):
         return _read_path(Path(source), metadata)

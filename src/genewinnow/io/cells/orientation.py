@@ -9,6 +9,7 @@ import pandas as pd
 
 from genewinnow.core.gene_names import MITOCHONDRIAL, RIBOSOMAL, holds_ids, is_symbol_heading
 from genewinnow.core.labels import as_text
+from genewinnow.io.bulk.names import heading_key
 
 _BARCODE = re.compile(r"[ACGT]{10}")
 # Families that any list of a vertebrate's genes draws on, and that nobody names cells after.
@@ -28,7 +29,7 @@ def names_the_rows(heading: str) -> bool:
 
 
 def _headed(heading: str) -> tuple[bool, bool]:
-    key = re.sub(r"[\W_]", "", heading.lower())
+    key = heading_key(heading)
     return bool(_HEADS_GENES.fullmatch(key)) or is_symbol_heading(key), bool(_HEADS_CELLS.fullmatch(key))
 
 

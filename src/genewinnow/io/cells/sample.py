@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -20,6 +19,7 @@ from genewinnow.io.cells.find_counts import find_counts
 from genewinnow.io.cells.formats import read_contents
 from genewinnow.io.cells.on_disk import reading
 from genewinnow.io.cells.stacked import genes_per_cell, take_rows
+from genewinnow.io.sources import is_path
 
 GENE = "Gene Expression"
 _FEWEST_DROPLETS, _EMPTY_BELOW, _FEWEST_CELLS = 1000, 20, 20
@@ -52,7 +52,7 @@ class Sample:
 
 def guarded(source: object) -> Any:
     """A context in which a damaged file gives one message."""
-    return reading(source) if isinstance(source, str | os.PathLike) else nullcontext()
+    return reading(source) if is_path(source) else nullcontext()
 
 
 def open_sample(source: object, layer: str | None, metadata: pd.DataFrame | None) -> Sample:

@@ -13,7 +13,7 @@ import pandas as pd
 from genewinnow.core.arrays import Floats
 from genewinnow.core.counts import Counts
 from genewinnow.core.errors import InputError, listing, plural
-from genewinnow.io.cells.contents import CellSource, Contents, PathLike, is_anndata
+from genewinnow.io.cells.contents import CellSource, Contents, is_anndata
 from genewinnow.io.cells.file_sheet import files_of_sheet
 from genewinnow.io.cells.sample import find_listed, guarded, keep_cells, name_columns, open_sample
 from genewinnow.io.cells.several import EACH_FILES_OWN, Labels, Stack, stack_files
@@ -21,6 +21,7 @@ from genewinnow.io.cells.stacked import Shelf, genes_per_cell, loaded
 from genewinnow.io.cells.stored import stays_on_disk
 from genewinnow.io.headed_table import read_table
 from genewinnow.io.metadata import join_metadata
+from genewinnow.io.sources import PathLike, as_list
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def open_counts(
     metadata_keys: Sequence[str] = (),
 ) -> Iterator[OpenCounts]:
     """Find the raw counts of a data set, which may be in several files. A large matrix stays on disk."""
-    sources: list[object] = list(source) if isinstance(source, list | tuple) else [source]
+    sources = as_list(source)
     if not sources:
         raise InputError("The list of files is empty. Check the pattern that made it.")
     if metadata is None or isinstance(metadata, pd.DataFrame):

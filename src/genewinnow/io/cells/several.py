@@ -23,6 +23,7 @@ from genewinnow.io.cells.sample import Sample, find_listed, guarded, keep_cells,
 from genewinnow.io.cells.shared_genes import GeneUnion
 from genewinnow.io.cells.stacked import Part, Shelf
 from genewinnow.io.metadata import describe_replacing, join_metadata, with_columns, with_named_index
+from genewinnow.io.sources import is_path
 
 # Stands for the matrix's name where the files keep their counts under different ones.
 EACH_FILES_OWN = "each file's counts"
@@ -88,7 +89,7 @@ def stack_files(sources: Sequence[object], layer: str | None, labels: Labels, sh
                 _record(sample, name, seen)
                 places = None if genes is None else genes.add(sample.var, sample.is_gene)
                 genes = genes or GeneUnion(sample.var, sample.is_gene)
-                shelf.add(Part(sample.matrix, None, places), isinstance(source, str | os.PathLike))
+                shelf.add(Part(sample.matrix, None, places), is_path(source))
             advance()
     assert genes is not None
     obs, notes = _stack_tables(seen, names, labels.sheet), _merge_notes(seen, names)
@@ -107,19 +108,17 @@ def stack_files(sources: Sequence[object], layer: str | None, labels: Labels, sh
 def _require_distinct(sources: Sequence[object]) -> None:
     seen: set[object] = set()
     for source in sources:
-        is_path = isinstance(source, str | os.PathLike)
-        identity = os.path.realpath(source) if isinstance(source, str | os.PathLike) else id(source)
+        identity = os.path.realpath(source) if is_path(source) else id(source)
         if identity in seen:
-            raise InputError(
-                f"{f'{str(source)!r}' if is_path else 'One AnnData'} is given twice. Give each once."
-            )
+            which = repr(str(source)) if is_path(source) else "One AnnData"
+            raise InputError(f"{which} is given twice. Give each once.")
         seen.add(identity)
 
 
 @contextmanager
 def _naming(source: object, name: str) -> Iterator[None]:
     """Make a fault say which of the files it is in."""
-    where = str(source) if isinstance(source, str | os.PathLike) else name
+    where = str(source) if is_path(source) else name
     try:
         yield
     except InputError as error:

@@ -9,7 +9,6 @@ from genewinnow.report.frame import Citations
 
 _WORKS = {
     "Hackenberg et al. 2025": "Hackenberg et al. (2025). Communications Biology 8:414.",
-    "Benjamini and Hochberg 1995": "Benjamini and Hochberg (1995). J R Stat Soc B 57:289.",
 }
 
 

@@ -1,0 +1,22 @@
+"""Inputs as callers give them: a path or a thing in memory, alone or in a list."""
+
+from __future__ import annotations
+
+import os
+from typing import Any, TypeGuard
+
+PathLike = str | os.PathLike[str]
+
+
+def is_path(source: object) -> TypeGuard[PathLike]:
+    return isinstance(source, str | os.PathLike)
+
+
+def as_list(source: object) -> list[Any]:
+    """One source or several."""
+    return list(source) if isinstance(source, list | tuple) else [source]
+
+
+def unwrapped(source: object) -> Any:
+    """The only source of a list of one, as the command line gives it; anything else as it is."""
+    return sources[0] if len(sources := as_list(source)) == 1 else source
