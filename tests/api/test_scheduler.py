@@ -103,6 +103,11 @@ def test_a_bad_count_that_a_worker_finds_is_named(client, tmp_path):
     assert f"in cell '{cells.obs_names[-1]}' is missing" in refusal(path, scheduler=client)
 
 
+def test_a_fault_of_a_workers_disk_is_not_taken_for_a_lost_scheduler(client, tmp_path):
+    with use_scheduler(client, None), pytest.raises(FileNotFoundError):
+        list(spread_map(os.stat, [tmp_path / "gone"]))
+
+
 def test_a_worker_with_another_release_is_refused(client, monkeypatch):
     monkeypatch.setattr(dask_cluster, "_RELEASE", "0.0.0")
     assert "this is 0.0.0. Install the same" in refusal(cohort(), scheduler=client)

@@ -167,7 +167,13 @@ class _Task:
 
 def _result(future: Any) -> Any:
     with _explaining_faults():
-        return future.result()
+        try:
+            return future.result()
+        except OSError as error:
+            if future.status != "error":
+                raise
+            fault = error  # the task's own, and no sign of a lost connection
+    raise fault
 
 
 @contextmanager
