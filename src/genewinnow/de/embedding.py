@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from genewinnow.core.blocks import Block
 from genewinnow.core.cluster import on_worker
 from genewinnow.core.counts import Counts
 from genewinnow.core.sampling import draw_evenly
-from genewinnow.de.cell_axes import cell_axes
+from genewinnow.de.cell_axes import Scored, cell_axes
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.dispersion import Dispersion, estimate_dispersion, library_columns
 from genewinnow.de.fit.model import CellCovariates, Factors, reparameterise
@@ -58,65 +59,60 @@ class Embedding:
 
 
 def embed(
-    counts: Counts, cohort: Cohort, covariates: CellCovariates, row: Ints, settings: Settings
+    counts: Counts, cohort: Cohort, covariates: CellCovariates, row: Ints, sums: Floats, settings: Settings
 ) -> Embedding:
-    """Fit a sample, then score the other cells. `row` is each cell's row."""
+    """Fit a sample, then score the other cells. `row` is each cell's row, and `sums` all rows' counts."""
     rng = np.random.default_rng(settings.seed)
     sample = draw_evenly(row, settings.fit.max_cells, rng)
     read = partial(read_tiles, *counts.for_worker(cohort.cells[sample]), cohort.genes)
     sampled = replace(covariates, values=covariates.values[sample])
-    fitted = on_worker(partial(_fit_sample, read, sampled, row[sample], cohort.overdispersion, settings, rng))
-    scores = np.zeros((len(cohort.cells), fitted.factors.rank), np.float32)
-    scores[sample] = fitted.factors.scores
+    fitted, scored = on_worker(partial(_fit_sample, read, sampled, settings, rng))
     others = np.delete(np.arange(len(cohort.cells)), sample)
+    cells = cohort.cells[others]
+    score = partial(_project, fitted.factors, cohort.genes, cells, covariates.values[others], settings.fit)
     if len(others):
-        cells = cohort.cells[others]
-        score = partial(
-            _project, fitted.factors, cohort.genes, cells, covariates.values[others], settings.fit
-        )
-        scores[others] = np.vstack(list(counts.map_blocks(score, cells, "Projecting cells")))
+        scored = Scored.joined(chain([scored], counts.map_blocks(score, cells, "Projecting cells")))
+        order = np.argsort(np.concatenate([sample, others]))
+        scored = replace(scored, scores=scored.scores[order], depth=scored.depth[order])
     return replace(
         fitted,
         covariates=covariates,
-        factors=replace(fitted.factors, scores=scores),
+        factors=replace(fitted.factors, scores=scored.scores),
+        cell_axes=cell_axes(scored, row, sums[np.ix_(cohort.rows, cohort.genes)], cohort.overdispersion),
         spot_checks=replace(fitted.spot_checks, cells=sample[fitted.spot_checks.cells]),
     )
 
 
 def _fit_sample(
-    read: Callable[[], Tiles],
-    covariates: CellCovariates,
-    row: Ints,
-    overdispersion: Floats,
-    settings: Settings,
-    rng: np.random.Generator,
-) -> Embedding:
-    """Start, fit, reparameterise, and estimate dispersion and cell axes."""
+    read: Callable[[], Tiles], covariates: CellCovariates, settings: Settings, rng: np.random.Generator
+) -> tuple[Embedding, Scored]:
+    """Start, fit, reparameterise and estimate dispersion. The cell axes wait for all cells."""
     tiles = read()
     k = settings.fit.k or (_PUBLISHED_RANK if settings.method == "published" else None)
     first = start(tiles, covariates, replace(settings.fit, k=k), settings.seed)
     factors, convergence = optimise(tiles, covariates.values, first, settings.fit)
     factors = reparameterise(factors, covariates)
     is_library = library_columns(covariates, settings.posterior)
-    return Embedding(
+    embedding = Embedding(
         covariates=covariates,
         factors=factors,
-        n_fitted_cells=len(row),
+        n_fitted_cells=tiles.shape[0],
         convergence=convergence,
         is_library=is_library,
         dispersion=estimate_dispersion(tiles, factors, covariates.values, is_library),
-        cell_axes=cell_axes(tiles, factors.scores, row, overdispersion),
+        cell_axes=factors.loadings[:, :0],
         spot_checks=_spot_checks(tiles, rng),
     )
+    return embedding, Scored.joined(tiles.map(lambda tile, rows: Scored.of(tile, factors.scores[rows])))
 
 
 def _project(
     fitted: Factors, genes: Ints, cells: Ints, covariates: Floats, fit: FitSettings, block: Block
-) -> Floats:
+) -> Scored:
     """Score a block of `cells`, with the genes' parameters held."""
-    own = covariates[np.searchsorted(cells, block.cells)]
+    counts, own = select_genes(block, genes), covariates[np.searchsorted(cells, block.cells)]
     first = replace(fitted, scores=np.zeros((len(own), fitted.rank), np.float32))
-    return optimise(Tiles.of(select_genes(block, genes)), own, first, fit, hold_genes=True)[0].scores
+    return Scored.of(counts, optimise(Tiles.of(counts), own, first, fit, hold_genes=True)[0].scores)
 
 
 def _spot_checks(tiles: Tiles, rng: np.random.Generator) -> Observations:

@@ -158,7 +158,7 @@ def fit_cell_type(counts: Counts, surveyed: Survey, planned: CellType, settings:
     if settings.method == "pseudobulk":
         return planned
     covariates = surveyed.layout.cell_covariates(cohort.cells, depth)
-    embedding = embed(counts, cohort, covariates, row, settings)
+    embedding = embed(counts, cohort, covariates, row, surveyed.sums.counts, settings)
     notes = list(planned.notes)
     if settings.fit.k is not None and embedding.factors.rank < settings.fit.k:
         notes.append(

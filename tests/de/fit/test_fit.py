@@ -7,6 +7,7 @@ from statsmodels.genmod.families import Poisson
 from statsmodels.genmod.generalized_linear_model import GLM
 from support import analyse, as_counts, cohort
 
+import genewinnow as gw
 from genewinnow import FitSettings
 from genewinnow.core.sampling import draw_evenly
 from genewinnow.de.fit.model import CellCovariates, Factors, reparameterise
@@ -140,3 +141,13 @@ def test_tiles_hold_the_chosen_counts(block_size):
     tiles = read_tiles(as_counts(counts, block_size), cells, genes)
     np.testing.assert_array_equal(sparse.vstack(tiles.tiles).toarray(), counts[np.ix_(cells, genes)])
     np.testing.assert_array_equal(tiles.columns(slice(5, 9)), counts[np.ix_(cells, genes[5:9])].T)
+
+
+def test_the_cell_axes_come_from_all_cells_and_not_only_the_sample():
+    cells = gw.simulate.case_control(4, 4, 400, gw.simulate.Biology(n_genes=300, n_states=2))
+
+    def axes(max_cells):
+        fitted = analyse(cells, method="esvd", fit=FitSettings(k=4, max_cells=max_cells))
+        return np.linalg.qr(fitted.cell_type().embedding.cell_axes[:, :2])[0]
+
+    assert np.linalg.svd(axes(400).T @ axes(10_000), compute_uv=False).min() > 0.9
