@@ -71,6 +71,7 @@ nav:
       - Looking into a file: inspect.md
       - Result folders: result-folders.md
       - Limits: limits.md
+      - Atlases and clusters: scale.md
   - Reference:
       - Command line: reference-cli.md
       - Python: reference-python.md

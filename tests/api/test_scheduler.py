@@ -3,7 +3,9 @@
 import itertools
 import os
 import socket
+import threading
 
+import distributed
 import numpy as np
 import pandas as pd
 import psutil
@@ -139,6 +141,13 @@ def test_local_starts_workers_and_stops_them():
         [worker] = set(spread_map(lambda _: os.getpid(), range(3)))
     assert worker != os.getpid()
     assert not psutil.pid_exists(worker)
+
+
+def test_a_scheduler_that_goes_away_is_named(monkeypatch):
+    monkeypatch.setattr(dask_cluster, "_SECONDS_TO_CONNECT", 1)
+    empty = distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+    threading.Timer(1.5, empty.close).start()
+    assert "connection to the Dask scheduler was lost" in refusal(cohort(), scheduler=empty.scheduler_address)
 
 
 def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):

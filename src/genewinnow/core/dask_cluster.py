@@ -19,7 +19,7 @@ from typing import Any
 
 from genewinnow.core.errors import InputError
 from genewinnow.core.parallel import Item, Output, keep_threads, usable_threads
-from genewinnow.core.progress import announce, step
+from genewinnow.core.progress import step
 
 try:
     import cloudpickle
@@ -41,6 +41,9 @@ def connect(scheduler: Any, threads: int | None) -> Iterator[Cluster]:
     with ExitStack() as stack:
         # A function carries the cells' labels, which Dask would warn of.
         stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "100GB"}))
+        log = logging.getLogger("distributed.client")  # it would add tracebacks to our own messages
+        stack.callback(log.setLevel, log.level)
+        log.setLevel(logging.CRITICAL)
         if isinstance(scheduler, distributed.Client):
             client = scheduler
         elif scheduler == "local":
@@ -56,8 +59,8 @@ def connect(scheduler: Any, threads: int | None) -> Iterator[Cluster]:
             raise InputError("The Dask client is closed. Make a new one, or leave out scheduler=.")
         cluster = Cluster(client)
         stack.callback(cluster.leave)
-        if not cluster.n_threads():
-            announce("Waiting for workers to join the scheduler.")
+        if not cluster.n_threads():  # said even when quiet, as the wait has no end
+            logging.getLogger("genewinnow").warning("Waiting for workers to join the scheduler.")
         yield cluster
 
 
