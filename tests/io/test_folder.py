@@ -188,3 +188,9 @@ def test_fractions_do_not_replace_their_panel(tmp_path):
     result = gw.deconvolve((panel.signature * 1000).round(), tmp_path / "panel")
     with pytest.raises(gw.InputError, match="holds the panel"):
         result.save(tmp_path / "panel", overwrite=True)
+
+
+def test_a_run_that_fails_before_its_first_checkpoint_leaves_no_folder(tmp_path):
+    with pytest.raises(ZeroDivisionError):
+        folder.checkpointed(int, tmp_path / "out.checkpoints" / "checkpoint-1.npz", lambda: 1 // 0)
+    assert not list(tmp_path.iterdir())

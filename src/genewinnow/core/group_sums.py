@@ -132,13 +132,16 @@ def _summarise(group: Ints, block: Block) -> _Summary | Block:
 def _add_block(block: Block, group: Ints, sums: Floats) -> Floats:
     """Add each cell to its group's sums, and give its depth."""
     matrix, depth = block.counts, np.zeros(len(group))
-    _add_cells(matrix.data, matrix.indices, matrix.indptr, group.astype(np.int64), sums, depth)
+    order = np.argsort(group, kind="stable")  # one group's sums fit in cache
+    _add_cells(matrix.data, matrix.indices, matrix.indptr, group.astype(np.int64), order, sums, depth)
     return depth
 
 
 @kernel
-def _add_cells(data: Floats, indices: Ints, indptr: Ints, group: Ints, sums: Floats, depth: Floats) -> None:
-    for cell in range(len(group)):
+def _add_cells(
+    data: Floats, indices: Ints, indptr: Ints, group: Ints, order: Ints, sums: Floats, depth: Floats
+) -> None:
+    for cell in order:
         start, stop = np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])
         total = 0.0
         for at in range(start, stop):

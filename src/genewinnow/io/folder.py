@@ -141,9 +141,16 @@ def checkpointed(kind: type[Value], path: Path | None, compute: Callable[[], Val
         return compute(), False
     with suppress(InputError):
         return read_archive(kind, path), True
+    is_new = not path.parent.exists()
     with drafts.writing(path.parent):
         path.parent.mkdir(parents=True, exist_ok=True)
-    value = compute()
+    try:
+        value = compute()
+    except BaseException:
+        if is_new:
+            with suppress(OSError):
+                path.parent.rmdir()
+        raise
     with drafts.whole_file(path) as draft:
         write_archive(value, draft)
     return value, False

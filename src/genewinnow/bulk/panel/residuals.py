@@ -140,7 +140,8 @@ class _Summariser:
         by_type = np.zeros((design.n_types, matrix.shape[1], 3))
         others = np.zeros((design.n_columns - design.n_types, matrix.shape[1]))
         depth, parameters = self.depth[own], np.column_stack([self.model.rate, self.model.dispersion])
-        arrays = (matrix.data, matrix.indices, matrix.indptr)
+        order = np.argsort(design.columns[own, 0], kind="stable")  # one type's sums fit in cache
+        arrays = (matrix.data, matrix.indices, matrix.indptr, order)
         _add_counts(*arrays, depth, parameters, design.columns[own], design.values[own], by_type, others)
         dense = design.dense(own)
         at_nodes = dense.T @ chebyshev.chebvander((np.log(depth) - self.middle) / self.reach, _NODES - 1)
@@ -152,6 +153,7 @@ def _add_counts(
     data: Floats,
     indices: Ints,
     indptr: Ints,
+    order: Ints,
     depth: Floats,
     parameters: Floats,
     columns: Ints,
@@ -160,7 +162,7 @@ def _add_counts(
     others: Floats,
 ) -> None:
     """A count x adds x/√v to its residual and (x² − 2xm)/v to its square, where v is its variance."""
-    for cell in range(len(depth)):
+    for cell in order:
         own = by_type[columns[cell, 0]]
         for at in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
             gene, count = np.uint32(indices[at]), np.float64(data[at])
