@@ -77,6 +77,11 @@ def control_like(levels: Sequence[str]) -> list[str]:
     return next(filter(None, found), [])
 
 
+def default_control(levels: Sequence[str]) -> str:
+    """The control where none is named: the first level that reads like one, or else the first of all."""
+    return (control_like(levels) or levels)[0]
+
+
 def likely_control(levels: Sequence[str]) -> str | None:
     """The level that reads most like a control, unless several do so equally."""
     found = control_like(levels)

@@ -13,7 +13,7 @@ from genewinnow.core.arrays import Floats, Ints
 from genewinnow.core.design import independent_columns, is_estimable, membership
 from genewinnow.core.errors import InputError, listing, plural
 from genewinnow.core.multiple_testing import benjamini_hochberg
-from genewinnow.core.vocabulary import control_like
+from genewinnow.core.vocabulary import default_control
 from genewinnow.programs.cells import Cells, as_columns
 from genewinnow.programs.settings import ProgramColumns
 
@@ -47,7 +47,7 @@ def plan_comparison(cells: Cells, columns: ProgramColumns) -> Comparison | None:
         raise InputError(
             f"Column '{name}' holds only {listing(levels)}. Leave out --condition, or loosen --where."
         )
-    control = (control_like(levels) or levels)[0]
+    control = default_control(levels)
     if columns.control is not None:
         control = labels.find_level(cells.condition, columns.control, name, "--control")
     keys, row = np.unique(

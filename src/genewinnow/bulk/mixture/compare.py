@@ -9,6 +9,7 @@ from scipy import special
 from genewinnow.core import labels
 from genewinnow.core.errors import InputError, listing
 from genewinnow.core.multiple_testing import benjamini_hochberg
+from genewinnow.core.vocabulary import default_control
 
 COLUMNS = (
     "cell_type contrast n_control n_case mean_control mean_case difference ci_low ci_high "
@@ -25,7 +26,7 @@ def read_groups(sheet: pd.DataFrame, condition: str, control: str | None) -> pd.
         held = listing(groups.categories) or "blanks"
         raise InputError(f"Column '{condition}' has only {held}. Name one with two groups.")
     first = (
-        groups.categories[0]
+        default_control(list(groups.categories))
         if control is None
         else labels.find_level(groups, control, condition, "--control")
     )
