@@ -59,13 +59,17 @@ def test_every_cell_and_gene_has_a_result_or_a_reason():
         ({"condition": "condition", "batch": "donor"}, "confounded"),
         ({"condition": "condition", "where": {"donor": ["donor0", "donor1", "donor2"]}}, "2 donors"),
         ({"where": {"donor": "donor0", "type": "type0"}}, "at least 50 cells"),
-        ({"donor": "barcode"}, "Check --donor"),
+        ({"donor": "barcode"}, "tells cells apart, and not donors"),
+        ({"donor": "pair"}, "Check --donor"),
+        ({"donor": "donor", "condition": "donor"}, "as --condition and as --donor"),
+        ({"condition": "type", "batch": "type"}, "as --condition and as --batch"),
         ({"gene_sets": {"other": ["ENSG1"]}}, "same kind of name"),
     ],
 )
 def test_refusals(options, message):
     data = cells(400)
     data.obs["barcode"] = data.obs_names
+    data.obs["pair"] = np.arange(len(data)) % 250
     with pytest.raises(gw.InputError, match=message):
         find(data, **options)
 

@@ -67,7 +67,7 @@ def test_options_reach_the_record(run, tmp_path):
         (f"{PANEL} --where cell_type=type1", "two cell types"),
         (f"{PANEL} --min-counts 1e9 --mads 3", "two cell types"),
         (f"{PANEL} --min-counts nan", "0 or more"),
-        (f"{PANEL} --donor cell_type", "cannot also be"),
+        (f"{PANEL} --donor cell_type", "as --cell-type and as --donor"),
         (f"{PANEL} --test donors", "needs --donor"),
         (f"{PANEL} --test location-scale --batch donor", "takes no batch"),
         (f"{PANEL} --size 1", "--size"),

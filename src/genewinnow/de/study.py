@@ -9,8 +9,16 @@ import pandas as pd
 
 from genewinnow.core import labels
 from genewinnow.core.arrays import Ints, Mask
-from genewinnow.core.errors import InputError, listing, plural
+from genewinnow.core.errors import InputError, listing
 from genewinnow.core.identity import check_recorded_pairing
+from genewinnow.core.roles import (
+    adjusting_options,
+    choose_cells,
+    describe_dropped,
+    one_label,
+    read_labels,
+    require_one_role,
+)
 from genewinnow.core.variables import Variable, read_variable
 from genewinnow.de.formula import formula_variables, plain_terms
 from genewinnow.de.pairing import describe_pairing
@@ -42,14 +50,12 @@ class Study:
 
 def read_study(obs: pd.DataFrame, question: Question) -> Study:
     """Read the columns that the question names, and account for every cell that cannot take part."""
-    _require_distinct_roles(question)
+    others = {question.donor: "--donor", question.cell_type: "--cell-type"}
+    require_one_role(
+        question.condition, "--condition", adjusting_options(question.covariates, question.batches) | others
+    )
     notes: list[str] = []
-    keep = labels.select_cells(obs, question.where)
-    if not keep.all():
-        notes.append(f"--where keeps {plural(int(keep.sum()), 'cell')} of {len(keep):,}.")
-    chosen = np.flatnonzero(keep)
-    table = obs if keep.all() else obs.iloc[chosen]
-
+    chosen, table = choose_cells(obs, question.where, notes)
     roles = _read_roles(table, question, notes)
     cell_types = tuple(pd.Categorical(roles["cell_type"]).categories)
     usable = _usable_cells(roles, question, notes)
@@ -89,38 +95,19 @@ def read_study(obs: pd.DataFrame, question: Question) -> Study:
     )
 
 
-def _require_distinct_roles(question: Question) -> None:
-    others: dict[str, tuple[str | None, ...]] = {
-        "--donor": (question.donor,),
-        "--cell-type": (question.cell_type,),
-        "--covariate": question.covariates,
-        "--batch": question.batches,
-    }
-    for option, names in others.items():
-        if question.condition in names:
-            raise InputError(
-                f"Column '{question.condition}' is given as --condition and as {option}, so the two "
-                f"are confounded. Name another column for {option}, or leave it out."
-            )
-
-
 def _read_roles(table: pd.DataFrame, question: Question, notes: list[str]) -> dict[str, Variable]:
-    roles: dict[str, Variable] = {}
-    roles["cell_type"] = pd.Categorical.from_codes(np.zeros(len(table), dtype=int), [ALL_CELLS])
+    roles: dict[str, Variable] = {"cell_type": one_label(ALL_CELLS, len(table))}
     if question.cell_type is not None:
-        roles["cell_type"] = types = labels.as_labels(labels.column(table, question.cell_type, "--cell-type"))
+        roles["cell_type"] = types = read_labels(table, question.cell_type, "--cell-type")
         if (n_types := len(types.categories)) > MOST_CELL_TYPES:
             raise InputError(
                 f"Column '{question.cell_type}' has {n_types:,} labels, and the limit is {MOST_CELL_TYPES:,} "
                 "cell types. Check --cell-type, or choose some with --where."
             )
-    roles["donor"] = labels.as_identifiers(labels.column(table, question.donor, "--donor"))
+    roles["donor"] = read_labels(table, question.donor, "--donor")
     roles["condition"] = _read_condition(table, question, notes)
     if question.sample is not None:
-        roles["sample"] = labels.as_identifiers(labels.column(table, question.sample, "--sample"))
-    for role, values in roles.items():
-        if isinstance(values, pd.Categorical):
-            labels.require_one_spelling(values, getattr(question, role))
+        roles["sample"] = read_labels(table, question.sample, "--sample")
     return roles
 
 
@@ -138,7 +125,9 @@ def _read_condition(table: pd.DataFrame, question: Question, notes: list[str]) -
         if question.case is not None or not question.contrasts:
             levels = listing(labels.as_labels(values).categories)
             raise InputError(f"Say with --control which value of '{name}' is the control: {levels}.")
-    return labels.as_labels(values, keep=named)
+    condition = labels.as_labels(values, keep=named)
+    labels.require_one_spelling(condition, name)
+    return condition
 
 
 def _usable_cells(roles: dict[str, Variable], question: Question, notes: list[str]) -> Mask:
@@ -151,16 +140,9 @@ def _usable_cells(roles: dict[str, Variable], question: Question, notes: list[st
         others = listing(level for level in condition.categories if level not in arms)
         faults[f"whose '{question.condition}' is {others}"] = ~condition.isin(arms)
     for fault, cells in faults.items():
-        if dropped := int((cells & usable).sum()):
-            before = set(donor[usable].dropna().unique())
+        if (dropped := cells[usable]).any():
+            notes.append(describe_dropped(donor[usable], dropped, fault))
             usable &= ~cells
-            lost = sorted(before - set(donor[usable].dropna().unique()))
-            whole = (
-                f", among them all of {plural(len(lost), 'donor')}: {listing(lost, len(lost))}"
-                if lost
-                else ""
-            )
-            notes.append(f"Dropped {plural(dropped, 'cell')} {fault}{whole}.")
     if not usable.any():
         raise InputError(f"No cell is left to test. {notes[-1]} Check the columns named.")
     return usable
@@ -202,7 +184,7 @@ def _donors_within_arms(donor: pd.Categorical, condition: Variable) -> pd.Catego
 def _read_adjustments(
     table: pd.DataFrame, question: Question, donor: pd.Categorical, paired: bool, notes: list[str]
 ) -> dict[str, Variable]:
-    options = dict.fromkeys(question.covariates, "--covariate") | dict.fromkeys(question.batches, "--batch")
+    options = adjusting_options(question.covariates, question.batches)
     if question.donor in options:
         if not paired:
             raise InputError(

@@ -9,20 +9,19 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from genewinnow.core import identity, labels
+from genewinnow.core import identity, labels, roles
 from genewinnow.core.arrays import Floats, Ints
 from genewinnow.core.blocks import Block
 from genewinnow.core.counts import Counts, why_barred
 from genewinnow.core.errors import InputError, listing, plural
 from genewinnow.core.gene_names import MITOCHONDRIAL, RIBOSOMAL, GeneNames
 from genewinnow.core.group_sums import require_few_sums, sum_blocks
+from genewinnow.core.limits import require_shared_donors
 from genewinnow.core.sampling import draw_evenly
 from genewinnow.core.variables import (
     Variable,
-    read_variable,
     require_few_levels,
     standardise,
-    without_redundant,
 )
 from genewinnow.programs.residuals import Sample, level_depths
 from genewinnow.programs.settings import ProgramColumns
@@ -48,9 +47,11 @@ class Cells:
 
 def read_cells(counts: Counts, columns: ProgramColumns, fewest: int = FEWEST_CELLS) -> Cells:
     """Read the columns named, and give each cell that cannot take part its reason."""
+    options = roles.adjusting_options(columns.covariates, columns.batches)
+    roles.require_one_role(columns.condition, "--condition", options | {columns.donor: "--donor"})
     obs, notes = counts.obs, list(counts.notes)
     status = np.where(labels.select_cells(obs, columns.where), USED, "outside --where").astype(object)
-    donor = pd.Categorical.from_codes(np.zeros(len(obs), int), ["specimen"])
+    donor = roles.one_label("specimen", len(obs))
     condition = None
     if columns.donor is not None:
         donor = labels.as_identifiers(labels.column(obs, columns.donor, "--donor"))
@@ -70,6 +71,7 @@ def read_cells(counts: Counts, columns: ProgramColumns, fewest: int = FEWEST_CEL
             "Loosen --where, or add cells."
         )
     donor = donor[used].remove_unused_categories()
+    require_shared_donors(len(donor.categories), len(used), columns.donor)
     labels.require_one_spelling(donor, str(columns.donor))
     if condition is not None:
         condition = condition[used].remove_unused_categories()
@@ -79,11 +81,7 @@ def read_cells(counts: Counts, columns: ProgramColumns, fewest: int = FEWEST_CEL
             donor = labels.as_labels(pd.Series(donor).astype(str) + " in " + pd.Series(condition).astype(str))
         elif columns.donor is not None:
             identity.check_recorded_pairing(obs.iloc[used], donor, condition, str(columns.condition))
-    options = dict.fromkeys(columns.covariates, "--covariate") | dict.fromkeys(columns.batches, "--batch")
-    table = obs.iloc[used] if options else obs
-    read = {name: read_variable(table, name, option, donor, notes) for name, option in options.items()}
-    adjustments = without_redundant(read, notes)
-    require_few_levels(adjustments)
+    adjustments = roles.read_adjustments(obs, used, options, donor, notes)
     return Cells(pd.Categorical(status), used, donor, condition, adjustments, tuple(notes))
 
 

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.bulk.settings import MOST_TYPES, ReferenceColumns
-from genewinnow.core import labels
+from genewinnow.core import roles
 from genewinnow.core.arrays import Ints, Mask
-from genewinnow.core.errors import InputError, listing, plural
-from genewinnow.core.variables import Variable, read_variable, require_few_levels, without_redundant
+from genewinnow.core.errors import InputError, listing
+from genewinnow.core.variables import Variable
 
 # The result tables have columns of these names beside those of the cell types.
 _RESERVED = ["unknown", "sample"]
@@ -36,16 +36,13 @@ class ReferenceCells:
         if not dropped.any():
             return self
         keep = ~dropped
-        donor = self.donor[keep].remove_unused_categories()
-        lost = self.donor.categories.difference(donor.categories)
-        whole = f", among them all of donor {listing(lost, len(lost))}" if len(lost) and keep.any() else ""
         return replace(
             self,
             cells=self.cells[keep],
             cell_type=self.cell_type[keep].remove_unused_categories(),
-            donor=donor,
+            donor=self.donor[keep].remove_unused_categories(),
             adjustments={name: values[keep] for name, values in self.adjustments.items()},
-            notes=(*self.notes, f"Dropped {plural(int(dropped.sum()), 'cell')} {why}{whole}."),
+            notes=(*self.notes, roles.describe_dropped(self.donor, dropped, why)),
         )
 
     def without_rare_types(self, fewest: int) -> ReferenceCells:
@@ -72,15 +69,11 @@ class ReferenceCells:
 
 def read_cells(obs: pd.DataFrame, columns: ReferenceColumns) -> ReferenceCells:
     """Read the columns named, and account for every cell that lacks a label."""
-    chosen = np.flatnonzero(labels.select_cells(obs, columns.where))
-    table = obs if len(chosen) == len(obs) else obs.iloc[chosen]
-    notes = [f"--where keeps {plural(len(chosen), 'cell')} of {len(obs):,}."] if columns.where else []
-    if columns.cell_type in (columns.donor, *columns.batches, *columns.covariates):
-        raise InputError(
-            f"'{columns.cell_type}' is the cell type, so it cannot also be a donor, batch or covariate."
-        )
-    cell_type = labels.as_labels(labels.column(table, columns.cell_type, "--cell-type"))
-    labels.require_one_spelling(cell_type, columns.cell_type)
+    options = roles.adjusting_options(columns.covariates, columns.batches)
+    roles.require_one_role(columns.cell_type, "--cell-type", options | {columns.donor: "--donor"})
+    notes: list[str] = []
+    chosen, table = roles.choose_cells(obs, columns.where, notes)
+    cell_type = roles.read_labels(table, columns.cell_type, "--cell-type")
     if len(cell_type.categories) > MOST_TYPES:
         raise InputError(
             f"Column '{columns.cell_type}' has {len(cell_type.categories):,} labels, and the limit is "
@@ -96,17 +89,13 @@ def read_cells(obs: pd.DataFrame, columns: ReferenceColumns) -> ReferenceCells:
     unit, option = (
         (columns.donor, "--donor") if columns.donor else (next(iter(columns.batches), None), "--batch")
     )
-    donor = pd.Categorical.from_codes(np.zeros(len(table), dtype=int), ["specimen"])
-    if unit is not None:
-        donor = labels.as_identifiers(labels.column(table, unit, option))
-        labels.require_one_spelling(donor, unit)
+    donor = (
+        roles.one_label("specimen", len(table)) if unit is None else roles.read_labels(table, unit, option)
+    )
     cells = ReferenceCells(chosen, cell_type, donor, {}, tuple(cell_type.categories), tuple(notes))
     cells = cells.without(pd.isna(cell_type), f"with no value in '{columns.cell_type}'")
     cells = cells.without(pd.isna(cells.donor), f"with no value in '{unit}'")
 
-    options = dict.fromkeys(columns.covariates, "--covariate") | dict.fromkeys(columns.batches, "--batch")
-    notes, table = list(cells.notes), obs.iloc[cells.cells] if options else table
-    read = {name: read_variable(table, name, option, cells.donor, notes) for name, option in options.items()}
-    adjustments = without_redundant(read, notes)
-    require_few_levels(adjustments)
+    notes = list(cells.notes)
+    adjustments = roles.read_adjustments(obs, cells.cells, options, cells.donor, notes)
     return replace(cells, adjustments=adjustments, notes=tuple(notes))
