@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
 import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import numpy as np
 import pandas as pd
 
 from genewinnow.api.options import as_conditions, as_tuple
@@ -24,11 +22,9 @@ from genewinnow.api.storing import (
     storable,
     table_files,
 )
-from genewinnow.bulk.mixture import compare, tabulate
-from genewinnow.bulk.mixture.agreement import paired_test
+from genewinnow.bulk.mixture import compare
+from genewinnow.bulk.mixture.build import estimate_fractions
 from genewinnow.bulk.mixture.findings import FITTED, TABLES, MixtureFindings
-from genewinnow.bulk.mixture.fit import as_counts, fit_mixture, require_enough_genes, with_measured_ratios
-from genewinnow.bulk.mixture.unknown import NEEDS
 from genewinnow.bulk.panel.findings import PanelFindings
 from genewinnow.bulk.search.lineage import lineage_fractions
 from genewinnow.bulk.settings import MixtureSettings
@@ -36,7 +32,7 @@ from genewinnow.core.cluster import Scheduler
 from genewinnow.core.errors import InputError, listing, not_found, plural
 from genewinnow.core.labels import as_text
 from genewinnow.core.progress import step
-from genewinnow.io.bulk import Bulk, read_bulk, require_bulk_files
+from genewinnow.io.bulk import read_bulk, require_bulk_files
 from genewinnow.io.cells import CellSource
 from genewinnow.io.cells.formats import holds_cells
 from genewinnow.io.folder import holds, read_model, read_run
@@ -48,7 +44,6 @@ if TYPE_CHECKING:
     import anndata as ad
 
 Tables: TypeAlias = pd.DataFrame | PathLike | Sequence[PathLike]
-_FEWEST_MATCHED = 3
 
 
 @dataclass(frozen=True, repr=False)
@@ -137,9 +132,8 @@ def deconvolve(
             read_sheet(sheet, table.samples), condition, None if control is None else as_text(control)
         )
     with running(threads, quiet=quiet), step("Fitting samples"):
-        return _analyse(
-            panel, table, None if matched is None else read_bulk(matched, panel.names), groups, settings
-        )
+        own = None if matched is None else read_bulk(matched, panel.names)
+        return Deconvolution(**vars(estimate_fractions(panel, table, own, groups, settings)))
 
 
 def _as_panel(reference: Any, options: dict[str, Any], shared: dict[str, Any]) -> PanelFindings:
@@ -183,89 +177,3 @@ def _require_usable(panel: PanelFindings, settings: MixtureSettings) -> None:
         )
     if settings.range_filter and panel.is_sorted:
         raise InputError("--range-filter needs the spread between single cells, which sorted profiles lack.")
-
-
-def _analyse(
-    panel: PanelFindings,
-    table: Bulk,
-    matched: Bulk | None,
-    groups: pd.Categorical | None,
-    settings: MixtureSettings,
-) -> Deconvolution:
-    require_enough_genes(panel, panel.chosen[table.present[panel.chosen]], "are in the bulk table")
-    values, units = as_counts(table.values, table.present, panel.reference, settings.units)
-    notes = [*table.notes, f"The bulk values are taken as {'counts' if units == 'counts' else 'TPM'}."]
-    status = tabulate.sample_status(values[panel.chosen])
-    fitted = status == FITTED
-    if not fitted.any():
-        raise InputError(f"Every sample has {status[0]}. Check the table, and --units.")
-    if groups is not None and (blank := pd.isna(groups)).any():
-        names = listing(np.array(table.samples, dtype=object)[blank])
-        notes.append(f"Left out of the comparison, with no group in the sheet: {names}.")
-    corrected, agreement = panel, None
-    if matched is not None:
-        agreement = _test_matched(panel, matched, settings, notes)
-        corrected = with_measured_ratios(panel, agreement.index.to_numpy(), agreement["log_ratio"].to_numpy())
-    mixture = fit_mixture(corrected, values if fitted.all() else values[:, fitted], table.present, settings)
-    if settings.unknown and mixture.unknown is None:
-        notes.append(
-            f"Unknown content is not estimated, as that needs {NEEDS}. "
-            "Fractions are shares of the known types."
-        )
-    fractions = tabulate.fraction_table(panel, mixture, table.samples, fitted)
-    genes = tabulate.gene_table(panel, mixture, table.present, values.sum(axis=1) > 0)
-    if agreement is not None:
-        measured = agreement.reindex(panel.chosen)
-        genes["matched_log2_ratio"] = measured["log_ratio"].to_numpy() / np.log(2)
-        genes["matched_padj"] = measured["padj"].to_numpy()
-    samples = tabulate.sample_table(mixture, table.samples, status)
-    comparisons = pd.DataFrame(columns=compare.COLUMNS.split())
-    foreign = () if mixture.unknown is None or mixture.unknown.share < 0.01 else mixture.unknown.genes
-    return Deconvolution(
-        fractions=fractions,
-        estimates=tabulate.estimate_table(panel, mixture, fractions, status),
-        samples=samples
-        if groups is None
-        else samples.assign(group=pd.Series(groups, dtype=object).fillna("")),
-        genes=genes,
-        comparisons=comparisons if groups is None else compare.compare_groups(fractions.iloc[:, 1:], groups),
-        observed=mixture.observed.astype(np.float32),
-        fitted=mixture.fitted.astype(np.float32),
-        error_correlation=mixture.intervals.correlation,
-        platform_spread=mixture.platform.spread,
-        foreign_genes=tuple(panel.names.names[gene] for gene in foreign),
-        settings=settings,
-        panel=panel,
-        fingerprint=hashlib.sha256(np.ascontiguousarray(table.values[panel.chosen]).data).hexdigest(),
-        notes=(*notes, *panel.notes),
-    )
-
-
-def _test_matched(
-    panel: PanelFindings, matched: Bulk, settings: MixtureSettings, notes: list[str]
-) -> pd.DataFrame:
-    """Measure the platform ratios on bulks of the reference's own donors."""
-    values = as_counts(matched.values, matched.present, panel.reference, settings.units)[0]
-    pairs = [
-        (at, panel.donors.index(name)) for at, name in enumerate(matched.samples) if name in panel.donors
-    ]
-    pairs = [(at, donor) for at, donor in pairs if values[:, at].any()]
-    if len(pairs) < _FEWEST_MATCHED:
-        raise InputError(
-            f"--matched needs bulks of {_FEWEST_MATCHED} of the reference's donors, named as they are. "
-            f"Its samples are {listing(matched.samples, 3)}, and the donors {listing(panel.donors, 3)}; "
-            "see --donor."
-        )
-    columns, donors = map(list, zip(*pairs, strict=True))
-    require_enough_genes(panel, panel.chosen[matched.present[panel.chosen]], "are in the --matched table")
-    is_wanted = (panel.genes["status"] == "tested") | panel.genes["selected"]
-    genes = np.flatnonzero(matched.present & is_wanted.to_numpy() & (panel.reference.totals > 0))
-    agreement = paired_test(
-        values[np.ix_(genes, columns)], panel.donor_counts[np.ix_(donors, genes)].T.astype(float)
-    )
-    notes.append(
-        f"Matched bulks of {plural(len(pairs), 'donor')} show a platform difference in "
-        f"{(agreement['padj'] <= 0.05).sum():,} of {plural(len(genes), 'gene')}; the measured "
-        "ratios are applied."
-    )
-    return agreement.set_axis(genes)

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from genewinnow.bulk.mixture.fit import as_counts
+from genewinnow.bulk.mixture.matched import Matched, match_donors
 from genewinnow.bulk.panel.build import Screened, find_genes
 from genewinnow.bulk.search.pool import Knowledge
 from genewinnow.bulk.search.strategies import TAKE_CANDIDATES
-from genewinnow.bulk.search.validation import Matched
 from genewinnow.bulk.settings import SEARCHES, PanelSettings, SearchSettings
 from genewinnow.core.errors import InputError, listing
 from genewinnow.core.gene_names import describe_list, match_sets
@@ -105,13 +104,9 @@ class Named:
 
 def read_matched(source: pd.DataFrame | PathLike, screened: Screened) -> Matched:
     """Bulks that are named after the reference's donors."""
-    table, donors = read_bulk(source, screened.names), screened.cells.donor.categories
-    values = as_counts(table.values, table.present, screened.reference, None)[0]
-    donor = donors.get_indexer(list(table.samples))
-    used = (donor >= 0) & values.any(axis=0)
-    if used.sum() < 3 or screened.is_sorted:
+    if screened.is_sorted:
         raise InputError(
-            "--matched needs single cells, and bulks of three of their donors, named as they are. "
-            f"Its samples are {listing(table.samples, 3)}, and the donors {listing(donors, 3)}; see --donor."
+            "--matched needs single cells, and the reference is of sorted profiles. Leave it out."
         )
-    return Matched(values[:, used], donor[used], table.present)
+    donors = list(screened.cells.donor.categories)
+    return match_donors(read_bulk(source, screened.names), donors, screened.reference, None)

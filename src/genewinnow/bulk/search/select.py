@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
+from genewinnow.bulk.mixture.matched import Matched
 from genewinnow.bulk.panel import build, choose
 from genewinnow.bulk.panel.findings import EXCLUDED, GIVEN, PanelFindings
 from genewinnow.bulk.search import criteria, strategies, validation
@@ -24,7 +25,7 @@ class Request:
 
     given: Ints | None = None
     knowledge: Knowledge = field(default_factory=Knowledge)
-    matched: validation.Matched | None = None
+    matched: Matched | None = None
     criteria: bool = False
     validate: bool = False
 

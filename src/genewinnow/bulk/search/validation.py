@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.bulk.mixture.fit import fit_mixture
+from genewinnow.bulk.mixture.matched import Matched
 from genewinnow.bulk.panel.build import Screened, bare_panel, screen_reference
 from genewinnow.bulk.search.law import RARE
 from genewinnow.bulk.search.pool import READS_PER_GENE, Pool
@@ -40,15 +41,6 @@ class Bulks:
 
     platforms: list[Floats]
     fractions: Floats
-    present: Mask
-
-
-@dataclass(frozen=True)
-class Matched:
-    """Real bulks (genes × samples) of the reference's donors, given by their positions."""
-
-    values: Floats
-    donor: Ints
     present: Mask
 
 

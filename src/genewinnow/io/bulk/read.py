@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from genewinnow.core.arrays import Floats, Mask
+from genewinnow.core.bulk_table import Bulk
 from genewinnow.core.errors import InputError, listing, plural
 from genewinnow.core.gene_names import GeneNames, fewest_matches, some_names
 from genewinnow.io.bulk import samples
@@ -18,17 +18,6 @@ from genewinnow.io.bulk.align import Aligned, align, describe_sums, sum_rows
 from genewinnow.io.bulk.layout import Table, interpret
 from genewinnow.io.bulk.sheet import from_file, from_frame, require_file
 from genewinnow.io.sources import PathLike
-
-
-@dataclass(frozen=True)
-class Bulk:
-    """Bulk samples over the reference's genes."""
-
-    samples: tuple[str, ...]
-    values: Floats  # known genes x samples, zero where absent
-    present: Mask  # the known genes that every table has
-    unmatched: tuple[str, ...]  # the tables' genes that match none
-    notes: tuple[str, ...]  # what was done, in sentences for the summary
 
 
 def read_bulk(sources: pd.DataFrame | PathLike | Sequence[PathLike], known: GeneNames) -> Bulk:

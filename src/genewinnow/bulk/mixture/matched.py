@@ -1,0 +1,56 @@
+"""Bulks of the reference's own donors, and what they show of the two platforms."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.bulk.mixture.agreement import paired_test
+from genewinnow.bulk.mixture.fit import as_counts, require_enough_genes
+from genewinnow.bulk.panel.findings import PanelFindings
+from genewinnow.bulk.reference.moments import Reference
+from genewinnow.core.arrays import Floats, Ints, Mask
+from genewinnow.core.bulk_table import Bulk
+from genewinnow.core.errors import InputError, listing, plural
+
+_FEWEST_MATCHED = 3
+
+
+@dataclass(frozen=True)
+class Matched:
+    """Real bulks (genes × samples) of the reference's donors, given by their positions."""
+
+    values: Floats
+    donor: Ints
+    present: Mask
+
+
+def match_donors(table: Bulk, donors: Sequence[str], reference: Reference, units: str | None) -> Matched:
+    """The samples that have counts and are named after a donor."""
+    values = as_counts(table.values, table.present, reference, units)[0]
+    donor = pd.Index(donors).get_indexer(list(table.samples))
+    used = (donor >= 0) & values.any(axis=0)
+    if used.sum() < _FEWEST_MATCHED:
+        raise InputError(
+            f"--matched needs bulks of {_FEWEST_MATCHED} of the reference's donors, named as they are. "
+            f"Its samples are {listing(table.samples, 3)}, and the donors {listing(donors, 3)}; see --donor."
+        )
+    return Matched(values[:, used], donor[used], table.present)
+
+
+def measure_ratios(panel: PanelFindings, matched: Matched, notes: list[str]) -> pd.DataFrame:
+    """Each gene's platform ratio and its test, indexed by the gene's position."""
+    require_enough_genes(panel, panel.chosen[matched.present[panel.chosen]], "are in the --matched table")
+    is_wanted = (panel.genes["status"] == "tested") | panel.genes["selected"]
+    genes = np.flatnonzero(matched.present & is_wanted.to_numpy() & (panel.reference.totals > 0))
+    own = panel.donor_counts[np.ix_(matched.donor, genes)].T.astype(float)
+    agreement = paired_test(matched.values[genes], own)
+    notes.append(
+        f"Matched bulks of {plural(len(matched.donor), 'donor')} show a platform difference in "
+        f"{(agreement['padj'] <= 0.05).sum():,} of {plural(len(genes), 'gene')}; the measured "
+        "ratios are applied."
+    )
+    return agreement.set_axis(genes)
