@@ -147,7 +147,7 @@ def _inspect_counts(contents: Contents, layer: str | None) -> tuple[Inspection, 
     size = f"{plural(len(contents.obs), 'cell')} and {plural(len(var), 'gene') if matrices else 'no matrix'}."
     found = Inspection(
         "cells",
-        (size, *contents.notes, *(["The counts cannot be used yet."] if obstacle else [])),
+        (size, *map(str, contents.notes), *(["The counts cannot be used yet."] if obstacle else [])),
         genes=" ".join(filter(None, [describe_genes(genes), describe_features(var)])) if len(var) else "",
         matrices=_tabulate_matrices(contents, verdicts, name if matrix is not None else None),
     )

@@ -17,6 +17,10 @@ class UntestableError(InputError):
     """One cell type or contrast cannot be tested. The others can go on."""
 
 
+class PairingError(InputError):
+    """Samples under one donor's name cannot be of one person."""
+
+
 def printable(text: object) -> str:
     """Spell out the control characters in users' names, which a terminal would obey. Lines stay lines."""
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(text))

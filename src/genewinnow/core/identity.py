@@ -9,7 +9,7 @@ import pandas as pd
 
 from genewinnow.core import labels
 from genewinnow.core.arrays import Floats
-from genewinnow.core.errors import InputError, listing
+from genewinnow.core.errors import PairingError, listing
 from genewinnow.core.gene_names import GeneNames, bearers
 
 _SEX_COLUMN = re.compile(r"((donor|patient|subject)[\s._-]?)?(sex|gender)", re.IGNORECASE)
@@ -39,9 +39,9 @@ def recorded_sex(obs: pd.DataFrame) -> pd.Series | None:
     return None
 
 
-def _not_one_person(donors: list[str], evidence: str, way_out: str = "correct the labels") -> InputError:
+def _not_one_person(donors: list[str], evidence: str, way_out: str = "correct the labels") -> PairingError:
     """The error for a pairing that the data contradict."""
-    return InputError(
+    return PairingError(
         f"Donor {listing(donors)} appears under several conditions, but with a different {evidence}. "
         f"If donors were numbered within each group, pass --unpaired. Otherwise {way_out}."
     )

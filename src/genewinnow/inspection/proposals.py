@@ -11,10 +11,10 @@ from genewinnow.bulk.reference.cells import read_cells
 from genewinnow.bulk.settings import QualitySettings, ReferenceColumns
 from genewinnow.core import labels
 from genewinnow.core import vocabulary as words
-from genewinnow.core.errors import InputError, listing
+from genewinnow.core.errors import InputError, PairingError, listing
 from genewinnow.de.settings import Question
 from genewinnow.inspection.design import is_continuous
-from genewinnow.inspection.rehearsal import Rehearsal, rehearse
+from genewinnow.inspection.rehearsal import NothingTestableError, Rehearsal, rehearse
 from genewinnow.inspection.roles import Roles
 from genewinnow.programs.cells import FEWEST_CELLS
 
@@ -106,9 +106,7 @@ def _with_sample(
 def _with_pairing(question: Question, obs: pd.DataFrame) -> tuple[Question, Rehearsal, list[str]]:
     try:
         return question, rehearse(obs, question), []
-    except InputError as error:
-        if "--unpaired" not in str(error):
-            raise
+    except PairingError as error:
         question = replace(question, unpaired=True)
         return question, rehearse(obs, question), [str(error)]
 
@@ -127,9 +125,10 @@ def _with_adjustments(question: Question, roles: Roles, obs: pd.DataFrame) -> tu
                     question = wider
                 else:
                     notes.append(f"'{own.name}' is left out: it adds nothing, or costs too many donors.")
+            except NothingTestableError as error:
+                notes.append(f"'{own.name}' is left out: {error.reason}.")
             except InputError as error:
-                reason = str(error).removeprefix("Nothing can be tested: ")
-                notes.append(f"'{own.name}' is left out: {reason}")
+                notes.append(f"'{own.name}' is left out: {error}")
     return question, notes
 
 

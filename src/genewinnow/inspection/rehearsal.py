@@ -20,6 +20,14 @@ _SETTINGS = Settings(method="pseudobulk", checks=False)
 _GENES = 10
 
 
+class NothingTestableError(InputError):
+    """No cell type can be tested. `reason` is that of the largest."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"Nothing can be tested: {reason}.")
+        self.reason = reason
+
+
 @dataclass(frozen=True)
 class Rehearsal:
     """The study, its cell types with too few donors or cells, and how well the largest other one is served.
@@ -60,4 +68,4 @@ def rehearse(obs: pd.DataFrame, question: Question) -> Rehearsal:
         is_lean = not (reasons or any(faults)) and 3 * layout.columns.n_adjustments <= cohort.donor.max()
         is_lean = is_lean and not redundant_terms(cohort, layout.columns, tuple(study.adjustments))
         return Rehearsal(study, too_small, bool(is_lean))
-    raise InputError(f"Nothing can be tested: {reasons[0]}.")
+    raise NothingTestableError(reasons[0])

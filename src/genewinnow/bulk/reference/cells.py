@@ -30,19 +30,21 @@ class ReferenceCells:
     adjustments: dict[str, Variable]
     all_types: tuple[str, ...]
     notes: tuple[str, ...]
+    losses: tuple[str, ...] = ()  # the notes that tell of dropped cells
 
     def without(self, dropped: Mask, why: str) -> ReferenceCells:
         """Drop some cells, and say so."""
         if not dropped.any():
             return self
-        keep = ~dropped
+        keep, note = ~dropped, roles.describe_dropped(self.donor, dropped, why)
         return replace(
             self,
             cells=self.cells[keep],
             cell_type=self.cell_type[keep].remove_unused_categories(),
             donor=self.donor[keep].remove_unused_categories(),
             adjustments={name: values[keep] for name, values in self.adjustments.items()},
-            notes=(*self.notes, roles.describe_dropped(self.donor, dropped, why)),
+            notes=(*self.notes, note),
+            losses=(*self.losses, note),
         )
 
     def without_rare_types(self, fewest: int) -> ReferenceCells:
@@ -51,11 +53,8 @@ class ReferenceCells:
         why = f"of type {listing(self.cell_type.categories[rare], 30)}, as a type needs {fewest} cells"
         rest = self.without(rare[self.cell_type.codes], why)
         if len(rest.cell_type.categories) < 2:
-            said = " ".join(note for note in rest.notes if note.startswith("Dropped"))
-            raise InputError(
-                f"A panel needs two cell types, and the reference has {len(rest.cell_type.categories)}. "
-                f"{said} Check --cell-type, --where and the filters.".replace("  ", " ")
-            )
+            fault = f"A panel needs two cell types, and the reference has {len(rest.cell_type.categories)}."
+            raise InputError(" ".join([fault, *rest.losses, "Check --cell-type, --where and the filters."]))
         return rest
 
     def rows(self) -> tuple[Ints, Ints, Ints]:

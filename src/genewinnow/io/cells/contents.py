@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from genewinnow.core.arrays import Floats
+from genewinnow.core.errors import plural
 from genewinnow.io.sources import PathLike
 
 if TYPE_CHECKING:
@@ -21,6 +22,18 @@ if TYPE_CHECKING:
 CellSource: TypeAlias = "ad.AnnData | PathLike | Sequence[ad.AnnData | PathLike]"
 _MAP_KINDS = ("umap", "t.?sne", "spatial", "")
 _MOST_MAPS = 4
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A note that counts, so that those of several files can be added up."""
+
+    count: int
+    noun: str
+    why: str
+
+    def __str__(self) -> str:
+        return f"Left out {plural(self.count, self.noun)} {self.why}."
 
 
 @dataclass(frozen=True)
@@ -35,7 +48,7 @@ class Contents:
     matrices: Mapping[str, Callable[[], Any]]
     obs: pd.DataFrame
     read_var: Callable[[str], pd.DataFrame]
-    notes: tuple[str, ...] = ()
+    notes: tuple[str | LeftOut, ...] = ()
     maps: Callable[[], Mapping[str, Floats]] = dict
     aliases: Mapping[str, str] = field(default_factory=dict)
 

@@ -15,6 +15,7 @@ from genewinnow.core.arrays import Floats, Mask
 from genewinnow.core.blocks import read_rows
 from genewinnow.core.errors import InputError, plural
 from genewinnow.core.labels import as_text
+from genewinnow.io.cells.contents import LeftOut
 from genewinnow.io.cells.find_counts import find_counts
 from genewinnow.io.cells.formats import read_contents
 from genewinnow.io.cells.on_disk import reading
@@ -33,7 +34,7 @@ class Sample:
     name: str
     obs: pd.DataFrame
     var: pd.DataFrame
-    notes: tuple[str, ...]
+    notes: tuple[str | LeftOut, ...]
     maps: Callable[[], Mapping[str, Floats]]
 
     @property
@@ -97,9 +98,7 @@ def keep_cells(sample: Sample, is_listed: Mask) -> Sample:
         return sample
     if is_listed.any() and not is_listed.all():
         rows, maps = np.flatnonzero(is_listed), sample.maps
-        note = (
-            f"Left out {plural(len(is_listed) - len(rows), 'barcode')} that the metadata table does not list."
-        )
+        note = LeftOut(len(is_listed) - len(rows), "barcode", "that the metadata table does not list")
         sample = replace(
             sample,
             matrix=take_rows(sample.matrix, rows),

@@ -72,7 +72,7 @@ def _open_one(source: object, layer: str | None, labels: Labels) -> Stack:
 
 
 def _as_counts(stack: Stack) -> OpenCounts:
-    sample, notes = stack.sample, stack.sample.notes
+    sample, notes = stack.sample, tuple(map(str, stack.sample.notes))
     if not stack.is_gene.all():
         kinds = listing(sample.var["feature_types"][~stack.is_gene].unique())
         notes += (f"Left out {plural(int((~stack.is_gene).sum()), 'feature')} of type {kinds}.",)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -18,6 +17,7 @@ from genewinnow.core.arrays import Ints, Mask
 from genewinnow.core.errors import InputError, listing, plural
 from genewinnow.core.labels import own_name
 from genewinnow.core.progress import step
+from genewinnow.io.cells.contents import LeftOut
 from genewinnow.io.cells.file_sheet import find_file_rows, sample_names
 from genewinnow.io.cells.sample import Sample, find_listed, guarded, keep_cells, name_columns, open_sample
 from genewinnow.io.cells.shared_genes import GeneUnion
@@ -28,7 +28,6 @@ from genewinnow.io.sources import is_path
 # Stands for the matrix's name where the files keep their counts under different ones.
 EACH_FILES_OWN = "each file's counts"
 FILE = "file"
-_LEFT_OUT = re.compile(r"Left out ([\d,]+) (barcode|droplet)s? (.*)")  # added up over the files
 _LEAST_SHARED = 0.2  # of the genes of the file with fewest
 
 
@@ -172,8 +171,8 @@ def _record(sample: Sample, name: str, seen: _Collected) -> None:
     seen.matrix_names.add(sample.name)
     seen.n_genes.append(int(sample.is_gene.sum()))
     for note in sample.notes:
-        if counted := _LEFT_OUT.fullmatch(note):
-            seen.left_out[counted[2], counted[3]] += int(counted[1].replace(",", ""))
+        if isinstance(note, LeftOut):
+            seen.left_out[note.noun, note.why] += note.count
         else:
             seen.notes.setdefault(note, []).append(name)
 
@@ -218,7 +217,7 @@ def _join_across_files(
 def _merge_notes(seen: _Collected, names: list[str]) -> list[str]:
     notes = [f"{plural(len(names), 'file')} were read as one data set."] if len(names) > 1 else []
     own = [f"In {listing(files, 3)}: {note}" for note, files in seen.notes.items() if len(files) < len(names)]
-    own += [f"Left out {plural(count, noun)} {why}" for (noun, why), count in seen.left_out.items()]
+    own += [str(LeftOut(count, noun, why)) for (noun, why), count in seen.left_out.items()]
     return [*notes, *(note for note, files in seen.notes.items() if len(files) == len(names)), *own]
 
 

@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import sparse
 
 from genewinnow.core.errors import InputError, listing, plural
-from genewinnow.io.cells.contents import Contents, by_rows, decoded
+from genewinnow.io.cells.contents import Contents, LeftOut, by_rows, decoded
 from genewinnow.io.cells.on_disk import open_bytes, open_matrix, reading
 from genewinnow.io.cells.stacked import genes_per_cell, take_rows
 from genewinnow.io.cells.stored import open_store
@@ -181,7 +181,7 @@ def read_h5(path: Path, groups: list[str]) -> Contents:
     # CellBender lists the droplets that it found empty too, with no counts.
     if is_denoised and len(barcodes) == shape[0] and not (is_cell := genes_per_cell(matrix) > 0).all():
         matrix, barcodes = take_rows(matrix, np.flatnonzero(is_cell)), barcodes[is_cell]
-        notes.append(f"Left out {plural(int((~is_cell).sum()), 'droplet')} that CellBender found empty.")
+        notes.append(LeftOut(int((~is_cell).sum()), "droplet", "that CellBender found empty"))
     matrices: dict[str, Callable[[], Any]] = {"X": lambda: matrix}
     return Contents(matrices, pd.DataFrame(index=pd.Index(barcodes, dtype=object)), lambda _: var, (*notes,))
 
