@@ -25,10 +25,10 @@ from genewinnow.core.cluster import Scheduler
 from genewinnow.core.counts import digest_names
 from genewinnow.core.errors import InputError
 from genewinnow.core.gene_names import from_columns, match_sets, with_set_notes
+from genewinnow.core.status import TESTED, USED
 from genewinnow.de import prepare
-from genewinnow.de.cohort import USED
 from genewinnow.de.contrasts import read_contrasts
-from genewinnow.de.findings import TESTED, CellType, Census, Findings, Tables
+from genewinnow.de.findings import CellType, Census, Findings, Tables
 from genewinnow.de.settings import Question, Settings
 from genewinnow.de.tabulate import gather, test_cell_type
 from genewinnow.de.wording import collect_notes, summarise

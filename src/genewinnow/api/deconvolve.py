@@ -32,6 +32,7 @@ from genewinnow.core.cluster import Scheduler
 from genewinnow.core.errors import InputError, listing, not_found, plural
 from genewinnow.core.labels import as_text
 from genewinnow.core.progress import step
+from genewinnow.core.status import USED
 from genewinnow.io.bulk import read_bulk, require_bulk_files
 from genewinnow.io.cells import CellSource
 from genewinnow.io.cells.formats import holds_cells
@@ -67,7 +68,7 @@ class Deconvolution(MixtureFindings):
         if holds(Path(folder), "panel", self.panel.fingerprint):
             raise InputError(f"'{folder}' holds the panel of this reference. Choose another folder.")
         unfitted = self.samples.loc[self.samples["status"] != FITTED, ["sample", "status"]]
-        unused = self.genes["status"][self.genes["status"] != "used"].value_counts()
+        unused = self.genes["status"][self.genes["status"] != USED].value_counts()
         record = {
             "command": "deconvolve",
             "settings": as_record(self.settings),

@@ -27,6 +27,7 @@ from genewinnow.bulk.settings import PanelSettings, QualitySettings, ReferenceCo
 from genewinnow.core.cluster import Scheduler
 from genewinnow.core.errors import InputError
 from genewinnow.core.gene_names import describe_list
+from genewinnow.core.status import USED
 from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.io.gene_sets import GeneSets, read_gene_list
 from genewinnow.io.lineage import Lineage
@@ -63,7 +64,7 @@ class Panel(PanelFindings):
 
 def describe_run(panel: PanelFindings) -> dict[str, Any]:
     """What `run.json` records of a panel."""
-    left_out = panel.cell_types.loc[panel.cell_types["status"] != "used", ["cell_type", "status"]]
+    left_out = panel.cell_types.loc[panel.cell_types["status"] != USED, ["cell_type", "status"]]
     stopped = panel.genes["reason"][~panel.genes["selected"]].value_counts()
     given = {"strategy": GIVEN, "genes": panel.selected} if panel.is_given else {}
     return {

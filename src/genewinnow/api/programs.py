@@ -26,6 +26,7 @@ from genewinnow.api.storing import (
 from genewinnow.core.cluster import Scheduler
 from genewinnow.core.gene_names import match_sets, names_of, with_set_notes
 from genewinnow.core.labels import as_text
+from genewinnow.core.status import TESTED
 from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.io.drafts import whole_file
 from genewinnow.io.gene_sets import GeneSets, read_gene_sets
@@ -102,7 +103,7 @@ class Programs(ProgramFindings):
             "notes": list(self.notes),
             "dropped": {
                 "cells": self.dropped_cells["status"].value_counts().to_dict(),
-                "genes": self.genes["status"].value_counts().drop("tested").to_dict(),
+                "genes": self.genes["status"].value_counts().drop(TESTED).to_dict(),
             },
         }
         files = table_files({name: getattr(self, name) for name in TABLES})

@@ -12,13 +12,13 @@ from genewinnow.core.design import Design, independent_columns, is_estimable, me
 from genewinnow.core.donor_model.response import SummedCounts
 from genewinnow.core.errors import UntestableError, listing, plural
 from genewinnow.core.group_sums import GroupSums
+from genewinnow.core.status import USED
 from genewinnow.de.cell_covariates import row_means, varies_within_rows
 from genewinnow.de.contrasts import Columns, Contrast
 from genewinnow.de.layout import Layout
 from genewinnow.de.settings import CohortLimits, Settings
 from genewinnow.de.shuffles import draw_shuffles
 
-USED = "used"
 _FEWEST_GENES = 10
 
 

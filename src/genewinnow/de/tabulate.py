@@ -17,14 +17,15 @@ from genewinnow.core.donor_model.model import DonorModel
 from genewinnow.core.donor_model.response import SummedCounts
 from genewinnow.core.multiple_testing import benjamini_hochberg
 from genewinnow.core.progress import step
+from genewinnow.core.status import TESTED, USED
 from genewinnow.de.checks.ambient import ambient_sources
 from genewinnow.de.checks.calls import calls_by_chance, detectable_change, pvalue_cutoff, reliance_on_donors
 from genewinnow.de.checks.donors import place_rows
 from genewinnow.de.checks.gene_sets import enrichment
-from genewinnow.de.cohort import USED, Cohort, why_untestable
+from genewinnow.de.cohort import Cohort, why_untestable
 from genewinnow.de.contrasts import Contrast
 from genewinnow.de.donor_test import DonorTest, direction_numbers, fit_donor_model
-from genewinnow.de.findings import TESTED, CellType, Census, Tables
+from genewinnow.de.findings import CellType, Census, Tables
 from genewinnow.de.outcome import Method
 from genewinnow.de.published import PublishedTest
 from genewinnow.de.schema import conform, stack

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from genewinnow.core.errors import listing, plural
-from genewinnow.de.cohort import USED
-from genewinnow.de.findings import TESTED, CellType, Census, Findings
+from genewinnow.core.status import TESTED, USED
+from genewinnow.de.findings import CellType, Census, Findings
 
 
 def collect_notes(census: Census, cell_types: Sequence[CellType], donors: pd.DataFrame) -> tuple[str, ...]:

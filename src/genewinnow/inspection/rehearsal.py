@@ -10,7 +10,8 @@ import pandas as pd
 from genewinnow.core.errors import InputError, UntestableError
 from genewinnow.core.group_sums import GroupSums
 from genewinnow.core.identity import recorded_sex
-from genewinnow.de.cohort import USED, describe_rows, redundant_terms, select_cohort, why_untestable
+from genewinnow.core.status import USED
+from genewinnow.de.cohort import describe_rows, redundant_terms, select_cohort, why_untestable
 from genewinnow.de.contrasts import read_contrasts
 from genewinnow.de.layout import lay_out
 from genewinnow.de.settings import Question, Settings

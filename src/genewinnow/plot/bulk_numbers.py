@@ -10,6 +10,7 @@ import pandas as pd
 from genewinnow.bulk.mixture.findings import FITTED, MixtureFindings
 from genewinnow.bulk.panel.findings import PanelFindings
 from genewinnow.core.arrays import Floats, Ints
+from genewinnow.core.status import USED
 from genewinnow.plot import palette
 
 _TIERS = {"quality": "pass quality", "consistency": "pass the gate", "selection": "in the panel"}
@@ -36,7 +37,7 @@ def funnel_steps(result: PanelFindings | MixtureFindings) -> list[Step]:
     tiers = [*list(_TIERS)[:-1], *others, "selection"]
     stops = [(_TIERS.get(tier, f"pass {tier}"), out["reason"][out["tier"] == tier]) for tier in tiers]
     if isinstance(result, MixtureFindings):
-        stops.append(("used in the fit", result.genes["status"][result.genes["status"] != "used"]))
+        stops.append(("used in the fit", result.genes["status"][result.genes["status"] != USED]))
     steps = [Step("in the reference", len(genes), {})]
     for name, reasons in stops:
         steps.append(Step(name, steps[-1].n_left - len(reasons), reasons.value_counts().to_dict()))

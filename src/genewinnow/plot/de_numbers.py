@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.core.arrays import Floats, Ints, Mask
+from genewinnow.core.status import USED
 from genewinnow.de.checks.calls import pvalue_cutoff
-from genewinnow.de.cohort import USED
 from genewinnow.de.embedding import Embedding, Observations
 from genewinnow.de.findings import Findings
 from genewinnow.plot.scales import minus_log10

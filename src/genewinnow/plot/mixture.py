@@ -15,6 +15,7 @@ from matplotlib.ticker import PercentFormatter
 from genewinnow.bulk.mixture.findings import FITTED, MixtureFindings
 from genewinnow.core.arrays import Ints
 from genewinnow.core.errors import InputError, not_found
+from genewinnow.core.status import USED
 from genewinnow.plot import bulk_numbers, palette
 from genewinnow.plot.canvas import GUIDE, describe, dots, label_points, legend, name_places, panels
 
@@ -100,7 +101,7 @@ def observed_against_fitted(
     gaps = np.abs(np.log((y + 10) / (x + 10)))  # small counts stray by chance
     furthest = np.argsort(-gaps, kind="stable")[: max(n_labels, 0)]
     label_points(
-        ax, x[furthest], y[furthest], result.genes["gene"][result.genes["status"] == "used"].iloc[furthest]
+        ax, x[furthest], y[furthest], result.genes["gene"][result.genes["status"] == USED].iloc[furthest]
     )
     return figure
 

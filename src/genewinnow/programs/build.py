@@ -13,12 +13,13 @@ from genewinnow.core.counts import Counts
 from genewinnow.core.errors import listing, plural
 from genewinnow.core.gene_names import GeneNames, names_of, some_names
 from genewinnow.core.progress import step
+from genewinnow.core.status import USED
 from genewinnow.programs import discover
 from genewinnow.programs.activity import compare_activity, plan_comparison, shares_to_keep
 from genewinnow.programs.anchors import Anchors
 from genewinnow.programs.autoencoder import stability
 from genewinnow.programs.autoencoder.readouts import Fitted, measure
-from genewinnow.programs.cells import USED, Drawn, check_expressed_pairing, draw_sample, read_cells
+from genewinnow.programs.cells import Drawn, check_expressed_pairing, draw_sample, read_cells
 from genewinnow.programs.enrichment import enrichment
 from genewinnow.programs.findings import ProgramFindings
 from genewinnow.programs.projection import Transform, score_table, thinner

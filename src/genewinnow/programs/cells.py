@@ -18,6 +18,7 @@ from genewinnow.core.gene_names import MITOCHONDRIAL, RIBOSOMAL, GeneNames
 from genewinnow.core.group_sums import require_few_sums, sum_blocks
 from genewinnow.core.limits import require_shared_donors
 from genewinnow.core.sampling import draw_evenly
+from genewinnow.core.status import TESTED, USED
 from genewinnow.core.variables import (
     Variable,
     require_few_levels,
@@ -26,7 +27,6 @@ from genewinnow.core.variables import (
 from genewinnow.programs.residuals import Sample, level_depths
 from genewinnow.programs.settings import ProgramColumns
 
-USED, TESTED = "used", "tested"
 FEWEST_CELLS, _FEWEST_GENES = 50, 10
 _CELLS_PER_STRATUM = 8
 _FEWEST_DETECTED, _LEAST_DETECTED_SHARE = 5, 1 / 400

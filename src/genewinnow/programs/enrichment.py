@@ -11,7 +11,7 @@ from scipy import special
 from genewinnow.core.arrays import Floats, Ints
 from genewinnow.core.design import membership
 from genewinnow.core.multiple_testing import benjamini_hochberg
-from genewinnow.programs.cells import TESTED
+from genewinnow.core.status import TESTED
 
 _FEWEST_GENES = 5
 _GENES_PER_BIN, _MOST_BINS = 200, 20
@@ -50,5 +50,5 @@ def enrichment(
         }
     )[np.repeat(listed.any(axis=0), len(sets))]
     table["padj"] = benjamini_hochberg(table["pvalue"].to_numpy())
-    table["status"] = np.where(table["pvalue"].isna(), f"fewer than {_FEWEST_GENES} tested genes", "tested")
+    table["status"] = np.where(table["pvalue"].isna(), f"fewer than {_FEWEST_GENES} tested genes", TESTED)
     return table.sort_values("pvalue", kind="stable", ignore_index=True)

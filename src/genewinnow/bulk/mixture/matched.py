@@ -15,6 +15,7 @@ from genewinnow.bulk.reference.moments import Reference
 from genewinnow.core.arrays import Floats, Ints, Mask
 from genewinnow.core.bulk_table import Bulk
 from genewinnow.core.errors import InputError, listing, plural
+from genewinnow.core.status import TESTED
 
 _FEWEST_MATCHED = 3
 
@@ -44,7 +45,7 @@ def match_donors(table: Bulk, donors: Sequence[str], reference: Reference, units
 def measure_ratios(panel: PanelFindings, matched: Matched, notes: list[str]) -> pd.DataFrame:
     """Each gene's platform ratio and its test, indexed by the gene's position."""
     require_enough_genes(panel, panel.chosen[matched.present[panel.chosen]], "are in the --matched table")
-    is_wanted = (panel.genes["status"] == "tested") | panel.genes["selected"]
+    is_wanted = (panel.genes["status"] == TESTED) | panel.genes["selected"]
     genes = np.flatnonzero(matched.present & is_wanted.to_numpy() & (panel.reference.totals > 0))
     own = panel.donor_counts[np.ix_(matched.donor, genes)].T.astype(float)
     agreement = paired_test(matched.values[genes], own)

@@ -9,6 +9,7 @@ from genewinnow.bulk.mixture.findings import FITTED, UNKNOWN
 from genewinnow.bulk.mixture.fit import Mixture
 from genewinnow.bulk.panel.findings import PanelFindings
 from genewinnow.core.arrays import Floats, Mask, placed
+from genewinnow.core.status import USED
 
 # Samples beyond these are flagged. Sound bulks of another platform were measured below each.
 _LARGEST_MISFIT, _LARGEST_EXCESS, _LARGEST_UNKNOWN = 2.25, 0.1, 0.1
@@ -41,7 +42,7 @@ def estimate_table(
     panel: PanelFindings, mixture: Mixture, fractions: pd.DataFrame, status: np.ndarray
 ) -> pd.DataFrame:
     """Each sample and type with its interval. Types that the panel left out are there with their reason."""
-    left_out = panel.cell_types[panel.cell_types["status"] != "used"]
+    left_out = panel.cell_types[panel.cell_types["status"] != USED]
     types = [*fractions.columns[1:], *left_out["cell_type"]]
     columns = {
         "fraction": mixture.cells,
@@ -103,7 +104,7 @@ def gene_table(panel: PanelFindings, mixture: Mixture, present: Mask, has_counts
     return pd.DataFrame(
         {
             "gene": panel.selected,
-            "status": np.select(cases, ["used", "not in the bulk table", "no counts"], "out of range").astype(
+            "status": np.select(cases, [USED, "not in the bulk table", "no counts"], "out of range").astype(
                 object
             ),
             "highest_in": panel.genes["highest_in"].to_numpy()[panel.chosen],

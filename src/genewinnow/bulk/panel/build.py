@@ -27,9 +27,9 @@ from genewinnow.core.gene_names import GeneNames, locate, names_of
 from genewinnow.core.group_sums import require_few_sums, sum_groups
 from genewinnow.core.limits import require_shared_donors
 from genewinnow.core.multiple_testing import benjamini_hochberg
+from genewinnow.core.status import TESTED, USED
 from genewinnow.core.towering import find_towering, why_towering
 
-TESTED = "tested"
 _BY_KIND = (NOT_A_GENE, NOT_IN_EVERY_FILE, "mitochondrial", "ribosomal", "sex-linked", "on the X chromosome")
 _COMPARED_GENES = 300
 _NUMBERS = (
@@ -283,7 +283,7 @@ def _influence(counts: Counts, screened: Screened, chosen: Ints) -> pd.DataFrame
 def _type_table(screened: Screened, genes: pd.DataFrame) -> pd.DataFrame:
     reference = screened.reference
     columns = {
-        "status": "used",
+        "status": USED,
         "n_cells": reference.n_cells,
         "n_donors": reference.n_donors,
         "n_markers": genes["highest_in"][genes["selected"]]

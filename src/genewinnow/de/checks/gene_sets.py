@@ -17,6 +17,7 @@ from genewinnow.core.arrays import Floats, Ints, Mask
 from genewinnow.core.donor_model.estimates import donor_contributions
 from genewinnow.core.donor_model.model import DonorModel
 from genewinnow.core.multiple_testing import benjamini_hochberg
+from genewinnow.core.status import TESTED
 
 FEWEST_GENES = 5
 _FLIPS = 999
@@ -51,9 +52,7 @@ def enrichment(
             "pvalue": np.where(testable, pvalue, np.nan),
             "direction": np.where(is_signed, np.where(up < down, "up", "down"), "").astype(object),
             "direction_pvalue": np.where(is_signed, np.minimum(2 * np.minimum(up, down), 1), np.nan),
-            "status": np.where(
-                testable, "tested", f"fewer than {FEWEST_GENES} tested genes in or outside it"
-            ),
+            "status": np.where(testable, TESTED, f"fewer than {FEWEST_GENES} tested genes in or outside it"),
         }
     )
     table.insert(5, "padj", benjamini_hochberg(table["pvalue"].to_numpy()))

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from genewinnow.de.findings import TESTED, Findings
+from genewinnow.core.status import TESTED
+from genewinnow.de.findings import Findings
 from genewinnow.plot.de_numbers import comparison, donor_rows
 from genewinnow.report.de.data import page_data
 from genewinnow.report.de.methods import describe_methods

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.core.arrays import Ints
+from genewinnow.core.status import TESTED
 from genewinnow.de.embedding import Embedding
-from genewinnow.de.findings import TESTED, Findings
+from genewinnow.de.findings import Findings
 from genewinnow.plot import palette
 from genewinnow.plot.de_numbers import (
     Comparison,

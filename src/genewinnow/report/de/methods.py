@@ -9,9 +9,9 @@ from importlib.metadata import version
 import pandas as pd
 
 from genewinnow.core.errors import plural
-from genewinnow.de.cohort import USED
+from genewinnow.core.status import TESTED, USED
 from genewinnow.de.contrasts import read_contrasts
-from genewinnow.de.findings import TESTED, Findings
+from genewinnow.de.findings import Findings
 from genewinnow.report.frame import Citations, joined
 
 _WORKS = {

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from genewinnow.de.cohort import USED
-from genewinnow.de.findings import TESTED, Findings
+from genewinnow.core.status import TESTED, USED
+from genewinnow.de.findings import Findings
 from genewinnow.de.wording import answer
 from genewinnow.plot.de_numbers import Comparison, agreement
 

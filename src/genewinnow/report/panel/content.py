@@ -9,6 +9,7 @@ import numpy as np
 from genewinnow.bulk.mixture.findings import MixtureFindings
 from genewinnow.bulk.panel.choose import FEWEST_DISTINCT
 from genewinnow.bulk.panel.findings import PanelFindings
+from genewinnow.core.status import USED
 from genewinnow.plot.bulk_numbers import funnel_steps, panel_of, relative_signature
 from genewinnow.plot.scales import minus_log10
 from genewinnow.report.frame import Store
@@ -24,7 +25,7 @@ def panel_text(result: PanelFindings | MixtureFindings) -> dict[str, Any]:
         "sentences": result.sentences(),
         "notes": result.notes,
         "steps": funnel_steps(result),
-        "left_out": panel.cell_types[panel.cell_types["status"] != "used"].to_dict("records"),
+        "left_out": panel.cell_types[panel.cell_types["status"] != USED].to_dict("records"),
         "fewest_distinct": FEWEST_DISTINCT,
     }
 

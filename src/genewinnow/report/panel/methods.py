@@ -8,6 +8,7 @@ from importlib.metadata import version
 from genewinnow.bulk.panel.findings import EXCLUDED, PanelFindings
 from genewinnow.bulk.settings import SEARCHES
 from genewinnow.core.errors import plural
+from genewinnow.core.status import TESTED, USED
 from genewinnow.report.frame import Citations, joined
 
 DECOVART = "Chassagnol, DeCovarT"
@@ -70,10 +71,10 @@ def _filters(panel: PanelFindings) -> Iterator[str]:
         faults.append(f"over {100 * quality.max_mitochondrial:g}% mitochondrial counts")
     if faults and not panel.is_sorted:
         yield f"Cells were left out for any of: {'; '.join(faults)}."
-    if (panel.cell_types["status"] != "used").any():
+    if (panel.cell_types["status"] != USED).any():
         few = "no counts" if panel.is_sorted else f"fewer than {quality.min_cells_per_type} cells"
         yield f"Types with {few} were left out."
-    stopped = panel.genes["status"][panel.genes["status"] != "tested"].value_counts()
+    stopped = panel.genes["status"][panel.genes["status"] != TESTED].value_counts()
     rules = {
         "too few counts": f"fewer than {quality.min_gene_count:g} counts",
         "rarely detected": f"detected in under {100 * quality.min_detection:g}% of every type",
