@@ -11,13 +11,13 @@ from genewinnow.core import labels
 from genewinnow.core.arrays import Floats
 from genewinnow.core.errors import PairingError, listing
 from genewinnow.core.gene_names import GeneNames, bearers
+from genewinnow.core.vocabulary import SEX_OF_WORD
 
 _SEX_COLUMN = re.compile(r"((donor|patient|subject)[\s._-]?)?(sex|gender)", re.IGNORECASE)
 _AGE_COLUMN = re.compile(
     r"((donor|patient|subject)[\s._-]?)?age([\s._-]\(?(y|yrs?|years?)\)?)?", re.IGNORECASE
 )
 _UNKNOWN_SEX = frozenset({"unknown", "u", "?", "not reported", "mixed", "other"})
-_SEX_INITIALS = {"f": "female", "m": "male"}
 _AGE_SLACK = 2  # years that rounding or a later visit can explain
 _LONGEST_FOLLOW_UP = 10  # years
 _XIST = ("XIST", "ENSG00000229807", "ENSMUSG00000086503")
@@ -34,7 +34,7 @@ def recorded_sex(obs: pd.DataFrame) -> pd.Series | None:
     for name in obs.columns:
         if _SEX_COLUMN.fullmatch(str(name)):
             sex = pd.Series(labels.as_labels(labels.column(obs, name, "sex")), name=name)
-            sex = sex.map(lambda text: _SEX_INITIALS.get(text.lower(), text.lower()), na_action="ignore")
+            sex = sex.map(lambda text: SEX_OF_WORD.get(text.lower(), text.lower()), na_action="ignore")
             return sex.where(~sex.isin(_UNKNOWN_SEX))
     return None
 

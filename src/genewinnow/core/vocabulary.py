@@ -38,7 +38,8 @@ _CELL_WORDS = re.compile(
     r"astro|oligo|excitatory|inhibitory|platelets?|plasma|stromal?|myeloid|lymphoid|progenitors?)\b"
 )
 _PLACEHOLDER = re.compile(r"un(known|assigned|labell?ed|classified|determined)|missing|ambiguous|doublets?|")
-_SEXES = ({"f", "m"}, {"female", "male"}, {"woman", "man"}, {"xx", "xy"})
+_SEXES = (("f", "m"), ("female", "male"), ("woman", "man"), ("xx", "xy"))
+SEX_OF_WORD = {word: sex for pair in _SEXES for word, sex in zip(pair, ("female", "male"), strict=True)}
 _TECHNICAL_VALUES = ({"g1", "s", "g2m"}, {"singlet", "doublet"})
 _MOST_ARMS = 8
 
@@ -59,7 +60,7 @@ def read_name(name: str) -> str:
 def read_values(levels: Sequence[str]) -> str:
     """The kind of column that holds these values, or ''."""
     words = {_words(level) for level in levels[:200]}
-    if len(words) <= 4 and any(pair <= words for pair in _SEXES):
+    if len(words) <= 4 and any(map(words.issuperset, _SEXES)):
         return SEX
     if len(words) <= 4 and any(usual <= words for usual in _TECHNICAL_VALUES):
         return TECHNICAL

@@ -9,16 +9,9 @@ from genewinnow.core.arrays import Floats, Ints
 from genewinnow.core.donor_model.model import DonorModel
 from genewinnow.core.gene_names import GeneNames
 from genewinnow.core.identity import expressed_sex, sex_genes
+from genewinnow.core.vocabulary import SEX_OF_WORD
 
 _OUTLIER_RATIO, _OUTLIER_SPREADS = 2.0, 3.0
-_SPELLINGS = {
-    "f": "female",
-    "female": "female",
-    "woman": "female",
-    "m": "male",
-    "male": "male",
-    "man": "male",
-}
 
 
 def place_rows(model: DonorModel) -> pd.DataFrame:
@@ -69,4 +62,4 @@ def _meanings(donor: pd.Series, record: pd.Series, shown: pd.Series) -> dict[str
     """What each recorded value means: by its spelling, or for codes, by most of its donors."""
     votes = pd.DataFrame({"donor": donor, "record": record, "shown": shown})[shown != ""].drop_duplicates()
     usual = votes.groupby("record")["shown"].agg(lambda sexes: sexes.mode().iloc[0])
-    return usual.to_dict() | _SPELLINGS
+    return usual.to_dict() | SEX_OF_WORD
