@@ -22,6 +22,7 @@ from genewinnow.core.labels import as_text
 
 Rows: TypeAlias = list[list[str]]
 
+MATRIX_DELIMITERS = "\t;,| "  # a tie goes to the first
 _WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
 _FIRST_ROWS, _FIRST_CHARACTERS = 200, 200_000
 

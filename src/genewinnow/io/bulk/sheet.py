@@ -75,7 +75,7 @@ def _read_workbook(sheets: dict[str, pd.DataFrame], where: str) -> Sheet:
 
 
 def _read_text(text: IO[str], where: str) -> Sheet:
-    delimiter, head = delimited.split_head(text, "\t;,| ", count_numbers)
+    delimiter, head = delimited.split_head(text, delimited.MATRIX_DELIMITERS, count_numbers)
     start = find_start(head, where)
     rows = head[start.row :]
     if not rows:

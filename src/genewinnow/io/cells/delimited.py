@@ -21,7 +21,7 @@ from genewinnow.io.bulk.numbers import MISSING, count_numbers, find_marks, is_nu
 from genewinnow.io.cells.contents import Contents
 from genewinnow.io.cells.on_disk import open_bytes
 from genewinnow.io.cells.orientation import names_the_rows, rows_are_genes
-from genewinnow.io.delimited import first_lines, split_line, suffix
+from genewinnow.io.delimited import MATRIX_DELIMITERS, first_lines, split_line, suffix
 
 _SUFFIXES = (".csv", ".tsv", ".txt", ".tab")
 _CHARACTERS_AT_ONCE = 2_000_000
@@ -99,8 +99,9 @@ def read_grid(path: Path, fewest_columns: int = 1) -> Grid | None:
 
 def _find_layout(lines: list[str], where: str) -> tuple[_Layout, int]:
     """How the first lines are laid out, and which of them is the first with values."""
+    # Not `split_head`: lines this wide must be cut, and a cut within quotes can swallow the next lines.
     delimiter = max(
-        "\t;,| ", key=lambda mark: count_numbers([split_line(line[:2000], mark) for line in lines])
+        MATRIX_DELIMITERS, key=lambda mark: count_numbers([split_line(line[:2000], mark) for line in lines])
     )
     rows = [split_line(line, delimiter) for line in lines]
     way_out = (

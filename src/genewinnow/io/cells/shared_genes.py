@@ -58,7 +58,10 @@ class GeneUnion:
 
 
 def _match_one_to_one(own: GeneNames, known: GeneNames) -> tuple[Ints, Ints]:
-    """As `match`, but a name that stands for two genes, on either side, matches neither."""
+    """As `match`, but a name that stands for two genes, on either side, matches neither.
+
+    `pair_genes` would pair such copies in order or sum them, which could mix two genes' counts between files.
+    """
     places, ways = match(own, known)
     ids = _array(own.ids)
     is_sure = (ids != "") & (_array(known.ids)[places] == ids) & ~_repeats(own.ids)
@@ -75,14 +78,13 @@ def _match_one_to_one(own: GeneNames, known: GeneNames) -> tuple[Ints, Ints]:
 
 def _keys(var: pd.DataFrame, is_gene: Mask) -> GeneNames:
     """The features' names, changed so that the antibody CD4 never matches the gene."""
-    names = gene_names(var)
+    names = gene_names(var, is_gene)
     if is_gene.all():
         return names
     marked = [
         name if gene else f"not a gene: {name}" for name, gene in zip(names.names, is_gene, strict=True)
     ]
-    symbols, ids = (np.where(is_gene, _array(kind), "").tolist() for kind in (names.symbols, names.ids))
-    return GeneNames(tuple(marked), tuple(symbols), tuple(ids))
+    return GeneNames(tuple(marked), names.symbols, names.ids)
 
 
 def _texts(var: pd.DataFrame) -> pd.DataFrame:
