@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from genewinnow.core.arrays import Floats, Ints, Mask
+from genewinnow.core.blocks import Block
 from genewinnow.core.counts import Counts
 from genewinnow.core.errors import listing, plural
 from genewinnow.core.gene_names import GeneNames, names_of, some_names
@@ -19,7 +21,7 @@ from genewinnow.programs.activity import compare_activity, plan_comparison, shar
 from genewinnow.programs.anchors import Anchors
 from genewinnow.programs.autoencoder import stability
 from genewinnow.programs.autoencoder.readouts import Fitted, measure
-from genewinnow.programs.cells import Drawn, check_expressed_pairing, draw_sample, read_cells
+from genewinnow.programs.cells import Cells, Drawn, check_expressed_pairing, draw_sample, read_cells
 from genewinnow.programs.enrichment import enrichment
 from genewinnow.programs.findings import ProgramFindings
 from genewinnow.programs.projection import Transform, score_table, thinner
@@ -42,6 +44,17 @@ _LIST_COLUMNS = (
 )
 
 
+@dataclass(frozen=True)
+class _Listed:
+    """The programs that have a list. Each of `values` is all genes × programs."""
+
+    programs: list[str]
+    values: dict[str, Floats]
+    anchors: Anchors
+    encoder: Fitted | None
+    notes: list[str]
+
+
 def find(
     counts: Counts,
     columns: ProgramColumns,
@@ -59,77 +72,110 @@ def find(
     genes, size_weights = drawn.variable_genes(names, settings.n_genes)
     with step("Searching for programs"):
         searched, anchors = discover.find_anchors(Normaliser(drawn.sample, size_weights), genes)
-    scaling, notes = (
-        describe_scaling(searched, names),
-        [*(plan.notes if plan else ()), *cells.notes, *drawn.notes],
-    )
-    donor = pd.factorize(cells.donor.codes[drawn.chosen])[0]
+    scaling = describe_scaling(searched, names)
+    listed = _list_genes(counts.genes, cells, drawn, searched, anchors, scaling, settings, rng)
+    programs, lists, weights = listed.programs, listed.values["weight"], listed.values["score_weight"][genes]
+    summary = _summary(programs, counts.genes, listed.values, listed.anchors)
+    recurrence, halves = _recurrence(cells, drawn, searched, lists, settings, rng)
+    notes = [*(plan.notes if plan else ()), *cells.notes, *drawn.notes, *listed.notes]
 
-    values: dict[str, Floats] = {name: np.zeros((len(counts.genes), anchors.count)) for name in _LIST_COLUMNS}
-    encoder = None
-    if anchors.count:
-        anchors, encoder = _encode(searched, anchors, scaling, settings, rng)
-        with step("Testing genes"):
-            _test(searched, anchors, drawn.tested, _groups(donor, rng), settings, rng, values)
-        values["score_weight"][genes] = anchors.weights
-        values["encoder_weight"][genes] = encoder.model.weights
-        values["encoder_frequency"][genes] = encoder.stability.frequency if encoder.stability else np.nan
-    has_list = values["weight"].any(axis=0)
-    kept = np.flatnonzero(has_list)[: settings.k]
-    notes += _count_notes(int(has_list.sum()), settings.k, len(drawn.chosen), len(cells.used))
-    for unlisted in values["score_weight"].T[~has_list]:
-        leading = listing(counts.genes[np.argsort(-np.abs(unlisted), kind="stable")[:3]])
-        notes.append(f"{leading} vary together, but too faintly or in too few cells for a list.")
-    programs = [f"program_{number}" for number in range(1, len(kept) + 1)]
-    values = {name: table[:, kept] for name, table in values.items()}
-    lists, score_weights = values["weight"], values["score_weight"][genes]
-    if encoder is not None:
-        named = dict(zip(kept.tolist(), programs, strict=True))
-        encoder = replace(
-            encoder, dimensions=tuple(named.get(at, f"unlisted_{at + 1}") for at in range(anchors.count))
-        )
-
-    summary, halves = _summary(programs, counts.genes, values, anchors.only(kept)), ""
-    if settings.stability and programs:
-        half, halves = _half(donor, cells.condition, drawn.chosen, rng)
-        with step("Searching each half anew"):
-            recurs = discover.recurrence(searched, lists[drawn.tested], drawn.tested, half, settings.fdr)
-        summary["halves_found"], summary["halves_jaccard"] = recurs
-    scores = scaling.project(counts, cells.used, score_weights, programs)[0]
+    project = partial(scaling.project, counts, cells.used, weights, programs)
+    scores = project()[0]
     activity = donor_scores = pd.DataFrame()
-    if plan and programs and cells.condition is not None:
-        compared = scores
-        if (shares := shares_to_keep(cells.condition[drawn.chosen], searched.normaliser.size)) is not None:
-            thinning = thinner(cells.used, shares[cells.condition.codes], settings.seed)
-            compared = np.nan_to_num(
-                scaling.project(counts, cells.used, score_weights, programs, thinning)[0]
-            )
-            notes.append(
-                f"The conditions differ {1 / shares.min():.1f}-fold in depth, so activity is compared on "
-                "counts thinned to the shallowest one's."
-            )
+    if plan and programs:
+        thinning = _thinning(cells, drawn, searched.normaliser.size, settings.seed, notes)
+        compared = scores if thinning is None else np.nan_to_num(project(thinning)[0])
         activity, donor_scores = compare_activity(plan, compared[cells.used], programs)
     gene_table = _gene_table(counts.genes, drawn, genes, lists)
     return ProgramFindings(
-        _list_table(programs, counts.genes, values),
-        gene_table,
-        score_table(counts.obs.index, scores, programs),
-        summary,
-        activity,
-        donor_scores,
-        enrichment(lists, programs, gene_table, gene_sets),
-        _dropped_table(counts.obs.index, cells.status),
-        scaling,
-        score_weights,
-        encoder,
-        make_view(counts, scores, lists, maps, settings.seed),
-        columns,
-        settings,
-        drawn.fingerprint,
-        len(drawn.chosen),
-        halves,
-        tuple(notes),
+        programs=_list_table(programs, counts.genes, listed.values),
+        genes=gene_table,
+        scores=score_table(counts.obs.index, scores, programs),
+        summary=summary.assign(**recurrence),
+        activity=activity,
+        donor_scores=donor_scores,
+        enrichment=enrichment(lists, programs, gene_table, gene_sets),
+        dropped_cells=_dropped_table(counts.obs.index, cells.status),
+        scaling=scaling,
+        score_weights=weights,
+        encoder=listed.encoder,
+        view=make_view(counts, scores, lists, maps, settings.seed),
+        columns=columns,
+        settings=settings,
+        fingerprint=drawn.fingerprint,
+        n_fitted=len(drawn.chosen),
+        halves=halves,
+        notes=tuple(notes),
     )
+
+
+def _list_genes(
+    genes: pd.Index,
+    cells: Cells,
+    drawn: Drawn,
+    searched: discover.Searched,
+    anchors: Anchors,
+    scaling: Transform,
+    settings: ProgramSettings,
+    rng: np.random.Generator,
+) -> _Listed:
+    """Refine the anchors, test every gene on them, and name the programs that get a list."""
+    values: dict[str, Floats] = {name: np.zeros((len(genes), anchors.count)) for name in _LIST_COLUMNS}
+    encoder, own = None, searched.genes
+    if anchors.count:
+        anchors, encoder = _encode(searched, anchors, scaling, settings, rng)
+        with step("Testing genes"):
+            _test(searched, anchors, drawn.tested, _groups(_donors(cells, drawn), rng), settings, rng, values)
+        values["score_weight"][own] = anchors.weights
+        values["encoder_weight"][own] = encoder.model.weights
+        values["encoder_frequency"][own] = encoder.stability.frequency if encoder.stability else np.nan
+    has_list = values["weight"].any(axis=0)
+    kept = np.flatnonzero(has_list)[: settings.k]
+    notes = _count_notes(int(has_list.sum()), settings.k, len(drawn.chosen), len(cells.used))
+    for unlisted in values["score_weight"].T[~has_list]:
+        leading = listing(genes[np.argsort(-np.abs(unlisted), kind="stable")[:3]])
+        notes.append(f"{leading} vary together, but too faintly or in too few cells for a list.")
+    named = {at: f"program_{number}" for number, at in enumerate(kept.tolist(), 1)}
+    if encoder is not None:
+        dimensions = tuple(named.get(at, f"unlisted_{at + 1}") for at in range(anchors.count))
+        encoder = replace(encoder, dimensions=dimensions)
+    values = {name: table[:, kept] for name, table in values.items()}
+    return _Listed(list(named.values()), values, anchors.only(kept), encoder, notes)
+
+
+def _recurrence(
+    cells: Cells,
+    drawn: Drawn,
+    searched: discover.Searched,
+    lists: Floats,
+    settings: ProgramSettings,
+    rng: np.random.Generator,
+) -> tuple[dict[str, np.ndarray], str]:
+    """The summary's columns on how each program recurs in two halves, and what was halved."""
+    if not (settings.stability and lists.shape[1]):
+        return {}, ""
+    half, halves = _half(_donors(cells, drawn), cells.condition, drawn.chosen, rng)
+    with step("Searching each half anew"):
+        found, jaccard = discover.recurrence(searched, lists[drawn.tested], drawn.tested, half, settings.fdr)
+    return {"halves_found": found, "halves_jaccard": jaccard}, halves
+
+
+def _thinning(
+    cells: Cells, drawn: Drawn, size: Floats, seed: int, notes: list[str]
+) -> Callable[[Block], Block] | None:
+    """What brings the conditions to one depth, if they differ."""
+    if cells.condition is None or (shares := shares_to_keep(cells.condition[drawn.chosen], size)) is None:
+        return None
+    notes.append(
+        f"The conditions differ {1 / shares.min():.1f}-fold in depth, so activity is compared on "
+        "counts thinned to the shallowest one's."
+    )
+    return thinner(cells.used, shares[cells.condition.codes], seed)
+
+
+def _donors(cells: Cells, drawn: Drawn) -> Ints:
+    """Each sampled cell's donor, numbered without gaps."""
+    return pd.factorize(cells.donor.codes[drawn.chosen])[0]
 
 
 def describe_scaling(searched: discover.Searched, names: GeneNames) -> Transform:
