@@ -66,6 +66,7 @@ def corrected(counts):
         "soup subtracted": np.maximum(counts - 0.2 * soup, 0),
         "random fractions": counts * rng.random(counts.shape),
         "random fractions, rounded": (counts * rng.beta(8, 1, counts.shape)).round(1),
+        "reads shared by EM": counts + (counts > 0) * np.maximum(rng.uniform(-9, 1, counts.shape), 0),
         "shared reads": counts + (rng.random(counts.shape) < 0.05) / rng.integers(2, 5, counts.shape),
     }
 

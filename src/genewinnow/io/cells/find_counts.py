@@ -135,7 +135,9 @@ def _lowest_values(cells: sparse.csr_matrix) -> tuple[np.ndarray, np.ndarray, np
     for cell, row in enumerate(np.split(cells.data, cells.indptr[1:-1])):
         distinct, times = np.unique(row[row > 0], return_counts=True)
         if len(row) >= _FEWEST_VALUES and len(times) > 1 and times[0] >= max(times.max(), 2, 0.1 * len(row)):
-            found.append((*distinct[:2], cell))
+            # Reads that were shared out between genes put many rare values between 1 and 2.
+            second = 1 + np.argmax(times[1:]) if distinct[0] == 1 else 1
+            found.append((distinct[0], distinct[second], cell))
     one, two, held = np.reshape(found, (-1, 3)).T
     return one, two, held.astype(int)
 
