@@ -1,3 +1,4 @@
+import re
 from functools import cache
 
 import anndata as ad
@@ -5,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from support import (
+    CLEAR,
     analyse,
     assert_same,
     cohort,
@@ -199,3 +201,16 @@ def test_counts_are_found_behind_a_rounded_x(clean):
     assert analyse(cells, layer="X").census.matrix_name == "X"
     cells.raw = cohort()
     assert_same(analyse(cells), clean)
+
+
+@pytest.mark.parametrize("form", ["log", "per 10k", "a factor per cell", "soup subtracted"])
+def test_one_donor_that_was_normalised_before_joining_is_noticed(form):
+    cells = case_control(8, 8, 60, CLEAR)
+    values, is_unlike = cells.X.toarray().astype(float), (cells.obs["donor"] == "donor04").to_numpy()
+    is_counts = form in corrected(values)
+    values[is_unlike] = (corrected if is_counts else transformed)(values)[form][is_unlike]
+    if is_counts:
+        assert analyse(with_matrix(cells, values)).genes["pvalue"].notna().any()
+    else:
+        number = re.search(r"in some cells, such as cell number (\d+)", refusal(with_matrix(cells, values)))
+        assert is_unlike[int(number[1]) - 1]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from genewinnow.core.arrays import Mask
 from genewinnow.core.blocks import read_rows
 from genewinnow.core.errors import InputError, listing, not_found
 
@@ -16,6 +17,8 @@ _OBVIOUS = ("counts", "raw_counts", "X", "raw")
 _PROBES, _CELLS_PER_PROBE = 4, 50
 _FEWEST_VALUES = 6  # that a cell needs to show a pattern
 _ROUNDED = "is normalised for depth, and rounded"
+_SPOT_CHECKS, _FEWEST_UNLIKE = 48, 10  # cells
+_FEWEST_TO_TELL = 30  # values, for a cell to be judged apart from the rest
 _OFTEN = 8  # times in one cell
 
 
@@ -29,7 +32,7 @@ def find_counts(matrices: Mapping[str, Callable[[], Any]], layer: str | None) ->
     for name in names:
         matrix = matrices[name]()
         probe = _probe(matrix)
-        fault = why_not_counts(probe)
+        fault = why_not_counts(probe) or _why_not_throughout(matrix)
         # Only a pattern gives rounded values away, so the user's word outweighs it.
         if fault and not (fault == _ROUNDED and layer is not None):
             faults[name] = fault
@@ -52,7 +55,7 @@ def find_counts(matrices: Mapping[str, Callable[[], Any]], layer: str | None) ->
 def judge_matrix(matrix: Any) -> tuple[bool, str]:
     """Whether a few of a matrix's rows look like counts, and a sentence on what they hold."""
     probe = _probe(matrix)
-    if fault := why_not_counts(probe):
+    if fault := why_not_counts(probe) or _why_not_throughout(matrix):
         return False, f"Not counts: it {fault}."
     if not probe.nnz:
         return True, "Only zeros in the cells looked at."
@@ -69,10 +72,34 @@ def _probe(matrix: Any) -> sparse.csr_matrix:
     n_cells = matrix.shape[0]
     size = min(_CELLS_PER_PROBE, n_cells)
     starts = np.unique(np.linspace(0, n_cells - size, _PROBES).astype(int))
-    probe = sparse.vstack([read_rows(matrix, start, start + size) for start in starts], format="csr")
-    probe.data[~np.isfinite(probe.data)] = 0  # reported by cell and gene when the block is read
-    probe.eliminate_zeros()
-    return probe
+    return _stretches(matrix, starts, size)
+
+
+def _stretches(matrix: Any, starts: Iterable[int], size: int) -> sparse.csr_matrix:
+    cells = sparse.vstack([read_rows(matrix, start, start + size) for start in starts], format="csr")
+    cells.data[~np.isfinite(cells.data)] = 0  # reported by cell and gene when the block is read
+    cells.eliminate_zeros()
+    return cells
+
+
+def _why_not_throughout(matrix: Any) -> str | None:
+    """Samples that were joined may be raw in part. Judge cells with no whole value apart from the rest."""
+    n_cells = matrix.shape[0]
+    spots = np.unique(np.linspace(0, n_cells - 1, _SPOT_CHECKS).astype(int))
+    suspects = spots[_lack_whole_values(_stretches(matrix, spots, 1))]
+    if len(suspects) in (0, len(spots)):
+        return None
+    size = min(_CELLS_PER_PROBE, n_cells)
+    some = suspects[:: len(suspects) // _PROBES + 1]
+    cells = _stretches(matrix, np.clip(some - size // 2, 0, n_cells - size), size)
+    cells = cells[_lack_whole_values(cells)]
+    fault = why_not_counts(cells) if cells.shape[0] >= _FEWEST_UNLIKE else None
+    return fault and f"{fault} in some cells, such as cell number {suspects[0] + 1:,}"
+
+
+def _lack_whole_values(cells: sparse.csr_matrix) -> Mask:
+    rows = np.split(cells.data, cells.indptr[1:-1])
+    return np.array([len(row) >= _FEWEST_TO_TELL and np.mean(row == np.round(row)) < 0.01 for row in rows])
 
 
 def why_not_counts(cells: sparse.csr_matrix) -> str | None:
