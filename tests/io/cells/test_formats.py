@@ -11,6 +11,7 @@ import pytest
 import zarr
 from cell_files import barcodes, gene_ids, write_folder, write_h5, write_old_h5ad, write_text
 from scipy import sparse
+from scipy.io import mmwrite
 from support import analyse, assert_same, cohort, refusal, said, shared_file, with_matrix, write
 
 import genewinnow as gw
@@ -301,3 +302,35 @@ def test_a_reference_may_have_any_format(form, tmp_path):
     bulk = cells.to_df().groupby(cells.obs["donor"].astype(str)).sum().T
     given = gw.deconvolve(bulk, [WRITERS[form](cells, tmp_path)], metadata=cells.obs, **options)
     pd.testing.assert_frame_equal(given.fractions, gw.deconvolve(bulk, cells, **options).fractions)
+
+
+@pytest.mark.parametrize(
+    ("columns", "header"),
+    [
+        (["symbol", "n_cells"], True),
+        (["symbol", "is_variable", "id"], True),
+        (["symbol", "id", "kind"], True),
+        (["id", "n_cells", "symbol"], True),
+        (["symbol", "kind"], False),
+        (["symbol", "id"], False),
+    ],
+)
+def test_a_list_of_features_is_read_by_what_its_columns_hold(columns, header, tmp_path):
+    cells = cohort()
+    write_folder(cells, tmp_path)
+    var = pd.DataFrame({"symbol": cells.var_names, "id": gene_ids(cells), "kind": "Gene Expression"})
+    var = var.assign(n_cells=range(200), is_variable=True)
+    var[columns].to_csv(tmp_path / "features.tsv.gz", sep="\t", header=header, index=False)
+    counts, _ = opened(tmp_path)
+    assert list(counts.genes) == list(cells.var_names)
+    assert list(counts.var.get("gene_ids", [])) == (list(var["id"]) if "id" in columns else [])
+
+
+def test_a_folder_as_parse_writes_it(tmp_path, clean):
+    cells = cohort()
+    mmwrite(tmp_path / "count_matrix.mtx", cells.X)
+    cells.obs.to_csv(tmp_path / "cell_metadata.csv", index_label="bc_wells")
+    genes = pd.DataFrame({"gene_id": gene_ids(cells), "gene_name": cells.var_names, "genome": "hg38"})
+    genes.to_csv(tmp_path / "all_genes.csv", index=False)
+    assert_same(result := analyse(tmp_path), clean)
+    assert list(result.genes["gene"]) == list(cells.var_names)

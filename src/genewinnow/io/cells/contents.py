@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import anndata as ad
 
 CellSource: TypeAlias = "ad.AnnData | PathLike | Sequence[ad.AnnData | PathLike]"
+GENE = "Gene Expression"  # as a feature's type
 _MAP_KINDS = ("umap", "t.?sne", "spatial", "")
 _MOST_MAPS = 4
 

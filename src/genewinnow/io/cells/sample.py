@@ -15,14 +15,13 @@ from genewinnow.core.arrays import Floats, Mask
 from genewinnow.core.blocks import read_rows
 from genewinnow.core.errors import InputError, plural
 from genewinnow.core.labels import as_text
-from genewinnow.io.cells.contents import LeftOut
+from genewinnow.io.cells.contents import GENE, LeftOut
 from genewinnow.io.cells.find_counts import find_counts
 from genewinnow.io.cells.formats import read_contents
 from genewinnow.io.cells.on_disk import reading
 from genewinnow.io.cells.stacked import genes_per_cell, take_rows
 from genewinnow.io.sources import is_path
 
-GENE = "Gene Expression"
 _FEWEST_DROPLETS, _EMPTY_BELOW, _FEWEST_CELLS = 1000, 20, 20
 
 

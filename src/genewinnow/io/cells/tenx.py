@@ -14,7 +14,8 @@ import pandas as pd
 from scipy import sparse
 
 from genewinnow.core.errors import InputError, listing, plural
-from genewinnow.io.cells.contents import Contents, LeftOut, by_rows, decoded
+from genewinnow.core.gene_names import holds_ids, is_symbol_heading
+from genewinnow.io.cells.contents import GENE, Contents, LeftOut, by_rows, decoded
 from genewinnow.io.cells.on_disk import open_bytes, open_matrix, reading
 from genewinnow.io.cells.stacked import genes_per_cell, take_rows
 from genewinnow.io.cells.stored import open_store
@@ -31,7 +32,6 @@ _IN_A_RUN = (
     "outs",
     "count",
 )
-_LISTED = (("gene_ids", 0), ("feature_types", 2))
 _VAR_COLUMNS = {"id": "gene_ids", "feature_type": "feature_types", "genome": "genome"}
 
 
@@ -77,7 +77,7 @@ def read_matrix_market(path: Path) -> Contents:
     from scipy.io import mminfo, mmread  # slow to import
 
     shape = mminfo(path)[:2]
-    barcodes, features = _companion(path, "barcodes"), _companion(path, "features")
+    barcodes, features = _find_lists(path)
     cells, genes = _read_list(barcodes), _read_list(features)
     # Cell Ranger writes genes × cells and no headers, but others do either.
     fits = [
@@ -102,6 +102,19 @@ def read_matrix_market(path: Path) -> Contents:
         return sparse.csr_matrix(by_rows(values.T if is_by_genes else values))
 
     return Contents({"X": matrix}, obs, lambda _: var)
+
+
+def _find_lists(matrix: Path) -> tuple[Path, Path]:
+    """The lists of barcodes and of features."""
+    for end in ("", ".gz"):  # as Parse's pipeline names them
+        cells, genes = (matrix.with_name(f"{name}.csv{end}") for name in ("cell_metadata", "all_genes"))
+        if (
+            matrix.name.removesuffix(".gz") in ("count_matrix.mtx", "DGE.mtx")
+            and cells.exists()
+            and genes.exists()
+        ):
+            return cells, genes
+    return _companion(matrix, "barcodes"), _companion(matrix, "features")
 
 
 def _companion(matrix: Path, kind: str) -> Path:
@@ -150,10 +163,25 @@ def _as_obs(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _as_var(table: pd.DataFrame) -> pd.DataFrame:
-    """Ids, symbols and feature types, as far as there are columns."""
-    columns = [table.iloc[:, at].to_numpy() for at in range(min(table.shape[1], 3))]
-    var = pd.DataFrame(index=pd.Index(columns[min(len(columns) - 1, 1)], dtype=object))
-    return var.assign(**{name: columns[at] for name, at in _LISTED if len(columns) > max(at, 1)})
+    """Cell Ranger lists ids, symbols and feature types. A saved `var` has its names first, then anything."""
+    first, *others = (values for _, values in table.items())
+    symbols = [own for own in others if is_symbol_heading(str(own.name))]
+    # Where a species has few symbols, ids stand in for them in the second column too.
+    second = [own for own in others[:1] if holds_ids(first.tolist()) or not holds_ids(own.tolist())]
+    names = next(filter(_could_be_symbols, [*symbols, *second]), first)
+    ids = [own for own in (first, *others) if holds_ids(own.tolist())] or ([] if names is first else [first])
+    kinds = [own for own in others if (own == GENE).any()] or [own for own in others if own.name == 2]
+    columns = {"gene_ids": ids, "feature_types": kinds}
+    return pd.DataFrame(
+        {name: found[0].to_numpy() for name, found in columns.items() if found},
+        pd.Index(names.to_numpy(), dtype=object),
+    )
+
+
+def _could_be_symbols(values: pd.Series) -> bool:
+    """Not numbers, and not labels that many genes share."""
+    is_text = pd.to_numeric(values, errors="coerce").isna().mean() > 0.5
+    return bool(is_text and 5 * values.nunique() > len(values))
 
 
 def matrix_groups(path: Path) -> list[str]:
