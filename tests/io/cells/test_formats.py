@@ -334,3 +334,17 @@ def test_a_folder_as_parse_writes_it(tmp_path, clean):
     genes.to_csv(tmp_path / "all_genes.csv", index=False)
     assert_same(result := analyse(tmp_path), clean)
     assert list(result.genes["gene"]) == list(cells.var_names)
+
+
+@pytest.mark.parametrize(
+    "mark", [("feature_type", "Gene Expression"), ("Type", "Gene Expression"), ("feature_types", "GEX"), None]
+)
+def test_antibodies_are_left_out_however_they_are_marked(mark):
+    cells = cohort()
+    if mark:
+        cells.var[mark[0]] = pd.Categorical([mark[1]] * 199 + ["ADT"])
+    else:
+        cells.var_names = [*cells.var_names[:-1], "CD4|CD4|AHS0032|pAbO"]
+    result = analyse(cells)
+    assert list(result.genes["status"] == "not a gene") == [False] * 199 + [True]
+    assert "Left out 1 feature of type" in said(result)

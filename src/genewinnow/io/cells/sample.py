@@ -15,6 +15,7 @@ from genewinnow.core.arrays import Floats, Mask
 from genewinnow.core.blocks import read_rows
 from genewinnow.core.errors import InputError, plural
 from genewinnow.core.labels import as_text
+from genewinnow.io.bulk.names import heading_key
 from genewinnow.io.cells.contents import GENE, LeftOut
 from genewinnow.io.cells.find_counts import find_counts
 from genewinnow.io.cells.formats import read_contents
@@ -22,6 +23,7 @@ from genewinnow.io.cells.on_disk import reading
 from genewinnow.io.cells.stacked import genes_per_cell, take_rows
 from genewinnow.io.sources import is_path
 
+_HEADS_TYPES = ("featuretypes", "featuretype", "type", "modality")
 _FEWEST_DROPLETS, _EMPTY_BELOW, _FEWEST_CELLS = 1000, 20, 20
 
 
@@ -62,7 +64,7 @@ def open_sample(source: object, layer: str | None, metadata: pd.DataFrame | None
         raise InputError("The data set has no cells.")
     with guarded(source):
         name, matrix = find_counts(contents.matrices, layer)
-        var = contents.read_var(name)
+        var = _with_feature_types(contents.read_var(name))
     if tuple(matrix.shape) != (len(obs), len(var)) or not len(var):
         raise InputError(
             f"'{name}' is {matrix.shape[0]} × {matrix.shape[1]}, but the data set names "
@@ -70,6 +72,17 @@ def open_sample(source: object, layer: str | None, metadata: pd.DataFrame | None
         )
     origin = f"Counts come from {name if name in ('X', 'raw') else f'layer {name!r}'}."
     return Sample(matrix, name, obs, var, (origin, *contents.notes), contents.maps)
+
+
+def _with_feature_types(var: pd.DataFrame) -> pd.DataFrame:
+    """Put other tools' marks of what is a gene as Cell Ranger puts them."""
+    for heading, values in var.items():
+        if heading_key(str(heading)) in _HEADS_TYPES and (is_gene := values.isin([GENE, "GEX"])).any():
+            return var.assign(feature_types=np.where(is_gene, GENE, values.astype(object)))
+    is_antibody = var.index.astype(str).str.endswith(("|pAbO", "_pAbO"))  # from BD Rhapsody
+    if is_antibody.any():
+        return var.assign(feature_types=np.where(is_antibody, "Antibody Capture", GENE).astype(object))
+    return var
 
 
 def name_columns(table: pd.DataFrame | None) -> list[pd.Index]:
