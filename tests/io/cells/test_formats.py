@@ -348,3 +348,30 @@ def test_antibodies_are_left_out_however_they_are_marked(mark):
     result = analyse(cells)
     assert list(result.genes["status"] == "not a gene") == [False] * 199 + [True]
     assert "Left out 1 feature of type" in said(result)
+
+
+def test_measurements_of_cells_in_a_table_are_not_genes(tmp_path, clean):
+    cells = cohort()
+    genes = ["Bmi1", "ct", "run", "Stim", "PID1", *cells.var_names[5:]]
+    labels = cells.obs[["donor"]].assign(
+        disease=1 * (cells.obs["condition"] == "case"), BMI=24.5, library_size=9000, doublet_score=0.1
+    )
+    table = pd.concat([labels, cells.to_df().set_axis(genes, axis=1)], axis=1).set_axis(barcodes(250))
+    table.to_csv(tmp_path / "a.csv")
+    result = analyse(tmp_path / "a.csv", condition="disease", control=0)
+    assert_same(result, clean)
+    assert list(result.genes["gene"]) == genes
+    assert "'BMI', 'library_size'" in said(result)
+
+
+def test_cells_named_after_their_group_stay_cells(as_file):
+    counts, _ = opened(as_file("gene,a,b,c,treated_d\nA,1,2,3,4\nB,0,1,2,1\n"))
+    assert list(counts.obs.index) == ["a", "b", "c", "treated_d"]
+
+
+def test_a_table_of_cells_may_start_with_a_label(tmp_path, clean):
+    cells = cohort()
+    pd.concat([cells.obs[["donor", "condition"]], cells.to_df()], axis=1).to_csv(
+        tmp_path / "a.csv", index=False
+    )
+    assert_same(analyse(tmp_path / "a.csv"), clean)

@@ -15,6 +15,7 @@ from scipy import sparse
 
 from genewinnow.core.errors import InputError, listing, plural
 from genewinnow.core.gene_names import is_symbol_heading
+from genewinnow.core.vocabulary import read_name
 from genewinnow.io.bulk.header import HEADS_NAMES, find_start
 from genewinnow.io.bulk.names import ANNOTATION, heading_key, read_genes
 from genewinnow.io.bulk.numbers import MISSING, count_numbers, find_marks, is_number, parse
@@ -31,6 +32,8 @@ _ABOUT_A_CELL = re.compile(
     r"age|sex|batch|condition|group|lane|plate|(seurat)?clusters?|leiden|louvain|origident|"
     r"(umap|tsne)[12]|n(counts?|features?|genes?|umis?)(rna|sct|bycounts)?|totalcounts|p(ercen|c)t(counts)?mt"
 )
+# Symbols and cells' names that hold a word for labels: Bmi1, stim_AACGTTGCAA, and the fly's ct, run and Stim.
+_LIKE_A_NAME = re.compile(r"\d|[ACGT]{8}|^(?!(?i:bmi|pmi|day)$|RIN$).{0,3}$|^Stim$")
 
 
 def is_delimited(path: Path) -> bool:
@@ -118,6 +121,8 @@ def _find_layout(lines: list[str], where: str) -> tuple[_Layout, int]:
     is_text = [_is_text(heading, cells) for heading, cells in zip(headings, columns, strict=True)]
     if not is_text[0] and all(is_number(row[0]) for row in body):
         raise InputError(f"The rows of {where} have no names: its first column is '{headings[0]}'. {way_out}")
+    for at in _named_as_labels(headings, [row[0] for row in body]):
+        is_text[at] = True
     texts = [at for at, text in enumerate(is_text) if text or not at]
     numbers = [at for at, text in enumerate(is_text) if at and not text]
     if not numbers:
@@ -134,6 +139,14 @@ def _is_text(heading: str, cells: Sequence[str]) -> bool:
     if not key or HEADS_NAMES.fullmatch(heading) or ANNOTATION.fullmatch(key) or _ABOUT_A_CELL.fullmatch(key):
         return True
     return not any(map(is_number, cells)) and any(cell.lower() not in MISSING for cell in cells)
+
+
+def _named_as_labels(headings: list[str], first_rows: list[str]) -> list[int]:
+    """The columns among genes that go by a word like 'dose' or 'BMI', and so describe the cells."""
+    found = [at for at, name in enumerate(headings) if not _LIKE_A_NAME.search(name) and read_name(name)]
+    if not found or 2 * len(found) > len(headings):
+        return []
+    return [] if rows_are_genes(pd.DataFrame({headings[0]: first_rows}), headings[1:], None) else found
 
 
 def _parse(rows: list[tuple[list[str], str]], layout: _Layout) -> sparse.csr_matrix:
@@ -185,9 +198,13 @@ def from_grid(grid: Grid, metadata: pd.DataFrame | None) -> Contents:
             f"({listing(grid.headings[:3])}) are the genes. Head its first column 'gene' or 'cell'."
         )
     rows = texts.iloc[:, 1:].set_axis(pd.Index(texts.iloc[:, 0].to_numpy(), dtype=object))
+    if not is_by_genes and read_name(texts.columns[0]) and 2 * rows.index.nunique() <= len(rows):
+        rows = texts.set_axis(rows.index)  # saved without the cells' names, it starts with labels
     columns = pd.DataFrame(index=pd.Index(grid.headings, dtype=object))
     obs, var, matrix = (columns, rows, grid.values.T.tocsr()) if is_by_genes else (rows, columns, grid.values)
     notes = [f"The table's rows were read as {'genes' if is_by_genes else 'cells'}."]
+    if len(obs.columns):
+        notes.append(f"These columns are labels, and not genes: {listing(obs.columns, 20)}.")
     symbols = [var.iloc[:, at].tolist() for at, name in enumerate(var) if is_symbol_heading(name)]
     names, is_gene = read_genes([var.index.tolist(), *symbols[:1]], None, notes)
     is_cell = ~obs.index.str.fullmatch("(?i)(grand )?(totals?|sums?)")
