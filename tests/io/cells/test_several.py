@@ -201,3 +201,24 @@ def test_numbered_files_are_not_joined_to_just_any_numbers(sheet, tmp_path, clea
 )
 def test_what_files_are_called(paths, names):
     assert sample_names(paths) == names
+
+
+@pytest.mark.parametrize("rows", ["donors", "cells", "donors in a workbook"])
+def test_a_sheet_given_alone_may_have_several_rows_for_a_file(rows, tmp_path, clean):
+    cells = cohort()
+    table = cells.obs[["donor", "condition"]].assign(
+        file=np.where(cells.obs["donor"].isin(["donor01", "donor02"]), "a.h5ad", "b.h5ad")
+    )
+    cells.obs = cells.obs[[] if rows == "cells" else ["donor"]]
+    for name in table["file"].unique():
+        write(cells[table["file"] == name], tmp_path / name)
+    if rows == "donors in a workbook":
+        table.drop_duplicates().to_excel(path := tmp_path / "sheet.xlsx", index=False)
+    else:
+        (table if rows == "cells" else table.drop_duplicates()).to_csv(path := tmp_path / "sheet.csv")
+    assert_same(analyse(path), clean)
+
+
+def test_a_sheet_whose_paths_lead_nowhere_names_the_first(sheet, tmp_path):
+    sheet.assign(file="data/" + sheet["donor"] + ".h5").to_csv(tmp_path / "sheet.csv", index=False)
+    assert f"There is no file '{tmp_path / 'data' / 'donor01.h5'}'" in refusal(tmp_path / "sheet.csv")

@@ -16,6 +16,7 @@ from genewinnow.core.arrays import Ints
 from genewinnow.core.errors import InputError
 from genewinnow.core.labels import as_text
 from genewinnow.io.cells.delimited import is_delimited
+from genewinnow.io.delimited import is_workbook
 from genewinnow.io.headed_table import read_table
 from genewinnow.io.sources import as_list, is_path
 
@@ -26,7 +27,7 @@ _TOOLS_OWN = re.compile(
 )
 _HEADS_FILES = re.compile(r"(file|path|folder)[\W_]?(name|path)?", re.IGNORECASE)
 _HEADS_SAMPLES = re.compile(r"(sample|library)[\W_]?(name|id)?", re.IGNORECASE)
-_LARGEST_SHEET = 2_000_000  # bytes
+_LARGEST_SHEET, _WIDEST_SHEET = 2_000_000, 100  # bytes, columns
 
 
 def sample_names(sources: Sequence[object]) -> list[str]:
@@ -67,13 +68,15 @@ def files_of_sheet(source: object) -> tuple[list[Path], pd.DataFrame] | None:
     if not is_path(source):
         return None
     path = Path(source)
-    if is_delimited(path) and path.is_file() and path.stat().st_size < _LARGEST_SHEET:
+    is_table = is_delimited(path) or is_workbook(path)
+    if is_table and path.is_file() and path.stat().st_size < _LARGEST_SHEET:
         with suppress(InputError):
             sheet = read_table(path)
             for name, values in sheet.items():
-                if _HEADS_FILES.fullmatch(str(name)):
+                if _HEADS_FILES.fullmatch(str(name)) and sheet.shape[1] <= _WIDEST_SHEET:
                     files = [path.parent / value for value in values]
-                    if all(values) and any(file.exists() for file in files):
+                    is_named_so = values.is_unique and all(_SUFFIX.sub("", own) != own for own in values)
+                    if all(values) and (is_named_so or any(file.exists() for file in set(files))):
                         return files, sheet
     return None
 

@@ -48,7 +48,11 @@ def open_counts(
     else:
         labels = Labels(read_table(Path(metadata)), metadata_keys, Path(metadata).parent)
     if len(sources) == 1 and (named := files_of_sheet(sources[0])):
-        sources, labels = [*named[0]], replace(labels, sheet=named[1])
+        files, sheet = named
+        if len(set(files)) < len(files) and metadata is None:  # its rows are donors or cells
+            sources, labels = [*dict.fromkeys(files)], Labels(sheet, metadata_keys, Path(sources[0]).parent)
+        else:
+            sources, labels = [*files], replace(labels, sheet=sheet)
     with closing(Shelf()) as shelf:
         if len(sources) == 1 and labels.sheet is None:
             yield _as_counts(_open_one(sources[0], layer, labels))
