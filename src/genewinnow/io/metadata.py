@@ -106,12 +106,13 @@ def _find_key(obs: pd.DataFrame, table: pd.DataFrame, keys: Sequence[str]) -> _K
             if share > (0 if is_named else 0.5):
                 matches.append(((kind == "cell", is_named, share), kind, labels, name, values))
     if not matches:
-        if keys and len(targets) == 1:
+        if keys and len(targets) == 1 and len(obs.columns):
             raise not_found(keys[0], "a column of the cell table, to join --metadata on", obs.columns)
         examples = "; ".join(f"{kind}: {listing(labels.categories, 3)}" for kind, labels in targets)
         raise InputError(
             f"No column of the metadata table ({listing(table.columns)}) names the cells or donors "
-            f"({examples}). The table needs a header row, and one row per cell or per donor."
+            f"({examples}). Its first row is {listing(table.iloc[:1].to_numpy().ravel(), 3)}. "
+            "The table needs a header row, and one row per cell or per donor, with names spelt alike."
         )
     best, kind, labels, name, values = max(matches, key=lambda match: match[0])
     for merit, other_kind, _, other, other_values in matches:

@@ -375,3 +375,12 @@ def test_a_table_of_cells_may_start_with_a_label(tmp_path, clean):
         tmp_path / "a.csv", index=False
     )
     assert_same(analyse(tmp_path / "a.csv"), clean)
+
+
+def test_barcodes_that_r_has_respelt_are_shown_beside_the_tables(tmp_path):
+    cells = cohort()
+    labels = cells.obs.set_axis(barcodes(250))
+    cells.to_df().set_axis([name.replace("-", ".") for name in labels.index]).to_csv(tmp_path / "a.csv")
+    message = refusal(tmp_path / "a.csv", metadata=labels)
+    assert labels.index[0] in message
+    assert ".1'" in message
