@@ -30,6 +30,7 @@ _VALUES_TO_LOOK_AT = 300
 # Columns of numbers that describe a cell, and are no gene.
 _ABOUT_A_CELL = re.compile(
     r"age|sex|batch|condition|group|lane|plate|(seurat)?clusters?|leiden|louvain|origident|"
+    r"lib(rary)?size|sizefactors?|depth|(total)?(umis?|reads)|"
     r"(umap|tsne)[12]|n(counts?|features?|genes?|umis?)(rna|sct|bycounts)?|totalcounts|p(ercen|c)t(counts)?mt"
 )
 # Symbols and cells' names that hold a word for labels: Bmi1, stim_AACGTTGCAA, and the fly's ct, run and Stim.
