@@ -352,7 +352,7 @@ def test_antibodies_are_left_out_however_they_are_marked(mark):
 
 def test_measurements_of_cells_in_a_table_are_not_genes(tmp_path, clean):
     cells = cohort()
-    genes = ["Bmi1", "ct", "run", "Stim", "PID1", *cells.var_names[5:]]
+    genes = ["Bmi1", "ct", "run", "Stim", "PID1", "IDS", "Ids", *cells.var_names[7:]]
     labels = cells.obs[["donor"]].assign(
         disease=1 * (cells.obs["condition"] == "case"), BMI=24.5, library_size=9000, doublet_score=0.1
     )

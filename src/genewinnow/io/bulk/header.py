@@ -13,7 +13,8 @@ _WORD = (
     "gene|feature|sample|target|probe|transcript|tracking|ensembl|entrez|ncbi|hgnc|mgi|hugo|external|stable|"
     "symbol|name|identifier|id|ref|row|index|cell|type|donor|patient|subject|mixture"
 )
-HEADS_NAMES = re.compile(rf"[\W_]*(?:(?:{_WORD})s?[\W_]*)+|Unnamed: 0", re.IGNORECASE)
+# IDS, and the mouse's Ids, is a gene.
+HEADS_NAMES = re.compile(rf"(?!(?-i:IDS|Ids)$)[\W_]*(?:(?:{_WORD})s?[\W_]*)+|Unnamed: 0", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
