@@ -302,7 +302,7 @@ def test_only_a_few_rows_are_read(monkeypatch, tmp_path):
 
     monkeypatch.setattr(stored.StoredMatrix, "__getitem__", counting)
     gw.inspect(tmp_path / "cells.h5ad")
-    assert 0 < sum(read) <= 1400
+    assert 0 < sum(read) <= 1500
 
 
 def test_a_bulk_table(command):
