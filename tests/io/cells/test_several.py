@@ -217,6 +217,7 @@ def test_a_sheet_given_alone_may_have_several_rows_for_a_file(rows, tmp_path, cl
     else:
         (table if rows == "cells" else table.drop_duplicates()).to_csv(path := tmp_path / "sheet.csv")
     assert_same(analyse(path), clean)
+    assert "--donor donor --condition condition" in str(gw.inspect(path))
 
 
 def test_a_sheet_whose_paths_lead_nowhere_names_the_first(sheet, tmp_path):

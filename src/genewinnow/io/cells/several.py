@@ -17,6 +17,7 @@ from genewinnow.core.arrays import Ints, Mask
 from genewinnow.core.errors import InputError, listing, plural
 from genewinnow.core.labels import own_name
 from genewinnow.core.progress import step
+from genewinnow.core.vocabulary import DONOR, read_name
 from genewinnow.io.cells.contents import LeftOut
 from genewinnow.io.cells.file_sheet import find_file_rows, sample_names
 from genewinnow.io.cells.sample import Sample, find_listed, guarded, keep_cells, name_columns, open_sample
@@ -146,6 +147,8 @@ def _label(
         return sample
     obs = sample.obs
     keys = [own_name(obs, key) for key in keys]
+    if len(rows) > 1 and not any(key in obs for key in keys):  # no --donor was given, as to inspect
+        keys += [own for own in rows.columns if own in obs and read_name(str(own)) == DONOR][:1]
     is_pooled = any(
         key in obs and own_name(rows, key) in rows and obs[[key]].nunique().max() > 1 for key in keys
     )
