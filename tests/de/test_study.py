@@ -159,3 +159,8 @@ def test_odd_column_names():
     assert_same(analyse(cells, covariates=["sex-at-birth", "âge (ans)"], batch="a|b", **options), expected)
     formula = "~ `état.clinique` + `sex-at-birth` + center(`âge (ans)`) + `a|b` + (1 | `donor id`)"
     assert_same(analyse(cells, formula=formula, **options), expected, 1e-5)
+
+
+def test_ages_with_units_are_said_to_be_groups():
+    cells = cohort(age=["30 y", "41 y", "55 y", "30 y", "41 y"] * 2)
+    assert "such as '30 y', and is fitted as 3 groups" in said(analyse(cells, covariates="age"))

@@ -30,12 +30,22 @@ def read_variable(
     if variable is None:
         variable = labels.as_labels(values)
         labels.require_one_spelling(variable, name)
+        if option != "--batch" and _are_amounts_with_units(variable.categories):
+            notes.append(
+                f"'{name}' holds text such as '{variable.categories[0]}', and is fitted as "
+                f"{len(variable.categories)} groups. For a slope, give it as plain numbers."
+            )
     if (missing := pd.isna(variable)).any():
         raise InputError(
             f"Column '{name}' has no value for cells of donor {listing(donor[missing].unique())}. "
             f"Fill it in, remove those cells, or leave '{name}' out of {option}."
         )
     return variable
+
+
+def _are_amounts_with_units(levels: pd.Index) -> bool:
+    """Like '34 y' or '34-year-old'. With only two of them, a slope is the same model."""
+    return len(levels) > 2 and bool(levels.str.fullmatch(r"\d+([.,]\d+)?[\s-]*[^\W\d_]\D*").all())
 
 
 def without_redundant(variables: dict[str, Variable], notes: list[str]) -> dict[str, Variable]:
