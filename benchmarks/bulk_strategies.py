@@ -1,4 +1,4 @@
-"""The strategies of `panel`: small panels on mixtures, the real sets, and speed beside AutoGeneS.
+"""The strategies of `panel`: small panels on mixtures, and the real sets.
 
 `--peers PYTHON` names an environment with autogenes.
 """
@@ -8,7 +8,6 @@ from __future__ import annotations
 import argparse
 import json
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +27,6 @@ from genewinnow.bulk.search.strategies import choose_genes
 from genewinnow.bulk.settings import STRATEGIES, MixtureSettings, PanelSettings, ReferenceColumns
 from genewinnow.core.parallel import use_threads
 from genewinnow.io.cells import open_counts
-from genewinnow.simulate import Tissue
 
 LABELS = {"cell_type": "cell_type", "donor": "donor", "threads": 1}
 SMALL = [("markers", 50), ("information", 50), ("markers", 100), ("information", 100)]
@@ -37,7 +35,7 @@ LARGE = [(name, 600) for name in ("markers", "four-scores", "information")]
 
 
 def autogenes(
-    options: argparse.Namespace, cells: ad.AnnData, size: int, seed: int
+    python: str, generations: int, cells: ad.AnnData, size: int, seed: int
 ) -> tuple[np.ndarray, float]:
     """Its choice among the 2,000 genes whose means per million are most dispersed, and its CPU seconds."""
     sums = sum_cells(cells, ["cell_type"])[0]
@@ -46,7 +44,7 @@ def autogenes(
     with tempfile.TemporaryDirectory() as folder:
         np.save(path := Path(folder) / "means.npy", means[genes].T.astype(float))
         script = PEERS / "autogenes_panel.py"
-        seconds, *chosen = output_of(options.peers, script, path, size, options.generations, seed).split()
+        seconds, *chosen = output_of(python, script, path, size, generations, seed).split()
     return genes[list(map(int, chosen))], float(seconds)
 
 
@@ -73,7 +71,7 @@ def small_panels(job: tuple[str, int, argparse.Namespace]) -> list[dict[str, Any
         }
         panels["t-test markers, 100"] = t_test_markers(cells, 100)
         if options.peers:
-            panels["AutoGeneS, 100"] = autogenes(options, cells, 100, seed)[0]
+            panels["AutoGeneS, 100"] = autogenes(options.peers, options.generations, cells, 100, seed)[0]
         records, values, types = [], bulk.to_numpy(float), pool.screened.reference.types
         for label, genes in panels.items():
             fit = fit_mixture(
@@ -123,24 +121,8 @@ def real(_: argparse.Namespace) -> None:
     show("Real sets: RMSE over Rectangle's (geometric mean), and r per type", result.round(3).reset_index())
 
 
-def speed(options: argparse.Namespace) -> None:
-    cells, records = Tissue.draw(11, 2000).cells(), []
-    for strategy in ("markers", "information", "pareto", "four-scores", "stable-pareto"):
-        gw.select_panel(cells[:, :200].copy(), strategy=strategy, size=20, **LABELS)  # imports and compiles
-        started = time.process_time()
-        gw.select_panel(cells, strategy=strategy, size=200, **LABELS)
-        records.append((strategy, time.process_time() - started))
-    if options.peers:
-        records.append(
-            (f"AutoGeneS, {options.generations} generations", autogenes(options, cells, 200, 0)[1])
-        )
-    show(
-        "200 of 2,000 genes for 11 types", pd.DataFrame(records, columns=["strategy", "CPU seconds"]).round(2)
-    )
-
-
 def main() -> None:
-    parts = {"mixtures": mixtures, "real": real, "speed": speed}
+    parts = {"mixtures": mixtures, "real": real}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=list(parts))
     parser.add_argument("--seeds", type=int, default=10)

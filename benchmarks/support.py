@@ -28,12 +28,6 @@ ad.read_h5ad = cache(ad.read_h5ad)  # each draw from real cells would read its f
 HAS_R = shutil.which("Rscript") is not None
 ARMS = {"donor": "donor", "condition": "condition", "control": "control"}
 PEERS = Path(__file__).parent / "peers"
-# A child's peak memory counts that of the process that started it, so a small one does the starting.
-_MEASURE = (
-    "import resource, subprocess, sys, time; t = time.perf_counter(); "
-    "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
-    "print(time.perf_counter() - t, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
-)
 
 
 def yardstick(name: str) -> ModuleType | None:
@@ -132,18 +126,3 @@ def output_of(*words: object, **environment: str) -> str:
         list(map(str, words)), env=os.environ | environment, check=True, stdout=subprocess.PIPE
     )
     return done.stdout.decode()
-
-
-def command(words: str, **environment: str) -> dict[str, float]:
-    program = (sys.executable, "-c", _MEASURE, sys.executable, "-m", "genewinnow")
-    seconds, megabytes = map(float, output_of(*program, *words.split(), **environment).split())
-    return {"seconds": round(seconds, 2), "peak MB": round(megabytes)}
-
-
-def best_of(times: int, call: Callable[[], object]) -> float:
-    spent = []
-    for _ in range(times):
-        started = time.perf_counter()
-        call()
-        spent.append(time.perf_counter() - started)
-    return round(min(spent), 2)
