@@ -87,7 +87,7 @@ def _read_cells(source: Any) -> None:
 def _with_anndata(reader: str, *paths: Path) -> float:
     import anndata as ad
 
-    read = getattr(ad, reader)
+    read = getattr(ad.io, reader)  # `support` puts a cache on `ad.read_h5ad`
     return clock.warm(lambda: ad.concat(list(map(read, paths))) if paths[1:] else read(paths[0]), 2)
 
 
@@ -340,7 +340,7 @@ def _storing(kind: str, name: str) -> Iterator[Row]:
 
         if kind == "deconvolve":
             return partial(result(inputs, name).annotate, ad.AnnData(inputs.bulk.T))
-        cells = ad.read_h5ad(inputs.file("cells.h5ad"), backed="r")
+        cells = ad.io.read_h5ad(inputs.file("cells.h5ad"), backed="r")
         return partial(result(inputs, name).annotate, ad.AnnData(obs=cells.obs, var=cells.var))
 
     has_size = kind != "study"
