@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from genewinnow.core.arrays import Floats, Ints
+from genewinnow.core.parallel import parallel_map
 from genewinnow.programs.residuals import weigh, weight_inflation
 
 FEWEST_ANCHORS, MOST_ANCHORS = 3, 50
@@ -34,10 +35,10 @@ class Correlations:
     ) -> Correlations:
         values, n_cells = weigh(residuals, cell_weights), len(cell_weights)
         inflation, noise = weight_inflation(cell_weights), size_noise.astype(np.float32)
-        matrix = values @ values.T / np.float32(n_cells) - (noise * np.array([1, -1], np.float32)) @ noise.T
-        # Two rare genes that meet in one cell are well correlated, and that is no evidence.
-        squares = values * values
-        variance = np.maximum(squares @ squares.T / np.float32(n_cells * inflation), 1)
+        # Two rare genes that meet in one cell are well correlated, and that is no evidence: hence squares.
+        matrix, fourth = parallel_map(lambda rows: rows @ rows.T, (values, values * values))
+        matrix = matrix / np.float32(n_cells) - (noise * np.array([1, -1], np.float32)) @ noise.T
+        variance = np.maximum(fourth / np.float32(n_cells * inflation), 1)
         np.fill_diagonal(matrix, 0)
         np.fill_diagonal(variance, 0)
         return cls(values, matrix, variance, n_cells * free_share / inflation)

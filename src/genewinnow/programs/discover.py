@@ -46,31 +46,52 @@ class Searched:
     def _noise(self) -> Floats:
         return self.normaliser.size_noise(self.genes, self.residuals.sensitivity)
 
+    def _in_cells(self, values: Floats) -> Floats:
+        return values[:, self.cells] if isinstance(self.cells, slice) else values.take(self.cells, axis=1)
+
     def search(self) -> Anchors:
         """Find the programs, with no start."""
-        values = self.residuals.values[:, self.cells]
+        values = self._in_cells(self.residuals.values)
         return search(
             Correlations.of(values, self._weights, self._noise, self.normaliser.free_share), MOST_PROGRAMS
         )
 
     def test(self, anchors: Anchors, genes: Ints, group: Ints | None = None) -> GeneTests:
         """Test any genes against the programs. `group` splits the cells for resampling."""
-        normaliser, weights = self.normaliser, self._weights
-        scores = Scores(anchors, self._noise, np.zeros(len(weights), int) if group is None else group)
-        position = np.full(normaliser.sample.counts.shape[0], -1)
-        position[self.genes] = np.arange(len(self.genes))
+        return _test_together([(self, anchors)], genes, group)[0]
 
-        def moments(span: slice) -> Moments:
-            own, at = genes[span], position[genes[span]]
-            if (at >= 0).all():
-                values, sensitivity = anchors.data.values[at], self.residuals.sensitivity[at]
-            else:
-                tile = normaliser.tile(own)
-                values, sensitivity = weigh(tile.values[:, self.cells], weights), tile.sensitivity
-            return scores.moments(values, at, sensitivity, normaliser.size_noise(own, sensitivity))
 
-        joined = Moments.joined(list(parallel_map(moments, normaliser.tiles(len(genes)))))
-        return gene_tests.test_genes(joined, anchors, weight_inflation(weights), scores.group_shares)
+def _test_together(
+    parts: list[tuple[Searched, Anchors]], genes: Ints, group: Ints | None = None
+) -> list[GeneTests]:
+    """Test in several parts of one sample, making each gene's residuals once."""
+    whole, normaliser = parts[0][0], parts[0][0].normaliser
+    scores = [
+        Scores(anchors, part._noise, np.zeros(len(part._weights), int) if group is None else group)
+        for part, anchors in parts
+    ]
+    position = np.full(normaliser.sample.counts.shape[0], -1)
+    position[whole.genes] = np.arange(len(whole.genes))
+
+    def moments(span: slice) -> list[Moments]:
+        own, at = genes[span], position[genes[span]]
+        if (at >= 0).all():
+            values = (anchors.data.values[at] for _, anchors in parts)
+            sensitivity = whole.residuals.sensitivity[at]
+        else:
+            tile = normaliser.tile(own)
+            values = (weigh(part._in_cells(tile.values), part._weights) for part, _ in parts)
+            sensitivity = tile.sensitivity
+        noise = normaliser.size_noise(own, sensitivity)
+        return [each.moments(rows, at, sensitivity, noise) for each, rows in zip(scores, values, strict=True)]
+
+    by_part = zip(*parallel_map(moments, normaliser.tiles(len(genes))), strict=True)
+    return [
+        gene_tests.test_genes(
+            Moments.joined(list(tiles)), anchors, weight_inflation(part._weights), own.group_shares
+        )
+        for (part, anchors), own, tiles in zip(parts, scores, by_part, strict=True)
+    ]
 
 
 def find_anchors(normaliser: Normaliser, genes: Ints) -> tuple[Searched, Anchors]:
@@ -120,13 +141,13 @@ def recurrence(
     from scipy.optimize import linear_sum_assignment  # slow to import
 
     matched = np.zeros((2, *lists.shape), bool)
-    for own, cells in zip(matched, (half, ~half), strict=True):
-        part = replace(searched, cells=np.flatnonzero(cells))
-        if (anchors := part.search()).count:
-            found = signed_lists(part.test(anchors, tested), fdr)
-            similar = np.abs(cosines(lists, found))
-            rows, columns = linear_sum_assignment(similar, maximize=True)
-            same = similar[rows, columns] >= _SAME_PROGRAM
-            own[:, rows[same]] = found[:, columns[same]] != 0
+    halves = (replace(searched, cells=np.flatnonzero(cells)) for cells in (half, ~half))
+    parts = [(part, anchors) for part in halves if (anchors := part.search()).count]
+    for own, tests in zip(matched, _test_together(parts, tested) if parts else (), strict=False):
+        found = signed_lists(tests, fdr)
+        similar = np.abs(cosines(lists, found))
+        rows, columns = linear_sum_assignment(similar, maximize=True)
+        same = similar[rows, columns] >= _SAME_PROGRAM
+        own[:, rows[same]] = found[:, columns[same]] != 0
     jaccard = matched.all(axis=0).sum(axis=0) / np.maximum(matched.any(axis=0).sum(axis=0), 1)
     return matched.any(axis=1).sum(axis=0), jaccard

@@ -41,6 +41,8 @@ class Scores:
         self._upper = np.triu_indices(anchors.count)
         self._pairs = self.values[self._upper[0]] * self.values[self._upper[1]]
         self._groups = [np.flatnonzero(group == each) for each in range(group.max() + 1)]
+        self._by_group = [self.values.take(cells, axis=1).T for cells in self._groups]
+        self._plain = self.values @ self.values.T
         self._noise = (size_noise * [1, -1]).T @ anchors.weights
         self.group_shares = np.bincount(group) / len(group)
 
@@ -48,10 +50,11 @@ class Scores:
         """`position` is each gene's row among the anchors' weights, or −1."""
         k, n = self.values.shape
         squares = values * values
-        first = np.stack([values[:, cells] @ self.values[:, cells].T for cells in self._groups], axis=1)
+        parts = [values.take(cells, axis=1) for cells in self._groups] if self._groups[1:] else [values]
+        first = np.stack([part @ own for part, own in zip(parts, self._by_group, strict=True)], axis=1)
         robust = np.empty((len(values), k, k), np.float32)
         robust[:, *self._upper] = robust[:, *self._upper[::-1]] = squares @ self._pairs.T
-        plain = np.repeat((self.values @ self.values.T)[None], len(values), axis=0)
+        plain = np.repeat(self._plain[None], len(values), axis=0)
         weights = self.anchors.weights[position] * (position >= 0)[:, None]
         for gene, program in zip(*np.nonzero(weights), strict=True):
             rest = max(1 - self.anchors.shares[position[gene], program], 0.05)

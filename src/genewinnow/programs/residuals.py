@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from genewinnow.core.arrays import Floats, Ints, Mask
+from genewinnow.core.arrays import Floats, Ints, Mask, kernel
 from genewinnow.core.parallel import parallel_map, spans
 from genewinnow.core.towering import deep_total, find_towering
 
@@ -19,6 +19,7 @@ CLIP = 5.0
 _KNOTS = (0, 0.03, 0.15, 0.38, 0.62, 0.85, 0.97, 1)  # quantiles of depth
 _CELLS_PER_KNOT = 25
 _TILE = 500_000  # values
+_FEWEST_IN_TILE = 96  # genes; a matrix product on fewer spends its time on the other matrix
 _DEPTH_POWER = 0.6  # deep cells show a program more clearly, and weigh more
 _TOWERING = 8  # times a deep cell's counts
 
@@ -139,28 +140,23 @@ class Normaliser:
 
     def tiles(self, n_genes: int) -> list[slice]:
         """Runs of genes whose residuals fit in the cache."""
-        return spans(n_genes, max(_TILE // len(self.size), 32))
+        return spans(n_genes, max(_TILE // len(self.size), _FEWEST_IN_TILE))
 
     def tile(self, genes: Ints) -> Residuals:
         """The residuals of a few genes."""
         sample, size = self.sample, self.size
-        counts = sample.counts[genes].toarray()
-        totals = sample.sums(counts)
-        rate = np.maximum(totals.sum(axis=1), 1e-3) / size.sum()
-        excess = counts - sample.spread(totals / sample.sums(size)) * size
-        beyond_poisson = np.einsum("gc,gc->g", excess, excess) / np.float32(self.free_share) - totals.sum(
-            axis=1
-        )
-        dispersion = np.maximum(beyond_poisson / (rate**2 * (size @ size)), 0)
-        raw = pearson(excess, np.outer(rate, size), dispersion)
+        counts, bounds = sample.counts, np.append(0, sample.sizes.cumsum())
+        values = np.zeros((len(genes), len(size)), np.float32)
+        rate, dispersion, level = moments = np.empty((3, len(genes)), np.float32)
+        arrays = counts.data, counts.indices, counts.indptr
+        _fill_residuals(*arrays, genes.astype(np.int64), size, bounds, self.free_share, values, moments)
         basis, to_depth = self._nuisance
-        values = sample.centred(raw)
         coefficients = values @ basis.T
         values -= coefficients @ basis
         sd = np.maximum(np.sqrt(np.einsum("gc,gc->g", values, values) / len(size)), 1e-3)
         values /= sd[:, None]
         trend = coefficients @ to_depth
-        trend += (raw.mean(axis=1) - trend @ self._depth.mean(axis=1))[:, None]
+        trend += (level - trend @ self._depth.mean(axis=1))[:, None]
         mean = rate * size.mean()
         sensitivity = np.sqrt(mean / (1 + dispersion * mean))
         return Residuals(values, GeneScales(rate, dispersion, trend, sd), sensitivity)
@@ -181,6 +177,52 @@ class Normaliser:
         """Genes × 2: error in the sizes gives two genes the covariance a₀b₀ − a₁b₁."""
         counted: Mask = self.gene_weights[genes] > 0
         return np.column_stack([~counted, counted]) * (sensitivity / np.sqrt(self.size.mean()))[:, None]
+
+
+@kernel
+def _fill_residuals(
+    data: Floats,
+    indices: Ints,
+    indptr: Ints,
+    genes: Ints,
+    size: Floats,
+    bounds: Ints,
+    free_share: float,
+    values: Floats,
+    moments: Floats,
+) -> None:
+    """`pearson`, centred in each stratum, while a gene is in the cache; and its rate, dispersion and mean."""
+    total_size = squared_size = 0.0
+    for cell in range(len(size)):
+        total_size += size[cell]
+        squared_size += size[cell] * size[cell]
+    for index in range(len(genes)):
+        for at in range(indptr[genes[index]], indptr[genes[index] + 1]):
+            values[index, indices[at]] = data[at]
+        total = squares = level = 0.0
+        for stratum in range(len(bounds) - 1):
+            row, sizes = values[index, bounds[stratum] : bounds[stratum + 1]], size[bounds[stratum] :]
+            own = depth = spread = np.float32(0)
+            for cell in range(len(row)):
+                own += row[cell]
+                depth += sizes[cell]
+            for cell in range(len(row)):
+                row[cell] -= own / depth * sizes[cell]
+                spread += row[cell] * row[cell]
+            total, squares = total + np.float64(own), squares + np.float64(spread)
+        rate = np.float32(max(total, 1e-3) / total_size)
+        dispersion = np.float32(max(squares / free_share - total, 0.0) / (rate * rate * squared_size))
+        for stratum in range(len(bounds) - 1):
+            row, sizes = values[index, bounds[stratum] : bounds[stratum + 1]], size[bounds[stratum] :]
+            own, limit = np.float32(0), np.float32(CLIP)
+            for cell in range(len(row)):
+                mean = rate * sizes[cell]
+                row[cell] = min(max(row[cell] / np.sqrt(mean + dispersion * mean * mean), -limit), limit)
+                own += row[cell]
+            for cell in range(len(row)):
+                row[cell] -= own / np.float32(len(row))
+            level += np.float64(own)
+        moments[0, index], moments[1, index], moments[2, index] = rate, dispersion, level / len(size)
 
 
 def weigh(values: Floats, cell_weights: Floats) -> Floats:
