@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import io
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from isal import igzip
 
 from genewinnow.core.parallel import spans
 
-_ROWS_PER_WRITE = 20_000
+_ROWS_PER_WRITE, _NUMBER = 20_000, "%.10g"
 _STARTS_A_FORMULA = ("=", "+", "-", "@")
 
 
@@ -24,24 +23,30 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
         gzip: Any = igzip.GzipFile
         packed = gzip(fileobj=file, mode="wb", mtime=0) if path.suffix == ".gz" else file
         with io.TextIOWrapper(packed, encoding="utf-8", newline="") as text:
-            writer = csv.writer(text, delimiter="\t", lineterminator="\n")
-            writer.writerow(map(_as_plain_text, table.columns))
+            text.write(_lines([("%s", [_as_field(name)]) for name in table.columns]))
             for rows in spans(len(table), _ROWS_PER_WRITE):
-                writer.writerows(
-                    zip(*(_spell(values) for _, values in table.iloc[rows].items()), strict=True)
-                )
+                text.write(_lines([_spell(values) for _, values in table.iloc[rows].items()]))
 
 
-def _spell(column: pd.Series) -> list[object]:
-    """A column's cells, empty where missing. pandas' own writer takes several times as long over numbers."""
-    known, cells = column.notna().to_numpy(), np.full(len(column), "", dtype=object)
-    spell = "%.10g".__mod__ if pd.api.types.is_float_dtype(column) else _as_plain_text
-    cells[known] = list(map(spell, column[known].tolist()))
-    return cells.tolist()
+def _lines(columns: list[tuple[str, list[Any]]]) -> str:
+    """Rows from each column's format and cells. One format for a row is twice as quick as `csv` or pandas."""
+    line = "\t".join(form for form, _ in columns) + "\n"
+    rows = zip(*(cells for _, cells in columns), strict=True)
+    return "".join([line % row if row != ("",) else '""\n' for row in rows])  # a blank line would be skipped
 
 
-def _as_plain_text(value: object) -> object:
-    if not isinstance(value, str):
-        return value
-    text = value.replace("\r", "\n")  # Python 3.11 leaves a bare return unquoted, and it would start a row
-    return f"'{text}" if text.lstrip().startswith(_STARTS_A_FORMULA) else text
+def _spell(column: pd.Series) -> tuple[str, list[Any]]:
+    """A column's format and its cells, which are empty where missing."""
+    is_float = pd.api.types.is_float_dtype(column)
+    if is_float and not column.hasnans:
+        return _NUMBER, column.tolist()
+    codes, distinct = pd.factorize(column)  # a missing value's code is −1
+    spelled = [*map(_NUMBER.__mod__ if is_float else _as_field, distinct.tolist()), ""]
+    return "%s", np.array(spelled, dtype=object)[codes].tolist()
+
+
+def _as_field(value: object) -> str:
+    text = str(value).replace("\r", "\n")
+    if isinstance(value, str) and text.lstrip().startswith(_STARTS_A_FORMULA):
+        text = f"'{text}"
+    return '"' + text.replace('"', '""') + '"' if "\t" in text or "\n" in text or '"' in text else text

@@ -15,6 +15,7 @@ from scipy import sparse
 
 from genewinnow.core.errors import InputError, listing, plural
 from genewinnow.core.gene_names import is_symbol_heading
+from genewinnow.core.parallel import parallel_map
 from genewinnow.core.vocabulary import read_name
 from genewinnow.io.bulk.header import HEADS_NAMES, find_start
 from genewinnow.io.bulk.names import ANNOTATION, heading_key, read_genes
@@ -89,12 +90,12 @@ def read_grid(path: Path, fewest_columns: int = 1) -> Grid | None:
         layout, start = _find_layout(lines, f"'{path}'")
         if len(layout.numbers) < fewest_columns:
             return None
-        texts, blocks = [], []
-        for chunk in chain([lines[start:]], iter(lambda: text.readlines(_CHARACTERS_AT_ONCE), [])):
-            rows = [layout.split(line) for line in chunk if line.lstrip(f"{layout.delimiter} \r\n")]
-            if rows:
-                texts += [[field.strip() for field in names] for names, _ in rows]
-                blocks.append(_parse(rows, layout))
+        texts, blocks, blank = [], [], f"{layout.delimiter} \r\n"
+        chunks = chain([lines[start:]], iter(lambda: text.readlines(_CHARACTERS_AT_ONCE), []))
+        split = filter(None, ([layout.split(line) for line in own if line.lstrip(blank)] for own in chunks))
+        for rows, block in parallel_map(lambda rows: (rows, _parse(rows, layout)), split):
+            texts += [[field.strip() for field in names] for names, _ in rows]
+            blocks.append(block)
     table = pd.DataFrame(texts, columns=[layout.headings[at] for at in layout.texts], dtype=object)
     return Grid(
         path, table, [layout.headings[at] for at in layout.numbers], sparse.vstack(blocks, format="csr")
