@@ -123,3 +123,8 @@ def test_only_the_last_ending_tells_cells_from_profiles(run, tmp_path):
 
 def test_a_wrong_bulk_path_is_named_before_the_reference_is_read(run):
     assert "no file 'typo.csv'" in run("deconvolve typo.csv --reference cells.h5ad --cell-type blank").err
+
+
+def test_the_folds_of_a_validation_share_one_line_of_progress(run):
+    said = run(f"{PANEL} --donor donor --validate --size 30").err
+    assert (said.count("Cross-validating"), said.count("Screening genes")) == (1, 1)

@@ -50,3 +50,16 @@ def test_fingerprint_follows_the_counts_and_not_their_storage(cells):
     assert sum_groups(as_counts(sparse.csr_matrix(matrix, dtype=np.uint8), 7), group).fingerprint() == first
     matrix[group.argmax(), 0] += 1
     assert sum_groups(as_counts(matrix), group).fingerprint() != first
+
+
+def test_known_sums_serve_whole_groups_only(cells):
+    matrix, group = cells
+    known = sum_groups(as_counts(matrix), group)
+    some = np.select([group == 1, group == 3], [0, 1], -1)
+    reused, fresh = known.within(some), sum_groups(as_counts(matrix), some)
+    np.testing.assert_array_equal(reused.depth, fresh.depth)
+    np.testing.assert_array_equal(reused.depth_moments[:, [1, 3]], fresh.depth_moments)
+    np.testing.assert_array_equal(reused.overdispersion(np.array([1, 3])), fresh.overdispersion(np.arange(2)))
+    is_first = np.arange(len(group)) == np.argmax(group == 1)
+    part, split, merged = np.where(is_first, -1, some), np.where(is_first, 2, some), np.minimum(some, 0)
+    assert [known.within(other) for other in (part, split, merged, group + 1)] == [None] * 4

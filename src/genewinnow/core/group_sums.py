@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -57,6 +57,16 @@ class GroupSums:
         parts = (self.counts, self.squares, self.by_depth)
         counts, squares, by_depth = (_add_rows(part, groups) for part in parts)
         return GroupSums(counts, squares, by_depth, self.depth, np.isin(self.group, groups) - 1)
+
+    def within(self, group: Ints) -> GroupSums | None:
+        """These sums for the cells of `group`, still numbered as here; None unless its groups are ours."""
+        inside = group >= 0
+        pairs = np.unique(self.group[inside].astype(np.int64) * (group.max() + 1) + group[inside])
+        ours, theirs = np.divmod(pairs, group.max() + 1)
+        is_one_to_one = len(pairs) == len(np.unique(ours)) == len(np.unique(theirs))
+        if not is_one_to_one or ours[0] < 0 or np.isin(self.group[~inside], ours).any():
+            return None
+        return replace(self, depth=self.depth * inside, group=np.where(inside, self.group, -1))
 
     def _spread(self, groups: Ints) -> Floats:
         """Squared residuals from each group's rate, their mean under Poisson, and the squared means."""

@@ -41,6 +41,16 @@ def show_progress(wanted: bool = True) -> Iterator[None]:
             _bars.reset(token)
 
 
+@contextmanager
+def hidden_steps() -> Iterator[None]:
+    """Show none of the steps that start inside, as when a step repeats them for each of its folds."""
+    token = _bars.set(None)
+    try:
+        yield
+    finally:
+        _bars.reset(token)
+
+
 def announce(line: str) -> None:
     """Print a line above the bars."""
     if (bars := _bars.get()) is not None:

@@ -10,7 +10,7 @@ from genewinnow.bulk.mixture import agreement
 from genewinnow.bulk.mixture.intervals import Intervals, draw_intervals, with_unknown
 from genewinnow.bulk.mixture.normal import fit_samples_normally
 from genewinnow.bulk.mixture.platform import Platform, fit_platform, profile_error
-from genewinnow.bulk.mixture.samples import fit_samples
+from genewinnow.bulk.mixture.samples import SampleFits, fit_samples
 from genewinnow.bulk.mixture.unknown import Cohort, Unknown, can_find_unknown, find_unknown
 from genewinnow.bulk.panel.findings import PanelFindings
 from genewinnow.bulk.reference.covariance import Covariances
@@ -58,18 +58,51 @@ def as_counts(values: Floats, present: Mask, reference: Reference, units: str | 
     return values * (_READS_BEHIND_TPM * covered / np.maximum(values.sum(axis=0), 1e-300)), units
 
 
-def fit_mixture(panel: PanelFindings, bulk: Floats, present: Mask, settings: MixtureSettings) -> Mixture:
-    """Fit samples (reference genes × samples) that all have counts in the panel."""
-    background = np.union1d(np.flatnonzero(present & panel.background), panel.chosen[present[panel.chosen]])
-    sizes = _sizes(bulk[background])
+@dataclass(frozen=True)
+class _MeanSample:
+    """The cohort's mean on the reference's genes, its fit, and each sample's depth and weight in it."""
+
+    values: Floats
+    sizes: Floats
+    weights: Floats
+    background: Ints
+    genes: Ints
+    platform: Platform
+
+
+def _fit_mean_sample(panel: PanelFindings, bulk: Floats, present: Mask) -> _MeanSample:
+    is_used = present & panel.background
+    is_used[panel.chosen] = present[panel.chosen]
+    sizes = _sizes(bulk if is_used.all() else bulk[is_used])
     weights = np.minimum(sizes / (_SHALLOW * np.median(sizes)), 1)
     mean = bulk @ (weights / sizes) / weights.sum()
-    background = background[mean[background] > 0]
+    is_used &= mean > 0
     genes = require_enough_genes(
-        panel, panel.chosen[np.isin(panel.chosen, background)], "are in the bulk table, with counts"
+        panel, panel.chosen[is_used[panel.chosen]], "are in the bulk table, with counts"
     )
-    reference = panel.reference
-    platform = fit_platform(reference, genes, mean[genes])
+    platform = fit_platform(panel.reference, genes, mean[genes])
+    return _MeanSample(mean, sizes, weights, np.flatnonzero(is_used), genes, platform)
+
+
+def _fit_robustly(
+    reference: Reference, genes: Ints, platform: Platform, mean: Floats, bulk: Floats
+) -> SampleFits:
+    shares, per_cell = platform.shares(reference, genes), reference.rna_content / platform.amounts
+    return fit_samples(reference, genes, shares, mean[genes], bulk[genes], per_cell)
+
+
+def plain_fractions(panel: PanelFindings, bulk: Floats, present: Mask) -> Floats:
+    """The default solver's cell fractions with no unknown content, and without the cost of intervals."""
+    mean, reference = _fit_mean_sample(panel, bulk, present), panel.reference
+    fits = _fit_robustly(reference, mean.genes, mean.platform, mean.values, bulk)
+    return with_unknown(fits.amounts * mean.platform.amounts / reference.rna_content, None)
+
+
+def fit_mixture(panel: PanelFindings, bulk: Floats, present: Mask, settings: MixtureSettings) -> Mixture:
+    """Fit samples (reference genes × samples) that all have counts in the panel."""
+    cohort, reference = _fit_mean_sample(panel, bulk, present), panel.reference
+    mean, sizes, background = cohort.values, cohort.sizes, cohort.background
+    genes, platform = cohort.genes, cohort.platform
     bound = agreement.range_bound(
         reference, genes, mean[genes] / (platform.amounts / reference.rna_content).sum()
     )
@@ -79,17 +112,20 @@ def fit_mixture(panel: PanelFindings, bulk: Floats, present: Mask, settings: Mix
         platform = fit_platform(reference, genes, mean[genes])
 
     shares = platform.shares(reference, genes)
-    per_cell = reference.rna_content / platform.amounts
-    fits = robust = fit_samples(reference, genes, shares, mean[genes], bulk[genes], per_cell)
-    if settings.solver != "robust":
+    if settings.solver == "robust":
+        fits = _fit_robustly(reference, genes, platform, mean, bulk)
+    else:
         covariances = _corrected_covariances(panel, genes, platform, mean[genes])
         fits = fit_samples_normally(covariances, shares, mean[genes], bulk[genes], settings.solver)
 
     relative = fits.amounts / sizes[:, None]
     measured = background[mean[background] >= _WELL_MEASURED]
     unknown = None
-    deep = weights == 1
-    if settings.unknown and can_find_unknown(int(deep.sum()), len(measured), len(genes) / len(per_cell)):
+    deep = cohort.weights == 1
+    if settings.unknown and can_find_unknown(int(deep.sum()), len(measured), len(genes) / shares.shape[1]):
+        robust = (
+            fits if settings.solver == "robust" else _fit_robustly(reference, genes, platform, mean, bulk)
+        )
         scaled = (bulk[measured] / sizes)[:, deep], (robust.amounts / sizes[:, None])[deep]
         unknown = _unknown(reference, platform, measured, *scaled)
         level = np.ones(len(sizes))  # a shallow sample is given the cohort's mean

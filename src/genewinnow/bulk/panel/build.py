@@ -24,7 +24,7 @@ from genewinnow.core.arrays import Floats, Ints, Mask
 from genewinnow.core.counts import NOT_A_GENE, NOT_IN_EVERY_FILE, Counts, why_barred
 from genewinnow.core.errors import InputError, listing, plural
 from genewinnow.core.gene_names import GeneNames, locate, names_of
-from genewinnow.core.group_sums import require_few_sums, sum_groups
+from genewinnow.core.group_sums import GroupSums, require_few_sums, sum_groups
 from genewinnow.core.limits import require_shared_donors
 from genewinnow.core.multiple_testing import benjamini_hochberg
 from genewinnow.core.status import TESTED, USED
@@ -73,10 +73,12 @@ def screen_reference(
     settings: PanelSettings,
     is_sorted: bool = False,
     held_out: Ints | None = None,
+    known: GroupSums | None = None,
 ) -> Screened:
     """Filter cells and genes, take the types' moments, and test every gene that is left.
 
-    `held_out` are positions of cells in the input that take no part.
+    `held_out` are positions of cells in the input that take no part. The `known` sums of all cells
+    save a pass if whole donors are held out.
     """
     names, quality = names_of(counts), settings.quality
     classes = gene_classes(names, counts.var)
@@ -86,7 +88,7 @@ def screen_reference(
     if not is_sorted:
         require_shared_donors(len(cells.donor.categories), len(cells.cells), columns.donor)
         cells = filter_cells(counts, cells, classes["mitochondrial"], quality)
-    cells, rows = _sum_rows(counts, cells, 1 if is_sorted else quality.min_cells_per_type)
+    cells, rows = _sum_rows(counts, cells, 1 if is_sorted else quality.min_cells_per_type, known)
     types, depth = tuple(cells.cell_type.categories), rows.sums.depth[cells.cells]
     reference = reference_moments(rows.sums, rows.groups, rows.donor, rows.cell_type, types, is_sorted)
     model, design = fit_depth_model(rows.sums, rows.groups), cell_design(cells)
@@ -107,20 +109,22 @@ def screen_reference(
     return Screened(cells, rows, reference, sample, names, stopped, test, table, candidates, is_sorted)
 
 
-def _sum_rows(counts: Counts, cells: ReferenceCells, fewest: int) -> tuple[ReferenceCells, Rows]:
+def _sum_rows(
+    counts: Counts, cells: ReferenceCells, fewest: int, known: GroupSums | None
+) -> tuple[ReferenceCells, Rows]:
     cells = cells.without_rare_types(fewest)
     row, donor, _ = cells.rows()
     require_few_sums(len(donor), len(counts.genes))
     group = np.full(len(counts.obs), -1, dtype=np.int32)
     group[cells.cells] = row
-    sums = sum_groups(counts, group)
+    sums = (known.within(group) if known else None) or sum_groups(counts, group)
     if len(towering := find_towering(sums.depth, group)):
         cells = cells.without(np.isin(cells.cells, towering), why_towering(counts.obs.index[towering]))
         group[towering] = -1
         del sums  # an atlas has no room for two
         sums = sum_groups(counts, group)
     cells = cells.without(sums.depth[cells.cells] == 0, "with no counts").without_rare_types(fewest)
-    return cells, Rows(sums, np.unique(group[cells.cells]), *cells.rows()[1:])
+    return cells, Rows(sums, np.unique(sums.group[cells.cells]), *cells.rows()[1:])
 
 
 def _screen_profiles(rows: Rows, reference: Reference, genes: Ints) -> tuple[str, pd.DataFrame]:

@@ -13,19 +13,19 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from genewinnow.bulk.mixture.fit import fit_mixture
+from genewinnow.bulk.mixture.fit import plain_fractions
 from genewinnow.bulk.mixture.matched import Matched
 from genewinnow.bulk.panel.build import Screened, bare_panel, screen_reference
 from genewinnow.bulk.search.law import RARE
 from genewinnow.bulk.search.pool import READS_PER_GENE, Pool
 from genewinnow.bulk.search.strategies import choose_genes
-from genewinnow.bulk.settings import MixtureSettings, ReferenceColumns
+from genewinnow.bulk.settings import ReferenceColumns
 from genewinnow.core.arrays import Floats, Ints, Mask
 from genewinnow.core.counts import Counts
 from genewinnow.core.design import membership
 from genewinnow.core.errors import InputError, listing
 from genewinnow.core.group_sums import sum_groups
-from genewinnow.core.progress import step
+from genewinnow.core.progress import hidden_steps, step
 
 MODEL_FREE = "markers"
 _SAMPLES = 24
@@ -78,11 +78,12 @@ def validate(
     left_out: list[tuple[int, ...]] = [(own,) for own in folds]
     left_out += combinations(folds, 2) if len(sizes) > 1 else []
     records = []
-    with step("Cross-validating", len(left_out)) as advance:
+    with step("Cross-validating", len(left_out)) as advance, hidden_steps():
         for out in left_out:
             try:
+                held = screened.cells.cells[np.isin(fold, out)]
                 trained = screen_reference(
-                    counts, columns, settings, screened.is_sorted, screened.cells.cells[np.isin(fold, out)]
+                    counts, columns, settings, screened.is_sorted, held, screened.rows.sums
                 )
                 inner = Pool(trained, settings, pool.knowledge)
                 for strategy in strategies:
@@ -137,15 +138,12 @@ def _mixtures(counts: Counts, pool: Pool, held: Mask, fold: int) -> Bulks:
     cells, n_types = pool.screened.cells, len(pool.screened.reference.types)
     rng = np.random.default_rng([pool.settings.seed, fold])
     row, donor, kind = cells.rows()
-    rows, own_row = np.unique(row[held], return_inverse=True)
+    rows, first, own_row = np.unique(row[held], return_index=True, return_inverse=True)
     group = np.full(len(counts.obs), -1, dtype=np.int32)
     group[cells.cells[held]] = own_row
-    sums, n_cells, donor, kind = (
-        sum_groups(counts, group).counts,
-        np.bincount(own_row),
-        donor[rows],
-        kind[rows],
-    )
+    summed = pool.screened.rows.sums.within(group) or sum_groups(counts, group)
+    sums = summed.counts[summed.group[cells.cells[held][first]]]
+    n_cells, donor, kind = np.bincount(own_row), donor[rows], kind[rows]
     of_type = kind == np.arange(n_types)[:, None]
     pooled = of_type @ sums / np.maximum(of_type @ n_cells, 1)[:, None]
 
@@ -181,8 +179,7 @@ def _score(pool: Pool, genes: Ints, types: tuple[str, ...], bulks: Bulks) -> dic
     total = bulks.fractions[:, known].sum(axis=1, keepdims=True)
     truth = bulks.fractions[:, known] / np.maximum(total, 1e-300)
     panel = bare_panel(pool.screened, genes)
-    settings = MixtureSettings(unknown=False)
-    found = np.array([fit_mixture(panel, own, bulks.present, settings).cells for own in bulks.platforms])
+    found = np.array([plain_fractions(panel, own, bulks.present) for own in bulks.platforms])
     squares, is_rare = (found - truth) ** 2, (truth > 0) & (truth <= _RARE_BELOW)
     return {
         "rmse": float(np.sqrt(squares.mean())),

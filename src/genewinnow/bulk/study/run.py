@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from genewinnow.bulk.mixture.fit import fit_mixture
+from genewinnow.bulk.mixture.fit import fit_mixture, plain_fractions
 from genewinnow.bulk.panel.build import bare_panel, screen_reference
 from genewinnow.bulk.search.law import composition_grid
 from genewinnow.bulk.search.pool import Pool
@@ -91,16 +91,13 @@ def _errors(
         ),
         np.ones(len(bulk), dtype=bool),
     )
-    fit, plain = (
-        fit_mixture(panel, bulk, present, MixtureSettings(solver=name, unknown=False))
-        for name in ("ml", "robust")
-    )
+    fit = fit_mixture(panel, bulk, present, MixtureSettings(solver="ml", unknown=False))
     squares = (fit.cells - truth) ** 2
     errors = {
         "rmse": np.sqrt(squares.mean()),
         "mae": np.sqrt(squares).mean(),
         "worst_type_rmse": np.sqrt(squares.mean(axis=0).max()),
-        "default_solver_rmse": np.sqrt(((plain.cells - truth) ** 2).mean()),
+        "default_solver_rmse": np.sqrt(((plain_fractions(panel, bulk, present) - truth) ** 2).mean()),
     }
     for kind in dict.fromkeys(kinds.tolist()):
         errors[f"{kind.replace(' ', '_').replace('-', '_')}_rmse"] = np.sqrt(squares[kinds == kind].mean())
