@@ -26,9 +26,9 @@ def cold(*words: object, **environment: str) -> tuple[float, float]:
 
 
 def warm(call: Callable[[], object], at_least: int = 1) -> float:
-    """The best of up to three runs. A call of over half a second is run only `at_least` times."""
+    """The best of up to three runs. Longer calls get fewer: `at_least` over 0.5 seconds, and one over 3."""
     spent: list[float] = []
-    while len(spent) < at_least or (len(spent) < 3 and sum(spent) < 0.5):
+    while sum(spent) < (3 if len(spent) < at_least else 0.5) and len(spent) < 3:
         started = time.perf_counter()
         call()
         spent.append(time.perf_counter() - started)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -244,9 +244,12 @@ def _panels() -> Iterator[Row]:
     row, donors = partial(_on_cells, "panel", "select_panel"), TYPES | {"donor": "donor"}
     yield row(donors, _scanpy_ranking)
     for test in TESTS[2:]:  # the first two are the default
-        yield row(TYPES, _scanpy_ranking if test in ("f", "welch") else _reading_cells, test=test)
+        own = row(TYPES, _scanpy_ranking if test in ("f", "welch") else _reading_cells, test=test)
+        yield replace(own, has_size=test != "location-scale")  # which takes minutes on the large input
     for strategy in STRATEGIES[1:]:
-        yield row(donors | {"size": 100}, _reading_cells, strategy=strategy)
+        yield row(
+            donors | ({} if strategy == "all-genes" else {"size": 100}), _reading_cells, strategy=strategy
+        )
     yield row(donors, _reading_cells, size="auto")
 
 
