@@ -29,23 +29,36 @@ class Inverse:
     covariance: LowRank
 
     @cached_property
-    def _parts(self) -> tuple[Floats, float]:
+    def _parts(self) -> tuple[Floats, Floats]:
         scaled = self.covariance.factors / self.covariance.diagonal[:, None]
-        root = np.linalg.cholesky(np.eye(scaled.shape[1]) + self.covariance.factors.T @ scaled)
-        log_det = np.log(self.covariance.diagonal).sum() + 2 * np.log(np.diag(root)).sum()
-        return scaled @ np.linalg.inv(root).T, float(log_det)
+        return scaled, np.linalg.cholesky(np.eye(scaled.shape[1]) + self.covariance.factors.T @ scaled)
+
+    @cached_property
+    def _low(self) -> Floats:
+        scaled, root = self._parts
+        return scaled @ np.linalg.inv(root).T
 
     @property
     def diagonal(self) -> Floats:
-        return 1 / self.covariance.diagonal - (self._parts[0] ** 2).sum(axis=1)
+        return 1 / self.covariance.diagonal - (self._low**2).sum(axis=1)
+
+    def dense(self) -> Floats:
+        matrix = -self._low @ self._low.T
+        matrix[np.diag_indices(len(matrix))] += 1 / self.covariance.diagonal
+        return matrix
 
     def solve(self, values: Floats) -> Floats:
-        low = self._parts[0]
-        return (values.T / self.covariance.diagonal).T - low @ (low.T @ values)
+        return (values.T / self.covariance.diagonal).T - self._low @ (self._low.T @ values)
 
     def deviance(self, residuals: Floats) -> float:
         """−2 × the normal log density, but for its constant."""
-        return float(residuals @ self.solve(residuals)) + self._parts[1]
+        diagonal = self.covariance.diagonal
+        plain = residuals @ (residuals / diagonal) + np.log(diagonal).sum()
+        if not self.covariance.factors.size:
+            return float(plain)
+        scaled, root = self._parts
+        shared = np.linalg.solve(root, residuals @ scaled)
+        return float(plain - shared @ shared + 2 * np.log(np.diag(root)).sum())
 
 
 @dataclass(frozen=True)
@@ -59,13 +72,15 @@ class NormalModel:
 
     def covariance(self, cells: Floats, full: bool = True) -> LowRank:
         """The bulk's covariance, or without `full`, its diagonal."""
-        fitted = self.mean @ cells
-        own = combine(self.covariances.between + self.covariances.within, self._weights(cells))
-        diagonal = (own.diagonal if full else own.variances) + fitted + self.noise * fitted**2 + 1e-9
-        return LowRank(diagonal, own.factors if full else own.factors[:, :0])
+        return _total(self._sources(cells, full), self.mean @ cells, self.noise, self.n_cells)
 
-    def _weights(self, cells: Floats) -> Floats:
-        return np.concatenate([cells**2, cells * cells.sum() / self.n_cells])
+    def _sources(self, cells: Floats, full: bool) -> tuple[LowRank, ...]:
+        """The covariance between donors, and that within them for a sample of one cell."""
+        both = (
+            combine(self.covariances.between, cells**2),
+            combine(self.covariances.within, cells * cells.sum()),
+        )
+        return both if full else tuple(LowRank(own.variances, own.factors[:, :0]) for own in both)
 
     def slopes(self, cells: Floats) -> list[LowRank]:
         """The covariance's derivative in each type's cells, with φ held."""
@@ -98,11 +113,11 @@ class NormalModel:
 
     def profiled(self, bulk: Floats, cells: Floats, full: bool) -> NormalModel:
         """The model with the likeliest noise and number of cells, on their grids."""
+        sources, fitted = self._sources(cells, full), self.mean @ cells
 
         @cache
         def deviance(point: tuple[float, float]) -> float:
-            model = replace(self, noise=point[0], n_cells=point[1])
-            return Inverse(model.covariance(cells, full)).deviance(bulk - self.mean @ cells)
+            return Inverse(_total(sources, fitted, *point)).deviance(bulk - fitted)
 
         # Either can pass for the other, so each is tried alone before the likelier is refined.
         points = [(noise, _CELL_NUMBERS[-1]) for noise in _NOISES]
@@ -112,13 +127,19 @@ class NormalModel:
         return replace(self, noise=noise, n_cells=number)
 
 
+def _total(sources: tuple[LowRank, ...], fitted: Floats, noise: float, n_cells: float) -> LowRank:
+    own = combine(sources, np.array([1, 1 / n_cells]))
+    return LowRank(own.diagonal + fitted + noise * fitted**2 + 1e-9, own.factors)
+
+
 def normal_information(mean: Floats, covariance: LowRank, slopes: list[LowRank]) -> Floats:
     """Fisher's information: μ_aᵀ Σ⁻¹ μ_b + ½ tr(Σ⁻¹ Σ_a Σ⁻¹ Σ_b)."""
-    precision = Inverse(covariance).solve(np.eye(len(mean)))
+    inverse = Inverse(covariance)
+    precision = inverse.dense()
     diagonals = np.column_stack([slope.diagonal for slope in slopes])
     factors = np.hstack([slope.factors for slope in slopes])
     owner = np.repeat(np.eye(len(slopes)), [slope.factors.shape[1] for slope in slopes], axis=0)
-    solved = precision @ factors
+    solved = inverse.solve(factors)
     mixed = diagonals.T @ solved**2 @ owner
     traces = (
         diagonals.T @ precision**2 @ diagonals + mixed + mixed.T + owner.T @ (factors.T @ solved) ** 2 @ owner

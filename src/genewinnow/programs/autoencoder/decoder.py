@@ -67,6 +67,11 @@ class Decoder:
     def __call__(self, scores: Floats, covariates: Floats) -> Floats:
         return self._inputs(scores, covariates)[-1] @ self.layers[-1]
 
+    def error(self, scores: Floats, covariates: Floats, seen: Floats) -> float:
+        """E of `gradients`, where `seen` is xBᵀ, which serves any scores."""
+        hidden, last = self._inputs(scores, covariates)[-1], self.layers[-1]
+        return float(np.einsum("ch,ch->", hidden, hidden @ (last @ last.T) - seen - seen, dtype=float))
+
     def gradients(self, scores: Floats, covariates: Floats, x: Floats) -> tuple[float, Floats, list[Floats]]:
         """E = Σ(f − x)² − Σx², and the gradients of E/2 by the scores and by each layer.
 

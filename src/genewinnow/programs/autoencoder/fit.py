@@ -91,7 +91,8 @@ class Trainer:
 
     def loss(self) -> float:
         """The mean squared error over all cells."""
-        error = self.model.decoder.gradients(self.scores, self._fed, self.problem.x)[0]
+        decoder = self.model.decoder
+        error = decoder.error(self.scores, self._fed, self.problem.x @ decoder.layers[-1].T)
         return (error + self.problem.total_squares) / self.problem.x.size
 
     def decoder_pass(self) -> tuple[float, float]:

@@ -34,9 +34,10 @@ def measure(problem: Problem, model: Model, table: pd.DataFrame | None = None) -
     x, fed = problem.x, problem.covariates_for("decoder", model.settings)
     scores, dimensions = encode(x, model.weights), np.arange(problem.k)
     total = problem.total_squares - len(x) * float(np.sum(x.mean(axis=0) ** 2))
+    seen = x @ model.decoder.layers[-1].T
 
     def explained(own: Floats) -> float:
-        return 1 - (model.decoder.gradients(own, fed, x)[0] + problem.total_squares) / total
+        return 1 - (model.decoder.error(own, fed, seen) + problem.total_squares) / total
 
     whole, centred = explained(scores), scores - scores.mean(axis=0)
     squares = np.maximum((centred**2).sum(axis=0), 1e-30)
