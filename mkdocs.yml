@@ -81,6 +81,7 @@ nav:
   - Benchmarks:
       - Accuracy: benchmarks.md
       - Programs: programs-benchmarks.md
+      - Speed: speed.md
   - The project:
       - Architecture: architecture.md
       - Contributing: CONTRIBUTING.md

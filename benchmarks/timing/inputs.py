@@ -20,7 +20,7 @@ class Size:
     samples: int
 
 
-SIZES = {"small": Size(2500, 2500, 12, 4, 12), "large": Size(20_000, 15_000, 24, 8, 200)}
+SIZES = {"small": Size(2500, 2500, 12, 4, 12), "large": Size(20_000, 10_000, 24, 6, 100)}
 
 
 class Inputs:

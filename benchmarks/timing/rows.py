@@ -208,7 +208,7 @@ def _programs() -> Iterator[Row]:
         targets = x[:, :10] + x[:, 10:20]
         return {
             "boost": partial(gw.boost, x, targets),
-            "subsample_stability": partial(gw.subsample_stability, x, targets, runs=10),
+            "subsample_stability": partial(gw.subsample_stability, x, targets, runs=4),
         }
 
     def readouts(inputs: Inputs) -> dict[str, Call]:
@@ -217,7 +217,7 @@ def _programs() -> Iterator[Row]:
             ("transform", "reconstruct", "evaluate", "coefficient_paths"),
         )
         calls = {name: partial(getattr(model, name), inputs.cells) for name in names}
-        return calls | {"stability_selection": partial(model.stability_selection, inputs.cells, runs=10)}
+        return calls | {"stability_selection": partial(model.stability_selection, inputs.cells, runs=4)}
 
     yield _on_cells("programs", "find_programs", {"donor": "donor"}, _reading_cells)
     yield Row(
@@ -228,7 +228,7 @@ def _programs() -> Iterator[Row]:
     )
     yield Row(
         AUTOENCODER,
-        lambda i: partial(gw.fit_autoencoder, i.cells, settings=gw.AutoencoderSettings(iterations=20)),
+        lambda i: partial(gw.fit_autoencoder, i.cells, settings=gw.AutoencoderSettings(iterations=10)),
         _reading_cells,
     )
     yield Row("autoencoder's methods", readouts, _reading_cells)
@@ -316,13 +316,19 @@ def _plots() -> Iterator[Row]:
 def _plotted(plot: str, found: Any, inputs: Inputs) -> tuple[Any, ...]:
     """The first arguments of a plot. Most take only the result."""
     if plot == "coefficient_paths":
-        return found.coefficient_paths(inputs.cells)[:, :, 0], found.names.names
+        import numpy as np
+
+        if not (path := inputs.folder / "paths.npy").exists():  # so that a cold run only draws them
+            np.save(path, found.coefficient_paths(inputs.cells)[:, :, 0])
+        return np.load(path), found.names.names
     return (found, found.genes["gene"][found.genes["pvalue"].idxmin()]) if plot == "gene" else (found,)
 
 
 def _storing(kind: str, name: str) -> Iterator[Row]:
     def save(inputs: Inputs) -> Call:
-        return partial(result(inputs, name).save, inputs.folder / "again", overwrite=True, report=False)
+        return partial(
+            result(inputs, name).save, inputs.folder / f"again-{kind}", overwrite=True, report=False
+        )
 
     def with_pandas(inputs: Inputs) -> Times:
         import pandas as pd
@@ -370,7 +376,7 @@ def _others() -> Iterator[Row]:
         yield Row(word, None, command=lambda _, word=word: [word], has_size=False)
 
 
-AUTOENCODER, MIXTURE = "autoencoder, 20 iterations", "deconvolve --solver robust"
+AUTOENCODER, MIXTURE = "autoencoder, 10 iterations", "deconvolve --solver robust"
 RESULTS = {
     "de": "de --method pseudobulk",
     "programs": "programs",
