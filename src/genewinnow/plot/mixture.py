@@ -7,6 +7,7 @@ from itertools import cycle
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
@@ -141,4 +142,7 @@ def _by_sample(ax: Axes, result: MixtureFindings, order: Ints, title: str, most:
 
 def _under_names(ax: Axes) -> float:
     """The inches that the upright names of samples take."""
-    return 0.15 + max(label.get_window_extent().height for label in ax.get_xticklabels()) / ax.figure.dpi
+    dpi = ax.figure.dpi
+    # Without a renderer, each label is measured on a new image of the whole figure.
+    ruler = RendererAgg(1, 1, dpi)  # type: ignore[no-untyped-call]
+    return 0.15 + max(label.get_window_extent(ruler).height for label in ax.get_xticklabels()) / dpi
