@@ -119,18 +119,8 @@ def fit_mixture(panel: PanelFindings, bulk: Floats, present: Mask, settings: Mix
         fits = fit_samples_normally(covariances, shares, mean[genes], bulk[genes], settings.solver)
 
     relative = fits.amounts / sizes[:, None]
-    measured = background[mean[background] >= _WELL_MEASURED]
-    unknown = None
-    deep = cohort.weights == 1
-    if settings.unknown and can_find_unknown(int(deep.sum()), len(measured), len(genes) / shares.shape[1]):
-        robust = (
-            fits if settings.solver == "robust" else _fit_robustly(reference, genes, platform, mean, bulk)
-        )
-        scaled = (bulk[measured] / sizes)[:, deep], (robust.amounts / sizes[:, None])[deep]
-        unknown = _unknown(reference, platform, measured, *scaled)
-        level = np.ones(len(sizes))  # a shallow sample is given the cohort's mean
-        level[deep] = unknown.level
-        unknown = replace(unknown, level=level)
+    unknown = _find_unknown(reference, replace(cohort, genes=genes, platform=platform), bulk, fits, settings)
+    if unknown is not None:
         own = np.maximum(relative - np.outer(unknown.level, unknown.absorbed), 0)
         fits = replace(fits, amounts=np.where(own.any(axis=1, keepdims=True), own, relative) * sizes[:, None])
     share = None if unknown is None else unknown.by_sample()
@@ -189,6 +179,23 @@ def _corrected_covariances(
     return Covariances(
         *(tuple(part.of(places, scale) for part, scale in pairs) for pairs in (within, between))
     )
+
+
+def _find_unknown(
+    reference: Reference, mean: _MeanSample, bulk: Floats, fits: SampleFits, settings: MixtureSettings
+) -> Unknown | None:
+    """The content of no known type, if it is wanted and the deep samples can show it."""
+    measured = mean.background[mean.values[mean.background] >= _WELL_MEASURED]
+    deep, genes_per_type = mean.weights == 1, len(mean.genes) / len(reference.types)
+    if not (settings.unknown and can_find_unknown(int(deep.sum()), len(measured), genes_per_type)):
+        return None
+    if settings.solver != "robust":
+        fits = _fit_robustly(reference, mean.genes, mean.platform, mean.values, bulk)
+    scaled = (bulk[measured] / mean.sizes)[:, deep], (fits.amounts / mean.sizes[:, None])[deep]
+    unknown = _unknown(reference, mean.platform, measured, *scaled)
+    level = np.ones(len(deep))  # a shallow sample is given the cohort's mean
+    level[deep] = unknown.level
+    return replace(unknown, level=level)
 
 
 def _unknown(
