@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
@@ -24,6 +25,19 @@ _WELL_MEASURED = 20
 _SHALLOW = 0.1  # below this share of the usual depth, a sample weighs less in the mean
 _MOST_EXCESS_OF_A_GENE = 0.01  # one gene may be a platform's quirk, however abundant
 _RANGE_LEVEL = 0.05
+
+
+class SolverPanel(Protocol):
+    """What the solvers read of a panel."""
+
+    @property
+    def reference(self) -> Reference: ...
+    @property
+    def chosen(self) -> Ints: ...
+    @property
+    def background(self) -> Mask: ...
+    @property
+    def covariances(self) -> Covariances: ...
 
 
 @dataclass(frozen=True)
@@ -70,7 +84,7 @@ class _MeanSample:
     platform: Platform
 
 
-def _fit_mean_sample(panel: PanelFindings, bulk: Floats, present: Mask) -> _MeanSample:
+def _fit_mean_sample(panel: SolverPanel, bulk: Floats, present: Mask) -> _MeanSample:
     is_used = present & panel.background
     is_used[panel.chosen] = present[panel.chosen]
     sizes = _sizes(bulk if is_used.all() else bulk[is_used])
@@ -91,14 +105,14 @@ def _fit_robustly(
     return fit_samples(reference, genes, shares, mean[genes], bulk[genes], per_cell)
 
 
-def plain_fractions(panel: PanelFindings, bulk: Floats, present: Mask) -> Floats:
+def plain_fractions(panel: SolverPanel, bulk: Floats, present: Mask) -> Floats:
     """The default solver's cell fractions with no unknown content, and without the cost of intervals."""
     mean, reference = _fit_mean_sample(panel, bulk, present), panel.reference
     fits = _fit_robustly(reference, mean.genes, mean.platform, mean.values, bulk)
     return with_unknown(fits.amounts * mean.platform.amounts / reference.rna_content, None)
 
 
-def fit_mixture(panel: PanelFindings, bulk: Floats, present: Mask, settings: MixtureSettings) -> Mixture:
+def fit_mixture(panel: SolverPanel, bulk: Floats, present: Mask, settings: MixtureSettings) -> Mixture:
     """Fit samples (reference genes × samples) that all have counts in the panel."""
     cohort, reference = _fit_mean_sample(panel, bulk, present), panel.reference
     mean, sizes, background = cohort.values, cohort.sizes, cohort.background
@@ -154,7 +168,7 @@ def _sizes(bulk: Floats) -> Floats:
     return sizes / sizes.mean()
 
 
-def require_enough_genes(panel: PanelFindings, genes: Ints, how: str) -> Ints:
+def require_enough_genes(panel: SolverPanel, genes: Ints, how: str) -> Ints:
     """Refuse fewer genes than cell types. `how` says which genes these are."""
     n_types = len(panel.reference.types)
     if len(genes) < n_types:
@@ -166,9 +180,7 @@ def require_enough_genes(panel: PanelFindings, genes: Ints, how: str) -> Ints:
     return genes
 
 
-def _corrected_covariances(
-    panel: PanelFindings, genes: Ints, platform: Platform, mean: Floats
-) -> Covariances:
+def _corrected_covariances(panel: SolverPanel, genes: Ints, platform: Platform, mean: Floats) -> Covariances:
     """The panel's covariances, in units in which the mean sample has one of each type."""
     reference, places = panel.reference, np.flatnonzero(np.isin(panel.chosen, genes))
     scales = np.outer(platform.amounts / reference.rna_content, mean / platform.expected(reference, genes))

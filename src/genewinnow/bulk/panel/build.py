@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -158,7 +157,7 @@ def given_panel(screened: Screened, given: Sequence[str]) -> Ints:
 
 @dataclass(frozen=True)
 class BarePanel:
-    """What the solvers read of a panel, without the tables that take time to make."""
+    """A `SolverPanel` without the tables that take time to make."""
 
     reference: Reference
     chosen: Ints
@@ -166,10 +165,9 @@ class BarePanel:
     covariances: Covariances
 
 
-def bare_panel(screened: Screened, chosen: Ints, covariances: Covariances | None = None) -> PanelFindings:
+def bare_panel(screened: Screened, chosen: Ints, covariances: Covariances | None = None) -> BarePanel:
     """A panel for `fit_mixture` alone. The default solver needs no covariances."""
-    bare = BarePanel(screened.reference, chosen, screened.background, covariances or Covariances((), ()))
-    return cast(PanelFindings, bare)
+    return BarePanel(screened.reference, chosen, screened.background, covariances or Covariances((), ()))
 
 
 def describe_panel(
