@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -118,8 +119,20 @@ class StoredMatrix:
                 f"'{self.path}' has changed since the run began, or a worker sees another file at that path. "
                 "Run again when nothing writes to it."
             )
+        if self.path.is_dir():
+            yield self._zarr_node
+            return
         with open_store(self.path) as root:
             yield root[self.key]
+
+    @cached_property
+    def _zarr_node(self) -> Any:
+        """Zarr holds no file open, and is slow to look its arrays up."""
+        with open_store(self.path) as root:
+            node = root[self.key]
+        return (
+            node if hasattr(node, "shape") else {name: node[name] for name in ("data", "indices", "indptr")}
+        )
 
 
 def _read_values(array: Any, start: int, stop: int) -> np.ndarray:
