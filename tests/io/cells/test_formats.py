@@ -16,6 +16,7 @@ from support import analyse, assert_same, cohort, refusal, said, shared_file, wi
 
 import genewinnow as gw
 from genewinnow.core.blocks import read_rows
+from genewinnow.core.parallel import use_threads
 from genewinnow.io.cells import open_counts, stored
 from genewinnow.io.profiles import sort_out
 
@@ -228,7 +229,7 @@ def test_a_tables_memory_follows_its_counts(as_file):
     row = ",0" * 3999 + ",1\n"
     path = as_file("gene," + ",".join(barcodes(4000)) + "\n" + "".join(f"g{n}{row}" for n in range(3000)))
     tracemalloc.start()
-    with open_counts(path) as counts:
+    with use_threads(1), open_counts(path) as counts:  # each thread parses a few rows of its own
         peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert counts.matrix.nnz == 3000
