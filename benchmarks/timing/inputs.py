@@ -39,9 +39,7 @@ class Inputs:
     def cells(self) -> Any:
         import anndata as ad
 
-        cells = ad.read_h5ad(self.file("cells.h5ad"))
-        cells.X.indptr = cells.X.indptr.astype(cells.X.indices.dtype)  # or SciPy cannot slice it
-        return cells
+        return ad.read_h5ad(self.file("cells.h5ad"))
 
     @cached_property
     def quarter(self) -> Any:
@@ -56,10 +54,13 @@ class Inputs:
 
 
 def _atlas(inputs: Inputs, path: Path) -> None:
+    import h5py
     from atlas import write_atlas
 
     size = inputs.size
     write_atlas(path, size.cells, n_genes=size.genes, n_donors=size.donors, n_types=size.types, seed=SEED)
+    with h5py.File(path, "a") as file:  # the peers' SciPy fails on indices of two widths
+        file["X/indptr"] = file["X"].pop("indptr")[:].astype("int32")
 
 
 def _several(inputs: Inputs, path: Path) -> None:

@@ -183,11 +183,11 @@ def _pseudobulk_peers(inputs: Inputs) -> Times:
 
 
 def _de() -> Iterator[Row]:
+    row = partial(_on_cells, "de", "differential_expression")
     for checks in ({}, {"checks": False}):
-        row = partial(_on_cells, "de", "differential_expression", **checks)
-        yield row(ARMS | TYPES, _pseudobulk_peers, method="pseudobulk")
+        yield row(ARMS | TYPES, _pseudobulk_peers, method="pseudobulk", **checks)
         for method in ("esvd", "published"):
-            yield row(ARMS | {"where": "cell_type=type1"}, _reading_cells, method=method)
+            yield row(ARMS | {"where": "cell_type=type1"}, _reading_cells, method=method, **checks)
     yield Row(
         "retest",
         lambda i: partial(result(i, "de --method pseudobulk").retest, min_log2fc=0.1),
