@@ -4,10 +4,10 @@ A job does its imports and reading, and returns the call that is timed.
 """
 
 import json
+import os
 import sys
 import time
 import warnings
-from contextlib import redirect_stdout
 from functools import partial
 
 import anndata as ad
@@ -105,12 +105,12 @@ if __name__ == "__main__":
     jobs = {
         job.__name__: job for job in (scanpy_reader, rank_genes, score_genes, edgepython, pydeseq2, rectangle)
     }
-    seen = set()
+    seen, answers = set(), os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # what a peer prints, even from C or a worker, must not pass for an answer
     for line in sys.stdin:
         name, *arguments = json.loads(line)
-        with redirect_stdout(sys.stderr):
-            first = seconds(call := jobs[name](*arguments))
-            best = first if first > _LONG and name in seen | _SLOW else min(first, seconds(call))
+        first = seconds(call := jobs[name](*arguments))
+        best = first if first > _LONG and name in seen | _SLOW else min(first, seconds(call))
         del call
         seen.add(name)
-        print(best, flush=True)
+        print(best, file=answers, flush=True)
