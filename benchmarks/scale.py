@@ -8,6 +8,8 @@ The atlas has 20,000 genes, 200 donors and 10 cell types. A million cells take 1
 from __future__ import annotations
 
 import argparse
+import os
+import shutil
 import tempfile
 import time
 from pathlib import Path
@@ -65,7 +67,9 @@ def accuracy(name: str, folder: Path, truth: ad.AnnData) -> dict[str, float]:
 
 def time_commands(path: Path, names: list[str]) -> list[dict[str, Any]]:
     truth, records = read_labels(path), []
-    read_once(path)  # so that all find the file in the system's cache, as far as it fits
+    for file in [path] if path.is_file() else path.rglob("*"):  # into the system's cache, as far as it fits
+        if file.is_file():
+            shutil.copyfile(file, os.devnull)
     reading, bulk = read_once(path)
     with tempfile.TemporaryDirectory(dir=path.parent) as out:
         bulk.rename_axis("gene").to_csv(f"{out}/bulk.tsv", sep="\t")
