@@ -245,7 +245,7 @@ def _panels() -> Iterator[Row]:
     yield row(donors, _scanpy_ranking)
     for test in TESTS[2:]:  # the first two are the default
         own = row(TYPES, _scanpy_ranking if test in ("f", "welch") else _reading_cells, test=test)
-        yield replace(own, has_size=test != "location-scale")  # which takes minutes on the large input
+        yield replace(own, has_size=test != "location-scale")  # the slowest by far
     for strategy in STRATEGIES[1:]:
         yield row(
             donors | ({} if strategy == "all-genes" else {"size": 100}), _reading_cells, strategy=strategy

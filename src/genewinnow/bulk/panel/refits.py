@@ -3,27 +3,69 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.polynomial import chebyshev
 from scipy import special
 
 from genewinnow.bulk.panel.anova import Test, without_types
 from genewinnow.core.arrays import Floats, Ints
 from genewinnow.core.design import independent_columns
+from genewinnow.core.parallel import spans
 
 _NEWTON_STEPS = 6
 _LOG_DISPERSIONS = np.linspace(np.log(0.005), np.log(100), 8)
 
 
+class _Fit:
+    """Negative binomial fits with a rate for each group and depth as offset, at the cost of the non-zeros.
+
+    What a cell adds whatever its count is a smooth function of log depth, so each group's sum of it
+    comes from a few Chebyshev nodes. Rates and dispersions are groups × genes.
+    """
+
+    def __init__(self, counts: Floats, depth: Floats, group: Ints) -> None:
+        summing, logs = np.eye(group.max() + 1)[group].T, np.log(depth)
+        middle, reach = (logs.max() + logs.min()) / 2, max(np.ptp(logs) / 2, 1e-3)
+        nodes = chebyshev.chebpts1(12 + int(10 * reach))
+        basis = summing @ chebyshev.chebvander((logs - middle) / reach, len(nodes) - 1)
+        self._weights = basis @ np.linalg.inv(chebyshev.chebvander(nodes, len(nodes) - 1))
+        self._nodes = np.exp(middle + reach * nodes)[:, None, None]
+        cell, gene = np.nonzero(counts)
+        self._counts, self._depth = counts[cell, gene], depth[cell]
+        self._place = group[cell] * counts.shape[1] + gene
+        self._start = np.maximum(summing @ counts, 1e-10) / (summing @ depth)[:, None]
+
+    def _sum(self, of_counts: Floats, at_nodes: Floats) -> Floats:
+        own = np.bincount(self._place, of_counts, self._start.size).reshape(self._start.shape)
+        return own + np.einsum("kn,nkg->kg", self._weights, at_nodes)
+
+    def rates(self, dispersion: Floats | float) -> Floats:
+        rate = self._start.copy()
+        for _ in range(_NEWTON_STEPS):
+            excess, mean = (dispersion * rate).take(self._place) * self._depth, rate * self._nodes
+            own, damping = self._counts / (1 + excess), 1 / (1 + dispersion * mean)
+            score = self._sum(own, -mean * damping)
+            information = self._sum(own * excess / (1 + excess), mean * damping**2)
+            rate *= np.exp(np.clip(score / information, -1, 1))
+        return rate
+
+    def likelihood(self, dispersion: Floats, whole: bool = False) -> Floats:
+        """At the best rates. Unless `whole`, without the terms that do not depend on the rates."""
+        rate, counts = self.rates(dispersion), self._counts
+        mean, own = (
+            rate.take(self._place) * self._depth,
+            np.broadcast_to(dispersion, rate.shape).take(self._place),
+        )
+        terms = counts * np.log(mean / (1 + own * mean))
+        if whole:
+            some = counts != 1  # for the commonest count, these terms cancel
+            more, size = counts[some], 1 / own[some]
+            terms[some] += special.gammaln(more + size) - special.gammaln(size) - more * np.log(size)
+        return self._sum(terms, -np.log1p(dispersion * rate * self._nodes) / dispersion)
+
+
 def fit_means(counts: Floats, depth: Floats, group: Ints, dispersion: Floats | float) -> Floats:
     """The means of a negative binomial model with one rate for each group, and depth as offset."""
-    summing = np.eye(group.max() + 1)[group].T
-    rate = np.maximum(summing @ counts, 1e-10) / (summing @ depth)[:, None]
-    for _ in range(_NEWTON_STEPS):
-        mean = rate[group] * depth[:, None]
-        damping = 1 / (1 + dispersion * mean)
-        score = summing @ ((counts - mean) * damping)
-        information = summing @ (mean * (1 + dispersion * counts) * damping**2)
-        rate *= np.exp(np.clip(score / information, -1, 1))
-    return rate[group] * depth[:, None]
+    return _Fit(counts, depth, group).rates(dispersion)[group] * depth[:, None]
 
 
 def _log_likelihood(counts: Floats, mean: Floats, dispersion: Floats | float) -> Floats:
@@ -34,8 +76,7 @@ def _log_likelihood(counts: Floats, mean: Floats, dispersion: Floats | float) ->
 def likelihood_ratio_test(counts: Floats, depth: Floats, cell_type: Ints, dispersion: Floats) -> Test:
     """The fall in deviance from one rate to one for each type, at known dispersions."""
     apart, together = (
-        _log_likelihood(counts, fit_means(counts, depth, group, dispersion), dispersion).sum(axis=0)
-        for group in (cell_type, 0 * cell_type)
+        _Fit(counts, depth, group).likelihood(dispersion).sum(axis=0) for group in (cell_type, 0 * cell_type)
     )
     statistic = np.maximum(2 * (apart - together), 0)
     return statistic, special.chdtrc(cell_type.max(), statistic)
@@ -57,7 +98,7 @@ def location_scale_test(counts: Floats, depth: Floats, cell_type: Ints) -> Test:
 def _profile_terms(counts: Floats, depth: Floats, group: Ints, log_dispersion: Floats) -> Floats:
     """Each count's log likelihood at given dispersions (groups × genes), and the best rates for those."""
     dispersion, seen = np.exp(log_dispersion)[group], counts > 0
-    terms = _log_likelihood(counts, fit_means(counts, depth, group, dispersion), dispersion)
+    terms = _log_likelihood(counts, fit_means(counts, depth, group, np.exp(log_dispersion)), dispersion)
     size = 1 / dispersion[seen]
     terms[seen] += special.gammaln(counts[seen] + size) - special.gammaln(size) - counts[seen] * np.log(size)
     return terms
@@ -65,12 +106,12 @@ def _profile_terms(counts: Floats, depth: Floats, group: Ints, log_dispersion: F
 
 def _best_likelihood(counts: Floats, depth: Floats, group: Ints) -> tuple[Floats, Floats]:
     """The greatest likelihood and each group's log dispersion there, from a grid and then parabolas."""
-    summing = np.eye(group.max() + 1)[group].T
+    fit = _Fit(counts, depth, group)
 
     def profile(points: Floats) -> Floats:
-        return summing @ _profile_terms(counts, depth, group, points)
+        return fit.likelihood(np.exp(points), whole=True)
 
-    grid = [profile(np.full((len(summing), counts.shape[1]), point)) for point in _LOG_DISPERSIONS]
+    grid = [profile(np.full((group.max() + 1, counts.shape[1]), point)) for point in _LOG_DISPERSIONS]
     best, at = _LOG_DISPERSIONS[np.argmax(grid, axis=0)], np.max(grid, axis=0)
     for width in (0.5, 0.1):
         before, after = profile(best - width), profile(best + width)
@@ -108,13 +149,18 @@ def permutation_test(residuals: Floats, design: Floats, n_types: int, orders: In
     rest = (residuals - basis[:, :n_reduced] @ (basis[:, :n_reduced].T @ residuals)).astype(np.float32)
     total, basis = (rest**2).sum(axis=0), basis.astype(np.float32)
 
-    def f_statistic(order: Ints) -> Floats:
-        squares = (basis[order].T @ rest) ** 2
-        within = np.maximum(total - squares.sum(axis=0), 1e-12) / (len(basis) - basis.shape[1])
-        return squares[n_reduced:].mean(axis=0) / within
+    def f_statistics(some: Ints) -> Floats:
+        """Several orders share one matrix product."""
+        stacked = basis.take(some.T, axis=0).reshape(len(basis), -1)
+        squares = (stacked.T @ rest).reshape(len(some), basis.shape[1], -1) ** 2
+        within = np.maximum(total - squares.sum(axis=1), 1e-12) / (len(basis) - basis.shape[1])
+        return squares[:, n_reduced:].mean(axis=1) / within
 
-    statistic = f_statistic(np.arange(len(basis)))
-    reached = np.sum([f_statistic(order) >= statistic * (1 - 1e-4) for order in orders], axis=0)
+    statistic = f_statistics(np.arange(len(basis))[None])[0]
+    batches = spans(len(orders), 256 // basis.shape[1] + 1)
+    reached = np.sum(
+        [(f_statistics(orders[own]) >= statistic * (1 - 1e-4)).sum(axis=0) for own in batches], axis=0
+    )
     return statistic.astype(float), (1 + reached) / (1 + len(orders))
 
 
