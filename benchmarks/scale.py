@@ -10,6 +10,7 @@ from __future__ import annotations
 import argparse
 import os
 import shutil
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -20,7 +21,8 @@ import numpy as np
 import pandas as pd
 from atlas import atlas_file, read_labels
 from programs_support import score_lists
-from support import command, score, show
+from support import score, show
+from timing.clock import cold
 
 import genewinnow as gw
 from genewinnow.io.cells.stored import open_store
@@ -76,10 +78,13 @@ def time_commands(path: Path, names: list[str]) -> list[dict[str, Any]]:
         for name in names:
             folder = Path(out) / name.replace(" ", "")
             saving = "" if name == "inspect" else f" --quiet -o {folder}"
-            spent = command(COMMANDS[name].format(file=path, out=out) + saving)
+            words = (COMMANDS[name].format(file=path, out=out) + saving).split()
+            seconds, peak = cold("-m", "genewinnow", *words)
+            spent = {"seconds": round(seconds, 1), "peak MB": round(peak)}
             ratio = round(spent["seconds"] / reading, 1)
             scores = {key: round(value, 3) for key, value in accuracy(name, folder, truth).items()}
             records.append({"command": name, **spent, "× reading": ratio, **scores})
+            print(records[-1], file=sys.stderr)
     return [{"command": "read once", "seconds": round(reading, 2)}, *records]
 
 
