@@ -61,7 +61,7 @@ def test_workers_read_the_file_and_fit_the_cell_types(client, file, method, monk
     )
     monkeypatch.setattr(embedding, "optimise", None)
     assert_same_fits(analyse(file, method=method, scheduler=client, **SAMPLED), expected)
-    assert 0 < len(read_here) <= 4  # the probes that find the counts
+    assert 0 < sum(rows.stop - rows.start for rows in read_here) < 300  # the probes that find the counts
 
 
 def test_cells_in_memory_are_sent_to_the_workers(client, cells):
