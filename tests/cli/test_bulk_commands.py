@@ -128,3 +128,9 @@ def test_a_wrong_bulk_path_is_named_before_the_reference_is_read(run):
 def test_the_folds_of_a_validation_share_one_line_of_progress(run):
     said = run(f"{PANEL} --donor donor --validate --size 30").err
     assert (said.count("Cross-validating"), said.count("Screening genes")) == (1, 1)
+
+
+def test_a_reference_that_is_not_there_is_named(command, tmp_path):
+    (tmp_path / "bulk.tsv").write_text("gene\ta\nCD3E\t1\n")
+    done = command("deconvolve", "bulk.tsv", "--reference", "panel", "-o", "out")
+    assert (done.status, done.err) == (2, "Error: There is no file 'panel'. Check the path.\n")

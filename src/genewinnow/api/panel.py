@@ -32,7 +32,7 @@ from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.io.gene_sets import GeneSets, read_gene_list
 from genewinnow.io.lineage import Lineage
 from genewinnow.io.profiles import NAMED_TYPE, PROFILE, profiles_as_counts, sort_out
-from genewinnow.io.sources import PathLike
+from genewinnow.io.sources import PathLike, require_present
 
 if TYPE_CHECKING:
     import anndata as ad
@@ -130,6 +130,7 @@ def select_panel(
     named.require_used(settings, given is not None, validate)
     if matched is not None and not (validate or settings.auto_size):
         raise InputError("--matched serves only the cross-validation. Add --size auto or --validate.")
+    require_present(data)
     is_sorted, given_as = sort_out(data, metadata)
     if is_sorted:
         _require_suited_to_profiles(bool(layer or batch or covariates), test, cell_type, donor, metadata)

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 from typing import Any, TypeGuard
+
+from genewinnow.core.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
@@ -15,6 +18,13 @@ def is_path(source: object) -> TypeGuard[PathLike]:
 def as_list(source: object) -> list[Any]:
     """One source or several."""
     return list(source) if isinstance(source, list | tuple) else [source]
+
+
+def require_present(source: object) -> None:
+    """Refuse any of the sources that is a path to nothing."""
+    for path in filter(is_path, as_list(source)):
+        if not Path(path).exists():
+            raise InputError(f"There is no file '{path}'. Check the path.")
 
 
 def unwrapped(source: object) -> Any:

@@ -13,7 +13,7 @@ from genewinnow.io.cells.annotated import from_anndata, read_annotated
 from genewinnow.io.cells.contents import Contents, is_anndata
 from genewinnow.io.cells.delimited import is_delimited, read_delimited
 from genewinnow.io.cells.on_disk import reading
-from genewinnow.io.sources import is_path, unwrapped
+from genewinnow.io.sources import is_path, require_present, unwrapped
 
 _R_SUFFIXES = (".rds", ".rdata", ".rda")
 _ARCHIVES = (".gz", ".tgz", ".tar", ".zip", ".bz2", ".xz")
@@ -45,8 +45,7 @@ def _is_zarr(folder: Path) -> bool:
 
 
 def _read_path(path: Path, metadata: pd.DataFrame | None) -> Contents:
-    if not path.exists():
-        raise InputError(f"There is no file '{path}'. Check the path.")
+    require_present(path)
     suffix = path.suffix.lower()
     if path.is_dir():
         if _is_zarr(path):
