@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.polynomial import chebyshev
 from scipy import special
 
 from genewinnow.bulk.panel.anova import Test, without_types
+from genewinnow.bulk.panel.depth_nodes import DepthNodes
 from genewinnow.core.arrays import Floats, Ints
 from genewinnow.core.design import independent_columns
 from genewinnow.core.parallel import spans
@@ -23,12 +23,9 @@ class _Fit:
     """
 
     def __init__(self, counts: Floats, depth: Floats, group: Ints) -> None:
-        summing, logs = np.eye(group.max() + 1)[group].T, np.log(depth)
-        middle, reach = (logs.max() + logs.min()) / 2, max(np.ptp(logs) / 2, 1e-3)
-        nodes = chebyshev.chebpts1(12 + int(10 * reach))
-        basis = summing @ chebyshev.chebvander((logs - middle) / reach, len(nodes) - 1)
-        self._weights = basis @ np.linalg.inv(chebyshev.chebvander(nodes, len(nodes) - 1))
-        self._nodes = np.exp(middle + reach * nodes)[:, None, None]
+        summing, nodes = np.eye(group.max() + 1)[group].T, DepthNodes.spanning(depth, 12, more_per_reach=10)
+        self._weights = nodes.weights(summing @ nodes.basis(depth))
+        self._nodes = nodes.depths[:, None, None]
         cell, gene = np.nonzero(counts)
         self._counts, self._depth = counts[cell, gene], depth[cell]
         self._place = group[cell] * counts.shape[1] + gene

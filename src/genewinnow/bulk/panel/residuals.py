@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.polynomial import chebyshev
 from scipy import sparse
 
+from genewinnow.bulk.panel.depth_nodes import DepthNodes
 from genewinnow.bulk.reference.cells import ReferenceCells
 from genewinnow.core.arrays import Floats, Ints, Mask, kernel
 from genewinnow.core.blocks import Block
@@ -101,11 +101,10 @@ def sum_residuals(
     A zero's residual is a smooth function of depth, so the sums as if all counts were zero come from
     a few Chebyshev nodes. Each non-zero count then adds its difference.
     """
-    logs = np.log(depth)
-    middle, reach = (logs.max() + logs.min()) / 2, max(np.ptp(logs) / 2, 1e-3)
+    nodes = DepthNodes.spanning(depth, _NODES)
     is_sampled = np.zeros(len(cells), bool)
     is_sampled[sample] = True
-    summarise = _Summariser(cells, depth, is_sampled, design, model, middle, reach)
+    summarise = _Summariser(cells, depth, is_sampled, design, model, nodes)
     blocks = counts.map_blocks(summarise, cells, "Screening genes")
     totals, first = next(blocks)
     sampled = [first]
@@ -114,10 +113,9 @@ def sum_residuals(
         for total, part in zip(totals, parts, strict=True):
             total += part
     by_type, others, gram, at_nodes = totals
-    nodes = chebyshev.chebpts1(_NODES)
-    mean = np.outer(np.exp(middle + reach * nodes), model.rate)
+    mean = np.outer(nodes.depths, model.rate)
     zero_squares = mean / (1 + model.dispersion * mean)
-    weights = at_nodes @ np.linalg.inv(chebyshev.chebvander(nodes, _NODES - 1))
+    weights = nodes.weights(at_nodes)
     projections = np.vstack([by_type[..., 0], others]) - weights @ np.sqrt(zero_squares)
     squares = by_type[..., 1] + weights[: design.n_types] @ zero_squares
     return ResidualSums(gram, projections, squares, by_type[..., 2]), sparse.vstack(sampled, format="csr")
@@ -125,15 +123,14 @@ def sum_residuals(
 
 @dataclass(frozen=True)
 class _Summariser:
-    """A block's part of the sums, and its sampled cells. Log depths lie within `reach` of `middle`."""
+    """A block's part of the sums, and its sampled cells."""
 
     cells: Ints
     depth: Floats
     is_sampled: Mask
     design: CellDesign
     model: DepthModel
-    middle: float
-    reach: float
+    nodes: DepthNodes
 
     def __call__(self, block: Block) -> tuple[list[Floats], sparse.csr_matrix]:
         design, matrix, own = self.design, block.counts, np.searchsorted(self.cells, block.cells)
@@ -144,7 +141,7 @@ class _Summariser:
         arrays = (matrix.data, matrix.indices, matrix.indptr, order)
         _add_counts(*arrays, depth, parameters, design.columns[own], design.values[own], by_type, others)
         dense = design.dense(own)
-        at_nodes = dense.T @ chebyshev.chebvander((np.log(depth) - self.middle) / self.reach, _NODES - 1)
+        at_nodes = dense.T @ self.nodes.basis(depth)
         return [by_type, others, dense.T @ dense, at_nodes], matrix[self.is_sampled[own]]
 
 
