@@ -169,7 +169,8 @@ class Autoencoder(Fitted):
         if quality.covariate_r2.max() > self.evaluate(data).covariate_r2.max() + _MOST_R2_RISE:
             warnings.warn("The stable encoder follows the covariates more than the fitted one.", stacklevel=2)
         scores = new.transform(data, layer=self.layer)
-        is_same = self.scores is not None and self.scores["cell"].equals(scores["cell"])
+        former = self.in_order().scores
+        is_same = former is not None and former["cell"].equals(scores["cell"])
         return replace(new, quality=quality, scores=scores, view=self.view if is_same else None)
 
     def with_annotations(self, annotations: Mapping[str, str]) -> Autoencoder:
@@ -202,47 +203,54 @@ class Autoencoder(Fitted):
 
     def save(self, folder: PathLike, *, overwrite: bool = False, report: bool = True) -> None:
         """Write a result folder, which `load` opens."""
+        result = self.in_order()
         record = {
             "command": "autoencoder",
-            "settings": as_record(self.model.settings),
-            "notes": list(self.notes),
+            "settings": as_record(result.model.settings),
+            "notes": list(result.notes),
         }
         tables = {
-            "weights": self.weight_table(),
-            "top_genes": self.top_genes(),
-            "history": self.model.history,
+            "weights": result.weight_table(),
+            "top_genes": result.top_genes(),
+            "history": result.model.history,
         }
-        tables |= {} if self.scores is None else {"scores": self.scores}
+        tables |= {} if result.scores is None else {"scores": result.scores}
         save_result(
-            self, folder, record, table_files(tables), "programs" if report and self.view else None, overwrite
+            result,
+            folder,
+            record,
+            table_files(tables),
+            "programs" if report and result.view else None,
+            overwrite,
         )
 
     def annotate(self, adata: ad.AnnData, key: str = "autoencoder") -> None:
         """Write scores into `obsm`, weights and frequencies into `varm`, and the rest into `uns`."""
-        is_fitted = self.scores is not None and list(adata.obs_names) == self.scores["cell"].tolist()
-        table = self.scores if is_fitted and self.scores is not None else self.transform(adata)
-        scores, own = table[list(self.dimensions)].to_numpy(), gene_names(adata.var)
-        found = pair_genes(own, self.scaling.names if self.scaling else self.names).found
-        found = pd.Index(self.scaling.genes).get_indexer(found) if self.scaling else found
+        result = self.in_order()
+        is_fitted = result.scores is not None and list(adata.obs_names) == result.scores["cell"].tolist()
+        table = result.scores if is_fitted and result.scores is not None else result.transform(adata)
+        scores, own = table[list(result.dimensions)].to_numpy(), gene_names(adata.var)
+        found = pair_genes(own, result.scaling.names if result.scaling else result.names).found
+        found = pd.Index(result.scaling.genes).get_indexer(found) if result.scaling else found
         if (found < 0).all():
             raise other_data()
         key = safe_key(key)
-        adata.obsm[f"X_{key}"], by_gene = scores, {"weight": self.model.weights}
-        if self.model.prior is not None:  # transferred and new dimensions differ widely in scale
+        adata.obsm[f"X_{key}"], by_gene = scores, {"weight": result.model.weights}
+        if result.model.prior is not None:  # transferred and new dimensions differ widely in scale
             adata.obsm[f"X_{key}_scaled"] = scaled = scores.copy()
             scaled[~np.isnan(scores[:, 0])] = standardise(scores[~np.isnan(scores[:, 0])])
-        if self.model.settings.split_softmax:
+        if result.model.settings.split_softmax:
             adata.obsm[f"X_{key}_split"] = split_softmax(scores)
-            by_gene["split_weight"] = self.weights(split=True).to_numpy()
-        if self.stability is not None:
-            by_gene["frequency"] = self.stability.frequency
+            by_gene["split_weight"] = result.weights(split=True).to_numpy()
+        if result.stability is not None:
+            by_gene["frequency"] = result.stability.frequency
         for name, values in by_gene.items():
             adata.varm[f"{key}_{name}"] = values[found] * (found >= 0)[:, None]
         adata.uns[key] = {
-            "settings": json.dumps(as_record(self.model.settings)),
-            "history": storable(self.model.history),
-            "variance_explained": self.quality.explained,
-            "annotations": dict(self.annotations or {}),
+            "settings": json.dumps(as_record(result.model.settings)),
+            "history": storable(result.model.history),
+            "variance_explained": result.quality.explained,
+            "annotations": dict(result.annotations or {}),
         }
 
 

@@ -47,16 +47,19 @@ class DEResult(Findings):
     """Tables (`genes`, `calls`, `summary`, `donors`, `shuffles`, `power`, `enrichment`) and fitted models."""
 
     def __repr__(self) -> str:
-        return summarise(self)
+        return summarise(self.in_order(whole=False))
 
     def save(
         self, folder: PathLike, *, overwrite: bool = False, report: bool = True, counts: bool = False
     ) -> None:
         """Write the result folder. With `counts`, it also gets the donor-level count table."""
-        tables = {field.name: getattr(self, field.name) for field in fields(Tables)}
+        result = self.in_order()
+        tables = {field.name: getattr(result, field.name) for field in fields(Tables)}
         if counts:
-            tables["donor_counts"] = self.donor_counts().reset_index()
-        save_result(self, folder, self._record(), table_files(tables), "de" if report else None, overwrite)
+            tables["donor_counts"] = result.donor_counts().reset_index()
+        save_result(
+            result, folder, result._record(), table_files(tables), "de" if report else None, overwrite
+        )
 
     def _record(self) -> dict[str, Any]:
         rows = self.donors.loc[self.donors["status"] != USED]
@@ -80,35 +83,37 @@ class DEResult(Findings):
 
     def annotate(self, adata: ad.AnnData, key: str = "de") -> None:
         """Write the results into `var` and `uns`, and the fit into `varm` and `obsm`, named after `key`."""
-        if digest_names(adata.obs_names) != self.census.cell_names:
+        result = self.in_order()
+        if digest_names(adata.obs_names) != result.census.cell_names:
             raise other_data()
-        genes, key = gene_positions(self.census.genes, adata), safe_key(key)
-        tests = self.summary[self.summary["status"] == TESTED]
+        genes, key = gene_positions(result.census.genes, adata), safe_key(key)
+        tests = result.summary[result.summary["status"] == TESTED]
         labels = distinct_keys(
             [key]
-            if len(self.summary) == 1
+            if len(result.summary) == 1
             else [f"{key}_{r.cell_type}_{r.contrast}" for r in tests.itertuples()]
         )
-        for label, position in zip(labels, tests.index, strict=True):
-            rows = self.genes.iloc[position * len(self.census.genes) + genes]
+        for label, test in zip(labels, tests.itertuples(), strict=True):
+            rows = result.all_genes(test.cell_type, test.contrast).iloc[genes]
             for column in _ANNOTATED:
                 adata.var[f"{label}_{column}"] = rows[column].to_numpy()
         fitted = [
             (e.name, e.cohort, e.embedding.factors)
-            for e in self.cell_types
+            for e in result.cell_types
             if e.cohort and e.embedding and not e.reason
         ]
-        labels = distinct_keys([key if len(self.cell_types) == 1 else f"{key}_{name}" for name, *_ in fitted])
+        labels = distinct_keys(
+            [key if len(result.cell_types) == 1 else f"{key}_{name}" for name, *_ in fitted]
+        )
         for label, (_, cohort, factors) in zip(labels, fitted, strict=True):
             adata.obsm[f"X_{label}"] = placed(factors.scores, cohort.cells, adata.n_obs)
-            adata.varm[f"{label}_loadings"] = placed(factors.loadings, cohort.genes, len(self.census.genes))[
-                genes
-            ]
+            loadings = placed(factors.loadings, cohort.genes, len(result.census.genes))
+            adata.varm[f"{label}_loadings"] = loadings[genes]
         adata.uns[key] = {
-            "method": self.settings.method,
-            "fdr": self.settings.fdr,
-            "summary": summarise(self),
-            "genes": storable(self.genes),
+            "method": result.settings.method,
+            "fdr": result.settings.fdr,
+            "summary": summarise(result),
+            "genes": storable(result.genes),
         }
 
     def retest(

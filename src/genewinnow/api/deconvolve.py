@@ -52,7 +52,8 @@ class Deconvolution(MixtureFindings):
     """Tables (`fractions`, `estimates`, `samples`, `genes`, `comparisons`, `trade_offs`) and the `panel`."""
 
     def __repr__(self) -> str:
-        return "\n".join([*self.sentences(), *self.notes])
+        result = self.in_order(whole=False)
+        return "\n".join([*result.sentences(), *result.notes])
 
     @property
     def lineages(self) -> pd.DataFrame:
@@ -60,34 +61,36 @@ class Deconvolution(MixtureFindings):
         if not self.panel.lineage:
             return pd.DataFrame()
         return lineage_fractions(
-            self.panel.lineage, self.panel.reference.types, self.estimates, self.error_correlation
+            self.panel.lineage, self.panel.reference.types, self.in_order().estimates, self.error_correlation
         )
 
     def save(self, folder: PathLike, *, overwrite: bool = False, report: bool = True) -> None:
         """Write the result folder."""
-        if holds(Path(folder), "panel", self.panel.fingerprint):
+        result = self.in_order()
+        if holds(Path(folder), "panel", result.panel.fingerprint):
             raise InputError(f"'{folder}' holds the panel of this reference. Choose another folder.")
-        unfitted = self.samples.loc[self.samples["status"] != FITTED, ["sample", "status"]]
-        unused = self.genes["status"][self.genes["status"] != USED].value_counts()
+        unfitted = result.samples.loc[result.samples["status"] != FITTED, ["sample", "status"]]
+        unused = result.genes["status"][result.genes["status"] != USED].value_counts()
         record = {
             "command": "deconvolve",
-            "settings": as_record(self.settings),
-            "input": {"fingerprint": self.fingerprint, "n_samples": len(self.samples)},
-            "notes": list(self.notes),
+            "settings": as_record(result.settings),
+            "input": {"fingerprint": result.fingerprint, "n_samples": len(result.samples)},
+            "notes": list(result.notes),
             "dropped": {"samples": unfitted.to_dict("records"), "genes": unused.to_dict()},
-            "panel": describe_run(self.panel),
+            "panel": describe_run(result.panel),
         }
-        tables = {name: getattr(self, name) for name in (*TABLES, "lineages")}
-        save_result(self, folder, record, table_files(tables), "deconvolve" if report else None, overwrite)
+        tables = {name: getattr(result, name) for name in (*TABLES, "lineages")}
+        save_result(result, folder, record, table_files(tables), "deconvolve" if report else None, overwrite)
 
     def annotate(self, adata: ad.AnnData, key: str = "fractions") -> None:
         """Write the fractions into `obsm` of an AnnData whose observations are the bulk samples."""
-        fractions = self.fractions.set_index("sample")
+        result = self.in_order()
+        fractions = result.fractions.set_index("sample")
         if not adata.obs_names.isin(fractions.index).all():
             raise other_data()
         types, key = distinct_keys(list(fractions.columns)), safe_key(key)
         adata.obsm[key] = pd.DataFrame(fractions.loc[adata.obs_names].to_numpy(), adata.obs_names, types)
-        adata.uns[key] = {"summary": repr(self), "estimates": storable(self.estimates)}
+        adata.uns[key] = {"summary": repr(result), "estimates": storable(result.estimates)}
 
 
 def deconvolve(

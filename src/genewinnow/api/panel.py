@@ -43,23 +43,26 @@ class Panel(PanelFindings):
     """Tables (`genes`, `cell_types`, `pairs`, `selection_effect`, `signature`) and the types' moments."""
 
     def __repr__(self) -> str:
-        return "\n".join([*self.sentences(), *self.scores(), *self.notes])
+        result = self.in_order(whole=False)
+        return "\n".join([*result.sentences(), *result.scores(), *result.notes])
 
     def save(self, folder: PathLike, *, overwrite: bool = False, report: bool = True) -> None:
         """Write the result folder, which `deconvolve` takes as its reference."""
-        tables = {name: getattr(self, name) for name in TABLES + OPTIONAL_TABLES}
-        tables["signature"] = self.signature.reset_index(allow_duplicates=True)
-        record = {"command": "panel", **describe_run(self)}
-        save_result(self, folder, record, table_files(tables), "panel" if report else None, overwrite)
+        result = self.in_order()
+        tables = {name: getattr(result, name) for name in TABLES + OPTIONAL_TABLES}
+        tables["signature"] = result.signature.reset_index(allow_duplicates=True)
+        record = {"command": "panel", **describe_run(result)}
+        save_result(result, folder, record, table_files(tables), "panel" if report else None, overwrite)
 
     def annotate(self, adata: ad.AnnData, key: str = "panel") -> None:
         """Write the choice and the tests into `var`, and each type's mean counts into `varm`."""
-        genes, key = gene_positions(self.names.names, adata), safe_key(key)
+        result = self.in_order()
+        genes, key = gene_positions(result.names.names, adata), safe_key(key)
         for column in ("selected", "padj", "effect_size"):
-            adata.var[f"{key}_{column}"] = self.genes[column].to_numpy()[genes]
-        types = distinct_keys(list(self.reference.types))
-        adata.varm[f"{key}_means"] = pd.DataFrame(self.reference.mean[genes], adata.var_names, types)
-        adata.uns[key] = {"summary": repr(self), "cell_types": storable(self.cell_types)}
+            adata.var[f"{key}_{column}"] = result.genes[column].to_numpy()[genes]
+        types = distinct_keys(list(result.reference.types))
+        adata.varm[f"{key}_means"] = pd.DataFrame(result.reference.mean[genes], adata.var_names, types)
+        adata.uns[key] = {"summary": repr(result), "cell_types": storable(result.cell_types)}
 
 
 def describe_run(panel: PanelFindings) -> dict[str, Any]:

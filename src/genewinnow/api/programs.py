@@ -45,7 +45,8 @@ class Programs(ProgramFindings):
     """Tables (`programs`, `genes`, `scores`, `summary`, `activity`, `enrichment`) and the fitted model."""
 
     def __repr__(self) -> str:
-        return "\n".join([*self.sentences(), *self.notes])
+        result = self.in_order(whole=False)
+        return "\n".join([*result.sentences(), *result.notes])
 
     @property
     def autoencoder(self) -> Autoencoder | None:
@@ -71,7 +72,7 @@ class Programs(ProgramFindings):
     def gene_lists(self) -> dict[str, list[str]]:
         """Each program's induced genes, and its repressed ones if any, strongest first."""
         lists: dict[str, list[str]] = {}
-        for row in self.programs.itertuples():
+        for row in self.in_order().programs.itertuples():
             lists.setdefault(f"{row.program}_{'up' if row.weight > 0 else 'down'}", []).append(row.gene)
         return lists
 
@@ -87,40 +88,42 @@ class Programs(ProgramFindings):
     def enrich(self, gene_sets: GeneSets) -> Programs:
         """The same result, with `enrichment` for these sets."""
         sets, notes = match_sets(read_gene_sets(gene_sets), self.scaling.names)
-        table = enrichment(self.weights().to_numpy(), self.names, self.genes, sets)
+        table = enrichment(self.weights().to_numpy(), self.names, self.in_order().genes, sets)
         return replace(self, enrichment=table, notes=with_set_notes(self.notes, notes))
 
     def save(self, folder: PathLike, *, overwrite: bool = False, report: bool = True) -> None:
         """Write the result folder. `programs.tsv` is written even if it has no rows."""
+        result = self.in_order()
         record = {
             "command": "programs",
-            "settings": as_record(self.columns, self.settings),
+            "settings": as_record(result.columns, result.settings),
             "input": {
-                "fingerprint": self.fingerprint,
-                "n_cells": len(self.scores),
-                "n_genes": len(self.genes),
+                "fingerprint": result.fingerprint,
+                "n_cells": len(result.scores),
+                "n_genes": len(result.genes),
             },
-            "notes": list(self.notes),
+            "notes": list(result.notes),
             "dropped": {
-                "cells": self.dropped_cells["status"].value_counts().to_dict(),
-                "genes": self.genes["status"].value_counts().drop(TESTED).to_dict(),
+                "cells": result.dropped_cells["status"].value_counts().to_dict(),
+                "genes": result.genes["status"].value_counts().drop(TESTED).to_dict(),
             },
         }
-        files = table_files({name: getattr(self, name) for name in TABLES})
-        files |= {"programs.tsv": self.programs, SCORES: self.scores, "programs.gmt": self._as_gmt()}
-        save_result(self, folder, record, files, "programs" if report else None, overwrite)
+        files = table_files({name: getattr(result, name) for name in TABLES})
+        files |= {"programs.tsv": result.programs, SCORES: result.scores, "programs.gmt": result._as_gmt()}
+        save_result(result, folder, record, files, "programs" if report else None, overwrite)
 
     def annotate(self, adata: ad.AnnData, key: str = "programs") -> None:
         """Write scores into `obsm`, weights and frequencies into `varm`, and the tables into `uns`."""
-        genes, key = gene_positions(self.scaling.names.names, adata), safe_key(key)
-        if list(adata.obs_names) != self.scores["cell"].tolist():
+        result = self.in_order()
+        genes, key = gene_positions(result.scaling.names.names, adata), safe_key(key)
+        if list(adata.obs_names) != result.scores["cell"].tolist():
             raise other_data()
-        adata.obsm[f"X_{key}"] = self.scores[self.names].to_numpy(np.float32)
+        adata.obsm[f"X_{key}"] = result.scores[result.names].to_numpy(np.float32)
         for column in ("weight", "frequency", "score_weight"):
-            adata.varm[f"{key}_{column}"] = self.weights(column).to_numpy(np.float32)[genes]
-        tables = {name: getattr(self, name) for name in ("programs", "summary", "activity")}
+            adata.varm[f"{key}_{column}"] = result.weights(column).to_numpy(np.float32)[genes]
+        tables = {name: getattr(result, name) for name in ("programs", "summary", "activity")}
         adata.uns[key] = {
-            "fdr": self.settings.fdr,
+            "fdr": result.settings.fdr,
             **{name: storable(t) for name, t in tables.items() if len(t)},
         }
 

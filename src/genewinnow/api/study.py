@@ -22,9 +22,10 @@ class Study(StudyFindings):
 
     def save(self, folder: PathLike, *, overwrite: bool = False, report: bool = True) -> None:
         """Write the result folder."""
-        tables = {name: getattr(self, name) for name in TABLES}
-        record = {"command": "study", "settings": as_record(self.settings)}
-        save_result(self, folder, record, table_files(tables), "study" if report else None, overwrite)
+        result = self.in_order()
+        tables = {name: getattr(result, name) for name in TABLES}
+        record = {"command": "study", "settings": as_record(result.settings)}
+        save_result(result, folder, record, table_files(tables), "study" if report else None, overwrite)
 
 
 def run_study(

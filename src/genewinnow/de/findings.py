@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from genewinnow.de.contrasts import Columns
 from genewinnow.de.embedding import Embedding
 from genewinnow.de.posterior import DonorPosterior
 from genewinnow.de.settings import Question, Settings
+from genewinnow.rows import Keyed
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class Tables:
 
 
 @dataclass(frozen=True, repr=False)
-class Findings(Tables):
+class Findings(Tables, Keyed):
     """The tables, with what plots and retests need. `gene_sets` holds positions among the input genes."""
 
     question: Question
@@ -72,10 +74,25 @@ class Findings(Tables):
     gene_sets: dict[str, Ints]
     notes: tuple[str, ...]
 
+    KEYS: ClassVar = {
+        "genes": ("cell_type", "contrast", "gene_index"),
+        "summary": ("cell_type", "contrast"),
+        "donors": ("id",),
+    }
+
+    def _original(self, name: str) -> pd.DataFrame:
+        if name != "genes":
+            return super()._original(name)
+        tests = self._original("summary")[["cell_type", "contrast"]]
+        n_genes = len(self.census.genes)
+        keys = tests.iloc[np.repeat(np.arange(len(tests)), n_genes)]
+        return keys.assign(gene_index=np.tile(np.arange(n_genes), len(tests)))
+
     @property
     def calls(self) -> pd.DataFrame:
         """The genes called at the chosen FDR, most significant first."""
-        return self.genes[self.genes["padj"] <= self.settings.fdr].sort_values("pvalue", kind="stable")
+        genes = self.in_order(whole=False).genes
+        return genes[genes["padj"] <= self.settings.fdr].sort_values("pvalue", kind="stable")
 
     def cell_type(self, name: str | None = None) -> CellType:
         """A tested cell type by name, which may be left out if there is only one."""
@@ -88,15 +105,24 @@ class Findings(Tables):
 
     def tested_genes(self, cell_type: str | None = None, contrast: str | None = None) -> pd.DataFrame:
         """The tested rows of `genes` for a cell type and a contrast; by default its first."""
-        name = self.cell_type(cell_type).name
-        tested = self.summary[(self.summary["cell_type"] == name) & (self.summary["status"] == TESTED)]
+        result = self.in_order()
+        name = result.cell_type(cell_type).name
+        tested = result.summary[(result.summary["cell_type"] == name) & (result.summary["status"] == TESTED)]
         contrasts = list(tested["contrast"])
         if contrast is not None and contrast not in contrasts:
             raise not_found(contrast, f"a tested contrast of '{name}'", contrasts)
-        # `genes` holds one run of all input genes for each row of `summary`.
-        start = tested.index[contrasts.index(contrast) if contrast else 0] * len(self.census.genes)
-        genes = self.genes.iloc[start : start + len(self.census.genes)]
+        genes = result.all_genes(name, contrast or contrasts[0])
         return genes[genes["status"] == TESTED]
+
+    def all_genes(self, cell_type: str, contrast: str) -> pd.DataFrame:
+        """The rows of `genes` for a `cell_type` and a `contrast`: one for each input gene, in their order."""
+        result = self.in_order()
+        tests = list(zip(result.summary["cell_type"], result.summary["contrast"], strict=True))
+        if (cell_type, contrast) not in tests:
+            raise InputError(f"There is no test of '{contrast}' in '{cell_type}'. See the table `summary`.")
+        # In order, `genes` holds one run of all input genes for each row of `summary`.
+        start = tests.index((cell_type, contrast)) * len(self.census.genes)
+        return result.genes.iloc[start : start + len(self.census.genes)]
 
     def gene_positions(self, names: list[str]) -> Ints:
         """The input position of the first gene with each name."""
@@ -110,4 +136,5 @@ class Findings(Tables):
         counts = self.census.counts.T
         whole = counts.astype(np.int64)
         values = whole if np.array_equal(whole, counts) else counts
-        return pd.DataFrame(values, pd.Index(self.census.genes, name="gene"), self.donors["id"].to_list())
+        ids = self.in_order().donors["id"].to_list()
+        return pd.DataFrame(values, pd.Index(self.census.genes, name="gene"), ids)

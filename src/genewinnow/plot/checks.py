@@ -35,6 +35,7 @@ def shuffles(
     result: Findings, *, cell_type: str | None = None, contrast: str | None = None, ax: Axes | None = None
 ) -> Figure:
     """The number of calls under each shuffle of the labels, beside that under the true ones."""
+    result = result.in_order()
     _require_checks(result)
     test = comparison(result, cell_type, contrast)
     rows = test.rows_of(result.shuffles)
@@ -58,6 +59,7 @@ def shuffles(
 
 def donor_map(result: Findings, *, cell_type: str | None = None, ax: Axes | None = None) -> Figure:
     """Donors on the two main axes of expression. Outliers and contradicted sexes are ringed and named."""
+    result = result.in_order()
     _require_checks(result)
     name = result.cell_type(cell_type).name
     rows, levels = donor_rows(result, name), result.census.columns.levels
@@ -82,6 +84,7 @@ def detectable_change(
     result: Findings, *, cell_type: str | None = None, contrast: str | None = None, ax: Axes | None = None
 ) -> Figure:
     """The fold change that would be called with 80% power, by expression level."""
+    result = result.in_order()
     _require_checks(result)
     test = comparison(result, cell_type, contrast)
     rows = test.rows_of(result.power)

@@ -24,6 +24,7 @@ def gene(
 
     Lines join a donor's conditions. A donor on whom the call depends is named.
     """
+    result = result.in_order()
     test = comparison(result, cell_type, contrast)
     (index,) = result.gene_positions([name])
     rows, levels = donor_rows(result, test.cell_type), result.census.columns.levels

@@ -25,7 +25,8 @@ _MOST_WRITTEN = 12  # types whose correlations fit in their squares
 
 def composition(result: MixtureFindings, *, ax: Axes | None = None) -> Figure:
     """Each sample's fractions as a stacked bar. A sample that was not fitted leaves a gap."""
-    colours, order = bulk_numbers.type_colours(_mixture(result)), bulk_numbers.sample_order(result)
+    result = _mixture(result)
+    colours, order = bulk_numbers.type_colours(result), bulk_numbers.sample_order(result)
     figure, (ax,) = panels(ax, size=(min(max(6, 0.2 * len(order)), 12), 4.4 + 0.05 * len(colours)))
     shares = result.fractions.iloc[order, 1:].to_numpy()
     places = np.flatnonzero(~np.isnan(shares[:, 0]))
@@ -51,7 +52,8 @@ def fractions(
     ax: Axes | Sequence[Axes] | None = None,
 ) -> Figure:
     """Each sample's fraction with its 95% interval, a panel for each type. Compared groups get means."""
-    known = list(_mixture(result).fractions.columns[1:])
+    result = _mixture(result)
+    known = list(result.fractions.columns[1:])
     names = known if cell_types is None else [cell_types] if isinstance(cell_types, str) else list(cell_types)
     if not names:
         raise InputError("cell_types= is empty. Name a type, or leave it out to see all.")
@@ -83,7 +85,8 @@ def observed_against_fitted(
     result: MixtureFindings, *, sample: str | None = None, n_labels: int = 6, ax: Axes | None = None
 ) -> Figure:
     """One sample's genes against their fit, by default the worst sample's. The furthest genes are named."""
-    rows = bulk_numbers.fitted_rows(_mixture(result))
+    result = _mixture(result)
+    rows = bulk_numbers.fitted_rows(result)
     names = result.samples["sample"].to_list()
     if sample is None:
         column = int(bulk_numbers.worst_first(result)[0])
@@ -109,7 +112,8 @@ def observed_against_fitted(
 
 def trade_offs(result: MixtureFindings, *, ax: Axes | None = None) -> Figure:
     """How the types' errors correlate. Near −1, too much of one means too little of the other."""
-    types = list(_mixture(result).trade_offs.columns)
+    result = _mixture(result)
+    types = list(result.trade_offs.columns)
     side = 3.4 + 0.2 * len(types)
     figure, (ax,) = panels(ax, size=(side + 1.2, side))
     values = np.where(np.eye(len(types), dtype=bool), np.nan, result.error_correlation)
@@ -129,7 +133,7 @@ def trade_offs(result: MixtureFindings, *, ax: Axes | None = None) -> Figure:
 def _mixture(result: object) -> MixtureFindings:
     if not isinstance(result, MixtureFindings):
         raise InputError("This plot shows bulk samples. Give it the result of `deconvolve`.")
-    return result
+    return result.in_order()
 
 
 def _by_sample(ax: Axes, result: MixtureFindings, order: Ints, title: str, most: int) -> None:

@@ -39,7 +39,7 @@ def signature(result: PanelFindings | MixtureFindings, *, ax: Axes | None = None
 
 def funnel(result: PanelFindings | MixtureFindings, *, ax: Axes | None = None) -> Figure:
     """The genes left after each tier, and why the others stopped there."""
-    steps = funnel_steps(result)
+    steps = funnel_steps(result.in_order())
     figure, (ax,) = panels(ax, size=(8.5, 1.2 + 0.6 * len(steps)))
     left, places = np.array([step.n_left for step in steps]), np.arange(len(steps))
     ax.barh(places, left, 0.7, color=palette.DOWN)

@@ -43,6 +43,7 @@ class Shown:
 
 def shown(result: Source) -> Shown:
     """Gather what there is to show, which may be no program."""
+    result = result.in_order()
     if isinstance(result, ProgramFindings):
         names, genes, known = result.names, result.programs, result.scaling.names.names
     else:
@@ -66,4 +67,4 @@ def encoder_of(result: Source) -> Fitted:
     fitted = result.encoder if isinstance(result, ProgramFindings) else result
     if fitted is None:
         raise InputError("This result has no program, so no autoencoder was fitted.")
-    return fitted
+    return fitted.in_order()

@@ -19,6 +19,7 @@ _RADIUS = np.sqrt(-2 * np.log(0.05))  # of 95% of a standard normal in the plane
 
 def error_by_size(panel: PanelFindings, *, ax: Sequence[Axes] | None = None) -> Figure:
     """The cross-validated errors at each size, with one standard error, and the size chosen."""
+    panel = panel.in_order()
     if not len(panel.sizes):
         raise InputError("This panel was not cross-validated. Make it with size='auto' or validate=True.")
     figure, axes = panels(ax, len(_MEASURES), (4, 4))
@@ -41,6 +42,7 @@ def error_by_size(panel: PanelFindings, *, ax: Sequence[Axes] | None = None) -> 
 
 def pareto_front(panel: PanelFindings, *, ax: Axes | None = None) -> Figure:
     """The panels that no other beat on both objectives, and the one that information chose."""
+    panel = panel.in_order()
     if not len(front := panel.front):
         raise InputError("This panel has no Pareto front. Make it with strategy='pareto' or 'stable-pareto'.")
     figure, (ax,) = panels(ax)

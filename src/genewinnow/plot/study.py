@@ -16,6 +16,7 @@ from genewinnow.plot.canvas import describe, legend, name_places, panels
 
 def study_recovery(study: StudyFindings, *, ax: Sequence[Axes] | None = None) -> Figure:
     """The share of each class of genes that each strategy keeps, in each regime."""
+    study = study.in_order()
     figure, axes = panels(ax, len(REGIMES), (5.2, 5))
     colours = LinearSegmentedColormap.from_list("kept", ["white", palette.DOWN])
     for each, regime in zip(axes, REGIMES, strict=True):
@@ -32,6 +33,7 @@ def study_recovery(study: StudyFindings, *, ax: Sequence[Axes] | None = None) ->
 
 def study_error(study: StudyFindings, *, ax: Sequence[Axes] | None = None) -> Figure:
     """Each strategy's error in each scenario, with two Monte Carlo standard errors."""
+    study = study.in_order()
     figure, axes = panels(ax, len(REGIMES), (5.2, 5))
     for each, regime in zip(axes, REGIMES, strict=True):
         scenarios = study.scenarios(regime)

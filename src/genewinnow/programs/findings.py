@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -13,13 +14,14 @@ from genewinnow.programs.autoencoder.readouts import Fitted
 from genewinnow.programs.projection import Transform
 from genewinnow.programs.settings import ProgramColumns, ProgramSettings
 from genewinnow.programs.view import View
+from genewinnow.rows import Keyed
 
 TABLES = ("genes", "scoring", "summary", "activity", "donor_scores", "enrichment", "dropped_cells")
 CALL_FDR = 0.05  # of differences in activity, and of gene sets
 
 
 @dataclass(frozen=True)
-class ProgramFindings:
+class ProgramFindings(Keyed):
     """`score_weights` has a row for each of the genes that `scaling` standardises."""
 
     programs: pd.DataFrame
@@ -41,26 +43,37 @@ class ProgramFindings:
     halves: str  # 'donors', 'cells', or '' if recurrence was not measured
     notes: tuple[str, ...]
 
+    KEYS: ClassVar = {
+        "programs": ("program", "gene_index"),
+        "genes": ("gene",),
+        "scores": ("cell",),
+        "summary": ("program",),
+        "dropped_cells": ("cell_index",),
+    }
+    WIDE: ClassVar = ("scores",)
+
     @property
     def names(self) -> list[str]:
         """The programs' names, strongest first."""
-        return list(self.scores.columns[1:])
+        return list(self._original("scores").columns[1:])
 
     def weights(self, column: str = "weight") -> pd.DataFrame:
         """A column of `programs` as all genes × programs, with zero for genes that are not listed."""
-        table = np.zeros((len(self.genes), len(self.names)))
-        at = pd.Index(self.names).get_indexer(self.programs["program"])
-        table[self.programs["gene_index"].to_numpy(int), at] = self.programs[column]
+        result = self.in_order()
+        table = np.zeros((len(result.genes), len(result.names)))
+        at = pd.Index(result.names).get_indexer(result.programs["program"])
+        table[result.programs["gene_index"].to_numpy(int), at] = result.programs[column]
         if column == "score_weight":  # a faint anchor need not be listed
-            table[self.scaling.genes] = self.score_weights
-        return pd.DataFrame(table, pd.Index(self.genes["gene"]), self.names)
+            table[result.scaling.genes] = result.score_weights
+        return pd.DataFrame(table, pd.Index(result.genes["gene"]), result.names)
 
     @property
     def scoring(self) -> pd.DataFrame:
         """The few genes that compute each score. A score is their standardised residuals times `weight`."""
         program, row = np.nonzero(self.score_weights.T)
         gene = self.scaling.genes[row]
-        names = {"program": np.array(self.names, str)[program], "gene": self.genes["gene"].to_numpy()[gene]}
+        known = np.array(self.scaling.names.names, object)
+        names = {"program": np.array(self.names, str)[program], "gene": known[gene]}
         return pd.DataFrame(names | {"weight": self.score_weights[row, program], "gene_index": gene})
 
     def headline(self) -> str:

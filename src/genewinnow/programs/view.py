@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from genewinnow.core.arrays import Floats, Ints
 from genewinnow.core.blocks import Block
 from genewinnow.core.counts import Counts
 from genewinnow.programs.autoencoder.targets import principal_components
+from genewinnow.rows import Keyed
 
 MOST_CELLS, MOST_LEVELS = 50_000, 50
 _GENES_PER_PROGRAM, _MOST_COLUMNS = 5, 30
@@ -20,7 +22,7 @@ OWN_MAP = "principal components of the scores"
 
 
 @dataclass(frozen=True)
-class View:
+class View(Keyed):
     """For the input's `cells`: maps, labels, and leading genes as log(1 + counts per 10,000)."""
 
     cells: Ints
@@ -28,6 +30,8 @@ class View:
     labels: pd.DataFrame
     genes: Ints
     expression: Floats
+
+    KEYS: ClassVar = {"labels": ()}
 
 
 def make_view(

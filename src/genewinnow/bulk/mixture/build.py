@@ -27,6 +27,8 @@ def estimate_fractions(
     settings: MixtureSettings,
 ) -> MixtureFindings:
     """Fit the samples that can be fitted, and give the others their reason."""
+    given = panel  # the result hands out this one, which notices later changes to its tables
+    panel = panel.in_order()
     values, status, notes = _read_samples(panel, table, groups, settings.units)
     fitted = status == FITTED
     corrected, measured = _correct_platform(panel, matched, settings.units, notes)
@@ -55,7 +57,7 @@ def estimate_fractions(
         platform_spread=mixture.platform.spread,
         foreign_genes=tuple(panel.names.names[gene] for gene in foreign),
         settings=settings,
-        panel=panel,
+        panel=given,
         fingerprint=hashlib.sha256(np.ascontiguousarray(table.values[panel.chosen]).data).hexdigest(),
         notes=(*notes, *panel.notes),
     )

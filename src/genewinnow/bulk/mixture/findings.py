@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import pandas as pd
 
@@ -10,13 +11,14 @@ from genewinnow.bulk.panel.findings import PanelFindings
 from genewinnow.bulk.settings import MixtureSettings
 from genewinnow.core.arrays import Floats
 from genewinnow.core.errors import listing, plural
+from genewinnow.rows import Keyed
 
 UNKNOWN, FITTED = "unknown", "fitted"
 TABLES = ("fractions", "estimates", "samples", "genes", "comparisons")
 
 
 @dataclass(frozen=True, repr=False)
-class MixtureFindings:
+class MixtureFindings(Keyed):
     """`docs/deconvolve.md` describes the tables.
 
     `observed` and `fitted` have the used rows of `genes` by the fitted rows of `samples`, at one depth.
@@ -38,10 +40,18 @@ class MixtureFindings:
     fingerprint: str
     notes: tuple[str, ...]
 
+    KEYS: ClassVar = {
+        "fractions": ("sample",),
+        "estimates": ("sample", "cell_type"),
+        "samples": ("sample",),
+        "genes": ("gene_index",),
+    }
+    WIDE: ClassVar = ("fractions",)
+
     @property
     def trade_offs(self) -> pd.DataFrame:
         """How the types' errors correlate. Near −1, more of one means less of the other."""
-        types = list(self.fractions.columns[1:])
+        types = list(self._original("fractions").columns[1:])
         return pd.DataFrame(self.error_correlation, types, types)
 
     def sentences(self) -> list[str]:

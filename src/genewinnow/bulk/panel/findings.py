@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import pandas as pd
 
@@ -13,6 +14,7 @@ from genewinnow.bulk.settings import PanelSettings, ReferenceColumns
 from genewinnow.core.arrays import Floats, Ints, Mask
 from genewinnow.core.errors import listing, plural
 from genewinnow.core.gene_names import GeneNames
+from genewinnow.rows import Keyed
 
 TABLES = ("genes", "cell_types", "pairs", "selection_effect")
 OPTIONAL_TABLES = ("criteria", "separation", "front", "sizes", "validation", "gene_sets", "links")
@@ -20,7 +22,7 @@ GIVEN, EXCLUDED = "given", "excluded by the user"
 
 
 @dataclass(frozen=True, repr=False)
-class PanelFindings:
+class PanelFindings(Keyed):
     """`docs/panel.md` describes the tables. Gene positions are those of the input.
 
     `chosen` are the panel's genes in the order chosen, and `covariances` are theirs. `background` marks
@@ -56,6 +58,18 @@ class PanelFindings:
     lineage: dict[str, str] = field(default_factory=dict)
     is_given: bool = False
 
+    KEYS: ClassVar = {
+        "genes": ("gene_index",),
+        "cell_types": ("cell_type",),
+        "pairs": ("cell_type", "other"),
+        "sizes": ("strategy", "size"),
+    }
+
+    def _original(self, name: str) -> pd.DataFrame:
+        if name != "genes":
+            return super()._original(name)
+        return pd.DataFrame({"gene_index": range(len(self.names.names))})
+
     @property
     def selected(self) -> list[str]:
         """The panel's genes, in the order chosen."""
@@ -70,7 +84,8 @@ class PanelFindings:
     @property
     def alike(self) -> list[tuple[str, str]]:
         """The pairs of types that no panel from this reference can tell apart."""
-        pairs = self.pairs[self.pairs["n_distinct"] < FEWEST_DISTINCT]
+        pairs = self.in_order(whole=False).pairs
+        pairs = pairs[pairs["n_distinct"] < FEWEST_DISTINCT]
         return list(zip(pairs["cell_type"], pairs["other"], strict=True))
 
     def sentences(self) -> list[str]:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 from scipy import special
 
 from genewinnow.bulk.settings import StudySettings
 from genewinnow.core.errors import plural
+from genewinnow.rows import Keyed
 from genewinnow.simulate.screening import GENE_CLASSES
 
 TABLES = ("summary", "comparisons", "runs")
@@ -33,7 +34,7 @@ QUESTIONS = (
 
 
 @dataclass(frozen=True, repr=False)
-class StudyFindings:
+class StudyFindings(Keyed):
     """`runs` has a row for each replicate and strategy, and `summary` their means with Monte Carlo errors.
 
     `comparisons` has the differences in RMSE that answer the questions, paired by replicate.
@@ -44,21 +45,29 @@ class StudyFindings:
     runs: pd.DataFrame
     settings: StudySettings
 
+    KEYS: ClassVar = {"summary": (*SCENARIO, "strategy"), "runs": (*SCENARIO, "replicate", "strategy")}
+
     def recovery(self, regime: str) -> pd.DataFrame:
         """The share of each class that each strategy keeps, over a regime's scenarios."""
-        own = self.runs[self.runs["regime"] == regime].groupby("strategy", sort=False)
+        result = self.in_order()
+        own = result.runs[result.runs["regime"] == regime].groupby("strategy", sort=False)
         return own[list(KEPT.values())].mean().set_axis(list(KEPT), axis=1)
 
     def scenarios(self, regime: str) -> dict[str, pd.DataFrame]:
         """A regime's rows of `summary`, under a name for each scenario."""
-        groups = self.summary[self.summary["regime"] == regime].groupby(SCENARIO[1:])
+        result = self.in_order()
+        groups = result.summary[result.summary["regime"] == regime].groupby(SCENARIO[1:])
         return {f"{n_cells} cells, {share:.0%} discordant": own for (n_cells, share), own in groups}
 
     def answers(self) -> list[str]:
         """An answer to each of `QUESTIONS`, from the numbers alone."""
-        told = [self._told(self.comparisons[self.comparisons["question"] == number]) for number in (1, 2, 3)]
-        twins = self.runs[
-            (self.runs["regime"] == REGIMES[1]) & (self.runs["discordant"] == self.runs["discordant"].min())
+        result = self.in_order()
+        told = [
+            result._told(result.comparisons[result.comparisons["question"] == number]) for number in (1, 2, 3)
+        ]
+        twins = result.runs[
+            (result.runs["regime"] == REGIMES[1])
+            & (result.runs["discordant"] == result.runs["discordant"].min())
         ]
         kept = twins.groupby("strategy")[KEPT["covariance only"]].mean()
         shares = (

@@ -17,6 +17,7 @@ from genewinnow.programs.autoencoder.boosting import Predictors, boost, mandator
 from genewinnow.programs.autoencoder.decoder import AdamW, Decoder
 from genewinnow.programs.autoencoder.targets import correlation_penalty, orthogonalised
 from genewinnow.programs.settings import AutoencoderSettings
+from genewinnow.rows import Keyed
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Model:
+class Model(Keyed):
     """Scores are x @ `weights`. `history` has a row for each iteration; the model is that of `best`."""
 
     weights: Floats

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from genewinnow.programs.autoencoder.fit import Model, Problem, encode
 from genewinnow.programs.autoencoder.stability import Stability
 from genewinnow.programs.projection import Transform
 from genewinnow.programs.view import MOST_LEVELS, View
+from genewinnow.rows import Keyed
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def measure(problem: Problem, model: Model, table: pd.DataFrame | None = None) -
 
 
 @dataclass(frozen=True)
-class Fitted:
+class Fitted(Keyed):
     """The model's rows are the genes of `names`. Without a `scaling`, its input was scaled by the user."""
 
     model: Model
@@ -81,6 +83,9 @@ class Fitted:
     view: View | None = None
     annotations: dict[str, str] | None = None
     notes: tuple[str, ...] = ()
+
+    KEYS: ClassVar = {"scores": ("cell",)}
+    WIDE: ClassVar = ("scores",)
 
     def top_genes(self, n: int = 50) -> pd.DataFrame:
         """The n largest positive and n largest negative weights of each dimension."""

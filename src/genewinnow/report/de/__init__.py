@@ -17,6 +17,7 @@ _SCRIPTS = ("genes.js", "checks.js", "main.js")
 
 def write_report(findings: Findings, path: str | Path) -> None:
     """Write the findings as one HTML file that works offline."""
+    findings = findings.in_order()
     tested = findings.summary[findings.summary["status"] == TESTED]
     tests = [comparison(findings, row.cell_type, row.contrast) for row in tested.itertuples()]
     donors = {name: donor_rows(findings, name) for name in tested["cell_type"].unique()}

@@ -38,7 +38,6 @@ def page_data(
         _cell_type(findings, [test for test in tests if test.cell_type == name], rows, n_leading, store)
         for name, rows in donors.items()
     ]
-    places = findings.summary.index[findings.summary["status"] == TESTED]
     sets, cap = list(findings.gene_sets.values()), findings.settings.posterior.cap
     return {
         "genes": findings.census.genes,
@@ -54,9 +53,8 @@ def page_data(
         ),
         "cellTypes": cell_types,
         "tests": [
-            _test(findings, test, place, len(donors) > 1, store)
-            | {"type": list(donors).index(test.cell_type)}
-            for test, place in zip(tests, places, strict=True)
+            _test(findings, test, len(donors) > 1, store) | {"type": list(donors).index(test.cell_type)}
+            for test in tests
         ],
     }
 
@@ -69,9 +67,9 @@ def _leading_genes(tests: Sequence[Comparison], donors: Mapping[str, pd.DataFram
     return max(MOST_DONOR_VALUES // sum(len(donors[test.cell_type]) for test in tests), _FEWEST_LEADING)
 
 
-def _test(findings: Findings, test: Comparison, place: int, several: bool, store: Store) -> dict[str, Any]:
-    genes, n_input = test.genes, len(findings.census.genes)
-    status = findings.genes["status"].iloc[place * n_input : (place + 1) * n_input]
+def _test(findings: Findings, test: Comparison, several: bool, store: Store) -> dict[str, Any]:
+    genes = test.genes
+    status = findings.all_genes(test.cell_type, test.contrast)["status"]
     untested = np.flatnonzero(status != TESTED)
     reason, reasons = _coded(status.iloc[untested])
     # Calls lead the table, and only they have these marks.

@@ -50,11 +50,11 @@ def page_text(
 
 def _dropped(findings: Findings) -> list[dict[str, Any]]:
     """For each tested cell type, what took part and what did not."""
-    summary, n_genes = findings.summary, len(findings.census.genes)
+    summary = findings.summary
     firsts = summary[summary["status"] == TESTED].drop_duplicates("cell_type")
     found = []
     for row in firsts.itertuples():
-        statuses = Counter(findings.genes["status"].iloc[row.Index * n_genes : (row.Index + 1) * n_genes])
+        statuses = Counter(findings.all_genes(row.cell_type, row.contrast)["status"])
         del statuses[TESTED]
         own = findings.donors[findings.donors["cell_type"] == row.cell_type]
         left_out = own[own["status"] != USED]

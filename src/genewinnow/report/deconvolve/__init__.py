@@ -16,6 +16,7 @@ _SCRIPTS = ("fractions.js", "fit.js", "panel.js")
 
 def write_report(findings: MixtureFindings, path: str | Path) -> None:
     """Write the findings as one HTML file that works offline."""
+    findings = findings.in_order()
     store = Store()
     data = mixture_data(findings, store) | {"panel": panel_data(findings.panel, store)}
     text = panel_text(findings) | {

@@ -15,6 +15,7 @@ HOME = Path(__file__).parent
 
 def write_report(findings: PanelFindings, path: str | Path) -> None:
     """Write the findings as one HTML file that works offline."""
+    findings = findings.in_order()
     store = Store()
     data, text = {"panel": panel_data(findings, store)}, panel_text(findings)
     text["methods"], text["references"] = describe_methods(findings)

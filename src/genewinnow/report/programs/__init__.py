@@ -19,6 +19,7 @@ _MOST_SETS = 5
 
 def write_report(result: Source, path: str | Path) -> None:
     """Write the programs as one HTML file that works offline."""
+    result = result.in_order()
     found, store = shown(result), Store()
     data = _page_data(found, store)
     text: dict[str, Any] = {

@@ -22,6 +22,7 @@ _COMPARED = [
 
 def write_report(study: StudyFindings, path: str | Path) -> None:
     """Write the study as one HTML file that works offline."""
+    study = study.in_order()
     errors = [
         [
             {"name": name, "rmse": own["rmse"].tolist(), "se": own["rmse_se"].tolist()}
