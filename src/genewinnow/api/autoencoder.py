@@ -41,7 +41,7 @@ from genewinnow.programs.projection import (
     score_table,
 )
 from genewinnow.programs.settings import MOST_DIMENSIONS, AutoencoderSettings, ProgramSettings
-from genewinnow.programs.view import make_view
+from genewinnow.programs.view import make_view, require_showable
 
 _DIMENSIONS, _NEW_DIMENSIONS = 10, 5
 
@@ -124,6 +124,7 @@ def fit_autoencoder(
     scaled: bool = False,
     layer: str | None = None,
     covariates: Names = None,
+    show: Names = None,
     mandatory: Sequence[Any] = (),
     start: str | Floats | None = None,
     prior: Any = None,
@@ -137,6 +138,7 @@ def fit_autoencoder(
     `k` is the number of dimensions (10), or with a `prior` of new ones (5). `mandatory` is one list of
     genes, or one for each dimension. `start` is 'pca', a key of `obsm` or an array, whose width then
     replaces `k`. `prior` holds programs to transfer: a result, an annotated AnnData, a table or a file.
+    Of `obs`, the result holds only the `covariates`, and the columns in `show` for maps and plots.
 
     Raises `InputError` for input that must be fixed.
     """
@@ -145,6 +147,7 @@ def fit_autoencoder(
     k = (_DIMENSIONS if prior is None else _NEW_DIMENSIONS) if k is None else k
     require_whole("k", k, int(prior is None), MOST_DIMENSIONS)
     with use_threads(None), show_progress(not quiet), inputs.open_values(data, layer, scaled) as counts:
+        require_showable(counts.obs, as_tuple(show))
         forced = _mandatory_names(mandatory, counts)
         wanted = [from_columns(genes) for genes in forced] + ([prior_names] if prior_names else [])
         own = inputs.standardise_for_fit(counts, scaled, wanted, n_genes, fit_cells, settings.seed)
@@ -164,6 +167,7 @@ def fit_autoencoder(
         )
         dimensions = [*prior_table.columns, *unused][:k]
         scores, shown = _score_all(counts, own, model.weights, dimensions)
+        named = (*as_tuple(show), *as_tuple(covariates))
         result = Autoencoder(
             model,
             own.names,
@@ -176,7 +180,8 @@ def fit_autoencoder(
             ceiling,
             shares,
             scores=score_table(counts.obs.index, scores, dimensions),
-            view=make_view(counts, scores, shown, counts.maps(), settings.seed, scaled),
+            view=make_view(counts, scores, shown, counts.maps(), named, settings.seed, scaled),
             notes=tuple(notes),
+            show=as_tuple(show),
         )
     return result.stability_selection(data, seed=settings.seed) if stability else result

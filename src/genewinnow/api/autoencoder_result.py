@@ -204,6 +204,9 @@ class Autoencoder(Fitted):
     def save(self, folder: PathLike, *, overwrite: bool = False, report: bool = True) -> None:
         """Write a result folder, which `load` opens."""
         result = self.in_order()
+        if result.view is not None:
+            covariates = result.coding.levels if result.coding else ()
+            result = replace(result, view=result.view.only((*result.show, *covariates)))
         record = {
             "command": "autoencoder",
             "settings": as_record(result.model.settings),

@@ -110,7 +110,8 @@ class Programs(ProgramFindings):
         }
         files = table_files({name: getattr(result, name) for name in TABLES})
         files |= {"programs.tsv": result.programs, SCORES: result.scores, "programs.gmt": result._as_gmt()}
-        save_result(result, folder, record, files, "programs" if report else None, overwrite)
+        shared = replace(result, view=result.view.only(result.columns.named))
+        save_result(shared, folder, record, files, "programs" if report else None, overwrite)
 
     def annotate(self, adata: ad.AnnData, key: str = "programs") -> None:
         """Write scores into `obsm`, weights and frequencies into `varm`, and the tables into `uns`."""
@@ -139,6 +140,7 @@ def find_programs(
     condition: str | None = None,
     control: object = None,
     unpaired: bool = False,
+    show: Names = None,
     gene_sets: GeneSets | None = None,
     n_genes: int = ProgramSettings.n_genes,
     fit_cells: int = ProgramSettings.fit_cells,
@@ -155,15 +157,23 @@ def find_programs(
 
     Programs are sought among the cells of each `donor` and `batch`, so differences between those make
     none. `k` is an upper limit on their number. With `condition`, their activity is compared with that
-    under `control`, with donors as the replicates. The other options are those of
-    `genewinnow programs --help`.
+    under `control`, with donors as the replicates. The result holds only the columns of `obs` that are
+    named here; `show` adds columns that just colour the map and group the plots. The other options are
+    those of `genewinnow programs --help`.
 
     Raises `InputError` for input that must be fixed.
     """
     settings = ProgramSettings(k, fdr, n_genes, fit_cells, stability, seed)
     level = None if control is None else as_text(control)
     columns = ProgramColumns(
-        donor, as_tuple(batch), as_tuple(covariates), condition, level, unpaired, as_conditions(where)
+        donor,
+        as_tuple(batch),
+        as_tuple(covariates),
+        condition,
+        level,
+        unpaired,
+        as_conditions(where),
+        as_tuple(show),
     )
     sets = read_gene_sets(gene_sets or {})
     source = open_counts(data, layer=layer, metadata=metadata, metadata_keys=as_tuple(donor))

@@ -23,6 +23,10 @@ def programs(
     donor: Annotated[str | None, option("Cells", "The column of donors.", metavar="COL")] = None,
     batch: Column = None,
     covariate: Column = None,
+    show: Annotated[
+        list[str] | None,
+        option("Cells", "Keep this column in the result, to colour the map. Repeatable.", metavar="COL"),
+    ] = None,
     k: Annotated[int | None, _count("Report at most this many; by default all.", "-k")] = None,
     fdr: Annotated[
         float, option("Programs", "False discovery rate of each list.", metavar="X")
@@ -65,6 +69,7 @@ def programs(
         condition=condition,
         control=control,
         unpaired=unpaired,
+        show=show,
         gene_sets=gene_sets,
         n_genes=n_genes,
         fit_cells=fit_cells,

@@ -9,7 +9,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from genewinnow.core.errors import not_found
+from genewinnow.core.errors import InputError, listing, not_found
+from genewinnow.core.labels import own_name
 from genewinnow.plot.canvas import GUIDE, describe, dots, legend, name_ticks, panels
 from genewinnow.plot.palette import BARS, DOWN, GROUPS, INK, UP
 from genewinnow.plot.program_numbers import Shown, Source, some_programs
@@ -25,6 +26,12 @@ def signed_bars(ax: Axes, names: pd.Series, values: pd.Series) -> None:
 
 def _label(found: Shown, column: str) -> pd.Series:
     groups = found.view.labels.select_dtypes(exclude="number")
+    if (column := own_name(found.view.labels, column)) not in found.view.labels:
+        kept = listing(found.view.labels.columns) or "none"
+        raise InputError(
+            f"The result keeps no column '{column}', only those that the run named ({kept}). "
+            f"Run it again with show='{column}'."
+        )
     if column not in groups:
         raise not_found(column, "a column of labels that the result keeps (by)", groups.columns)
     return groups[column]

@@ -27,7 +27,7 @@ from genewinnow.programs.findings import ProgramFindings
 from genewinnow.programs.projection import Transform, score_table, thinner
 from genewinnow.programs.residuals import Normaliser
 from genewinnow.programs.settings import MOST_PROGRAMS, ProgramColumns, ProgramSettings, require_small_sample
-from genewinnow.programs.view import make_view
+from genewinnow.programs.view import make_view, require_showable
 
 _MOST_GROUPS, _FEWEST_DONORS, _DRAWS = 16, 6, 50
 _FURTHER_ITERATIONS = 15
@@ -66,6 +66,7 @@ def find(
     rng, names = np.random.default_rng(settings.seed), names_of(counts)
     require_small_sample(min(settings.fit_cells, len(counts.obs)), min(settings.n_genes, len(counts.genes)))
     cells = read_cells(counts, columns)
+    require_showable(counts.obs.iloc[cells.used], columns.show)
     plan = plan_comparison(cells, columns)
     drawn = draw_sample(counts, cells, settings.fit_cells, rng)
     check_expressed_pairing(cells, drawn, names)
@@ -99,7 +100,7 @@ def find(
         scaling=scaling,
         score_weights=weights,
         encoder=listed.encoder,
-        view=make_view(counts, scores, lists, maps, settings.seed),
+        view=make_view(counts, scores, lists, maps, columns.named, settings.seed),
         columns=columns,
         settings=settings,
         fingerprint=drawn.fingerprint,

@@ -35,6 +35,13 @@ class ProgramColumns:
     control: str | None = None
     unpaired: bool = False
     where: tuple[str, ...] = ()
+    show: tuple[str, ...] = ()
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        """The columns whose values the result may hold. The page first groups cells by the first."""
+        names = (*self.show, self.condition, *self.covariates, *self.batches, self.donor)
+        return tuple(name for name in names if name is not None)
 
 
 @dataclass(frozen=True)

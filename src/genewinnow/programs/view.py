@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -13,17 +13,18 @@ from genewinnow.core import labels
 from genewinnow.core.arrays import Floats, Ints
 from genewinnow.core.blocks import Block
 from genewinnow.core.counts import Counts
+from genewinnow.core.errors import InputError
 from genewinnow.programs.autoencoder.targets import principal_components
 from genewinnow.rows import Keyed
 
 MOST_CELLS, MOST_LEVELS = 50_000, 50
-_GENES_PER_PROGRAM, _MOST_COLUMNS = 5, 30
+_GENES_PER_PROGRAM = 5
 OWN_MAP = "principal components of the scores"
 
 
 @dataclass(frozen=True)
 class View(Keyed):
-    """For the input's `cells`: maps, labels, and leading genes as log(1 + counts per 10,000)."""
+    """For the input's `cells`: maps, named columns, and leading genes as log(1 + counts per 10,000)."""
 
     cells: Ints
     maps: dict[str, Floats]
@@ -33,16 +34,22 @@ class View(Keyed):
 
     KEYS: ClassVar = {"labels": ()}
 
+    def only(self, named: Sequence[str]) -> View:
+        """Without the columns that are not `named`, which a result of an earlier release may hold."""
+        kept = [labels.own_name(self.labels, name) for name in named]
+        return replace(self, labels=self.labels.loc[:, self.labels.columns.isin(kept)])
+
 
 def make_view(
     counts: Counts,
     scores: Floats,
     weights: Floats,
     maps: Mapping[str, Floats],
+    named: Sequence[str],
     seed: int,
     is_scaled: bool = False,
 ) -> View:
-    """Draw the cells to show from those with scores. Scaled values are shown as they are."""
+    """Draw the cells to show, with their `named` columns. Scaled values are shown as they are."""
     scored = np.flatnonzero(~np.isnan(scores).any(axis=1))
     cells = np.sort(np.random.default_rng(seed).permutation(scored)[:MOST_CELLS])
     shown = {name: np.asarray(values[cells, :2], np.float32) for name, values in maps.items()}
@@ -62,19 +69,35 @@ def make_view(
     values = (
         counts.matrix[np.ix_(cells, genes)] if is_scaled else np.vstack(list(counts.map_blocks(read, cells)))
     )
-    return View(cells, shown, _labels(counts.obs.iloc[cells]), genes, values.astype(np.float16))
+    return View(cells, shown, _labels(counts.obs.iloc[cells], named), genes, values.astype(np.float16))
 
 
-def _labels(obs: pd.DataFrame) -> pd.DataFrame:
-    """Columns with a few labels as text, and those with many numbers as numbers."""
-    shown: dict[str, object] = {}
-    for name, values in obs.items():
-        values = values.map(str, "ignore") if values.dtype == object else values
-        distinct = values.nunique()
-        if 1 < distinct <= MOST_LEVELS and not pd.api.types.is_float_dtype(values):
-            shown[str(name)] = (
-                pd.Series(labels.as_labels(values)).astype(object).fillna("(missing)").astype(str)
+def require_showable(obs: pd.DataFrame, names: Sequence[str]) -> None:
+    """Refuse, before any fit, a column of `--show` that could not colour a map of these cells."""
+    for name in names:
+        values = labels.column(obs, name, "--show")
+        if _as_shown(values) is None:
+            raise InputError(
+                f"Column '{name}' (--show) cannot colour a map, which needs numbers or 1 to {MOST_LEVELS} "
+                "different labels. Leave it out, or group its values."
             )
-        elif distinct > 1 and pd.api.types.is_numeric_dtype(values):
-            shown[str(name)] = values.to_numpy(dtype=np.float32, na_value=np.nan)
-    return pd.DataFrame(dict(list(shown.items())[:_MOST_COLUMNS]))
+
+
+def _labels(obs: pd.DataFrame, named: Sequence[str]) -> pd.DataFrame:
+    """No other column is read, since a result is made to be shared and `obs` may identify patients."""
+    columns = (labels.column(obs, name, "--show") for name in named)
+    shown = {str(values.name): _as_shown(values) for values in columns}
+    return pd.DataFrame({name: values for name, values in shown.items() if values is not None})
+
+
+def _as_shown(values: pd.Series) -> pd.Series | None:
+    """A few labels as text, and many numbers as numbers; None for anything else."""
+    values = values.map(str, "ignore") if values.dtype == object else values
+    distinct = values.nunique()
+    if not distinct:
+        return None
+    if distinct <= MOST_LEVELS and not pd.api.types.is_float_dtype(values):
+        return pd.Series(labels.as_labels(values)).astype(object).fillna("(missing)").astype(str)
+    if pd.api.types.is_numeric_dtype(values):
+        return pd.Series(values.to_numpy(dtype=np.float32, na_value=np.nan))
+    return None

@@ -83,6 +83,7 @@ class Fitted(Keyed):
     view: View | None = None
     annotations: dict[str, str] | None = None
     notes: tuple[str, ...] = ()
+    show: tuple[str, ...] = ()  # columns of the cell table that were named only to be shown
 
     KEYS: ClassVar = {"scores": ("cell",)}
     WIDE: ClassVar = ("scores",)
