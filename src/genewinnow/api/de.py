@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import threading
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from genewinnow.api.de_input import open_rows
 from genewinnow.api.de_result import DEResult, assemble
 from genewinnow.api.options import Names, Where, as_conditions, as_tuple
 from genewinnow.api.running import running
@@ -22,16 +24,23 @@ from genewinnow.core.labels import as_text
 from genewinnow.core.progress import announce, step
 from genewinnow.de import prepare
 from genewinnow.de.findings import CellType, Tables
-from genewinnow.de.settings import CohortLimits, FitSettings, PosteriorSettings, Question, Settings
+from genewinnow.de.settings import (
+    CohortLimits,
+    FitSettings,
+    PosteriorSettings,
+    Question,
+    Settings,
+    method_for,
+)
 from genewinnow.de.tabulate import test_cell_type
-from genewinnow.io.cells import CellSource, open_counts
+from genewinnow.io.cells import CellSource
 from genewinnow.io.folder import checkpointed
-from genewinnow.io.gene_sets import GeneSets, read_gene_sets
+from genewinnow.io.gene_sets import GeneSets, read_gene_list, read_gene_sets
 from genewinnow.io.sources import PathLike
 
 
 def differential_expression(
-    data: CellSource,
+    data: CellSource | pd.DataFrame,
     *,
     donor: str,
     condition: str,
@@ -44,11 +53,13 @@ def differential_expression(
     unpaired: bool = False,
     formula: str | None = None,
     contrast: Names = None,
+    summed: bool = False,
     method: str = Settings.method,
     k: int | None = None,
     cap: float | None = None,
     fdr: float = Settings.fdr,
     min_log2fc: float = Settings.min_log2fc,
+    control_genes: PathLike | Iterable[str] | None = None,
     gene_sets: GeneSets | None = None,
     checks: bool = Settings.checks,
     shuffles: int | None = None,
@@ -72,6 +83,11 @@ def differential_expression(
     `genewinnow de --help`. Finished cell types are kept in the folder `checkpoints`, if given,
     and a rerun starts from them. `limits`, `fit` and `posterior` hold the rarely changed settings.
 
+    With `summed`, a row of `data` is a sample, or a sample's cell type: pseudobulk or bulk counts.
+    `data` may then also be a bulk table of genes × samples, as a DataFrame or a file, with its sample
+    sheet in `metadata`. A column `n_cells` is used if there is one. `control_genes` are genes known not
+    to change, as names or a file of them; the samples' sizes then come from these alone.
+
     Raises `InputError` for input that must be fixed.
     """
     question = Question(
@@ -87,10 +103,11 @@ def differential_expression(
         formula=formula,
         contrasts=as_tuple(contrast),
         where=as_conditions(where),
+        summed=bool(summed),
     )
     fit, posterior = fit or FitSettings(), posterior or PosteriorSettings()
     settings = Settings(
-        method=method,
+        method=method_for(method, question.summed),
         fdr=fdr,
         min_log2fc=min_log2fc,
         shuffles=shuffles,
@@ -99,11 +116,12 @@ def differential_expression(
         limits=limits or CohortLimits(),
         fit=fit if k is None else replace(fit, k=k),
         posterior=posterior if cap is None else replace(posterior, cap=float(cap)),
+        control_genes=None if control_genes is None else as_tuple(read_gene_list(control_genes)),
     )
     sets = read_gene_sets(gene_sets or {})
     with (
         running(threads, scheduler, quiet),
-        open_counts(data, layer=layer, metadata=metadata, metadata_keys=question.units) as counts,
+        open_rows(data, question, layer, metadata) as counts,
     ):
         folder = None if checkpoints is None else Path(checkpoints)
         members, notes = match_sets(sets, names_of(counts))
@@ -137,7 +155,7 @@ def analyse(
                 entry, test_cell_type(surveyed.census, entry, surveyed.contrasts, gene_sets, settings)
             )
 
-    run = _describe_run(surveyed, question, settings, gene_sets) if checkpoints else b""
+    run = _describe_run(surveyed, settings, gene_sets) if checkpoints else b""
 
     def finish_or_resume(numbered: tuple[int, CellType]) -> _Finished:
         number, entry = numbered
@@ -151,23 +169,22 @@ def analyse(
 
     finished = side_by_side(finish_or_resume, list(enumerate(planned, start=1)))
     entries, tables = [done.entry for done in finished], [done.tables for done in finished]
-    return assemble(question, settings, surveyed.census, entries, tables, gene_sets)
+    return assemble(surveyed.question, settings, surveyed.census, entries, tables, gene_sets)
 
 
-def _describe_run(
-    surveyed: prepare.Survey, question: Question, settings: Settings, gene_sets: dict[str, Ints]
-) -> bytes:
+def _describe_run(surveyed: prepare.Survey, settings: Settings, gene_sets: dict[str, Ints]) -> bytes:
     """A digest of all that a cell type's result depends on, so that no stale checkpoint is used."""
     census, study = surveyed.census, surveyed.layout.study
     sets = {name: genes.tolist() for name, genes in gene_sets.items()}
     parts = (
         version("genewinnow"),
-        question,
+        surveyed.question,
         settings,
         census.fingerprint,
         census.genes,
         census.columns.names,
         sets,
+        None if surveyed.is_control is None else surveyed.is_control.tolist(),
     )
     digest = hashlib.sha256(repr(parts).encode())
     for table in (census.rows, study.variables, *map(pd.Series, study.adjustments.values())):

@@ -70,7 +70,7 @@ class DEResult(Findings):
             "input": {
                 "fingerprint": self.census.fingerprint,
                 "counts": self.census.matrix_name,
-                "n_cells": len(self.census.group),
+                f"n_{self.question.noun}s": len(self.census.group),
                 "n_genes": len(self.census.genes),
             },
             "paired": self.census.paired,

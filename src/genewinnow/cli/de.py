@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Annotated
 
 from genewinnow.cli import shared
@@ -34,6 +35,9 @@ def de(
     method: Annotated[str, option("Test", f"One of {', '.join(METHODS)}.", metavar="NAME")] = Settings.method,
     fdr: Annotated[float, option("Test", shared.FDR_HELP, metavar="X")] = Settings.fdr,
     min_log2fc: Annotated[float, option("Test", shared.THRESHOLD_HELP, metavar="X")] = Settings.min_log2fc,
+    control_genes: Annotated[
+        Path | None, option("Test", "Take sizes from these unchanged genes alone.", metavar="FILE")
+    ] = None,
     gene_sets: shared.GeneSetFiles = None,
     shuffles: Annotated[
         int | None, option("Test", "Reruns on shuffled labels; 10, or 4 for pseudobulk.", metavar="N")
@@ -47,6 +51,9 @@ def de(
     max_cells: Annotated[
         int, option("Fit", "Fit on at most this many cells.", metavar="N")
     ] = FitSettings.max_cells,
+    summed: Annotated[
+        bool, option("Input", "Rows are samples: pseudobulk, or a bulk table with --metadata.", "--summed")
+    ] = False,
     layer: shared.Layer = None,
     metadata: shared.Metadata = None,
     where: shared.Where = None,
@@ -77,10 +84,12 @@ def de(
         unpaired=unpaired,
         formula=formula,
         contrast=contrast,
+        summed=summed,
         method=method,
         cap=cap,
         fdr=fdr,
         min_log2fc=min_log2fc,
+        control_genes=control_genes,
         gene_sets=gene_sets,
         checks=not no_checks,
         shuffles=shuffles,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -14,13 +14,15 @@ from genewinnow.core.arrays import Floats, Ints, Mask, kernel
 from genewinnow.core.errors import InputError
 
 _DENSE_ROWS = 1024
+_PROBES, ROWS_PER_PROBE = 4, 50
+_EXACT_BELOW = 2**24  # in float32
 _SCATTERED_SHARE = 0.25  # of a stretch of cells; for more, reading all of it is quicker
 _DAMAGED = "The count matrix is damaged: it names genes or values that do not exist. Save it again."
 
 
 @dataclass(frozen=True)
 class Block:
-    """Some cells' counts (float32 CSR, sorted, no stored zeros), and their rows in the input.
+    """Some cells' counts (CSR of floats, sorted, no stored zeros), and their rows in the input.
 
     The counts may share memory with the input, and must not be changed.
     """
@@ -41,7 +43,7 @@ class BadValueError(Exception):
     """The cell, gene and value of what is not a count. Only `Counts` knows their names."""
 
 
-def read_block(matrix: Any, is_gene: Mask, cells: Ints) -> Block:
+def read_block(matrix: Any, is_gene: Mask, cells: Ints, precision: type = np.float32) -> Block:
     """Read and check some cells (sorted). Features that are not genes read as zero."""
     start, stop, rows = int(cells[0]), int(cells[-1]) + 1, None
     if hasattr(matrix, "scattered_rows") and len(cells) < _SCATTERED_SHARE * (stop - start):
@@ -51,10 +53,10 @@ def read_block(matrix: Any, is_gene: Mask, cells: Ints) -> Block:
         rows = _as_stored(matrix, start, stop)
     if rows.shape[0] > len(cells):
         rows = rows[cells - cells[0]]
-    rows.data = rows.data.astype(np.float32, copy=False)
+    rows.data = rows.data.astype(precision, copy=False)
     if is_gene.all() and _is_tidy(rows.data, rows.indices, rows.indptr, len(is_gene)):
         return Block(rows, cells)
-    rows = _canonical(rows)
+    rows = _canonical(rows, precision)
     rows.data[~is_gene[rows.indices]] = 0
     is_count = np.isfinite(rows.data) & (rows.data >= 0)
     if not is_count.all():
@@ -70,11 +72,35 @@ def read_rows(matrix: Any, start: int, stop: int) -> sparse.csr_matrix:
     return _canonical(_as_stored(matrix, start, stop))
 
 
+def probe_rows(matrix: Any) -> sparse.csr_matrix:
+    """A few runs of rows from all over a matrix, each row once."""
+    n_rows = matrix.shape[0]
+    if n_rows <= _PROBES * ROWS_PER_PROBE:
+        return read_runs(matrix, [0], n_rows)
+    return read_runs(matrix, np.linspace(0, n_rows - ROWS_PER_PROBE, _PROBES).astype(int), ROWS_PER_PROBE)
+
+
+def read_runs(matrix: Any, starts: Iterable[int], size: int) -> sparse.csr_matrix:
+    """Runs of `size` rows, to look at. Values that are not finite read as zero."""
+    rows = sparse.vstack([read_rows(matrix, start, start + size) for start in starts], format="csr")
+    rows.data[~np.isfinite(rows.data)] = 0  # reported by cell and gene when the block is read
+    rows.eliminate_zeros()
+    return rows
+
+
+def as_floats(values: Any) -> Floats:
+    """float32, unless that would round a count, as it does the largest of a deep bulk library."""
+    values = np.asarray(values)
+    narrow = values.astype(np.float32, copy=False)
+    is_exact = narrow is values or not narrow.max(initial=0) >= _EXACT_BELOW
+    return narrow if is_exact else values.astype(np.float64, copy=False)
+
+
 def compress(dense: Any, start: int, stop: int) -> sparse.csr_matrix:
     """Consecutive rows of a dense array, in memory or on disk, as CSR. Few are held dense at a time."""
     parts = []
     for first in range(start, stop, _DENSE_ROWS):
-        values = np.asarray(dense[first : min(first + _DENSE_ROWS, stop)], dtype=np.float32)
+        values = as_floats(dense[first : min(first + _DENSE_ROWS, stop)])
         at, width = np.flatnonzero(values != 0), values.shape[1]
         indptr = np.searchsorted(at, np.arange(len(values) + 1) * width)
         parts.append(sparse.csr_matrix((values.ravel()[at], at % width, indptr), values.shape))
@@ -87,7 +113,7 @@ def _as_stored(matrix: Any, start: int, stop: int) -> sparse.csr_matrix:
         if sparse.issparse(matrix) and matrix.format == "csr":
             first, last = matrix.indptr[start], matrix.indptr[stop]
             parts = (
-                matrix.data[first:last].astype(np.float32, copy=False),
+                as_floats(matrix.data[first:last]),
                 matrix.indices[first:last],
                 matrix.indptr[start : stop + 1] - first,
             )
@@ -113,13 +139,13 @@ def _reading() -> Iterator[None]:
         raise InputError(f"The counts cannot be read ({error}). Copy or save the file again.") from error
 
 
-def _canonical(rows: sparse.csr_matrix) -> sparse.csr_matrix:
-    """A float32 copy with sorted genes, each once."""
+def _canonical(rows: sparse.csr_matrix, precision: type = np.float32) -> sparse.csr_matrix:
+    """A copy with sorted genes, each once."""
     # Kernels index by these without bounds checks.
     if rows.nnz and not (rows.indices.min() >= 0 and rows.indices.max() < rows.shape[1]):
         raise InputError(_DAMAGED)
     rows = sparse.csr_matrix(
-        (rows.data.astype(np.float32), rows.indices.copy(), rows.indptr.copy()), rows.shape
+        (rows.data.astype(precision), rows.indices.copy(), rows.indptr.copy()), rows.shape
     )
     if not rows.has_sorted_indices:
         rows = rows.tocsc().tocsr()  # sorts in linear time

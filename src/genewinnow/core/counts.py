@@ -44,6 +44,7 @@ class Counts:
     var: pd.DataFrame = field(default_factory=pd.DataFrame)
     block_size: int | None = None
     unlisted: tuple[int, ...] = ()  # genes that some file does not list; their `is_gene` is false
+    precision: type = np.float32  # of the blocks; summed rows need more
 
     def pieces(self, cells: Ints | None = None) -> list[Ints]:
         """The cells (sorted), cut into the blocks that hold any of them."""
@@ -60,7 +61,8 @@ class Counts:
 
         On a cluster, all that the function refers to is sent along, so it should not refer to these counts.
         """
-        pieces, read = self.pieces(cells), partial(read_block, self.matrix, self.is_gene)
+        pieces = self.pieces(cells)
+        read = partial(read_block, self.matrix, self.is_gene, precision=self.precision)
         if self._must_be_sent:
             summaries = spread_map(function, map(read, pieces))
         else:

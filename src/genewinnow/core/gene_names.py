@@ -220,16 +220,22 @@ def match_sets(
     if not sets:
         return {}, []
     names = list(dict.fromkeys(gene for members in sets.values() for gene in members))
-    genes = from_columns(names)
-    positions, ways = match(genes, known)
     # A few genes of a set may be all that a targeted assay holds.
-    require_matches(genes, known, positions, min(enough, math.ceil(len(names) / 10)), what)
-    found = dict(zip(names, bearers(names, known), strict=True))
+    positions, note = find_list(names, known, min(enough, math.ceil(len(names) / 10)), what)
+    found = dict(zip(names, positions, strict=True))
     matched = {
         name: np.unique([at for gene in members for at in found[gene]]).astype(int)
         for name, members in sets.items()
     }
-    return matched, [" ".join(describe_matches(genes, known, positions, ways, what))]
+    return matched, [note]
+
+
+def find_list(names: Sequence[str], known: GeneNames, fewest: int, what: str) -> tuple[list[list[int]], str]:
+    """The `bearers` of each name, and a note on the match. Fewer than `fewest` matches are an error."""
+    genes = from_columns(names)
+    positions, ways = match(genes, known)
+    require_matches(genes, known, positions, fewest, what)
+    return bearers(names, known), " ".join(describe_matches(genes, known, positions, ways, what))
 
 
 def describe_list(names: Sequence[str], known: GeneNames, what: str) -> list[str]:

@@ -29,12 +29,14 @@ def require_one_role(name: str | None, option: str, others: Mapping[str | None, 
         )
 
 
-def choose_cells(obs: pd.DataFrame, where: Sequence[str], notes: list[str]) -> tuple[Ints, pd.DataFrame]:
+def choose_cells(
+    obs: pd.DataFrame, where: Sequence[str], notes: list[str], noun: str = "cell"
+) -> tuple[Ints, pd.DataFrame]:
     """The positions and rows of the cells that --where keeps."""
     chosen = np.flatnonzero(labels.select_cells(obs, where))
     if len(chosen) == len(obs):
         return chosen, obs
-    notes.append(f"--where keeps {plural(len(chosen), 'cell')} of {len(obs):,}.")
+    notes.append(f"--where keeps {plural(len(chosen), noun)} of {len(obs):,}.")
     return chosen, obs.iloc[chosen]
 
 
@@ -62,9 +64,9 @@ def read_adjustments(
     return adjustments
 
 
-def describe_dropped(donor: pd.Categorical, dropped: Mask, why: str) -> str:
+def describe_dropped(donor: pd.Categorical, dropped: Mask, why: str, noun: str = "cell") -> str:
     """Count the dropped cells, and name the donors that have no others."""
     before, after = (own.remove_unused_categories().categories for own in (donor, donor[~dropped]))
     lost = before[~before.isin(after)]
     whole = f", among them all of {plural(len(lost), 'donor')}: {listing(lost, len(lost))}"
-    return f"Dropped {plural(int(dropped.sum()), 'cell')} {why}{whole if len(lost) and len(after) else ''}."
+    return f"Dropped {plural(int(dropped.sum()), noun)} {why}{whole if len(lost) and len(after) else ''}."

@@ -15,9 +15,11 @@ from genewinnow.core.group_sums import GroupSums
 from genewinnow.core.status import USED
 from genewinnow.de.cell_covariates import row_means, varies_within_rows
 from genewinnow.de.contrasts import Columns, Contrast
+from genewinnow.de.control_genes import controls_among
 from genewinnow.de.layout import Layout
 from genewinnow.de.settings import CohortLimits, Settings
 from genewinnow.de.shuffles import draw_shuffles
+from genewinnow.de.study import Study
 
 _FEWEST_GENES = 10
 
@@ -28,7 +30,8 @@ class Cohort:
 
     `shuffles` holds the condition's columns under reassigned labels, shuffles × rows × columns.
     `shortfalls` says why levels of the condition were left out. The columns `within_rows` are
-    empty in `matrix`, and act through `factors`, rows × genes.
+    empty in `matrix`, and act through `factors`, rows × genes. `is_control` marks the control
+    genes among `genes`, if any were given. Of summed input, `cells` are the input's rows.
     """
 
     rows: Ints
@@ -41,6 +44,7 @@ class Cohort:
     shortfalls: tuple[str, ...]
     within_rows: Mask
     factors: Floats | None = None
+    is_control: Mask | None = None
 
     def summed(self, counts: Floats) -> SummedCounts:
         """This cohort's part of the study's rows × genes table."""
@@ -53,29 +57,48 @@ class Cohort:
 
 
 def describe_rows(layout: Layout, sums: GroupSums, limits: CohortLimits) -> pd.DataFrame:
-    """Add each row's cells, counts and `status`: 'used', or why it is too small."""
+    """Add each row's cells, counts and `status`: 'used', or why it is too small.
+
+    Where the cells are not known, `n_cells` is NaN, which falls below no limit.
+    """
     study = layout.study
-    inside = sums.depth > 0
     rows = study.rows.assign(
-        n_cells=np.bincount(study.group[inside], minlength=len(study.rows)),
-        total_count=sums.depth_moments[0],
-        status=USED,
+        n_cells=_count_cells(study, sums), total_count=sums.depth_moments[0], status=USED
     )
     fewest = max(limits.min_cells_per_donor, 1)
     rows.loc[rows["n_cells"] < fewest, "status"] = f"fewer than {plural(fewest, 'cell')}"
+    if study.summed:
+        rows.loc[rows["total_count"] == 0, "status"] = "no counts"
     if study.levels:
         arms = rows[rows["status"] == USED].groupby(["cell_type", "condition"])
         few_donors = arms["donor"].transform("nunique") < limits.min_donors_per_arm
-        few_cells = arms["n_cells"].transform("sum") < limits.min_cells_per_arm
+        few_cells = arms["n_cells"].transform("sum", min_count=1) < limits.min_cells_per_arm
         rows.loc[few_cells.index[few_cells], "status"] = "too few cells with this condition"
         rows.loc[few_donors.index[few_donors], "status"] = "too few donors with this condition"
     return rows
 
 
+def _count_cells(study: Study, sums: GroupSums) -> Ints | Floats:
+    if study.summed and study.n_cells is None:
+        return np.full(len(study.rows), np.nan)
+    inside = sums.depth > 0
+    weights = None if study.n_cells is None else study.n_cells[inside]
+    return np.bincount(study.group[inside], weights, len(study.rows)).astype(np.int64)
+
+
 def select_cohort(
-    layout: Layout, sums: GroupSums, described: pd.DataFrame, cell_type: str, settings: Settings, tested: Mask
+    layout: Layout,
+    sums: GroupSums,
+    described: pd.DataFrame,
+    cell_type: str,
+    settings: Settings,
+    tested: Mask,
+    is_control: Mask | None = None,
 ) -> Cohort:
-    """Gather a cell type's usable rows and genes, or raise `UntestableError` with the reason."""
+    """Gather a cell type's usable rows and genes, or raise `UntestableError` with the reason.
+
+    `is_control` marks control genes among the input's.
+    """
     of_type = described[described["cell_type"] == cell_type]
     used = of_type[of_type["status"] == USED]
     shortfalls = _shortfalls(of_type, layout.study.levels, settings.limits)
@@ -91,7 +114,11 @@ def select_cohort(
         )
     cells = np.flatnonzero(np.isin(sums.group, rows) & (sums.depth > 0))
     by_cell = layout.of_cells(cells), np.searchsorted(rows, sums.group[cells]), sums.depth[cells]
-    within_rows = varies_within_rows(*by_cell, layout.columns, tested)
+    if layout.study.summed:  # nothing is known of how a row's cells vary
+        within_rows, overdispersion = np.zeros(len(tested), dtype=bool), np.ones(len(genes))
+    else:
+        within_rows = varies_within_rows(*by_cell, layout.columns, tested)
+        overdispersion = sums.overdispersion(rows)[genes]
     matrix = row_means(*by_cell) * ~within_rows
     matrix[:, : layout.comparison.shape[1]] = layout.comparison[rows]
     matrix[np.abs(matrix) < 1e-12] = 0
@@ -100,21 +127,35 @@ def select_cohort(
         layout, rows, donor, matrix, settings.n_shuffles, np.random.default_rng(settings.seed)
     )
     return Cohort(
-        rows, donor, cells, genes, sums.overdispersion(rows)[genes], matrix, shuffles, shortfalls, within_rows
+        rows,
+        donor,
+        cells,
+        genes,
+        overdispersion,
+        matrix,
+        shuffles,
+        shortfalls,
+        within_rows,
+        is_control=controls_among(is_control, genes),
     )
 
 
 def _shortfalls(rows: pd.DataFrame, levels: tuple[str, ...], limits: CohortLimits) -> tuple[str, ...]:
+    has_cells = rows["n_cells"].notna().all()
+    large = (
+        rows[rows["n_cells"] >= limits.min_cells_per_donor] if has_cells else rows[rows["total_count"] > 0]
+    )
+    enough = f"{limits.min_cells_per_donor} or more cells" if has_cells else "counts"
     reasons = []
     for level in levels:
-        arm = rows[(rows["condition"] == level) & (rows["n_cells"] >= limits.min_cells_per_donor)]
+        arm = large[large["condition"] == level]
         n_donors, n_cells = arm["donor"].nunique(), int(arm["n_cells"].sum())
         if n_donors < limits.min_donors_per_arm:
             reasons.append(
-                f"too few donors: '{level}' has {n_donors} with {limits.min_cells_per_donor} or more cells, "
+                f"too few donors: '{level}' has {n_donors} with {enough}, "
                 f"and each condition needs {limits.min_donors_per_arm}"
             )
-        elif n_cells < limits.min_cells_per_arm:
+        elif has_cells and n_cells < limits.min_cells_per_arm:
             reasons.append(
                 f"too few cells: '{level}' has {n_cells}, and each condition needs {limits.min_cells_per_arm}"
             )
@@ -123,13 +164,13 @@ def _shortfalls(rows: pd.DataFrame, levels: tuple[str, ...], limits: CohortLimit
 
 def _require_enough(used: pd.DataFrame, shortfalls: tuple[str, ...], limits: CohortLimits) -> None:
     n_donors, n_cells = used["donor"].nunique(), int(used["n_cells"].sum())
+    has_cells = used["n_cells"].notna().all()
     if shortfalls and used["condition"].nunique() < 2:
         raise UntestableError("; ".join(shortfalls))
     if n_donors < limits.min_donors:
-        raise UntestableError(
-            f"too few donors: {n_donors} have enough cells, and {limits.min_donors} are needed"
-        )
-    if n_cells < limits.min_cells:
+        enough = "enough cells" if has_cells else "counts"
+        raise UntestableError(f"too few donors: {n_donors} have {enough}, and {limits.min_donors} are needed")
+    if has_cells and n_cells < limits.min_cells:
         raise UntestableError(f"too few cells: there are {n_cells}, and {limits.min_cells} are needed")
 
 

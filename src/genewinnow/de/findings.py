@@ -89,6 +89,11 @@ class Findings(Tables, Keyed):
         return keys.assign(gene_index=np.tile(np.arange(n_genes), len(tests)))
 
     @property
+    def has_cells(self) -> bool:
+        """Whether the numbers of cells are known, as they are not for summed rows without `n_cells`."""
+        return bool(self.census.rows["n_cells"].notna().all())
+
+    @property
     def calls(self) -> pd.DataFrame:
         """The genes called at the chosen FDR, most significant first."""
         genes = self.in_order(whole=False).genes

@@ -6,7 +6,7 @@ import ast
 import math
 import re
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,6 +49,30 @@ def formula_variables(question: Question, columns: Iterable[str]) -> list[str]:
 def plain_terms(question: Question) -> set[str]:
     """The formula's terms as written, among them the columns that it already adjusts for."""
     return set() if question.formula is None else {_name_of(term) for term in _parse(question)}
+
+
+def adjusted_variables(question: Question) -> set[str]:
+    """The formula's columns that are only adjusted for: they share no term with the condition."""
+    terms = [] if question.formula is None else [_columns_of(term) for term in _parse(question)]
+    tested = {name for names in terms if question.condition in names for name in names}
+    return {name for names in terms for name in names} - tested
+
+
+def without_variables(question: Question, names: Collection[str]) -> str | None:
+    """The formula without the terms that use any of these columns; as it was written, if none does."""
+    terms = [] if question.formula is None else list(_parse(question))
+    kept = [term for term in terms if _columns_of(term).isdisjoint(names)]
+    if len(kept) == len(terms):
+        return question.formula
+    texts = [":".join(map(_as_written, term.factors)) for term in kept]
+    return "~ " + " + ".join(texts[1:] if texts[0] == "1" else ["0", *texts])
+
+
+def _as_written(factor: Any) -> str:
+    if factor.eval_method.value == "lookup" and not factor.expr.isidentifier():
+        return f"`{factor.expr}`"
+    is_bare = factor.eval_method.value != "python" or re.fullmatch(r"[\w.]+\([^()]*\)", factor.expr)
+    return factor.expr if is_bare else f"{{{factor.expr}}}"
 
 
 def _name_of(term: Any) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from genewinnow.core.arrays import Mask
 from genewinnow.core.counts import Counts, digest_names
 from genewinnow.core.errors import InputError, UntestableError, listing, plural
 from genewinnow.core.gene_names import names_of
@@ -19,37 +20,52 @@ from genewinnow.de.cell_covariates import row_factors
 from genewinnow.de.checks.donors import compare_sex
 from genewinnow.de.cohort import describe_rows, redundant_terms, select_cohort, why_untestable
 from genewinnow.de.contrasts import Columns, Contrast, read_contrasts
+from genewinnow.de.control_genes import match_controls
+from genewinnow.de.depth_covariates import without_depth
 from genewinnow.de.embedding import embed
 from genewinnow.de.findings import CellType, Census
 from genewinnow.de.layout import Layout, lay_out
 from genewinnow.de.posterior import donor_posterior
 from genewinnow.de.settings import MOST_TESTS, Question, Settings
 from genewinnow.de.study import read_study
+from genewinnow.de.summed import check_rows
 
 
 @dataclass(frozen=True)
 class Survey:
-    """The census, with the larger working values that are not kept."""
+    """The census, with the larger working values that are not kept.
 
+    `question` is the one that is answered: it lacks covariates that only measure depth. `is_control`
+    marks control genes among the input's.
+    """
+
+    question: Question
     census: Census
     layout: Layout
     sums: GroupSums
     contrasts: tuple[Contrast, ...]
+    is_control: Mask | None
 
 
 def survey(counts: Counts, question: Question, settings: Settings) -> Survey:
     """Settle the design, then sum the cells by row."""
+    said = check_rows(counts, question) if question.summed or settings.limits.min_cells_per_donor > 1 else []
+    names = names_of(counts)
+    is_control, matched = match_controls(settings.control_genes, names)
+    if settings.method != "published":
+        question, left_out = without_depth(counts, question)
+        said += left_out
     study = read_study(counts.obs, question)
     if settings.method == "published":
         require_two_unpaired_arms(question, study.levels, study.paired)
-    if settings.limits.min_cells_per_donor > 1:
+    if settings.limits.min_cells_per_donor > 1 and not question.summed:
         require_shared_donors(study.rows["donor"].nunique(), int((study.group >= 0).sum()), question.donor)
     require_few_sums(len(study.rows), len(counts.genes))
     layout = lay_out(study, question)
     contrasts = read_contrasts(layout.columns, question.contrasts)
     require_few_tests(len(study.cell_types), len(contrasts), len(counts.genes))
     sums = sum_groups(counts, study.group)
-    if len(towering := find_towering(sums.depth, study.group)):
+    if not question.summed and len(towering := find_towering(sums.depth, study.group)):
         note = f"Dropped {plural(len(towering), 'cell')} {why_towering(counts.obs.index[towering])}."
         group = study.group.copy()
         group[towering] = -1
@@ -58,14 +74,15 @@ def survey(counts: Counts, question: Question, settings: Settings) -> Survey:
         layout, sums = replace(layout, study=study), sum_groups(counts, group)
     if not sums.depth.any():
         raise InputError(
-            f"'{counts.name}' holds only zeros for these cells. Name the raw counts with --layer."
+            f"'{counts.name}' holds only zeros for these {question.noun}s. Name the raw counts with --layer."
         )
-    rows, names = describe_rows(layout, sums, settings.limits), names_of(counts)
+    rows = describe_rows(layout, sums, settings.limits)
     rows = rows.join(compare_sex(rows, sums.counts, names, recorded_sex(counts.obs), study.group))
     check_expressed_pairing(rows)
-    notes = [*study.notes, *counts.notes]
-    if n_empty := int(((study.group >= 0) & (sums.depth == 0)).sum()):
-        notes.append(f"Dropped {plural(n_empty, 'cell')} with no counts.")
+    notes = [*study.notes, *said, *counts.notes, *matched]
+    if len(empty := counts.obs.index[(study.group >= 0) & (sums.depth == 0)]):
+        which = f": {listing(empty, 20)}" if question.summed else ""
+        notes.append(f"Dropped {plural(len(empty), question.noun)} with no counts{which}.")
     if settings.method == "published" and settings.checks:
         notes.append("The published test does not hold its FDR. It is not shuffled: that needs whole refits.")
     if counts.genes.has_duplicates:
@@ -76,7 +93,7 @@ def survey(counts: Counts, question: Question, settings: Settings) -> Survey:
         is_gene=counts.is_gene,
         unlisted=counts.unlisted,
         rows=rows,
-        counts=sums.counts.astype(np.float32),
+        counts=sums.counts.astype(counts.precision),
         group=study.group,
         columns=layout.columns,
         paired=study.paired,
@@ -86,7 +103,7 @@ def survey(counts: Counts, question: Question, settings: Settings) -> Survey:
         notes=tuple(notes),
         names=names,
     )
-    return Survey(census, layout, sums, contrasts)
+    return Survey(question, census, layout, sums, contrasts, is_control)
 
 
 def require_few_tests(n_types: int, n_contrasts: int, n_genes: int) -> None:
@@ -113,7 +130,9 @@ def plan_cell_type(surveyed: Survey, name: str, settings: Settings) -> CellType:
     columns = surveyed.census.columns
     tested = np.count_nonzero(np.vstack([contrast.weights for contrast in surveyed.contrasts]), axis=0) > 0
     try:
-        cohort = select_cohort(surveyed.layout, surveyed.sums, surveyed.census.rows, name, settings, tested)
+        cohort = select_cohort(
+            surveyed.layout, surveyed.sums, surveyed.census.rows, name, settings, tested, surveyed.is_control
+        )
     except UntestableError as error:
         return CellType(name, reason=str(error))
     redundant = redundant_terms(cohort, columns, tuple(surveyed.layout.study.adjustments))

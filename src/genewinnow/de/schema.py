@@ -31,7 +31,7 @@ COLUMNS = {
     "summary": {
         **_KEYS,
         "status": _TEXT,
-        **_all(_COUNT, "n_donors n_cells n_tested n_called n_up n_down n_fragile n_ambient"),
+        **_all(_COUNT, "n_donors n_samples n_cells n_tested n_called n_up n_down n_fragile n_ambient"),
         **_all(_COUNT, "n_shuffles shuffles_with_calls"),
         "calls_per_shuffle": _NUMBER,
         **_all(_COUNT, "rank shared_axes"),
@@ -39,7 +39,7 @@ COLUMNS = {
     },
     "donors": {
         **_all(_TEXT, "id cell_type donor condition sample status"),
-        "n_cells": "int64",
+        "n_cells": _COUNT,
         **_all(_NUMBER, "total_count effective_count map_x map_y outlier_score"),
         "is_outlier": _FLAG,
         "expressed_sex": _TEXT,

@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
-from genewinnow.core.errors import InputError, not_found
+from genewinnow.core.errors import InputError, not_found, plural
 from genewinnow.core.requirements import require, require_whole
 
 METHODS = ("esvd", "published", "pseudobulk")
 MOST_RANK, MOST_CELL_TYPES, MOST_TESTS = 200, 1000, 30_000_000
+FEWEST_CONTROLS = 5
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,17 @@ class Question:
     formula: str | None = None
     contrasts: tuple[str, ...] = ()
     where: tuple[str, ...] = ()
+    summed: bool = False  # the input's rows are samples, not cells
+
+    @property
+    def noun(self) -> str:
+        """What a row of the input is called."""
+        return "sample" if self.summed else "cell"
+
+    @property
+    def roles(self) -> tuple[str | None, ...]:
+        """The columns that say which sample and cell type a row is of."""
+        return (self.donor, self.condition, self.cell_type, self.sample)
 
     @property
     def units(self) -> tuple[str, ...]:
@@ -101,6 +113,7 @@ class Settings:
     limits: CohortLimits = field(default_factory=CohortLimits)
     fit: FitSettings = field(default_factory=FitSettings)
     posterior: PosteriorSettings = field(default_factory=PosteriorSettings)
+    control_genes: tuple[str, ...] | None = None  # as they were given
 
     @property
     def n_shuffles(self) -> int:
@@ -119,3 +132,26 @@ class Settings:
         require_whole("--seed", self.seed, 0)
         if self.method == "published" and self.min_log2fc:
             raise InputError("The published test has no threshold. Drop --min-log2fc, or use --method esvd.")
+        if self.control_genes is not None:
+            self._check_controls(len(self.control_genes))
+
+    def _check_controls(self, n_genes: int) -> None:
+        if self.method == "published":
+            raise InputError(
+                "The published test takes sizes from all genes. Drop --control-genes, or use --method esvd."
+            )
+        if n_genes < FEWEST_CONTROLS:
+            raise InputError(
+                f"--control-genes names {plural(n_genes, 'gene')}, and sizes need {FEWEST_CONTROLS}. "
+                "Give more genes that are known not to change."
+            )
+
+
+def method_for(method: str, summed: bool) -> str:
+    """The method that runs. Summed rows have no cells to fit, which leaves the default its donor test."""
+    if summed and method == "published":
+        raise InputError(
+            "--method published fits single cells, and --summed rows have none. Use the default method, or "
+            "give the cells."
+        )
+    return "pseudobulk" if summed and method == Settings.method else method

@@ -23,6 +23,7 @@ from genewinnow.core.variables import Variable, read_variable
 from genewinnow.de.formula import formula_variables, plain_terms
 from genewinnow.de.pairing import describe_pairing
 from genewinnow.de.settings import MOST_CELL_TYPES, Question
+from genewinnow.de.summed import read_cell_numbers
 
 ALL_CELLS = "all"
 MOST_ROWS_PER_DONOR = 50
@@ -35,7 +36,8 @@ class Study:
     `rows` has their `cell_type`, `donor`, `condition` and `sample` as text, and `variables` the
     condition and the formula's columns. `group` is each input cell's row, or −1. `adjustments` are
     the covariates and batches of each input cell. `levels` is empty for a continuous condition,
-    and otherwise starts with the control.
+    and otherwise starts with the control. If the input is `summed`, its rows stand where cells do, and
+    `n_cells` has the cells in each of them, if known.
     """
 
     rows: pd.DataFrame
@@ -46,6 +48,8 @@ class Study:
     levels: tuple[str, ...]
     paired: bool
     notes: tuple[str, ...]
+    summed: bool = False
+    n_cells: Ints | None = None
 
 
 def read_study(obs: pd.DataFrame, question: Question) -> Study:
@@ -55,10 +59,10 @@ def read_study(obs: pd.DataFrame, question: Question) -> Study:
         question.condition, "--condition", adjusting_options(question.covariates, question.batches) | others
     )
     notes: list[str] = []
-    chosen, table = choose_cells(obs, question.where, notes)
+    chosen, table = choose_cells(obs, question.where, notes, question.noun)
     roles = _read_roles(table, question, notes)
     cell_types = tuple(pd.Categorical(roles["cell_type"]).categories)
-    usable = _usable_cells(roles, question, notes)
+    usable = _usable_cells(roles, table.index, question, notes)
     chosen, table = chosen[usable], table if usable.all() else table[usable]
     roles = {role: _subset(values, usable) for role, values in roles.items()}
     condition = roles["condition"] = _control_first(roles["condition"], question)
@@ -83,6 +87,9 @@ def read_study(obs: pd.DataFrame, question: Question) -> Study:
 
     group = np.full(len(obs), -1, dtype=np.int32)
     group[chosen] = row
+    n_cells = read_cell_numbers(table) if question.summed else None
+    if question.summed and len(rows) < len(row):
+        notes.append(_describe_pooling(row, question))
     return Study(
         rows=rows,
         variables=pd.DataFrame({name: values[first] for name, values in variables.items()}),
@@ -92,6 +99,17 @@ def read_study(obs: pd.DataFrame, question: Question) -> Study:
         levels=tuple(condition.categories) if isinstance(condition, pd.Categorical) else (),
         paired=paired,
         notes=(describe_pairing(rows, paired), *notes),
+        summed=question.summed,
+        n_cells=None if n_cells is None else _spread(n_cells, chosen, len(obs)),
+    )
+
+
+def _describe_pooling(row: Ints, question: Question) -> str:
+    sizes = np.bincount(row)
+    way = "" if question.sample else " --sample or --cell-type can keep them apart."
+    return (
+        f"{sizes[sizes > 1].sum():,} rows share their donor and labels with others, and were pooled into "
+        f"{(sizes > 1).sum():,}.{way}"
     )
 
 
@@ -130,7 +148,7 @@ def _read_condition(table: pd.DataFrame, question: Question, notes: list[str]) -
     return condition
 
 
-def _usable_cells(roles: dict[str, Variable], question: Question, notes: list[str]) -> Mask:
+def _usable_cells(roles: dict[str, Variable], names: pd.Index, question: Question, notes: list[str]) -> Mask:
     donor: pd.Categorical = roles["donor"]
     condition: pd.Categorical = roles["condition"]
     usable = np.ones(len(donor), dtype=bool)
@@ -141,10 +159,11 @@ def _usable_cells(roles: dict[str, Variable], question: Question, notes: list[st
         faults[f"whose '{question.condition}' is {others}"] = ~condition.isin(arms)
     for fault, cells in faults.items():
         if (dropped := cells[usable]).any():
-            notes.append(describe_dropped(donor[usable], dropped, fault))
+            which = f" ({listing(names[usable][dropped], 20)})" if question.summed else ""
+            notes.append(describe_dropped(donor[usable], dropped, fault + which, question.noun))
             usable &= ~cells
     if not usable.any():
-        raise InputError(f"No cell is left to test. {notes[-1]} Check the columns named.")
+        raise InputError(f"No {question.noun} is left to test. {notes[-1]} Check the columns named.")
     return usable
 
 
@@ -164,7 +183,7 @@ def _control_first(condition: Variable, question: Question) -> Variable:
     if len(pd.unique(condition)) < 2:
         raise InputError(
             f"Column '{question.condition}' has the one value '{labels.as_text(condition[0])}' in these "
-            "cells, so there is nothing to compare. Name a column that tells the groups apart."
+            f"{question.noun}s, so there is nothing to compare. Name a column that tells the groups apart."
         )
     if not isinstance(condition, pd.Categorical):
         return condition
@@ -210,9 +229,14 @@ def _group_cells(
     first = np.unique(row, return_index=True)[1]
     by_donor = keys.iloc[first].groupby([0, 1], observed=True)
     nearly_single_cells = len(row) < 2 * len(first) and len(first) > 4 * by_donor.ngroups
-    if nearly_single_cells or by_donor.size().max() > MOST_ROWS_PER_DONOR:
+    if (nearly_single_cells and not question.summed) or by_donor.size().max() > MOST_ROWS_PER_DONOR:
         names = [question.cell_type, question.donor, question.condition, question.sample][: len(roles)]
         culprit = [*names, *variables][by_donor.nunique().max().idxmax()]
+        if question.summed:
+            raise InputError(
+                f"Column '{culprit}' splits a donor into more than {MOST_ROWS_PER_DONOR} samples, which is "
+                "the limit. Check --donor, or pool the samples by leaving that column out."
+            )
         raise InputError(
             f"Column '{culprit}' varies from cell to cell, or splits a donor into more than "
             f"{MOST_ROWS_PER_DONOR} parts. The condition, the sample and a formula's columns must describe "

@@ -50,11 +50,11 @@ def test_cell_type(
     testable = [contrast for contrast in contrasts if not reasons[contrast.name]]
     rows = census.rows[census.rows["cell_type"] == entry.name]
     used = rows[rows["status"] == USED] if cohort is not None else rows
-    n_cells = int(used["n_cells"].sum())
+    n_cells = used["n_cells"].sum() if rows["n_cells"].notna().all() else None  # summed rows may not say
     totals = census.counts[used.index].sum(axis=0, dtype=float)
     genes = pd.DataFrame({"gene": census.genes, "gene_index": range(len(totals))})
-    genes["mean_count"] = totals / max(n_cells, 1)
-    size = {"n_donors": used["donor"].nunique(), "n_cells": n_cells}
+    genes["mean_count"] = totals / max(len(used) if n_cells is None else n_cells, 1)
+    size = {"n_donors": used["donor"].nunique(), "n_samples": len(used), "n_cells": n_cells}
     parts: _Parts = {field.name: [] for field in fields(Tables)}
 
     analysis = _Analysis(census, entry, cohort, testable, settings) if cohort and testable else None

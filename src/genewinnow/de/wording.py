@@ -46,9 +46,10 @@ def answer(row: Any, fdr: float) -> str:
         return f"Not tested: {row.status}."
     ways = f" ({row.n_up:,} up, {row.n_down:,} down)" if row.n_up + row.n_down else ""
     verb = "differs" if row.n_called == 1 else "differ"
+    size = plural(row.n_samples, "sample") if pd.isna(row.n_cells) else plural(row.n_cells, "cell")
     sentences = [
         f"{row.n_called:,} of {plural(row.n_tested, 'tested gene')} {verb} "
-        f"at FDR {fdr:g}{ways}, in {plural(row.n_donors, 'donor')} and {plural(row.n_cells, 'cell')}."
+        f"at FDR {fdr:g}{ways}, in {plural(row.n_donors, 'donor')} and {size}."
     ]
     if max(row.n_up, row.n_down) >= max(0.9 * row.n_called, 0.15 * row.n_tested):
         sentences.append(

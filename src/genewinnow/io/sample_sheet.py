@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
+from genewinnow.core.arrays import Mask
 from genewinnow.core.errors import InputError, listing
 from genewinnow.core.labels import as_text
 from genewinnow.io.headed_table import table_from
@@ -15,13 +16,8 @@ from genewinnow.io.sources import PathLike
 def read_sheet(source: pd.DataFrame | PathLike, samples: Sequence[str]) -> pd.DataFrame:
     """The samples' rows, found by the column that names most of them: 'sample' if it ties, or the first."""
     sheet = table_from(source)
-    columns = sorted(sheet.items(), key=lambda item: str(item[0]).lower() != "sample")
-    keys = [values for _, values in columns]
-    if not isinstance(sheet.index, pd.RangeIndex):
-        keys.insert(0, sheet.index.to_series())
-    wanted = pd.Index([as_text(name) for name in samples], dtype=object)
-    spelt = (pd.Index([as_text(name) for name in key], dtype=object) for key in keys)
-    names = max(spelt, key=lambda key: wanted.isin(key).sum(), default=wanted[:0])
+    wanted = _spelt(samples)
+    names = _sample_names(sheet, wanted)
     if len(lacking := wanted.difference(names)):
         raise InputError(
             f"The sheet has no row for {listing(lacking)}. One of its columns ({listing(sheet.columns)}) "
@@ -33,3 +29,21 @@ def read_sheet(source: pd.DataFrame | PathLike, samples: Sequence[str]) -> pd.Da
         repeated = listing(rows.index[rows.index.duplicated()].unique())
         raise InputError(f"The sheet has differing rows for {repeated}. Keep one of each.")
     return rows.loc[wanted]
+
+
+def listed_samples(sheet: pd.DataFrame, samples: Sequence[str]) -> Mask:
+    """The samples that `read_sheet` would find."""
+    wanted = _spelt(samples)
+    return wanted.isin(_sample_names(sheet, wanted))
+
+
+def _sample_names(sheet: pd.DataFrame, wanted: pd.Index) -> pd.Index:
+    columns = sorted(sheet.items(), key=lambda item: str(item[0]).lower() != "sample")
+    keys = [values for _, values in columns]
+    if not isinstance(sheet.index, pd.RangeIndex):
+        keys.insert(0, sheet.index.to_series())
+    return max(map(_spelt, keys), key=lambda key: wanted.isin(key).sum(), default=wanted[:0])
+
+
+def _spelt(names: Iterable[object]) -> pd.Index:
+    return pd.Index([as_text(name) for name in names], dtype=object)

@@ -113,6 +113,10 @@ def convergence(result: Findings, *, cell_type: str | None = None, ax: Axes | No
 
 
 def _fit_of(result: Findings, cell_type: str | None) -> tuple[str, Cohort, Embedding]:
+    if result.question.summed:
+        raise InputError(
+            "This plot shows the fit to single cells, and summed rows have none. Give the cells."
+        )
     if result.settings.method == "pseudobulk":
         raise InputError(
             "This plot shows the fit to single cells, and the method 'pseudobulk' makes none. "

@@ -25,6 +25,7 @@ _COUNT_COLUMNS = {"expectedcount", "numreads", "estcounts", "unstranded"}  # RSE
 _TOTAL = re.compile(r"(grand|row|col|column)?[ _]?(totals?|sums?)([ _]?(counts|reads))?:?", re.IGNORECASE)
 _HEADS_SAMPLES = re.compile(r"(sample|celltype|donor|patient)s?(id|name)?")
 _PROBE = 200
+AMOUNTS = "counts or TPM"
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,11 @@ class Table:
     notes: list[str]
 
 
-def interpret(sheet: Sheet, path: Path | None, known: GeneNames | None) -> Table:
-    """Find a sheet's genes, samples and values. `known` helps to tell which way round it is."""
+def interpret(sheet: Sheet, path: Path | None, known: GeneNames | None, amounts: str = AMOUNTS) -> Table:
+    """Find a sheet's genes, samples and values.
+
+    `known` helps to tell which way round it is. `amounts` is what messages ask for.
+    """
     notes = list(sheet.notes)
     cells = _without_empty_rows(sheet.cells, notes)
     headings = sheet.headings or [""] * cells.shape[1]
@@ -47,7 +51,7 @@ def interpret(sheet: Sheet, path: Path | None, known: GeneNames | None) -> Table
     if is_text.all() or cells.empty:
         raise InputError(
             f"No column of {sheet.where} holds a sample's values (it has {listing(headings)}). Give a table "
-            "with gene names and a column of counts or TPM for each sample."
+            f"with gene names and a column of {amounts} for each sample."
         )
     texts = {at: as_names(cells[at]) for at in np.flatnonzero(is_text).tolist()}
     hits = _Hits(known)
@@ -92,7 +96,7 @@ def interpret(sheet: Sheet, path: Path | None, known: GeneNames | None) -> Table
         names = [name for name, keep in zip(names, is_sample, strict=True) if keep]
         cells = cells.iloc[is_sample, is_gene] if is_transposed else cells.iloc[is_gene, is_sample]
     table = Table(sheet.where, genes, names, values, notes)
-    _check(table, cells, is_transposed)
+    _check(table, cells, is_transposed, amounts)
     return table
 
 
@@ -227,11 +231,11 @@ def _are_not_totals(names: list[str], values: Floats, notes: list[str]) -> Mask:
     return keep
 
 
-def _check(table: Table, cells: pd.DataFrame, is_transposed: bool) -> None:
+def _check(table: Table, cells: pd.DataFrame, is_transposed: bool, amounts: str) -> None:
     values, where = table.values, table.where
     if not values.size:
         raise InputError(f"There are no genes in {where}. Give a table of genes by samples.")
-    linear = "Give counts or TPM, from before any log, scaling or batch correction."
+    linear = f"Give {amounts}, from before any log, scaling or batch correction."
     if not (values.min() >= 0 and values.max() < np.inf):
         bad = np.argwhere(~np.isfinite(values) | (values < 0))
         gene, sample = bad[0]

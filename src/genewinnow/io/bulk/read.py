@@ -15,17 +15,19 @@ from genewinnow.core.errors import InputError, listing, plural
 from genewinnow.core.gene_names import GeneNames, fewest_matches, some_names
 from genewinnow.io.bulk import samples
 from genewinnow.io.bulk.align import Aligned, align, describe_sums, sum_rows
-from genewinnow.io.bulk.layout import Table, interpret
+from genewinnow.io.bulk.layout import AMOUNTS, Table, interpret
 from genewinnow.io.bulk.sheet import from_file, from_frame, require_file
 from genewinnow.io.sources import PathLike
 
 
-def read_bulk(sources: pd.DataFrame | PathLike | Sequence[PathLike], known: GeneNames) -> Bulk:
+def read_bulk(
+    sources: pd.DataFrame | PathLike | Sequence[PathLike], known: GeneNames, amounts: str = AMOUNTS
+) -> Bulk:
     """Read one table, or several files joined by gene, and match the genes to `known`."""
     inputs = [sources] if isinstance(sources, pd.DataFrame) else _distinct_paths(sources)
     parts, names, notes = [], [], []
     for source in inputs:
-        table = _read(source, known)
+        table = _read(source, known, amounts)
         parts.append(align(table, known))
         names.append(table.samples)
         notes.append((table.where, parts[-1].notes + table.notes))
@@ -48,20 +50,36 @@ def require_bulk_files(sources: pd.DataFrame | PathLike | Sequence[PathLike]) ->
         require_file(path)
 
 
-def read_profiles(source: pd.DataFrame | PathLike) -> tuple[GeneNames, pd.DataFrame, list[str]]:
+def read_profiles(
+    source: pd.DataFrame | PathLike, amounts: str = AMOUNTS
+) -> tuple[GeneNames, pd.DataFrame, list[str]]:
     """Read purified profiles, genes x samples, and notes. Repeated genes are summed; samples may repeat."""
-    table = _read(source, None)
+    table = _read(source, None, amounts)
     positions, names = pd.factorize(np.array(table.genes.names, dtype=object))
     genes = some_names(table.genes, np.unique(positions, return_index=True)[1])
     values = pd.DataFrame(sum_rows(table.values, positions, len(names)), index=names, columns=table.samples)
     return genes, values, [*describe_sums(positions, genes.names), *table.notes]
 
 
-def _read(source: pd.DataFrame | PathLike, known: GeneNames | None) -> Table:
+def read_joined(
+    sources: pd.DataFrame | PathLike | Sequence[PathLike], amounts: str = AMOUNTS
+) -> tuple[GeneNames, pd.DataFrame, list[str]]:
+    """As `read_profiles`, for one table or for several files on the genes that all of them have."""
+    inputs = [sources] if isinstance(sources, pd.DataFrame) else _distinct_paths(sources)
+    genes, table, notes = read_profiles(inputs[0], amounts)
+    if len(inputs) == 1:
+        return genes, table, notes
+    joined = read_bulk(sources, genes, amounts)
+    genes = some_names(genes, np.flatnonzero(joined.present))
+    table = pd.DataFrame(joined.values[joined.present], list(genes.names), joined.samples)
+    return genes, table, [f"{len(inputs):,} files were joined on the genes that all of them have.", *notes]
+
+
+def _read(source: pd.DataFrame | PathLike, known: GeneNames | None, amounts: str) -> Table:
     if isinstance(source, pd.DataFrame):
-        return interpret(from_frame(source), None, known)
+        return interpret(from_frame(source), None, known, amounts)
     path = Path(source)
-    return interpret(from_file(path), path, known)
+    return interpret(from_file(path), path, known, amounts)
 
 
 def _distinct_paths(sources: PathLike | Sequence[PathLike]) -> list[Path]:

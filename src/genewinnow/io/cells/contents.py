@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from genewinnow.core.arrays import Floats
+from genewinnow.core.blocks import as_floats
 from genewinnow.core.errors import plural
 from genewinnow.io.sources import PathLike
 
@@ -77,7 +78,7 @@ def by_rows(matrix: Any) -> Any:
         matrix = matrix.to_memory()
     if sparse.issparse(matrix) and matrix.format != "csr":
         if matrix.format == "coo":  # repeated entries are added up, which must not overflow a small type
-            matrix = sparse.coo_matrix((matrix.data.astype(np.float32), matrix.coords), matrix.shape)
+            matrix = sparse.coo_matrix((as_floats(matrix.data), matrix.coords), matrix.shape)
         return matrix.tocsr()
     return matrix
 

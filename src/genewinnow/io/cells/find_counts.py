@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from genewinnow.core.arrays import Mask
-from genewinnow.core.blocks import read_rows
+from genewinnow.core.arrays import Floats, Mask
+from genewinnow.core.blocks import ROWS_PER_PROBE, probe_rows, read_runs
 from genewinnow.core.errors import InputError, listing, not_found
+from genewinnow.io.bulk.scale import logged_among_linear, looks_logged
 
 # Where counts are conventionally kept, most telling name first.
 _OBVIOUS = ("counts", "raw_counts", "X", "raw")
-_PROBES, _CELLS_PER_PROBE = 4, 50
+_SUSPECTS = 4  # cells around which to look
 _FEWEST_VALUES = 6  # that a cell needs to show a pattern
 _ROUNDED = "is normalised for depth, and rounded"
 _SPOT_CHECKS, _FEWEST_UNLIKE = 48, 10  # cells
@@ -22,8 +23,13 @@ _FEWEST_TO_TELL = 30  # values, for a cell to be judged apart from the rest
 _OFTEN = 8  # times in one cell
 
 
-def find_counts(matrices: Mapping[str, Callable[[], Any]], layer: str | None) -> tuple[str, Any]:
-    """Name and open the matrix of raw counts. Keys are 'X', 'raw' and the layers' names."""
+def find_counts(
+    matrices: Mapping[str, Callable[[], Any]], layer: str | None, summed: bool = False
+) -> tuple[str, Any]:
+    """Name and open the matrix of raw counts. Keys are 'X', 'raw' and the layers' names.
+
+    `summed` rows are samples, whose counts show other patterns than those of cells.
+    """
     if layer is not None and layer not in matrices:
         raise not_found(layer, "a matrix of this data set (--layer)", matrices)
     names = [layer] if layer is not None else sorted(matrices, key=_precedence)
@@ -31,8 +37,8 @@ def find_counts(matrices: Mapping[str, Callable[[], Any]], layer: str | None) ->
     found: dict[str, tuple[Any, sparse.csr_matrix]] = {}
     for name in names:
         matrix = matrices[name]()
-        probe = _probe(matrix)
-        fault = why_not_counts(probe) or _why_not_throughout(matrix)
+        probe = probe_rows(matrix)
+        fault = _find_fault(matrix, probe, summed)
         # Only a pattern gives rounded values away, so the user's word outweighs it.
         if fault and not (fault == _ROUNDED and layer is not None):
             faults[name] = fault
@@ -52,46 +58,37 @@ def find_counts(matrices: Mapping[str, Callable[[], Any]], layer: str | None) ->
     return name, matrix
 
 
-def judge_matrix(matrix: Any) -> tuple[bool, str]:
+def judge_matrix(matrix: Any, summed: bool = False) -> tuple[bool, str]:
     """Whether a few of a matrix's rows look like counts, and a sentence on what they hold."""
-    probe = _probe(matrix)
-    if fault := why_not_counts(probe) or _why_not_throughout(matrix):
+    probe = probe_rows(matrix)
+    if fault := _find_fault(matrix, probe, summed):
         return False, f"Not counts: it {fault}."
     if not probe.nnz:
         return True, "Only zeros in the cells looked at."
-    return True, "Fractional counts, as after ambient-RNA correction." if np.any(
-        probe.data % 1
-    ) else "Raw counts."
+    origin = "as salmon or RSEM estimate them" if summed else "as after ambient-RNA correction"
+    return True, f"Fractional counts, {origin}." if np.any(probe.data % 1) else "Raw counts."
+
+
+def _find_fault(matrix: Any, probe: sparse.csr_matrix, summed: bool) -> str | None:
+    if summed:
+        return why_not_sums(probe.toarray())
+    return why_not_counts(probe) or _why_not_throughout(matrix)
 
 
 def _precedence(name: str) -> int:
     return _OBVIOUS.index(name) if name in _OBVIOUS else len(_OBVIOUS)
 
 
-def _probe(matrix: Any) -> sparse.csr_matrix:
-    n_cells = matrix.shape[0]
-    size = min(_CELLS_PER_PROBE, n_cells)
-    starts = np.unique(np.linspace(0, n_cells - size, _PROBES).astype(int))
-    return _stretches(matrix, starts, size)
-
-
-def _stretches(matrix: Any, starts: Iterable[int], size: int) -> sparse.csr_matrix:
-    cells = sparse.vstack([read_rows(matrix, start, start + size) for start in starts], format="csr")
-    cells.data[~np.isfinite(cells.data)] = 0  # reported by cell and gene when the block is read
-    cells.eliminate_zeros()
-    return cells
-
-
 def _why_not_throughout(matrix: Any) -> str | None:
     """Samples that were joined may be raw in part. Judge cells with no whole value apart from the rest."""
     n_cells = matrix.shape[0]
     spots = np.unique(np.linspace(0, n_cells - 1, _SPOT_CHECKS).astype(int))
-    suspects = spots[_lack_whole_values(_stretches(matrix, spots, 1))]
+    suspects = spots[_lack_whole_values(read_runs(matrix, spots, 1))]
     if len(suspects) in (0, len(spots)):
         return None
-    size = min(_CELLS_PER_PROBE, n_cells)
-    some = suspects[:: len(suspects) // _PROBES + 1]
-    cells = _stretches(matrix, np.clip(some - size // 2, 0, n_cells - size), size)
+    size = min(ROWS_PER_PROBE, n_cells)
+    some = suspects[:: len(suspects) // _SUSPECTS + 1]
+    cells = read_runs(matrix, np.clip(some - size // 2, 0, n_cells - size), size)
     cells = cells[_lack_whole_values(cells)]
     fault = why_not_counts(cells) if cells.shape[0] >= _FEWEST_UNLIKE else None
     return fault and f"{fault} in some cells, such as cell number {suspects[0] + 1:,}"
@@ -127,6 +124,40 @@ def why_not_counts(cells: sparse.csr_matrix) -> str | None:
     if _varies_too_little(cells):
         return "is log-transformed"
     return "is scaled or normalised (it jumps from 0 to values above 1)" if _lacks_ones(cells) else None
+
+
+def why_not_sums(samples: Floats) -> str | None:
+    """Say how the values of samples × genes differ from counts, whole or estimated."""
+    samples = samples[samples.any(axis=1)].astype(float)
+    values = samples[samples != 0]
+    if not len(values):
+        return None
+    if np.mean(values < 0) > 0.02:
+        return "is scaled or log-transformed (it has negative values)"
+    if looks_logged(samples.T) or logged_among_linear(samples.T):
+        return "is log-transformed"
+    totals, whole_share = samples.sum(axis=1), np.mean(values == np.round(values))
+    # Leaving out weak genes takes a little off the million. Estimated counts are often whole.
+    is_per_million = np.allclose(totals, 1e6, rtol=0.02) or (whole_share < 0.05 and totals.max() <= 1e6)
+    if whole_share < 0.999 and is_per_million and totals.min() > 0.8e6:
+        return "is normalised for depth, like TPM or CPM (each sample sums to about a million)"
+    if whole_share < 0.999 and len(totals) > 2 and np.std(totals) < 0.001 * np.mean(totals):
+        return "is normalised for depth (all samples have the same total)"
+    if _is_below_poisson(samples):
+        return "is normalised, like TPM, CPM or FPKM (weak genes vary less than counts can)"
+    rows = sparse.csr_matrix(samples)
+    return (
+        _ROUNDED if whole_share >= 0.999 and (_skips_values(rows) or _sums_to_a_round_total(rows)) else None
+    )
+
+
+def _is_below_poisson(samples: Floats) -> bool:
+    """A value of 3 that stands for 100 reads is far steadier than a count of 3."""
+    mean = samples.mean(axis=0)
+    weak = (mean >= 1) & (mean <= 10)
+    if len(samples) < 4 or weak.sum() < _FEWEST_TO_TELL:
+        return False
+    return bool(np.median(samples[:, weak].var(axis=0, ddof=1) / mean[weak]) < 0.6)
 
 
 def _skips_values(cells: sparse.csr_matrix) -> bool:

@@ -57,13 +57,15 @@ def guarded(source: object) -> Any:
     return reading(source) if is_path(source) else nullcontext()
 
 
-def open_sample(source: object, layer: str | None, metadata: pd.DataFrame | None) -> Sample:
+def open_sample(
+    source: object, layer: str | None, metadata: pd.DataFrame | None, summed: bool = False
+) -> Sample:
     """Find the raw counts of one file or AnnData."""
     contents = read_contents(source, metadata)
     if not len(obs := contents.obs):
         raise InputError("The data set has no cells.")
     with guarded(source):
-        name, matrix = find_counts(contents.matrices, layer)
+        name, matrix = find_counts(contents.matrices, layer, summed)
         var = _with_feature_types(contents.read_var(name))
     if tuple(matrix.shape) != (len(obs), len(var)) or not len(var):
         raise InputError(

@@ -55,9 +55,9 @@ def open_counts(
             sources, labels = [*files], replace(labels, sheet=sheet)
     with closing(Shelf()) as shelf:
         if len(sources) == 1 and labels.sheet is None:
-            yield _as_counts(_open_one(sources[0], layer, labels))
+            yield as_counts(_open_one(sources[0], layer, labels))
         else:
-            yield _as_counts(stack_files(sources, None if layer == EACH_FILES_OWN else layer, labels, shelf))
+            yield as_counts(stack_files(sources, None if layer == EACH_FILES_OWN else layer, labels, shelf))
 
 
 def _open_one(source: object, layer: str | None, labels: Labels) -> Stack:
@@ -75,7 +75,8 @@ def _open_one(source: object, layer: str | None, labels: Labels) -> Stack:
     return Stack(sample, sample.is_gene, np.ones(len(sample.var), dtype=bool))
 
 
-def _as_counts(stack: Stack) -> OpenCounts:
+def as_counts(stack: Stack) -> OpenCounts:
+    """The counts of files that have been opened and labelled."""
     sample, notes = stack.sample, tuple(map(str, stack.sample.notes))
     if not stack.is_gene.all():
         kinds = listing(sample.var["feature_types"][~stack.is_gene].unique())

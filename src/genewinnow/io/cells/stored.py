@@ -15,7 +15,7 @@ from isal import isal_zlib
 from scipy import sparse
 
 from genewinnow.core.arrays import Ints
-from genewinnow.core.blocks import compress
+from genewinnow.core.blocks import as_floats, compress
 from genewinnow.core.cluster import on_cluster
 from genewinnow.core.errors import InputError
 
@@ -109,7 +109,7 @@ class StoredMatrix:
         return self._as_csr(data, indices, np.append(0, np.cumsum(lengths)))
 
     def _as_csr(self, data: np.ndarray, indices: Ints, indptr: Ints) -> sparse.csr_matrix:
-        parts = data.astype(np.float32, copy=False), indices, indptr
+        parts = as_floats(data), indices, indptr
         return sparse.csr_matrix(parts, (len(indptr) - 1, self.shape[1]))
 
     @contextmanager

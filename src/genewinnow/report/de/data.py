@@ -47,6 +47,7 @@ def page_data(
         "fdr": findings.settings.fdr,
         "cap": cap if math.isfinite(cap) else None,
         "checks": findings.settings.checks,
+        "hasCells": findings.has_cells,
         "setNames": list(findings.gene_sets),
         "sets": store.add(
             members=np.concatenate([[], *sets]), starts=np.cumsum([0, *(len(held) for held in sets)])
@@ -134,9 +135,9 @@ def _cell_type(
 ) -> dict[str, Any]:
     held = np.unique(np.concatenate([test.genes["gene_index"].iloc[:n_leading] for test in tests]))
     embedding = findings.cell_type(tests[0].cell_type).embedding
-    places = {
-        name: rows[name] for name in ("x", "level", "n_cells", "per_million", "map_x", "map_y", "is_odd")
-    }
+    places = {name: rows[name] for name in ("x", "level", "per_million", "map_x", "map_y", "is_odd")}
+    if findings.has_cells:
+        places["n_cells"] = rows["n_cells"].to_numpy(dtype=int)
     return {
         "labels": rows["label"].to_list(),
         "donors": rows["donor"].to_list(),

@@ -46,11 +46,11 @@ def _design(findings: Findings, tested: pd.DataFrame) -> Iterator[str]:
     yield (
         f"Differential expression was tested with genewinnow {version('genewinnow')} "
         f"(method {settings.method}, seed {settings.seed}) "
-        f"on the raw counts of {plural(used['n_cells'].sum(), 'cell')} "
+        f"on the {_material(findings, used)} "
         f"from {plural(used['donor'].nunique(), 'donor')}{apart}, with donors as the replicates."
     )
     if question.where:
-        yield f"Cells were selected by {joined(question.where)}."
+        yield f"{question.noun.capitalize()}s were selected by {joined(question.where)}."
     kind = "" if columns.levels else ", taken as continuous"
     formula = f", in the model {question.formula}" if question.formula else ""
     contrasts = tested["contrast"].unique().tolist()
@@ -65,19 +65,29 @@ def _design(findings: Findings, tested: pd.DataFrame) -> Iterator[str]:
         yield f"The model adjusted for {joined(adjustments)}."
     limits = settings.limits
     few = f"fewer than {limits.min_gene_count:g} counts" if limits.min_gene_count > 0 else "no counts"
+    has_cells = findings.has_cells
+    small = f"fewer than {plural(max(limits.min_cells_per_donor, 1), 'cell')}" if has_cells else "no counts"
     yield (
-        f"Samples with fewer than {plural(max(limits.min_cells_per_donor, 1), 'cell')}"
+        f"Samples with {small}"
         f"{' of a type' if question.cell_type else ''} were left out, as were genes with "
-        f"{'no counts' if settings.method == 'published' else few} in the remaining cells, leaving "
-        f"{_span(tested['n_tested'])} genes."
+        f"{'no counts' if settings.method == 'published' else few} in the remaining {question.noun}s, "
+        f"leaving {_span(tested['n_tested'])} genes."
     )
     if len(tested) < len(findings.summary) or any(
         e.cohort and e.cohort.shortfalls for e in findings.cell_types
     ):
         yield (
-            "Conditions and comparisons with too few donors, cells or genes, or confounded with other terms, "
-            "were not tested."
+            f"Conditions and comparisons with too few donors{', cells' if has_cells else ''} or genes, or "
+            "confounded with other terms, were not tested."
         )
+
+
+def _material(findings: Findings, used: pd.DataFrame) -> str:
+    cells = plural(used["n_cells"].sum(), "cell")
+    if not findings.question.summed:
+        return f"raw counts of {cells}"
+    samples = plural(len(used[["donor", "condition", "sample"]].drop_duplicates()), "sample")
+    return f"counts of {samples}" + (f" (sums of {cells})" if findings.has_cells else "")
 
 
 def _fit(findings: Findings, tested: pd.DataFrame, cite: Citations) -> str:
@@ -112,14 +122,17 @@ def _donor_test(findings: Findings, tested: pd.DataFrame, cite: Citations) -> It
     most_rows = used.size().max()
     # A donor effect describes two samples of a donor, if all pairs are compared or all are averaged.
     is_irregular = most_rows > 2 or (findings.census.paired and (used.size() > used.nunique()).any())
-    yield (
-        f"Counts were summed over the cells of each {'sample' if most_rows > 1 else 'donor'} and scaled by a "
-        "robust mean of their log ratios to the pooled profile."
-    )
+    summed = findings.question.summed
+    summing = "" if summed else f"summed over the cells of each {'sample' if most_rows > 1 else 'donor'} and "
+    controls = [e.cohort.is_control for e in findings.cell_types if e.cohort and not e.reason]
+    n_controls = pd.Series([own.sum() for own in controls if own is not None])
+    among = f", taken over {_span(n_controls)} control genes" if len(n_controls) else ""
+    yield f"Counts were {summing}scaled by a robust mean of their log ratios to the pooled profile{among}."
+    sampled = "reads" if summed else "cells"
     parts = "a variance between samples and a random donor effect" if most_rows > 1 else "one between donors"
     yield (
         "For each gene, a log-linear model was fitted by penalised quasi-likelihood "
-        f"{cite('Breslow and Clayton 1993')}, with a variance for the sampling of cells"
+        f"{cite('Breslow and Clayton 1993')}, with a variance for the sampling of {sampled}"
         f"{', ' if most_rows > 1 else ' and '}{parts}. Variances were moderated by empirical Bayes, with a "
         "prior learned from genes of similar abundance."
     )

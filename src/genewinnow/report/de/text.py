@@ -38,6 +38,7 @@ def page_text(
         "n_cell_types": len(findings.cell_types),
         "n_input_genes": len(findings.census.genes),
         "n_input_cells": len(findings.census.group),
+        "has_cells": findings.has_cells,
         "dropped": _dropped(findings),
         "gene_sets": list(findings.gene_sets),
         "tests": [_test(findings, test, row) for test, row in zip(tests, rows, strict=True)],

@@ -22,7 +22,7 @@ GW.drawChecks = (() => {
   function donorMap(type) {
     const rows = GW.unpack(type.rows);
     const points = type.labels.map((name, row) => ({
-      x: rows.map_x[row], y: rows.map_y[row], name, note: `${format.count(rows.n_cells[row])} cells`,
+      x: rows.map_x[row], y: rows.map_y[row], name, note: data.hasCells ? `${format.count(rows.n_cells[row])} cells` : "",
     }));
     // A continuous condition is shown as its lower and upper half.
     const values = [...new Set(rows.x)].sort((a, b) => a - b);

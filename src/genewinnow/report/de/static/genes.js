@@ -59,7 +59,8 @@ GW.genes = (() => {
     const overall = GW.pvalueColumn("Across types", (row) => genes.padjAll[row], "Adjusted over all cell types");
     return [
       { title: "Gene", value: name },
-      { title: "Mean count", hint: "Per cell", value: (row) => genes.mean[row], numeric: true, descending: true, minor: true },
+      { title: "Mean count", hint: data.hasCells ? "Per cell" : "Per sample",
+        value: (row) => genes.mean[row], numeric: true, descending: true, minor: true },
       ...(test.joint ? [] : effects),
       { ...GW.pvalueColumn("p-value", (row) => genes.p[row]), minor: true },
       GW.pvalueColumn("Adjusted p", (row) => genes.padj[row], "Benjamini-Hochberg, within this comparison"),
@@ -141,7 +142,8 @@ GW.genes = (() => {
     }
     const points = type.labels.map((label, row) => {
       const count = counts.values[at * type.labels.length + row];
-      const note = `${format.count(count)} counts in ${format.count(rows.n_cells[row])} cells`;
+      const cells = data.hasCells ? ` in ${format.count(rows.n_cells[row])} cells` : "";
+      const note = `${format.count(count)} counts${cells}`;
       return { x: rows.x[row], y: count * rows.per_million[row], name: label, note };
     });
     const visit = (held) => ({ x: points[held[0]].x, y: held.reduce((sum, row) => sum + points[row].y, 0) / held.length });

@@ -1,0 +1,120 @@
+"""Summed counts in: pseudobulk or bulk samples, from a bulk table or from any file of cells."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.core.counts import Counts
+from genewinnow.core.errors import InputError, listing, plural
+from genewinnow.core.labels import own_name
+from genewinnow.de.summed import could_be_sums
+from genewinnow.io.bulk import read_joined
+from genewinnow.io.cells.delimited import is_delimited
+from genewinnow.io.cells.find_counts import why_not_sums
+from genewinnow.io.cells.sample import Sample, open_sample
+from genewinnow.io.cells.settle import as_counts
+from genewinnow.io.cells.several import Stack
+from genewinnow.io.delimited import is_workbook, suffix
+from genewinnow.io.headed_table import table_from
+from genewinnow.io.metadata import describe_replacing, join_metadata, with_columns, with_named_index
+from genewinnow.io.profiles import sort_out
+from genewinnow.io.sample_sheet import listed_samples, read_sheet
+from genewinnow.io.sources import PathLike, as_list, is_path, require_present, unwrapped
+
+_BULK_SUFFIXES = (".gct", ".sf", ".results", ".counts", ".count", ".htseq")
+
+
+def open_summed(
+    source: Any,
+    *,
+    layer: str | None = None,
+    metadata: pd.DataFrame | PathLike | None = None,
+    metadata_keys: Sequence[str] = (),
+) -> Counts:
+    """Samples × genes, with the sample sheet's columns. Samples that it lacks stay, without labels."""
+    require_present(source)
+    sheet = None if metadata is None else with_named_index(table_from(metadata))
+    if _is_table(source):
+        sample = _open_table(unwrapped(source), layer, sheet)
+    elif len(as_list(source)) == 1:
+        sample = open_sample(unwrapped(source), layer, sheet, summed=True)
+    else:
+        raise InputError(
+            "--summed takes one data set, or bulk tables. Join the data sets first, as anndata.concat does."
+        )
+    if sheet is not None:
+        obs, notes = _join_sheet(sample.obs, sheet, metadata_keys)
+        sample = replace(sample, obs=obs, notes=(*sample.notes, *notes))
+    counts = as_counts(Stack(sample, sample.is_gene, np.ones(len(sample.var), dtype=bool)))
+    return replace(counts, precision=np.float64)
+
+
+def is_bulk_table(source: Any) -> bool:
+    """Whether a source is a table that holds bulk samples, and not single cells."""
+    try:
+        if not (_is_table(source) and sort_out(as_list(source)[0], None)[0]):
+            return False
+        return could_be_sums(read_joined(unwrapped(source))[1].to_numpy().T)
+    except InputError:
+        return False
+
+
+def _is_table(source: Any) -> bool:
+    if isinstance(unwrapped(source), pd.DataFrame):
+        return True
+    paths = [Path(own) for own in as_list(source) if is_path(own) and Path(own).is_file()]
+    tables = [own for own in paths if is_delimited(own) or is_workbook(own) or suffix(own) in _BULK_SUFFIXES]
+    return 0 < len(tables) == len(as_list(source))
+
+
+def _open_table(source: Any, layer: str | None, sheet: pd.DataFrame | None) -> Sample:
+    if layer is not None:
+        raise InputError("A table has no layers. Leave out --layer.")
+    if sheet is None:
+        raise InputError(
+            "A table of counts does not say whose each sample is. Give --metadata a sample sheet, with a row "
+            "for each sample and columns for its name, donor and condition."
+        )
+    names, table, notes = read_joined(source, amounts="raw counts")
+    values, obs = table.to_numpy(dtype=float).T, pd.DataFrame(index=pd.Index(table.columns, dtype=object))
+    is_listed = listed_samples(sheet, list(obs.index))
+    if fault := why_not_sums(values[is_listed] if is_listed.any() else values):
+        raise InputError(
+            f"The table does not hold raw counts: it {fault}. The test takes each value's precision from its "
+            "size, so give the counts from before normalisation. Those of salmon or RSEM will do."
+        )
+    var = pd.DataFrame({"gene_symbols": names.symbols, "gene_ids": names.ids}, pd.Index(names.names, object))
+    return Sample(values, "table", obs, var, tuple(notes), dict)
+
+
+def _join_sheet(
+    obs: pd.DataFrame, sheet: pd.DataFrame, keys: Sequence[str]
+) -> tuple[pd.DataFrame, list[str]]:
+    """Join by the samples' names, or else by the donors or samples that the rows already have."""
+    names = obs.index.astype(str)
+    is_listed = listed_samples(sheet, list(names))
+    has_keys = any(own_name(obs, key) in obs.columns for key in keys)
+    # Rows that are only numbered would match any column of numbers.
+    if has_keys and (is_listed.mean() <= 0.5 or names.str.isdecimal().all()):
+        return join_metadata(obs, sheet, keys)
+    if not is_listed.any():
+        raise InputError(
+            f"No column of the sample sheet ({listing(sheet.columns)}) names the samples, which are called "
+            f"{listing(names, 3)}. Spell them alike in both. A table needs a column for each sample."
+        )
+    rows = read_sheet(sheet, list(names[is_listed])).set_axis(np.flatnonzero(is_listed))
+    notes = describe_replacing(obs, rows, keys)
+    if len(lacking := names[~is_listed]):
+        notes.append(
+            f"The sample sheet has no row for {plural(len(lacking), 'sample')}: "
+            f"{listing(lacking, len(lacking))}."
+        )
+    if (n_spare := len(sheet.drop_duplicates()) - len(rows)) > 0:
+        notes.append(f"The counts have no sample for {plural(n_spare, 'row')} of the sample sheet.")
+    return with_columns(obs, rows.reindex(range(len(obs)))), notes
