@@ -7,13 +7,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from genewinnow.core.arrays import Floats
 from genewinnow.core.errors import plural
 from genewinnow.inspection.commands import tabulate_commands
 from genewinnow.inspection.findings import Inspection
 from genewinnow.inspection.genes import describe_genes
-from genewinnow.inspection.proposals import Proposal
+from genewinnow.inspection.proposals import Options, Proposal
 from genewinnow.inspection.text import examples
-from genewinnow.io.bulk import read_bulk, read_profiles
+from genewinnow.io.bulk import read_joined
+from genewinnow.io.cells.find_counts import why_not_sums
 from genewinnow.io.folder import MODEL, RUN, read_run
 from genewinnow.io.profiles import sort_out
 from genewinnow.io.sources import PathLike, as_list, is_path
@@ -58,11 +60,7 @@ def are_bulk_files(data: object) -> bool:
 
 def inspect_bulk(source: pd.DataFrame | PathLike | list[str]) -> Inspection:
     """The samples, genes and units of a table, or of several joined by gene."""
-    genes, table, notes = read_profiles(source[0] if isinstance(source, list) else source)
-    if isinstance(source, list) and len(source) > 1:
-        joined = read_bulk(source, genes)
-        table = pd.DataFrame(joined.values[joined.present], columns=joined.samples)
-        notes = [f"{len(source):,} files were joined on the genes that all of them have."]
+    genes, table, notes = read_joined(source)
     values = table.to_numpy()
     totals = values.sum(axis=0)
     held = totals[totals > 0] if totals.any() else totals
@@ -81,5 +79,13 @@ def inspect_bulk(source: pd.DataFrame | PathLike | list[str]) -> Inspection:
         summary.append(f"Only zeros: {examples(table.columns[totals == 0], 5)}.")
     way = "Add a reference of labelled cells, or a panel's folder, in place of REFERENCE."
     proposal = Proposal("deconvolve", {"reference": "REFERENCE"}, notes=(way,))
-    commands = tabulate_commands([proposal], paths_of(source), {}, [])
+    commands = tabulate_commands([proposal, _propose_summed(values.T)], paths_of(source), {}, [])
     return Inspection("bulk", tuple(summary), describe_genes(genes), commands=commands)
+
+
+def _propose_summed(samples: Floats) -> Proposal:
+    if fault := why_not_sums(samples):
+        return Proposal("de", obstacle=f"It needs raw counts, and this table {fault}.")
+    options: Options = {"summed": True, "metadata": "SHEET", "donor": "DONOR", "condition": "CONDITION"}
+    way = "SHEET has a row for each sample. Give it to inspect with --metadata to have its columns filled in."
+    return Proposal("de", options | {"control": "CONTROL"}, notes=(way,))

@@ -11,6 +11,7 @@ import pandas as pd
 from genewinnow.core import vocabulary as words
 from genewinnow.core.arrays import Ints
 from genewinnow.core.labels import as_identifiers, as_labels, parse_numbers
+from genewinnow.de.summed import N_CELLS
 
 _CELLS_COMPARED, _FIRST_LOOK = 40_000, 400
 _MOST_LEVELS = 10_000
@@ -98,15 +99,20 @@ def crossed(*codes: Ints) -> Ints:
     return combined
 
 
-def read_columns(obs: pd.DataFrame) -> tuple[list[Grouping], pd.DataFrame]:
-    """The groupings in order of name, and a row about every column."""
+def read_columns(obs: pd.DataFrame, summed: bool = False) -> tuple[list[Grouping], pd.DataFrame]:
+    """The groupings in order of name, and a row about every column.
+
+    Where rows are `summed`, a donor may have only one, so a column need not repeat to be a grouping.
+    """
     drawn = np.random.default_rng(0).choice(len(obs), min(len(obs), _CELLS_COMPARED), replace=False)
     groupings: list[Grouping] = []
     rows: list[tuple[str, str, int | None, int]] = []
     for (name, values), is_repeated in zip(obs.items(), obs.columns.duplicated(keep=False), strict=True):
         if is_repeated or not isinstance(name, str):
             rows.append((str(name), "no name of its own", None, int(values.isna().sum())))
-        elif _differs_by_cell(values.iloc[drawn]):
+        elif summed and name.casefold() == N_CELLS:
+            rows.append((name, "numbers of cells", None, int(values.isna().sum())))
+        elif not summed and _differs_by_cell(values.iloc[drawn]):
             rows.append((name, "a value per cell", None, int(values.isna().sum())))
         else:
             grouping = _as_grouping(name, values, drawn)

@@ -22,7 +22,7 @@ def tabulate_commands(
     """Each command's `line`, or its `obstacle`. `in_memory` names the options that are not files."""
     rows = []
     for own in proposals:
-        options = own.options | shared
+        options = own.options | {name: value for name, value in shared.items() if value}
         if own.obstacle:
             line = ""
         elif files and not in_memory:

@@ -13,6 +13,7 @@ from genewinnow.core import vocabulary as words
 from genewinnow.core.arrays import Ints
 from genewinnow.core.errors import InputError, plural
 from genewinnow.de.pairing import describe_pairing
+from genewinnow.de.summed import rows_stand_alone
 from genewinnow.inspection.columns import Grouping, read_columns
 from genewinnow.inspection.design import count_cells, find_confounders, hidden_pairing, thin_out
 from genewinnow.inspection.expression import Glance
@@ -22,32 +23,38 @@ from genewinnow.inspection.roles import Roles, assign_roles
 from genewinnow.inspection.spelling import near_duplicates
 from genewinnow.inspection.text import examples
 
+_MOST_SUMMED, _MOST_BULK = 20_000, 2000  # rows
+
 
 @dataclass(frozen=True)
 class Labels:
-    """The cell table. `joined(cells, keys)` is some of its rows, had the metadata been joined on `keys`."""
+    """The cell table. `joined(cells, keys)` is some of its rows, had the metadata been joined on `keys`.
+
+    Its rows are samples if it is `summed`.
+    """
 
     obs: pd.DataFrame
     joined: Callable[[Ints, Sequence[str]], pd.DataFrame]
     keys: tuple[str, ...] = ()
+    summed: bool = False
 
 
 def describe_labels(
     found: Inspection, given: Labels, glance: Glance | None, donor: str | None, condition: str | None
 ) -> tuple[Inspection, list[Proposal]]:
     """Add what the labels show, and propose the analyses."""
-    obs = given.obs
-    groupings, columns = read_columns(obs)
+    obs, noun = given.obs, "sample" if given.summed else "cell"
+    groupings, columns = read_columns(obs, given.summed)
     if donor is not None and donor == condition:
         raise InputError(f"--donor and --condition are both '{donor}'. Name two different columns.")
     named = (_named(obs, groupings, *own) for own in ((donor, "--donor"), (condition, "--condition")))
     roles = assign_roles(groupings, glance, *named)
-    few, cells = thin_out(roles, len(obs)), count_cells(roles)
+    few, cells = thin_out(roles, len(obs)), count_cells(roles, noun)
 
     def table_for(keys: Sequence[str]) -> pd.DataFrame:
         return given.joined(few, keys)
 
-    de, pairing = propose_de(roles, table_for, given.keys)
+    de, pairing = propose_de(roles, table_for, given.keys, given.summed)
     confounded = find_confounders(roles, few)
     control, about_control = control_of(roles)
     design = [pairing or _pairing(cells), hidden_pairing(roles, cells), about_control]
@@ -58,12 +65,29 @@ def describe_labels(
         columns=columns,
         roles=_tabulate(roles),
         control=control,
-        problems=_problems(roles, groupings),
+        problems=_problems(roles, groupings, noun),
         cells=cells,
         design=tuple(filter(None, design)),
         confounded=confounded,
     )
+    if given.summed:
+        return found, [de]
     return found, [de, propose_programs(roles, table_for, len(obs)), propose_panel(roles, table_for)]
+
+
+def labels_look_summed(obs: pd.DataFrame, donor: str | None) -> bool:
+    """Whether the likely donor, condition and cell type leave each row nearly alone, as `de` would find."""
+    if len(obs) > _MOST_SUMMED:
+        return False
+    # Only its name can tell a column with a donor on each row from one of barcodes.
+    for one_row_each in (True, False) if len(obs) <= _MOST_BULK else (False,):
+        groupings = read_columns(obs, one_row_each)[0]
+        given = next((own for own in groupings if donor and own.name == labels.own_name(obs, donor)), None)
+        roles = assign_roles(groupings, None, given)
+        unit = roles.column(words.DONOR)
+        if unit and (unit is given or not one_row_each or unit.kind in (words.DONOR, words.SAMPLE)):
+            return rows_stand_alone(obs, [unit.name, *map(roles.name, (words.CONDITION, words.CELL_TYPE))])
+    return False
 
 
 def likely_keys(obs: pd.DataFrame, headings: Sequence[str], donor: str | None) -> tuple[str, ...]:
@@ -127,7 +151,7 @@ def _values(column: Grouping) -> str:
     )
 
 
-def _problems(roles: Roles, groupings: list[Grouping]) -> pd.DataFrame:
+def _problems(roles: Roles, groupings: list[Grouping], noun: str) -> pd.DataFrame:
     """Holes and doubtful spellings, in the columns that the commands use first."""
     chosen = {own.name for own in roles.chosen.values()}
     possible = {own.name for candidates in roles.candidates.values() for own in candidates}
@@ -138,9 +162,9 @@ def _problems(roles: Roles, groupings: list[Grouping]) -> pd.DataFrame:
             whose = donor.labels[missing].dropna().unique() if donor and donor.name != column.name else ()
             of = f", of donor {examples(whose)}" if len(whose) else ""
             fate = " Analyses that use it drop them." if column.name in chosen else ""
-            rows.append((column.name, f"No value for {plural(int(missing.sum()), 'cell')}{of}.{fate}"))
+            rows.append((column.name, f"No value for {plural(int(missing.sum()), noun)}{of}.{fate}"))
         if column.name in chosen and (blanks := words.placeholders(column.levels)):
-            cells = plural(int(column.labels.isin(blanks).sum()), "cell")
+            cells = plural(int(column.labels.isin(blanks).sum()), noun)
             rows.append((column.name, f"{examples(blanks)} ({cells}) will count as a group like any other."))
         if not column.is_fractional and (alike := near_duplicates(column.levels)):
             more = f" So may {plural(len(alike) - 2, 'more set')}." if len(alike) > 2 else ""

@@ -26,13 +26,13 @@ def is_continuous(condition: Grouping) -> bool:
     return condition.numbers is not None and len(condition.levels) > _MOST_NUMERIC_ARMS
 
 
-def count_cells(roles: Roles) -> pd.DataFrame:
-    """The labelled cells of each donor, condition and cell type, as far as those are known."""
+def count_cells(roles: Roles, noun: str = "cell") -> pd.DataFrame:
+    """The labelled cells, or samples, of each donor, condition and cell type, as far as those are known."""
     parts = {role: roles.column(role) for role in (words.DONOR, words.CONDITION, words.CELL_TYPE)}
     table = pd.DataFrame({role.replace(" ", "_"): own.labels for role, own in parts.items() if own})
     if table.empty:
-        return pd.DataFrame({"n_cells": []}, dtype=int)
-    return table.groupby(list(table), observed=True).size().reset_index(name="n_cells")
+        return pd.DataFrame({f"n_{noun}s": []}, dtype=int)
+    return table.groupby(list(table), observed=True).size().reset_index(name=f"n_{noun}s")
 
 
 def hidden_pairing(roles: Roles, cells: pd.DataFrame) -> str:

@@ -17,9 +17,10 @@ _MOST_ROWS, _MOST_CANDIDATES = 8, 3
 
 @dataclass(frozen=True, repr=False)
 class Inspection:
-    """A description of `cells`, a `bulk` table or a `result`. The last two fill only some of the fields.
+    """A description of `cells`, summed `samples`, a `bulk` table or a `result`.
 
-    The tables are whole, and the text shows the first rows of each. See `docs/inspect.md`.
+    The last two fill only some of the fields. The tables are whole, and the text shows the first rows
+    of each. See `docs/inspect.md`.
     """
 
     kind: str
@@ -36,14 +37,14 @@ class Inspection:
     commands: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def __repr__(self) -> str:
-        is_cells = self.kind == "cells"
+        has_labels = self.kind in ("cells", "samples")
         sections = {
             self.kind.capitalize(): paragraphs(self.summary),
             "Counts": _matrices(self.matrices),
             "Genes": paragraphs([self.genes]),
-            "Columns": _roles(self.roles, self.columns) if is_cells else "",
+            "Columns": _roles(self.roles, self.columns) if has_labels else "",
             "Labels to check": _problems(self.problems),
-            "Design": "\n\n".join(filter(None, [_groups(self.cells), paragraphs(self.design)])),
+            "Design": "\n\n".join(filter(None, [_groups(self.cells, self.kind), paragraphs(self.design)])),
             "Confounded with the condition": _confounded(self.confounded),
             "Commands": _commands(self.commands, self.roles),
         }
@@ -92,18 +93,19 @@ def _roles(roles: pd.DataFrame, columns: pd.DataFrame) -> str:
     return "\n".join(filter(None, [grid(rows), paragraphs(others)]))
 
 
-def _groups(cells: pd.DataFrame) -> str:
-    """A row for each condition, and one for each of the largest cell types."""
+def _groups(cells: pd.DataFrame, kind: str) -> str:
+    """A row for each condition, and one for each of the largest cell types. `kind` is what is counted."""
+    cells = cells.rename(columns={f"n_{kind}": "n"})
     parts = []
     for heading in [own for own in ("condition", "cell_type") if own in cells] or ["donor"] * (
         "donor" in cells
     ):
         groups = [("all", cells)] if heading == "donor" else list(cells.groupby(heading, observed=True))
         if heading == "cell_type":
-            groups.sort(key=lambda group: -group[1]["n_cells"].sum())
+            groups.sort(key=lambda group: -group[1]["n"].sum())
         elif len(groups) > 2 * _MOST_ROWS:
             groups = [(f"all {len(groups):,}", cells)]
-        parts.append([heading.replace("_", " ").replace("donor", ""), "cells", "donors", "cells per donor"])
+        parts.append([heading.replace("_", " ").replace("donor", ""), kind, "donors", f"{kind} per donor"])
         parts += [[shorten(name), *_sizes(own)] for name, own in groups[:_MOST_ROWS]]
         if len(groups) > _MOST_ROWS:
             rest = pd.concat([own for _, own in groups[_MOST_ROWS:]])
@@ -113,10 +115,10 @@ def _groups(cells: pd.DataFrame) -> str:
 
 
 def _sizes(cells: pd.DataFrame) -> list[str]:
-    total = f"{cells['n_cells'].sum():,}"
+    total = f"{cells['n'].sum():,}"
     if "donor" not in cells:
         return [total, "", ""]
-    sizes = cells.groupby("donor", observed=True)["n_cells"].sum()
+    sizes = cells.groupby("donor", observed=True)["n"].sum()
     return [total, f"{len(sizes):,}", f"{sizes.min():,} to {sizes.max():,}, median {sizes.median():,.0f}"]
 
 

@@ -47,7 +47,9 @@ def control_of(roles: Roles) -> tuple[str | None, str]:
     return first, f"No value stands out as the control: '{first}' is only the first. Check --control."
 
 
-def propose_de(roles: Roles, table_for: TableFor, keys: Sequence[str]) -> tuple[Proposal, str]:
+def propose_de(
+    roles: Roles, table_for: TableFor, keys: Sequence[str], summed: bool = False
+) -> tuple[Proposal, str]:
     """The comparison, and a sentence on its pairing. `keys` may be needed to join the metadata."""
     donor, condition = roles.name(words.DONOR), roles.name(words.CONDITION)
     if donor is None or condition is None:
@@ -56,8 +58,10 @@ def propose_de(roles: Roles, table_for: TableFor, keys: Sequence[str]) -> tuple[
         obstacle = f"It needs a {' and a '.join(lacking)}. Name a column with {flags}, or {_ADD_IT}."
         if condition is None and (shaped := roles.candidates[words.CONDITION]):
             obstacle += f" The labels do not settle whether it is {listing((own.name for own in shaped), 4)}."
-        return Proposal("de", obstacle=obstacle), ""
-    question = Question(donor, condition, control_of(roles)[0], cell_type=roles.name(words.CELL_TYPE))
+        return Proposal("de", obstacle=obstacle + " Then it takes these rows with --summed." * summed), ""
+    question = Question(
+        donor, condition, control_of(roles)[0], cell_type=roles.name(words.CELL_TYPE), summed=summed
+    )
     try:
         question, obs = _with_sample(question, roles, table_for, keys)
         question, trial, notes = _with_pairing(question, obs)
@@ -68,7 +72,8 @@ def propose_de(roles: Roles, table_for: TableFor, keys: Sequence[str]) -> tuple[
     if trial.too_small:
         notes.append(f"Too few cells or donors to test: {listing(trial.too_small, 4)}.")
     options: Options = {
-        name: getattr(question, name) for name in ("donor", "condition", "control", "cell_type", "sample")
+        name: getattr(question, name)
+        for name in ("summed", "donor", "condition", "control", "cell_type", "sample")
     }
     options |= {"unpaired": question.unpaired, "covariates": question.covariates, "batch": question.batches}
     return Proposal("de", options, notes=(*notes, *left_out)), trial.study.notes[0]

@@ -53,6 +53,9 @@ def assign_roles(
 
     types = _cell_types(free, units, glance)
     conditions = _conditions(free, units, types[0].column if types else None)
+    # Sex is what is compared, if it is in the only column that is named for that.
+    named = [own for own in free if own.by_name == words.CONDITION and own.kind == words.SEX]
+    conditions = conditions or [Candidate(own, 1, ("its name",), is_guess=True) for own in named]
     if condition is not None:
         others = [own for own in conditions if own.name != condition.name]
         conditions = [Candidate(condition, np.inf, ("given with --condition",)), *others]
