@@ -114,11 +114,9 @@ def select_cohort(
         )
     cells = np.flatnonzero(np.isin(sums.group, rows) & (sums.depth > 0))
     by_cell = layout.of_cells(cells), np.searchsorted(rows, sums.group[cells]), sums.depth[cells]
-    if layout.study.summed:  # nothing is known of how a row's cells vary
-        within_rows, overdispersion = np.zeros(len(tested), dtype=bool), np.ones(len(genes))
-    else:
-        within_rows = varies_within_rows(*by_cell, layout.columns, tested)
-        overdispersion = sums.overdispersion(rows)[genes]
+    summed = layout.study.summed  # then nothing is known of how a row's cells vary
+    within_rows = np.zeros_like(tested) if summed else varies_within_rows(*by_cell, layout.columns, tested)
+    overdispersion = np.ones(len(genes)) if summed else sums.overdispersion(rows)[genes]
     matrix = row_means(*by_cell) * ~within_rows
     matrix[:, : layout.comparison.shape[1]] = layout.comparison[rows]
     matrix[np.abs(matrix) < 1e-12] = 0

@@ -100,7 +100,7 @@ def read_study(obs: pd.DataFrame, question: Question) -> Study:
         paired=paired,
         notes=(describe_pairing(rows, paired), *notes),
         summed=question.summed,
-        n_cells=None if n_cells is None else _spread(n_cells, chosen, len(obs)),
+        n_cells=None if n_cells is None else np.asarray(_spread(n_cells, chosen, len(obs)), dtype=int),
     )
 
 

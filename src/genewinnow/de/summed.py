@@ -22,6 +22,7 @@ from genewinnow.core.limits import require_shared_donors
 from genewinnow.de.settings import Question
 
 N_CELLS = "n_cells"
+_ROLE_OPTIONS = ("--donor", "--condition", "--cell-type", "--sample")
 _LEAST_DEPTH, _LEAST_MEAN_COUNT = 5000, 10  # of a row; the second suits a small panel of genes
 _SURELY_SEEN = 20  # expected counts, which chance does not bring to zero
 _MOST_DROPOUTS = 0.12  # real sums have up to 0.04, and Smart-seq2 cells 0.25
@@ -44,24 +45,25 @@ def could_be_sums(matrix: Any) -> bool:
 
 def rows_stand_alone(obs: pd.DataFrame, roles: Sequence[str | None]) -> bool:
     """Whether few rows share the `roles`, of which the donor is first, or other labels tell them apart."""
-    group = _groups(obs, roles)
-    if group is None:
+    rows, group = _groups(obs, roles)
+    if not len(rows):
         return False
     if np.quantile(np.bincount(group)[group], 0.9) <= _FEW_ROWS:
         return True
     compared = group % (len(group) // _ROWS_COMPARED + 1) == 0
-    return _fill_a_grid(obs[compared], group[compared])
+    return _fill_a_grid(obs.iloc[rows[compared]], group[compared])
 
 
-def _groups(obs: pd.DataFrame, roles: Sequence[str | None]) -> Ints | None:
-    """A number for each combination of the named columns; None if one is not there."""
+def _groups(obs: pd.DataFrame, roles: Sequence[str | None]) -> tuple[Ints, Ints]:
+    """The rows that have a value in all the named columns, and a number for each combination."""
     names = [labels.own_name(obs, name) for name in roles if name is not None]
     if any(list(obs.columns).count(name) != 1 for name in names):
-        return None
+        return np.empty(0, dtype=int), np.empty(0, dtype=int)
+    rows = np.flatnonzero(obs[list(set(names))].notna().all(axis=1))
     group = np.zeros(len(obs), dtype=np.int64)
     for name in names:
         group = pd.factorize(_split(group, _codes(obs[name])))[0]
-    return group
+    return rows, group[rows]
 
 
 def _codes(values: pd.Series) -> Ints:
@@ -105,12 +107,14 @@ def check_rows(counts: Counts, question: Question) -> list[str]:
         if looks_summed(counts, question):
             raise not_cells()
         return []
-    group = _groups(counts.obs, question.roles)
-    if group is None or looks_summed(counts, question):
+    for option, name in zip(_ROLE_OPTIONS, question.roles, strict=True):
+        if name is not None:
+            labels.column(counts.obs, name, option, "the sample table")
+    group = _groups(counts.obs, question.roles)[1]
+    if not len(group) or looks_summed(counts, question):
         return []
-    are_many = np.median(np.bincount(group)[group]) >= _MANY_ROWS
     if not could_be_sums(counts.matrix):
-        if are_many:
+        if np.median(np.bincount(group)[group]) >= _MANY_ROWS:
             raise InputError(
                 "These rows look like single cells, not sums: they are sparse, and many belong to each "
                 "donor. Leave out --summed."

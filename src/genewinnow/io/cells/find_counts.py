@@ -137,18 +137,28 @@ def why_not_sums(samples: Floats) -> str | None:
     if looks_logged(samples.T) or logged_among_linear(samples.T):
         return "is log-transformed"
     totals, whole_share = samples.sum(axis=1), np.mean(values == np.round(values))
-    # Leaving out weak genes takes a little off the million. Estimated counts are often whole.
-    is_per_million = np.allclose(totals, 1e6, rtol=0.02) or (whole_share < 0.05 and totals.max() <= 1e6)
-    if whole_share < 0.999 and is_per_million and totals.min() > 0.8e6:
+    is_whole, is_never_whole = whole_share >= 0.999, whole_share < 0.05  # estimated counts lie between
+    if _sum_to_a_million(totals, is_whole, is_never_whole):
         return "is normalised for depth, like TPM or CPM (each sample sums to about a million)"
-    if whole_share < 0.999 and len(totals) > 2 and np.std(totals) < 0.001 * np.mean(totals):
+    if not is_whole and len(totals) > 2 and np.std(totals) < 0.001 * np.mean(totals):
         return "is normalised for depth (all samples have the same total)"
-    if _is_below_poisson(samples):
-        return "is normalised, like TPM, CPM or FPKM (weak genes vary less than counts can)"
-    rows = sparse.csr_matrix(samples)
-    return (
-        _ROUNDED if whole_share >= 0.999 and (_skips_values(rows) or _sums_to_a_round_total(rows)) else None
-    )
+    if _is_below_poisson(samples) or (is_never_whole and _has_another_unit(samples)):
+        return "is normalised, like TPM, CPM or FPKM (its weak genes do not behave as counts do)"
+    return _ROUNDED if is_whole and _skips_values(sparse.csr_matrix(samples)) else None
+
+
+def _sum_to_a_million(totals: Floats, is_whole: bool, is_never_whole: bool) -> bool:
+    if is_whole:  # rounding scatters totals less than sequencing does, and downsampling not at all
+        return bool(len(totals) > 2 and np.allclose(totals, 1e6, rtol=0.01) and 0 < np.std(totals) < 400)
+    lowest = 0.8e6 if is_never_whole else 0.98e6  # genes may have been left out since
+    return bool(totals.min() > lowest and totals.max() < 1.02e6)
+
+
+def _has_another_unit(samples: Floats) -> bool:
+    """A gene that most samples lack has about one read in the others, unless the values were scaled."""
+    rare = samples[:, np.count_nonzero(samples, axis=0) <= len(samples) / 2]
+    values = rare[rare > 0]
+    return len(values) >= _FEWEST_TO_TELL and not 0.4 < np.quantile(values, 0.25) < 4
 
 
 def _is_below_poisson(samples: Floats) -> bool:
