@@ -52,8 +52,13 @@ def sum_cells(cells: ad.AnnData, by: list[str]) -> tuple[np.ndarray, pd.DataFram
     return (summing @ cells.X).toarray().T, cells.obs.iloc[np.unique(row, return_index=True)[1]]
 
 
-def run_peer(method: str, cells: ad.AnnData, by: list[str], formula: str, term: str) -> pd.DataFrame:
-    """edgeR, voom or dupcor on genes with 10 or more counts. `attrs["seconds"]` leaves out file transfer."""
+def run_peer(
+    method: str, cells: ad.AnnData, by: list[str], formula: str, term: str, fewest: int = 0
+) -> pd.DataFrame:
+    """edgeR, voom or dupcor on genes with 10 or more counts, then `filterByExpr` if it gets a `fewest` count.
+
+    `attrs["seconds"]` leaves out file transfer.
+    """
     started = time.perf_counter()
     counts, rows = sum_cells(cells, by)
     summing = time.perf_counter() - started
@@ -67,11 +72,12 @@ def run_peer(method: str, cells: ad.AnnData, by: list[str], formula: str, term: 
         np.savetxt(folder / "design.tsv", design.to_numpy(float), delimiter="\t")
         np.savetxt(folder / "blocks.txt", pd.factorize(rows["donor"])[0], "%d")
         np.savetxt(folder / "tested.txt", np.add(tested, 1), "%d")
+        np.savetxt(folder / "fewest.txt", [fewest], "%d")
         print(method, folder, file=session.stdin, flush=True)
         seconds = float(session.stdout.readline())
         answer = pd.read_csv(folder / "answer.tsv", sep="\t")
     answer["padj"] = stats.false_discovery_control(answer["pvalue"])
-    answer = answer.set_axis(np.flatnonzero(keep)).reindex(range(len(keep)))
+    answer = answer.set_axis(np.flatnonzero(keep)[answer.pop("gene")]).reindex(range(len(keep)))
     answer.attrs["seconds"] = summing + seconds
     return answer
 

@@ -63,7 +63,7 @@ def test_the_folder_holds_the_table_and_the_record(tmp_path):
     assert list(genes.columns[:12]) == promised.split()
     np.testing.assert_allclose(genes[NUMBERS], result.genes[NUMBERS], 1e-9)
     record = json.loads((tmp_path / "new" / "out" / "run.json").read_text())
-    assert (record["format_version"], record["settings"]["covariates"]) == (1, ["sex"])
+    assert (record["format_version"], record["settings"]["covariates"]) == (2, ["sex"])
     assert record["input"]["fingerprint"] == result.census.fingerprint
     assert record["versions"]["numpy"] == np.__version__
     assert [test["cell_type"] for test in record["dropped"]["tests"]] == ["rare"]

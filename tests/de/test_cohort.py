@@ -95,9 +95,17 @@ def test_rare_genes_keep_their_rows():
 
 def test_the_fdr_is_given_within_each_cell_type_and_across_all():
     genes = analyse(typed_cohort(), cell_type="cell_type").genes.query("status == 'tested'")
-    within = genes.groupby("cell_type")["pvalue"].transform(stats.false_discovery_control)
-    np.testing.assert_allclose(genes["padj"], within)
-    np.testing.assert_allclose(genes["padj_all"], stats.false_discovery_control(genes["pvalue"]))
+
+    def by_definition(rows):
+        """The least rate at which a list that holds the gene meets its threshold."""
+        weighted = rows["pvalue_weighted"].to_numpy()
+        k = stats.rankdata(weighted, "max")
+        rates = weighted * len(weighted) * (k + 1) / k**2
+        return np.clip([rates[weighted >= own].min() for own in weighted], rows["pvalue"], 1)
+
+    for _, rows in genes.groupby("cell_type"):
+        np.testing.assert_allclose(rows["padj"], by_definition(rows))
+    np.testing.assert_allclose(genes["padj_all"], by_definition(genes))
 
 
 def test_cells_of_equal_depth_can_be_fitted():

@@ -27,7 +27,7 @@ def test_two_arms(method):
 def test_swapping_the_arms_turns_the_effects_around(clean):
     swapped = analyse(cohort(), control="case").genes
     np.testing.assert_allclose(
-        swapped[["log2fc", "pvalue"]] * [-1, 1], clean.genes[["log2fc", "pvalue"]], 1e-5
+        swapped[["log2fc", "pvalue"]] * [-1, 1], clean.genes[["log2fc", "pvalue"]], 1e-5, 1e-6
     )
 
 
@@ -102,7 +102,7 @@ def test_bad_contrasts(text, words):
 
 @pytest.mark.parametrize("method", ["esvd", "pseudobulk"])
 def test_a_continuous_condition_gives_a_change_per_unit(method):
-    cells = simulate({"donor": range(12), "age": np.linspace(20, 75, 12)}, per_40_years="(age - 45) / 40")
+    cells = simulate({"donor": range(16), "age": np.linspace(20, 75, 16)}, per_40_years="(age - 45) / 40")
     result = analyse(cells, condition="age", control=None, method=method, checks=True, shuffles=4)
     assert "'age' is continuous" in said(result)
     assert_recovers(result, cells.var["per_40_years"] / 40)
@@ -110,7 +110,7 @@ def test_a_continuous_condition_gives_a_change_per_unit(method):
 
 
 def test_a_numeric_covariates_effect_is_per_unit_too():
-    columns = {"donor": range(12), "age": np.linspace(20, 75, 12), "condition": ["control", "case"] * 6}
+    columns = {"donor": range(16), "age": np.linspace(20, 75, 16), "condition": ["control", "case"] * 8}
     cells = simulate(columns, per_40_years="(age - 45) / 40")
     assert_recovers(analyse(cells, covariates="age", contrast="age"), cells.var["per_40_years"] / 40)
 

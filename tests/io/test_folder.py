@@ -122,6 +122,9 @@ def room_for(n_bytes):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_full_disk_leaves_the_older_result(kind, tmp_path):
     result = gw.load(shutil.copytree(STORED / "1" / kind, tmp_path / "out"))
+    result.save(
+        tmp_path / "out", overwrite=True, report=False
+    )  # a new model may be smaller than the stored one
     before = contents(tmp_path)
     for room in (0, 200, (tmp_path / "out" / "model.npz").stat().st_size - 3000):
         with pytest.raises(gw.InputError, match="cannot be written"), room_for(room):

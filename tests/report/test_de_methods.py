@@ -3,7 +3,9 @@ from dataclasses import replace
 
 import pytest
 from plot.cases import CASES, case
+from support import STORED
 
+import genewinnow as gw
 from genewinnow.report.de.methods import describe_methods
 
 
@@ -18,7 +20,7 @@ from genewinnow.report.de.methods import describe_methods
         ("published", ["Welch 1947", "Efron 2004", "the gene's largest", "no counts"], ["quasi-likelihood"]),
         ("unchecked", ["quasi-likelihood"], ["Lin et al.", "factorisation", "reassigned", "leaving out"]),
         ("paired", ["paired, with 6 donors", "random donor effect"], ["own effects", "ambient"]),
-        ("repeated", ["genes together showed", "jackknife over the donors", "needed no jackknife"], []),
+        ("repeated", ["jackknife over donors", "weighted by abundance"], []),
         (
             "types",
             ["in 2 cell types", "within each cell type", "ambient", "were not tested"],
@@ -38,14 +40,26 @@ def test_the_paragraph_says_what_was_done_and_no_more(name, said, unsaid):
 
 
 @pytest.mark.parametrize(
-    ("n_axes", "is_real", "said"),
-    [(3, False, "subtracted"), (0, True, "was kept"), (0, False, "None was found")],
+    ("n_axes", "baseline", "said"),
+    [
+        (3, "most genes", ["subtracted"]),
+        (0, "most genes", ["None was used"]),
+        (0, "two readings", ["None was used", "differ from both"]),
+        (0, "control genes", []),
+    ],
 )
-def test_shared_axes_are_described_as_they_turned_out(n_axes, is_real, said):
+def test_axes_and_baseline_are_described_as_they_turned_out(n_axes, baseline, said):
     result = case("esvd")
-    summary = result.summary.assign(shared_axes=n_axes, shift_is_real=is_real)
+    summary = result.summary.assign(shared_axes=n_axes, baseline=baseline)
     text = describe_methods(replace(result, summary=summary))[0]
-    assert [words for words in ("subtracted", "was kept", "None was found") if words in text] == [said]
+    assert [words for words in ("subtracted", "None was used", "differ from both") if words in text] == said
+
+
+def test_a_result_of_the_first_format_is_described_by_the_test_that_made_it():
+    text = describe_methods(gw.load(STORED / "1" / "de"))[0]
+    assert "0.2.0 or earlier" in text
+    assert "jackknife" not in text
+    assert "weighted" not in text
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -180,7 +180,7 @@ def assemble(
     gene_sets: dict[str, Ints],
 ) -> DEResult:
     """Put the cell types' tables together as a result."""
-    tables = gather(by_cell_type)
+    tables = gather(by_cell_type, settings.method)
     return DEResult(
         **vars(tables),
         question=question,

@@ -36,6 +36,12 @@ class Design:
         return first, second
 
     @cached_property
+    def pair_products(self) -> Floats:
+        """For each of those pairs, the outer product of its two rows, flattened."""
+        first, second = self.pairs
+        return (self.matrix[first, :, None] * self.matrix[second, None, :]).reshape(len(first), -1)
+
+    @cached_property
     def place(self) -> Ints:
         """Each row's position among its donor's rows."""
         return np.arange(len(self.donor)) - np.searchsorted(self.donor, self.donor)

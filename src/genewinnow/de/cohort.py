@@ -49,7 +49,7 @@ class Cohort:
     def summed(self, counts: Floats) -> SummedCounts:
         """This cohort's part of the study's rows × genes table."""
         own = counts[np.ix_(self.rows, self.genes)].astype(float)
-        return SummedCounts(own, self.overdispersion, self.factors)
+        return SummedCounts(own, self.overdispersion, self.factors, self.is_control)
 
     def design(self) -> Design:
         """The design without its redundant columns."""

@@ -11,15 +11,21 @@ from scipy import special
 
 from genewinnow.core.arrays import Floats, Ints, Mask
 from genewinnow.core.design import Design, independent_columns, is_estimable
+from genewinnow.core.donor_model.calibration import SHORT_LIST
+from genewinnow.core.donor_model.donor_spread import Effect, without_each_donor
 from genewinnow.core.donor_model.estimates import Estimate, estimate_effects
 from genewinnow.core.donor_model.joint import joint_statistic
-from genewinnow.core.donor_model.model import DonorModel, fit_counts, fit_response
+from genewinnow.core.donor_model.model import DonorModel, fit_counts, fit_response, refit_for_test
 from genewinnow.core.donor_model.response import SummedCounts
+from genewinnow.core.donor_model.weighted_fdr import kinds_of_gene, weigh
+from genewinnow.core.multiple_testing import unchanged_share
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.contrasts import Contrast
-from genewinnow.de.outcome import Outcome
+from genewinnow.de.outcome import CONTROL_GENES, MOST_GENES, TWO_READINGS, Outcome
 
 _LN2 = np.log(2)
+_ALL = slice(None)
+_SHOWN = 0.05  # the p-value at which a 95% interval reaches zero
 
 
 def fit_donor_model(cohort: Cohort, summed: SummedCounts, contrasts: Sequence[Contrast]) -> DonorModel:
@@ -43,60 +49,121 @@ def direction_numbers(contrasts: Sequence[Contrast]) -> dict[str, list[int]]:
 
 @dataclass(frozen=True)
 class DonorTest:
-    """`matrix` has all of the design's columns; `cell_axes` has none for `pseudobulk`."""
+    """`model` is fitted for testing, and `shown` are its directions' effects at the counts' own means.
+
+    `matrix` has all of the design's columns; `cell_axes` has none for `pseudobulk`. `kinds` group
+    the genes for their weights.
+    """
 
     model: DonorModel
+    shown: Floats
     matrix: Floats
     is_condition: Mask
     contrasts: Sequence[Contrast]
     cell_axes: Floats
+    kinds: list[Floats]
     min_log2fc: float = 0
+    has_controls: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        summed: SummedCounts,
+        model: DonorModel,
+        matrix: Floats,
+        is_condition: Mask,
+        contrasts: Sequence[Contrast],
+        cell_axes: Floats,
+        min_log2fc: float = 0,
+    ) -> DonorTest:
+        """The test of counts that `model` has been fitted to."""
+        return cls(
+            model=refit_for_test(summed, model, is_condition[independent_columns(matrix)]),
+            shown=model.fit.directions @ model.fit.coefficients,
+            matrix=matrix,
+            is_condition=is_condition,
+            contrasts=contrasts,
+            cell_axes=cell_axes,
+            kinds=kinds_of_gene(model.response.abundance, cell_axes),
+            min_log2fc=min_log2fc,
+            has_controls=summed.is_control is not None,
+        )
 
     @cached_property
-    def _estimates(self) -> dict[str, list[Estimate]]:
-        estimates = estimate_effects(self.model, self.cell_axes)
-        return {
-            name: [estimates[i] for i in rows] for name, rows in direction_numbers(self.contrasts).items()
-        }
+    def _estimates(self) -> list[Estimate]:
+        return estimate_effects(self.model, self.shown, self.cell_axes, self.has_controls)
 
     @cached_property
     def outcomes(self) -> dict[str, Outcome]:
-        outcomes = {}
-        for name, parts in self._estimates.items():
-            effect, se, df = np.array([(part.effect, part.se, part.df) for part in parts]).swapaxes(0, 1)
-            statistic, pvalue = self._test(name, effect, se, df, slice(None))
-            log2fc = np.array([effect[0], parts[0].as_measured, se[0]]) / (
-                _LN2 if len(parts) == 1 else np.nan
-            )
-            n_axes, is_real = max(part.n_axes for part in parts), any(part.shift_is_real for part in parts)
-            outcomes[name] = Outcome(
-                log2fc[0], log2fc[1], log2fc[2], statistic, df.min(axis=0), pvalue, n_axes, is_real
-            )
-        return outcomes
+        return {name: self._outcome(rows) for name, rows in direction_numbers(self.contrasts).items()}
+
+    @property
+    def size_corrections(self) -> Floats:
+        """The factor on each row's size that puts the baselines at zero, so that plots show `log2fc`."""
+        centres = [estimate.baseline.centre for estimate in self._estimates]
+        logs = self.model.design.matrix @ np.linalg.lstsq(self.model.fit.directions, centres, rcond=None)[0]
+        return np.exp(logs - logs.mean())
+
+    def _outcome(self, rows: list[int]) -> Outcome:
+        parts = [self._estimates[row] for row in rows]
+        measured, baseline = parts[0].measured, parts[0].baseline
+        statistic, pvalue = self._test(rows, [part.baseline.beyond(part.measured) for part in parts])
+        denoised = pvalue
+        if any(part.n_axes for part in parts):
+            denoised = self._test(rows, [part.baseline.beyond(part.denoised) for part in parts])[1]
+            # Denoising may confirm only what the donors themselves show.
+            is_shown = pvalue < _SHOWN
+            if len(parts) == 1:
+                is_shown &= measured.value * parts[0].denoised.value > 0
+            denoised = np.where(is_shown, denoised, np.maximum(denoised, pvalue))
+        from_centre = pvalue
+        if any(part.baseline.has_range for part in parts):  # it raises p-values, but makes no gene unchanged
+            from_centre = self._test(rows, [part.measured for part in parts])[1]
+        weighted = weigh(denoised, self.kinds, unchanged_share(from_centre > 0.5))
+        unit = _LN2 if len(parts) == 1 else np.nan
+        return Outcome(
+            log2fc=measured.value / unit,
+            log2fc_se=measured.se / unit,
+            statistic=statistic,
+            df=np.min([part.measured.df for part in parts], axis=0),
+            pvalue=pvalue,
+            pvalue_weighted=weighted,
+            short_list=SHORT_LIST,
+            baseline=(-baseline.below / unit, baseline.above / unit),
+            baseline_from=self._baseline_from(parts),
+            n_axes=max(part.n_axes for part in parts),
+            share_removed=float(np.mean([part.share_removed for part in parts])),
+        )
+
+    def _baseline_from(self, parts: list[Estimate]) -> str:
+        if any(part.baseline.two_readings for part in parts):
+            return TWO_READINGS
+        return CONTROL_GENES if self.has_controls else MOST_GENES
 
     def _test(
-        self, name: str, effect: Floats, se: Floats, df: Floats, genes: slice | Ints
+        self, rows: list[int], effects: list[Effect], genes: slice | Ints = _ALL
     ) -> tuple[Floats, Floats]:
-        """Statistic and p-value from arrays with the contrast's rows first and the genes last."""
+        """Statistic and p-value from the effects of a contrast's rows, whose last axis is the genes."""
+        value, se, df = np.array([(effect.value, effect.se, effect.df) for effect in effects]).swapaxes(0, 1)
         threshold = self.min_log2fc * _LN2
-        if len(effect) > 1 and not threshold:
-            statistic = self._joint_statistic(name, effect / se, genes)
-            return statistic, special.fdtrc(len(effect), df.min(axis=0), statistic)
+        scores = value / se
+        statistic = scores[0] if len(rows) == 1 else joint_statistic(self.model.fit, rows, scores, genes)
+        if len(rows) > 1 and not threshold:
+            return statistic, special.fdtrc(len(rows), df.min(axis=0), statistic)
         # TREAT (McCarthy and Smyth 2009), which is the t-test at a threshold of zero.
-        pvalue = special.stdtr(df, (threshold - np.abs(effect)) / se)
-        pvalue += special.stdtr(df, (-threshold - np.abs(effect)) / se) if threshold else pvalue
-        statistic = effect[0] / se[0] if len(effect) == 1 else self._joint_statistic(name, effect / se, genes)
-        return statistic, np.minimum(len(effect) * pvalue.min(axis=0), 1)
-
-    def _joint_statistic(self, name: str, scores: Floats, genes: slice | Ints) -> Floats:
-        return joint_statistic(self.model.fit, direction_numbers(self.contrasts)[name], scores, genes)
+        pvalue = special.stdtr(df, (threshold - np.abs(value)) / se)
+        pvalue += special.stdtr(df, (-threshold - np.abs(value)) / se) if threshold else pvalue
+        return statistic, np.minimum(len(rows) * pvalue.min(axis=0), 1)
 
     def without_each_donor(self, contrast: str, genes: Ints) -> Floats:
-        parts = self._estimates[contrast]
-        left_out = [np.broadcast_arrays(*part.without_each_donor(genes)) for part in parts]
-        effect, se, df = np.array(left_out).swapaxes(0, 1)
-        pvalue = self._test(contrast, effect, se, df, genes)[1]
-        return pvalue if len(parts) > 1 else np.where(effect[0] * parts[0].effect[genes] > 0, pvalue, 1)
+        rows, fit = direction_numbers(self.contrasts)[contrast], self.model.fit.of_genes(genes)
+        whole = [self._estimates[row].measured.of_genes(genes) for row in rows]
+        left_out = [
+            without_each_donor(fit, fit.mixes[row], own) for row, own in zip(rows, whole, strict=True)
+        ]
+        beyond = [self._estimates[row].baseline.beyond(own) for row, own in zip(rows, left_out, strict=True)]
+        pvalue = self._test(rows, beyond, genes)[1]
+        return pvalue if len(rows) > 1 else np.where(left_out[0].value * whole[0].value > 0, pvalue, 1)
 
     def shuffled(self, columns: Floats) -> dict[str, Floats]:
         # The true condition stays in the model, so that real effects neither leak in nor hide calls.
@@ -111,6 +178,7 @@ class DonorTest:
             return {}
         kept = independent_columns(matrix)
         weighting = replace(self.model.weighting, design=Design(matrix[:, kept], self.model.design.donor))
-        model = fit_response(self.model.response, weighting, _directions(contrasts, kept))
-        outcomes = replace(self, model=model, matrix=matrix, contrasts=contrasts).outcomes
-        return {name: outcome.pvalue for name, outcome in outcomes.items()}
+        model = fit_response(self.model.response, weighting, _directions(contrasts, kept), is_last=True)
+        shown = model.fit.directions @ model.fit.coefficients
+        outcomes = replace(self, model=model, shown=shown, matrix=matrix, contrasts=contrasts).outcomes
+        return {name: outcome.padj for name, outcome in outcomes.items()}

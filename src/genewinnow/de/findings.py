@@ -11,13 +11,13 @@ import pandas as pd
 from genewinnow.core.arrays import Floats, Ints, Mask
 from genewinnow.core.errors import InputError, listing, not_found
 from genewinnow.core.gene_names import GeneNames
+from genewinnow.core.rows import Keyed
 from genewinnow.core.status import TESTED
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.contrasts import Columns
 from genewinnow.de.embedding import Embedding
 from genewinnow.de.posterior import DonorPosterior
 from genewinnow.de.settings import Question, Settings
-from genewinnow.rows import Keyed
 
 
 @dataclass(frozen=True)

@@ -3,23 +3,51 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
+import numpy as np
+
 from genewinnow.core.arrays import Floats, Ints
+from genewinnow.core.multiple_testing import benjamini_hochberg
+
+MOST_GENES, CONTROL_GENES, TWO_READINGS = "most genes", "control genes", "two readings"
+
+
+def adjust(weighted: Floats, pvalue: Floats, short_list: int) -> Floats:
+    """The false discovery rate at which each gene is called. It is never below the gene's own p-value."""
+    return np.clip(benjamini_hochberg(weighted, short_list), pvalue, 1)
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """Per-gene results. A joint test has an F statistic, and NaN for its fold change."""
+    """Per-gene results. A joint test has an F statistic, and NaN for its fold change.
+
+    `padj` is made from `pvalue_weighted`. An unchanged gene's `log2fc` lies within `baseline`.
+    """
 
     log2fc: Floats
-    log2fc_unadjusted: Floats
     log2fc_se: Floats
     statistic: Floats
     df: Floats
     pvalue: Floats
+    pvalue_weighted: Floats
+    short_list: int = 0
+    baseline: tuple[float, float] = (0.0, 0.0)
+    baseline_from: str = ""
     n_axes: int = 0
-    shift_is_real: bool = False
+    share_removed: float = 0.0
+
+    @cached_property
+    def padj(self) -> Floats:
+        return adjust(self.pvalue_weighted, self.pvalue, self.short_list)
+
+    def cutoffs(self, fdr: float) -> Floats:
+        """The p-value that each gene had to reach in this list, or would have had to as its first call."""
+        n_called = max(int((self.padj <= fdr).sum()), 1)
+        cutoff = fdr * n_called / len(self.pvalue) / (1 + self.short_list / n_called)
+        weights = (self.pvalue + 1e-300) / (self.pvalue_weighted + 1e-300)
+        return np.minimum(cutoff * weights, fdr)
 
 
 class Method(Protocol):
@@ -32,4 +60,4 @@ class Method(Protocol):
         """P-values with one donor left out, donors × genes; 1 where the effect turns around."""
 
     def shuffled(self, columns: Floats) -> dict[str, Floats]:
-        """P-values under other columns for the condition, for each contrast that they make null."""
+        """Adjusted p-values under other columns for the condition, for each contrast that they make null."""

@@ -25,7 +25,8 @@ def welch_test(posterior: DonorPosterior, case: Mask, control: Mask) -> Outcome:
     df = (errors[0] + errors[1]) ** 2 / (errors[0] ** 2 / dfs[0] + errors[1] ** 2 / dfs[1])
     se = np.sqrt(errors[0] / means[0] ** 2 + errors[1] / means[1] ** 2) / np.log(2)
     log2fc = np.log2(means[0] / means[1])
-    return Outcome(log2fc, log2fc, se, statistic, df, 2 * special.stdtr(df, -np.abs(statistic)))
+    pvalue = 2 * special.stdtr(df, -np.abs(statistic))
+    return Outcome(log2fc, se, statistic, df, pvalue, pvalue)
 
 
 def _z_scores(welch: Outcome) -> Floats:
@@ -58,7 +59,8 @@ class PublishedTest:
 
     @cached_property
     def outcomes(self) -> dict[str, Outcome]:
-        return {self.contrast: replace(self._welch, pvalue=_pvalues(self._scores, self.null))}
+        pvalue = _pvalues(self._scores, self.null)
+        return {self.contrast: replace(self._welch, pvalue=pvalue, pvalue_weighted=pvalue)}
 
     def without_each_donor(self, contrast: str, genes: Ints) -> Floats:
         posterior = DonorPosterior(self.posterior.mean[:, genes], self.posterior.variance[:, genes])

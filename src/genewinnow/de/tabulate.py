@@ -13,20 +13,22 @@ from scipy import special
 
 from genewinnow.core.arrays import Floats, Ints
 from genewinnow.core.counts import why_barred
+from genewinnow.core.donor_model.calibration import SHORT_LIST
+from genewinnow.core.donor_model.donor_spread import Effect
 from genewinnow.core.donor_model.model import DonorModel
 from genewinnow.core.donor_model.response import SummedCounts
-from genewinnow.core.multiple_testing import benjamini_hochberg
+from genewinnow.core.donor_model.shrinkage import shrink
 from genewinnow.core.progress import step
 from genewinnow.core.status import TESTED, USED
 from genewinnow.de.checks.ambient import ambient_sources
-from genewinnow.de.checks.calls import calls_by_chance, detectable_change, pvalue_cutoff, reliance_on_donors
+from genewinnow.de.checks.calls import calls_by_chance, detectable_change, reliance_on_donors
 from genewinnow.de.checks.donors import place_rows
 from genewinnow.de.checks.gene_sets import enrichment
 from genewinnow.de.cohort import Cohort, why_untestable
 from genewinnow.de.contrasts import Contrast
 from genewinnow.de.donor_test import DonorTest, direction_numbers, fit_donor_model
 from genewinnow.de.findings import CellType, Census, Tables
-from genewinnow.de.outcome import Method
+from genewinnow.de.outcome import Method, adjust
 from genewinnow.de.published import PublishedTest
 from genewinnow.de.schema import conform, stack
 from genewinnow.de.settings import Settings
@@ -74,14 +76,16 @@ def test_cell_type(
     return Tables(**{name: conform(name, tables) for name, tables in parts.items()})
 
 
-def gather(by_cell_type: Sequence[Tables]) -> Tables:
+def gather(by_cell_type: Sequence[Tables], method: str) -> Tables:
     """Join the cell types' tables, and add the FDR across all of them."""
     names = [field.name for field in fields(Tables)]
     joined = {name: stack([getattr(tables, name) for tables in by_cell_type]) for name in names}
     genes, donors = joined["genes"], joined["donors"]
-    genes["padj_all"] = genes.groupby("contrast")["pvalue"].transform(
-        lambda p: benjamini_hochberg(p.to_numpy())
-    )
+    weighted, pvalue = genes["pvalue_weighted"].to_numpy(), genes["pvalue"].to_numpy()
+    padj_all = np.full(len(genes), np.nan)
+    for rows in genes.groupby("contrast").indices.values():
+        padj_all[rows] = adjust(weighted[rows], pvalue[rows], 0 if method == "published" else SHORT_LIST)
+    genes["padj_all"] = padj_all
     labels = donors[["cell_type", "donor", "condition", "sample"]].to_numpy()
     ids = pd.Series(["|".join(filter(None, row)) for row in labels])
     repeat = ids.groupby(ids).cumcount()
@@ -115,8 +119,14 @@ class _Analysis:
             is_case = cohort.matrix[first][:, is_condition][:, 0] > 0
             return PublishedTest(self.contrasts[0].name, self.entry.posterior, is_case)
         axes = embedding.cell_axes if embedding else np.empty((len(cohort.genes), 0))
-        return DonorTest(
-            self.model, cohort.matrix, is_condition, self.contrasts, axes, self.settings.min_log2fc
+        return DonorTest.of(
+            self.summed,
+            self.model,
+            cohort.matrix,
+            is_condition,
+            self.contrasts,
+            axes,
+            self.settings.min_log2fc,
         )
 
     @cached_property
@@ -126,6 +136,8 @@ class _Analysis:
 
     def describe_rows(self) -> pd.DataFrame:
         sizes = self.summed.sizes[:, 0]
+        if isinstance(self.method, DonorTest):
+            sizes = sizes * self.method.size_corrections
         table = place_rows(self.model) if self.settings.checks else pd.DataFrame(index=range(len(sizes)))
         return table.assign(effective_count=sizes).set_axis(self.cohort.rows)
 
@@ -137,7 +149,9 @@ class _Analysis:
         called = (tested["padj"] <= self.settings.fdr).to_numpy()
         summary = {"status": TESTED, "n_tested": len(tested), "n_called": called.sum()}
         summary |= {"n_up": (outcome.log2fc[called] > 0).sum(), "n_down": (outcome.log2fc[called] < 0).sum()}
-        summary |= {"shared_axes": outcome.n_axes, "shift_is_real": outcome.shift_is_real}
+        summary |= {"shared_axes": outcome.n_axes, "shift_removed": outcome.share_removed}
+        summary["baseline"] = outcome.baseline_from
+        summary["baseline_low"], summary["baseline_high"] = outcome.baseline
         if self.entry.embedding is not None:
             summary["rank"] = self.entry.embedding.factors.rank
         tables = {}
@@ -150,8 +164,9 @@ class _Analysis:
             summary["n_ambient"] = tested["ambient_source"].dropna().ne("").sum()
             if not contrast.is_joint:
                 mean_count = genes["mean_count"].to_numpy()[cohort.genes]
-                cutoff = pvalue_cutoff(called, self.settings.fdr)
-                tables["power"] = detectable_change(outcome, mean_count, cutoff, self.settings.min_log2fc)
+                tables["power"] = detectable_change(
+                    outcome, mean_count, self.settings.fdr, self.settings.min_log2fc
+                )
         if gene_sets:
             members = {name: np.flatnonzero(np.isin(cohort.genes, held)) for name, held in gene_sets.items()}
             directions = direction_numbers(self.contrasts)[contrast.name]
@@ -167,13 +182,14 @@ class _Analysis:
 
     def _gene_results(self, contrast: Contrast) -> pd.DataFrame:
         outcome = self.method.outcomes[contrast.name]
-        reach = special.stdtrit(outcome.df, 0.975) * outcome.log2fc_se
-        table = {
-            name: getattr(outcome, name)
-            for name in ("log2fc", "log2fc_unadjusted", "log2fc_se", "statistic", "df", "pvalue")
-        }
-        table |= {"ci_low": outcome.log2fc - reach, "ci_high": outcome.log2fc + reach}
-        table["padj"] = benjamini_hochberg(outcome.pvalue)
+        names = ("log2fc", "log2fc_se", "statistic", "df", "pvalue", "pvalue_weighted", "padj")
+        table = {name: getattr(outcome, name) for name in names}
+        if not contrast.is_joint:
+            low, high = outcome.baseline
+            reach = special.stdtrit(outcome.df, 0.975) * outcome.log2fc_se
+            table |= {"ci_low": outcome.log2fc - high - reach, "ci_high": outcome.log2fc - low + reach}
+            beyond = outcome.log2fc - np.clip(outcome.log2fc, low, high)
+            table["log2fc_shrunk"] = shrink(Effect(beyond, outcome.log2fc_se, outcome.df))
         if self.entry.embedding is not None:
             dispersion, cap = self.entry.embedding.dispersion, self.settings.posterior.cap
             table["relative_rate"] = dispersion.rate(cap) / dispersion.median_library
@@ -189,7 +205,7 @@ class _Analysis:
             mix = self.model.fit.mixes[direction]
             sides: Floats = self.model.fit.influence(mix).mean(axis=1)
             sides[np.abs(sides) < 0.1 * np.abs(sides).max()] = 0
-            fitted = (self.model.fit.directions[direction] @ self.model.fit.coefficients)[called] / np.log(2)
+            fitted = self.model.fit.effect(mix)[called] / np.log(2)
             found = ambient_sources(
                 census.rows, census.counts, cohort.rows, sides, cohort.genes[called], fitted
             )

@@ -10,6 +10,7 @@ import pandas as pd
 from genewinnow.core.errors import listing, plural
 from genewinnow.core.status import TESTED, USED
 from genewinnow.de.findings import CellType, Census, Findings
+from genewinnow.de.outcome import CONTROL_GENES, TWO_READINGS
 
 
 def collect_notes(census: Census, cell_types: Sequence[CellType], donors: pd.DataFrame) -> tuple[str, ...]:
@@ -51,10 +52,19 @@ def answer(row: Any, fdr: float) -> str:
         f"{row.n_called:,} of {plural(row.n_tested, 'tested gene')} {verb} "
         f"at FDR {fdr:g}{ways}, in {plural(row.n_donors, 'donor')} and {size}."
     ]
-    if max(row.n_up, row.n_down) >= max(0.9 * row.n_called, 0.15 * row.n_tested):
+    baseline = getattr(row, "baseline", "")  # results of 0.2.0 have none
+    if baseline == TWO_READINGS:
+        sentences.append(
+            "Many more may differ, as the counts allow two readings: two large groups of genes move apart, "
+            "and either one rose or the other fell. Only genes that differ on both readings are called. "
+            "Name genes that are known not to change with --control-genes to settle it."
+        )
+    elif baseline != CONTROL_GENES and max(row.n_up, row.n_down) >= max(
+        0.9 * row.n_called, 0.15 * row.n_tested
+    ):
         sentences.append(
             "Many genes go one way. Changes are relative to the largest group of genes that keep their "
-            "ratios, so it may be that group which went the other way."
+            "ratios, so it may be that group which went the other way. Control genes can settle it."
         )
     if pd.notna(row.n_shuffles) and row.n_shuffles:
         sentences.append(

@@ -17,7 +17,7 @@ from genewinnow.io.archive import damaged, read_archive, write_archive
 
 Value = TypeVar("Value")
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RUN, MODEL = "run.json", "model.npz"
 _PACKAGES = ("genewinnow", "anndata", "numba", "numpy", "pandas", "scipy")
 _LEFT_BY_FILE_BROWSERS = frozenset({".DS_Store", "Thumbs.db", "desktop.ini"})

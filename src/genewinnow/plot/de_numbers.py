@@ -9,7 +9,6 @@ import pandas as pd
 
 from genewinnow.core.arrays import Floats, Ints, Mask
 from genewinnow.core.status import USED
-from genewinnow.de.checks.calls import pvalue_cutoff
 from genewinnow.de.embedding import Embedding, Observations
 from genewinnow.de.findings import Findings
 from genewinnow.plot.scales import minus_log10
@@ -22,7 +21,7 @@ _GOLDEN_RATIO = 0.6180339887
 
 @dataclass(frozen=True)
 class Comparison:
-    """One contrast in one cell type. `genes` are its tested genes, most significant first."""
+    """One contrast in one cell type. `genes` are its tested genes: the calls first, then by p-value."""
 
     cell_type: str
     contrast: str
@@ -42,15 +41,20 @@ class Comparison:
         return bool(self.genes["log2fc"].isna().all())
 
     @property
-    def fdr_height(self) -> float:
-        """The −log10 p-value that parts the calls from the rest."""
-        return float(-np.log10(pvalue_cutoff(self.called, self.fdr)))
+    def _cutoff_height(self) -> float:
+        return float(-np.log10(self.fdr * max(int(self.called.sum()), 1) / len(self.genes)))
+
+    @property
+    def fdr_height(self) -> float | None:
+        """The −log10 p-value that parts the calls from the rest. Weighted p-values may leave none."""
+        is_above = minus_log10(self.genes["pvalue"]) >= self._cutoff_height
+        return self._cutoff_height if np.array_equal(is_above, self.called) else None
 
     @property
     def zero_height(self) -> float:
         """Where p-values of exactly 0 are drawn: a little above all others."""
         scores = minus_log10(self.genes["pvalue"])
-        return 1.05 * float(scores[np.isfinite(scores)].max(initial=self.fdr_height))
+        return 1.05 * float(scores[np.isfinite(scores)].max(initial=self._cutoff_height))
 
     @property
     def heights(self) -> Floats:
@@ -68,7 +72,8 @@ class Comparison:
 def comparison(findings: Findings, cell_type: str | None, contrast: str | None) -> Comparison:
     """Pick a tested cell type and contrast; by default the only cell type, and its first contrast."""
     genes = findings.tested_genes(cell_type, contrast)
-    genes = genes.iloc[np.lexsort((-genes["statistic"].abs(), genes["pvalue"]))]
+    is_uncalled = genes["padj"] > findings.settings.fdr
+    genes = genes.iloc[np.lexsort((-genes["statistic"].abs(), genes["pvalue"], is_uncalled))]
     return Comparison(genes["cell_type"].iloc[0], genes["contrast"].iloc[0], genes, findings.settings.fdr)
 
 

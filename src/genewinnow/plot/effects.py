@@ -50,7 +50,8 @@ def volcano(
     for (name, inside), colour in zip(sets.items(), cycle(palette.MARKS)):
         smaller_on_top = 2 - inside.mean()
         dots(ax, x[inside], y[inside], f"{name} ({inside.sum():,})", color=colour, zorder=smaller_on_top)
-    ax.axhline(test.fdr_height, label=f"FDR {test.fdr:g}", **GUIDE)
+    if test.fdr_height is not None:
+        ax.axhline(test.fdr_height, label=f"FDR {test.fdr:g}", **GUIDE)
     ax.margins(0.08)
     describe(ax, test.title, "mean count" if test.is_joint else fold_change_label(result), "−log10 p-value")
     leading = np.flatnonzero(called)[: max(n_labels, 0)]

@@ -14,8 +14,8 @@ from genewinnow.core.arrays import Floats, Ints
 from genewinnow.core.blocks import Block
 from genewinnow.core.counts import Counts
 from genewinnow.core.errors import InputError
+from genewinnow.core.rows import Keyed
 from genewinnow.programs.autoencoder.targets import principal_components
-from genewinnow.rows import Keyed
 
 MOST_CELLS, MOST_LEVELS = 50_000, 50
 _GENES_PER_PROGRAM = 5

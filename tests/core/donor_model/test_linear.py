@@ -5,7 +5,7 @@ import pytest
 import statsmodels.api as sm
 
 from genewinnow.core.design import Design
-from genewinnow.core.donor_model.linear import Weighting, delete_donors, fit_linear
+from genewinnow.core.donor_model.linear import Weighting, donor_deletion, fit_linear
 
 DONORS = {"single": np.arange(14), "mixed": np.repeat(np.arange(7), [1, 2, 3, 2, 1, 3, 2])}
 N_GENES = 40
@@ -44,7 +44,9 @@ def dense_fit(weighting, values, gene, rows=slice(None)):
 def test_coefficients_and_variances(problem):
     weighting, values, fit = problem
     mix = np.array([1.0, -0.5])
-    variance = sum(part for part, _ in fit.variance_parts(mix).values())
+    variance = fit.assumed_variance(mix)
+    if not weighting.n_random:
+        np.testing.assert_allclose(sum(part for part, _ in fit.variance_parts(mix).values()), variance)
     for gene in range(N_GENES):
         coefficients, inverse = dense_fit(weighting, values, gene)
         np.testing.assert_allclose(fit.coefficients[:, gene], coefficients, atol=1e-9)
@@ -73,7 +75,7 @@ def test_rows_of_mostly_sampling_noise_add_no_degrees_of_freedom():
 def test_deleting_a_donor_equals_refitting_without_it(problem):
     weighting, values, fit = problem
     genes, contrast = np.array([1, 7, 30]), fit.directions[0]
-    shift, added = delete_donors(fit, np.array([1.0, 0]), genes)
+    shift, added = donor_deletion(fit.of_genes(genes))(np.array([1.0, 0]))
     for position, gene in enumerate(genes):
         whole, inverse = dense_fit(weighting, values, gene)
         for donor in range(weighting.design.n_donors):

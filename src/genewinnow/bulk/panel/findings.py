@@ -14,7 +14,7 @@ from genewinnow.bulk.settings import PanelSettings, ReferenceColumns
 from genewinnow.core.arrays import Floats, Ints, Mask
 from genewinnow.core.errors import listing, plural
 from genewinnow.core.gene_names import GeneNames
-from genewinnow.rows import Keyed
+from genewinnow.core.rows import Keyed
 
 TABLES = ("genes", "cell_types", "pairs", "selection_effect")
 OPTIONAL_TABLES = ("criteria", "separation", "front", "sizes", "validation", "gene_sets", "links")

@@ -10,7 +10,7 @@ from scipy import special
 
 from genewinnow.bulk.settings import StudySettings
 from genewinnow.core.errors import plural
-from genewinnow.rows import Keyed
+from genewinnow.core.rows import Keyed
 from genewinnow.simulate.screening import GENE_CLASSES
 
 TABLES = ("summary", "comparisons", "runs")

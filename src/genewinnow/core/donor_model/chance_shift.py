@@ -1,4 +1,4 @@
-"""The part of all genes' estimates that shared axes explain, and whether chance can account for it."""
+"""The part of all genes' estimates that shared axes explain, measured on the unchanged genes."""
 
 from __future__ import annotations
 
@@ -11,8 +11,7 @@ from genewinnow.core.arrays import Floats
 
 _EM_STEPS = 15
 _MOST_CHANGED = 0.5
-_MOST_INFLATION = 1.2
-_ALWAYS_GIVEN_BACK = 0.22
+_SETTLED = 0.05**2  # a step of a twentieth of a standard error
 
 
 @dataclass(frozen=True)
@@ -48,51 +47,33 @@ class _Changed:
         return 1 - changed, _Changed(share, centre, max(spread, self.least_spread), self.least_spread)
 
 
-def fit_shift(estimates: Floats, variances: Floats, axes: Floats, prior_precision: Floats) -> Shift:
-    """Regress the estimates on the axes, of which the first is constant, among the unchanged genes."""
-    precise = variances <= np.median(variances)
+def fit_shift(estimates: Floats, variances: Floats, axes: Floats) -> Shift:
+    """Regress the estimates on the axes among the unchanged genes, which are sought near zero."""
     along = np.zeros(axes.shape[1])
-    along[0] = np.median(estimates[precise])
-    changed = _Changed.first_guess(float(np.median(variances[precise])))
-    prior = np.diag(prior_precision + 1e-6)
+    changed = _Changed.first_guess(float(np.quantile(variances, 0.25)))
+    ridge = 1e-6 * np.eye(len(along))
     for _ in range(_EM_STEPS):
         unchanged, changed = changed.em_step(estimates - axes @ along, variances)
         weighted = axes.T * (unchanged / variances)
-        inverse = np.linalg.inv(weighted @ axes + prior)
-        along = inverse @ (weighted @ estimates)
+        information = weighted @ axes + ridge
+        inverse = np.linalg.inv(information)
+        step = inverse @ (weighted @ estimates) - along
+        along += step
+        if step @ information @ step < _SETTLED * len(along):
+            break
     return Shift(along, np.einsum("ga,ga->g", axes @ inverse, axes))
 
 
-def remaining_inflation(statistics: Floats, df: Floats, removed: Floats) -> Floats:
-    """The factor on each variance that gives the unchanged genes' z-scores a variance of one.
+def share_not_removed(scores: Floats, removed: Floats) -> float:
+    """The share of the variance said to be removed that the unchanged genes' z-scores still show.
 
-    `removed` is the variance that adjustment took off, relative to what it left. That is given back
-    first, and always in part, as the axes were chosen on the same donors. Beyond it the factor is
-    bounded, so that widespread real change is not taken for noise. It is never below one.
+    `removed` is the variance that adjustment took off, relative to what it left.
     """
-    # Wallace's normal approximation to t.
-    scores = np.sign(statistics) * np.sqrt(df * np.log1p(statistics**2 / df)) * (8 * df + 1) / (8 * df + 3)
-    changed, given_back, beyond = _Changed.first_guess(1.0), 0.0, 1.0
+    changed, share = _Changed.first_guess(1.0), 0.0
     for _ in range(_EM_STEPS):
-        factor = 1 + given_back * removed
-        unchanged, changed = changed.em_step(scores / np.sqrt(beyond * factor), np.ones(len(scores)))
+        factor = 1 + share * removed
+        unchanged, changed = changed.em_step(scores / np.sqrt(factor), np.ones(len(scores)))
         squares = unchanged * scores**2 / (unchanged.sum() + 1e-9)
-        beyond = float(np.clip(squares @ (1 / (1 + removed)), 1, _MOST_INFLATION))
         newton = (squares @ (1 / factor) - 1) / (squares @ (removed / factor**2) + 1e-9)
-        given_back = float(np.clip(given_back + newton, 0, 1))
-    return beyond * (1 + min(given_back + _ALWAYS_GIVEN_BACK, 1) * removed)
-
-
-def chance_of_shift(along: Floats, covariance: Floats, df: float) -> float:
-    """How often donors dealt at random would differ this much, along one axis or over all of them.
-
-    `covariance` is that of the shift under chance, estimated on `df` degrees of freedom.
-    """
-    spread = np.sqrt(np.maximum(np.diag(covariance), 1e-300))
-    tails = np.maximum(special.stdtr(df, -np.abs(along / spread)), 1e-300)
-    count = len(along)
-    squared = (covariance / np.outer(spread, spread))[~np.eye(count, dtype=bool)] ** 2
-    # Correlated axes make the sum of squares more variable; 1/df of each r² is noise.
-    inflation = 1 + max(float((squared - (1 - squared) ** 2 / df).sum()), 0) / count
-    overall = special.chdtrc(count / inflation, (special.ndtri(tails) ** 2).sum() / inflation)
-    return float(min(2 * min(overall, 2 * count * tails.min()), 1))
+        share = float(np.clip(share + newton, 0, 1))
+    return share

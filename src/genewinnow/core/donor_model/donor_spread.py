@@ -1,58 +1,95 @@
-"""Judging an estimate by how donors' own effects differ, whatever correlates a donor's rows.
+"""Judging an estimate by how the donors' own contributions to it differ: a moderated jackknife.
 
-A donor effect and a row variance describe donors with one row, or with two that are all compared or
-all averaged. With more rows they may not: each donor may have a slope of its own, say.
+The model's variances only weight the rows. A pooled variance would mislead where one arm varies more
+than the other, or where each donor has a slope of its own.
 """
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from genewinnow.core.arrays import Floats
-from genewinnow.core.donor_model.linear import LinearFit, Stratum, delete_donors
-from genewinnow.core.donor_model.model import DonorModel, Uncertainty
+from genewinnow.core.arrays import Floats, Ints
+from genewinnow.core.donor_model.linear import LinearFit, Stratum, donor_deletion
+from genewinnow.core.donor_model.model import DonorModel
 from genewinnow.core.donor_model.moderation import Scaled, moderate
 
-_LARGEST_EXCESS = 1.05
+
+@dataclass(frozen=True)
+class Effect:
+    """Estimates on the natural log scale, with their standard errors and degrees of freedom."""
+
+    value: Floats
+    se: Floats
+    df: Floats
+
+    @property
+    def z(self) -> Floats:
+        """The normal deviate with the tail of this t, by Wallace's approximation."""
+        t, df = self.value / self.se, self.df
+        return np.sign(t) * np.sqrt(df * np.log1p(t**2 / df)) * (8 * df + 1) / (8 * df + 3)
+
+    def of_genes(self, genes: Ints) -> Effect:
+        return Effect(self.value[genes], self.se[genes], self.df[genes])
 
 
-def model_suffices(model: DonorModel, mix: Floats) -> bool:
-    """Whether the model describes this estimate's variance: by design, or on the evidence of all genes."""
-    place = model.design.place
-    if place.max() == 0:
-        return True
-    if place.max() == 1:
-        influence, second = model.fit.influence(mix).mean(axis=1), np.flatnonzero(place)
-        compared = influence[second] * influence[second - 1] < 0
-        if compared.all() or not compared.any():
-            return True
-    parts = {name: part for name, (part, _) in model.fit.variance_parts(mix).items()}
-    assumed = np.sum(list(parts.values()), axis=0)
-    spread, strata = _spread(model, mix, assumed), model.fit.strata
-    pooled = np.sum([part * strata[name].squares / strata[name].df for name, part in parts.items()], axis=0)
-    abundant = model.response.abundance >= np.median(model.response.abundance)
-    by_donors, by_model = (spread.squares / spread.df)[abundant].sum(), (pooled / assumed)[abundant].sum()
-    return bool(by_donors <= _LARGEST_EXCESS * by_model)
+def judge_by_donors(model: DonorModel, mixes: Floats, values: Floats) -> list[Effect]:
+    """Give the estimates of each mix (`values`, mixes × genes) their error."""
+
+    def jackknife(part: LinearFit) -> list[Floats]:
+        delete = donor_deletion(part)
+        return [_evidence(part, mix, *delete(mix)) for mix in mixes]
+
+    effects = []
+    for value, (assumed, per_row, squares, df, share) in zip(
+        values, model.fit.by_genes(jackknife), strict=True
+    ):
+        posterior = Scaled(moderate(Stratum(squares, df, share), per_row, model.response.abundance), share)
+        se = np.sqrt(assumed * posterior.multiplier)
+        effects.append(Effect(value, se, model.bounded(posterior.df_at(value / se))))
+    return effects
 
 
-def uncertainty_from_donors(model: DonorModel, mix: Floats) -> Uncertainty:
-    """The estimate's variance from the jackknife over donors, moderated across genes."""
-    assumed = model.uncertainty(mix).parts.sum(axis=0)
-    spread = _spread(model, mix, assumed)
-    per_row = spread.share * assumed / (model.fit.influence(mix) ** 2).sum(axis=0)  # the scale of the prior
-    return Uncertainty(
-        assumed[None], [Scaled(moderate(spread, per_row, model.response.abundance), spread.share)]
-    )
-
-
-def sampling_variance(fit: LinearFit, mix: Floats) -> Floats:
-    """The part of the estimate's variance that comes from sampling cells and molecules."""
-    return fit.by_genes(lambda part: [(part.influence(mix) ** 2 * part.weighting.sampling).sum(axis=0)])[0]
-
-
-def _spread(model: DonorModel, mix: Floats, assumed: Floats) -> Stratum:
-    shift, added = delete_donors(model.fit, mix, np.arange(len(assumed)))
+def _evidence(part: LinearFit, mix: Floats, shift: Floats, added: Floats) -> Floats:
+    """The assumed variance, its share for one row, and the stratum in which donors count as they matter."""
+    assumed = part.assumed_variance(mix)
     weights = added / (added + assumed)
-    df = np.maximum(weights.sum(axis=0) ** 2 / (weights**2).sum(axis=0) * assumed / added.sum(axis=0), 1e-9)
-    squares = df * (weights * shift**2 / added).sum(axis=0) / weights.sum(axis=0)
-    return Stratum(squares, df, np.maximum(1 - sampling_variance(model.fit, mix) / assumed, 1e-9))
+    total = weights.sum(axis=0)
+    df = np.maximum(total**2 / (weights**2).sum(axis=0) * assumed / added.sum(axis=0), 1e-9)
+    squares = df * (shift**2 / (added + assumed)).sum(axis=0) / total
+    influence = part.influence(mix) ** 2
+    share = np.maximum(1 - np.einsum("rg,rg->g", influence, part.weighting.sampling) / assumed, 1e-9)
+    return np.array([assumed, share * assumed / influence.sum(axis=0), squares, df, share])
+
+
+def without_each_donor(fit: LinearFit, mix: Floats, effect: Effect) -> Effect:
+    """The effect with one donor left out, donors × genes. `fit` and `effect` are of the same genes."""
+
+    def delete(part: LinearFit) -> list[Floats]:
+        shift, added = donor_deletion(part)(mix)
+        return [shift, added, _evidence(part, mix, shift, added)]
+
+    shift, added, (assumed, *_, share) = fit.by_genes(delete)
+    multiplier = effect.se**2 / assumed
+    remaining = np.maximum(effect.df - 1, 0.5)
+    # The donor takes its squared residual with it, but not the variance of sampling cells.
+    floor = np.clip(1 - share, 0.1 * multiplier, multiplier)
+    multiplier = np.maximum((effect.df * multiplier - shift**2 / added) / remaining, floor)
+    se = np.sqrt(multiplier * (assumed + added))
+    return Effect(effect.value + shift, se, np.broadcast_to(remaining, se.shape))
+
+
+def donor_contributions(model: DonorModel, mix: Floats) -> tuple[Floats, Floats]:
+    """Each donor's weighted residual in an estimate, and its part of the estimate's variance."""
+    by_donor = model.design.by_donor
+
+    def contributions(fit: LinearFit) -> list[Floats]:
+        influence = fit.influence(mix)
+        variance = by_donor(influence**2 * fit.weighting.row_variance)
+        if fit.repeated:
+            variance += by_donor(influence) ** 2 * fit.weighting.variances["donor"]
+        return [by_donor(influence * fit.residuals), variance]
+
+    residuals, variance = model.fit.by_genes(contributions)
+    return residuals, variance

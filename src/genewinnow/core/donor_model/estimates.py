@@ -1,142 +1,109 @@
-"""Each gene's effect along a direction of the design, with its standard error and degrees of freedom."""
+"""Each gene's effect along a direction of the design: as the donors show it, and with shared noise off."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
+from scipy import special
 
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.donor_model.chance_shift import chance_of_shift, fit_shift, remaining_inflation
-from genewinnow.core.donor_model.donor_spread import (
-    model_suffices,
-    sampling_variance,
-    uncertainty_from_donors,
-)
-from genewinnow.core.donor_model.linear import LinearFit, delete_donors
-from genewinnow.core.donor_model.model import DonorModel, Uncertainty
-from genewinnow.core.donor_model.shared_axes import GENES_PER_AXIS, fit_with_axes, scores_on
-
-_BEYOND_CHANCE = 0.01
-_DOUBT, _MOST_DOUBT = 6.0, 0.5
-_PRIOR_WIDTH = 4.0  # the shift's prior variance, in units of its variance under chance
-
-_Judge = Callable[[DonorModel, Floats], Uncertainty]
+from genewinnow.core.arrays import Floats
+from genewinnow.core.donor_model import calibration
+from genewinnow.core.donor_model.baseline import Baseline, find_baseline
+from genewinnow.core.donor_model.chance_shift import fit_shift, share_not_removed
+from genewinnow.core.donor_model.donor_spread import Effect, judge_by_donors
+from genewinnow.core.donor_model.model import DonorModel
+from genewinnow.core.donor_model.shared_axes import GENES_PER_AXIS, fit_with_axes
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """Effects on the natural log scale, and the model and mix of its directions that gave them.
+    """Effects from the baseline. `denoised` lacks `share_removed` of the shift along `n_axes` shared axes."""
 
-    `n_axes` shared axes were taken off `as_measured`. None are if `shift_is_real`: the arms then differ along
-    them by more than chance allows, and that difference is part of the effects.
-    """
-
-    effect: Floats
-    as_measured: Floats
-    se: Floats
-    uncertainty: Uncertainty
-    model: DonorModel
-    mix: Floats
+    measured: Effect
+    denoised: Effect
+    baseline: Baseline
     n_axes: int = 0
-    shift_is_real: bool = False
-
-    @cached_property
-    def df(self) -> Floats:
-        return self.model.bounded(self.uncertainty.df_at(self.effect / self.se))
-
-    def without_each_donor(self, genes: Ints) -> tuple[Floats, Floats, Floats]:
-        """Effect, standard error and degrees of freedom with one donor left out; donors × genes."""
-        shift, added = delete_donors(self.model.fit, self.mix, genes)
-        assumed = self.uncertainty.parts[:, genes].sum(axis=0)
-        multiplier, df = self.se[genes] ** 2 / assumed, self.df[genes]
-        remaining = np.maximum(df - 1, 0.5)
-        # The donor takes its squared residual with it, but not the variance of sampling cells.
-        floor = multiplier * np.clip(
-            sampling_variance(self.model.fit.of_genes(genes), self.mix) / self.se[genes] ** 2, 0.1, 1
-        )
-        multiplier = np.maximum((df * multiplier - shift**2 / added) / remaining, floor)
-        return self.effect[genes] + shift, np.sqrt(multiplier * (assumed + added)), remaining
+    share_removed: float = 0.0
 
 
-def estimate_effects(plain: DonorModel, cell_axes: Floats) -> list[Estimate]:
-    """Estimate each of the model's directions, free of chance differences along shared axes."""
+def estimate_effects(
+    model: DonorModel, shown: Floats, cell_axes: Floats, has_controls: bool = False
+) -> list[Estimate]:
+    """Estimate each direction of a model that was fitted for testing.
+
+    `shown` are the effects at the counts' own means, directions × genes. With control genes the sizes
+    settle the baseline, and no other gene is taken to be unchanged.
+    """
+    mixes = model.fit.mixes
+    tested = judge_by_donors(model, mixes, model.fit.directions @ model.fit.coefficients)
+    stretches = [_stretch(value, effect) for value, effect in zip(shown, tested, strict=True)]
+    estimates = [
+        _from_baseline(Effect(value, effect.se * stretch, effect.df), has_controls)
+        for value, effect, stretch in zip(shown, tested, stretches, strict=True)
+    ]
     cell_axes = cell_axes[:, : len(cell_axes) // GENES_PER_AXIS]
-    mixes = plain.fit.mixes
-    suffices = all(model_suffices(plain, mix) for mix in mixes)
-    # Correlation among a donor's rows that the model lacks would pass for hidden factors.
-    adjusted = fit_with_axes(plain, cell_axes, find_hidden=suffices)
-    judge = DonorModel.uncertainty if suffices else uncertainty_from_donors
-    return [_estimate(plain, adjusted, cell_axes, mix, judge) for mix in mixes]
+    if has_controls or (with_axes := fit_with_axes(model, cell_axes)) is None:
+        return estimates
+    n_axes = cell_axes.shape[1] + with_axes.fit.weighting.n_random
+    adjusted = _off_axes(with_axes, cell_axes, [estimate.baseline.centre for estimate in estimates])
+    return [
+        _denoise(estimate, Effect(effect.value * stretch, effect.se * stretch, effect.df), n_axes)
+        for estimate, effect, stretch in zip(estimates, adjusted, stretches, strict=True)
+    ]
 
 
-def donor_contributions(model: DonorModel, mix: Floats) -> tuple[Floats, Floats]:
-    """Each donor's weighted residual in an estimate, and its part of the estimate's variance."""
-    by_donor = model.design.by_donor
-
-    def contributions(fit: LinearFit) -> list[Floats]:
-        influence = fit.influence(mix)
-        variance = by_donor(influence**2 * fit.weighting.row_variance)
-        if fit.repeated:
-            variance += by_donor(influence) ** 2 * fit.weighting.variances["donor"]
-        return [by_donor(influence * fit.residuals), variance]
-
-    residuals, variance = model.fit.by_genes(contributions)
-    return residuals, variance
+def _stretch(shown: Floats, tested: Effect) -> Floats:
+    """The ratio of the effect shown to the one tested, which carries the test's error over. One near zero."""
+    return (shown**2 + tested.se**2) / (np.abs(shown * tested.value) + tested.se**2)
 
 
-def _estimate(
-    plain: DonorModel, adjusted: DonorModel | None, cell_axes: Floats, mix: Floats, judge: _Judge
-) -> Estimate:
-    measured = _as_measured(plain, mix, judge)
-    estimate = measured if adjusted is None else _adjusted(measured, adjusted, cell_axes, judge)
-    if estimate.shift_is_real:
+def _from_baseline(effect: Effect, has_controls: bool) -> Estimate:
+    baseline = Baseline() if has_controls else find_baseline(effect)
+    measured = Effect(effect.value - baseline.centre, np.sqrt(effect.se**2 + baseline.variance), effect.df)
+    return Estimate(measured, measured, baseline)
+
+
+def _off_axes(model: DonorModel, cell_axes: Floats, centres: list[float]) -> list[Effect]:
+    """Each direction's effects without the whole shift along the cell axes and the hidden factors."""
+    fit, n_tested = model.fit, len(centres)
+    hidden = fit.directions[n_tested:] @ fit.coefficients
+    axes = np.column_stack([np.ones(len(cell_axes)), cell_axes, hidden.T])
+    mixes, values, added = fit.mixes[:n_tested], [], []
+    for mix, centre in zip(mixes, centres, strict=True):
+        centred = fit.effect(mix) - centre
+        shift = fit_shift(centred, fit.assumed_variance(mix), axes)
+        values.append(centred - axes @ shift.along)
+        added.append(shift.added_variance)
+        # The error of a gene's hidden loadings enters its variance through the mix.
+        mix[n_tested:] = -shift.along[axes.shape[1] - len(hidden) :]
+    return [
+        replace(effect, se=np.sqrt(effect.se**2 + variance))
+        for effect, variance in zip(judge_by_donors(model, mixes, np.array(values)), added, strict=True)
+    ]
+
+
+def _denoise(estimate: Estimate, adjusted: Effect, n_axes: int) -> Estimate:
+    """Take off as much of the shift as brings genes out. A shift that is the change itself hides them."""
+    measured = estimate.measured
+    if estimate.baseline.two_readings:
         return estimate
-    removed = np.maximum((measured.se / estimate.se) ** 2 - 1, 0)
-    inflation = remaining_inflation(estimate.effect / estimate.se, estimate.df, removed)
-    return replace(estimate, se=estimate.se * np.sqrt(inflation))
+    removed = np.maximum((measured.se / adjusted.se) ** 2 - 1, 0)
+    given_back = min(share_not_removed(adjusted.z, removed) + calibration.ALWAYS_GIVEN_BACK, 1)
+    adjusted = replace(adjusted, se=adjusted.se * np.sqrt(1 + given_back * removed))
 
-
-def _as_measured(plain: DonorModel, mix: Floats, judge: _Judge) -> Estimate:
-    """Take off only what all genes share, which is the error of the rows' sizes."""
-    raw = mix @ plain.fit.directions @ plain.fit.coefficients
-    uncertainty = judge(plain, mix)
-    shift = fit_shift(raw, uncertainty.variance, np.ones((len(raw), 1)), np.zeros(1))
-    se = np.sqrt(uncertainty.variance + shift.added_variance)
-    return Estimate(raw - shift.along[0], raw - shift.along[0], se, uncertainty, plain, mix)
-
-
-def _adjusted(measured: Estimate, adjusted: DonorModel, cell_axes: Floats, judge: _Judge) -> Estimate:
-    """Take off the shift along all axes, unless it may well be real."""
-    n_random = adjusted.fit.weighting.n_random
-    hidden = adjusted.fit.coefficients[measured.model.design.matrix.shape[1] :].T
-    axes = np.column_stack([np.ones(len(hidden)), cell_axes, hidden])
-    covariance, df = _covariance_under_chance(measured, axes)
-    prior = np.append(0, 1 / (_PRIOR_WIDTH * np.maximum(np.diag(covariance), 1e-12)))
-    mix = np.pad(measured.mix, (0, n_random))
-    raw = mix @ adjusted.fit.directions @ adjusted.fit.coefficients
-    shift = fit_shift(raw, adjusted.uncertainty(mix).variance, axes, prior)
-    chance = chance_of_shift(shift.along[1:], covariance, df)
-    # Few donors cannot show even a large shift to be real, so less doubt is enough to keep it.
-    if chance <= np.clip(_DOUBT / df**2, _BEYOND_CHANCE, _MOST_DOUBT):
-        return replace(measured, shift_is_real=chance <= _BEYOND_CHANCE)
-    # The error of a gene's hidden loadings enters its variance through the mix.
-    mix[len(measured.mix) :] = -shift.along[axes.shape[1] - n_random :]
-    uncertainty = judge(adjusted, mix)
-    se = np.sqrt(uncertainty.variance + shift.added_variance)
-    return Estimate(
-        raw - axes @ shift.along, measured.effect, se, uncertainty, adjusted, mix, axes.shape[1] - 1
+    before, after = (estimate.baseline.beyond(each).z for each in (measured, adjusted))
+    n_before = np.count_nonzero(np.abs(before) > calibration.CLEAR_Z)
+    n_after = np.count_nonzero((np.abs(after) > calibration.CLEAR_Z) & (before * np.sign(after) > 1.96))
+    share = float(
+        special.expit(calibration.AXES_PRIOR + (n_after - n_before) / np.sqrt(n_after + n_before + 1))
     )
+    return Estimate(measured, _blend(measured, adjusted, share), estimate.baseline, n_axes, share)
 
 
-def _covariance_under_chance(measured: Estimate, axes: Floats) -> tuple[Floats, float]:
-    """The covariance of the shift along all axes but the first, from the donors' own spread along them."""
-    residuals, parts = donor_contributions(measured.model, measured.mix)
-    variance = measured.uncertainty.variance
-    # The share of the variance that is left in the residuals; the rest was fitted.
-    kept = float(np.clip((np.einsum("dg,dg->g", residuals, residuals) / variance).mean(), 0.05, 1))
-    scores = scores_on(axes, residuals, 1 / variance)[:, 1:]
-    shares = parts @ (1 / parts.sum(axis=0)) / len(variance)
-    return scores.T @ scores / kept, max(kept / (shares**2).sum(), 1.0)
+def _blend(first: Effect, second: Effect, share: float) -> Effect:
+    """A weighted mean of two estimates, of which the less precise is the other plus independent noise."""
+    gap = first.se**2 - second.se**2
+    variance = np.minimum(first.se, second.se) ** 2 + np.where(gap > 0, (1 - share) ** 2, -(share**2)) * gap
+    value = first.value + share * (second.value - first.value)
+    return Effect(value, np.sqrt(variance), first.df + share * (second.df - first.df))

@@ -126,7 +126,17 @@ class LinearFit:
 
     def by_genes(self, function: Callable[[LinearFit], Sequence[Floats]]) -> list[Floats]:
         """Join what a function gives for the fit of each run of genes."""
-        return by_genes(lambda genes: function(self.of_genes(genes)), *self.values.shape[::-1])
+        design = self.weighting.design
+        per_gene = max(len(design.pairs[0]), design.matrix.shape[1] ** 2)
+        return by_genes(lambda genes: function(self.of_genes(genes)), self.values.shape[1], per_gene)
+
+    def effect(self, mix: Floats) -> Floats:
+        """The estimate of a mix of the directions."""
+        return mix @ self.directions @ self.coefficients
+
+    def assumed_variance(self, mix: Floats) -> Floats:
+        """That estimate's variance, if the variances of the fit are the true ones."""
+        return mix @ self.directions @ self.solved_for(mix)
 
     def fitted(self, genes: slice) -> Floats:
         """Some genes' fitted values, with the predicted effects of the donors."""
@@ -148,16 +158,12 @@ class LinearFit:
 
     def variance_parts(self, mix: Floats) -> dict[str, tuple[Floats, Floats]]:
         """That estimate's variance by stratum, and the share of each part due to the stratum's component."""
-        names = [name for name in ("loading", "donor", "row") if name in self.weighting.variances]
+        names = [name for name in ("donor", "row") if name in self.weighting.variances]
         parts = self.by_genes(lambda part: part._variance_parts(mix))
         return {name: (variance, share) for name, (variance, share) in zip(names, parts, strict=True)}
 
     def _variance_parts(self, mix: Floats) -> list[Floats]:
         weighting, influence, parts = self.weighting, self.influence(mix), []
-        if weighting.n_random:
-            loadings = self.solved_for(mix)[-weighting.n_random :]
-            variance = (loadings**2).sum(axis=0) / weighting.variances["loading"]
-            parts.append(np.array([variance, np.ones(len(variance))]))
         if self.repeated:
             by_donor = weighting.design.by_donor(influence)
             parts.append(_with_share(by_donor, weighting.mean_variance, weighting.variances["donor"]))
@@ -171,54 +177,68 @@ def _with_share(influence: Floats, whole: Floats, own: Floats) -> Floats:
     return np.array([variance, own * squared.sum(axis=0) / np.maximum(variance, 1e-300)])
 
 
-def fit_linear(weighting: Weighting, values: Floats, directions: Floats) -> LinearFit:
-    """Fit every gene. `directions` (any × columns) are the combinations whose variance will be wanted."""
+def fit_linear(
+    weighting: Weighting, values: Floats, directions: Floats, with_strata: bool = True
+) -> LinearFit:
+    """Fit every gene. `directions` (any × columns) are the combinations whose variance will be wanted.
+
+    The strata are needed only to estimate the variances again.
+    """
     matrix = weighting.design.matrix
 
     def fit_chunk(genes: slice) -> list[Floats]:
         part, own = weighting.of_genes(genes), values[:, genes]
         inverse = _invert_information(part)
         coefficients = np.einsum("pqg,qg->pg", inverse, matrix.T @ part.solve(own))
-        strata = _strata(part, coefficients, own - matrix @ coefficients, inverse)
-        return [coefficients, (directions @ inverse).swapaxes(0, 1), strata]
+        found = [coefficients, (directions @ inverse).swapaxes(0, 1)]
+        if with_strata:
+            found.extend(_strata(part, coefficients, own - matrix @ coefficients, inverse))
+        return found
 
-    coefficients, solved, strata = by_genes(
-        fit_chunk, values.shape[1], max(len(matrix), matrix.shape[1] ** 2)
-    )
-    names = [name for name in ("row", "donor", "loading") if name in weighting.variances]
+    per_gene = max(len(matrix), matrix.shape[1] ** 2)
+    coefficients, solved, *strata = by_genes(fit_chunk, values.shape[1], per_gene)
+    names = [name for name in ("row", "donor", "loading") if with_strata and name in weighting.variances]
     named: dict[str, Stratum] = {name: Stratum(*stratum) for name, stratum in zip(names, strata, strict=True)}
     return LinearFit(weighting, values, directions, coefficients, solved, named)
 
 
-def delete_donors(fit: LinearFit, mix: Floats, genes: Ints) -> tuple[Floats, Floats]:
-    """What leaving out each donor adds to an estimate and to its variance, donors × genes.
+def donor_deletion(part: LinearFit) -> Callable[[Floats], tuple[Floats, Floats]]:
+    """For a run of genes: from a mix to what leaving out each donor adds to its estimate and its variance.
 
-    With e the donor's residuals, R their covariance and a = XA⁻¹c on its rows, these are
-    −aᵀR⁻¹e and aᵀR⁻¹a: exact for the variances as given.
+    With e the donor's residuals, R their covariance and a = XA⁻¹c on its rows, these are −aᵀR⁻¹e and
+    aᵀR⁻¹a, donors × genes: exact for the variances as given.
     """
-    design = fit.weighting.design
-    first, second = design.pairs
-    products = (design.matrix[first, :, None] * design.matrix[second, None, :]).reshape(len(first), -1)
-    most = int(design.place.max()) + 1
-
-    def delete_in_chunk(span: slice) -> list[Floats]:
-        part = fit.of_genes(genes[span])
-        weighting, inverse = part.weighting, _invert_information(part.weighting)
-        covariance = weighting.variances.get("donor", 0) - products @ inverse.reshape(products.shape[1], -1)
-        # The small excess keeps R invertible for a donor who has a column to itself.
-        covariance[first == second] += (1 + 1e-8) * weighting.row_variance
+    weighting, design = part.weighting, part.weighting.design
+    inverse = _invert_information(weighting)
+    # The small excess keeps R invertible for a donor who has a column to itself.
+    own = (1 + 1e-8) * weighting.row_variance
+    if design.repeated:
+        first, second = design.pairs
+        covariance = weighting.variances["donor"] - design.pair_products @ inverse.reshape(
+            len(inverse) ** 2, -1
+        )
+        covariance[first == second] += own
+        most = int(design.place.max()) + 1
         blocks = np.zeros((most, most, design.n_donors, inverse.shape[2]))
         blocks[np.arange(most), np.arange(most)] = 1
         blocks[design.place[first], design.place[second], design.donor[first]] = covariance
         _invert_each(blocks.reshape(most, most, -1))
-        reach, residuals = np.zeros((2, *blocks.shape[1:]))
-        reach[design.place, design.donor] = design.matrix @ part.solved_for(mix)
-        residuals[design.place, design.donor] = part.residuals
-        solved = np.einsum("ijdg,jdg->idg", blocks, reach)
-        return [-(solved * residuals).sum(axis=0), (solved * reach).sum(axis=0)]
+    else:
+        own -= _fitted_variance(design, inverse)
 
-    shift, added = by_genes(delete_in_chunk, len(genes), max(products.shape))
-    return shift, np.maximum(added, 1e-300)
+    def solve(values: Floats) -> Floats:
+        if not design.repeated:
+            return values / own
+        padded = np.zeros(blocks.shape[1:])
+        padded[design.place, design.donor] = values
+        return np.einsum("ijdg,jdg->idg", blocks, padded)[design.place, design.donor]
+
+    def delete(mix: Floats) -> tuple[Floats, Floats]:
+        reach = design.matrix @ part.solved_for(mix)
+        solved = solve(reach)
+        return -design.by_donor(solved * part.residuals), np.maximum(design.by_donor(solved * reach), 1e-150)
+
+    return delete
 
 
 def _invert_information(part: Weighting) -> Floats:
@@ -233,6 +253,12 @@ def _invert_information(part: Weighting) -> Floats:
         information[column, column] += 1 / part.variances["loading"]
     _invert_each(information)
     return information
+
+
+def _fitted_variance(design: Design, inverse: Floats) -> Floats:
+    """The diagonal of XA⁻¹Xᵀ, rows × genes."""
+    high, low = design.triangle
+    return design.products @ (inverse[high, low] * np.where(high == low, 1, 2)[:, None])
 
 
 def _strata(part: Weighting, coefficients: Floats, residuals: Floats, inverse: Floats) -> Floats:
@@ -254,9 +280,7 @@ def _strata(part: Weighting, coefficients: Floats, residuals: Floats, inverse: F
             _pool(means**2 / part.mean_variance, free, part.shrinkage),
         ]
     else:
-        high, low = design.triangle
-        hat = design.products @ (inverse[high, low] * np.where(high == low, 1, 2)[:, None])
-        free = np.maximum(1 - weights * hat, 1e-9)
+        free = np.maximum(1 - weights * _fitted_variance(design, inverse), 1e-9)
         strata = [_pool(weights * residuals**2, free, part.variances["row"] * weights)]
     if k:
         known = np.maximum(1 - left_to_prior / k, 1e-9)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from genewinnow.core.arrays import Floats
+from genewinnow.core.arrays import Floats, Mask
 from genewinnow.core.design import Design
 from genewinnow.core.donor_model.linear import LinearFit, Weighting, fit_linear
 from genewinnow.core.donor_model.moderation import Moderated, Scaled, moderate
@@ -42,7 +42,7 @@ class Uncertainty:
 
 @dataclass(frozen=True)
 class DonorModel:
-    """A linear fit, and the posterior of each of its variances."""
+    """A linear fit, and the posterior of each of its variances if those were estimated again."""
 
     response: Response
     fit: LinearFit
@@ -54,7 +54,8 @@ class DonorModel:
 
     @property
     def variances(self) -> dict[str, Floats]:
-        return {name: posterior.variance for name, posterior in self.posteriors.items()}
+        posterior = {name: posterior.variance for name, posterior in self.posteriors.items()}
+        return self.fit.weighting.variances | posterior
 
     @property
     def weighting(self) -> Weighting:
@@ -73,11 +74,13 @@ class DonorModel:
         return Uncertainty(np.array([variance for variance, _ in parts.values()]), posteriors)
 
 
-def fit_response(response: Response, weighting: Weighting, directions: Floats) -> DonorModel:
-    """One round: the coefficients at the given variances, then the variances' posteriors."""
+def fit_response(
+    response: Response, weighting: Weighting, directions: Floats, is_last: bool = False
+) -> DonorModel:
+    """One round: the coefficients at the given variances, then, unless it is the last, their posteriors."""
     row = np.maximum(weighting.variances["row"], _least_row_variance(response, weighting))
     weighting = replace(weighting, variances=weighting.variances | {"row": row})
-    fit = fit_linear(weighting, response.values, directions)
+    fit = fit_linear(weighting, response.values, directions, with_strata=not is_last)
     posteriors = {
         name: moderate(stratum, weighting.variances[name], response.abundance)
         for name, stratum in fit.strata.items()
@@ -102,9 +105,22 @@ def fit_counts(summed: SummedCounts, design: Design, directions: Floats) -> Dono
     first = np.full(summed.counts.shape[1], _FIRST_VARIANCE)
     variances = dict.fromkeys(("row", "donor") if design.repeated else ("row",), first)
     response = summed.around(None)
-    fit = fit_linear(Weighting(design, response.sampling, variances), response.values, directions)
+    fit = fit_linear(
+        Weighting(design, response.sampling, variances), response.values, directions, with_strata=False
+    )
     for _ in range(_ROUNDS):
         response = summed.around(fit.fitted, response)
         model = fit_response(response, Weighting(design, response.sampling, variances), directions)
         fit, variances = model.fit, model.variances
     return model
+
+
+def refit_for_test(summed: SummedCounts, model: DonorModel, is_tested: Mask) -> DonorModel:
+    """One more round, at means moved toward those without the tested columns.
+
+    At its own mean, a group with few counts looks so unsure that a larger fall gives a weaker test.
+    """
+    columns, coefficients = model.design.matrix[:, is_tested], model.fit.coefficients[is_tested]
+    response = summed.around(model.fit.fitted, tested=lambda genes: columns @ coefficients[:, genes])
+    weighting = Weighting(model.design, response.sampling, model.variances)
+    return fit_response(response, weighting, model.fit.directions, is_last=True)

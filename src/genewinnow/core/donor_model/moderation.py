@@ -17,6 +17,7 @@ _TAIL_RANGE = (3.0, 9.0)
 _RATIOS = np.geomspace(500, 1e-3, 300)  # of z²/ν
 _FLAT_SHARE = 0.005
 _GENES_PER_KNOT, _MOST_KNOTS = 150, 4
+_MOST_TEACHERS = 5000  # genes that the prior is learnt from
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,10 @@ def moderate(stratum: Stratum, assumed: Floats, abundance: Floats) -> Moderated:
     )
     # The floor keeps float32 clear of subnormal numbers, which are slow.
     likelihood = np.exp(np.maximum((deviance.min(axis=0) - deviance) / 2, -28))
-    weights = likelihood * _learn_prior(likelihood, log_grid, abundance)
+    stride = -(-len(abundance) // _MOST_TEACHERS)
+    teachers = np.lexsort((stratum.squares, abundance))[::stride] if stride > 1 else slice(None)
+    nearness = nearness_to_knots(abundance, _MOST_KNOTS)
+    weights = likelihood * (_learn_prior(likelihood[:, teachers], log_grid, nearness[:, teachers]) @ nearness)
     weights /= weights.sum(axis=0)
     precision *= weights
     return Moderated(grid, weights, assumed, (grid @ precision / precision.sum(axis=0)).astype(float))
@@ -79,19 +83,24 @@ def _multipliers(grid: Floats, assumed: Floats, share: Floats) -> Floats:
     return np.outer(grid, (share / assumed).astype(np.float32)) + (1 - share).astype(np.float32)
 
 
-def _learn_prior(likelihood: Floats, log_grid: Floats, abundance: Floats) -> Floats:
-    """Mixture weights by EM at a few knots of abundance, interpolated between them; grid × genes."""
+def _learn_prior(likelihood: Floats, log_grid: Floats, nearness: Floats) -> Floats:
+    """Mixture weights by EM at a few knots of abundance, between which genes lie; grid × knots."""
     centres = np.arange(_LOG_RANGE[0], _LOG_RANGE[1], 1.2 * _BUMP_WIDTH, dtype=np.float32)
     bumps = np.exp(np.maximum(-0.5 * ((log_grid - centres[:, None]) / _BUMP_WIDTH) ** 2, -30))
     bumps /= bumps.sum(axis=1, keepdims=True)
-    n_knots = int(np.clip(len(abundance) // _GENES_PER_KNOT, 1, _MOST_KNOTS))
-    knots = np.quantile(abundance, (np.arange(n_knots) + 0.5) / n_knots)
-    nearness = np.array([np.interp(abundance, knots, row) for row in np.eye(n_knots)], dtype=np.float32)
+    n_knots, n_genes = nearness.shape
     evidence = bumps @ likelihood
     weights: Floats = np.full((n_knots, len(centres)), 1 / len(centres), dtype=np.float32)
     for _ in range(_EM_STEPS):
         # A little of a flat prior keeps every variance possible.
         weights = weights * (nearness / np.einsum("kg,kg->g", nearness, weights @ evidence) @ evidence.T)
-        weights += (1 + _FLAT_SHARE * len(abundance) / n_knots) / len(centres)
+        weights += (1 + _FLAT_SHARE * n_genes / n_knots) / len(centres)
         weights /= weights.sum(axis=1, keepdims=True)
-    return (weights @ bumps).T @ nearness
+    return (weights @ bumps).T
+
+
+def nearness_to_knots(abundance: Floats, most: int) -> Floats:
+    """Each gene's share in evenly spaced quantiles of abundance, knots × genes. A gene's sum to one."""
+    n_knots = int(np.clip(len(abundance) // _GENES_PER_KNOT, 1, most))
+    knots = np.unique(np.quantile(abundance, (np.arange(n_knots) + 0.5) / n_knots))
+    return np.array([np.interp(abundance, knots, row) for row in np.eye(len(knots))], dtype=np.float32)

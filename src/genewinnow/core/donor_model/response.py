@@ -8,7 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from genewinnow.core.arrays import Floats
+from genewinnow.core.arrays import Floats, Mask
+from genewinnow.core.donor_model.calibration import TOWARD_NULL
 from genewinnow.core.donor_model.chunks import VALUES_PER_CHUNK, by_genes
 from genewinnow.core.parallel import parallel_map, spans
 
@@ -40,12 +41,13 @@ class Response:
 class SummedCounts:
     """Counts, rows × genes, whose sampling variance is `overdispersion` × their mean.
 
-    `factors` are known multiples of the means, by row and gene.
+    `factors` are known multiples of the means, by row and gene. `is_control` marks genes known not to change.
     """
 
     counts: Floats
     overdispersion: Floats
     factors: Floats | None = None
+    is_control: Mask | None = None
 
     @cached_property
     def _gene_totals(self) -> Floats:
@@ -55,8 +57,12 @@ class SummedCounts:
     def sizes(self) -> Floats:
         """Each row's depth, as the Huber mean of its log ratios to the pooled profile.
 
-        Unlike the total count, it does not follow a few abundant genes or a one-sided change.
+        Unlike the total count, it does not follow a few abundant genes. Control genes, if any, set it alone.
         """
+        if (controls := self.is_control) is not None:
+            factors = None if self.factors is None else self.factors[:, controls]
+            own = SummedCounts(self.counts[:, controls], self.overdispersion[controls], factors).sizes
+            return own * (self._gene_totals.sum() / own.sum())
         totals = np.maximum(self.counts.sum(axis=1, keepdims=True), 0.5)
         profile = self._gene_totals / (totals.sum() if self.factors is None else totals[:, 0] @ self.factors)
 
@@ -74,11 +80,16 @@ class SummedCounts:
         chunks = spans(len(totals), VALUES_PER_CHUNK // len(profile) + 1)
         return totals * np.exp(np.concatenate(list(parallel_map(log_shift, chunks))))[:, None]
 
-    def around(self, fitted: Callable[[slice], Floats] | None, spent: Response | None = None) -> Response:
+    def around(
+        self,
+        fitted: Callable[[slice], Floats] | None,
+        spent: Response | None = None,
+        tested: Callable[[slice], Floats] | None = None,
+    ) -> Response:
         """The working response of a count model, at the log expression that `fitted` gives for some genes.
 
-        Without a fit, the means lie halfway between the counts and their pool.
-        A `spent` response is overwritten.
+        Without a fit, the means lie halfway between the counts and their pool. With `tested`, a part of
+        the fit, they move toward the means without that part. A `spent` response is overwritten.
         """
         sizes, totals = self.sizes, self._gene_totals
 
@@ -91,6 +102,8 @@ class SummedCounts:
             else:  # kept finite where a gene is absent from some rows
                 highest = np.log(((counts + 0.5) / exposure).max(axis=0))
                 means = exposure * np.exp(np.minimum(fitted(genes), highest))
+                if tested is not None:
+                    means = _toward_null(means, tested(genes), overdispersion)
                 np.maximum(means, np.minimum(pooled, overdispersion) / 2, out=means)
             return [
                 np.log(means / exposure) + log_ratio(counts, means, overdispersion),
@@ -100,6 +113,14 @@ class SummedCounts:
         into = None if spent is None else [spent.values, spent.sampling]
         values, sampling = by_genes(respond, self.counts.shape[1], len(self.counts), into)
         return Response(values, sampling, np.log(totals))
+
+
+def _toward_null(means: Floats, tested: Floats, overdispersion: Floats) -> Floats:
+    """Means at which Wald's statistic is close to the likelihood ratio's, however shallow a group is."""
+    null = means * np.exp(tested.min(axis=0) - tested)
+    null *= means.sum(axis=0) / null.sum(axis=0)
+    # One group that towers over two others must not make those two look deep.
+    return np.minimum(means + TOWARD_NULL * (null - means), 2 * means + overdispersion)
 
 
 def log_ratio(counts: Floats, means: Floats, overdispersion: Floats | float) -> Floats:

@@ -26,7 +26,7 @@ def noise_edge(rows: float, columns: float) -> float:
     return (np.sqrt(rows) + np.sqrt(columns)) ** 2
 
 
-def fit_with_axes(plain: DonorModel, cell_axes: Floats, find_hidden: bool) -> DonorModel | None:
+def fit_with_axes(plain: DonorModel, cell_axes: Floats) -> DonorModel | None:
     """Refit without the donors' spread along the cell axes (genes × axes), and with any hidden factors.
 
     The factors join the design as random effects, and the directions gain one unit row for each.
@@ -43,7 +43,7 @@ def fit_with_axes(plain: DonorModel, cell_axes: Floats, find_hidden: bool) -> Do
         along_axes = scores @ axes.T
         return np.subtract(values, along_axes, out=along_axes)
 
-    factors = _hidden_factors(weighting, off_axes(residuals), gene_weights) if find_hidden else scores[:, :0]
+    factors = _hidden_factors(weighting, off_axes(residuals), gene_weights)
     n_random = factors.shape[1]
     if not n_random and not cell_axes.shape[1]:
         return None
@@ -55,10 +55,8 @@ def fit_with_axes(plain: DonorModel, cell_axes: Floats, find_hidden: bool) -> Do
     variances: dict[str, Floats] = {name: variance / 2 for name, variance in plain.variances.items()}
     if n_random:
         variances["loading"] = np.sum(list(variances.values()), axis=0)
-    for _ in range(2):
-        model = fit_response(response, Weighting(design, response.sampling, variances, n_random), directions)
-        variances = model.variances
-    return model
+    first = fit_response(response, Weighting(design, response.sampling, variances, n_random), directions)
+    return fit_response(response, first.weighting, directions, is_last=True)
 
 
 def scores_on(axes: Floats, values: Floats, gene_weights: Floats) -> Floats:

@@ -9,25 +9,19 @@ import pandas as pd
 from scipy import special
 
 from genewinnow.core.arrays import Floats, Mask
-from genewinnow.core.multiple_testing import benjamini_hochberg
 from genewinnow.core.parallel import parallel_map
 from genewinnow.de.outcome import Method, Outcome
 
-_EXPRESSION_EDGES = np.array([0, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, np.inf])
+_EXPRESSION_EDGES = np.array([0, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100, 1000, np.inf])
 _POWER = 0.8
-
-
-def pvalue_cutoff(called: Mask, fdr: float) -> float:
-    """The p-value that a gene had to reach in this list, or would have had to as its first call."""
-    return fdr * max(int(called.sum()), 1) / len(called)
 
 
 def calls_by_chance(method: Method, shuffles: Floats, fdr: float) -> pd.DataFrame:
     """The number of calls under each reassignment of the condition."""
     records = [
-        (contrast, number, int((benjamini_hochberg(pvalues) <= fdr).sum()))
+        (contrast, number, int((padj <= fdr).sum()))
         for number, by_contrast in enumerate(parallel_map(method.shuffled, shuffles), start=1)
-        for contrast, pvalues in by_contrast.items()
+        for contrast, padj in by_contrast.items()
     ]
     return pd.DataFrame(records, columns=["contrast", "shuffle", "n_called"])
 
@@ -39,22 +33,26 @@ def reliance_on_donors(
     genes = np.flatnonzero(called)
     pvalues = method.without_each_donor(contrast, genes) if len(genes) else np.empty((len(donors), 0))
     worst = pvalues.max(axis=0)
-    survives = worst <= pvalue_cutoff(called, fdr)
+    survives = worst <= method.outcomes[contrast].cutoffs(fdr)[genes]
     culprit = np.where(survives, "", np.array(donors, dtype=object)[pvalues.argmax(axis=0)])
     return pd.DataFrame({"robust": survives, "worst_pvalue": worst, "depends_on_donor": culprit}, index=genes)
 
 
-def detectable_change(outcome: Outcome, mean_count: Floats, cutoff: float, min_log2fc: float) -> pd.DataFrame:
+def detectable_change(outcome: Outcome, mean_count: Floats, fdr: float, min_log2fc: float) -> pd.DataFrame:
     """By expression level, the median log2 fold change that reaches the cut-off with 80% power."""
-    levels = pd.DataFrame({"mean_count": mean_count, "se": outcome.log2fc_se, "df": outcome.df}).groupby(
-        np.digitize(mean_count, _EXPRESSION_EDGES)
-    )
+    genes = {
+        "mean_count": mean_count,
+        "se": outcome.log2fc_se,
+        "df": outcome.df,
+        "cutoff": outcome.cutoffs(fdr),
+    }
+    levels = pd.DataFrame(genes).groupby(np.digitize(mean_count, _EXPRESSION_EDGES))
     typical = levels.median()
-    tail = cutoff if min_log2fc else cutoff / 2
+    tail = typical["cutoff"] / (1 if min_log2fc else 2)
     needed = special.stdtrit(typical["df"], _POWER) - special.stdtrit(typical["df"], tail)
     table = {
         "mean_count": typical["mean_count"],
         "n_genes": levels.size(),
-        "detectable_log2fc": min_log2fc + needed * typical["se"],
+        "detectable_log2fc": min_log2fc + np.abs(outcome.baseline).max() + needed * typical["se"],
     }
     return pd.DataFrame(table).reset_index(drop=True)

@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import sparse, special
 
 from genewinnow.core.arrays import Floats, Ints, Mask
-from genewinnow.core.donor_model.estimates import donor_contributions
+from genewinnow.core.donor_model.donor_spread import donor_contributions
 from genewinnow.core.donor_model.model import DonorModel
 from genewinnow.core.multiple_testing import benjamini_hochberg
 from genewinnow.core.status import TESTED
@@ -64,7 +64,7 @@ def _flipped_scores(model: DonorModel, direction: int, signs: Floats) -> Floats:
     """Each gene's standardised score under each flip, genes × flips."""
     mix = model.fit.mixes[direction]
     residuals, parts = donor_contributions(model, mix)
-    effect = model.fit.directions[direction] @ model.fit.coefficients
+    effect = model.fit.effect(mix)
     effect = effect - np.median(effect)
     contributions = residuals + effect * parts / parts.sum(axis=0)
     contributions /= np.sqrt((contributions**2).sum(axis=0)) + 1e-12

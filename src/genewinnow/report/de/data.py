@@ -87,7 +87,7 @@ def _test(findings: Findings, test: Comparison, several: bool, store: Store) -> 
         "ambient": ambient,
     }
     if not test.is_joint:
-        columns |= {"log2fc": genes["log2fc"], "reach": genes["ci_high"] - genes["log2fc"]}
+        columns |= {"log2fc": genes["log2fc"], "low": genes["ci_low"], "high": genes["ci_high"]}
     if several:
         columns["padjAll"] = minus_log10(genes["padj_all"])
     power = test.rows_of(findings.power)

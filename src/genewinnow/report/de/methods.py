@@ -12,6 +12,7 @@ from genewinnow.core.errors import plural
 from genewinnow.core.status import TESTED, USED
 from genewinnow.de.contrasts import read_contrasts
 from genewinnow.de.findings import Findings
+from genewinnow.de.outcome import CONTROL_GENES, TWO_READINGS
 from genewinnow.report.frame import Citations, joined
 
 _WORKS = {
@@ -21,8 +22,6 @@ _WORKS = {
     "single-cell RNA-seq data using exponential-family embeddings. BMC Bioinformatics 25:113.",
     "McCarthy and Smyth 2009": "McCarthy DJ, Smyth GK (2009). Testing significance relative to a fold-change "
     "threshold is a TREAT. Bioinformatics 25:765–771.",
-    "Satterthwaite 1946": "Satterthwaite FE (1946). An approximate distribution of estimates of variance "
-    "components. Biometrics Bulletin 2:110–114.",
 }
 
 
@@ -39,12 +38,18 @@ def describe_methods(findings: Findings) -> tuple[str, list[str]]:
     return " ".join(sentences), cite.references()
 
 
+def _is_of_format_1(tested: pd.DataFrame) -> bool:
+    """Whether the result was stored with the test of 0.2.0, which its paragraph must still describe."""
+    return "shift_is_real" in tested
+
+
 def _design(findings: Findings, tested: pd.DataFrame) -> Iterator[str]:
     question, settings, columns = findings.question, findings.settings, findings.census.columns
     used, n_types = findings.donors[findings.donors["status"] == USED], tested["cell_type"].nunique()
     apart = f", separately in {n_types} cell types" if n_types > 1 else ""
+    release = "0.2.0 or earlier" if _is_of_format_1(tested) else version("genewinnow")
     yield (
-        f"Differential expression was tested with genewinnow {version('genewinnow')} "
+        f"Differential expression was tested with genewinnow {release} "
         f"(method {settings.method}, seed {settings.seed}) "
         f"on the {_material(findings, used)} "
         f"from {plural(used['donor'].nunique(), 'donor')}{apart}, with donors as the replicates."
@@ -120,8 +125,6 @@ def _donor_test(findings: Findings, tested: pd.DataFrame, cite: Citations) -> It
     settings = findings.settings
     used = findings.donors[findings.donors["status"] == USED].groupby(["cell_type", "donor"])["condition"]
     most_rows = used.size().max()
-    # A donor effect describes two samples of a donor, if all pairs are compared or all are averaged.
-    is_irregular = most_rows > 2 or (findings.census.paired and (used.size() > used.nunique()).any())
     summed = findings.question.summed
     summing = "" if summed else f"summed over the cells of each {'sample' if most_rows > 1 else 'donor'} and "
     controls = [e.cohort.is_control for e in findings.cell_types if e.cohort and not e.reason]
@@ -136,21 +139,17 @@ def _donor_test(findings: Findings, tested: pd.DataFrame, cite: Citations) -> It
         f"{', ' if most_rows > 1 else ' and '}{parts}. Variances were moderated by empirical Bayes, with a "
         "prior learned from genes of similar abundance."
     )
-    if is_irregular:
-        yield (
-            "Where the genes together showed that one donor effect understated the variation among a donor's "
-            "several samples, standard errors came instead from a jackknife over the donors' own effects."
-        )
     if settings.method == "esvd":
         yield _fit(findings, tested, cite)
-    yield from _shared_axes(settings.method, tested, is_irregular)
-    df = f"Satterthwaite's degrees of freedom {cite('Satterthwaite 1946')}"
+    cells = "in the factorisation's variation within samples and " if settings.method == "esvd" else ""
+    sought = f"Axes along which many genes vary together were sought {cells}in the donor-level residuals."
+    yield from _errors_of_format_1(tested, sought) if _is_of_format_1(tested) else _errors(tested, sought)
     contrasts = read_contrasts(findings.census.columns, findings.question.contrasts)
     joint = [contrast.is_joint for contrast in contrasts if contrast.name in set(tested["contrast"])]
     if settings.min_log2fc:
         yield (
             f"Effects were tested against a log2 fold change of ±{settings.min_log2fc:g} "
-            f"{cite('McCarthy and Smyth 2009')}, with {df}."
+            f"{cite('McCarthy and Smyth 2009')}."
         )
         if any(joint):
             yield "A joint contrast took the smallest p-value of its parts, with Bonferroni's correction."
@@ -158,27 +157,35 @@ def _donor_test(findings: Findings, tested: pd.DataFrame, cite: Citations) -> It
         kinds = (
             "F-tests" if all(joint) else "t-tests (F-tests for joint contrasts)" if any(joint) else "t-tests"
         )
-        yield f"P-values came from moderated {kinds} with {df}."
+        yield f"P-values came from moderated {kinds}."
 
 
-def _shared_axes(method: str, tested: pd.DataFrame, is_irregular: bool) -> Iterator[str]:
-    cells = "in the factorisation's variation within samples and " if method == "esvd" else ""
-    residuals = "in the donor-level residuals" + (" of fits that needed no jackknife" if is_irregular else "")
-    yield f"Axes along which many genes vary together were sought {cells}{residuals}."
-    removed, kept = tested[tested["shared_axes"] > 0], tested[tested["shift_is_real"]]
-
-    def where(rows: pd.DataFrame) -> str:
-        return "" if len(rows) == len(tested) else f" in {len(rows)} of {len(tested)} comparisons"
-
-    if len(removed):
+def _errors(tested: pd.DataFrame, sought: str) -> Iterator[str]:
+    yield "Standard errors came from a jackknife over donors, moderated in the same way."
+    if (tested["baseline"] == CONTROL_GENES).all():
+        return
+    yield "Fold changes are relative to the largest group of genes with a common change."
+    if len(unsure := tested[tested["baseline"] == TWO_READINGS]):
         yield (
-            f"Chance differences along such axes ({_span(removed['shared_axes'])}) were estimated across "
-            f"genes and subtracted from the effects{where(removed)}."
+            f"A second group was nearly as large{_where(unsure, tested)}, and genes then had to differ "
+            "from both."
         )
-    if len(kept):
-        yield f"The difference along them exceeded chance{where(kept)}, and was kept as part of the effects."
-    if not len(removed) and not len(kept):
-        yield "None was found."
+    yield sought
+    if len(removed := tested[tested["shared_axes"] > 0]):
+        yield (
+            f"For the gene list, but not for fold changes or p-values, part of the difference along such "
+            f"axes ({_span(removed['shared_axes'])}) was subtracted{_where(removed, tested)}."
+        )
+    else:
+        yield "None was used."
+
+
+def _errors_of_format_1(tested: pd.DataFrame, sought: str) -> Iterator[str]:
+    yield sought
+    if len(removed := tested[tested["shared_axes"] > 0]):
+        yield f"Chance differences along them were subtracted from the effects{_where(removed, tested)}."
+    if len(kept := tested[tested["shift_is_real"]]):
+        yield f"The difference along them exceeded chance{_where(kept, tested)}, and was kept in the effects."
     if len(kept) < len(tested):
         yield (
             f"{'Elsewhere, standard' if len(kept) else 'Standard'} errors were widened as far as the "
@@ -186,12 +193,22 @@ def _shared_axes(method: str, tested: pd.DataFrame, is_irregular: bool) -> Itera
         )
 
 
+def _where(rows: pd.DataFrame, tested: pd.DataFrame) -> str:
+    return "" if len(rows) == len(tested) else f" in {len(rows)} of {len(tested)} comparisons"
+
+
 def _calls(findings: Findings, tested: pd.DataFrame, cite: Citations) -> Iterator[str]:
     scopes = [name.replace("_", " ") for name in ("cell_type", "contrast") if tested[name].nunique() > 1]
     within = f" within each {joined(scopes)}" if scopes else ""
+    states = ", by variation among cells" if findings.settings.method == "esvd" else ""
+    weights = (
+        f", with p-values weighted by abundance{states} and by the estimated share of unchanged genes, "
+        "and with a stricter threshold for short lists"
+    )
+    is_weighted = findings.settings.method != "published" and not _is_of_format_1(tested)
     yield (
         f"Genes were called at a false discovery rate of {findings.settings.fdr:g}{within} "
-        f"{cite('Benjamini and Hochberg 1995')}."
+        f"{cite('Benjamini and Hochberg 1995')}{weights if is_weighted else ''}."
     )
     if findings.gene_sets:
         yield (

@@ -23,7 +23,7 @@ GW.genes = (() => {
   const culprit = (row) => test.names.donor[genes.donor[row]] ?? "";
   const source = (row) => test.names.ambient[genes.ambient[row]] ?? "";
   const change = (row) => genes.log2fc?.[row];
-  const interval = (row) => [-1, 1].map((side) => format.number(change(row) + side * genes.reach[row])).join(" to ");
+  const interval = (row) => [genes.low, genes.high].map((end) => format.number(end[row])).join(" to ");
 
   const FILTERS = {
     all: () => true,
@@ -51,7 +51,7 @@ GW.genes = (() => {
         title: "95% interval",
         hint: "Sorts by width",
         minor: true,
-        value: (row) => genes.reach[row],
+        value: (row) => genes.high[row] - genes.low[row],
         text: (_, row) => (isTested(row) ? interval(row) : "–"),
         numeric: true,
       },
@@ -63,7 +63,7 @@ GW.genes = (() => {
         value: (row) => genes.mean[row], numeric: true, descending: true, minor: true },
       ...(test.joint ? [] : effects),
       { ...GW.pvalueColumn("p-value", (row) => genes.p[row]), minor: true },
-      GW.pvalueColumn("Adjusted p", (row) => genes.padj[row], "Benjamini-Hochberg, within this comparison"),
+      GW.pvalueColumn("Adjusted p", (row) => genes.padj[row], "The false discovery rate at which the gene is called, within this comparison"),
       ...(genes.padjAll ? [{ ...overall, minor: true }] : []),
       { title: "Verdict", value: remark, style: (row) => (culprit(row) || source(row) ? "warn" : "muted") },
     ];
@@ -124,7 +124,7 @@ GW.genes = (() => {
       ],
       x: test.joint ? { title: "mean count (a joint test has no fold change)", log: true } : { title: data.foldChange },
       y: { title: "−log10 p-value", min: 0, suggestedMax: test.zeroHeight },
-      guides: [{ y: test.fdrHeight, name: `FDR ${data.fdr}` }],
+      guides: test.fdrHeight === null ? [] : [{ y: test.fdrHeight, name: `FDR ${data.fdr}` }],
       labels: labels(),
       onPick: ({ row }) => pick(row),
     });
