@@ -25,8 +25,8 @@ from genewinnow.bulk.panel.choose import in_turns
 from genewinnow.bulk.search.pool import Pool
 from genewinnow.bulk.search.strategies import choose_genes
 from genewinnow.bulk.settings import STRATEGIES, MixtureSettings, PanelSettings, ReferenceColumns
-from genewinnow.core.parallel import use_threads
 from genewinnow.io.cells import open_counts
+from genewinnow.running.threads import use_threads
 
 LABELS = {"cell_type": "cell_type", "donor": "donor", "threads": 1}
 SMALL = [("markers", 50), ("information", 50), ("markers", 100), ("information", 100)]

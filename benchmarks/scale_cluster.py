@@ -26,8 +26,8 @@ from atlas import write_atlas
 from support import ARMS, show
 
 import genewinnow as gw
-from genewinnow.core import dask_cluster
-from genewinnow.core.counts import Counts
+from genewinnow.counts.counts import Counts
+from genewinnow.running import dask_cluster
 
 LABELS = {"donor": "donor", "cell_type": "cell_type"}
 ANALYSES: dict[str, tuple[Callable[..., Any], str]] = {

@@ -9,9 +9,18 @@ from support import analyse, cohort
 
 import genewinnow as gw
 from genewinnow.cli import main
+from genewinnow.errors import spell_flags
+
+spell_flags(True)  # also for results that are made once, as modules load
 
 settings.register_profile("quick", max_examples=10, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def options_as_flags():
+    """Messages are compared as the command line spells them. `test_spelling.py` covers Python's way."""
+    spell_flags(True)
 
 
 @pytest.fixture(scope="session")

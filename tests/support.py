@@ -13,7 +13,7 @@ import pytest
 from scipy import sparse
 
 import genewinnow as gw
-from genewinnow.core.counts import Counts
+from genewinnow.counts.counts import Counts
 from genewinnow.de.findings import Tables
 from genewinnow.simulate import Biology, case_control, simulate_cells
 

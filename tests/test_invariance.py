@@ -12,7 +12,7 @@ from scipy import sparse
 from support import analyse, cohort, with_matrix
 
 import genewinnow as gw
-from genewinnow.core.counts import Counts
+from genewinnow.counts.counts import Counts
 
 BULK = tissues.TISSUE.bulk(6)[0]
 

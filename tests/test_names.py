@@ -11,7 +11,7 @@ from odd_text import KINDS, LONG, NAMES, case
 from support import cohort, write
 
 import genewinnow as gw
-from genewinnow.plot import canvas
+from genewinnow.figures import canvas
 
 
 @pytest.mark.parametrize("kind", KINDS)

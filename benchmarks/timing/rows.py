@@ -20,6 +20,7 @@ Call = Callable[[], object]
 Times = dict[str, float | None]
 
 ARMS = {"donor": "donor", "condition": "condition", "control": "control"}
+HOMES = {"panel": "bulk.panel", "deconvolve": "bulk.mixture", "study": "bulk.study"}  # of the pages
 TYPES = {"cell_type": "cell_type"}
 READING = "*reading*"  # italics mark a floor, which is no peer
 
@@ -341,7 +342,7 @@ def _storing(kind: str, name: str) -> Iterator[Row]:
     def report(inputs: Inputs) -> Call:
         from importlib import import_module
 
-        write = import_module(f"genewinnow.report.{kind}").write_report
+        write = import_module(f"genewinnow.{HOMES.get(kind, kind)}.page").write_report
         return partial(write, result(inputs, name), inputs.folder / f"{kind}.html")
 
     def annotate(inputs: Inputs) -> Call:

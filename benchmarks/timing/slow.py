@@ -17,10 +17,10 @@ from scipy import sparse
 from support import PEERS, SHARED, output_of, yardstick
 
 import genewinnow as gw
-from genewinnow.de.fit.model import CellCovariates
 from genewinnow.de.fit.optimise import optimise
 from genewinnow.de.fit.start import start
 from genewinnow.de.fit.tiles import Tiles
+from genewinnow.design.layout import CellCovariates
 from timing.clock import warm
 from timing.inputs import Inputs
 from timing.peers import in_python

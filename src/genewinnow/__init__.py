@@ -7,22 +7,26 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from genewinnow import plot, simulate
-    from genewinnow.api.autoencoder import fit_autoencoder
-    from genewinnow.api.autoencoder_result import Autoencoder
-    from genewinnow.api.de import differential_expression
-    from genewinnow.api.de_result import DEResult
-    from genewinnow.api.deconvolve import Deconvolution, deconvolve
-    from genewinnow.api.inspect import inspect
-    from genewinnow.api.load import load
-    from genewinnow.api.panel import Panel, select_panel
-    from genewinnow.api.programs import Programs, find_programs
-    from genewinnow.api.study import Study, run_study
+    from genewinnow.bulk.mixture.result import Deconvolution
+    from genewinnow.bulk.mixture.run import deconvolve
+    from genewinnow.bulk.panel.result import Panel
+    from genewinnow.bulk.panel.run import select_panel
     from genewinnow.bulk.settings import QualitySettings, SearchSettings
-    from genewinnow.core.errors import InputError
+    from genewinnow.bulk.study.result import Study
+    from genewinnow.bulk.study.run import run_study
+    from genewinnow.de.result import DEResult
+    from genewinnow.de.run import differential_expression
     from genewinnow.de.settings import CohortLimits, FitSettings, PosteriorSettings
+    from genewinnow.errors import InputError
     from genewinnow.inspection.findings import Inspection
+    from genewinnow.inspection.run import inspect
+    from genewinnow.loading import load
     from genewinnow.programs.autoencoder.boosting import boost
+    from genewinnow.programs.autoencoder.result import Autoencoder
+    from genewinnow.programs.autoencoder.run import fit_autoencoder
     from genewinnow.programs.autoencoder.stability import subsample_stability
+    from genewinnow.programs.result import Programs
+    from genewinnow.programs.run import find_programs
     from genewinnow.programs.settings import AutoencoderSettings, BoostingSettings
 
 __all__ = [
@@ -58,30 +62,30 @@ __all__ = [
 # Names are imported on first use, so that `--help` loads nothing heavy.
 _HOMES = {
     "CohortLimits": "de.settings",
-    "DEResult": "api.de_result",
+    "DEResult": "de.result",
     "FitSettings": "de.settings",
-    "InputError": "core.errors",
+    "InputError": "errors",
     "PosteriorSettings": "de.settings",
-    "differential_expression": "api.de",
-    "inspect": "api.inspect",
+    "differential_expression": "de.run",
+    "inspect": "inspection.run",
     "Inspection": "inspection.findings",
-    "load": "api.load",
-    "Deconvolution": "api.deconvolve",
-    "deconvolve": "api.deconvolve",
-    "Panel": "api.panel",
-    "select_panel": "api.panel",
+    "load": "loading",
+    "Deconvolution": "bulk.mixture.result",
+    "deconvolve": "bulk.mixture.run",
+    "Panel": "bulk.panel.result",
+    "select_panel": "bulk.panel.run",
     "QualitySettings": "bulk.settings",
-    "Autoencoder": "api.autoencoder_result",
-    "fit_autoencoder": "api.autoencoder",
-    "Programs": "api.programs",
-    "find_programs": "api.programs",
+    "Autoencoder": "programs.autoencoder.result",
+    "fit_autoencoder": "programs.autoencoder.run",
+    "Programs": "programs.result",
+    "find_programs": "programs.run",
     "AutoencoderSettings": "programs.settings",
     "BoostingSettings": "programs.settings",
     "boost": "programs.autoencoder.boosting",
     "subsample_stability": "programs.autoencoder.stability",
     "SearchSettings": "bulk.settings",
-    "Study": "api.study",
-    "run_study": "api.study",
+    "Study": "bulk.study.result",
+    "run_study": "bulk.study.run",
 }
 
 

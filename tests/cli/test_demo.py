@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import genewinnow as gw
-from genewinnow.api import demo
+from genewinnow import demo
 
 FOLDER = Path("genewinnow-demo")
 

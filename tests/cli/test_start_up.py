@@ -8,7 +8,7 @@ from support import STORED
 SCRIPT = """
 import sys
 import genewinnow as gw
-import genewinnow.api.de, genewinnow.api.study, genewinnow.cli
+import genewinnow.de.run, genewinnow.bulk.study.run, genewinnow.cli
 
 panel = gw.load(sys.argv[1])
 gw.deconvolve(panel.signature.mul(1000).round(), panel).save(sys.argv[2])

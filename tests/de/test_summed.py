@@ -25,7 +25,7 @@ from support import (
 )
 
 import genewinnow as gw
-from genewinnow.report.de.methods import describe_methods
+from genewinnow.de.page.methods import describe_methods
 
 
 def summed(cells: ad.AnnData, *more: str, n_cells: bool = False) -> ad.AnnData:

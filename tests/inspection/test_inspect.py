@@ -10,7 +10,7 @@ from scipy import sparse
 from support import SHARED_DATA, cohort, log_normalised, write
 
 import genewinnow as gw
-from genewinnow.core.vocabulary import likely_control, read_name
+from genewinnow.design.vocabulary import likely_control, read_name
 from genewinnow.inspection.spelling import near_duplicates
 
 TYPES = ["B cells", "NK cells", "Monocytes"]

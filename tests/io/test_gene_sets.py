@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from genewinnow import InputError
-from genewinnow.core.gene_names import from_columns, locate, match_sets
+from genewinnow.genes import from_columns, locate, match_sets
 from genewinnow.io.gene_sets import read_gene_list, read_gene_sets
 
 GENES = ["CD3E", "MT-CO1", "ACTB", "CD3E", "novel gene"]

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from genewinnow.report.de import write_report
+from genewinnow.de.page import write_report
 
 
 @pytest.fixture(scope="module")

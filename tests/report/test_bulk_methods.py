@@ -4,9 +4,9 @@ from dataclasses import replace
 import pytest
 from plot.bulk_cases import case, panel
 
+from genewinnow.bulk.mixture.page.methods import describe_methods
+from genewinnow.bulk.panel.page.methods import describe_methods as describe_panel
 from genewinnow.bulk.settings import SOLVERS, QualitySettings
-from genewinnow.report.deconvolve.methods import describe_methods
-from genewinnow.report.panel.methods import describe_methods as describe_panel
 
 
 def check(described, said, unsaid):

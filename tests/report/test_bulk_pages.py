@@ -6,9 +6,10 @@ import pytest
 from plot.bulk_cases import MIXTURES, PANELS, case
 from plot.cases import MARKUP
 
-from genewinnow.plot.bulk_numbers import type_colours
-from genewinnow.report import deconvolve, panel
-from genewinnow.report.deconvolve import data
+from genewinnow.bulk.charts.numbers import type_colours
+from genewinnow.bulk.mixture import page as deconvolve
+from genewinnow.bulk.mixture.page import data
+from genewinnow.bulk.panel import page as panel
 
 
 def column(page, table, number=1):
@@ -117,5 +118,5 @@ def test_markup_in_names_stays_text(view):
 
 
 def test_reports_do_not_load_matplotlib():
-    code = "import sys, genewinnow.report.deconvolve; sys.exit('matplotlib' in sys.modules)"
+    code = "import sys, genewinnow.bulk.mixture.page; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -6,7 +6,7 @@ from plot.cases import CASES, case
 from support import STORED
 
 import genewinnow as gw
-from genewinnow.report.de.methods import describe_methods
+from genewinnow.de.page.methods import describe_methods
 
 
 @pytest.mark.parametrize(

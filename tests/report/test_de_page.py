@@ -5,8 +5,8 @@ import pytest
 from plot.cases import CASES, MARKUP, case
 from support import analyse, shared_file
 
+from genewinnow.de.page import data
 from genewinnow.de.wording import answer
-from genewinnow.report.de import data
 
 
 def column(page, number=1, table="gene-table"):

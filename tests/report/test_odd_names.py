@@ -3,7 +3,10 @@
 import pytest
 from odd_text import KINDS, MARKUP, case
 
-from genewinnow.report import de, deconvolve, panel, programs
+from genewinnow.bulk.mixture import page as deconvolve
+from genewinnow.bulk.panel import page as panel
+from genewinnow.de import page as de
+from genewinnow.programs import page as programs
 
 PAGES = {"de": de, "programs": programs, "autoencoder": programs, "panel": panel, "deconvolve": deconvolve}
 CHOOSE_ALL = """() => {

@@ -2,7 +2,7 @@ import base64
 
 import numpy as np
 
-from genewinnow.report.frame import Store
+from genewinnow.figures.frame import Store
 
 
 def test_arrays_come_back_whole_from_the_narrowest_aligned_type():

@@ -2,7 +2,7 @@ import numpy as np
 from planted import cells, find, standard
 
 import genewinnow as gw
-from genewinnow.report.programs import write_report
+from genewinnow.programs.page import write_report
 
 PICTURE = "document.getElementById('map').toDataURL()"
 

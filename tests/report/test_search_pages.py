@@ -1,8 +1,8 @@
 from plot.cases import MARKUP
 from plot.search_cases import searched, study
 
-from genewinnow.report import panel
-from genewinnow.report import study as study_report
+from genewinnow.bulk.panel import page as panel
+from genewinnow.bulk.study import page as study_report
 
 
 def points(page, chart):

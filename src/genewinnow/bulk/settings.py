@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from genewinnow.core.requirements import require, require_choice, require_whole
+from genewinnow.settings import require, require_choice, require_whole
 
 TESTS = ("auto", "donors", "f", "welch", "likelihood-ratio", "location-scale", "permutation")
 STRATEGIES = (

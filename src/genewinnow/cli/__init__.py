@@ -18,7 +18,7 @@ from genewinnow.cli.programs import programs
 from genewinnow.cli.retest import retest
 from genewinnow.cli.score import score
 from genewinnow.cli.study import study
-from genewinnow.core.errors import InputError, printable
+from genewinnow.errors import InputError, printable, spell_flags
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for _command in (demo, inspect, de, retest, programs, score, panel, deconvolve, study):
@@ -42,6 +42,7 @@ def _overview(
 
 def main() -> None:
     """Run the command line. Input that must be fixed gives one message and exit status 2."""
+    spell_flags(True)
     try:
         with stopping_cleanly():
             app(prog_name="genewinnow")

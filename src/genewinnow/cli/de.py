@@ -66,7 +66,7 @@ def de(
     quiet: shared.Quiet = False,
 ) -> None:
     """Find the genes that differ between groups of donors."""
-    from genewinnow.api.de import differential_expression
+    from genewinnow.de.run import differential_expression
     from genewinnow.io.folder import checkpoint_folder, clear_checkpoints, require_writable
 
     require_writable(output, overwrite)

@@ -54,7 +54,7 @@ def deconvolve(
     quiet: shared.Quiet = False,
 ) -> None:
     """Estimate the fractions of cell types in bulk RNA-seq samples."""
-    from genewinnow.api.deconvolve import deconvolve as estimate
+    from genewinnow.bulk.mixture.run import deconvolve as estimate
     from genewinnow.io.folder import require_writable
 
     require_writable(output, overwrite)

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import typer
 
 from genewinnow.cli import shared
-from genewinnow.core.progress import show_progress, step
+from genewinnow.running.progress import show_progress, step
 
 if TYPE_CHECKING:
-    from genewinnow.api.demo import Demo
+    from genewinnow.demo import Demo
 
 _FOLDER = Path("genewinnow-demo")
 
@@ -24,7 +24,7 @@ def demo(
     quiet: shared.Quiet = False,
 ) -> None:
     """Run every analysis on a simulated tissue, and compare the answers with the planted truth."""
-    from genewinnow.api.demo import run_demo
+    from genewinnow.demo import run_demo
     from genewinnow.io.folder import require_writable
 
     overwrite = overwrite or output == _FOLDER  # the demo's own folder holds nothing of the user's
@@ -38,7 +38,7 @@ def demo(
 
 def _summary(result: Demo, folder: Path) -> str:
     """Each question with its verdict and the command that repeats it, and then the reports."""
-    from genewinnow.api.demo import BULK, CELLS, REPORTS
+    from genewinnow.demo import BULK, CELLS, REPORTS
 
     cells, bulk = (shlex.quote((folder / name).as_posix()) for name in (CELLS, BULK))
     answers = {

@@ -26,7 +26,7 @@ def inspect(
     where: shared.Where = None,
 ) -> None:
     """Say what a file holds, and print commands that suit it."""
-    from genewinnow.api import inspect as api
+    from genewinnow.inspection import run as api
 
     typer.echo(
         api.inspect(files, donor=donor, condition=condition, layer=layer, metadata=metadata, where=where)

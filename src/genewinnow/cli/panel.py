@@ -10,7 +10,7 @@ import typer
 from genewinnow.bulk.settings import STRATEGIES, TESTS, PanelSettings, QualitySettings, SearchSettings
 from genewinnow.cli import shared
 from genewinnow.cli.shared import option
-from genewinnow.core.requirements import require
+from genewinnow.settings import require
 
 CellType = Annotated[str | None, option("Reference", "The column of cell types.", metavar="COL")]
 Donor = Annotated[str | None, option("Reference", "The column of donors.", metavar="COL")]
@@ -118,7 +118,7 @@ def panel(
     quiet: shared.Quiet = False,
 ) -> None:
     """Choose the genes that tell cell types apart in bulk RNA-seq."""
-    from genewinnow.api.panel import select_panel
+    from genewinnow.bulk.panel.run import select_panel
     from genewinnow.io.folder import require_writable
 
     require_writable(output, overwrite)

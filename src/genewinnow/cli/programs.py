@@ -55,8 +55,8 @@ def programs(
     quiet: shared.Quiet = False,
 ) -> None:
     """Find gene programs, and list each one's genes at a false discovery rate."""
-    from genewinnow.api.programs import find_programs
     from genewinnow.io.folder import require_writable
+    from genewinnow.programs.run import find_programs
 
     require_writable(output, overwrite)
     result = find_programs(

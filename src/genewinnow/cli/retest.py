@@ -9,7 +9,7 @@ import typer
 
 from genewinnow.cli import shared
 from genewinnow.cli.shared import option
-from genewinnow.core.errors import InputError
+from genewinnow.errors import InputError
 
 
 def retest(
@@ -34,9 +34,9 @@ def retest(
     quiet: shared.Quiet = False,
 ) -> None:
     """Test a saved result of `de` at another FDR, contrast, threshold or cap, with no refit."""
-    from genewinnow.api.de_result import DEResult
-    from genewinnow.api.load import load
+    from genewinnow.de.result import DEResult
     from genewinnow.io.folder import require_writable
+    from genewinnow.loading import load
 
     require_writable(output, overwrite)
     if not isinstance(saved := load(result), DEResult):

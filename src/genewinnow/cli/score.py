@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from genewinnow.cli import shared
-from genewinnow.core.errors import InputError, plural, printable
+from genewinnow.errors import InputError, plural, printable
 
 
 def score(
@@ -23,10 +23,10 @@ def score(
     quiet: shared.Quiet = False,
 ) -> None:
     """Score new cells with saved programs."""
-    from genewinnow.api.load import load
-    from genewinnow.api.programs import Programs
-    from genewinnow.api.scoring import SCORES, save_scores
     from genewinnow.io.folder import require_writable
+    from genewinnow.loading import load
+    from genewinnow.programs.result import Programs
+    from genewinnow.programs.scoring import SCORES, save_scores
 
     require_writable(output, overwrite)
     if not isinstance(saved := load(result), Programs):

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from genewinnow.core.errors import printable
-from genewinnow.core.progress import show_progress, step
+from genewinnow.errors import printable
+from genewinnow.running.progress import show_progress, step
 
 if TYPE_CHECKING:
-    from genewinnow.api.load import Result
+    from genewinnow.loading import Result
 
 
 def option(panel: str, text: str, *names: str, metavar: str | None = None) -> Any:

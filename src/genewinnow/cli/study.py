@@ -23,7 +23,7 @@ def study(
     quiet: shared.Quiet = False,
 ) -> None:
     """Compare the strategies of `panel` on simulated genes of known classes."""
-    from genewinnow.api.study import run_study
+    from genewinnow.bulk.study.run import run_study
     from genewinnow.io.folder import require_writable
 
     require_writable(output, overwrite)

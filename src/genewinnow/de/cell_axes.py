@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.design import membership
-from genewinnow.core.donor_model.shared_axes import noise_edge
+from genewinnow.arrays import Floats, Ints
+from genewinnow.stats.donor_model.shared_axes import noise_edge
+from genewinnow.stats.matrices import membership
 
 
 @dataclass(frozen=True)

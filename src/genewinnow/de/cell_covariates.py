@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from genewinnow.core.arrays import Floats, Ints, Mask
-from genewinnow.core.blocks import Block
-from genewinnow.core.counts import Counts
-from genewinnow.core.design import membership
-from genewinnow.de.contrasts import Columns
+from genewinnow.arrays import Floats, Ints, Mask
+from genewinnow.counts.blocks import Block
+from genewinnow.counts.counts import Counts
+from genewinnow.design.contrasts import Columns
+from genewinnow.stats.matrices import membership
 
 _LEAST_WITHIN = 2 / 3  # below it, slopes measured within rows are too unsure to carry between them
 _FACTOR_RANGE = (0.2, 5.0)

@@ -7,19 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from genewinnow.core.arrays import Floats, Ints, Mask
-from genewinnow.core.design import Design, independent_columns, is_estimable, membership
-from genewinnow.core.donor_model.response import SummedCounts
-from genewinnow.core.errors import UntestableError, listing, plural
-from genewinnow.core.group_sums import GroupSums
-from genewinnow.core.status import USED
+from genewinnow.arrays import Floats, Ints, Mask
+from genewinnow.counts.sums import GroupSums
 from genewinnow.de.cell_covariates import row_means, varies_within_rows
-from genewinnow.de.contrasts import Columns, Contrast
 from genewinnow.de.control_genes import controls_among
-from genewinnow.de.layout import Layout
 from genewinnow.de.settings import CohortLimits, Settings
-from genewinnow.de.shuffles import draw_shuffles
-from genewinnow.de.study import Study
+from genewinnow.design.contrasts import Columns, Contrast
+from genewinnow.design.layout import Layout
+from genewinnow.design.samples import Study
+from genewinnow.design.shuffles import draw_shuffles
+from genewinnow.errors import UntestableError, listing, plural
+from genewinnow.stats.donor_model.response import SummedCounts
+from genewinnow.stats.matrices import Design, independent_columns, is_estimable, membership
+from genewinnow.status import USED
 
 _FEWEST_GENES = 10
 

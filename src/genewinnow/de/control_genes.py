@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from genewinnow.core.arrays import Ints, Mask
-from genewinnow.core.errors import UntestableError
-from genewinnow.core.gene_names import GeneNames, find_list
+from genewinnow.arrays import Ints, Mask
 from genewinnow.de.settings import FEWEST_CONTROLS
+from genewinnow.errors import UntestableError
+from genewinnow.genes import GeneNames, find_list
 
 
 def match_controls(names: Sequence[str] | None, known: GeneNames) -> tuple[Mask | None, list[str]]:

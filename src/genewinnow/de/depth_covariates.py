@@ -12,13 +12,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from genewinnow.core import labels
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.blocks import Block
-from genewinnow.core.counts import Counts
-from genewinnow.de.formula import adjusted_variables, formula_variables, without_variables
-from genewinnow.de.settings import Question
-from genewinnow.de.summed import read_cell_numbers
+from genewinnow.arrays import Floats, Ints
+from genewinnow.counts.blocks import Block
+from genewinnow.counts.counts import Counts
+from genewinnow.design import labels
+from genewinnow.design.formula import adjusted_variables, formula_variables, without_variables
+from genewinnow.design.question import Question
+from genewinnow.design.summed import read_cell_numbers
 
 # In 17 public data sets, totals and genes per cell reach 0.92 or more, also after a cut to 300 genes.
 # The shares of mitochondrial, ribosomal and cell-cycle genes, and of MALAT1, reach 0.47.

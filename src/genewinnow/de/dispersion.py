@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genewinnow.core.arrays import Floats, Mask
-from genewinnow.core.parallel import parallel_map, spans
-from genewinnow.core.progress import step
+from genewinnow.arrays import Floats, Mask
 from genewinnow.de.dispersion_kernel import maximise_likelihood
-from genewinnow.de.fit.model import DEPTH, INTERCEPT, CellCovariates, Factors
+from genewinnow.de.fit.model import DEPTH, INTERCEPT, Factors
 from genewinnow.de.fit.tiles import Tiles
 from genewinnow.de.settings import PosteriorSettings
+from genewinnow.design.layout import CellCovariates
+from genewinnow.running.progress import step
+from genewinnow.running.threads import parallel_map, spans
 
 _VALUES_PER_CHUNK = 1_000_000
 _LOWEST_RATE, _FLOOR_QUANTILE = 1e-4, 0.01

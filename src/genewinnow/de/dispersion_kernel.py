@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from genewinnow.core.arrays import Floats, kernel
+from genewinnow.arrays import Floats, kernel
 
 _BINS = 128
 _SMALL_COUNT = 16

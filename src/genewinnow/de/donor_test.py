@@ -9,19 +9,19 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from genewinnow.core.arrays import Floats, Ints, Mask
-from genewinnow.core.design import Design, independent_columns, is_estimable
-from genewinnow.core.donor_model.calibration import SHORT_LIST
-from genewinnow.core.donor_model.donor_spread import Effect, without_each_donor
-from genewinnow.core.donor_model.estimates import Estimate, estimate_effects
-from genewinnow.core.donor_model.joint import joint_statistic
-from genewinnow.core.donor_model.model import DonorModel, fit_counts, fit_response, refit_for_test
-from genewinnow.core.donor_model.response import SummedCounts
-from genewinnow.core.donor_model.weighted_fdr import kinds_of_gene, weigh
-from genewinnow.core.multiple_testing import unchanged_share
+from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.de.cohort import Cohort
-from genewinnow.de.contrasts import Contrast
 from genewinnow.de.outcome import CONTROL_GENES, MOST_GENES, TWO_READINGS, Outcome
+from genewinnow.design.contrasts import Contrast
+from genewinnow.stats.donor_model.calibration import SHORT_LIST
+from genewinnow.stats.donor_model.donor_spread import Effect, without_each_donor
+from genewinnow.stats.donor_model.estimates import Estimate, estimate_effects
+from genewinnow.stats.donor_model.joint import joint_statistic
+from genewinnow.stats.donor_model.model import DonorModel, fit_counts, fit_response, refit_for_test
+from genewinnow.stats.donor_model.response import SummedCounts
+from genewinnow.stats.donor_model.weighted_fdr import kinds_of_gene, weigh
+from genewinnow.stats.fdr import unchanged_share
+from genewinnow.stats.matrices import Design, independent_columns, is_estimable
 
 _LN2 = np.log(2)
 _ALL = slice(None)

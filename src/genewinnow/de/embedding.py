@@ -9,19 +9,20 @@ from itertools import chain
 
 import numpy as np
 
-from genewinnow.core.arrays import Floats, Ints, Mask
-from genewinnow.core.blocks import Block
-from genewinnow.core.cluster import on_worker
-from genewinnow.core.counts import Counts
-from genewinnow.core.sampling import draw_evenly
+from genewinnow.arrays import Floats, Ints, Mask
+from genewinnow.counts.blocks import Block
+from genewinnow.counts.counts import Counts
+from genewinnow.counts.sampling import draw_evenly
 from genewinnow.de.cell_axes import Scored, cell_axes
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.dispersion import Dispersion, estimate_dispersion, library_columns
-from genewinnow.de.fit.model import CellCovariates, Factors, reparameterise
+from genewinnow.de.fit.model import Factors, reparameterise
 from genewinnow.de.fit.optimise import Convergence, optimise
 from genewinnow.de.fit.start import start
 from genewinnow.de.fit.tiles import Tiles, read_tiles, select_genes
 from genewinnow.de.settings import FitSettings, Settings
+from genewinnow.design.layout import CellCovariates
+from genewinnow.running.cluster import on_worker
 
 _SPOT_CHECKS = 5000
 _PUBLISHED_RANK = 30  # eSVD2's default, at which its results were published

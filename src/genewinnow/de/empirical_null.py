@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import special
 
-from genewinnow.core.arrays import Floats
+from genewinnow.arrays import Floats
 
 
 def empirical_null(scores: Floats) -> tuple[float, float]:

@@ -8,16 +8,17 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from genewinnow.core.arrays import Floats, Ints, Mask
-from genewinnow.core.errors import InputError, listing, not_found
-from genewinnow.core.gene_names import GeneNames
-from genewinnow.core.rows import Keyed
-from genewinnow.core.status import TESTED
+from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.de.cohort import Cohort
-from genewinnow.de.contrasts import Columns
 from genewinnow.de.embedding import Embedding
 from genewinnow.de.posterior import DonorPosterior
-from genewinnow.de.settings import Question, Settings
+from genewinnow.de.settings import Settings
+from genewinnow.design.contrasts import Columns
+from genewinnow.design.question import Question
+from genewinnow.errors import InputError, listing, not_found
+from genewinnow.genes import GeneNames
+from genewinnow.results.rows import Keyed
+from genewinnow.status import TESTED
 
 
 @dataclass(frozen=True)

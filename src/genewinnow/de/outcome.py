@@ -8,8 +8,8 @@ from typing import Protocol
 
 import numpy as np
 
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.multiple_testing import benjamini_hochberg
+from genewinnow.arrays import Floats, Ints
+from genewinnow.stats.fdr import benjamini_hochberg
 
 MOST_GENES, CONTROL_GENES, TWO_READINGS = "most genes", "control genes", "two readings"
 

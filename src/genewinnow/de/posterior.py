@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.blocks import Block
-from genewinnow.core.counts import Counts
-from genewinnow.core.design import membership
+from genewinnow.arrays import Floats, Ints
+from genewinnow.counts.blocks import Block
+from genewinnow.counts.counts import Counts
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.dispersion import log_library_and_expression
 from genewinnow.de.embedding import Embedding
 from genewinnow.de.fit.tiles import Tiles, select_genes
 from genewinnow.de.settings import PosteriorSettings
+from genewinnow.stats.matrices import membership
 
 
 @dataclass(frozen=True)

@@ -8,27 +8,28 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from genewinnow.core.arrays import Mask
-from genewinnow.core.counts import Counts, digest_names
-from genewinnow.core.errors import InputError, UntestableError, listing, plural
-from genewinnow.core.gene_names import names_of
-from genewinnow.core.group_sums import GroupSums, require_few_sums, sum_groups
-from genewinnow.core.identity import check_expressed_pairing, recorded_sex
-from genewinnow.core.limits import require_shared_donors
-from genewinnow.core.towering import find_towering, why_towering
+from genewinnow.arrays import Mask
+from genewinnow.counts.counts import Counts, digest_names
+from genewinnow.counts.outliers import find_towering, why_towering
+from genewinnow.counts.sums import GroupSums, require_few_sums, sum_groups
 from genewinnow.de.cell_covariates import row_factors
 from genewinnow.de.checks.donors import compare_sex
 from genewinnow.de.cohort import describe_rows, redundant_terms, select_cohort, why_untestable
-from genewinnow.de.contrasts import Columns, Contrast, read_contrasts
 from genewinnow.de.control_genes import match_controls
 from genewinnow.de.depth_covariates import without_depth
 from genewinnow.de.embedding import embed
 from genewinnow.de.findings import CellType, Census
-from genewinnow.de.layout import Layout, lay_out
 from genewinnow.de.posterior import donor_posterior
-from genewinnow.de.settings import MOST_TESTS, Question, Settings
-from genewinnow.de.study import read_study
-from genewinnow.de.summed import check_rows
+from genewinnow.de.settings import MOST_TESTS, Settings
+from genewinnow.design.contrasts import Columns, Contrast, read_contrasts
+from genewinnow.design.identity import check_expressed_pairing, recorded_sex
+from genewinnow.design.layout import Layout, lay_out
+from genewinnow.design.limits import require_shared_donors
+from genewinnow.design.question import Question
+from genewinnow.design.samples import read_study
+from genewinnow.design.summed import check_rows
+from genewinnow.errors import InputError, UntestableError, listing, plural
+from genewinnow.genes import names_of
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from genewinnow.core.arrays import Floats, Ints, Mask
+from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.de.empirical_null import empirical_null
 from genewinnow.de.outcome import Outcome
 from genewinnow.de.posterior import DonorPosterior

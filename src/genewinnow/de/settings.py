@@ -5,46 +5,13 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
-from genewinnow.core.errors import InputError, not_found, plural
-from genewinnow.core.requirements import require, require_whole
+from genewinnow.errors import InputError, not_found, plural
+from genewinnow.settings import require, require_whole
 
 METHODS = ("esvd", "published", "pseudobulk")
-MOST_RANK, MOST_CELL_TYPES, MOST_TESTS = 200, 1000, 30_000_000
+MOST_RANK = 200
+MOST_TESTS = 30_000_000
 FEWEST_CONTROLS = 5
-
-
-@dataclass(frozen=True)
-class Question:
-    """Which columns of the cell table play which part, and what is compared."""
-
-    donor: str
-    condition: str
-    control: str | None = None
-    case: str | None = None
-    cell_type: str | None = None
-    covariates: tuple[str, ...] = ()
-    batches: tuple[str, ...] = ()
-    sample: str | None = None
-    unpaired: bool = False
-    formula: str | None = None
-    contrasts: tuple[str, ...] = ()
-    where: tuple[str, ...] = ()
-    summed: bool = False  # the input's rows are samples, not cells
-
-    @property
-    def noun(self) -> str:
-        """What a row of the input is called."""
-        return "sample" if self.summed else "cell"
-
-    @property
-    def roles(self) -> tuple[str | None, ...]:
-        """The columns that say which sample and cell type a row is of."""
-        return (self.donor, self.condition, self.cell_type, self.sample)
-
-    @property
-    def units(self) -> tuple[str, ...]:
-        """The columns that a metadata table may have a row for each value of, the finer first."""
-        return (self.donor,) if self.sample is None else (self.sample, self.donor)
 
 
 @dataclass(frozen=True)

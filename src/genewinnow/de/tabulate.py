@@ -11,27 +11,27 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.counts import why_barred
-from genewinnow.core.donor_model.calibration import SHORT_LIST
-from genewinnow.core.donor_model.donor_spread import Effect
-from genewinnow.core.donor_model.model import DonorModel
-from genewinnow.core.donor_model.response import SummedCounts
-from genewinnow.core.donor_model.shrinkage import shrink
-from genewinnow.core.progress import step
-from genewinnow.core.status import TESTED, USED
+from genewinnow.arrays import Floats, Ints
+from genewinnow.counts.counts import why_barred
 from genewinnow.de.checks.ambient import ambient_sources
 from genewinnow.de.checks.calls import calls_by_chance, detectable_change, reliance_on_donors
 from genewinnow.de.checks.donors import place_rows
 from genewinnow.de.checks.gene_sets import enrichment
 from genewinnow.de.cohort import Cohort, why_untestable
-from genewinnow.de.contrasts import Contrast
 from genewinnow.de.donor_test import DonorTest, direction_numbers, fit_donor_model
 from genewinnow.de.findings import CellType, Census, Tables
 from genewinnow.de.outcome import Method, adjust
 from genewinnow.de.published import PublishedTest
 from genewinnow.de.schema import conform, stack
 from genewinnow.de.settings import Settings
+from genewinnow.design.contrasts import Contrast
+from genewinnow.running.progress import step
+from genewinnow.stats.donor_model.calibration import SHORT_LIST
+from genewinnow.stats.donor_model.donor_spread import Effect
+from genewinnow.stats.donor_model.model import DonorModel
+from genewinnow.stats.donor_model.response import SummedCounts
+from genewinnow.stats.donor_model.shrinkage import shrink
+from genewinnow.status import TESTED, USED
 
 _Parts = dict[str, list[pd.DataFrame]]
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from genewinnow.core.errors import listing, plural
-from genewinnow.core.status import TESTED, USED
 from genewinnow.de.findings import CellType, Census, Findings
 from genewinnow.de.outcome import CONTROL_GENES, TWO_READINGS
+from genewinnow.errors import listing, plural
+from genewinnow.status import TESTED, USED
 
 
 def collect_notes(census: Census, cell_types: Sequence[CellType], donors: pd.DataFrame) -> tuple[str, ...]:

@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from genewinnow.core import vocabulary as words
-from genewinnow.core.arrays import Ints
-from genewinnow.core.labels import as_identifiers, as_labels, parse_numbers
-from genewinnow.de.summed import N_CELLS
+from genewinnow.arrays import Ints
+from genewinnow.design import vocabulary as words
+from genewinnow.design.labels import as_identifiers, as_labels, parse_numbers
+from genewinnow.design.summed import N_CELLS
 
 _CELLS_COMPARED, _FIRST_LOOK = 40_000, 400
 _MOST_LEVELS = 10_000

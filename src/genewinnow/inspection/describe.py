@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from genewinnow.core import labels
-from genewinnow.core import vocabulary as words
-from genewinnow.core.arrays import Ints
-from genewinnow.core.errors import InputError, plural
-from genewinnow.de.pairing import describe_pairing
-from genewinnow.de.summed import rows_stand_alone
+from genewinnow.arrays import Ints
+from genewinnow.design import labels
+from genewinnow.design import vocabulary as words
+from genewinnow.design.pairing import describe_pairing
+from genewinnow.design.summed import rows_stand_alone
+from genewinnow.errors import InputError, plural
 from genewinnow.inspection.columns import Grouping, read_columns
 from genewinnow.inspection.design import count_cells, find_confounders, hidden_pairing, thin_out
 from genewinnow.inspection.expression import Glance

@@ -7,14 +7,14 @@ import re
 import numpy as np
 import pandas as pd
 
-from genewinnow.core import vocabulary as words
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.design import is_estimable
-from genewinnow.core.labels import looks_like_codes
-from genewinnow.core.variables import MOST_COLUMNS, standardise
+from genewinnow.arrays import Floats, Ints
+from genewinnow.design import vocabulary as words
+from genewinnow.design.labels import looks_like_codes
+from genewinnow.design.variables import MOST_COLUMNS, standardise
 from genewinnow.inspection.columns import Grouping, crossed, is_constant_within
 from genewinnow.inspection.roles import Roles
 from genewinnow.inspection.text import examples
+from genewinnow.stats.matrices import is_estimable
 
 WHOLLY, LARGELY = "wholly", "largely"
 _LARGE_SHARE = 0.4

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from genewinnow.core import vocabulary as words
-from genewinnow.core.errors import listing
+from genewinnow.design import vocabulary as words
+from genewinnow.errors import listing
 from genewinnow.inspection.columns import Grouping, crossed, is_constant_within
 from genewinnow.inspection.expression import Glance
 

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.blocks import read_rows
-from genewinnow.core.design import membership
-from genewinnow.core.gene_names import GeneNames
-from genewinnow.core.identity import expressed_sex, sex_genes
+from genewinnow.arrays import Floats, Ints
+from genewinnow.counts.blocks import read_rows
+from genewinnow.design.identity import expressed_sex, sex_genes
+from genewinnow.genes import GeneNames
 from genewinnow.inspection.columns import Grouping
+from genewinnow.stats.matrices import membership
 
 _RUNS, _CELLS_PER_RUN = 40, 25
 _GENES, _AXES = 300, 5

@@ -7,7 +7,7 @@ from textwrap import indent
 
 import pandas as pd
 
-from genewinnow.core import vocabulary as words
+from genewinnow.design import vocabulary as words
 from genewinnow.inspection.design import WHOLLY
 from genewinnow.inspection.roles import ROLES
 from genewinnow.inspection.text import examples, grid, paragraphs, shorten

@@ -6,8 +6,8 @@ import re
 
 import pandas as pd
 
-from genewinnow.core.errors import plural
-from genewinnow.core.gene_names import GeneNames, holds_ids
+from genewinnow.errors import plural
+from genewinnow.genes import GeneNames, holds_ids
 from genewinnow.inspection.text import examples
 
 

@@ -9,10 +9,10 @@ import pandas as pd
 
 from genewinnow.bulk.reference.cells import read_cells
 from genewinnow.bulk.settings import QualitySettings, ReferenceColumns
-from genewinnow.core import labels
-from genewinnow.core import vocabulary as words
-from genewinnow.core.errors import InputError, PairingError, listing
-from genewinnow.de.settings import Question
+from genewinnow.design import labels
+from genewinnow.design import vocabulary as words
+from genewinnow.design.question import Question
+from genewinnow.errors import InputError, PairingError, listing
 from genewinnow.inspection.design import is_continuous
 from genewinnow.inspection.rehearsal import NothingTestableError, Rehearsal, rehearse
 from genewinnow.inspection.roles import Roles

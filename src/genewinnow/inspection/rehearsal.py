@@ -7,15 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from genewinnow.core.errors import InputError, UntestableError
-from genewinnow.core.group_sums import GroupSums
-from genewinnow.core.identity import recorded_sex
-from genewinnow.core.status import USED
+from genewinnow.counts.sums import GroupSums
 from genewinnow.de.cohort import describe_rows, redundant_terms, select_cohort, why_untestable
-from genewinnow.de.contrasts import read_contrasts
-from genewinnow.de.layout import lay_out
-from genewinnow.de.settings import Question, Settings
-from genewinnow.de.study import Study, read_study
+from genewinnow.de.settings import Settings
+from genewinnow.design.contrasts import read_contrasts
+from genewinnow.design.identity import recorded_sex
+from genewinnow.design.layout import lay_out
+from genewinnow.design.question import Question
+from genewinnow.design.samples import Study, read_study
+from genewinnow.errors import InputError, UntestableError
+from genewinnow.status import USED
 
 _SETTINGS = Settings(method="pseudobulk", checks=False)
 _GENES = 10

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from genewinnow.bulk.settings import MOST_TYPES
-from genewinnow.core import vocabulary as words
-from genewinnow.core.errors import listing
+from genewinnow.design import vocabulary as words
+from genewinnow.errors import listing
 from genewinnow.inspection.columns import Grouping, crossed, is_constant_within
 from genewinnow.inspection.donors import Candidate, best_first, find_donors
 from genewinnow.inspection.expression import Glance

@@ -10,7 +10,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from genewinnow.core.errors import listing
+from genewinnow.errors import listing
 
 WIDTH = 100
 _LONGEST_NAME = 40

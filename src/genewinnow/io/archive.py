@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from genewinnow.core.errors import InputError
+from genewinnow.errors import InputError
 
 Value = TypeVar("Value")
 

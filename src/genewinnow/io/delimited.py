@@ -17,8 +17,7 @@ import numpy as np
 import pandas as pd
 from python_calamine import CalamineError
 
-from genewinnow.core.errors import InputError
-from genewinnow.core.labels import as_text
+from genewinnow.errors import InputError, as_text
 
 Rows: TypeAlias = list[list[str]]
 

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from genewinnow.core.errors import InputError
+from genewinnow.errors import InputError
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeVar
 
-from genewinnow.core.errors import InputError, listing
+from genewinnow.errors import InputError, listing
 from genewinnow.io import drafts
 from genewinnow.io.archive import damaged, read_archive, write_archive
 

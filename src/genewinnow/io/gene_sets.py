@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from genewinnow.core.errors import InputError
-from genewinnow.core.gene_names import as_names, holds_ids, is_symbol_heading
+from genewinnow.errors import InputError
+from genewinnow.genes import as_names, holds_ids, is_symbol_heading
 from genewinnow.io import delimited
 from genewinnow.io.bulk.numbers import is_number
 from genewinnow.io.delimited import Rows

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from genewinnow.core.errors import InputError, listing
-from genewinnow.core.labels import as_text
+from genewinnow.errors import InputError, as_text, listing
 from genewinnow.io.bulk.numbers import is_number
 from genewinnow.io.delimited import Rows, read_as_typed
 from genewinnow.io.sources import PathLike

@@ -8,8 +8,7 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from genewinnow.core.errors import InputError
-from genewinnow.core.labels import as_text
+from genewinnow.errors import InputError, as_text
 from genewinnow.io.headed_table import table_from
 from genewinnow.io.sources import PathLike
 

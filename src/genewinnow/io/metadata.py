@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from genewinnow.core.errors import InputError, listing, not_found
-from genewinnow.core.labels import as_identifiers, as_text, column, own_name
-from genewinnow.core.vocabulary import SAMPLE, read_name
+from genewinnow.design.labels import as_identifiers, column, own_name
+from genewinnow.design.vocabulary import SAMPLE, read_name
+from genewinnow.errors import InputError, as_text, listing, not_found
 
 
 class _Key(NamedTuple):

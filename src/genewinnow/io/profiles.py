@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from genewinnow.core.counts import Counts
-from genewinnow.core.errors import InputError, listing
+from genewinnow.counts.counts import Counts
+from genewinnow.errors import InputError, listing
 from genewinnow.io.bulk import read_profiles
 from genewinnow.io.cells.delimited import from_grid, is_delimited, read_grid
 from genewinnow.io.cells.file_sheet import files_of_sheet

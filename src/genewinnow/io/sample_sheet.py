@@ -6,9 +6,8 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from genewinnow.core.arrays import Mask
-from genewinnow.core.errors import InputError, listing
-from genewinnow.core.labels import as_text
+from genewinnow.arrays import Mask
+from genewinnow.errors import InputError, as_text, listing
 from genewinnow.io.headed_table import table_from
 from genewinnow.io.sources import PathLike
 

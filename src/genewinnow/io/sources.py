@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Any, TypeGuard
 
-from genewinnow.core.errors import InputError
+from genewinnow.errors import InputError
 
 PathLike = str | os.PathLike[str]
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from genewinnow.core.counts import Counts
-from genewinnow.core.errors import InputError, listing, plural
-from genewinnow.core.labels import own_name
-from genewinnow.de.summed import could_be_sums
+from genewinnow.counts.counts import Counts
+from genewinnow.design.labels import own_name
+from genewinnow.design.summed import could_be_sums
+from genewinnow.errors import InputError, listing, plural
 from genewinnow.io.bulk import read_joined
 from genewinnow.io.cells.delimited import is_delimited
 from genewinnow.io.cells.find_counts import why_not_sums

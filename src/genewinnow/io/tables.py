@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from isal import igzip
 
-from genewinnow.core.parallel import spans
+from genewinnow.running.threads import spans
 
 _ROWS_PER_WRITE, _NUMBER = 20_000, "%.10g"
 _STARTS_A_FORMULA = ("=", "+", "-", "@")

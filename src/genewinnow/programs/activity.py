@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from genewinnow.core import labels
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.design import independent_columns, is_estimable, membership
-from genewinnow.core.errors import InputError, listing, plural
-from genewinnow.core.multiple_testing import benjamini_hochberg
-from genewinnow.core.vocabulary import default_control
+from genewinnow.arrays import Floats, Ints
+from genewinnow.design import labels
+from genewinnow.design.vocabulary import default_control
+from genewinnow.errors import InputError, listing, plural
 from genewinnow.programs.cells import Cells, as_columns
 from genewinnow.programs.settings import ProgramColumns
+from genewinnow.stats.fdr import benjamini_hochberg
+from genewinnow.stats.matrices import independent_columns, is_estimable, membership
 
 _FEWEST_CELLS, _FEWEST_DONORS = 5, 2
 _LIKE_DEPTH = 1.2  # ratio of two conditions' median sizes

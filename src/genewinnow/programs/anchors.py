@@ -11,9 +11,9 @@ from functools import cached_property
 
 import numpy as np
 
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.parallel import parallel_map
+from genewinnow.arrays import Floats, Ints
 from genewinnow.programs.residuals import weigh, weight_inflation
+from genewinnow.running.threads import parallel_map
 
 FEWEST_ANCHORS, MOST_ANCHORS = 3, 50
 _ANCHOR_Z = 3.0

@@ -9,13 +9,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from genewinnow.core.arrays import Floats, Ints, Mask
-from genewinnow.core.blocks import Block
-from genewinnow.core.counts import Counts
-from genewinnow.core.errors import listing, plural
-from genewinnow.core.gene_names import GeneNames, names_of, some_names
-from genewinnow.core.progress import step
-from genewinnow.core.status import USED
+from genewinnow.arrays import Floats, Ints, Mask
+from genewinnow.counts.blocks import Block
+from genewinnow.counts.counts import Counts
+from genewinnow.errors import listing, plural
+from genewinnow.genes import GeneNames, names_of, some_names
 from genewinnow.programs import discover
 from genewinnow.programs.activity import compare_activity, plan_comparison, shares_to_keep
 from genewinnow.programs.anchors import Anchors
@@ -28,6 +26,8 @@ from genewinnow.programs.projection import Transform, score_table, thinner
 from genewinnow.programs.residuals import Normaliser
 from genewinnow.programs.settings import MOST_PROGRAMS, ProgramColumns, ProgramSettings, require_small_sample
 from genewinnow.programs.view import make_view, require_showable
+from genewinnow.running.progress import step
+from genewinnow.status import USED
 
 _MOST_GROUPS, _FEWEST_DONORS, _DRAWS = 16, 6, 50
 _FURTHER_ITERATIONS = 15

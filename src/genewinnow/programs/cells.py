@@ -9,23 +9,23 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from genewinnow.core import identity, labels, roles
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.blocks import Block
-from genewinnow.core.counts import Counts, why_barred
-from genewinnow.core.errors import InputError, listing, plural
-from genewinnow.core.gene_names import MITOCHONDRIAL, RIBOSOMAL, GeneNames
-from genewinnow.core.group_sums import require_few_sums, sum_blocks
-from genewinnow.core.limits import require_shared_donors
-from genewinnow.core.sampling import draw_evenly
-from genewinnow.core.status import TESTED, USED
-from genewinnow.core.variables import (
+from genewinnow.arrays import Floats, Ints
+from genewinnow.counts.blocks import Block
+from genewinnow.counts.counts import Counts, why_barred
+from genewinnow.counts.sampling import draw_evenly
+from genewinnow.counts.sums import require_few_sums, sum_blocks
+from genewinnow.design import identity, labels, roles
+from genewinnow.design.limits import require_shared_donors
+from genewinnow.design.variables import (
     Variable,
     require_few_levels,
     standardise,
 )
+from genewinnow.errors import InputError, listing, plural
+from genewinnow.genes import MITOCHONDRIAL, RIBOSOMAL, GeneNames
 from genewinnow.programs.residuals import Sample, level_depths
 from genewinnow.programs.settings import ProgramColumns
+from genewinnow.status import TESTED, USED
 
 FEWEST_CELLS, _FEWEST_GENES = 50, 10
 _CELLS_PER_STRATUM = 8

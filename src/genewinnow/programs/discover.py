@@ -7,8 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from genewinnow.core.arrays import Floats, Ints, Mask
-from genewinnow.core.parallel import parallel_map
+from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.programs import gene_tests
 from genewinnow.programs.anchors import Anchors, Correlations
 from genewinnow.programs.autoencoder.fit import Model, Problem, cosines, fit
@@ -16,6 +15,7 @@ from genewinnow.programs.gene_tests import GeneTests, Moments, Scores
 from genewinnow.programs.residuals import Normaliser, Residuals, weigh, weight_inflation
 from genewinnow.programs.search import search, settle
 from genewinnow.programs.settings import MOST_PROGRAMS, AutoencoderSettings
+from genewinnow.running.threads import parallel_map
 
 FEWEST_LISTED = 3
 _LEAST_BACKGROUND = 0.2

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.design import membership
-from genewinnow.core.multiple_testing import benjamini_hochberg
-from genewinnow.core.status import TESTED
+from genewinnow.arrays import Floats, Ints
+from genewinnow.stats.fdr import benjamini_hochberg
+from genewinnow.stats.matrices import membership
+from genewinnow.status import TESTED
 
 _FEWEST_GENES = 5
 _GENES_PER_BIN, _MOST_BINS = 200, 20

@@ -8,13 +8,13 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from genewinnow.core.arrays import Floats
-from genewinnow.core.errors import plural
-from genewinnow.core.rows import Keyed
+from genewinnow.arrays import Floats
+from genewinnow.errors import plural
 from genewinnow.programs.autoencoder.readouts import Fitted
 from genewinnow.programs.projection import Transform
 from genewinnow.programs.settings import ProgramColumns, ProgramSettings
 from genewinnow.programs.view import View
+from genewinnow.results.rows import Keyed
 
 TABLES = ("genes", "scoring", "summary", "activity", "donor_scores", "enrichment", "dropped_cells")
 CALL_FDR = 0.05  # of differences in activity, and of gene sets

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from genewinnow.core.arrays import Floats, Ints, Mask
-from genewinnow.core.multiple_testing import benjamini_hochberg
+from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.programs.anchors import Anchors, floored
+from genewinnow.stats.fdr import benjamini_hochberg
 
 _MOST_ADJUSTERS, _ADJUSTER_Z = 3, 3.0
 _LEAST_APART = 0.1  # variance that a program must have beyond a gene's others, to be told from them

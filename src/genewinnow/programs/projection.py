@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.blocks import Block
-from genewinnow.core.counts import Counts
-from genewinnow.core.errors import InputError, listing
-from genewinnow.core.gene_names import (
+from genewinnow.arrays import Floats, Ints
+from genewinnow.counts.blocks import Block
+from genewinnow.counts.counts import Counts
+from genewinnow.errors import InputError, listing
+from genewinnow.genes import (
     GeneNames,
     Pairing,
     describe_matches,
@@ -20,8 +20,8 @@ from genewinnow.core.gene_names import (
     pair_genes,
     require_matches,
 )
-from genewinnow.core.parallel import spans
 from genewinnow.programs.residuals import GeneScales, depth_basis, pearson, size_factors
+from genewinnow.running.threads import spans
 
 LEAST_COVERAGE, GOOD_COVERAGE = 0.5, 0.9
 _CELLS_PER_TILE = 256

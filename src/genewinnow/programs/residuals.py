@@ -11,9 +11,9 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from genewinnow.core.arrays import Floats, Ints, Mask, kernel
-from genewinnow.core.parallel import parallel_map, spans
-from genewinnow.core.towering import deep_total, find_towering
+from genewinnow.arrays import Floats, Ints, Mask, kernel
+from genewinnow.counts.outliers import deep_total, find_towering
+from genewinnow.running.threads import parallel_map, spans
 
 CLIP = 5.0
 _KNOTS = (0, 0.03, 0.15, 0.38, 0.62, 0.85, 0.97, 1)  # quantiles of depth

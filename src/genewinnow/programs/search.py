@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from genewinnow.core.arrays import Floats, Ints
+from genewinnow.arrays import Floats, Ints
 from genewinnow.programs.anchors import Anchors, Correlations, floored, search_cost
 
 LEAST_EVIDENCE = 1.15

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from genewinnow.core.errors import InputError
-from genewinnow.core.requirements import require, require_choice, require_whole
+from genewinnow.errors import InputError
+from genewinnow.settings import require, require_choice, require_whole
 
 MOST_PROGRAMS, MOST_DIMENSIONS = 40, 500
 MOST_FITTED_VALUES = 2_000_000_000  # cells × genes of the dense sample, 4 bytes each

@@ -9,13 +9,13 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from genewinnow.core import labels
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.blocks import Block
-from genewinnow.core.counts import Counts
-from genewinnow.core.errors import InputError
-from genewinnow.core.rows import Keyed
+from genewinnow.arrays import Floats, Ints
+from genewinnow.counts.blocks import Block
+from genewinnow.counts.counts import Counts
+from genewinnow.design import labels
+from genewinnow.errors import InputError
 from genewinnow.programs.autoencoder.targets import principal_components
+from genewinnow.results.rows import Keyed
 
 MOST_CELLS, MOST_LEVELS = 50_000, 50
 _GENES_PER_PROGRAM = 5

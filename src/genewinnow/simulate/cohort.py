@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from genewinnow.core.arrays import Floats
+from genewinnow.arrays import Floats
 
 if TYPE_CHECKING:
     import anndata as ad

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from genewinnow.core.arrays import Floats
+from genewinnow.arrays import Floats
 
 if TYPE_CHECKING:
     import anndata as ad

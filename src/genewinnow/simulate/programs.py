@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from genewinnow.core.arrays import Floats
-from genewinnow.core.parallel import spans
-from genewinnow.core.requirements import require
+from genewinnow.arrays import Floats
+from genewinnow.running.threads import spans
+from genewinnow.settings import require
 
 if TYPE_CHECKING:
     import anndata as ad

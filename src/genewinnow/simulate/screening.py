@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.counts import Counts
+from genewinnow.arrays import Floats, Ints
+from genewinnow.counts.counts import Counts
 
 if TYPE_CHECKING:
     import anndata as ad

@@ -13,7 +13,7 @@ from support import as_counts
 from genewinnow.bulk.panel import refits
 from genewinnow.bulk.panel.anova import Anova, deviance_pvalue, specificity
 from genewinnow.bulk.panel.residuals import DepthModel, cell_design, fit_depth_model, sum_residuals
-from genewinnow.core.group_sums import sum_groups
+from genewinnow.counts.sums import sum_groups
 
 RNG = np.random.default_rng(0)
 KIND = RNG.permutation(np.repeat([0, 1, 2], [90, 45, 15]))

@@ -9,11 +9,12 @@ from support import analyse, as_counts, cohort
 
 import genewinnow as gw
 from genewinnow import FitSettings
-from genewinnow.core.sampling import draw_evenly
-from genewinnow.de.fit.model import CellCovariates, Factors, reparameterise
+from genewinnow.counts.sampling import draw_evenly
+from genewinnow.de.fit.model import Factors, reparameterise
 from genewinnow.de.fit.optimise import _Problem, optimise
 from genewinnow.de.fit.start import start
 from genewinnow.de.fit.tiles import Tiles, read_tiles
+from genewinnow.design.layout import CellCovariates
 
 TIGHT = FitSettings(tolerance=1e-9, max_iterations=1000)
 

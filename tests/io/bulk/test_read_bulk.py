@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from genewinnow.core.errors import InputError
-from genewinnow.core.gene_names import gene_names
+from genewinnow.errors import InputError
+from genewinnow.genes import gene_names
 from genewinnow.io.bulk import read_bulk, read_profiles
 
 GENES = ["CD3E", "MS4A1", "LYZ", "NKG7", "PPBP", "GNLY", "SEPT2", "MARCH1"]

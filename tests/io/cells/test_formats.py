@@ -15,10 +15,10 @@ from scipy.io import mmwrite
 from support import analyse, assert_same, cohort, refusal, said, shared_file, with_matrix, write
 
 import genewinnow as gw
-from genewinnow.core.blocks import read_rows
-from genewinnow.core.parallel import use_threads
+from genewinnow.counts.blocks import read_rows
 from genewinnow.io.cells import open_counts, stored
 from genewinnow.io.profiles import sort_out
+from genewinnow.running.threads import use_threads
 
 
 def write_zarr(cells, path, version):

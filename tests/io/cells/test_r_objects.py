@@ -11,8 +11,8 @@ import pytest
 from scipy import sparse
 
 import genewinnow as gw
-from genewinnow.core.errors import InputError
-from genewinnow.core.gene_names import gene_names
+from genewinnow.errors import InputError
+from genewinnow.genes import gene_names
 from genewinnow.io.cells.find_counts import find_counts
 from genewinnow.io.cells.r_objects import experiment, parser, read_r_object, stream
 

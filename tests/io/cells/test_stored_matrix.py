@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 
 import genewinnow as gw
-from genewinnow.core.blocks import read_block
+from genewinnow.counts.blocks import read_block
 from genewinnow.io.cells.stored import StoredMatrix
 
 DENSE = np.random.default_rng(0).poisson(0.4, (300, 40)) * (np.arange(300) % 7 > 0)[:, None]

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk.reference.moments import Reference
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.multiple_testing import benjamini_hochberg
+from genewinnow.stats.fdr import benjamini_hochberg
 
 
 def chernoff_rate(value: Floats, mean: Floats, size: Floats) -> Floats:

@@ -7,6 +7,7 @@ import hashlib
 import numpy as np
 import pandas as pd
 
+from genewinnow.arrays import Floats
 from genewinnow.bulk.mixture import compare, tabulate
 from genewinnow.bulk.mixture.findings import FITTED, MixtureFindings
 from genewinnow.bulk.mixture.fit import as_counts, fit_mixture, require_enough_genes, with_measured_ratios
@@ -14,9 +15,8 @@ from genewinnow.bulk.mixture.matched import match_donors, measure_ratios
 from genewinnow.bulk.mixture.unknown import NEEDS
 from genewinnow.bulk.panel.findings import PanelFindings
 from genewinnow.bulk.settings import MixtureSettings
-from genewinnow.core.arrays import Floats
-from genewinnow.core.bulk_table import Bulk
-from genewinnow.core.errors import InputError, listing
+from genewinnow.errors import InputError, listing
+from genewinnow.io.bulk.table import Bulk
 
 
 def estimate_fractions(

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from genewinnow.core import labels
-from genewinnow.core.errors import InputError, listing
-from genewinnow.core.multiple_testing import benjamini_hochberg
-from genewinnow.core.vocabulary import default_control
+from genewinnow.design import labels
+from genewinnow.design.vocabulary import default_control
+from genewinnow.errors import InputError, listing
+from genewinnow.stats.fdr import benjamini_hochberg
 
 COLUMNS = (
     "cell_type contrast n_control n_case mean_control mean_case difference ci_low ci_high "

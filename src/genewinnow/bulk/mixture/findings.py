@@ -7,11 +7,11 @@ from typing import ClassVar
 
 import pandas as pd
 
+from genewinnow.arrays import Floats
 from genewinnow.bulk.panel.findings import PanelFindings
 from genewinnow.bulk.settings import MixtureSettings
-from genewinnow.core.arrays import Floats
-from genewinnow.core.errors import listing, plural
-from genewinnow.core.rows import Keyed
+from genewinnow.errors import listing, plural
+from genewinnow.results.rows import Keyed
 
 UNKNOWN, FITTED = "unknown", "fitted"
 TABLES = ("fractions", "estimates", "samples", "genes", "comparisons")

@@ -7,6 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
+from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.bulk.mixture import agreement
 from genewinnow.bulk.mixture.intervals import Intervals, draw_intervals, with_unknown
 from genewinnow.bulk.mixture.normal import fit_samples_normally
@@ -17,8 +18,7 @@ from genewinnow.bulk.panel.findings import PanelFindings
 from genewinnow.bulk.reference.covariance import Covariances
 from genewinnow.bulk.reference.moments import Reference
 from genewinnow.bulk.settings import MixtureSettings
-from genewinnow.core.arrays import Floats, Ints, Mask
-from genewinnow.core.errors import InputError, plural
+from genewinnow.errors import InputError, plural
 
 _READS_BEHIND_TPM = 5e6  # TPM hides its depth; this sets the counting noise that is assumed
 _WELL_MEASURED = 20

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from genewinnow.arrays import Floats
 from genewinnow.bulk.mixture.platform import Platform
 from genewinnow.bulk.mixture.samples import SampleFits
 from genewinnow.bulk.mixture.unknown import Unknown
 from genewinnow.bulk.reference.moments import Reference
-from genewinnow.core.arrays import Floats
-from genewinnow.core.parallel import parallel_map, spans
+from genewinnow.running.threads import parallel_map, spans
 
 _DRAWS = 800
 # Genes are taken as independent, but errors come in modules, which multiplies the variances.

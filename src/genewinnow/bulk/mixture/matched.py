@@ -8,14 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.bulk.mixture.agreement import paired_test
 from genewinnow.bulk.mixture.fit import as_counts, require_enough_genes
 from genewinnow.bulk.panel.findings import PanelFindings
 from genewinnow.bulk.reference.moments import Reference
-from genewinnow.core.arrays import Floats, Ints, Mask
-from genewinnow.core.bulk_table import Bulk
-from genewinnow.core.errors import InputError, listing, plural
-from genewinnow.core.status import TESTED
+from genewinnow.errors import InputError, listing, plural
+from genewinnow.io.bulk.table import Bulk
+from genewinnow.status import TESTED
 
 _FEWEST_MATCHED = 3
 

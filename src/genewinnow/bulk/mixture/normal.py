@@ -12,10 +12,10 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from genewinnow.arrays import Floats
 from genewinnow.bulk.mixture.samples import SampleFits, invert_information
 from genewinnow.bulk.reference.covariance import Covariances, LowRank
-from genewinnow.core.arrays import Floats
-from genewinnow.core.parallel import parallel_map
+from genewinnow.running.threads import parallel_map
 
 _CELL_NUMBERS = (30.0, 1e2, 3e2, 1e3, 1e4, 1e6)
 _NOISES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3)

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk.mixture.regression import regress
 from genewinnow.bulk.reference.moments import Reference
-from genewinnow.core.arrays import Floats, Ints
 
 _PULL = 1.0  # a flat prior on the mean sample's cell fractions
 _PLATFORM_MODULES, _DONOR_MODULES = 1.2, 7.0

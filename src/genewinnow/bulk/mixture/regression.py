@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genewinnow.core.arrays import Floats
-from genewinnow.core.donor_model.response import log_ratio
+from genewinnow.arrays import Floats
+from genewinnow.stats.donor_model.response import log_ratio
 
 _TAIL_DF = 4.5
 _MOST_STEPS, _TOLERANCE = 40, 2e-4

@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 
+from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk.mixture.platform import profile_error
 from genewinnow.bulk.mixture.regression import Regression, regress
 from genewinnow.bulk.reference.moments import Reference
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.parallel import parallel_map, spans
+from genewinnow.running.threads import parallel_map, spans
 
 _PULL = 0.05
 _OWN_NOISE = 0.03  # variance of a gene in a sample, beside what the types' donors bring

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from genewinnow.arrays import Floats, Mask, placed
 from genewinnow.bulk.mixture.findings import FITTED, UNKNOWN
 from genewinnow.bulk.mixture.fit import Mixture
 from genewinnow.bulk.panel.findings import PanelFindings
-from genewinnow.core.arrays import Floats, Mask, placed
-from genewinnow.core.status import USED
+from genewinnow.status import USED
 
 # Samples beyond these are flagged. Sound bulks of another platform were measured below each.
 _LARGEST_MISFIT, _LARGEST_EXCESS, _LARGEST_UNKNOWN = 2.25, 0.1, 0.1

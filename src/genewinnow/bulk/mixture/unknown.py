@@ -13,7 +13,7 @@ from functools import cached_property
 
 import numpy as np
 
-from genewinnow.core.arrays import Floats, Ints
+from genewinnow.arrays import Floats, Ints
 
 _FEWEST_SAMPLES, _FEWEST_GENES, _FEWEST_MARKERS = 5, 200, 10
 NEEDS = (

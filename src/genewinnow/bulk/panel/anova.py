@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
+from genewinnow.arrays import Floats
 from genewinnow.bulk.panel.residuals import ResidualSums
-from genewinnow.core.arrays import Floats
-from genewinnow.core.errors import InputError
+from genewinnow.errors import InputError
 
 Test = tuple[Floats, Floats]  # each gene's statistic and p-value
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.bulk.panel import choose, refits
 from genewinnow.bulk.panel.anova import Anova, specificity
 from genewinnow.bulk.panel.findings import PanelFindings
@@ -19,15 +20,14 @@ from genewinnow.bulk.reference.moments import Reference, reference_moments
 from genewinnow.bulk.reference.quality import filter_cells, filter_genes, gene_classes
 from genewinnow.bulk.reference.sample import CellSample, draw_sample
 from genewinnow.bulk.settings import MOST_PANEL_GENES, PanelSettings, ReferenceColumns
-from genewinnow.core.arrays import Floats, Ints, Mask
-from genewinnow.core.counts import NOT_A_GENE, NOT_IN_EVERY_FILE, Counts, why_barred
-from genewinnow.core.errors import InputError, listing, plural
-from genewinnow.core.gene_names import GeneNames, locate, names_of
-from genewinnow.core.group_sums import GroupSums, require_few_sums, sum_groups
-from genewinnow.core.limits import require_shared_donors
-from genewinnow.core.multiple_testing import benjamini_hochberg
-from genewinnow.core.status import TESTED, USED
-from genewinnow.core.towering import find_towering, why_towering
+from genewinnow.counts.counts import NOT_A_GENE, NOT_IN_EVERY_FILE, Counts, why_barred
+from genewinnow.counts.outliers import find_towering, why_towering
+from genewinnow.counts.sums import GroupSums, require_few_sums, sum_groups
+from genewinnow.design.limits import require_shared_donors
+from genewinnow.errors import InputError, listing, plural
+from genewinnow.genes import GeneNames, locate, names_of
+from genewinnow.stats.fdr import benjamini_hochberg
+from genewinnow.status import TESTED, USED
 
 _BY_KIND = (NOT_A_GENE, NOT_IN_EVERY_FILE, "mitochondrial", "ribosomal", "sex-linked", "on the X chromosome")
 _COMPARED_GENES = 300

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk.reference.moments import Reference
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.multiple_testing import benjamini_hochberg
+from genewinnow.stats.fdr import benjamini_hochberg
 
 FEWEST_DISTINCT = 3
 _LEAST_FOLD = 1.5

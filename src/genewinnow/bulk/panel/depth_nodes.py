@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from genewinnow.core.arrays import Floats
+from genewinnow.arrays import Floats
 
 
 @dataclass(frozen=True)

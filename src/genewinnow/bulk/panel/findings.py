@@ -7,14 +7,14 @@ from typing import ClassVar
 
 import pandas as pd
 
+from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.bulk.panel.choose import FEWEST_DISTINCT
 from genewinnow.bulk.reference.covariance import Covariances
 from genewinnow.bulk.reference.moments import Reference
 from genewinnow.bulk.settings import PanelSettings, ReferenceColumns
-from genewinnow.core.arrays import Floats, Ints, Mask
-from genewinnow.core.errors import listing, plural
-from genewinnow.core.gene_names import GeneNames
-from genewinnow.core.rows import Keyed
+from genewinnow.errors import listing, plural
+from genewinnow.genes import GeneNames
+from genewinnow.results.rows import Keyed
 
 TABLES = ("genes", "cell_types", "pairs", "selection_effect")
 OPTIONAL_TABLES = ("criteria", "separation", "front", "sizes", "validation", "gene_sets", "links")

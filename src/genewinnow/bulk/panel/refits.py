@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 from scipy import special
 
+from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk.panel.anova import Test, without_types
 from genewinnow.bulk.panel.depth_nodes import DepthNodes
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.design import independent_columns
-from genewinnow.core.parallel import spans
+from genewinnow.running.threads import spans
+from genewinnow.stats.matrices import independent_columns
 
 _NEWTON_STEPS = 6
 _LOG_DISPERSIONS = np.linspace(np.log(0.005), np.log(100), 8)

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from genewinnow.arrays import Floats, Ints, Mask, kernel
 from genewinnow.bulk.panel.depth_nodes import DepthNodes
 from genewinnow.bulk.reference.cells import ReferenceCells
-from genewinnow.core.arrays import Floats, Ints, Mask, kernel
-from genewinnow.core.blocks import Block
-from genewinnow.core.counts import Counts
-from genewinnow.core.group_sums import GroupSums
-from genewinnow.core.variables import standardise
+from genewinnow.counts.blocks import Block
+from genewinnow.counts.counts import Counts
+from genewinnow.counts.sums import GroupSums
+from genewinnow.design.variables import standardise
 
 _NODES = 20
 _TREND_POINTS, _TREND_WIDTH = 40, 0.6

@@ -7,20 +7,20 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk.panel import refits
 from genewinnow.bulk.panel.anova import Anova, Test, deviance_pvalue
 from genewinnow.bulk.panel.residuals import CellDesign, DepthModel
 from genewinnow.bulk.reference.sample import CellSample
 from genewinnow.bulk.settings import PanelSettings
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.design import Design
-from genewinnow.core.donor_model.joint import joint_test
-from genewinnow.core.donor_model.model import fit_counts
-from genewinnow.core.donor_model.response import SummedCounts
-from genewinnow.core.errors import InputError
-from genewinnow.core.group_sums import GroupSums
-from genewinnow.core.multiple_testing import benjamini_hochberg
-from genewinnow.core.parallel import parallel_map, spans
+from genewinnow.counts.sums import GroupSums
+from genewinnow.errors import InputError
+from genewinnow.running.threads import parallel_map, spans
+from genewinnow.stats.donor_model.joint import joint_test
+from genewinnow.stats.donor_model.model import fit_counts
+from genewinnow.stats.donor_model.response import SummedCounts
+from genewinnow.stats.fdr import benjamini_hochberg
+from genewinnow.stats.matrices import Design
 
 _VALUES_PER_CHUNK = 300_000
 _FEWEST_DONORS, _FEWEST_GENES = 3, 10

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from genewinnow.arrays import Ints, Mask
 from genewinnow.bulk.settings import MOST_TYPES, ReferenceColumns
-from genewinnow.core import roles
-from genewinnow.core.arrays import Ints, Mask
-from genewinnow.core.errors import InputError, listing
-from genewinnow.core.variables import Variable
+from genewinnow.design import roles
+from genewinnow.design.variables import Variable
+from genewinnow.errors import InputError, listing
 
 # The result tables have columns of these names beside those of the cell types.
 _RESERVED = ["unknown", "sample"]

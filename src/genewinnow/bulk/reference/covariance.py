@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk.reference.moments import Reference, donor_weights
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.design import membership
-from genewinnow.core.donor_model.shared_axes import noise_edge
+from genewinnow.stats.donor_model.shared_axes import noise_edge
+from genewinnow.stats.matrices import membership
 
 _MOST_FACTORS = 8
 _LEAST_OWN = 0.1  # of a gene's variance, that factors never explain

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.group_sums import GroupSums
+from genewinnow.arrays import Floats, Ints
+from genewinnow.counts.sums import GroupSums
 
 _HALF_WEIGHT_CELLS = 20  # donors count alike, but for those with few cells of a type
 _PRIOR_COUNTS = 0.5

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.bulk.reference.cells import ReferenceCells
 from genewinnow.bulk.settings import QualitySettings
-from genewinnow.core.arrays import Floats, Ints, Mask
-from genewinnow.core.blocks import Block
-from genewinnow.core.counts import Counts
-from genewinnow.core.gene_names import MITOCHONDRIAL, RIBOSOMAL, GeneNames, as_names
+from genewinnow.counts.blocks import Block
+from genewinnow.counts.counts import Counts
+from genewinnow.genes import MITOCHONDRIAL, RIBOSOMAL, GeneNames, as_names
 
 _SEX_LINKED = (
     r"XIST|TSIX|RPS4Y\d|DDX3Y|KDM5D|UTY|EIF1AY|EIF2S3Y|USP9Y|NLGN4Y|ZFY\d?|SRY|PRKY|TMSB4Y|TXLNGY|TBL1Y"

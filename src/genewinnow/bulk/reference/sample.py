@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk.reference.cells import ReferenceCells
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.sampling import draw_evenly
+from genewinnow.counts.sampling import draw_evenly
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 from scipy import special
 
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.parallel import parallel_map
+from genewinnow.arrays import Floats, Ints
+from genewinnow.running.threads import parallel_map
 
 _RIDGE = 1.0  # beside each unit of lasso, so that correlated genes enter together
 _FALL, _MOST_PENALTIES = 0.6, 12

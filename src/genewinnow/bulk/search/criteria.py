@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk.search import separation
 from genewinnow.bulk.search.law import Law, contrast_basis
 from genewinnow.bulk.search.pool import Pool
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.parallel import parallel_map
+from genewinnow.running.threads import parallel_map
 
 MOST_SCORED = 2000  # the information's trace term takes a dense matrix of the genes
 CRITERION_COLUMNS = {"D": ("robust_d", 1), "E": ("robust_e", 1), "A": ("robust_a", -1)}  # and which way is up

@@ -12,8 +12,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.bulk.search.law import Law, contrast_basis
-from genewinnow.core.arrays import Floats, Ints, Mask
 
 _MOST_FACTORS = 200
 _SCALE_PRIOR = 25.0

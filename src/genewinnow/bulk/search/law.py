@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk.mixture.normal import combine, normal_information
 from genewinnow.bulk.reference.covariance import Covariances, LowRank
-from genewinnow.core.arrays import Floats, Ints
 
 RARE = 0.01
 _MOST_GROUPS = 4

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.bulk.reference.moments import Reference
-from genewinnow.core.arrays import Floats, Ints, Mask
-from genewinnow.core.errors import InputError, listing, not_found
+from genewinnow.errors import InputError, listing, not_found
 
 ROOT = ""
 

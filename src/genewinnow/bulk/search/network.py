@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse, special
 
+from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk.reference.covariance import LowRank, within_donors
 from genewinnow.bulk.reference.sample import CellSample
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.design import membership
-from genewinnow.core.parallel import parallel_map, spans
+from genewinnow.running.threads import parallel_map, spans
+from genewinnow.stats.matrices import membership
 
 _LEVEL = 0.05  # for all pairs together, or for all of a seed's neighbours
 _FEWEST_CELLS = 20

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.bulk.search import separation
 from genewinnow.bulk.search.criteria import CRITERION_COLUMNS, mean_log_overlap, robust_criteria
 from genewinnow.bulk.search.law import Law
 from genewinnow.bulk.settings import PanelSettings
-from genewinnow.core.arrays import Floats, Ints, Mask
-from genewinnow.core.parallel import parallel_map
+from genewinnow.running.threads import parallel_map
 
 _MOST_ON_FRONT = 12
 _MUTATED = 0.03  # of a panel's genes

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk.panel import choose
 from genewinnow.bulk.panel.build import Screened
 from genewinnow.bulk.reference.covariance import Covariances
@@ -16,7 +17,6 @@ from genewinnow.bulk.reference.moments import Reference
 from genewinnow.bulk.search import lineage, network
 from genewinnow.bulk.search.law import Law, composition_grid
 from genewinnow.bulk.settings import PanelSettings
-from genewinnow.core.arrays import Floats, Ints
 
 READS_PER_GENE = 1000  # in a bulk sample, on average
 _LEAST_NOISE = 0.001  # relative variance of a measurement, even with no platform error

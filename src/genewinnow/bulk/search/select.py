@@ -7,16 +7,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
+from genewinnow.arrays import Ints
 from genewinnow.bulk.mixture.matched import Matched
 from genewinnow.bulk.panel import build, choose
 from genewinnow.bulk.panel.findings import EXCLUDED, GIVEN, PanelFindings
 from genewinnow.bulk.search import criteria, strategies, validation
 from genewinnow.bulk.search.pool import Choice, Knowledge, Pool, merged
 from genewinnow.bulk.settings import SEARCHES, PanelSettings, ReferenceColumns
-from genewinnow.core.arrays import Ints
-from genewinnow.core.counts import Counts
-from genewinnow.core.errors import InputError, listing, plural
-from genewinnow.core.progress import step
+from genewinnow.counts.counts import Counts
+from genewinnow.errors import InputError, listing, plural
+from genewinnow.running.progress import step
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from scipy import special
 
+from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk.mixture.normal import Inverse
 from genewinnow.bulk.reference.covariance import LowRank
-from genewinnow.core.arrays import Floats, Ints
 
 # Chernoff's exponent is K(t) = log ∫ f^(1−t) g^t. It is 0 at both ends, and the middle point is ½.
 POINTS = np.linspace(0, 1, 17)[1:-1]

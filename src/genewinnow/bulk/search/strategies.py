@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from genewinnow.arrays import Ints
 from genewinnow.bulk.panel import choose
 from genewinnow.bulk.search import exchange, lineage, separation, union
 from genewinnow.bulk.search.network import links_among
 from genewinnow.bulk.search.pareto import pareto_front
 from genewinnow.bulk.search.pool import Choice, Pool, merged
-from genewinnow.core.arrays import Ints
 
 TAKE_CANDIDATES = ("four-scores", "pareto", "stable-pareto", "information")
 _LEAST_SEARCHED = 2000  # candidates; more are cut to the best markers and effect sizes

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk.panel.choose import in_turns
 from genewinnow.bulk.search import classifiers, separation
 from genewinnow.bulk.search.pool import Choice, Pool, merged
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.errors import InputError
-from genewinnow.core.sampling import draw_evenly
+from genewinnow.counts.sampling import draw_evenly
+from genewinnow.errors import InputError
 
 FEWEST_DONORS = 3
 _CELLS_PER_TYPE, _LEAST_CLASSIFIED = 120, 400

@@ -13,6 +13,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.bulk.mixture.fit import plain_fractions
 from genewinnow.bulk.mixture.matched import Matched
 from genewinnow.bulk.panel.build import Screened, bare_panel, screen_reference
@@ -20,12 +21,11 @@ from genewinnow.bulk.search.law import RARE
 from genewinnow.bulk.search.pool import READS_PER_GENE, Pool
 from genewinnow.bulk.search.strategies import choose_genes
 from genewinnow.bulk.settings import ReferenceColumns
-from genewinnow.core.arrays import Floats, Ints, Mask
-from genewinnow.core.counts import Counts
-from genewinnow.core.design import membership
-from genewinnow.core.errors import InputError, listing
-from genewinnow.core.group_sums import sum_groups
-from genewinnow.core.progress import hidden_steps, step
+from genewinnow.counts.counts import Counts
+from genewinnow.counts.sums import sum_groups
+from genewinnow.errors import InputError, listing
+from genewinnow.running.progress import hidden_steps, step
+from genewinnow.stats.matrices import membership
 
 MODEL_FREE = "markers"
 _SAMPLES = 24

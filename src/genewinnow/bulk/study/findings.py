@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import special
 
 from genewinnow.bulk.settings import StudySettings
-from genewinnow.core.errors import plural
-from genewinnow.core.rows import Keyed
+from genewinnow.errors import plural
+from genewinnow.results.rows import Keyed
 from genewinnow.simulate.screening import GENE_CLASSES
 
 TABLES = ("summary", "comparisons", "runs")

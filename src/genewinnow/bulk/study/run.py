@@ -1,106 +1,30 @@
-"""Running the study: a tissue for each scenario and replicate, and every strategy on each."""
+"""`run_study`: which strategy of choosing genes is worth using."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from itertools import product
-from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from genewinnow.bulk.mixture.fit import fit_mixture, plain_fractions
-from genewinnow.bulk.panel.build import bare_panel, screen_reference
-from genewinnow.bulk.search.law import composition_grid
-from genewinnow.bulk.search.pool import Pool
-from genewinnow.bulk.search.strategies import choose_genes
-from genewinnow.bulk.settings import (
-    MixtureSettings,
-    PanelSettings,
-    QualitySettings,
-    ReferenceColumns,
-    SearchSettings,
-    StudySettings,
-)
-from genewinnow.bulk.study.findings import KEPT, REGIMES, STRATEGIES, StudyFindings, summarise
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.cluster import spread_map
-from genewinnow.core.progress import step
-from genewinnow.simulate.screening import DISCORDANT, ClassedTissue
-
-_PRESENCE = 0.05
-_COLUMNS = ReferenceColumns("cell_type", "donor")
+from genewinnow.bulk.settings import StudySettings
+from genewinnow.bulk.study import replicates as run
+from genewinnow.bulk.study.result import Study
+from genewinnow.running.cluster import Scheduler
+from genewinnow.running.context import running
 
 
-def run_study(settings: StudySettings) -> StudyFindings:
-    """Run every scenario's replicates, side by side."""
-    factors = (REGIMES, settings.cells_per_type, settings.discordant_shares, range(settings.replicates))
-    jobs, records = list(product(*factors)), []
-    with step("Running the study", len(jobs)) as advance:
-        for own in spread_map(lambda job: _replicate(settings, *job), jobs):
-            records += own
-            advance()
-    return summarise(pd.DataFrame(records), settings)
+def run_study(
+    *,
+    quick: bool = False,
+    replicates: int | None = None,
+    seed: int = StudySettings.seed,
+    threads: int | None = None,
+    scheduler: Scheduler = None,
+    quiet: bool = True,
+) -> Study:
+    """Compare the strategies on simulated tissues whose genes' classes are known; see `docs/study.md`.
 
-
-def _replicate(
-    study: StudySettings, regime: str, n_cells: int, discordant: float, replicate: int
-) -> list[dict[str, Any]]:
-    rng = np.random.default_rng(
-        [study.seed, REGIMES.index(regime), n_cells, round(1000 * discordant), replicate]
-    )
-    tissue = ClassedTissue.draw(regime == REGIMES[1], discordant, rng, study.gene_scale)
-    counts, (kinds, grid) = tissue.counts(n_cells, rng), composition_grid(tissue.means)
-    bulk, truth = tissue.bulk(grid, study.bulk_cells, rng)
-
-    # The searches are told the size of the bulk and the spread of its ratios, but not which genes are off.
-    search = SearchSettings(platform_spread=float(np.log(tissue.ratio).std()), bulk_cells=study.bulk_cells)
-    settings = PanelSettings(seed=replicate, quality=QualitySettings(presence=_PRESENCE), search=search)
-    pool = Pool(screen_reference(counts, _COLUMNS, settings), settings)
-
-    records = []
-    for label, (strategy, changes) in STRATEGIES.items():
-        own = Pool(pool.screened, replace(settings, search=replace(search, **changes))) if changes else pool
-        genes = choose_genes(own, strategy, study.panel_size).genes
-        record = {
-            "regime": regime,
-            "n_cells": n_cells,
-            "discordant": discordant,
-            "replicate": replicate,
-            "strategy": label,
-        }
-        records.append(
-            record | _recovery(tissue, genes) | _errors(pool, genes, tissue, bulk, truth, np.array(kinds))
-        )
-    return records
-
-
-def _recovery(tissue: ClassedTissue, genes: Ints) -> dict[str, Any]:
-    """The share of each class that is in the panel."""
-    kept = pd.Series(np.isin(np.arange(len(tissue.classes)), genes)).groupby(tissue.classes).mean()
-    return {"n_genes": len(genes)} | {column: kept.get(name, np.nan) for name, column in KEPT.items()}
-
-
-def _errors(
-    pool: Pool, genes: Ints, tissue: ClassedTissue, bulk: Floats, truth: Floats, kinds: np.ndarray
-) -> dict[str, Any]:
-    """The fractions' errors under DeCovarT's likelihood, and under the default solver."""
-    panel, present = (
-        bare_panel(
-            replace(pool.screened, reference=pool.reference_for(genes)), genes, pool.covariances(genes)
-        ),
-        np.ones(len(bulk), dtype=bool),
-    )
-    fit = fit_mixture(panel, bulk, present, MixtureSettings(solver="ml", unknown=False))
-    squares = (fit.cells - truth) ** 2
-    errors = {
-        "rmse": np.sqrt(squares.mean()),
-        "mae": np.sqrt(squares).mean(),
-        "worst_type_rmse": np.sqrt(squares.mean(axis=0).max()),
-        "default_solver_rmse": np.sqrt(((plain_fractions(panel, bulk, present) - truth) ** 2).mean()),
-    }
-    for kind in dict.fromkeys(kinds.tolist()):
-        errors[f"{kind.replace(' ', '_').replace('-', '_')}_rmse"] = np.sqrt(squares[kinds == kind].mean())
-    flagged, is_off = fit.range_bound <= 0.05 / len(fit.genes), tissue.classes[fit.genes] == DISCORDANT
-    errors["flagged_discordant"] = flagged[is_off].mean() if is_off.any() else np.nan
-    return errors | {"flagged_others": flagged[~is_off].mean() if not is_off.all() else np.nan}
+    It takes minutes, or seconds with `quick`, which only shows the shape of the result.
+    """
+    settings = StudySettings.quick(seed=seed) if quick else StudySettings(seed=seed)
+    settings = settings if replicates is None else replace(settings, replicates=replicates)
+    with running(threads, scheduler, quiet):
+        return Study(**vars(run.run_study(settings)))

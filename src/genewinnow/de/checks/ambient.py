@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from genewinnow.core.arrays import Floats, Ints
+from genewinnow.arrays import Floats, Ints
 
 _PROBE_GENES, _PROBE_QUANTILE = 300, 0.02
 _SAFETY, _MOST_AMBIENT = 2.0, 0.2

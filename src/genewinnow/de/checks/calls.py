@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from genewinnow.core.arrays import Floats, Mask
-from genewinnow.core.parallel import parallel_map
+from genewinnow.arrays import Floats, Mask
 from genewinnow.de.outcome import Method, Outcome
+from genewinnow.running.threads import parallel_map
 
 _EXPRESSION_EDGES = np.array([0, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100, 1000, np.inf])
 _POWER = 0.8

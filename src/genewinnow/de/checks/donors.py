@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.donor_model.model import DonorModel
-from genewinnow.core.gene_names import GeneNames
-from genewinnow.core.identity import expressed_sex, sex_genes
-from genewinnow.core.vocabulary import SEX_OF_WORD
+from genewinnow.arrays import Floats, Ints
+from genewinnow.design.identity import expressed_sex, sex_genes
+from genewinnow.design.vocabulary import SEX_OF_WORD
+from genewinnow.genes import GeneNames
+from genewinnow.stats.donor_model.model import DonorModel
 
 _OUTLIER_RATIO, _OUTLIER_SPREADS = 2.0, 3.0
 

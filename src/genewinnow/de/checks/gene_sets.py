@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from genewinnow.core.arrays import Floats, Ints, Mask
-from genewinnow.core.donor_model.donor_spread import donor_contributions
-from genewinnow.core.donor_model.model import DonorModel
-from genewinnow.core.multiple_testing import benjamini_hochberg
-from genewinnow.core.status import TESTED
+from genewinnow.arrays import Floats, Ints, Mask
+from genewinnow.stats.donor_model.donor_spread import donor_contributions
+from genewinnow.stats.donor_model.model import DonorModel
+from genewinnow.stats.fdr import benjamini_hochberg
+from genewinnow.status import TESTED
 
 FEWEST_GENES = 5
 _FLIPS = 999

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genewinnow.core.arrays import Floats
+from genewinnow.arrays import Floats
 
 _MEMORY, _MOST_BACKTRACKS = 5, 12
 

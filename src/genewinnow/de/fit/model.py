@@ -6,20 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from genewinnow.core.arrays import Floats, Ints, Mask
+from genewinnow.arrays import Floats, Ints
+from genewinnow.design.layout import CellCovariates
 
 INTERCEPT, DEPTH = 0, 1  # the first two covariates
 _ALL = slice(None)
-
-
-@dataclass(frozen=True)
-class CellCovariates:
-    """C, cells × columns: the intercept, log depth, then the design's other columns."""
-
-    values: Floats
-    names: tuple[str, ...]
-    is_condition: Mask
-    is_batch: Mask
 
 
 @dataclass(frozen=True)

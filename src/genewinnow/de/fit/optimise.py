@@ -10,12 +10,12 @@ from itertools import islice
 import numpy as np
 from scipy import sparse
 
-from genewinnow.core.arrays import Floats, Ints, kernel
-from genewinnow.core.progress import step
+from genewinnow.arrays import Floats, Ints, kernel
 from genewinnow.de.fit.lbfgs import Point, descend
 from genewinnow.de.fit.model import Factors
 from genewinnow.de.fit.tiles import Tiles
 from genewinnow.de.settings import FitSettings
+from genewinnow.running.progress import step
 
 _WINDOW = 4  # single steps can be short, so progress is judged over several
 _EXTREMES, _LARGEST_RISE = 128, 0.5

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from genewinnow.core.arrays import Floats, Ints, kernel
-from genewinnow.core.donor_model.shared_axes import noise_edge
-from genewinnow.core.progress import step
-from genewinnow.de.fit.model import DEPTH, INTERCEPT, CellCovariates, Factors
+from genewinnow.arrays import Floats, Ints, kernel
+from genewinnow.de.fit.model import DEPTH, INTERCEPT, Factors
 from genewinnow.de.fit.tiles import Tiles
 from genewinnow.de.settings import FitSettings
+from genewinnow.design.layout import CellCovariates
+from genewinnow.running.progress import step
+from genewinnow.stats.donor_model.shared_axes import noise_edge
 
 _OFFSET = 1.0  # the count at which residuals turn from linear to logarithmic
 _SPARE_AXES, _POWER_STEPS = 10, 3

@@ -10,10 +10,10 @@ from typing import TypeVar
 import numpy as np
 from scipy import sparse
 
-from genewinnow.core.arrays import Floats, Ints, kernel
-from genewinnow.core.blocks import Block
-from genewinnow.core.counts import Counts
-from genewinnow.core.parallel import parallel_map, spans
+from genewinnow.arrays import Floats, Ints, kernel
+from genewinnow.counts.blocks import Block
+from genewinnow.counts.counts import Counts
+from genewinnow.running.threads import parallel_map, spans
 
 Summary = TypeVar("Summary")
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse
 
-from genewinnow.core import gene_names
-from genewinnow.core.arrays import Floats, Ints, Mask
-from genewinnow.core.errors import listing, plural
-from genewinnow.core.gene_names import GeneNames, MatchedBy
+from genewinnow import genes as gene_names
+from genewinnow.arrays import Floats, Ints, Mask
+from genewinnow.errors import listing, plural
+from genewinnow.genes import GeneNames, MatchedBy
 from genewinnow.io.bulk.layout import Table
 
 

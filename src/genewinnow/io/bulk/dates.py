@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections import Counter
 
-from genewinnow.core.errors import listing
-from genewinnow.core.gene_names import GeneNames, locate
+from genewinnow.errors import listing
+from genewinnow.genes import GeneNames, locate
 
 _MONTHS = {"mar": 3, "sep": 9, "oct": 10, "dec": 12}
 _DATES = (

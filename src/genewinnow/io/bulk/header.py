@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from genewinnow.core.errors import InputError
+from genewinnow.errors import InputError
 from genewinnow.io.bulk.numbers import MISSING, is_number
 
 _WORD = (

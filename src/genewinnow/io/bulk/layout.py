@@ -9,10 +9,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from genewinnow.core.arrays import Floats, Mask
-from genewinnow.core.errors import InputError, listing
-from genewinnow.core.gene_names import GeneNames, as_names, from_columns, holds_ids, is_symbol_heading
-from genewinnow.core.labels import as_text
+from genewinnow.arrays import Floats, Mask
+from genewinnow.errors import InputError, as_text, listing
+from genewinnow.genes import GeneNames, as_names, from_columns, holds_ids, is_symbol_heading
 from genewinnow.io.bulk import samples
 from genewinnow.io.bulk.header import HEADS_NAMES
 from genewinnow.io.bulk.names import ANNOTATION, STAR_ROWS, heading_key, read_genes

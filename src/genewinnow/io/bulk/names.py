@@ -6,9 +6,9 @@ import re
 
 import numpy as np
 
-from genewinnow.core.arrays import Mask
-from genewinnow.core.errors import listing, plural
-from genewinnow.core.gene_names import GeneNames, from_columns
+from genewinnow.arrays import Mask
+from genewinnow.errors import listing, plural
+from genewinnow.genes import GeneNames, from_columns
 from genewinnow.io.bulk import dates
 
 ANNOTATION = re.compile(

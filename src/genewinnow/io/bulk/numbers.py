@@ -8,8 +8,8 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from genewinnow.core.arrays import Floats
-from genewinnow.core.errors import InputError
+from genewinnow.arrays import Floats
+from genewinnow.errors import InputError
 
 MISSING = frozenset({"", "na", "nan", "n/a", "#n/a", "<na>", "null", "none", "-", "."})
 _GAPS = "[ \u00a0\u202f'’]"

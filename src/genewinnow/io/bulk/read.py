@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from genewinnow.core.arrays import Floats, Mask
-from genewinnow.core.bulk_table import Bulk
-from genewinnow.core.errors import InputError, listing, plural
-from genewinnow.core.gene_names import GeneNames, fewest_matches, some_names
+from genewinnow.arrays import Floats, Mask
+from genewinnow.errors import InputError, listing, plural
+from genewinnow.genes import GeneNames, fewest_matches, some_names
 from genewinnow.io.bulk import samples
 from genewinnow.io.bulk.align import Aligned, align, describe_sums, sum_rows
 from genewinnow.io.bulk.layout import AMOUNTS, Table, interpret
 from genewinnow.io.bulk.sheet import from_file, from_frame, require_file
+from genewinnow.io.bulk.table import Bulk
 from genewinnow.io.sources import PathLike
 
 

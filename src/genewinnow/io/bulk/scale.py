@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from genewinnow.core.arrays import Floats
+from genewinnow.arrays import Floats
 
 _HIGHEST_LOG = 30  # log2 of a billion reads
 

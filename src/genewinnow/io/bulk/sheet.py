@@ -8,8 +8,7 @@ from typing import IO
 
 import pandas as pd
 
-from genewinnow.core.errors import InputError, listing
-from genewinnow.core.labels import as_text
+from genewinnow.errors import InputError, as_text, listing
 from genewinnow.io import delimited
 from genewinnow.io.bulk.header import Start, find_start
 from genewinnow.io.bulk.numbers import count_numbers, find_marks, is_number

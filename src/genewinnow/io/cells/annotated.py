@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from genewinnow.core.errors import InputError
+from genewinnow.errors import InputError
 from genewinnow.io.cells.contents import Contents, by_rows, choose_maps, decoded
 from genewinnow.io.cells.on_disk import open_matrix, reading
 from genewinnow.io.cells.stored import open_store

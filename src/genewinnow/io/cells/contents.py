@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from genewinnow.core.arrays import Floats
-from genewinnow.core.blocks import as_floats
-from genewinnow.core.errors import plural
+from genewinnow.arrays import Floats
+from genewinnow.counts.blocks import as_floats
+from genewinnow.errors import plural
 from genewinnow.io.sources import PathLike
 
 if TYPE_CHECKING:

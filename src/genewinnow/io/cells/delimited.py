@@ -13,10 +13,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from genewinnow.core.errors import InputError, listing, plural
-from genewinnow.core.gene_names import is_symbol_heading
-from genewinnow.core.parallel import parallel_map
-from genewinnow.core.vocabulary import read_name
+from genewinnow.design.vocabulary import read_name
+from genewinnow.errors import InputError, listing, plural
+from genewinnow.genes import is_symbol_heading
 from genewinnow.io.bulk.header import HEADS_NAMES, find_start
 from genewinnow.io.bulk.names import ANNOTATION, heading_key, read_genes
 from genewinnow.io.bulk.numbers import MISSING, count_numbers, find_marks, is_number, parse
@@ -24,6 +23,7 @@ from genewinnow.io.cells.contents import Contents
 from genewinnow.io.cells.on_disk import open_bytes
 from genewinnow.io.cells.orientation import names_the_rows, rows_are_genes
 from genewinnow.io.delimited import MATRIX_DELIMITERS, first_lines, split_line, suffix
+from genewinnow.running.threads import parallel_map
 
 _SUFFIXES = (".csv", ".tsv", ".txt", ".tab")
 _CHARACTERS_AT_ONCE = 2_000_000

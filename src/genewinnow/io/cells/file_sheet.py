@@ -12,9 +12,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from genewinnow.core.arrays import Ints
-from genewinnow.core.errors import InputError
-from genewinnow.core.labels import as_text
+from genewinnow.arrays import Ints
+from genewinnow.errors import InputError, as_text
 from genewinnow.io.cells.delimited import is_delimited
 from genewinnow.io.delimited import is_workbook
 from genewinnow.io.headed_table import read_table

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from genewinnow.core.arrays import Floats, Mask
-from genewinnow.core.blocks import ROWS_PER_PROBE, probe_rows, read_runs
-from genewinnow.core.errors import InputError, listing, not_found
+from genewinnow.arrays import Floats, Mask
+from genewinnow.counts.blocks import ROWS_PER_PROBE, probe_rows, read_runs
+from genewinnow.errors import InputError, listing, not_found
 from genewinnow.io.bulk.scale import logged_among_linear, looks_logged
 
 # Where counts are conventionally kept, most telling name first.

@@ -7,7 +7,7 @@ from pathlib import Path
 import h5py
 import pandas as pd
 
-from genewinnow.core.errors import InputError
+from genewinnow.errors import InputError
 from genewinnow.io.cells import tenx
 from genewinnow.io.cells.annotated import from_anndata, read_annotated
 from genewinnow.io.cells.contents import Contents, is_anndata

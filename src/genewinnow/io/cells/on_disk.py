@@ -14,7 +14,7 @@ from typing import IO, Any
 import numpy as np
 from isal import igzip, isal_zlib
 
-from genewinnow.core.errors import InputError
+from genewinnow.errors import InputError
 from genewinnow.io.cells.stored import StoredMatrix, open_store
 
 _DAMAGE: Any = (

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from genewinnow.core.gene_names import MITOCHONDRIAL, RIBOSOMAL, holds_ids, is_symbol_heading
-from genewinnow.core.labels import as_text
+from genewinnow.errors import as_text
+from genewinnow.genes import MITOCHONDRIAL, RIBOSOMAL, holds_ids, is_symbol_heading
 from genewinnow.io.bulk.names import heading_key
 
 _BARCODE = re.compile(r"[ACGT]{10}")

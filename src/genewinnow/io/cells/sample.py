@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from genewinnow.core.arrays import Floats, Mask
-from genewinnow.core.blocks import read_rows
-from genewinnow.core.errors import InputError, plural
-from genewinnow.core.labels import as_text
+from genewinnow.arrays import Floats, Mask
+from genewinnow.counts.blocks import read_rows
+from genewinnow.errors import InputError, as_text, plural
 from genewinnow.io.bulk.names import heading_key
 from genewinnow.io.cells.contents import GENE, LeftOut
 from genewinnow.io.cells.find_counts import find_counts

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from genewinnow.core.arrays import Floats
-from genewinnow.core.counts import Counts
-from genewinnow.core.errors import InputError, listing, plural
+from genewinnow.arrays import Floats
+from genewinnow.counts.counts import Counts
+from genewinnow.errors import InputError, listing, plural
 from genewinnow.io.cells.contents import CellSource, Contents, is_anndata
 from genewinnow.io.cells.file_sheet import files_of_sheet
 from genewinnow.io.cells.sample import find_listed, guarded, keep_cells, name_columns, open_sample

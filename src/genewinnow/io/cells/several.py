@@ -13,11 +13,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from genewinnow.core.arrays import Ints, Mask
-from genewinnow.core.errors import InputError, listing, plural
-from genewinnow.core.labels import own_name
-from genewinnow.core.progress import step
-from genewinnow.core.vocabulary import DONOR, read_name
+from genewinnow.arrays import Ints, Mask
+from genewinnow.design.labels import own_name
+from genewinnow.design.vocabulary import DONOR, read_name
+from genewinnow.errors import InputError, listing, plural
 from genewinnow.io.cells.contents import LeftOut
 from genewinnow.io.cells.file_sheet import find_file_rows, sample_names
 from genewinnow.io.cells.sample import Sample, find_listed, guarded, keep_cells, name_columns, open_sample
@@ -25,6 +24,7 @@ from genewinnow.io.cells.shared_genes import GeneUnion
 from genewinnow.io.cells.stacked import Part, Shelf
 from genewinnow.io.metadata import describe_replacing, join_metadata, with_columns, with_named_index
 from genewinnow.io.sources import is_path
+from genewinnow.running.progress import step
 
 # Stands for the matrix's name where the files keep their counts under different ones.
 EACH_FILES_OWN = "each file's counts"

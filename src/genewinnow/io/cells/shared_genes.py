@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from genewinnow.core.arrays import Ints, Mask
-from genewinnow.core.gene_names import GeneNames, MatchedBy, gene_names, match
+from genewinnow.arrays import Ints, Mask
+from genewinnow.genes import GeneNames, MatchedBy, gene_names, match
 
 
 class GeneUnion:

@@ -12,9 +12,9 @@ import h5py
 import numpy as np
 from scipy import sparse
 
-from genewinnow.core.arrays import Ints
-from genewinnow.core.blocks import read_rows
-from genewinnow.core.errors import InputError
+from genewinnow.arrays import Ints
+from genewinnow.counts.blocks import read_rows
+from genewinnow.errors import InputError
 from genewinnow.io.cells import stored
 from genewinnow.io.cells.on_disk import reading
 from genewinnow.io.cells.stored import StoredMatrix, open_store, stays_on_disk

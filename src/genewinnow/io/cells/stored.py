@@ -14,10 +14,10 @@ import numpy as np
 from isal import isal_zlib
 from scipy import sparse
 
-from genewinnow.core.arrays import Ints
-from genewinnow.core.blocks import as_floats, compress
-from genewinnow.core.cluster import on_cluster
-from genewinnow.core.errors import InputError
+from genewinnow.arrays import Ints
+from genewinnow.counts.blocks import as_floats, compress
+from genewinnow.errors import InputError
+from genewinnow.running.cluster import on_cluster
 
 MOST_VALUES_IN_MEMORY = 20_000_000
 

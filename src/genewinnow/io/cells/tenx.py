@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from genewinnow.core.errors import InputError, listing, plural
-from genewinnow.core.gene_names import holds_ids, is_symbol_heading
+from genewinnow.errors import InputError, listing, plural
+from genewinnow.genes import holds_ids, is_symbol_heading
 from genewinnow.io.cells.contents import GENE, Contents, LeftOut, by_rows, decoded
 from genewinnow.io.cells.on_disk import open_bytes, open_matrix, reading
 from genewinnow.io.cells.stacked import genes_per_cell, take_rows

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genewinnow.core.arrays import Floats, Ints, kernel
-from genewinnow.core.errors import InputError, listing
+from genewinnow.arrays import Floats, Ints, kernel
+from genewinnow.errors import InputError, listing
 from genewinnow.programs.settings import BoostingSettings
 
 _MOST_FOR_WHOLE_GRAM = 4000  # columns; beyond that, only those that get picked are multiplied out

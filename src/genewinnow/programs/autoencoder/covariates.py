@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from genewinnow.core import labels
-from genewinnow.core.arrays import Floats
-from genewinnow.core.design import independent_columns
-from genewinnow.core.errors import InputError, listing
-from genewinnow.core.variables import require_few_levels
+from genewinnow.arrays import Floats
+from genewinnow.design import labels
+from genewinnow.design.variables import require_few_levels
+from genewinnow.errors import InputError, listing
+from genewinnow.stats.matrices import independent_columns
 
 
 @dataclass(frozen=True)

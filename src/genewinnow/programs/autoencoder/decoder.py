@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from genewinnow.core.arrays import Floats
+from genewinnow.arrays import Floats
 from genewinnow.programs.settings import AutoencoderSettings
 
 _LEAK = 0.2

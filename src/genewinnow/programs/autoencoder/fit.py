@@ -10,14 +10,14 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.errors import InputError
-from genewinnow.core.progress import step
-from genewinnow.core.rows import Keyed
+from genewinnow.arrays import Floats, Ints
+from genewinnow.errors import InputError
 from genewinnow.programs.autoencoder.boosting import Predictors, boost, mandatory_lists
 from genewinnow.programs.autoencoder.decoder import AdamW, Decoder
 from genewinnow.programs.autoencoder.targets import correlation_penalty, orthogonalised
 from genewinnow.programs.settings import AutoencoderSettings
+from genewinnow.results.rows import Keyed
+from genewinnow.running.progress import step
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,15 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from genewinnow.core import labels
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.gene_names import GeneNames
-from genewinnow.core.rows import Keyed
+from genewinnow.arrays import Floats, Ints
+from genewinnow.design import labels
+from genewinnow.genes import GeneNames
 from genewinnow.programs.autoencoder.covariates import CovariateCoding
 from genewinnow.programs.autoencoder.fit import Model, Problem, encode
 from genewinnow.programs.autoencoder.stability import Stability
 from genewinnow.programs.projection import Transform
 from genewinnow.programs.view import MOST_LEVELS, View
+from genewinnow.results.rows import Keyed
 
 
 @dataclass(frozen=True)

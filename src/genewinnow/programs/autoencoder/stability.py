@@ -11,12 +11,12 @@ from itertools import islice
 
 import numpy as np
 
-from genewinnow.core.arrays import Floats, Ints, Mask
-from genewinnow.core.requirements import require, require_whole
+from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.programs.autoencoder.boosting import Predictors, boost
 from genewinnow.programs.autoencoder.decoder import AdamW
 from genewinnow.programs.autoencoder.fit import Model, Problem, Trainer, cosines, fit
 from genewinnow.programs.settings import BoostingSettings
+from genewinnow.settings import require, require_whole
 
 GOOD_MATCH = 0.85
 

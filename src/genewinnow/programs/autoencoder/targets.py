@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import linalg
 
-from genewinnow.core.arrays import Floats
+from genewinnow.arrays import Floats
 
 _COLLAPSE_WEIGHT, _LEAST_SD, _PADDING = 0.1, 0.25, 1e-4
 

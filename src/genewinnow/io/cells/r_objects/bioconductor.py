@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from genewinnow.core.gene_names import as_names, holds_ids, is_symbol_heading
+from genewinnow.genes import as_names, holds_ids, is_symbol_heading
 from genewinnow.io.cells.r_objects.experiment import Assay, Experiment, as_maps, note_left_out
 from genewinnow.io.cells.r_objects.frames import as_table, count_rows, row_names
 from genewinnow.io.cells.r_objects.matrices import Piece, is_matrix

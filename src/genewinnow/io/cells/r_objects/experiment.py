@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from genewinnow.core.arrays import Floats, Ints
-from genewinnow.core.errors import InputError, listing, plural
+from genewinnow.arrays import Floats, Ints
+from genewinnow.errors import InputError, listing, plural
 from genewinnow.io.cells.contents import Contents, choose_maps
 from genewinnow.io.cells.find_counts import find_counts
 from genewinnow.io.cells.r_objects.matrices import Piece, read_pieces

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from genewinnow.core.errors import InputError, listing
+from genewinnow.errors import InputError, listing
 from genewinnow.io.cells.r_objects.bioconductor import numbered
 from genewinnow.io.cells.r_objects.experiment import Assay, Experiment
 from genewinnow.io.cells.r_objects.matrices import Piece

@@ -9,8 +9,8 @@ from typing import Any, BinaryIO
 import numpy as np
 from scipy import sparse
 
-from genewinnow.core.arrays import Ints
-from genewinnow.core.errors import InputError
+from genewinnow.arrays import Ints
+from genewinnow.errors import InputError
 from genewinnow.io.cells.contents import by_rows
 from genewinnow.io.cells.r_objects.frames import count_rows, is_frame
 from genewinnow.io.cells.r_objects.stream import open_stream

@@ -14,7 +14,7 @@ import numpy as np
 from rdata.parser import CharFlags, RObject, RObjectType
 from rdata.parser._parser import Parser, RExtraInfo, RVersions, parse_r_object_info
 
-from genewinnow.core.errors import InputError
+from genewinnow.errors import InputError
 from genewinnow.io.cells.r_objects.stream import StoredVector, open_stream, read_exactly
 from genewinnow.io.cells.r_objects.values import RValue
 

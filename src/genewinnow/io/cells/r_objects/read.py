@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from genewinnow.core.errors import InputError, listing
+from genewinnow.errors import InputError, listing
 from genewinnow.io.cells.contents import Contents
 from genewinnow.io.cells.orientation import rows_are_genes
 from genewinnow.io.cells.r_objects.bioconductor import from_summarized, is_summarized, numbered

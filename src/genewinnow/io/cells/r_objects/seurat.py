@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from genewinnow.core.arrays import Ints
-from genewinnow.core.errors import InputError, listing
+from genewinnow.arrays import Ints
+from genewinnow.errors import InputError, listing
 from genewinnow.io.cells.r_objects.experiment import Assay, Experiment, as_maps, note_left_out
 from genewinnow.io.cells.r_objects.frames import as_column, as_table, count_rows, is_frame, row_names
 from genewinnow.io.cells.r_objects.matrices import Piece

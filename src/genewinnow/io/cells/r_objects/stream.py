@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from genewinnow.core.errors import InputError
+from genewinnow.errors import InputError
 
 MISSING_INTEGER = np.iinfo(np.int32).min
 _UNPACKERS: dict[bytes, Callable[[Any], Any]] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open, b"\xfd7": lzma.open}

@@ -1,1 +1,0 @@
-"""The public calls and their results: read, compute, then `save` and `annotate`."""

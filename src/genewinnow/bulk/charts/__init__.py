@@ -1,0 +1,1 @@
+"""The figures of `panel`, `deconvolve` and `study`."""

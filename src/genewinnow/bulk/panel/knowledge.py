@@ -1,0 +1,112 @@
+"""What users say of genes and types, read before the screen and matched to the reference after it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.bulk.mixture.matched import Matched, match_donors
+from genewinnow.bulk.panel.build import Screened, find_genes
+from genewinnow.bulk.search.pool import Knowledge
+from genewinnow.bulk.search.strategies import TAKE_CANDIDATES
+from genewinnow.bulk.settings import SEARCHES, PanelSettings, SearchSettings
+from genewinnow.errors import InputError, listing
+from genewinnow.genes import describe_list, match_sets
+from genewinnow.io.bulk import read_bulk
+from genewinnow.io.gene_sets import GeneSets, read_gene_list, read_gene_sets
+from genewinnow.io.lineage import Lineage, read_lineage
+from genewinnow.io.sources import PathLike
+
+GeneList = Iterable[str] | PathLike | None
+
+
+@dataclass(frozen=True)
+class Named:
+    """The user's lists, still as names."""
+
+    include: list[str]
+    exclude: list[str]
+    seeds: list[str]
+    gene_sets: dict[str, list[str]]
+    lineage: dict[str, str]
+
+    @classmethod
+    def read(
+        cls,
+        include: GeneList,
+        exclude: GeneList,
+        seeds: GeneList,
+        sets: GeneSets | None,
+        lineage: Lineage | None,
+    ) -> Named:
+        """Read each from its file, or take it as given."""
+
+        def listed(genes: GeneList) -> list[str]:
+            return [] if genes is None else read_gene_list(genes)
+
+        parents = {} if lineage is None else read_lineage(lineage)
+        return cls(listed(include), listed(exclude), listed(seeds), read_gene_sets(sets or {}), parents)
+
+    def require_used(self, settings: PanelSettings, is_given: bool, validate: bool) -> None:
+        """Refuse an option that would change nothing."""
+        search, strategy, plain = settings.search, settings.strategy, SearchSettings()
+        choosing = {
+            "--size": settings.size or settings.auto_size,
+            "--strategy": strategy != PanelSettings.strategy,
+            "--include": self.include,
+            "--exclude": self.exclude,
+            "--seed-genes": self.seeds,
+            "--cover": search.cover,
+            "--validate": validate,
+        }
+        for option, value in choosing.items():
+            if is_given and value:
+                raise InputError(f"--genes fixes the panel, so it cannot have a {option} too. Leave one out.")
+        needs = {
+            "--seed-genes": (self.seeds, TAKE_CANDIDATES),
+            "--network": (search.network and not is_given, TAKE_CANDIDATES),
+            "--criterion": (search.criterion != plain.criterion, SEARCHES),
+            "generator": (search.generator != plain.generator, ("four-scores", "stable-pareto")),
+        }
+        for option, (is_set, strategies) in needs.items():
+            if is_set and strategy not in strategies:
+                raise InputError(
+                    f"{option} does nothing for --strategy {strategy}. Use one of {listing(strategies)}."
+                )
+        if strategy == "all-genes" and choosing["--size"]:
+            raise InputError(
+                "--strategy all-genes keeps every gene that passes the filters. Leave out --size."
+            )
+        if search.cover and not self.gene_sets:
+            raise InputError("--cover needs --gene-sets to cover.")
+
+    def located(self, screened: Screened) -> tuple[Knowledge, list[str]]:
+        """The lists as positions, and notes on the match. Excluding a gene that is not there is no fault."""
+        names = screened.names
+        # Every gene that bears an excluded name goes, not only the first.
+        excluded, said = match_sets({"": self.exclude} if self.exclude else {}, names, "--exclude", 1)
+        sets, notes = match_sets(self.gene_sets, names)
+        knowledge = Knowledge(
+            find_genes(screened, self.include, "--include"),
+            excluded.get("", np.empty(0, dtype=int)),
+            find_genes(screened, self.seeds, "--seed-genes"),
+            sets,
+            self.lineage,
+        )
+        lists = describe_list(self.include, names, "--include") + describe_list(
+            self.seeds, names, "--seed-genes"
+        )
+        return knowledge, [*lists, *said, *notes]
+
+
+def read_matched(source: pd.DataFrame | PathLike, screened: Screened) -> Matched:
+    """Bulks that are named after the reference's donors."""
+    if screened.is_sorted:
+        raise InputError(
+            "--matched needs single cells, and the reference is of sorted profiles. Leave it out."
+        )
+    donors = list(screened.cells.donor.categories)
+    return match_donors(read_bulk(source, screened.names), donors, screened.reference, None)

@@ -1,1 +1,0 @@
-"""What every analysis shares: counts, labels, designs, the donor-level model, errors and progress."""

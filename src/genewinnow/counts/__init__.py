@@ -1,0 +1,1 @@
+"""Validated raw counts, handed out as blocks, and their sums."""

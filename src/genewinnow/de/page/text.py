@@ -1,0 +1,109 @@
+"""The facts that the page's sentences and fixed tables are written from."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.de.charts.numbers import Comparison, agreement
+from genewinnow.de.findings import Findings
+from genewinnow.de.wording import answer
+from genewinnow.status import TESTED, USED
+
+_LEADING = 6
+
+
+def page_text(
+    findings: Findings, tests: Sequence[Comparison], donors: Mapping[str, pd.DataFrame]
+) -> dict[str, Any]:
+    """The templates' context. `tests` and `cell_types` are numbered as in the page's data."""
+    summary, settings = findings.summary, findings.settings
+    numbers = {(test.cell_type, test.contrast): number for number, test in enumerate(tests)}
+    answers = [
+        {"row": row, "text": answer(row, settings.fdr), "test": numbers.get((row.cell_type, row.contrast))}
+        for row in summary.itertuples()
+    ]
+    rows = summary[summary["status"] == TESTED].itertuples()
+    return {
+        "question": findings.question,
+        "settings": settings,
+        "design": findings.notes[0],
+        "notes": findings.notes[1:],
+        "answers": answers,
+        "n_contrasts": summary["contrast"].nunique(),
+        "n_cell_types": len(findings.cell_types),
+        "n_input_genes": len(findings.census.genes),
+        "n_input_cells": len(findings.census.group),
+        "has_cells": findings.has_cells,
+        "dropped": _dropped(findings),
+        "gene_sets": list(findings.gene_sets),
+        "tests": [_test(findings, test, row) for test, row in zip(tests, rows, strict=True)],
+        "cell_types": [
+            _cell_type(findings, next(test for test in tests if test.cell_type == name), rows)
+            for name, rows in donors.items()
+        ],
+    }
+
+
+def _dropped(findings: Findings) -> list[dict[str, Any]]:
+    """For each tested cell type, what took part and what did not."""
+    summary = findings.summary
+    firsts = summary[summary["status"] == TESTED].drop_duplicates("cell_type")
+    found = []
+    for row in firsts.itertuples():
+        statuses = Counter(findings.all_genes(row.cell_type, row.contrast)["status"])
+        del statuses[TESTED]
+        own = findings.donors[findings.donors["cell_type"] == row.cell_type]
+        left_out = own[own["status"] != USED]
+        found.append(
+            {"row": row, "genes": statuses.most_common(), "n_samples": len(left_out)}
+            | {"n_cells": int(left_out["n_cells"].sum())}
+        )
+    return found
+
+
+def _test(findings: Findings, test: Comparison, row: Any) -> dict[str, Any]:
+    calls, power = test.genes[test.called], test.rows_of(findings.power)
+    checked = findings.settings.checks
+    culprits = Counter(filter(None, calls["depends_on_donor"])).most_common()
+    typical = None
+    if len(power):  # the expression level that holds the median gene
+        typical = power.iloc[np.searchsorted(power["n_genes"].cumsum(), power["n_genes"].sum() / 2)].to_dict()
+    return {
+        "row": row,
+        "leading": calls["gene"].iloc[:_LEADING].to_list(),
+        # More calls by chance than the FDR allows among the real ones.
+        "shuffles_call": checked
+        and row.n_shuffles > 0
+        and row.calls_per_shuffle > max(test.fdr * len(calls), 1),
+        "culprits": culprits,
+        "leans_on_one": bool(culprits) and culprits[0][1] > len(calls) / 4,
+        "sources": Counter(filter(None, calls["ambient_source"])).most_common(),
+        "typical": typical,
+        "small_pvalues": float((test.genes["pvalue"] < 0.05).mean()),
+    }
+
+
+def _cell_type(findings: Findings, test: Comparison, rows: pd.DataFrame) -> dict[str, Any]:
+    embedding, fit = findings.cell_type(test.cell_type).embedding, None
+    if embedding is not None:
+        pairs = agreement(embedding, findings.settings.posterior.cap)
+        fit = {
+            "rank": embedding.factors.rank,
+            "n_cells": embedding.n_fitted_cells,
+            "converged": embedding.convergence.converged,
+            "iterations": len(embedding.convergence.objective) - 1,
+            "n_pairs": len(pairs.observed),
+            "far_share": float(pairs.is_far.mean()),
+            "statuses": Counter(test.genes["dispersion_status"]).most_common(),
+        }
+    return {
+        "outliers": rows["label"][rows["is_outlier"].fillna(False)].to_list(),
+        "mismatched": rows["label"][rows["sex_mismatch"].fillna(False)].to_list(),
+        "sex_is_read": bool((rows["expressed_sex"] != "").any()),
+        "fit": fit,
+    }

@@ -1,0 +1,130 @@
+"""The demo: every analysis on one simulated tissue, each beside its planted truth."""
+
+from __future__ import annotations
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+
+from genewinnow.bulk.mixture.result import Deconvolution
+from genewinnow.bulk.mixture.run import deconvolve
+from genewinnow.bulk.panel.result import Panel
+from genewinnow.bulk.panel.run import select_panel
+from genewinnow.de.result import DEResult
+from genewinnow.de.run import differential_expression
+from genewinnow.errors import plural
+from genewinnow.io.drafts import writing
+from genewinnow.io.folder import read_run, result_folder
+from genewinnow.io.tables import write_table
+from genewinnow.programs.result import Programs
+from genewinnow.programs.run import find_programs
+from genewinnow.simulate import demo_bulk, demo_cohort
+
+CELLS, BULK = "cells.h5ad", "bulk.tsv"
+REPORTS = {"de": "report.html"} | {
+    name: f"{name}-report.html" for name in ("programs", "panel", "deconvolve")
+}
+_MAIN_TABLES = {"programs": "programs.tsv", "panel": "signature.tsv", "deconvolve": "fractions.tsv"}
+_SAME_PROGRAM = 0.5  # the least correlation of a score with the planted activity
+
+
+@dataclass(frozen=True)
+class Demo:
+    """The inputs, which carry the truth, and the four results."""
+
+    cells: ad.AnnData
+    bulk: pd.DataFrame
+    true_fractions: pd.DataFrame
+    de: DEResult
+    programs: Programs
+    panel: Panel
+    deconvolve: Deconvolution
+
+    def save(self, folder: Path, overwrite: bool) -> None:
+        """Write the result of `de`, with the inputs and the others' reports and main tables; all or none."""
+        with writing(folder), TemporaryDirectory() as name:
+            scratch = Path(name)
+            for command in REPORTS:
+                getattr(self, command).save(scratch / command)
+            with result_folder(folder, read_run(scratch / "de"), overwrite) as draft:
+                for file in (scratch / "de").iterdir():
+                    shutil.copyfile(file, draft / file.name)
+                for command, table in _MAIN_TABLES.items():
+                    shutil.copyfile(scratch / command / table, draft / table)
+                    shutil.copyfile(scratch / command / "report.html", draft / REPORTS[command])
+                self.cells.write_h5ad(draft / CELLS)
+                write_table(self.bulk.reset_index(names="gene"), draft / BULK)
+                write_table(self.true_fractions.reset_index(names="sample"), draft / "true_fractions.tsv")
+
+    def judge_de(self) -> list[str]:
+        """Each cell type's calls beside its planted changes."""
+        lines = []
+        for cell_type, change in self.cells.var.items():
+            called = self.de.calls.loc[self.de.calls["cell_type"] == cell_type, "gene"]
+            true, planted = (change[called] != 0).sum(), (change != 0).sum()
+            verdict = f"{true} of the {len(called)} calls are among the {planted} planted changes"
+            if not planted:
+                verdict = f"{plural(len(called), 'call')}, and no change was planted"
+            lines.append(f"{cell_type}: {verdict}.")
+        return lines
+
+    def judge_programs(self) -> list[str]:
+        """Each program's list beside the planted program whose activity its score follows best."""
+        activity, is_member = self.cells.obsm["true_activity"], self.cells.varm["true_loadings"] != 0
+        found, others = np.zeros_like(is_member), []
+        for name, genes in self.programs.programs.groupby("program")["gene_index"]:
+            closeness = np.abs(np.corrcoef(self.programs.scores[name], activity.T)[0, 1:])
+            if closeness.max() >= _SAME_PROGRAM:
+                found[genes, closeness.argmax()] = True
+            else:
+                halves = self.programs.summary.set_index("program").loc[name, "halves_found"]
+                others.append(f"{name} follows none closely, and came back in {halves} of 2 halves.")
+        return [
+            f"{found.any(axis=0).sum()} of the {activity.shape[1]} planted programs were found.",
+            f"{(found & is_member).sum()} of the {found.sum()} genes in their lists are among the "
+            f"{is_member.sum()} planted.",
+            *others,
+        ]
+
+    def judge_panel(self) -> list[str]:
+        """The type that each panel gene marks, beside the one in which it was planted highest."""
+        chosen = self.panel.genes.query("selected")
+        means = self.cells.varm["true_means"]
+        highest = (means / means.sum()).idxmax(axis="columns")
+        right = (highest[chosen["gene"]].to_numpy() == chosen["highest_in"].to_numpy()).sum()
+        return [f"{right} of the {len(chosen)} panel genes are truly highest in the type that they mark."]
+
+    def judge_deconvolve(self) -> list[str]:
+        """The fractions and their intervals beside those that were mixed."""
+        truth = self.true_fractions.stack()
+        found = self.deconvolve.estimates.set_index(["sample", "cell_type"]).loc[truth.index]
+        error, inside = (found["fraction"] - truth).abs(), truth.between(found["ci_low"], found["ci_high"])
+        return [
+            f"Fractions are off by {error.mean():.3f} on average, and by {error.max():.3f} at most.",
+            f"{inside.sum()} of the {len(truth)} true fractions lie in their 95% intervals.",
+        ]
+
+
+def run_demo(threads: int | None = None, quiet: bool = True) -> Demo:
+    """Simulate the tissue, and answer the three questions."""
+    cells, (bulk, true_fractions) = demo_cohort(), demo_bulk()
+    de = differential_expression(
+        cells,
+        donor="donor",
+        condition="condition",
+        control="control",
+        cell_type="cell_type",
+        covariates="sex",
+        batch="batch",
+        threads=threads,
+        quiet=quiet,
+    )
+    programs = find_programs(cells, donor="donor", covariates="cell_type", threads=threads, quiet=quiet)
+    panel = select_panel(cells, cell_type="cell_type", donor="donor", threads=threads, quiet=quiet)
+    mixture = deconvolve(bulk, panel, threads=threads, quiet=quiet)
+    return Demo(cells, bulk, true_fractions, de, programs, panel, mixture)

@@ -1,0 +1,133 @@
+"""The design's columns by name, and the combinations of them that are tested."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from genewinnow.arrays import Floats, Mask
+from genewinnow.errors import InputError, listing, not_found
+from genewinnow.stats.matrices import independent_columns
+
+_NUMBER = r"\d+\.?\d*|\.\d+"
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """Weights on the design's columns. Several rows make a joint test."""
+
+    name: str
+    weights: Floats
+
+    @property
+    def is_joint(self) -> bool:
+        return len(self.weights) > 1
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The design's columns: the comparison's first, then `n_adjustments` of covariates and batches.
+
+    Adding `constant` to the coefficients raises every row by one.
+    """
+
+    names: tuple[str, ...]
+    terms: tuple[str, ...]
+    is_condition: Mask
+    is_batch: Mask
+    n_adjustments: int
+    constant: Floats
+    condition: str
+    levels: tuple[str, ...]
+
+    def of_term(self, term: str) -> Mask:
+        return np.array([owner == term for owner in self.terms])
+
+
+def read_contrasts(columns: Columns, texts: Sequence[str]) -> tuple[Contrast, ...]:
+    """Parse the contrasts asked for. With none, test each column of the condition, and each term jointly."""
+    contrasts = [_parse(columns, text) for text in dict.fromkeys(map(str.strip, texts))] or _usual(columns)
+    for contrast in contrasts:
+        if np.abs(contrast.weights @ columns.constant).max() > 1e-6:
+            raise InputError(
+                f"'{contrast.name}' is a level of expression, not a difference between groups. "
+                f"Give --contrast a difference among {listing(columns.names, 30)}."
+            )
+    return tuple(contrasts)
+
+
+def _usual(columns: Columns) -> list[Contrast]:
+    terms = dict.fromkeys(np.array(columns.terms)[columns.is_condition].tolist())
+    contrasts = []
+    for term in terms:
+        # Beside an interaction, a level's column holds for the reference group only.
+        parts = _parts_of_term(columns, term, as_comparisons=len(terms) == 1)
+        contrasts += [Contrast(name, weights[None]) for name, weights in parts.items()]
+        if len(parts) > 1:
+            contrasts.append(Contrast(f"{term} (joint)", np.array(list(parts.values()))))
+    return contrasts
+
+
+def _parts_of_term(columns: Columns, term: str, as_comparisons: bool = False) -> dict[str, Floats]:
+    """A term's columns by name. The condition's levels are taken against the control, also after '0 +'."""
+    owned = columns.of_term(term)
+    if (owned & columns.is_condition).any():
+        owned &= columns.is_condition
+    unit = np.eye(len(columns.names))
+    parts: dict[str, Floats] = {columns.names[index]: unit[index] for index in np.flatnonzero(owned)}
+    if term != columns.condition or not columns.levels:
+        return parts
+    control, *others = columns.levels
+    base = parts.get(f"{term}[{control}]", 0)
+    return {
+        f"{level} vs {control}" if as_comparisons else f"{term}[{level}]": parts[f"{term}[{level}]"] - base
+        for level in others
+    }
+
+
+def _parse(columns: Columns, text: str) -> Contrast:
+    from formulaic.errors import FormulaicError
+    from formulaic.utils.constraints import LinearConstraints
+
+    # The names in a result's tables can be given back as they are.
+    if (term := text.removesuffix(" (joint)")) in columns.terms:
+        return Contrast(text, np.array(list(_parts_of_term(columns, term).values())))
+    known = _named_vectors(columns)
+    sides = [f"{columns.condition}[{level}]" for level in text.split(" vs ")]
+    if len(set(sides)) == len(sides) == 2 and all(side in known for side in sides):
+        return Contrast(text, (known[sides[0]] - known[sides[1]])[None])
+    names = sorted(known, key=len, reverse=True)
+    # Names may hold spaces and signs, so each is swapped for a plain symbol before parsing.
+    pattern = rf"(?<![\w.])({'|'.join(map(re.escape, names))})(?![\w.\[])"
+    pieces = re.split(pattern, text.replace("[T.", "[").replace("`", ""))
+    unknown = re.search(r"[^-+*/(),=\s\d.][^-+*/(),=]*", "+".join(pieces[::2]))
+    if unknown:
+        raise not_found(unknown[0].strip(), "a column of the design (--contrast)", known)
+    pieces[1::2] = [f"v{names.index(name)}" for name in pieces[1::2]]
+    try:
+        parsed = LinearConstraints.from_spec("".join(pieces), [f"v{index}" for index in range(len(names))])
+        weights = np.atleast_2d(parsed.constraint_matrix) @ np.array([known[name] for name in names])
+        is_linear = np.isfinite(weights).all() and weights.any() and not np.any(parsed.constraint_values)
+    except (FormulaicError, ValueError, RuntimeError, ArithmeticError, IndexError):
+        is_linear = False
+    if not is_linear:
+        raise InputError(
+            f"The contrast '{text}' is not a sum or difference of the design's columns. "
+            f"Write it like 'a - b' or '(a + b)/2 - c', from {listing(known, 30)}."
+        )
+    return Contrast(text, weights[independent_columns(weights.T)])
+
+
+def _named_vectors(columns: Columns) -> dict[str, Floats]:
+    """Each column by its name, and each level of the condition by its own. The control's is zero."""
+    known: dict[str, Floats] = dict(zip(columns.names, np.eye(len(columns.names)), strict=True))
+    full_names = [f"{columns.condition}[{level}]" for level in columns.levels]
+    if full_names and all(name in known for name in full_names[1:]):
+        known.setdefault(full_names[0], np.zeros(len(columns.names)))
+        for level, name in zip(columns.levels, full_names, strict=True):
+            if not re.fullmatch(_NUMBER, level):
+                known.setdefault(level, known[name])
+    return known

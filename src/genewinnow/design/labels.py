@@ -1,0 +1,161 @@
+"""What a column of the cell table means: labels or numbers, and which values are missing."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.arrays import Mask
+from genewinnow.design.limits import require_few_values
+from genewinnow.errors import InputError, as_text, listing, not_found
+
+_BLANK = frozenset({"", "nan", "NaN", "<NA>"})
+_NOT_AVAILABLE = frozenset({"NA", "N/A", "n/a", "#N/A"})
+_NAMES_A_GROUPING = re.compile(
+    r"(batch|run|lane|pool|plate|chip|site|cent(er|re)|cohort|cluster|library|region|group)"
+    r"[\s._-]*(id|no|nr|num|number)?$",
+    re.IGNORECASE,
+)
+_MOST_CODES = 12
+
+
+def own_name(table: pd.DataFrame, name: str) -> str:
+    """A column's name as the table spells it, if only letter case differs and that leaves no doubt."""
+    alike = {own for own in table.columns if as_text(own).casefold() == as_text(name).casefold()}
+    return alike.pop() if len(alike) == 1 and name not in table.columns else name
+
+
+def column(table: pd.DataFrame, name: str, option: str, what: str = "the cell table") -> pd.Series:
+    """Look up the column that an option names."""
+    if (name := own_name(table, name)) not in table.columns:
+        if table.columns.empty:
+            raise InputError(
+                f"{what.capitalize()} has no columns, so '{name}' ({option}) is not among them. "
+                "Add labels with --metadata."
+            )
+        raise not_found(name, f"a column of {what} ({option})", table.columns)
+    values = table[name]
+    if isinstance(values, pd.DataFrame):
+        raise InputError(f"{what.capitalize()} has several columns called '{name}'. Rename all but one.")
+    require_few_values(values, option)
+    return values
+
+
+def columns(table: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
+    """Some covariates' columns, under the names that were given."""
+    return pd.DataFrame({name: column(table, name, "covariates").array for name in names}, table.index)
+
+
+def as_labels(values: pd.Series, keep: Collection[str] = ()) -> pd.Categorical:
+    """Read a column as text labels in sorted order. Blanks, and 'NA' unless in `keep`, are missing."""
+    codes, distinct = pd.factorize(values)
+    array = np.asarray(distinct)  # as a Python float, float32's 0.1 would read 0.10000000149
+    texts = [as_text(value) for value in (array if array.dtype.kind == "f" else distinct)]
+    levels = sorted(set(texts) - _BLANK - (_NOT_AVAILABLE - set(keep)), key=_natural_order)
+    position = {level: index for index, level in enumerate(levels)}
+    recoded = np.array([*(position.get(text, -1) for text in texts), -1])[codes]
+    return pd.Categorical.from_codes(recoded, pd.Index(levels, dtype=object))
+
+
+def as_identifiers(values: pd.Series) -> pd.Categorical:
+    """Read donor or sample names, among which 'NA' may be somebody's initials, but 'None' is nobody."""
+    names = as_labels(values, keep={"NA"})
+    return names.remove_categories("None") if "None" in names.categories else names
+
+
+def _natural_order(text: str) -> tuple[list[str | int], str]:
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", text))], text
+
+
+def require_one_spelling(labels: pd.Categorical, name: str) -> None:
+    """Refuse labels that differ only in how they were typed: they may be one group, or genotypes."""
+    spellings: dict[str, list[str]] = {}
+    for label in labels.remove_unused_categories().categories:
+        plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
+        spellings.setdefault(plain, []).append(label)
+    for alike in spellings.values():
+        if len(alike) > 1:
+            is_case = len({label.casefold() for label in alike}) == 1
+            raise InputError(
+                f"Column '{name}' has {listing(alike)}, which differ only in "
+                f"{'letter case' if is_case else 'spacing, a full stop or the form of their letters'}. "
+                "Spell them alike if they are one group, or give them distinct names."
+            )
+
+
+def find_level(labels: pd.Categorical, wanted: object, name: str, option: str) -> str:
+    """Match a level as typed, so that 0 finds '0' or '0.0', and 'false' finds False."""
+    text = as_text(wanted)
+    levels = list(labels.categories)
+    if text in levels:
+        return text
+    if text.capitalize() in levels and set(levels) <= {"True", "False"}:
+        return text.capitalize()
+    same_number = np.flatnonzero(_parse_numbers(levels) == _parse_numbers([text])[0])
+    if len(same_number) == 1:
+        return levels[same_number[0]]
+    raise not_found(text, f"a value of column '{name}' ({option})", levels)
+
+
+def _parse_numbers(texts: Collection[str]) -> np.ndarray:
+    with_points = pd.Series([text.replace(",", ".") for text in texts], dtype=object)
+    return pd.to_numeric(with_points, errors="coerce").to_numpy(dtype=float)
+
+
+def parse_numbers(labels: pd.Categorical) -> np.ndarray:
+    """Each label as a number, with a decimal point or comma; NaN for the others."""
+    return np.append(_parse_numbers(labels.categories), np.nan)[labels.codes]
+
+
+def as_numbers(values: pd.Series, name: str) -> np.ndarray | None:
+    """Read a column as numbers, also from text; None if it holds labels."""
+    if pd.api.types.is_bool_dtype(values):
+        return None
+    if pd.api.types.is_numeric_dtype(values):
+        numbers = values.to_numpy(dtype=float, na_value=np.nan)
+        return np.where(np.isfinite(numbers), numbers, np.nan)
+    labels = as_labels(values)
+    texts = labels.categories
+    parsed = np.isfinite(_parse_numbers(texts))
+    if parsed.all():
+        thousands = [text for text in texts if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text)]
+        if thousands and len(thousands) == sum("," in text for text in texts):
+            raise InputError(
+                f"In column '{name}', the comma of '{thousands[0]}' may mark thousands or decimals. "
+                "Write the numbers without commas."
+            )
+        return parse_numbers(labels)
+    if parsed.sum() >= 2 and parsed.mean() > 0.5:
+        raise InputError(
+            f"Column '{name}' holds numbers, but also {listing(texts[~parsed])}. Replace that with "
+            "a number, or pass the column with --batch if its values are labels."
+        )
+    return None
+
+
+def looks_like_codes(numbers: np.ndarray, name: str) -> bool:
+    """Whether whole numbers stand for groups: by the column's name, or by running 1, 2, 3 ..."""
+    distinct = np.unique(numbers[~np.isnan(numbers)])
+    if len(distinct) < 3 or np.any(distinct != np.round(distinct)):
+        return False
+    counted_off = distinct[0] in (0, 1) and np.all(np.diff(distinct) == 1) and len(distinct) <= _MOST_CODES
+    return bool(counted_off or _NAMES_A_GROUPING.search(name))
+
+
+def select_cells(obs: pd.DataFrame, conditions: Sequence[str]) -> Mask:
+    """Apply COL=VALUE conditions. Those on one column are alternatives; all columns must match."""
+    allowed: dict[str, Mask] = {}
+    for condition in conditions:
+        name, equals, value = (part.strip() for part in condition.partition("="))
+        if not equals:
+            raise InputError(f"--where takes COL=VALUE, as in region=cortex, not '{condition}'.")
+        labels = as_labels(column(obs, name, "--where"), keep={value})
+        allowed[name] = allowed.get(name, False) | (labels == find_level(labels, value, name, "--where"))
+    keep = np.all([np.ones(len(obs), dtype=bool), *allowed.values()], axis=0)
+    if not keep.any():
+        raise InputError(f"No cell meets all of {listing(conditions)}. Loosen --where.")
+    return keep

@@ -1,0 +1,72 @@
+"""The parts that columns of the cell table play, read and reported alike by every analysis."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.arrays import Ints, Mask
+from genewinnow.design import labels
+from genewinnow.design.variables import Variable, read_variable, require_few_levels, without_redundant
+from genewinnow.errors import InputError, listing, plural
+
+_NAME_INDIVIDUALS = ("--donor", "--sample", "--batch")
+
+
+def adjusting_options(covariates: Sequence[str], batches: Sequence[str]) -> dict[str, str]:
+    """Each column to adjust for, and the option that named it."""
+    return dict.fromkeys(covariates, "--covariate") | dict.fromkeys(batches, "--batch")
+
+
+def require_one_role(name: str | None, option: str, others: Mapping[str | None, str]) -> None:
+    """Refuse the column under study in a second role. `others` has the option that named each column."""
+    if name is not None and name in others:
+        raise InputError(
+            f"Column '{name}' is given as {option} and as {others[name]}, so the two are confounded. "
+            f"Name another column for {others[name]}, or leave it out."
+        )
+
+
+def choose_cells(
+    obs: pd.DataFrame, where: Sequence[str], notes: list[str], noun: str = "cell"
+) -> tuple[Ints, pd.DataFrame]:
+    """The positions and rows of the cells that --where keeps."""
+    chosen = np.flatnonzero(labels.select_cells(obs, where))
+    if len(chosen) == len(obs):
+        return chosen, obs
+    notes.append(f"--where keeps {plural(len(chosen), noun)} of {len(obs):,}.")
+    return chosen, obs.iloc[chosen]
+
+
+def read_labels(table: pd.DataFrame, name: str, option: str) -> pd.Categorical:
+    """The labels of the column that an option names, each with one spelling."""
+    read = labels.as_identifiers if option in _NAME_INDIVIDUALS else labels.as_labels
+    values = read(labels.column(table, name, option))
+    labels.require_one_spelling(values, name)
+    return values
+
+
+def one_label(label: str, n_cells: int) -> pd.Categorical:
+    """What stands in for a column that was not named."""
+    return pd.Categorical.from_codes(np.zeros(n_cells, dtype=int), [label])
+
+
+def read_adjustments(
+    obs: pd.DataFrame, cells: Ints, options: Mapping[str, str], donor: pd.Categorical, notes: list[str]
+) -> dict[str, Variable]:
+    """Some cells' covariates and batches, without those that add nothing."""
+    table = obs.iloc[cells] if options else obs
+    read = {name: read_variable(table, name, option, donor, notes) for name, option in options.items()}
+    adjustments = without_redundant(read, notes)
+    require_few_levels(adjustments)
+    return adjustments
+
+
+def describe_dropped(donor: pd.Categorical, dropped: Mask, why: str, noun: str = "cell") -> str:
+    """Count the dropped cells, and name the donors that have no others."""
+    before, after = (own.remove_unused_categories().categories for own in (donor, donor[~dropped]))
+    lost = before[~before.isin(after)]
+    whole = f", among them all of {plural(len(lost), 'donor')}: {listing(lost, len(lost))}"
+    return f"Dropped {plural(int(dropped.sum()), noun)} {why}{whole if len(lost) and len(after) else ''}."

@@ -1,0 +1,1 @@
+"""Figures and the frame of the pages."""

@@ -1,0 +1,380 @@
+"""The names that a gene goes by, and finding one input's genes in another's."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.arrays import Ints, Mask
+from genewinnow.counts.counts import Counts
+from genewinnow.errors import InputError, as_text, listing, plural
+
+MITOCHONDRIAL = r"MT-.*"
+# Not RPS6KA1 and its kin, which are kinases.
+RIBOSOMAL = r"RP[LS]\d+(A|L|AL|X|Y)?\d?|RPLP[012]|RPSA"
+_ID = r"(ENS[A-Z]{0,6}G\d{6,})(?:\.\d+(?:_\d+)?)?(?:_PAR_Y)?"
+_ID_FIRST = re.compile(rf"{_ID}(?:\s*[|_: ]\s*(.*))?", re.IGNORECASE)
+_ID_LAST = re.compile(rf"(.+?)\s*[|_: ]\s*{_ID}", re.IGNORECASE)
+_SYMBOL_AND_ENTREZ = re.compile(r"([^|?]+)\|\d+")
+_SYMBOL_HEADING = re.compile(r"(gene|feature|hgnc|mgi)?symbols?|(externalgene|gene|feature)(short)?names?")
+_NO_NAME = frozenset({"", "nan", "NaN", "NA", "<NA>", "None", "NaT", "#N/A", "-"})
+_COPY_NUMBER = re.compile(r"[-.]\d+$")  # as Scanpy and Seurat make names unique
+_SETS = "the gene sets"
+_FEWEST = 5
+
+
+@dataclass(frozen=True)
+class GeneNames:
+    """Each gene's name as given, its symbol, and its Ensembl id without version ('' where unknown)."""
+
+    names: tuple[str, ...]
+    symbols: tuple[str, ...]
+    ids: tuple[str, ...]
+
+
+class MatchedBy(IntEnum):
+    """How a gene was found, from the surest way to the least sure."""
+
+    NAME = 0
+    ID = 1
+    SYMBOL = 2
+    CASE = 3
+    NOTHING = 4
+
+
+_WAYS = ("by name", "by Ensembl id", "by symbol", "by ignoring letter case")
+
+
+def names_of(counts: Counts) -> GeneNames:
+    """The names, symbols and ids of a data set's genes."""
+    return gene_names(counts.var if len(counts.var) else pd.DataFrame(index=counts.genes), counts.is_gene)
+
+
+def some_names(names: GeneNames, genes: Ints) -> GeneNames:
+    """The names of the genes at some positions."""
+    return GeneNames(*(tuple(kind[gene] for gene in genes) for kind in vars(names).values()))
+
+
+def gene_names(var: pd.DataFrame, is_gene: Mask | None = None) -> GeneNames:
+    """Collect the names in an AnnData's `var`: its index, and columns of symbols or Ensembl ids.
+
+    Other features get no symbol and no id, so that the antibody 'CD4' is not taken for the gene.
+    """
+    symbols, ids = [], []
+    for heading, values in var.items():
+        if pd.api.types.is_numeric_dtype(values):
+            continue
+        if is_symbol_heading(str(heading)):
+            symbols.append(as_names(values))
+        elif holds_ids(as_names(values.iloc[:: max(len(values) // 200, 1)])):
+            ids.append((not re.search("id|ens", str(heading).lower()), as_names(values)))
+    # A second column of ids is more likely another species' orthologues than a filler of gaps.
+    own_ids = [min(ids, key=lambda column: column[0])[1]] if ids else []
+    names = from_columns([str(name) for name in var.index], symbols + own_ids)
+    if is_gene is None or is_gene.all():
+        return names
+    return GeneNames(
+        names.names, *(tuple(np.where(is_gene, k, "").tolist()) for k in (names.symbols, names.ids))
+    )
+
+
+def is_symbol_heading(heading: str) -> bool:
+    """Whether a column of this name holds gene symbols."""
+    return bool(_SYMBOL_HEADING.fullmatch(re.sub(r"[\W_]", "", heading.lower())))
+
+
+def as_names(values: pd.Series | pd.Index) -> list[str]:
+    """A column as text, with '' where it names nothing."""
+    texts = (value.strip() if type(value) is str else as_text(value) for value in values.tolist())
+    return ["" if text in _NO_NAME else text for text in texts]
+
+
+def holds_ids(names: Sequence[str]) -> bool:
+    """Whether most names that are given carry an Ensembl id."""
+    given = [name for name in names[:: max(len(names) // 200, 1)] if name]
+    return 2 * sum(bool(_split(name)[1]) for name in given) > len(given)
+
+
+def from_columns(names: Sequence[str], others: Iterable[Sequence[str]] = ()) -> GeneNames:
+    """Take symbols and ids from the names, and from further columns about the same genes."""
+    symbols, ids = _split_all(names)
+    for column in reversed(list(others)):
+        more_symbols, more_ids = _split_all(column)
+        if not holds_ids(column):  # a symbol column knows better than 'TBCE-1' or a row number
+            symbols = [new or old for old, new in zip(symbols, more_symbols, strict=True)]
+        ids = [old or new for old, new in zip(ids, more_ids, strict=True)]
+    return GeneNames(tuple(names), tuple(symbols), tuple(ids))
+
+
+def _split_all(names: Sequence[str]) -> tuple[list[str], list[str]]:
+    symbols, ids = [name.strip() for name in names], [""] * len(names)
+    for at, name in enumerate(symbols):
+        if len(name) > 9 or "|" in name:  # spares most symbols the patterns
+            symbols[at], ids[at] = _split(name)
+    return symbols, ids
+
+
+def _split(name: str) -> tuple[str, str]:
+    """The symbol and the Ensembl id that a name holds."""
+    if found := _ID_FIRST.fullmatch(name):
+        return found[2] or "", found[1].upper()
+    if "ENS" in name and (found := _ID_LAST.fullmatch(name)):
+        return found[1], found[2].upper()
+    if found := _SYMBOL_AND_ENTREZ.fullmatch(name):
+        return found[1], ""
+    return name, ""
+
+
+def locate(names: Sequence[str], known: GeneNames) -> Ints:
+    """Each name's position in `known`, or -1: by exact name, id or symbol, and then ignoring case."""
+    return match(from_columns(names), known)[0]
+
+
+def match(genes: GeneNames, known: GeneNames) -> tuple[Ints, Ints]:
+    """Each gene's position in `known` or -1, and its `MatchedBy`. A repeated name finds the first."""
+    positions = np.full(len(genes.names), -1)
+    ways = np.full(len(genes.names), MatchedBy.NOTHING.value)
+
+    def look_up(way: MatchedBy, keys: Sequence[str], make_index: Callable[[], dict[str, int]]) -> None:
+        left = np.flatnonzero(positions < 0)
+        wanted = [keys[at] for at in left.tolist()]
+        if any(wanted):
+            index = make_index()
+            positions[left] = [index.get(key, -1) for key in wanted]
+            ways[left[positions[left] >= 0]] = way
+
+    # Ids go first where both sides have them, since two genes can share a symbol.
+    if any(genes.ids) and any(known.ids):
+        look_up(MatchedBy.NAME, _names_with_ids(genes), lambda: _index(_names_with_ids(known)))
+        look_up(MatchedBy.ID, genes.ids, lambda: _index(known.ids))
+    look_up(MatchedBy.NAME, genes.names, lambda: _index(_gene_labels(known)))
+    if (genes.symbols, known.symbols) != (genes.names, known.names):
+        look_up(MatchedBy.SYMBOL, genes.symbols, lambda: _index(_gene_labels(known)) | _index(known.symbols))
+    look_up(MatchedBy.CASE, [symbol.lower() for symbol in genes.symbols], lambda: _caseless_index(known))
+    look_up(MatchedBy.NAME, genes.names, lambda: _index(known.names))
+    return positions, ways
+
+
+def _names_with_ids(genes: GeneNames) -> list[str]:
+    return [f"{name} {id_}" if id_ else "" for name, id_ in zip(genes.names, genes.ids, strict=True)]
+
+
+def _gene_labels(genes: GeneNames) -> list[str]:
+    """The names, but for those of features that are not genes."""
+    return [name if symbol or id_ else "" for name, symbol, id_ in zip(*vars(genes).values(), strict=True)]
+
+
+def _index(keys: Sequence[str]) -> dict[str, int]:
+    index = dict(zip(reversed(keys), range(len(keys) - 1, -1, -1), strict=True))
+    index.pop("", None)
+    return index
+
+
+def _caseless_index(known: GeneNames) -> dict[str, int]:
+    """Leaves out symbols that only case tells apart, like the fly's 'Dl' and 'dl'."""
+    lowered = [symbol.lower() for symbol in known.symbols]
+    index = _index(lowered)
+    if len(index) < len(lowered):
+        for key, symbol in zip(lowered, known.symbols, strict=True):
+            if key in index and known.symbols[index[key]] != symbol:
+                del index[key]
+    return index
+
+
+def _positions_by(keys: Sequence[str]) -> dict[str, list[int]]:
+    positions: dict[str, list[int]] = {}
+    for at, key in enumerate(keys):
+        if key:
+            positions.setdefault(key, []).append(at)
+    return positions
+
+
+def bearers(names: Sequence[str], known: GeneNames) -> list[list[int]]:
+    """For each name, every known gene that bears it, and not only the first."""
+    genes = from_columns(names)
+    by_name, by_symbol, by_id = map(_positions_by, (_gene_labels(known), known.symbols, known.ids))
+    found: list[list[int]] = []
+    for name, symbol, id_, at in zip(*vars(genes).values(), match(genes, known)[0].tolist(), strict=True):
+        if at < 0:
+            found.append([])
+        elif id_ and id_ == known.ids[at]:
+            found.append(by_id[id_])
+        else:
+            is_symbol = symbol.lower() == known.symbols[at].lower()
+            namesakes = by_symbol.get(known.symbols[at], []) if is_symbol else []
+            found.append(sorted({at, *namesakes, *by_name.get(name, [])}))
+    return found
+
+
+def match_sets(
+    sets: Mapping[str, Sequence[str]], known: GeneNames, what: str = _SETS, enough: int = _FEWEST
+) -> tuple[dict[str, Ints], list[str]]:
+    """Each set's positions among the known genes, and sentences on the match. Too few is an error."""
+    if not sets:
+        return {}, []
+    names = list(dict.fromkeys(gene for members in sets.values() for gene in members))
+    # A few genes of a set may be all that a targeted assay holds.
+    positions, note = find_list(names, known, min(enough, math.ceil(len(names) / 10)), what)
+    found = dict(zip(names, positions, strict=True))
+    matched = {
+        name: np.unique([at for gene in members for at in found[gene]]).astype(int)
+        for name, members in sets.items()
+    }
+    return matched, [note]
+
+
+def find_list(names: Sequence[str], known: GeneNames, fewest: int, what: str) -> tuple[list[list[int]], str]:
+    """The `bearers` of each name, and a note on the match. Fewer than `fewest` matches are an error."""
+    genes = from_columns(names)
+    positions, ways = match(genes, known)
+    require_matches(genes, known, positions, fewest, what)
+    return bearers(names, known), " ".join(describe_matches(genes, known, positions, ways, what))
+
+
+def describe_list(names: Sequence[str], known: GeneNames, what: str) -> list[str]:
+    """Say how `locate` finds a list's genes, and where it takes the first of several."""
+    if not names:
+        return []
+    genes = from_columns(names)
+    notes = describe_matches(genes, known, *match(genes, known), what)
+    if shared := [name for name, own in zip(names, bearers(names, known), strict=True) if len(own) > 1]:
+        notes.append(
+            f"Several genes are called {listing(shared, 5)}. {what} takes the first, unless given an id."
+        )
+    return notes
+
+
+def with_set_notes(notes: Sequence[str], new: Sequence[str]) -> tuple[str, ...]:
+    """A result's notes, with those of `match_sets` in place of any about earlier sets."""
+    return (*(note for note in notes if f" of {_SETS} matched " not in note), *new)
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """A model's genes among a data set's, each used once."""
+
+    found: Ints  # each wanted gene's position, or -1
+    added_to: Ints  # for each present gene: its own position, or that of the copy which takes its counts
+    ways: Ints
+    notes: tuple[str, ...] = ()
+
+
+def pair_genes(wanted: GeneNames, present: GeneNames) -> Pairing:
+    """Match one to one. Copies that no id tells apart are paired in order, or summed if one is wanted."""
+    added_to = np.arange(len(present.names))
+    if wanted == present and len(set(wanted.names)) == len(wanted.names):
+        return Pairing(added_to, added_to, np.zeros(len(added_to), int))
+    by_name, by_symbol = _positions_by(_gene_labels(present)), _positions_by(present.symbols)
+    claims, ways = _claims(wanted, present, by_name | by_symbol)
+    found, summed, ordered = np.full(len(ways), -1), [], []
+    for at, genes in claims.items():
+        by_label = ways[genes[0]] <= MatchedBy.ID
+        copies = by_name.get(present.names[at], []) if by_label else by_symbol.get(present.symbols[at], [])
+        own_id = wanted.ids[genes[0]]
+        own = [
+            at,
+            *(c for c in copies if c not in claims and not (own_id and present.ids[c] not in ("", own_id))),
+        ]
+        found[genes[: len(own)]] = own[: len(genes)]
+        if len(genes) > 1:
+            ordered.append(wanted.names[genes[0]])
+        elif len(own) > 1:
+            added_to[own] = at
+            summed.append(wanted.names[genes[0]])
+    said = {"were summed": summed, "were paired in order, as no id tells them apart": ordered}
+    notes = (f"Genes that share a name {how}: {listing(names, 5)}." for how, names in said.items() if names)
+    return Pairing(found, added_to, ways, tuple(notes))
+
+
+def _claims(
+    wanted: GeneNames, present: GeneNames, bearing: dict[str, list[int]]
+) -> tuple[dict[int, list[int]], Ints]:
+    """The wanted genes that match each present one, surest first, and how each matched."""
+    first, ways = match(wanted, present)
+    for gene in np.flatnonzero(first < 0).tolist():
+        if len(copies := bearing.get(_COPY_NUMBER.sub("", wanted.names[gene]), [])) > 1:
+            first[gene], ways[gene] = copies[0], MatchedBy.SYMBOL
+    claims: dict[int, list[int]] = {}
+    is_other = np.array([not label for label in _gene_labels(wanted)])
+    for gene in np.lexsort((ways, is_other)).tolist():
+        if first[gene] >= 0 and not (is_other[gene] and first[gene] in claims):
+            claims.setdefault(int(first[gene]), []).append(gene)
+    return claims, ways
+
+
+def describe_matches(
+    genes: GeneNames, known: GeneNames, positions: Ints, ways: Ints, what: str, where: str = "the data set"
+) -> list[str]:
+    """Say how many genes of `what` were found in `where`, and how."""
+    best = np.full(len(known.names) + 1, MatchedBy.NOTHING.value)
+    np.minimum.at(best, positions, ways)
+    tally = np.bincount(best[:-1], minlength=len(MatchedBy))[: MatchedBy.NOTHING].tolist()
+    found = sum(tally)
+    how = [
+        words if count == found else f"{count:,} {words}"
+        for count, words in zip(tally, _WAYS, strict=True)
+        if count
+    ]
+    notes = [
+        f"{found:,} of the {plural(found + len(unmatched(genes, positions)), 'gene')} of {what} matched "
+        f"{where}'s {len(known.names):,} ({', '.join(how)})."
+    ]
+    if tally[MatchedBy.CASE]:
+        at = np.flatnonzero((ways == MatchedBy.CASE) & (positions >= 0))[0]
+        notes.append(
+            f"Letter case was ignored, so '{genes.symbols[at]}' is '{known.symbols[positions[at]]}'. "
+            f"Check that {what} and {where} are of one species."
+        )
+    return notes
+
+
+def unmatched(genes: GeneNames, positions: Ints) -> list[str]:
+    """The names that were not found, each once."""
+    return list(dict.fromkeys(genes.names[at] for at in np.flatnonzero(positions < 0).tolist()))
+
+
+def fewest_matches(*sizes: int) -> int:
+    """Judged by the smallest side, since any may be a targeted panel."""
+    return max(min(_FEWEST, *sizes), math.ceil(min(sizes) / 10), 1)
+
+
+def require_matches(
+    genes: GeneNames, known: GeneNames, positions: Ints, fewest: int, what: str, where: str = "the data set"
+) -> None:
+    """Refuse fewer than `fewest` matches, or names of different kinds, with examples from both sides."""
+    matched, left = set(positions.tolist()) - {-1}, unmatched(genes, positions)
+    total = len(matched) + len(left)
+    # Genes with no symbol go by their id, so a few match even when the kinds of name differ.
+    clash = 2 * len(matched) < min(total, len(known.names)) and not (
+        (_mostly(genes.ids) and _mostly(known.ids)) or (_mostly(genes.symbols) and _mostly(known.symbols))
+    )
+    if len(matched) >= max(fewest, 1) and not clash:
+        return
+    if not clash:
+        way_out = "Use the same kind of name in both, and check that they are of one species."
+    elif _mostly(genes.ids):
+        way_out = (
+            f"These are Ensembl ids, and {where} has only symbols. Use the same kind of name in both, or add "
+            f"a column 'gene_ids' to {where}'s var."
+        )
+    else:
+        way_out = (
+            f"{where.capitalize()} has only Ensembl ids. Use the same kind of name in both, or add a column "
+            f"'gene_symbols' to {where}'s var."
+        )
+    lacking = [name for at, name in enumerate(known.names) if at not in matched]
+    raise InputError(
+        f"Too few genes of {what} match {where}: {len(matched):,} of {total:,}. They are named like "
+        f"{listing((left or genes.names)[:4])}, and {where}'s like {listing((lacking or known.names)[:4])}. "
+        f"{way_out}"
+    )
+
+
+def _mostly(names: Sequence[str]) -> bool:
+    return 2 * sum(map(bool, names)) > len(names)

@@ -1,0 +1,196 @@
+"""`inspect`: what a file holds, and what can be run on it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.arrays import Ints
+from genewinnow.counts.counts import Counts
+from genewinnow.design.labels import select_cells
+from genewinnow.design.summed import could_be_sums
+from genewinnow.errors import InputError, not_found, plural
+from genewinnow.genes import GeneNames, gene_names
+from genewinnow.inspection.commands import tabulate_commands
+from genewinnow.inspection.describe import Labels, describe_labels, labels_look_summed, likely_keys
+from genewinnow.inspection.expression import take_glance
+from genewinnow.inspection.findings import Inspection
+from genewinnow.inspection.genes import describe_features, describe_genes
+from genewinnow.inspection.others import are_bulk_files, inspect_bulk, inspect_result, is_result, paths_of
+from genewinnow.inspection.proposals import Options, Proposal
+from genewinnow.io.cells import CellSource, open_counts
+from genewinnow.io.cells.contents import Contents
+from genewinnow.io.cells.file_sheet import names_several
+from genewinnow.io.cells.find_counts import find_counts, judge_matrix
+from genewinnow.io.cells.formats import read_contents
+from genewinnow.io.cells.sample import require_filtered
+from genewinnow.io.headed_table import table_from
+from genewinnow.io.metadata import join_metadata, with_named_index
+from genewinnow.io.profiles import sort_out
+from genewinnow.io.sources import PathLike, is_path
+from genewinnow.io.summed import is_bulk_table, open_summed
+from genewinnow.options import Where, as_conditions
+from genewinnow.running.threads import use_threads
+
+
+def inspect(
+    data: CellSource | pd.DataFrame,
+    *,
+    donor: str | None = None,
+    condition: str | None = None,
+    layer: str | None = None,
+    metadata: pd.DataFrame | PathLike | None = None,
+    where: Where = None,
+) -> Inspection:
+    """Describe cells, summed samples, a bulk table or a result folder, and propose the analyses that suit it.
+
+    The result prints as `genewinnow inspect` does, and holds the same findings as tables. `donor` and
+    `condition` overrule its choice of those columns. Only a few rows of each matrix are looked at.
+
+    Raises `InputError` for input that cannot be read.
+    """
+    conditions = as_conditions(where)
+    is_for_cells = any(own is not None for own in (donor, condition, layer, metadata)) or bool(conditions)
+    if (folder := is_result(data)) is not None:
+        if is_for_cells:
+            raise InputError(f"'{folder}' is a result, which is inspected without options. Leave them out.")
+        return inspect_result(folder)
+    is_bulk, source = (False, data) if is_for_cells else sort_out(data, None)
+    if is_bulk or (not is_for_cells and are_bulk_files(source)):
+        return inspect_bulk(source if is_bulk else paths_of(data))
+    table = None if metadata is None else table_from(metadata)
+    with ExitStack() as stack:
+        is_table = table is not None and is_bulk_table(source)
+        contents = None if is_table or names_several(source) else read_contents(source, table)
+        if is_table:
+            counts = open_summed(source, layer=layer, metadata=table)
+            found, proposals = _inspect_cells(
+                _as_contents(counts), None, conditions, donor, condition, None, True
+            )
+        elif contents is not None and (table is None or len(contents.obs.columns)):
+            found, proposals = _inspect_cells(contents, table, conditions, donor, condition, layer)
+        else:  # which cells there are depends on the files' sheet, or on the table that lists them
+            keys = [donor] if donor else [] if table is None else [str(with_named_index(table).columns[0])]
+            opening = open_counts(contents or source, layer=layer, metadata=metadata, metadata_keys=keys)
+            counts = stack.enter_context(opening)
+            found, proposals = _inspect_cells(_as_contents(counts), None, conditions, donor, condition, None)
+    shared: Options = {
+        "layer": layer,
+        "metadata": str(metadata) if is_path(metadata) else None,
+        "where": conditions,
+    }
+    in_memory = ["metadata"] if isinstance(metadata, pd.DataFrame) else []
+    return replace(found, commands=tabulate_commands(proposals, paths_of(data), shared, in_memory))
+
+
+def _as_contents(counts: Counts) -> Contents:
+    return Contents({counts.name: lambda: counts.matrix}, counts.obs, lambda _: counts.var, counts.notes)
+
+
+def _inspect_cells(
+    contents: Contents,
+    metadata: pd.DataFrame | None,
+    conditions: Sequence[str],
+    donor: str | None,
+    condition: str | None,
+    layer: str | None,
+    summed: bool = False,
+) -> tuple[Inspection, Sequence[Proposal]]:
+    if not len(contents.obs):
+        raise InputError("The data set has no cells.")
+    labels, kept = _read_labels(contents.obs, metadata, conditions, donor)
+    # --where may leave few cells of a donor, but does not make them samples.
+    every = labels.obs if not conditions else _read_labels(contents.obs, metadata, (), donor)[0].obs
+    summed = summed or (labels_look_summed(every, donor) and _holds_sums(contents, layer))
+    labels = replace(labels, summed=summed)
+    found, matrix, genes, obstacle = _inspect_counts(contents, layer, summed)
+    if conditions:
+        noun = "sample" if summed else "cell"
+        said = f"--where keeps {plural(len(kept), noun)}, and only those are described."
+        found = replace(found, summary=(*found.summary, said))
+    with use_threads(1):
+        glance = None if matrix is None else take_glance(matrix, kept, genes)
+        found, proposals = describe_labels(found, labels, glance, donor, condition)
+    if obstacle := obstacle or (glance.fault if glance else ""):
+        proposals = [Proposal(own.command, obstacle=obstacle) for own in proposals]
+    return found, proposals
+
+
+def _holds_sums(contents: Contents, layer: str | None) -> bool:
+    try:
+        return could_be_sums(find_counts(contents.matrices, layer, summed=True)[1])
+    except InputError:
+        return False
+
+
+def _read_labels(
+    own: pd.DataFrame, table: pd.DataFrame | None, where: Sequence[str], donor: str | None
+) -> tuple[Labels, Ints]:
+    """The labels of the cells that --where keeps, and those cells."""
+    keys = () if table is None else likely_keys(own, [table.index.name, *table.columns[:1]], donor)
+    obs = own if table is None else join_metadata(own, table, keys)[0]
+    kept = np.flatnonzero(select_cells(obs, where))
+
+    def joined(cells: Ints, on: Sequence[str]) -> pd.DataFrame:
+        rows = own.iloc[kept[cells]]
+        return rows if table is None else join_metadata(rows, table, on)[0]
+
+    return Labels(obs if len(kept) == len(obs) else obs.iloc[kept], joined, keys), kept
+
+
+def _inspect_counts(
+    contents: Contents, layer: str | None, summed: bool
+) -> tuple[Inspection, Any, GeneNames, str]:
+    """The size, matrices and genes; the counts and their genes; and what is wrong if there are none."""
+    verdicts: dict[str, tuple[bool, str]] = {}
+
+    def open_and_judge(name: str) -> Any:
+        """Only the verdict is kept: all layers of an R object may not fit in memory together."""
+        matrix = contents.matrices[name]()
+        verdicts[name] = judge_matrix(matrix, summed)
+        return matrix
+
+    matrices = {name: partial(open_and_judge, name) for name in contents.matrices}
+    if layer is not None and layer not in matrices:
+        raise not_found(layer, "a matrix of this data set (--layer)", matrices)
+    try:
+        (name, matrix), obstacle = find_counts(matrices, layer, summed), ""
+        if not len(contents.obs.columns):
+            require_filtered(matrix)
+    except InputError as error:
+        name, matrix, obstacle = layer or "", None, str(error)
+    var = contents.read_var(name or min(matrices, key=lambda own: own != "X")) if matrices else pd.DataFrame()
+    if matrix is not None and tuple(matrix.shape) != (len(contents.obs), len(var)):
+        matrix, obstacle = None, f"'{name}' does not have a row for each cell and a column for each gene."
+    genes = gene_names(var)
+    rows = plural(len(contents.obs), "summed row" if summed else "cell")
+    size = f"{rows} and {plural(len(var), 'gene') if matrices else 'no matrix'}."
+    found = Inspection(
+        "samples" if summed else "cells",
+        (size, *map(str, contents.notes), *(["The counts cannot be used yet."] if obstacle else [])),
+        genes=" ".join(filter(None, [describe_genes(genes), describe_features(var)])) if len(var) else "",
+        matrices=_tabulate_matrices(contents, verdicts, name if matrix is not None else None, summed),
+    )
+    return found, matrix, genes, obstacle
+
+
+def _tabulate_matrices(
+    contents: Contents, verdicts: Mapping[str, tuple[bool, str]], used: str | None, summed: bool
+) -> pd.DataFrame:
+    """A row for each matrix, the one `used` first. Those without a verdict yet are opened one at a time."""
+    repeats = {other if alias == used else alias for alias, other in contents.aliases.items()}
+    rows = []
+    for name in sorted((own for own in contents.matrices if own not in repeats), key=lambda own: own != used):
+        try:
+            is_counts, verdict = verdicts.get(name) or judge_matrix(contents.matrices[name](), summed)
+        except InputError as error:
+            is_counts, verdict = False, str(error)
+        use = "These are used." if name == used else "Choose them with --layer."
+        rows.append((name, is_counts, name == used, f"{verdict} {use}" if is_counts else verdict))
+    return pd.DataFrame(rows, columns=["matrix", "is_counts", "used", "verdict"])

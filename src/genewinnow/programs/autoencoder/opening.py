@@ -1,0 +1,167 @@
+"""What the autoencoder is fitted on, or applied to: raw counts, or values that the user has scaled."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from genewinnow.arrays import Floats, Ints
+from genewinnow.counts.counts import Counts
+from genewinnow.design.labels import as_numbers
+from genewinnow.errors import InputError, listing, not_found
+from genewinnow.genes import GeneNames, from_columns, gene_names, names_of, pair_genes, some_names
+from genewinnow.io.cells import CellSource, OpenCounts, open_counts
+from genewinnow.io.cells.contents import choose_maps, is_anndata
+from genewinnow.io.headed_table import read_table
+from genewinnow.io.sources import is_path
+from genewinnow.programs.build import describe_scaling
+from genewinnow.programs.cells import draw_sample, read_cells
+from genewinnow.programs.discover import Searched
+from genewinnow.programs.projection import Transform
+from genewinnow.programs.residuals import Normaliser
+from genewinnow.programs.settings import ProgramColumns, require_small_sample
+
+_NAME_COLUMNS = ("gene", "symbol", "gene_id")
+
+
+@dataclass(frozen=True)
+class Standardised:
+    """`x` holds the input's `cells`, and the genes of `names`."""
+
+    x: Floats
+    cells: Ints
+    names: GeneNames
+    scaling: Transform | None = None
+
+
+@contextmanager
+def open_values(data: CellSource, layer: str | None, scaled: bool) -> Iterator[OpenCounts]:
+    """Raw counts; or scaled values, as a dense matrix that must not be read by blocks."""
+    if not scaled:
+        with open_counts(data, layer=layer) as counts:
+            yield counts
+        return
+    if not is_anndata(data):
+        raise InputError("Scaled values must be given as an AnnData in memory. Read the file first.")
+    if layer not in (None, "X") and layer not in data.layers:
+        raise not_found(str(layer), "a layer", [name for name in data.layers if name is not None])
+    values = data.X if layer in (None, "X") else data.layers[layer]
+    matrix = np.asarray(values.toarray() if sparse.issparse(values) else values, np.float32)
+    if not np.isfinite(matrix).all():
+        raise InputError("The scaled values are not all finite. Drop constant genes before scaling.")
+    is_gene = np.ones(data.n_vars, bool)
+    yield OpenCounts(
+        matrix, data.obs, data.var_names, is_gene, var=data.var, maps=lambda: choose_maps(data.obsm)
+    )
+
+
+def standardise_for_fit(
+    counts: Counts, scaled: bool, wanted: list[GeneNames], n_genes: int, fit_cells: int, seed: int
+) -> Standardised:
+    """A sample's residuals of variable and `wanted` genes; or all scaled values as they are."""
+    names = names_of(counts)
+    if scaled:
+        x = counts.matrix
+        if len(empty := counts.genes[~x.any(axis=0)]):
+            raise InputError(f"Gene {listing(empty)} is zero in every cell. Drop it before scaling.")
+        if max(np.median(np.abs(x.mean(axis=0))), np.median(np.abs(x.std(axis=0) - 1))) >= 0.1:
+            raise InputError(
+                "These genes are not z-scored. Scale them, or give raw counts without scaled=True."
+            )
+        return Standardised(x, np.arange(len(x)), names)
+    require_small_sample(min(fit_cells, len(counts.obs)), min(n_genes, len(counts.genes)))
+    cells = read_cells(counts, ProgramColumns())
+    drawn = draw_sample(counts, cells, fit_cells, np.random.default_rng(seed), adjust=False)
+    genes, weights = drawn.variable_genes(names, n_genes)
+    for own in wanted:
+        genes = np.union1d(genes, np.intersect1d(pair_genes(own, names).found, drawn.tested))
+    searched = Searched.of(Normaliser(drawn.sample, weights), genes)
+    x = np.ascontiguousarray(searched.residuals.values.T)
+    return Standardised(
+        x, cells.used[drawn.chosen], some_names(names, genes), describe_scaling(searched, names)
+    )
+
+
+def standardise_as_fitted(
+    counts: Counts, names: GeneNames, scaling: Transform | None, most: int | None = None
+) -> tuple[Standardised, Ints]:
+    """The model's genes in at most `most` cells, zero where the data lack one; and where each was found."""
+    cells = (
+        np.arange(len(counts.obs)) if scaling is None else read_cells(counts, ProgramColumns(), fewest=1).used
+    )
+    cells = np.sort(np.random.default_rng(0).permutation(cells)[:most])
+    if scaling is None:
+        found = pair_genes(names, names_of(counts)).found
+        x = counts.matrix[np.ix_(cells, np.maximum(found, 0))] * (found >= 0)
+    else:
+        residuals, found = scaling.reader(counts, np.arange(len(scaling.genes)))
+        x = np.vstack(list(counts.map_blocks(residuals, cells)))
+    if (found < 0).any():
+        warnings.warn(f"{(found < 0).sum()} of the model's genes are missing.", stacklevel=3)
+    return Standardised(np.ascontiguousarray(x), cells, names, scaling), found
+
+
+def read_weights(source: Any) -> tuple[GeneNames, pd.DataFrame]:
+    """The genes with a weight × programs, from an annotated AnnData, a table or a file."""
+    if is_anndata(source):
+        key = next(
+            (key for key in ("autoencoder_weight", "programs_score_weight") if key in source.varm), None
+        )
+        if key is None:
+            raise InputError("This AnnData holds no weights. Write them into it with a result's annotate().")
+        names, table = gene_names(source.var), pd.DataFrame(np.asarray(source.varm[key]))
+        table.columns = [f"prior_{number + 1}" for number in table.columns]
+    else:
+        table = _read_file(Path(source)) if is_path(source) else source
+        if not isinstance(table, pd.DataFrame):
+            raise InputError(
+                f"A prior is a result, an AnnData, a table or a file, not {type(source).__name__}."
+            )
+        if {"program", "gene", "weight"} <= set(table):
+            table = _column_per_program(table)
+        text = [name for name in table if name in _NAME_COLUMNS or as_numbers(table[name], str(name)) is None]
+        columns = [table[name].fillna("").astype(str).tolist() for name in text] or [
+            list(map(str, table.index))
+        ]
+        names = from_columns(columns[0], columns[1:])
+        table = pd.DataFrame(
+            {str(name): as_numbers(table[name], str(name)) for name in table if name not in text}
+        )
+    if not table.size or not np.isfinite(table.to_numpy()).all() or not table.to_numpy().any(axis=0).all():
+        raise InputError(
+            "A prior needs a column of finite weights, not all zero, for each program. Check the table."
+        )
+    used = np.flatnonzero(table.to_numpy().any(axis=1))
+    return some_names(names, used), table.iloc[used]
+
+
+def _column_per_program(table: pd.DataFrame) -> pd.DataFrame:
+    """Widen a table with a row for each gene of each program, such as `scoring.tsv`."""
+    weight = as_numbers(table["weight"], "weight")
+    if weight is None:
+        raise InputError("The prior's column 'weight' must hold numbers. Check the table.")
+    (row, genes), (column, programs) = (
+        pd.factorize(table[name].fillna("").astype(str)) for name in ("gene", "program")
+    )
+    weights = np.zeros((len(genes), len(programs)))
+    np.add.at(weights, (row, column), weight)
+    return pd.DataFrame(weights, genes, programs)
+
+
+def _read_file(path: Path) -> pd.DataFrame:
+    if path.suffix != ".parquet":
+        return read_table(path)
+    try:
+        return pd.read_parquet(path)
+    except ImportError as error:
+        raise InputError("Parquet needs pyarrow. Install it, or give a text table.") from error
+    except (OSError, ValueError) as error:
+        raise InputError(f"'{path}' cannot be read ({error}). Check the path and the file.") from error

@@ -1,0 +1,1 @@
+"""What every result has in common: its rows, its folder, and opening it again."""

@@ -1,0 +1,131 @@
+"""Finding a result's rows by their keys, since the user may sort or filter its tables in place."""
+
+from __future__ import annotations
+
+from copy import copy
+from dataclasses import InitVar, dataclass, field, fields
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.arrays import Ints
+from genewinnow.errors import InputError, listing, plural
+
+
+class _Made(NamedTuple):
+    """A table that the user can reach, and a copy of it as it was made."""
+
+    public: pd.DataFrame
+    original: pd.DataFrame
+
+
+@dataclass(frozen=True, repr=False)
+class Keyed:
+    """A value whose tables line up with its arrays, or with each other. Read them from `in_order()`.
+
+    `KEYS` names the tables that must keep all their rows, each with the columns that tell its rows apart.
+    Without such columns, a row is known by all its values. In `WIDE` tables, the columns are data too.
+    """
+
+    KEYS: ClassVar[dict[str, tuple[str, ...]]] = {}
+    WIDE: ClassVar[tuple[str, ...]] = ()
+
+    # This is no field, so it is never stored, but `replace` hands it on.
+    _made: InitVar[dict[str, _Made] | None] = field(default=None, kw_only=True)
+
+    def __post_init__(self, _made: dict[str, _Made] | None) -> None:
+        made = {}
+        for name, table in vars(self).items():
+            if not isinstance(table, pd.DataFrame):
+                continue
+            if _made and name in _made and _made[name].public is table:
+                made[name] = _made[name]
+            else:
+                made[name] = _Made(table, _remember(table, self.KEYS.get(name, ())))
+        vars(self)["_made"] = made
+
+    def in_order(self, *, whole: bool = True) -> Self:
+        """A copy for reading, whose tables have their rows as they were made, numbered from 0.
+
+        A table of `KEYS` that has lost rows raises `InputError`, or without `whole` is left as it is.
+        """
+        if vars(self)["_made"] is None:
+            return self
+        ordered = copy(self)
+        for name in vars(self)["_made"]:
+            vars(ordered)[name] = self._table_in_order(name, whole)
+        for part in fields(self):
+            if isinstance(value := getattr(self, part.name), Keyed):
+                vars(ordered)[part.name] = value.in_order(whole=whole)
+        # The copy stays out of the user's hands, so its readers need not check it again.
+        vars(ordered)["_made"] = None
+        return ordered
+
+    def _original(self, name: str) -> pd.DataFrame:
+        """A table as it was made. A subclass may derive its keys instead, which also mends a stored table."""
+        made = vars(self)["_made"]
+        return made[name].original if made else getattr(self, name)
+
+    def _table_in_order(self, name: str, whole: bool) -> pd.DataFrame:
+        table, original = getattr(self, name), self._original(name)
+        if original.empty:
+            return table
+        if moved := [level for level in table.index.names if level is not None and level not in table]:
+            table = table.reset_index(moved)  # `set_index` took these columns away
+        try:
+            rows = _find_rows(name, table, original, self.KEYS.get(name, ()))
+            if name in self.WIDE:
+                table = _columns(name, table, list(original.columns))
+        except InputError:
+            if whole and name in self.KEYS:
+                raise
+            return table
+        if rows is not None:
+            table = table.iloc[rows]
+        return table if table.index.equals(pd.RangeIndex(len(table))) else table.reset_index(drop=True)
+
+
+def _remember(table: pd.DataFrame, keys: tuple[str, ...]) -> pd.DataFrame:
+    """Only the keys are copied. Sorting and dropping leave the other columns' arrays untouched."""
+    original = table.copy(deep=not keys)
+    for key in keys:
+        if key in table:
+            original[key] = table[key].copy()
+    return original
+
+
+def _find_rows(name: str, table: pd.DataFrame, original: pd.DataFrame, keys: tuple[str, ...]) -> Ints | None:
+    """Where each original row is in the table; None if none has moved."""
+    by = list(keys or original.columns)
+    # Names of cells and genes can repeat, and then only the other values tell the rows apart.
+    if len(by) == 1 and not original[by[0]].is_unique:
+        by = list(original.columns)
+    now, then = _columns(name, table, by), original[by]
+    if now.set_axis(pd.RangeIndex(len(now))).equals(then.set_axis(pd.RangeIndex(len(then)))):
+        return None
+    rows = _identities(now).get_indexer(_identities(then))
+    if n_lost := int((rows < 0).sum()):
+        raise _changed(name, f"{n_lost:,} of its {plural(len(then), 'row')} cannot be found")
+    if len(now) > len(then):
+        raise _changed(name, f"it has gained {plural(len(now) - len(then), 'row')}")
+    return rows
+
+
+def _identities(keys: pd.DataFrame) -> pd.MultiIndex:
+    """Rows that are alike in every way are numbered, as any of them can stand for another."""
+    hashes = pd.Series(pd.util.hash_pandas_object(keys, index=False).to_numpy(np.uint64))
+    return pd.MultiIndex.from_arrays([hashes, hashes.groupby(hashes, sort=False).cumcount()])
+
+
+def _columns(name: str, table: pd.DataFrame, wanted: list[str]) -> pd.DataFrame:
+    if lost := [column for column in wanted if column not in table]:
+        raise _changed(name, f"it lacks the column {listing(lost)}")
+    return table[wanted]
+
+
+def _changed(name: str, how: str) -> InputError:
+    return InputError(
+        f"The result's table `{name}` was changed in place: {how}. Load or compute the result again, "
+        "and filter or edit a copy of the table."
+    )

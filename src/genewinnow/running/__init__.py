@@ -1,0 +1,1 @@
+"""Where work runs, on threads or on a cluster, and how it shows its progress."""

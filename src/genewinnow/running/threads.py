@@ -1,0 +1,85 @@
+"""Mapping a function over pieces of work on local threads, with results in a fixed order."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from genewinnow.errors import InputError
+
+Item = TypeVar("Item")
+Output = TypeVar("Output")
+
+_threads: ContextVar[int | None] = ContextVar("threads", default=None)  # 0 inside a worker
+_MOST_BY_DEFAULT = 16  # each thread holds a block, and memory bandwidth gives out about here
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController()
+
+
+def _available_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MOST_BY_DEFAULT)
+
+
+def usable_threads(threads: int | None) -> int:
+    """The number asked for, or the default. Many more than there are cores would only take memory."""
+    return min(threads, 4 * (os.cpu_count() or 1)) if threads else _available_cores()
+
+
+@contextmanager
+def use_threads(threads: int | None) -> Iterator[None]:
+    """Run maps on this many threads. BLAS gets one, so that results do not depend on the number."""
+    if threads is not None and threads < 1:
+        raise InputError(f"--threads must be 1 or more, not {threads}.")
+    token = _threads.set(threads and usable_threads(threads))
+    try:
+        with _blas().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        _threads.reset(token)
+
+
+def keep_threads(threads: int) -> None:
+    """Set the threads of a cluster's worker, where 0 is none beyond the task's own.
+
+    BLAS stays at one: a task that restored it would change the rounding of others that still run.
+    """
+    _threads.set(threads)
+    _blas().limit(limits=1, user_api="blas")
+
+
+def parallel_map(function: Callable[[Item], Output], items: Iterable[Item]) -> Iterator[Output]:
+    """Yield each item's result in order. Few results wait at a time, and nested maps run serially."""
+    threads = _threads.get() or _available_cores()
+    if _threads.get() == 0:
+        yield from map(function, items)
+        return
+    waiting: deque[Future[Output]] = deque()
+    pool = ThreadPoolExecutor(threads, initializer=_threads.set, initargs=(0,))
+    with _blas().limit(limits=1, user_api="blas"):
+        try:
+            for item in items:
+                waiting.append(pool.submit(function, item))
+                if len(waiting) > 2 * threads:
+                    yield waiting.popleft().result()
+            while waiting:
+                yield waiting.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def spans(length: int, size: int) -> list[slice]:
+    """Cut a range into slices of about equal length, none longer than `size`."""
+    pieces = max(-(-length // size), 1)
+    return [slice(length * piece // pieces, length * (piece + 1) // pieces) for piece in range(pieces)]

@@ -1,0 +1,86 @@
+"""Which estimate means "no change". Counts give only shares of RNA, so this is read from all genes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from genewinnow.arrays import Floats
+from genewinnow.stats.donor_model import calibration
+from genewinnow.stats.donor_model.chance_shift import fit_shift
+from genewinnow.stats.donor_model.donor_spread import Effect
+from genewinnow.stats.fdr import unchanged_share
+
+_MOST_GENES, _MOST_POINTS = 2000, 200
+_POINTS_PER_SE = 3
+_EM_STEPS = 80
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The estimate of unchanged genes, and how far below and above it that could also lie.
+
+    `variance` is the error of `centre`. With `two_readings`, either of two groups could be the unchanged one.
+    """
+
+    centre: float = 0.0
+    variance: float = 0.0
+    below: float = 0.0
+    above: float = 0.0
+    two_readings: bool = False
+
+    @property
+    def has_range(self) -> bool:
+        return bool(self.below or self.above)
+
+    def beyond(self, effect: Effect) -> Effect:
+        """The part of centred effects that lies beyond every reading."""
+        return replace(effect, value=effect.value - np.clip(effect.value, -self.below, self.above))
+
+
+def find_baseline(effect: Effect) -> Baseline:
+    """The largest group of genes with one estimate, and the rivals to it. Sizes put the mean at zero."""
+    first, *rivals = _peaks(effect)
+    shift = fit_shift(effect.value - first, effect.se**2, np.ones((len(effect.value), 1)))
+    centre = first + float(shift.along[0])
+    # Where nearly every gene changes, their commonest change is no better a baseline than their mean.
+    unchanged = unchanged_share(np.abs(replace(effect, value=effect.value - centre).z) < 0.6745)
+    doubt = np.interp(unchanged, [calibration.DOUBT_TO, calibration.DOUBT_FROM], [1, 0])
+    others = np.array([centre, (1 - doubt) * centre, *rivals]) - centre
+    return Baseline(centre, float(shift.added_variance[0]), -others.min(), others.max(), bool(rivals))
+
+
+def _peaks(effect: Effect) -> list[float]:
+    """The commonest true effect, then on either side any separate one that is nearly as common."""
+    # Genes that rose are the more precise for it, so all are counted.
+    drawn = np.argsort(effect.se, kind="stable")[:: len(effect.se) // _MOST_GENES + 1]
+    values, se = effect.value[drawn], effect.se[drawn]
+    low, high = np.quantile(values[: len(values) // 2], [0.02, 0.98])
+    spacing = max(np.quantile(se, 0.25) / _POINTS_PER_SE, (high - low) / _MOST_POINTS)
+    reach = int((high - low) / spacing / 2) + _POINTS_PER_SE + 1
+    grid = (low + high) / 2 + spacing * np.arange(-reach, reach + 1)  # the same with the arms swapped
+    distances = (values[:, None] - grid) / np.maximum(se, spacing)[:, None]
+    likelihood = np.exp(-0.5 * np.minimum(distances**2, 40)).astype(np.float32)
+    genes = len(values) * mixture_weights(likelihood, _EM_STEPS)
+    genes[[0, -1]] = 0  # the ends gather all that lies beyond them
+    genes = np.convolve(genes, [0.5, 1, 1, 1, 0.5], "same")  # those within two thirds of a standard error
+    top = int(genes.argmax())
+    peaks = [float(grid[top])]
+    for side in (slice(top, None), slice(top, None, -1)):
+        counts = genes[side]
+        valley = np.minimum.accumulate(counts)
+        is_apart = (valley < counts / 2) & (counts - valley > 3 * np.sqrt(counts + valley))
+        rivals = counts * (is_apart & (counts >= calibration.RIVAL_SHARE * counts[0]))
+        if rivals.any():
+            peaks.append(float(grid[side][rivals.argmax()]))
+    return peaks
+
+
+def mixture_weights(likelihood: Floats, steps: int) -> Floats:
+    """The weights of a mixture's fixed components, by EM. `likelihood` is genes × components."""
+    weights = np.full(likelihood.shape[1], 1 / likelihood.shape[1], likelihood.dtype)
+    for _ in range(steps):
+        # The floor keeps float32 clear of subnormal numbers, which are slow.
+        weights = np.maximum(weights * ((1 / (likelihood @ weights)) @ likelihood) / len(likelihood), 1e-12)
+    return weights

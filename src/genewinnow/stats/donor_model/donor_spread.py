@@ -1,0 +1,95 @@
+"""Judging an estimate by how the donors' own contributions to it differ: a moderated jackknife.
+
+The model's variances only weight the rows. A pooled variance would mislead where one arm varies more
+than the other, or where each donor has a slope of its own.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from genewinnow.arrays import Floats, Ints
+from genewinnow.stats.donor_model.linear import LinearFit, Stratum, donor_deletion
+from genewinnow.stats.donor_model.model import DonorModel
+from genewinnow.stats.donor_model.moderation import Scaled, moderate
+
+
+@dataclass(frozen=True)
+class Effect:
+    """Estimates on the natural log scale, with their standard errors and degrees of freedom."""
+
+    value: Floats
+    se: Floats
+    df: Floats
+
+    @property
+    def z(self) -> Floats:
+        """The normal deviate with the tail of this t, by Wallace's approximation."""
+        t, df = self.value / self.se, self.df
+        return np.sign(t) * np.sqrt(df * np.log1p(t**2 / df)) * (8 * df + 1) / (8 * df + 3)
+
+    def of_genes(self, genes: Ints) -> Effect:
+        return Effect(self.value[genes], self.se[genes], self.df[genes])
+
+
+def judge_by_donors(model: DonorModel, mixes: Floats, values: Floats) -> list[Effect]:
+    """Give the estimates of each mix (`values`, mixes × genes) their error."""
+
+    def jackknife(part: LinearFit) -> list[Floats]:
+        delete = donor_deletion(part)
+        return [_evidence(part, mix, *delete(mix)) for mix in mixes]
+
+    effects = []
+    for value, (assumed, per_row, squares, df, share) in zip(
+        values, model.fit.by_genes(jackknife), strict=True
+    ):
+        posterior = Scaled(moderate(Stratum(squares, df, share), per_row, model.response.abundance), share)
+        se = np.sqrt(assumed * posterior.multiplier)
+        effects.append(Effect(value, se, model.bounded(posterior.df_at(value / se))))
+    return effects
+
+
+def _evidence(part: LinearFit, mix: Floats, shift: Floats, added: Floats) -> Floats:
+    """The assumed variance, its share for one row, and the stratum in which donors count as they matter."""
+    assumed = part.assumed_variance(mix)
+    weights = added / (added + assumed)
+    total = weights.sum(axis=0)
+    df = np.maximum(total**2 / (weights**2).sum(axis=0) * assumed / added.sum(axis=0), 1e-9)
+    squares = df * (shift**2 / (added + assumed)).sum(axis=0) / total
+    influence = part.influence(mix) ** 2
+    share = np.maximum(1 - np.einsum("rg,rg->g", influence, part.weighting.sampling) / assumed, 1e-9)
+    return np.array([assumed, share * assumed / influence.sum(axis=0), squares, df, share])
+
+
+def without_each_donor(fit: LinearFit, mix: Floats, effect: Effect) -> Effect:
+    """The effect with one donor left out, donors × genes. `fit` and `effect` are of the same genes."""
+
+    def delete(part: LinearFit) -> list[Floats]:
+        shift, added = donor_deletion(part)(mix)
+        return [shift, added, _evidence(part, mix, shift, added)]
+
+    shift, added, (assumed, *_, share) = fit.by_genes(delete)
+    multiplier = effect.se**2 / assumed
+    remaining = np.maximum(effect.df - 1, 0.5)
+    # The donor takes its squared residual with it, but not the variance of sampling cells.
+    floor = np.clip(1 - share, 0.1 * multiplier, multiplier)
+    multiplier = np.maximum((effect.df * multiplier - shift**2 / added) / remaining, floor)
+    se = np.sqrt(multiplier * (assumed + added))
+    return Effect(effect.value + shift, se, np.broadcast_to(remaining, se.shape))
+
+
+def donor_contributions(model: DonorModel, mix: Floats) -> tuple[Floats, Floats]:
+    """Each donor's weighted residual in an estimate, and its part of the estimate's variance."""
+    by_donor = model.design.by_donor
+
+    def contributions(fit: LinearFit) -> list[Floats]:
+        influence = fit.influence(mix)
+        variance = by_donor(influence**2 * fit.weighting.row_variance)
+        if fit.repeated:
+            variance += by_donor(influence) ** 2 * fit.weighting.variances["donor"]
+        return [by_donor(influence * fit.residuals), variance]
+
+    residuals, variance = model.fit.by_genes(contributions)
+    return residuals, variance

@@ -1,0 +1,130 @@
+"""From summed counts to log values with a known sampling variance."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from genewinnow.arrays import Floats, Mask
+from genewinnow.running.threads import parallel_map, spans
+from genewinnow.stats.donor_model.calibration import TOWARD_NULL
+from genewinnow.stats.donor_model.chunks import VALUES_PER_CHUNK, by_genes
+
+_OFFSET = 4.0  # counts, in units of overdispersion, below which the transform turns from log to linear
+_HUBER_LIMIT = 1.0
+
+
+@dataclass(frozen=True)
+class Response:
+    """Log expression and its sampling variance, rows × genes, and each gene's log total count."""
+
+    values: Floats
+    sampling: Floats
+    abundance: Floats
+    _ranked: dict[int, Floats] = field(default_factory=dict)  # shared with copies that change the values
+
+    def ranked_sampling(self, rank: int) -> Floats:
+        """Each gene's sampling variance in the row with this rank, from the most precise."""
+
+        def select(genes: slice) -> list[Floats]:
+            return [np.partition(self.sampling[:, genes].T.copy(), rank)[:, rank]]
+
+        if rank not in self._ranked:
+            [self._ranked[rank]] = by_genes(select, *self.sampling.shape[::-1])
+        return self._ranked[rank]
+
+
+@dataclass(frozen=True)
+class SummedCounts:
+    """Counts, rows × genes, whose sampling variance is `overdispersion` × their mean.
+
+    `factors` are known multiples of the means, by row and gene. `is_control` marks genes known not to change.
+    """
+
+    counts: Floats
+    overdispersion: Floats
+    factors: Floats | None = None
+    is_control: Mask | None = None
+
+    @cached_property
+    def _gene_totals(self) -> Floats:
+        return self.counts.sum(axis=0)
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """Each row's depth, as the Huber mean of its log ratios to the pooled profile.
+
+        Unlike the total count, it does not follow a few abundant genes. Control genes, if any, set it alone.
+        """
+        if (controls := self.is_control) is not None:
+            factors = None if self.factors is None else self.factors[:, controls]
+            own = SummedCounts(self.counts[:, controls], self.overdispersion[controls], factors).sizes
+            return own * (self._gene_totals.sum() / own.sum())
+        totals = np.maximum(self.counts.sum(axis=1, keepdims=True), 0.5)
+        profile = self._gene_totals / (totals.sum() if self.factors is None else totals[:, 0] @ self.factors)
+
+        def log_shift(rows: slice) -> Floats:
+            expected = totals[rows] * (profile if self.factors is None else profile * self.factors[rows])
+            ratios = log_ratio(self.counts[rows], expected, self.overdispersion)
+            weights = 1 / (self.overdispersion / expected + 0.05)
+            high, pace = _HUBER_LIMIT / np.sqrt(weights), 1.3 / weights.sum(axis=1)
+            low, shift = -high, np.zeros(len(ratios))
+            for _ in range(6):
+                pull = np.minimum(np.maximum(ratios - shift[:, None], low), high)
+                shift += pace * np.vecdot(weights, pull)
+            return shift
+
+        chunks = spans(len(totals), VALUES_PER_CHUNK // len(profile) + 1)
+        return totals * np.exp(np.concatenate(list(parallel_map(log_shift, chunks))))[:, None]
+
+    def around(
+        self,
+        fitted: Callable[[slice], Floats] | None,
+        spent: Response | None = None,
+        tested: Callable[[slice], Floats] | None = None,
+    ) -> Response:
+        """The working response of a count model, at the log expression that `fitted` gives for some genes.
+
+        Without a fit, the means lie halfway between the counts and their pool. With `tested`, a part of
+        the fit, they move toward the means without that part. A `spent` response is overwritten.
+        """
+        sizes, totals = self.sizes, self._gene_totals
+
+        def respond(genes: slice) -> list[Floats]:
+            counts, overdispersion = self.counts[:, genes].copy(), self.overdispersion[genes]
+            exposure = sizes if self.factors is None else sizes * self.factors[:, genes]
+            pooled = exposure * (totals[genes] / exposure.sum(axis=0))
+            if fitted is None:
+                means = (counts + pooled) / 2
+            else:  # kept finite where a gene is absent from some rows
+                highest = np.log(((counts + 0.5) / exposure).max(axis=0))
+                means = exposure * np.exp(np.minimum(fitted(genes), highest))
+                if tested is not None:
+                    means = _toward_null(means, tested(genes), overdispersion)
+                np.maximum(means, np.minimum(pooled, overdispersion) / 2, out=means)
+            return [
+                np.log(means / exposure) + log_ratio(counts, means, overdispersion),
+                overdispersion / means,
+            ]
+
+        into = None if spent is None else [spent.values, spent.sampling]
+        values, sampling = by_genes(respond, self.counts.shape[1], len(self.counts), into)
+        return Response(values, sampling, np.log(totals))
+
+
+def _toward_null(means: Floats, tested: Floats, overdispersion: Floats) -> Floats:
+    """Means at which Wald's statistic is close to the likelihood ratio's, however shallow a group is."""
+    null = means * np.exp(tested.min(axis=0) - tested)
+    null *= means.sum(axis=0) / null.sum(axis=0)
+    # One group that towers over two others must not make those two look deep.
+    return np.minimum(means + TOWARD_NULL * (null - means), 2 * means + overdispersion)
+
+
+def log_ratio(counts: Floats, means: Floats, overdispersion: Floats | float) -> Floats:
+    """log(y/μ) for large counts and (y − μ)/μ for small ones, with mean zero under sampling noise."""
+    offset = _OFFSET * overdispersion
+    padded = means + offset
+    return np.log((counts + offset) / padded) * (padded / means) + overdispersion / (2 * padded)

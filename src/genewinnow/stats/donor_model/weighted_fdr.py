@@ -1,0 +1,48 @@
+"""Weights on p-values, which spend the error rate where genes can be found."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from genewinnow.arrays import Floats
+from genewinnow.stats.donor_model import calibration
+from genewinnow.stats.donor_model.moderation import nearness_to_knots
+
+_MOST_KNOTS = 8
+
+
+def kinds_of_gene(abundance: Floats, cell_axes: Floats) -> list[Floats]:
+    """Groupings of the genes that know nothing of the condition, each as knots × genes.
+
+    One is by abundance. The other is by how far a gene follows the states of one donor's cells,
+    as a disease often changes which states are common.
+    """
+    by_abundance = nearness_to_knots(abundance, _MOST_KNOTS).astype(float)
+    if not cell_axes.size:
+        return [by_abundance]
+
+    def usual(values: Floats) -> Floats:
+        return (by_abundance @ values / by_abundance.sum(axis=1)) @ by_abundance
+
+    loading = np.log((cell_axes**2).sum(axis=1) + 1e-9)
+    excess = loading - usual(loading)
+    return [
+        by_abundance,
+        nearness_to_knots(excess / (usual(np.abs(excess)) + 1e-9), _MOST_KNOTS).astype(float),
+    ]
+
+
+def weigh(pvalues: Floats, kinds: list[Floats], unchanged: float) -> Floats:
+    """Divide p-values by how often other genes of their kind change. `unchanged` is the nulls' share."""
+    weights = np.prod([_found_share(pvalues, nearness) for nearness in kinds], axis=0)
+    scale = min(unchanged / calibration.UNCHANGED_BY_CHANCE, 1)
+    return np.minimum(pvalues * scale * weights.mean() / weights, 1)
+
+
+def _found_share(pvalues: Floats, nearness: Floats) -> Floats:
+    n_genes = nearness.sum(axis=1, keepdims=True)
+    small = nearness * (pvalues < calibration.SMALL_PVALUE)
+    by_chance = calibration.SMALL_PVALUE * n_genes
+    excess = np.maximum(small.sum(axis=1, keepdims=True) - small - by_chance, 0)
+    # Two standard deviations of the chance count keep the weights nearly equal where nothing changes.
+    return (nearness * (excess + 2 * np.sqrt(by_chance)) / n_genes).sum(axis=0)

@@ -1,0 +1,102 @@
+"""Design matrices: which rows share a donor, which columns are redundant, and what can be estimated."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from genewinnow.arrays import Floats, Ints, Mask
+
+_TOLERANCE = 1e-6
+
+
+@dataclass(frozen=True)
+class Design:
+    """A matrix of full rank, rows × columns, and each row's donor (0, 1, 2 ... in sorted order)."""
+
+    matrix: Floats
+    donor: Ints
+
+    @property
+    def n_donors(self) -> int:
+        return int(self.donor[-1]) + 1
+
+    @property
+    def repeated(self) -> bool:
+        """Whether any donor has several rows."""
+        return self.n_donors < len(self.donor)
+
+    @cached_property
+    def pairs(self) -> tuple[Ints, Ints]:
+        """Every ordered pair of rows of one donor, each row with itself included, in sorted order."""
+        first, second = (self._membership.T @ self._membership).tocsr().sorted_indices().nonzero()
+        return first, second
+
+    @cached_property
+    def pair_products(self) -> Floats:
+        """For each of those pairs, the outer product of its two rows, flattened."""
+        first, second = self.pairs
+        return (self.matrix[first, :, None] * self.matrix[second, None, :]).reshape(len(first), -1)
+
+    @cached_property
+    def place(self) -> Ints:
+        """Each row's position among its donor's rows."""
+        return np.arange(len(self.donor)) - np.searchsorted(self.donor, self.donor)
+
+    @cached_property
+    def _membership(self) -> sparse.csr_matrix:
+        return membership(self.donor)
+
+    @cached_property
+    def triangle(self) -> tuple[Ints, Ints]:
+        """Each pair of columns once, the later one first."""
+        return np.tril_indices(self.matrix.shape[1])
+
+    @cached_property
+    def products(self) -> Floats:
+        """Each row's products of those pairs."""
+        high, low = self.triangle
+        return self.matrix[:, high] * self.matrix[:, low]
+
+    @cached_property
+    def columns_by_donor(self) -> sparse.csr_matrix:
+        """The matrix whose product sums each column's multiples by donor, (columns × donors) × rows."""
+        row, column = np.nonzero(self.matrix)
+        places = (column * self.n_donors + self.donor[row], row)
+        shape = (self.matrix.shape[1] * self.n_donors, len(self.donor))
+        return sparse.csr_matrix((self.matrix[row, column], places), shape)
+
+    def by_donor(self, values: Floats) -> Floats:
+        """Sum rows donor by donor."""
+        return self._membership @ values if self.repeated else values
+
+
+def membership(group: Ints, weights: Floats | None = None) -> sparse.csr_matrix:
+    """The groups × members matrix whose product sums members by group."""
+    values = np.ones(len(group)) if weights is None else weights
+    return sparse.csr_matrix((values, (group, np.arange(len(group)))))
+
+
+def independent_columns(matrix: Floats) -> Mask:
+    """Mark each column that the columns before it do not span."""
+    basis, keep = np.empty((len(matrix), 0)), np.zeros(matrix.shape[1], dtype=bool)
+    for index, column in enumerate(matrix.T):
+        rest = column - basis @ (basis.T @ column)
+        rest -= basis @ (basis.T @ rest)
+        if np.linalg.norm(rest) > _TOLERANCE * np.linalg.norm(column):
+            basis, keep[index] = np.column_stack([basis, rest / np.linalg.norm(rest)]), True
+    return keep
+
+
+def is_estimable(matrix: Floats, contrasts: Floats) -> bool:
+    """Whether each row of `contrasts` has one value, however redundant columns share their effect."""
+    norms = np.linalg.norm(matrix, axis=0)
+    norms[norms == 0] = 1
+    _, strength, directions = np.linalg.svd(matrix / norms, full_matrices=False)
+    seen = directions[strength > _TOLERANCE]
+    wanted = contrasts / norms
+    unseen = np.linalg.norm(wanted - wanted @ seen.T @ seen, axis=1)
+    return bool(np.all(unseen <= 100 * _TOLERANCE * np.linalg.norm(wanted, axis=1)))
