@@ -69,8 +69,10 @@ def _pack_column(column: pd.Series, arrays: dict[str, Any]) -> dict[str, Any]:
 
 def _unpack(kind: Any, packed: Any, arrays: Mapping[str, Any]) -> Any:
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if packed is None:
-        return None
+    if packed is None or origin is typing.Literal:
+        return packed
+    if origin is typing.Annotated:
+        return _unpack(arguments[0], packed, arrays)
     if origin in (types.UnionType, typing.Union):
         return _unpack(arguments[0], packed, arrays)
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
