@@ -16,13 +16,12 @@ from genewinnow.errors import InputError, listing
 from genewinnow.io.bulk import read_profiles
 from genewinnow.io.cells.delimited import from_grid, is_delimited, read_grid
 from genewinnow.io.cells.file_sheet import files_of_sheet
-from genewinnow.io.cells.on_disk import reading
 from genewinnow.io.cells.orientation import rows_are_genes
 from genewinnow.io.delimited import is_workbook, suffix
 from genewinnow.io.headed_table import table_from
 from genewinnow.io.metadata import with_columns
 from genewinnow.io.sample_sheet import read_sheet
-from genewinnow.io.sources import PathLike, is_path, unwrapped
+from genewinnow.io.sources import PathLike, is_path, reading, unwrapped
 
 PROFILE, NAMED_TYPE = "profile", "named type"
 _REPLICATE = re.compile(r"(?<=.)([._ -]+(rep(licate)?[._ -]?)?\d+| \(\d+\))$", re.IGNORECASE)

@@ -1,14 +1,34 @@
-"""Inputs as callers give them: a path or a thing in memory, alone or in a list."""
+"""Inputs as callers give them, a path or a thing in memory, alone or in a list; and opening their files."""
 
 from __future__ import annotations
 
+import csv
+import io
+import lzma
 import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeGuard
+from typing import IO, Any, TypeGuard
+
+from isal import igzip, isal_zlib
 
 from genewinnow.errors import InputError
 
 PathLike = str | os.PathLike[str]
+_DAMAGE: Any = (
+    OSError,
+    EOFError,
+    LookupError,
+    ValueError,
+    RuntimeError,
+    OverflowError,
+    csv.Error,
+    lzma.LZMAError,
+    zlib.error,
+    isal_zlib.error,
+)
 
 
 def is_path(source: object) -> TypeGuard[PathLike]:
@@ -30,3 +50,32 @@ def require_present(source: object) -> None:
 def unwrapped(source: object) -> Any:
     """The only source of a list of one, as the command line gives it; anything else as it is."""
     return sources[0] if len(sources := as_list(source)) == 1 else source
+
+
+def suffix(path: Path) -> str:
+    """A file's ending in lower case, before any '.gz'."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+@contextmanager
+def reading(source: object, way_out: str = "Copy or save it again.") -> Iterator[None]:
+    """Turn what libraries raise on a damaged file into one message."""
+    try:
+        yield
+    except InputError:
+        raise
+    except _DAMAGE as error:
+        cause = str(error).strip().partition("\n")[0][:200]
+        raise InputError(
+            f"'{source}' cannot be read ({cause}). It may be cut off or of another kind. {way_out}"
+        ) from error
+
+
+def gunzip(packed: Path | IO[bytes]) -> IO[bytes]:
+    """The bytes within a gzip file. ISA-L unpacks them several times faster than zlib."""
+    return io.BufferedReader(igzip.open(packed), 2**20)  # type: ignore[no-untyped-call]
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    """A file's bytes, unpacked if it is named .gz."""
+    return gunzip(path) if path.suffix.lower() == ".gz" else path.open("rb")

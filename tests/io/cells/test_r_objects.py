@@ -14,7 +14,8 @@ import genewinnow as gw
 from genewinnow.errors import InputError
 from genewinnow.genes import gene_names
 from genewinnow.io.cells.find_counts import find_counts
-from genewinnow.io.cells.r_objects import experiment, parser, read_r_object, stream
+from genewinnow.io.cells.r_objects import experiment, parser, read_r_object
+from genewinnow.io.cells.r_objects import values as r_values
 
 FILES = Path(__file__).parent / "r_files"
 TRUTH = pd.read_csv(FILES / "counts.csv", index_col=0).T
@@ -61,7 +62,7 @@ def test_the_raw_rna_counts_are_the_default(file):
 @pytest.mark.parametrize("file", ["seurat5_split.rds", "sce_ranges.rds", "frame.rds"])
 def test_long_vectors_are_fetched_later_and_in_pieces(file, monkeypatch):
     monkeypatch.setattr(parser, "_MOST_VALUES_HELD", 40)
-    monkeypatch.setattr(stream, "_VALUES_PER_READ", 7)
+    monkeypatch.setattr(r_values, "_VALUES_PER_READ", 7)
     assert_same(counts_in(file), TRUTH)
 
 

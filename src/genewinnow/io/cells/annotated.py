@@ -15,8 +15,8 @@ from scipy import sparse
 
 from genewinnow.errors import InputError
 from genewinnow.io.cells.contents import Contents, by_rows, choose_maps, decoded
-from genewinnow.io.cells.on_disk import open_matrix, reading
-from genewinnow.io.cells.stored import open_store
+from genewinnow.io.cells.stored import open_matrix, open_store
+from genewinnow.io.sources import reading
 
 if TYPE_CHECKING:
     import anndata as ad

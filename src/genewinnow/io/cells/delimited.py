@@ -20,9 +20,9 @@ from genewinnow.io.bulk.header import HEADS_NAMES, find_start
 from genewinnow.io.bulk.names import ANNOTATION, heading_key, read_genes
 from genewinnow.io.bulk.numbers import MISSING, count_numbers, find_marks, is_number, parse
 from genewinnow.io.cells.contents import Contents
-from genewinnow.io.cells.on_disk import open_bytes
 from genewinnow.io.cells.orientation import names_the_rows, rows_are_genes
 from genewinnow.io.delimited import MATRIX_DELIMITERS, first_lines, split_line, suffix
+from genewinnow.io.sources import open_bytes
 from genewinnow.running.threads import parallel_map
 
 _SUFFIXES = (".csv", ".tsv", ".txt", ".tab")

@@ -12,8 +12,8 @@ from genewinnow.io.cells import tenx
 from genewinnow.io.cells.annotated import from_anndata, read_annotated
 from genewinnow.io.cells.contents import Contents, is_anndata
 from genewinnow.io.cells.delimited import is_delimited, read_delimited
-from genewinnow.io.cells.on_disk import reading
-from genewinnow.io.sources import is_path, require_present, unwrapped
+from genewinnow.io.cells.r_objects import read_r_object
+from genewinnow.io.sources import is_path, reading, require_present, unwrapped
 
 _R_SUFFIXES = (".rds", ".rdata", ".rda")
 _ARCHIVES = (".gz", ".tgz", ".tar", ".zip", ".bz2", ".xz")
@@ -55,8 +55,6 @@ def _read_path(path: Path, metadata: pd.DataFrame | None) -> Contents:
         groups = tenx.matrix_groups(path)
         return tenx.read_h5(path, groups) if groups else read_annotated(path)
     if path.name.lower().removesuffix(".gz").endswith(_R_SUFFIXES):
-        from genewinnow.io.cells.r_objects import read_r_object  # slow to import
-
         return read_r_object(path)
     if tenx.is_matrix_market(path):
         return tenx.read_matrix_market(path)

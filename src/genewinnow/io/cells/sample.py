@@ -18,9 +18,8 @@ from genewinnow.io.bulk.names import heading_key
 from genewinnow.io.cells.contents import GENE, LeftOut
 from genewinnow.io.cells.find_counts import find_counts
 from genewinnow.io.cells.formats import read_contents
-from genewinnow.io.cells.on_disk import reading
 from genewinnow.io.cells.stacked import genes_per_cell, take_rows
-from genewinnow.io.sources import is_path
+from genewinnow.io.sources import is_path, reading
 
 _HEADS_TYPES = ("featuretypes", "featuretype", "type", "modality")
 _FEWEST_DROPLETS, _EMPTY_BELOW, _FEWEST_CELLS = 1000, 20, 20

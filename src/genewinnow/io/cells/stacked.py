@@ -16,8 +16,8 @@ from genewinnow.arrays import Ints
 from genewinnow.counts.blocks import read_rows
 from genewinnow.errors import InputError
 from genewinnow.io.cells import stored
-from genewinnow.io.cells.on_disk import reading
 from genewinnow.io.cells.stored import StoredMatrix, open_store, stays_on_disk
+from genewinnow.io.sources import reading
 
 
 @dataclass(frozen=True)

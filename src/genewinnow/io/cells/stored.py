@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ from genewinnow.errors import InputError
 from genewinnow.running.cluster import on_cluster
 
 MOST_VALUES_IN_MEMORY = 20_000_000
+_ZARR_METADATA = frozenset({"zarr.json", ".zarray", ".zattrs"})
 
 
 def stays_on_disk(n_values: int) -> bool:
@@ -155,3 +157,28 @@ def _read_values(array: Any, start: int, stop: int) -> np.ndarray:
         low, high = max(start, first), min(stop, first + size)
         values[low - start : high - start] = chunk.view(dtype)[low - first : high - first]
     return values
+
+
+def open_matrix(path: Path, key: str, shape: Any) -> StoredMatrix:
+    """A dense array or a compressed matrix, whose rows number `shape[0]`."""
+    n_rows, n_columns = map(int, shape)
+    with open_store(path) as root:
+        node = root[key]
+        if not hasattr(node, "shape"):
+            indptr, sizes = (
+                node["indptr"][:].astype(np.int64),
+                {node[n].shape[0] for n in ("data", "indices")},
+            )
+            is_whole = len(indptr) == n_rows + 1 and indptr[0] == 0 and (np.diff(indptr) >= 0).all()
+            if not (is_whole and indptr[-1] <= min(sizes)):
+                raise ValueError(f"the parts of '{key}' do not fit together")
+            if path.is_dir() and any(_lacks_chunks(node[n], path / key / n) for n in ("data", "indices")):
+                raise ValueError(f"chunks of '{key}' are missing")
+    return StoredMatrix(path.resolve(), key, (n_rows, n_columns))
+
+
+def _lacks_chunks(array: Any, folder: Path) -> bool:
+    """Zarr reads a lost chunk as zeros. It omits chunks of zeros too, but a sparse matrix has none."""
+    length = (getattr(array, "shards", None) or array.chunks)[0]
+    n_files = sum(file.name not in _ZARR_METADATA and file.is_file() for file in folder.rglob("*"))
+    return bool(n_files < math.ceil(array.shape[0] / length))

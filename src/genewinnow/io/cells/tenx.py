@@ -16,9 +16,9 @@ from scipy import sparse
 from genewinnow.errors import InputError, listing, plural
 from genewinnow.genes import holds_ids, is_symbol_heading
 from genewinnow.io.cells.contents import GENE, Contents, LeftOut, by_rows, decoded
-from genewinnow.io.cells.on_disk import open_bytes, open_matrix, reading
 from genewinnow.io.cells.stacked import genes_per_cell, take_rows
-from genewinnow.io.cells.stored import open_store
+from genewinnow.io.cells.stored import open_matrix, open_store
+from genewinnow.io.sources import open_bytes, reading
 
 NAME_LIST = re.compile(r".*(barcodes|features)\.[tc]sv(\.gz)?", re.IGNORECASE)
 _WORDS = {"barcodes": "barcodes|cells", "features": "features|genes"}

@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.genes import as_names, holds_ids, is_symbol_heading
-from genewinnow.io.cells.r_objects.experiment import Assay, Experiment, as_maps, note_left_out
-from genewinnow.io.cells.r_objects.frames import as_table, count_rows, row_names
+from genewinnow.io.cells.r_objects.experiment import Assay, Experiment, as_maps, note_left_out, numbered
 from genewinnow.io.cells.r_objects.matrices import Piece, is_matrix
-from genewinnow.io.cells.r_objects.values import RValue
+from genewinnow.io.cells.r_objects.values import RValue, as_table, count_rows, row_names
 
 
 def is_summarized(value: RValue) -> bool:
@@ -40,10 +39,6 @@ def from_summarized(summarized: RValue) -> Experiment:
         assays[f"altExp.{name}" if name in assays else name] = assay
     maps = as_maps(_within(internal, "reducedDims"), len(obs))
     return Experiment(f"a {summarized.r_class}", obs, assays, maps, tuple(notes))
-
-
-def numbered(count: int) -> pd.Index:
-    return pd.Index([str(number + 1) for number in range(count)], dtype=object)
 
 
 def _within(internal: dict[str, RValue], name: str) -> dict[str, RValue]:

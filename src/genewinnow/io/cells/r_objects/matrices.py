@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 import numpy as np
 from scipy import sparse
@@ -12,9 +12,7 @@ from scipy import sparse
 from genewinnow.arrays import Ints
 from genewinnow.errors import InputError
 from genewinnow.io.cells.contents import by_rows
-from genewinnow.io.cells.r_objects.frames import count_rows, is_frame
-from genewinnow.io.cells.r_objects.stream import open_stream
-from genewinnow.io.cells.r_objects.values import RValue
+from genewinnow.io.cells.r_objects.values import RValue, count_rows, is_frame, open_stream
 
 _SPARSE = ("dgCMatrix", "dgRMatrix", "dgTMatrix")
 
@@ -59,14 +57,14 @@ def read_pieces(name: str, pieces: Sequence[Piece], n_cells: int, genes: Ints) -
     return joined[rows]
 
 
-def _read(piece: Piece, stream: BinaryIO) -> Any:
+def _read(piece: Piece, stream: IO[bytes]) -> Any:
     matrix = _transposed(piece.matrix, stream)
     return by_rows(matrix.T if piece.has_cells_in_rows else matrix)
 
 
-def _on_genes(matrix: Any, own: Ints, genes: Ints) -> sparse.csr_matrix:
+def _on_genes(matrix: Any, held: Ints, genes: Ints) -> sparse.csr_matrix:
     block = sparse.csr_matrix(matrix)
-    columns = np.searchsorted(genes, own).astype(block.indices.dtype)
+    columns = np.searchsorted(genes, held).astype(block.indices.dtype)
     return sparse.csr_matrix((block.data, columns[block.indices], block.indptr), (block.shape[0], len(genes)))
 
 
@@ -103,7 +101,7 @@ def _check(name: str, piece: Piece) -> None:
         )
 
 
-def _transposed(matrix: RValue, stream: BinaryIO) -> Any:
+def _transposed(matrix: RValue, stream: IO[bytes]) -> Any:
     """R stores by columns, so its genes × cells are our cells × genes as they lie."""
     shape = shape_of(matrix)[::-1]
 

@@ -1,4 +1,4 @@
-"""rdata's parser, fitted to single-cell files: it streams, and passes over what only R could use.
+"""R's serialisation format, as the manual "R Internals" describes it, read as a stream.
 
 Nothing is evaluated. Functions, promises and byte code are only walked through, to find what follows them.
 """
@@ -7,42 +7,71 @@ from __future__ import annotations
 
 import codecs
 import struct
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 import numpy as np
-from rdata.parser import CharFlags, RObject, RObjectType
-from rdata.parser._parser import Parser, RExtraInfo, RVersions, parse_r_object_info
 
 from genewinnow.errors import InputError
-from genewinnow.io.cells.r_objects.stream import StoredVector, open_stream, read_exactly
-from genewinnow.io.cells.r_objects.values import RValue
+from genewinnow.io.cells.r_objects.values import RValue, StoredVector, open_stream, read_exactly
 
-_INTEGER, _TWO_INTEGERS = struct.Struct(">i"), struct.Struct(">ii")
+_INTEGER = struct.Struct(">i")
+_TWO_INTEGERS = struct.Struct(">ii")
 _SPARSE_SLOTS = ("i", "j", "x")
 _MOST_VALUES_HELD = 1 << 22  # more than any column of labels, or any map of the cells
-_PAIRLIST, _NULL = RObjectType.LIST.value, RObjectType.NILVALUE.value
-_HAS_ATTRIBUTES, _HAS_TAG = 1 << 9, 1 << 10
-_LATIN1, _UTF8 = int(CharFlags.LATIN1) << 12, int(CharFlags.UTF8) << 12
-# Types that R writes and rdata does not know.
-_WEAK_REFERENCE, _RAW, _PACKAGE, _BASE_NAMESPACE, _UNBOUND = 23, 24, 248, 250, 252
-_CALLS = {RObjectType[name].value for name in ("LANG", "LIST")}
-_CALLS_WITH_ATTRIBUTES = {RObjectType[name].value for name in ("ATTRLANG", "ATTRLIST")}
+_NULL_SLOT = "\x01NULL\x01"  # the symbol that stands for NULL in an S4 slot
+
+# Each item starts with an integer: its type in the lowest byte, and these flags above it.
+_HAS_ATTRIBUTES = 1 << 9
+_HAS_TAG = 1 << 10
+_LATIN1 = 1 << 14
+_UTF8 = 1 << 15
+_TYPES = {
+    1: "SYMBOL",
+    4: "ENV",
+    16: "STR",
+    19: "VEC",
+    20: "EXPRESSION",
+    21: "BYTECODE",
+    22: "POINTER",
+    23: "WEAK_REFERENCE",
+    25: "S4",
+    238: "ALTREP",
+    254: "NULL",
+    255: "REFERENCE",
+}
+_NUMBERS = {
+    10: ("LGL", "i4"),
+    13: ("INT", "i4"),
+    14: ("REAL", "f8"),
+    15: ("COMPLEX", "c16"),
+    24: ("RAW", "u1"),
+}
+_CHAINS = {2: "PAIRS", 3: "FUNCTION", 5: "PROMISE", 6: "CALL", 17: "DOTS"}
+_BUILT_IN_FUNCTIONS = (7, 8)
+_NAMED_ENVIRONMENTS = (247, 248, 249)  # such as a package's
+_CONSTANTS = (241, 242, 250, 251, 252, 253)  # such as the global environment
+# Within byte code:
+_CALLS = (2, 6)
+_CALLS_WITH_ATTRIBUTES = (239, 240)
+_REPEAT = 243
+_FIRST_OF_REPEATS = 244
 
 
 def parse(path: Path) -> dict[str, RValue]:
     """A file's objects by name. The one object of an .rds file has the name ''."""
     with open_stream(path) as stream:
-        is_workspace = stream.read(5) in (b"RDX2\n", b"RDX3\n")
-        stream.seek(5 if is_workspace else 0)
-        if (start := stream.read(2)) != b"X\n":
+        start = stream.read(2)
+        is_workspace = start == b"RD" and stream.read(3) in (b"X2\n", b"X3\n")
+        if (stream.read(2) if is_workspace else start) != b"X\n":
             raise InputError(
                 f"'{path}' is {'not in the format that R saves by default' if start else 'empty'}. "
                 "Save the object in R with saveRDS(object, 'cells.rds')."
             )
         try:
-            top = RValue(_StreamParser(stream).parse_all().object, path)
-        except (AssertionError, LookupError, MemoryError, RuntimeError, ValueError) as error:
+            top = _Parser(stream, path).item()
+        except (AttributeError, LookupError, MemoryError, RuntimeError, TypeError, ValueError) as error:
             raise InputError(
                 f"'{path}' is damaged, or holds something that only R can read ({error!r}). "
                 "Save the object alone, with saveRDS(object, 'cells.rds')."
@@ -51,61 +80,99 @@ def parse(path: Path) -> dict[str, RValue]:
     return top.pairs() if is_workspace else {"": top}
 
 
-def _node(kind: int, value: Any = None) -> RObject:
-    return RObject(parse_r_object_info(kind), value, None)
+class _Parser:
+    """Reads the header, and then one item at a time."""
 
-
-class _StreamParser(Parser):
-    """Differs from rdata's in what nodes hold: text is `str`, and a pairlist is a list of (name, node)."""
-
-    def __init__(self, stream: BinaryIO) -> None:
-        super().__init__(expand_altrep=False)
+    def __init__(self, stream: IO[bytes], path: Path) -> None:
         self._stream = stream
-        self._put_back: int | None = None
-        self._slot = ""
-        self._first_matrix = {"i", "x"}
+        self._path = path
+        self._references: list[RValue] = []
+        self._unread_slots = {"i", "x"}  # of the first sparse matrix
         self._encoding = "utf-8"
+        version = self._integer()
+        read_exactly(stream, 8)  # the versions of R that wrote it and that can read it
+        if version == 3:
+            native = read_exactly(stream, self._integer()).decode()
+            # Under the C locale, R passes on UTF-8 text unmarked.
+            if native not in ("", "unknown") and codecs.lookup(native).name != "ascii":
+                self._encoding = native
 
-    def parse_extra_info(self, versions: RVersions) -> RExtraInfo:
-        extra = super().parse_extra_info(versions)
-        # Under the C locale, R passes on UTF-8 text unmarked.
-        if extra.encoding and extra.encoding != "unknown" and codecs.lookup(extra.encoding).name != "ascii":
-            self._encoding = extra.encoding
-        return extra
+    def item(self, slot: str = "") -> RValue:
+        """The next value, which is stored under the name `slot`."""
+        return self._item_with(self._integer(), slot)
 
-    def parse_int(self) -> int:
-        value, self._put_back = self._put_back, None
-        return _INTEGER.unpack(read_exactly(self._stream, 4))[0] if value is None else value
+    def _item_with(self, flags: int, slot: str = "") -> RValue:
+        code = flags & 0xFF
+        if code in _CHAINS:
+            return self._chain(flags)
+        value = RValue(self._path, _TYPES.get(code, "OTHER"))
+        if value.kind == "REFERENCE":
+            return self._references[(flags >> 8 or self._integer()) - 1]
+        if value.kind == "ALTREP":
+            return self._expand()
+        if value.kind in ("SYMBOL", "ENV", "POINTER", "WEAK_REFERENCE") or code in _NAMED_ENVIRONMENTS:
+            self._references.append(value)  # before its contents, which may refer to it
+        self._fill(value, code, slot)
+        if flags & _HAS_ATTRIBUTES or value.kind == "ENV":
+            value.attributes = self.item().pairs()
+        return value
 
-    def parse_string(self, length: int) -> bytes:
-        return read_exactly(self._stream, length)
+    def _fill(self, value: RValue, code: int, slot: str) -> None:
+        if code in _NUMBERS:
+            value.kind, dtype = _NUMBERS[code]
+            value.content = self._numbers(np.dtype(dtype), slot)
+        elif value.kind == "STR":
+            value.content = self._texts(self._length())
+        elif value.kind in ("VEC", "EXPRESSION"):
+            value.content = [self.item() for _ in range(self._length())]
+        elif value.kind == "SYMBOL":
+            [value.content] = self._texts(1)
+            if value.content == _NULL_SLOT:
+                value.kind = "NULL"
+        elif value.kind == "ENV":
+            value.content = []
+            self._integer()  # whether it is locked
+            _parent, frame, hash_table = self.item(), self.item(), self.item()
+            value.content = [
+                pair for chain in (frame, *hash_table.elements()) for pair in chain.pairs().items()
+            ]
+        elif value.kind == "POINTER":
+            self.item()
+            self.item()
+        elif value.kind == "BYTECODE":
+            self._integer()
+            self._pass_code()
+        elif code in _NAMED_ENVIRONMENTS:
+            self._integer()
+            self._texts(self._integer())
+        elif code in _BUILT_IN_FUNCTIONS:
+            read_exactly(self._stream, self._integer())
+        elif code not in _TYPES and code not in _CONSTANTS:
+            raise ValueError(f"unknown type {code}")
 
-    def _parse_length(self) -> int:
-        length = self.parse_int()
-        return self.parse_int() << 32 | self.parse_int() & 0xFFFFFFFF if length == -1 else length
+    def _integer(self) -> int:
+        return _INTEGER.unpack(read_exactly(self._stream, 4))[0]
 
-    def _parse_array(self, dtype: Any) -> Any:
-        return self._parse_array_values(dtype, self._parse_length())
+    def _length(self) -> int:
+        length = self._integer()
+        if length < -1:
+            raise ValueError("a negative length")
+        return int.from_bytes(read_exactly(self._stream, 8)) if length == -1 else length
 
-    def _parse_array_values(self, dtype: Any, length: int) -> Any:
-        stored = StoredVector(self._stream.tell(), length, np.dtype(dtype).newbyteorder(">"))
-        if length <= _MOST_VALUES_HELD and self._slot not in _SPARSE_SLOTS:
+    def _numbers(self, dtype: np.dtype[Any], slot: str) -> np.ndarray | StoredVector:
+        """Long vectors and sparse matrices stay in the file."""
+        length = self._length()
+        stored = StoredVector(self._stream.tell(), length, dtype.newbyteorder(">"))
+        if length <= _MOST_VALUES_HELD and slot not in _SPARSE_SLOTS:
             return stored.read(self._stream, dtype)
-        if self._slot in self._first_matrix and length > 1:  # not a workspace's loop variable
+        if slot in self._unread_slots and length > 1:  # not a workspace's loop variable
             # The first sparse matrix is nearly always the counts. Keeping it saves unpacking it twice.
-            self._first_matrix.remove(self._slot)
-            return stored.read(self._stream, np.float32 if dtype is np.float64 else dtype)
-        self._stream.seek(stored.start + length * stored.stored_as.itemsize)
+            self._unread_slots.remove(slot)
+            return stored.read(self._stream, np.float32 if dtype.kind == "f" else dtype)
+        self._stream.seek(stored.start + length * dtype.itemsize)
         return stored
 
-    def parse_nullable_int_array(self, **_: Any) -> Any:
-        return self._parse_array(np.int32)
-
-    def parse_nullable_bool_array(self, **_: Any) -> Any:
-        return self._parse_array(np.int32)
-
-    def _parse_texts(self, count: int) -> list[str | None]:
-        """Names are most of a file's items, so they get no node each."""
+    def _texts(self, count: int) -> list[str | None]:
         texts: list[str | None] = []
         for _ in range(count):
             flags, length = _TWO_INTEGERS.unpack(read_exactly(self._stream, 8))
@@ -117,75 +184,54 @@ class _StreamParser(Parser):
             texts.append(read_exactly(self._stream, length).decode(encoding, "backslashreplace"))
         return texts
 
-    def parse_R_object(self, reference_list: list[RObject] | None = None, *_: Any, **__: Any) -> RObject:
-        known = [] if reference_list is None else reference_list
-        flags = self.parse_int()
-        kind = flags & 0xFF
-        if kind == _PAIRLIST:
-            return self._parse_pairlist(flags, known)
-        if kind == RObjectType.SYM.value:
-            known.append(_node(kind, self._parse_texts(1)[0]))
-            return known[-1]
-        if kind == RObjectType.STR.value:
-            node = _node(kind, self._parse_texts(self._parse_length()))
-        elif kind in (_WEAK_REFERENCE, _RAW, _PACKAGE, _BASE_NAMESPACE, _UNBOUND):
-            node = self._pass_over(kind, known)
-        else:
-            self._put_back = flags
-            node = super().parse_R_object(known)
-            return node.referenced_object or node
-        if flags & _HAS_ATTRIBUTES:
-            node.attributes = self.parse_R_object(known)
-        return node
-
-    def _parse_pairlist(self, flags: int, known: list[RObject]) -> RObject:
+    def _chain(self, flags: int) -> RValue:
         """In a loop, since a workspace can hold more objects than Python can recurse through."""
-        pairs = []
-        while flags & 0xFF == _PAIRLIST:
+        chain = RValue(self._path, _CHAINS[flags & 0xFF], [])
+        while flags & 0xFF in _CHAINS:
             if flags & _HAS_ATTRIBUTES:
-                self.parse_R_object(known)
-            self._slot = name = self.parse_R_object(known).value if flags & _HAS_TAG else ""
-            pairs.append((name, self.parse_R_object(known)))
-            self._slot = ""
-            flags = self.parse_int()
-        self._put_back = flags
-        end = self.parse_R_object(known)
-        return _node(_PAIRLIST, pairs if end.info.type.value == _NULL else [*pairs, ("", end)])
+                self.item()
+            tag = self.item().content if flags & _HAS_TAG else ""
+            name = tag if isinstance(tag, str) else ""  # a function's tag is its environment
+            chain.content.append((name, self.item(name)))
+            flags = self._integer()
+        if end := self._item_with(flags):
+            chain.content.append(("", end))
+        return chain
 
-    def _pass_over(self, kind: int, known: list[RObject]) -> RObject:
-        node = _node(RObjectType.ANY.value)
-        if kind == _RAW:
-            self._parse_array(np.uint8)
-        if kind == _PACKAGE:
-            self.parse_int()
-            self._parse_texts(self.parse_int())
-        if kind in (_PACKAGE, _WEAK_REFERENCE):
-            known.append(node)
-        return node
+    def _expand(self) -> RValue:
+        """R saves 1:n, as.character(numbers) and some copies of vectors as recipes."""
+        recipe = self.item().elements()[0].content
+        state = self.item()
+        value = RValue(self._path, "OTHER")
+        if recipe in ("compact_intseq", "compact_realseq"):
+            length, first, step = state.numbers(np.int64).tolist()
+            value.kind = "INT" if recipe == "compact_intseq" else "REAL"
+            value.content = range(first, first + length * step, step)
+        elif recipe == "deferred_string":
+            value = RValue(self._path, "STR", state.elements()[0])
+        elif recipe.startswith("wrap_"):
+            value = state.elements()[0]
+        return replace(value, attributes=self.item().pairs())
 
-    def _parse_bytecode(self, reference_list: Any, *_: Any, **__: Any) -> Any:
-        """rdata loses its place in byte code that holds functions, or lists with attributes."""
-        self.parse_int()
-        self._pass_code(reference_list)
-
-    def _pass_code(self, known: list[RObject]) -> None:
-        self.parse_R_object(known)
-        for _ in range(self.parse_int()):
-            if (kind := self.parse_int()) == RObjectType.BCODE.value:
-                self._pass_code(known)
+    def _pass_code(self) -> None:
+        self.item()
+        for _ in range(self._integer()):
+            code = self._integer()
+            if _TYPES.get(code) == "BYTECODE":
+                self._pass_code()
             else:
-                self._pass_constant(kind, known)
+                self._pass_constant(code)
 
-    def _pass_constant(self, kind: int, known: list[RObject]) -> None:
-        while kind != RObjectType.BCREPREF.value:
-            if kind == RObjectType.BCREPDEF.value:
-                self.parse_int()
-                kind = self.parse_int()
-            if kind in _CALLS_WITH_ATTRIBUTES:
-                self.parse_R_object(known)
-            self.parse_R_object(known)  # a call's tag, or else the whole constant
-            if kind not in _CALLS | _CALLS_WITH_ATTRIBUTES:
+    def _pass_constant(self, code: int) -> None:
+        while code != _REPEAT:
+            if code == _FIRST_OF_REPEATS:
+                self._integer()
+                code = self._integer()
+            if code in _CALLS_WITH_ATTRIBUTES:
+                self.item()
+            self.item()  # a call's tag, or else the whole constant
+            if code not in _CALLS + _CALLS_WITH_ATTRIBUTES:
                 return
-            self._pass_constant(self.parse_int(), known)
-            kind = self.parse_int()
-        self.parse_int()
+            self._pass_constant(self._integer())
+            code = self._integer()
+        self._integer()

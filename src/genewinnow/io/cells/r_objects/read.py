@@ -11,21 +11,18 @@ import pandas as pd
 from genewinnow.errors import InputError, listing
 from genewinnow.io.cells.contents import Contents
 from genewinnow.io.cells.orientation import rows_are_genes
-from genewinnow.io.cells.r_objects.bioconductor import from_summarized, is_summarized, numbered
-from genewinnow.io.cells.r_objects.experiment import Assay, Experiment, as_contents
-from genewinnow.io.cells.r_objects.frames import is_frame, row_names
-from genewinnow.io.cells.r_objects.lists import join
+from genewinnow.io.cells.r_objects.bioconductor import from_summarized, is_summarized
+from genewinnow.io.cells.r_objects.experiment import Assay, Experiment, as_contents, join_list, numbered
 from genewinnow.io.cells.r_objects.matrices import Piece, is_matrix, shape_of
+from genewinnow.io.cells.r_objects.parser import parse
 from genewinnow.io.cells.r_objects.seurat import from_seurat, is_seurat
-from genewinnow.io.cells.r_objects.values import RValue
+from genewinnow.io.cells.r_objects.values import RValue, is_frame, row_names
 
-_PLAIN_KINDS = {"VEC": "list", "STR": "text", "INT": "numbers", "REAL": "numbers", "CLO": "function"}
+_PLAIN_KINDS = {"VEC": "list", "STR": "text", "INT": "numbers", "REAL": "numbers", "FUNCTION": "function"}
 
 
 def read_r_object(path: Path) -> Contents:
     """The contents of an .rds or .RData file. A matrix is read from the file when it is opened."""
-    from genewinnow.io.cells.r_objects.parser import parse  # rdata is slow to import
-
     objects = parse(path.absolute())
     try:
         experiment = _choose(objects, path)
@@ -84,7 +81,7 @@ def _experiment(value: RValue) -> Experiment:
         return from_summarized(value)
     if _holds_objects(value):
         parts = {name: _experiment(part) for name, part in value.entries().items()}
-        return join(parts) if len(parts) > 1 else next(iter(parts.values()))
+        return join_list(parts) if len(parts) > 1 else next(iter(parts.values()))
     return _from_matrix(value)
 
 
@@ -95,7 +92,8 @@ def _from_matrix(matrix: RValue) -> Experiment:
     columns = columns or list(numbered(shape_of(matrix)[1]))
     is_turned = rows_are_genes(pd.DataFrame({"": rows}), columns, None) is False
     cells, genes = (rows, columns) if is_turned else (columns, rows)
-    obs, var = (pd.DataFrame(index=pd.Index(names, dtype=object)) for names in (cells, genes))
+    obs = pd.DataFrame(index=pd.Index(cells, dtype=object))
+    var = pd.DataFrame(index=pd.Index(genes, dtype=object))
     layers = {"counts": (Piece(matrix, np.arange(len(genes)), np.arange(len(cells)), is_turned),)}
     return Experiment(
         f"a matrix with {'cells' if is_turned else 'genes'} in rows", obs, {"": Assay(var, layers)}

@@ -8,9 +8,8 @@ import pandas as pd
 from genewinnow.arrays import Ints
 from genewinnow.errors import InputError, listing
 from genewinnow.io.cells.r_objects.experiment import Assay, Experiment, as_maps, note_left_out
-from genewinnow.io.cells.r_objects.frames import as_column, as_table, count_rows, is_frame, row_names
 from genewinnow.io.cells.r_objects.matrices import Piece
-from genewinnow.io.cells.r_objects.values import RValue
+from genewinnow.io.cells.r_objects.values import RValue, as_column, as_table, count_rows, is_frame, row_names
 
 _LAYERS = ("counts", "data", "scale.data")
 _DERIVED = ("SCTAssay", "ChromatinAssay")
@@ -79,14 +78,14 @@ def _slots(assay: RValue, cells: pd.Index) -> tuple[pd.Index, dict[str, tuple[Pi
     genes = pd.Index(next(iter(names.values()), []), dtype=object)
     layers = {}
     for name, matrix in filled.items():
-        own = pd.Index(names[name], dtype=object)
-        if own.equals(genes):
+        held = pd.Index(names[name], dtype=object)
+        if held.equals(genes):
             at = np.arange(len(genes))
-        elif genes.is_unique and own.is_unique:
-            genes = genes.append(own.difference(genes, sort=False))
-            at = genes.get_indexer(own)
+        elif genes.is_unique and held.is_unique:
+            genes = genes.append(held.difference(genes, sort=False))
+            at = genes.get_indexer(held)
         else:
-            at, genes = len(genes) + np.arange(len(own)), genes.append(own)
+            at, genes = len(genes) + np.arange(len(held)), genes.append(held)
         layers[name] = (Piece(matrix, at, _rows_of(matrix.names_along(1), cells)),)
     return genes, dict(layers)
 
