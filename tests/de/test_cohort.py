@@ -100,7 +100,7 @@ def test_the_fdr_is_given_within_each_cell_type_and_across_all():
         """The least rate at which a list that holds the gene meets its threshold."""
         weighted = rows["pvalue_weighted"].to_numpy()
         k = stats.rankdata(weighted, "max")
-        rates = weighted * len(weighted) * (k + 1) / k**2
+        rates = weighted * len(weighted) * (k + 0.5) / k**2
         return np.clip([rates[weighted >= own].min() for own in weighted], rows["pvalue"], 1)
 
     for _, rows in genes.groupby("cell_type"):

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from support import analyse
+from support import SHARED_DATA, analyse
 
 import genewinnow as gw
 
@@ -104,3 +104,12 @@ def test_the_volcano_has_its_line_only_where_that_parts_the_calls():
     pvalues = result.genes["pvalue"]
     assert pvalues[is_called(result)].max() > pvalues[~is_called(result)].min()
     assert not gw.plot.volcano(result).axes[0].lines
+
+
+def test_the_knocked_out_gene_of_three_pigs_is_called():
+    path = SHARED_DATA / "cells" / "thurman2021_pig_cf.h5ad"
+    if not path.exists():
+        pytest.skip("needs the real cohorts")
+    result = analyse(path, control="WT", method="esvd", where={"cell_type": "Secretory cell"})
+    assert result.calls["gene"].tolist() == ["CFTR"]
+    assert result.calls["log2fc"].item() == pytest.approx(-1.87, abs=0.1)  # as by edgeR

@@ -13,7 +13,7 @@ from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.outcome import CONTROL_GENES, MOST_GENES, TWO_READINGS, Outcome
 from genewinnow.design.contrasts import Contrast
-from genewinnow.stats.donor_model.calibration import SHORT_LIST
+from genewinnow.stats.donor_model.calibration import LEAST_MEASURED, SHORT_LIST
 from genewinnow.stats.donor_model.donor_spread import Effect, without_each_donor
 from genewinnow.stats.donor_model.estimates import Estimate, estimate_effects
 from genewinnow.stats.donor_model.joint import joint_statistic
@@ -111,11 +111,11 @@ class DonorTest:
         denoised = pvalue
         if any(part.n_axes for part in parts):
             denoised = self._test(rows, [part.baseline.beyond(part.denoised) for part in parts])[1]
-            # Denoising may confirm only what the donors themselves show.
+            # Denoising may confirm only what the donors themselves show, and has no veto.
             is_shown = pvalue < _SHOWN
             if len(parts) == 1:
                 is_shown &= measured.value * parts[0].denoised.value > 0
-            denoised = np.where(is_shown, denoised, np.maximum(denoised, pvalue))
+            denoised = np.clip(denoised, np.where(is_shown, 0, pvalue), pvalue / LEAST_MEASURED)
         from_centre = pvalue
         if any(part.baseline.has_range for part in parts):  # it raises p-values, but makes no gene unchanged
             from_centre = self._test(rows, [part.measured for part in parts])[1]

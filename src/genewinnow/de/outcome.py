@@ -14,7 +14,7 @@ from genewinnow.stats.fdr import benjamini_hochberg
 MOST_GENES, CONTROL_GENES, TWO_READINGS = "most genes", "control genes", "two readings"
 
 
-def adjust(weighted: Floats, pvalue: Floats, short_list: int) -> Floats:
+def adjust(weighted: Floats, pvalue: Floats, short_list: float) -> Floats:
     """The false discovery rate at which each gene is called. It is never below the gene's own p-value."""
     return np.clip(benjamini_hochberg(weighted, short_list), pvalue, 1)
 
@@ -32,7 +32,7 @@ class Outcome:
     df: Floats
     pvalue: Floats
     pvalue_weighted: Floats
-    short_list: int = 0
+    short_list: float = 0
     baseline: tuple[float, float] = (0.0, 0.0)
     baseline_from: str = ""
     n_axes: int = 0

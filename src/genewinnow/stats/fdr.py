@@ -7,7 +7,7 @@ import numpy as np
 from genewinnow.arrays import Floats, Mask
 
 
-def benjamini_hochberg(pvalues: Floats, short_list: int = 0) -> Floats:
+def benjamini_hochberg(pvalues: Floats, short_list: float = 0) -> Floats:
     """Adjust p-values for the false discovery rate. Missing ones stay missing and do not count.
 
     A list of k must meet k/(k + `short_list`) of the rate, which is stricter on short lists alone.

@@ -117,7 +117,9 @@ def test_chance_spread_along_an_axis_is_removed_but_a_real_shift_is_kept(given):
     by_chance = estimate(draw(3, np.outer(scores + 0.5 * ARMS, axis), spread=0.1), axes=axes)
     assert by_chance.n_axes >= 1
     assert np.polyfit(axis, by_chance.measured.value, 1)[0] == pytest.approx(0.5, abs=0.08)
-    assert abs(np.polyfit(axis, by_chance.denoised.value, 1)[0]) < 0.1
+    assert by_chance.share_removed > 0.6
+    left = np.polyfit(axis, by_chance.denoised.value, 1)[0]
+    assert left == pytest.approx(0.5 * (1 - by_chance.share_removed), abs=0.04)
     assert np.median(by_chance.denoised.se / by_chance.measured.se) < 0.8
 
     real = estimate(draw(3, np.outer(0.3 * scores + 1.5 * ARMS, axis), spread=0.1), axes=axes)
@@ -139,3 +141,11 @@ def test_a_few_deep_donors_among_tiny_ones_hold_the_level():
     found = np.concatenate([pvalues(estimate(draw(seed, sizes=sizes))) for seed in range(6)])
     assert np.mean(found < 0.05) < 0.06
     assert np.mean(found < 0.001) < 0.002
+
+
+def test_shrinking_spares_a_lone_clear_change():
+    rng = np.random.default_rng(2)
+    value = np.append(-2, rng.normal(0, 0.25, 1000))
+    shrunk = shrink(Effect(value, np.full(1001, 0.25), np.full(1001, 8.0)))
+    assert shrunk[0] < -1
+    assert np.abs(shrunk[1:]).max() < 0.2

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from genewinnow.arrays import Floats, Ints
+from genewinnow.stats.donor_model.calibration import POOLED_FROM, POOLED_TO
 from genewinnow.stats.donor_model.linear import LinearFit, Stratum, donor_deletion
 from genewinnow.stats.donor_model.model import DonorModel
 from genewinnow.stats.donor_model.moderation import Scaled, moderate
@@ -55,9 +56,11 @@ def _evidence(part: LinearFit, mix: Floats, shift: Floats, added: Floats) -> Flo
     """The assumed variance, its share for one row, and the stratum in which donors count as they matter."""
     assumed = part.assumed_variance(mix)
     weights = added / (added + assumed)
+    weights /= weights.max(axis=0)
+    weights += (1 - weights) * np.clip((weights - POOLED_FROM) / (POOLED_TO - POOLED_FROM), 0, 1)
     total = weights.sum(axis=0)
     df = np.maximum(total**2 / (weights**2).sum(axis=0) * assumed / added.sum(axis=0), 1e-9)
-    squares = df * (shift**2 / (added + assumed)).sum(axis=0) / total
+    squares = df * (weights * shift**2 / added).sum(axis=0) / total
     influence = part.influence(mix) ** 2
     share = np.maximum(1 - np.einsum("rg,rg->g", influence, part.weighting.sampling) / assumed, 1e-9)
     return np.array([assumed, share * assumed / influence.sum(axis=0), squares, df, share])

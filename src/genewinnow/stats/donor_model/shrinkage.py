@@ -8,7 +8,9 @@ from genewinnow.arrays import Floats
 from genewinnow.stats.donor_model.baseline import mixture_weights
 from genewinnow.stats.donor_model.donor_spread import Effect
 
-_N_SPREADS, _EM_STEPS = 12, 100
+_N_SPREADS = 12
+_EM_STEPS = 100
+_FLAT_SHARE = 0.03  # keeps a large change possible where only one gene has one
 
 
 def shrink(effect: Effect) -> Floats:
@@ -21,5 +23,6 @@ def shrink(effect: Effect) -> Floats:
     whole = variance + spreads
     deviance = np.log(whole) + effect.value[:, None] ** 2 / whole
     likelihood = np.exp(np.maximum(deviance.min(axis=1, keepdims=True) - deviance, -40) / 2)
-    posterior = likelihood * mixture_weights(likelihood.astype(np.float32), _EM_STEPS)
+    prior = mixture_weights(likelihood.astype(np.float32), _EM_STEPS) + _FLAT_SHARE / len(spreads)
+    posterior = likelihood * prior
     return effect.value * (posterior * spreads / whole).sum(axis=1) / posterior.sum(axis=1)
