@@ -167,7 +167,7 @@ def test_ways_to_write_one_model(formula):
         ("~ condition + log(sex)", "cannot be used"),
         ("~ condition + log(age - 25)", "not finite"),
         ("y ~ condition", "nothing left of '~'"),
-        ("~ condition + (1|batch)", "only random effect"),
+        ("~ condition + (age|batch)", "only be an intercept"),
         ("~ condition + donor", "'donor' is confounded with 'condition'"),
         ("~ 0 + condition:sex", "Give --contrast a difference"),
         ("~ condition + of_cell", "'of_cell' varies from cell to cell"),

@@ -127,7 +127,7 @@ def test_a_covariate_that_repeats_others_is_left_out_and_said(method):
         ({"case": "control"}, "--control and --case are both 'control'"),
         ({"where": "condition=case"}, "nothing to compare"),
         ({"where": {"donor": ["donor01", "donor02", "donor06"]}}, "too few donors: 'case' has 1"),
-        ({"batch": "nearly_donor"}, "Use fewer covariates or batches"),
+        ({"covariates": "nearly_donor"}, "Use fewer covariates or batches"),
         ({"where": "sex"}, "COL=VALUE"),
         ({"where": "sex=W"}, "'W' is not a value of column 'sex'"),
         ({"where": ["sex=M", "donor=donor01"]}, "No cell meets"),
@@ -140,7 +140,7 @@ def test_a_covariate_that_repeats_others_is_left_out_and_said(method):
     ],
 )
 def test_errors_are_in_the_users_words(options, words):
-    assert words in refusal(cohort(run=list("aabbbccddd"), nearly_donor=list("abcdeafghi")), **options)
+    assert words in refusal(cohort(run=list("aabbbccccc"), nearly_donor=list("abcdeafghi")), **options)
 
 
 def test_where_is_the_same_as_subsetting():

@@ -150,7 +150,7 @@ def test_sex_in_code_is_told_from_the_condition_by_xist():
     assert old[chosen(gw.inspect(cells))["condition"]] == "condition"
 
 
-def test_confounders_are_named_and_kept_out_of_the_command():
+def test_confounders_are_named_and_only_replicated_batches_are_proposed():
     ages = [20, 24, 31, 27, 35, 52, 48, 61, 66, 70, 58, 73]
     found = gw.inspect(unpaired(batch=list("aaabbbcccddd"), age=ages))
     assert found.confounded[["column", "extent"]].to_numpy().tolist() == [
@@ -159,7 +159,9 @@ def test_confounders_are_named_and_kept_out_of_the_command():
     ]
     plain = np.corrcoef(ages, np.arange(12) > 5)[0, 1] ** 2
     assert found.confounded["share"][1] == pytest.approx(1 - (1 - plain) * 11 / 10)
-    assert "batch" not in line(found, "de")
+    assert "age" not in line(found, "de")
+    assert "batch=['batch']" in line(found, "de")
+    assert "batch" not in line(gw.inspect(unpaired(batch=list("aaaaaabbbbbb"))), "de")
 
 
 def test_donors_numbered_within_arms_get_unpaired():

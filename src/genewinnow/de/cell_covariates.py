@@ -7,32 +7,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from genewinnow.arrays import Floats, Ints, Mask
+from genewinnow.arrays import Floats, Ints
 from genewinnow.counts.blocks import Block
 from genewinnow.counts.counts import Counts
-from genewinnow.design.contrasts import Columns
-from genewinnow.stats.matrices import membership
+from genewinnow.design.subsets import row_means
 
-_LEAST_WITHIN = 2 / 3  # below it, slopes measured within rows are too unsure to carry between them
 _FACTOR_RANGE = (0.2, 5.0)
-
-
-def row_means(values: Floats, row: Ints, depth: Floats) -> Floats:
-    """The depth-weighted mean of the cells' values in each row."""
-    weighted = membership(row, depth)
-    return weighted @ values / np.asarray(weighted.sum(axis=1))
-
-
-def varies_within_rows(values: Floats, row: Ints, depth: Floats, columns: Columns, tested: Mask) -> Mask:
-    """The columns of those covariates and batches that vary mostly within rows, and are not tested."""
-    within = depth @ (values - row_means(values, row, depth)[row]) ** 2
-    total = depth @ (values - depth @ values / depth.sum()) ** 2
-    chosen = np.zeros(len(total), dtype=bool)
-    for term in set(columns.terms[len(total) - columns.n_adjustments :]):
-        own = columns.of_term(term)
-        if within[own].sum() > _LEAST_WITHIN * total[own].sum() + 1e-9 and not tested[own].any():
-            chosen |= own
-    return chosen
 
 
 def row_factors(

@@ -8,7 +8,7 @@ import numpy as np
 
 from genewinnow.arrays import Ints, Mask
 from genewinnow.de.settings import FEWEST_CONTROLS
-from genewinnow.errors import UntestableError
+from genewinnow.errors import UntestableError, option
 from genewinnow.genes import GeneNames, find_list
 
 
@@ -16,7 +16,7 @@ def match_controls(names: Sequence[str] | None, known: GeneNames) -> tuple[Mask 
     """Mark the control genes among the input's, and say how many matched."""
     if names is None:
         return None, []
-    found, note = find_list(names, known, FEWEST_CONTROLS, "--control-genes")
+    found, note = find_list(names, known, FEWEST_CONTROLS, option("control_genes"))
     is_control = np.zeros(len(known.names), dtype=bool)
     is_control[[gene for bearers in found for gene in bearers]] = True
     return is_control, [note]
@@ -29,6 +29,6 @@ def controls_among(is_control: Mask | None, genes: Ints) -> Mask | None:
     if (n_tested := int(is_control[genes].sum())) < FEWEST_CONTROLS:
         raise UntestableError(
             f"too few control genes: {n_tested} of {is_control.sum():,} have enough counts, and sizes need "
-            f"{FEWEST_CONTROLS}. Give --control-genes more genes that are well expressed"
+            f"{FEWEST_CONTROLS}. Give {option('control_genes')} more genes that are well expressed"
         )
     return is_control[genes]

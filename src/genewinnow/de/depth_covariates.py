@@ -16,7 +16,7 @@ from genewinnow.arrays import Floats, Ints
 from genewinnow.counts.blocks import Block
 from genewinnow.counts.counts import Counts
 from genewinnow.design import labels
-from genewinnow.design.formula import adjusted_variables, formula_variables, without_variables
+from genewinnow.design.formula import formula_variables, interacting_variables, without_variables
 from genewinnow.design.question import Question
 from genewinnow.design.summed import read_cell_numbers
 
@@ -24,7 +24,8 @@ from genewinnow.design.summed import read_cell_numbers
 # The shares of mitochondrial, ribosomal and cell-cycle genes, and of MALAT1, reach 0.47.
 _LEAST_CORRELATION = 0.85
 _LEAST_RELIABILITY = 0.4  # below it, the allowance for noise would let any covariate pass
-_SURE_CORRELATION, _STANDARD_ERRORS = 0.8, 4  # what few rows must show beyond doubt
+_SURE_CORRELATION = 0.8  # what few rows must show beyond doubt
+_STANDARD_ERRORS = 4
 _BLOCKS_READ = 6
 
 
@@ -37,11 +38,8 @@ def without_depth(counts: Counts, question: Question) -> tuple[Question, list[st
     if not candidates:
         return question, []
     found = _find(counts, question, candidates)
-    adjusted = {
-        *adjusted_variables(question),
-        *set(question.covariates) - {*formula_variables(question, names)},
-    }
-    dropped = [name for name in found if name in adjusted and not _in_contrast(name, question)]
+    tested = interacting_variables(question)
+    dropped = [name for name in found if name not in tested and not _in_contrast(name, question)]
     notes = [
         f"'{name}' is left out: it only measures sequencing depth, which the samples' sizes already cover."
         if name in dropped
@@ -59,7 +57,7 @@ def _in_contrast(name: str, question: Question) -> bool:
 
 def _numbers(obs: pd.DataFrame, name: str, question: Question) -> Floats | None:
     """A column's numbers, or None if it holds labels. Its faults are reported when the study is read."""
-    values = labels.column(obs, name, "--covariate" if name in question.covariates else "--formula")
+    values = labels.column(obs, name, "covariates" if name in question.covariates else "formula")
     if pd.api.types.is_numeric_dtype(values):
         numbers = values.to_numpy(dtype=float, na_value=np.nan)
     else:
@@ -76,7 +74,8 @@ def _find(counts: Counts, question: Question, candidates: dict[str, Floats]) -> 
     if not varying:
         return []
     halves = np.concatenate(list(counts.map_blocks(_depth_by_half, rows, "Measuring depth")), axis=-1)
-    measures, follows = list(halves), _follows_in_samples if question.summed else _follows_in_cells
+    measures = list(halves)
+    follows = _follows_in_samples if question.summed else _follows_in_cells
     if question.summed and (n_cells := read_cell_numbers(counts.obs.iloc[rows])) is not None:
         measures.append(halves[0] / np.maximum(n_cells, 1))
     found = []
@@ -89,14 +88,12 @@ def _find(counts: Counts, question: Question, candidates: dict[str, Floats]) -> 
 
 def _alike(obs: pd.DataFrame, question: Question) -> Ints:
     """Groups within which depth is compared: cell types and arms differ in depth and in all else too."""
-    named = {"--cell-type": question.cell_type}
+    named = {"cell_type": question.cell_type}
     if question.control is not None or not question.summed:
-        named["--condition"] = question.condition
+        named["condition"] = question.condition
     if not question.summed:
-        named["--donor"] = question.donor
-    keys = [
-        labels.as_labels(labels.column(obs, name, option)).codes for option, name in named.items() if name
-    ]
+        named["donor"] = question.donor
+    keys = [labels.as_labels(labels.column(obs, name, role)).codes for role, name in named.items() if name]
     return np.unique([np.zeros(len(obs)), *keys], axis=1, return_inverse=True)[1].ravel()
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 
 import numpy as np
-import pandas as pd
 
 from genewinnow.arrays import Mask
 from genewinnow.counts.counts import Counts, digest_names
@@ -14,21 +14,23 @@ from genewinnow.counts.outliers import find_towering, why_towering
 from genewinnow.counts.sums import GroupSums, require_few_sums, sum_groups
 from genewinnow.de.cell_covariates import row_factors
 from genewinnow.de.checks.donors import compare_sex
-from genewinnow.de.cohort import describe_rows, redundant_terms, select_cohort, why_untestable
+from genewinnow.de.cohort import minimums_of, select_cohort
 from genewinnow.de.control_genes import match_controls
 from genewinnow.de.depth_covariates import without_depth
 from genewinnow.de.embedding import embed
 from genewinnow.de.findings import CellType, Census
 from genewinnow.de.posterior import donor_posterior
 from genewinnow.de.settings import MOST_TESTS, Settings
-from genewinnow.design.contrasts import Columns, Contrast, read_contrasts
+from genewinnow.design.contrasts import Columns, Contrast
 from genewinnow.design.identity import check_expressed_pairing, recorded_sex
-from genewinnow.design.layout import Layout, lay_out
+from genewinnow.design.labels import Caller
+from genewinnow.design.layout import cell_covariates
 from genewinnow.design.limits import require_shared_donors
 from genewinnow.design.question import Question
-from genewinnow.design.samples import read_study
+from genewinnow.design.samples import Samples, read_samples
+from genewinnow.design.subsets import describe_rows, redundant_terms, require_any_type, why_untestable
 from genewinnow.design.summed import check_rows
-from genewinnow.errors import InputError, UntestableError, listing, plural
+from genewinnow.errors import InputError, UntestableError, listing, option, plural
 from genewinnow.genes import names_of
 
 
@@ -42,46 +44,55 @@ class Survey:
 
     question: Question
     census: Census
-    layout: Layout
+    samples: Samples
     sums: GroupSums
-    contrasts: tuple[Contrast, ...]
     is_control: Mask | None
+
+    @property
+    def contrasts(self) -> tuple[Contrast, ...]:
+        return self.samples.contrasts
+
+    @property
+    def layout(self) -> SimpleNamespace:
+        """The samples, by the path that `run` takes to them."""
+        return SimpleNamespace(study=self.samples)
 
 
 def survey(counts: Counts, question: Question, settings: Settings) -> Survey:
-    """Settle the design, then sum the cells by row."""
+    """Read the design, then sum the cells by row."""
     said = check_rows(counts, question) if question.summed or settings.limits.min_cells_per_donor > 1 else []
     names = names_of(counts)
     is_control, matched = match_controls(settings.control_genes, names)
     if settings.method != "published":
         question, left_out = without_depth(counts, question)
         said += left_out
-    study = read_study(counts.obs, question)
+    samples = read_samples(counts.obs, question, Caller(as_published=settings.method == "published"))
     if settings.method == "published":
-        require_two_unpaired_arms(question, study.levels, study.paired)
+        require_two_unpaired_arms(question, samples.levels, samples.paired)
     if settings.limits.min_cells_per_donor > 1 and not question.summed:
-        require_shared_donors(study.rows["donor"].nunique(), int((study.group >= 0).sum()), question.donor)
-    require_few_sums(len(study.rows), len(counts.genes))
-    layout = lay_out(study, question)
-    contrasts = read_contrasts(layout.columns, question.contrasts)
-    require_few_tests(len(study.cell_types), len(contrasts), len(counts.genes))
-    sums = sum_groups(counts, study.group)
-    if not question.summed and len(towering := find_towering(sums.depth, study.group)):
-        note = f"Dropped {plural(len(towering), 'cell')} {why_towering(counts.obs.index[towering])}."
-        group = study.group.copy()
-        group[towering] = -1
-        study = replace(study, group=group, notes=(*study.notes, note))
+        require_shared_donors(
+            samples.rows["donor"].nunique(), int((samples.group >= 0).sum()), question.donor
+        )
+    require_few_sums(len(samples.rows), len(counts.genes))
+    require_few_tests(len(samples.cell_types), len(samples.contrasts), len(counts.genes))
+    sums = sum_groups(counts, samples.group)
+    if not question.summed and len(outliers := find_towering(sums.depth, samples.group)):
+        samples = samples.without(outliers, why_towering(counts.obs.index[outliers]))
         del sums  # an atlas has no room for two
-        layout, sums = replace(layout, study=study), sum_groups(counts, group)
+        sums = sum_groups(counts, samples.group)
     if not sums.depth.any():
         raise InputError(
-            f"'{counts.name}' holds only zeros for these {question.noun}s. Name the raw counts with --layer."
+            f"'{counts.name}' holds only zeros for these {question.noun}s. Name the raw counts with "
+            f"{option('layer')}."
         )
-    rows = describe_rows(layout, sums, settings.limits)
-    rows = rows.join(compare_sex(rows, sums.counts, names, recorded_sex(counts.obs), study.group))
-    check_expressed_pairing(rows)
-    notes = [*study.notes, *said, *counts.notes, *matched]
-    if len(empty := counts.obs.index[(study.group >= 0) & (sums.depth == 0)]):
+    totals = sums.depth_moments[0]
+    rows = describe_rows(samples, minimums_of(settings), sums.depth, totals > 0)
+    rows.insert(rows.columns.get_loc("status"), "total_count", totals)
+    rows = rows.join(compare_sex(rows, sums.counts, names, recorded_sex(counts.obs), samples.group))
+    if not question.paired:
+        check_expressed_pairing(rows)
+    notes = [*samples.notes, *said, *counts.notes, *matched]
+    if len(empty := counts.obs.index[(samples.group >= 0) & (sums.depth == 0)]):
         which = f": {listing(empty, 20)}" if question.summed else ""
         notes.append(f"Dropped {plural(len(empty), question.noun)} with no counts{which}.")
     if settings.method == "published" and settings.checks:
@@ -95,16 +106,16 @@ def survey(counts: Counts, question: Question, settings: Settings) -> Survey:
         unlisted=counts.unlisted,
         rows=rows,
         counts=sums.counts.astype(counts.precision),
-        group=study.group,
-        columns=layout.columns,
-        paired=study.paired,
+        group=samples.group,
+        columns=samples.columns,
+        paired=samples.paired,
         matrix_name=counts.name,
         cell_names=digest_names(counts.obs.index),
         fingerprint=sums.fingerprint(),
         notes=tuple(notes),
         names=names,
     )
-    return Survey(question, census, layout, sums, contrasts, is_control)
+    return Survey(question, census, samples, sums, is_control)
 
 
 def require_few_tests(n_types: int, n_contrasts: int, n_genes: int) -> None:
@@ -112,8 +123,8 @@ def require_few_tests(n_types: int, n_contrasts: int, n_genes: int) -> None:
     if n_types * n_contrasts * n_genes > MOST_TESTS:
         raise InputError(
             f"{plural(n_types, 'cell type')} × {plural(n_contrasts, 'contrast')} × {n_genes:,} genes pass "
-            f"the limit of {MOST_TESTS:,} tests. Check --cell-type and --condition, or choose some with "
-            "--where, --case or --contrast."
+            f"the limit of {MOST_TESTS:,} tests. Check {option('cell_type')} and {option('condition')}, or "
+            f"choose some with {option('where')}, {option('case')} or {option('contrast')}."
         )
 
 
@@ -121,22 +132,22 @@ def require_two_unpaired_arms(question: Question, levels: Sequence[str], paired:
     """Refuse designs that eSVD2's test does not cover."""
     if paired or len(levels) != 2 or question.formula or question.contrasts:
         raise InputError(
-            "--method published compares two groups of different donors, with no formula or contrast. "
-            "Use the default method, which takes this design, or choose two groups with --control and --case."
+            f"{option('method', 'published')} compares two groups of different donors, with no formula or "
+            "contrast. Use the default method, which takes this design, or choose two groups with "
+            f"{option('control')} and {option('case')}."
         )
 
 
 def plan_cell_type(surveyed: Survey, name: str, settings: Settings) -> CellType:
     """Choose a cell type's cohort, or give the reason why none of its contrasts can be tested."""
     columns = surveyed.census.columns
-    tested = np.count_nonzero(np.vstack([contrast.weights for contrast in surveyed.contrasts]), axis=0) > 0
     try:
         cohort = select_cohort(
-            surveyed.layout, surveyed.sums, surveyed.census.rows, name, settings, tested, surveyed.is_control
+            surveyed.samples, surveyed.sums, surveyed.census.rows, name, settings, surveyed.is_control
         )
     except UntestableError as error:
         return CellType(name, reason=str(error))
-    redundant = redundant_terms(cohort, columns, tuple(surveyed.layout.study.adjustments))
+    redundant = redundant_terms(cohort, columns, tuple(surveyed.samples.adjustments))
     within = list(dict.fromkeys(np.array(columns.terms)[cohort.within_rows]))
     said = {
         "is left out: it is constant or repeats other columns. The model is the same.": redundant,
@@ -156,12 +167,7 @@ def judge(entry: CellType, columns: Columns, contrasts: Sequence[Contrast]) -> C
 
 def require_any_testable(cell_types: Sequence[CellType]) -> None:
     """Turn the reasons into an error if no cell type is left."""
-    if all(entry.reason for entry in cell_types):
-        reasons = pd.Series({entry.name: entry.reason for entry in cell_types})
-        if reasons.nunique() == 1:
-            raise InputError(f"Nothing can be tested: {reasons.iloc[0]}.")
-        each = " ".join(f"'{name}': {reason}." for name, reason in reasons.head(6).items())
-        raise InputError(f"None of the {len(reasons)} cell types can be tested. {each}")
+    require_any_type({entry.name: entry.reason for entry in cell_types})
 
 
 def fit_cell_type(counts: Counts, surveyed: Survey, planned: CellType, settings: Settings) -> CellType:
@@ -172,12 +178,12 @@ def fit_cell_type(counts: Counts, surveyed: Survey, planned: CellType, settings:
     row = np.searchsorted(cohort.rows, surveyed.census.group[cohort.cells])
     depth = surveyed.sums.depth[cohort.cells]
     if cohort.within_rows.any():
-        values = surveyed.layout.of_cells(cohort.cells)[:, cohort.within_rows]
+        values = surveyed.samples.of_cells(cohort.cells)[:, cohort.within_rows]
         factors = row_factors(counts, cohort.cells, values, row, depth, surveyed.sums.counts[cohort.rows])
         planned = replace(planned, cohort=replace(cohort, factors=factors[:, cohort.genes]))
     if settings.method == "pseudobulk":
         return planned
-    covariates = surveyed.layout.cell_covariates(cohort.cells, depth)
+    covariates = cell_covariates(surveyed.samples.of_cells(cohort.cells), surveyed.samples.columns, depth)
     embedding = embed(counts, cohort, covariates, row, surveyed.sums.counts, settings)
     notes = list(planned.notes)
     if settings.fit.k is not None and embedding.factors.rank < settings.fit.k:

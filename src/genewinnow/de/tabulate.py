@@ -17,7 +17,7 @@ from genewinnow.de.checks.ambient import ambient_sources
 from genewinnow.de.checks.calls import calls_by_chance, detectable_change, reliance_on_donors
 from genewinnow.de.checks.donors import place_rows
 from genewinnow.de.checks.gene_sets import enrichment
-from genewinnow.de.cohort import Cohort, why_untestable
+from genewinnow.de.cohort import Cohort
 from genewinnow.de.donor_test import DonorTest, direction_numbers, fit_donor_model
 from genewinnow.de.findings import CellType, Census, Tables
 from genewinnow.de.outcome import Method, adjust
@@ -25,6 +25,7 @@ from genewinnow.de.published import PublishedTest
 from genewinnow.de.schema import conform, stack
 from genewinnow.de.settings import Settings
 from genewinnow.design.contrasts import Contrast
+from genewinnow.design.subsets import why_untestable
 from genewinnow.running.progress import step
 from genewinnow.stats.donor_model.calibration import SHORT_LIST
 from genewinnow.stats.donor_model.donor_spread import Effect
@@ -186,8 +187,11 @@ class _Analysis:
         table = {name: getattr(outcome, name) for name in names}
         if not contrast.is_joint:
             low, high = outcome.baseline
-            reach = special.stdtrit(outcome.df, 0.975) * outcome.log2fc_se
-            table |= {"ci_low": outcome.log2fc - high - reach, "ci_high": outcome.log2fc - low + reach}
+            half_width = special.stdtrit(outcome.df, 0.975) * outcome.log2fc_se
+            table |= {
+                "ci_low": outcome.log2fc - high - half_width,
+                "ci_high": outcome.log2fc - low + half_width,
+            }
             beyond = outcome.log2fc - np.clip(outcome.log2fc, low, high)
             table["log2fc_shrunk"] = shrink(Effect(beyond, outcome.log2fc_se, outcome.df))
         if self.entry.embedding is not None:
@@ -197,8 +201,9 @@ class _Analysis:
         return pd.DataFrame(table)
 
     def _check_calls(self, contrast: Contrast, called: np.ndarray) -> pd.DataFrame:
-        census, cohort = self.census, self.cohort
-        donors = census.rows["donor"].iloc[cohort.rows].unique()
+        census = self.census
+        cohort = self.cohort
+        donors = cohort.batches or census.rows["donor"].iloc[cohort.rows].unique()
         table = reliance_on_donors(self.method, contrast.name, called, list(donors), self.settings.fdr)
         sources = np.full(len(table), "", dtype=object)
         for direction in direction_numbers(self.contrasts)[contrast.name]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from genewinnow.arrays import Floats, Mask
-from genewinnow.errors import InputError, listing, not_found
+from genewinnow.errors import InputError, listing, not_found, option
 from genewinnow.stats.matrices import independent_columns
 
 _NUMBER = r"\d+\.?\d*|\.\d+"
@@ -31,7 +31,9 @@ class Contrast:
 class Columns:
     """The design's columns: the comparison's first, then `n_adjustments` of covariates and batches.
 
-    Adding `constant` to the coefficients raises every row by one.
+    Adding `constant` to the coefficients raises every row by one. Beside an interaction, `level_means`
+    has the average row of each level of the condition. `inestimable` are the columns that need a
+    combination which no sample has. `random` are the batches that are a random effect, and so no columns.
     """
 
     names: tuple[str, ...]
@@ -42,6 +44,13 @@ class Columns:
     constant: Floats
     condition: str
     levels: tuple[str, ...]
+    level_means: Floats | None = None
+    inestimable: tuple[str, ...] = ()
+    random: tuple[str, ...] = ()
+
+    @property
+    def is_adjustment(self) -> Mask:
+        return np.arange(len(self.names)) >= len(self.names) - self.n_adjustments
 
     def of_term(self, term: str) -> Mask:
         return np.array([owner == term for owner in self.terms])
@@ -54,7 +63,7 @@ def read_contrasts(columns: Columns, texts: Sequence[str]) -> tuple[Contrast, ..
         if np.abs(contrast.weights @ columns.constant).max() > 1e-6:
             raise InputError(
                 f"'{contrast.name}' is a level of expression, not a difference between groups. "
-                f"Give --contrast a difference among {listing(columns.names, 30)}."
+                f"Give {option('contrast')} a difference among {listing(columns.names, 30)}."
             )
     return tuple(contrasts)
 
@@ -66,9 +75,16 @@ def _usual(columns: Columns) -> list[Contrast]:
         # Beside an interaction, a level's column holds for the reference group only.
         parts = _parts_of_term(columns, term, as_comparisons=len(terms) == 1)
         contrasts += [Contrast(name, weights[None]) for name, weights in parts.items()]
-        if len(parts) > 1:
-            contrasts.append(Contrast(f"{term} (joint)", np.array(list(parts.values()))))
+        if len(joint := _joint_weights(columns, term)) > 1:
+            contrasts.append(Contrast(f"{term} (joint)", joint))
     return contrasts
+
+
+def _joint_weights(columns: Columns, term: str) -> Floats:
+    """A term's columns, without those that need a missing combination, unless all do."""
+    parts = _parts_of_term(columns, term)
+    estimable = [weights for name, weights in parts.items() if name not in columns.inestimable]
+    return np.array(estimable or list(parts.values()))
 
 
 def _parts_of_term(columns: Columns, term: str, as_comparisons: bool = False) -> dict[str, Floats]:
@@ -94,18 +110,19 @@ def _parse(columns: Columns, text: str) -> Contrast:
 
     # The names in a result's tables can be given back as they are.
     if (term := text.removesuffix(" (joint)")) in columns.terms:
-        return Contrast(text, np.array(list(_parts_of_term(columns, term).values())))
+        return Contrast(text, _joint_weights(columns, term))
     known = _named_vectors(columns)
-    sides = [f"{columns.condition}[{level}]" for level in text.split(" vs ")]
-    if len(set(sides)) == len(sides) == 2 and all(side in known for side in sides):
-        return Contrast(text, (known[sides[0]] - known[sides[1]])[None])
+    levels = _level_vectors(columns)
+    sides = text.split(" vs ")
+    if len(set(sides)) == len(sides) == 2 and all(side in levels for side in sides):
+        return Contrast(text, (levels[sides[0]] - levels[sides[1]])[None])
     names = sorted(known, key=len, reverse=True)
     # Names may hold spaces and signs, so each is swapped for a plain symbol before parsing.
     pattern = rf"(?<![\w.])({'|'.join(map(re.escape, names))})(?![\w.\[])"
     pieces = re.split(pattern, text.replace("[T.", "[").replace("`", ""))
     unknown = re.search(r"[^-+*/(),=\s\d.][^-+*/(),=]*", "+".join(pieces[::2]))
     if unknown:
-        raise not_found(unknown[0].strip(), "a column of the design (--contrast)", known)
+        raise not_found(unknown[0].strip(), f"a column of the design ({option('contrast')})", known)
     pieces[1::2] = [f"v{names.index(name)}" for name in pieces[1::2]]
     try:
         parsed = LinearConstraints.from_spec("".join(pieces), [f"v{index}" for index in range(len(names))])
@@ -121,13 +138,19 @@ def _parse(columns: Columns, text: str) -> Contrast:
     return Contrast(text, weights[independent_columns(weights.T)])
 
 
+def _level_vectors(columns: Columns) -> dict[str, Floats]:
+    """Each level of the condition: its average row beside an interaction, or else its column."""
+    if columns.level_means is not None:
+        return dict(zip(columns.levels, columns.level_means, strict=True))
+    names = np.array(columns.names)
+    vectors = {level: (names == f"{columns.condition}[{level}]").astype(float) for level in columns.levels}
+    return vectors if all(vectors[level].any() for level in columns.levels[1:]) else {}
+
+
 def _named_vectors(columns: Columns) -> dict[str, Floats]:
-    """Each column by its name, and each level of the condition by its own. The control's is zero."""
+    """Each column and each level of the condition, by name. The control's column is zero."""
     known: dict[str, Floats] = dict(zip(columns.names, np.eye(len(columns.names)), strict=True))
-    full_names = [f"{columns.condition}[{level}]" for level in columns.levels]
-    if full_names and all(name in known for name in full_names[1:]):
-        known.setdefault(full_names[0], np.zeros(len(columns.names)))
-        for level, name in zip(columns.levels, full_names, strict=True):
-            if not re.fullmatch(_NUMBER, level):
-                known.setdefault(level, known[name])
-    return known
+    levels = _level_vectors(columns)
+    if levels:
+        known.setdefault(f"{columns.condition}[{columns.levels[0]}]", np.zeros(len(columns.names)))
+    return {level: vector for level, vector in levels.items() if not re.fullmatch(_NUMBER, level)} | known

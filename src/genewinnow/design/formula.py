@@ -7,7 +7,8 @@ import math
 import re
 import warnings
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,19 +17,28 @@ import pandas as pd
 from genewinnow.arrays import Floats
 from genewinnow.design.question import Question
 from genewinnow.design.variables import MOST_COLUMNS
-from genewinnow.errors import InputError, not_found
+from genewinnow.errors import InputError, not_found, option
 
 INTERCEPT = "Intercept"
+_RANDOM_TERM = r"\(\s*1\s*\|\s*(`[^`]*`|[\w.]+)\s*\)"
+# Quoted text, or a name with dots as R allows, which Python would read as an attribute.
+_DOTTED_NAME = re.compile(
+    r"""`[^`]*`|'[^']*'|"[^"]*"|(?<![\w.])(?!np\.|contr\.)([^\W\d]\w*(?:\.\w+)+)(?![\w.(])"""
+)
 
 
 @dataclass(frozen=True)
 class Terms:
-    """Each column's name and term, whether it involves the condition, and how to build the columns."""
+    """Each column's name and term, whether it involves the condition, and how to build the columns.
+
+    `centres` has the mean that was taken off each number in an interaction.
+    """
 
     names: tuple[str, ...]
     terms: tuple[str, ...]
     is_condition: tuple[bool, ...]
     build: Callable[[pd.DataFrame], Floats]
+    centres: dict[str, float] = field(default_factory=dict)
 
 
 def formula_variables(question: Question, columns: Iterable[str]) -> list[str]:
@@ -36,14 +46,19 @@ def formula_variables(question: Question, columns: Iterable[str]) -> list[str]:
     if question.formula is None:
         return []
     used = sorted({name for term in _parse(question) for name in _columns_of(term)})
+    known = list(columns)
     for name in used:
-        if name not in columns:
-            raise not_found(
-                name, "a column of the cell table (--formula; put odd names in `backticks`)", columns
-            )
+        if name.casefold() not in {str(column).casefold() for column in known}:
+            what = f"a column of the table ({option('formula')}; put odd names in `backticks`)"
+            raise not_found(name, what, known)
     if question.condition not in used:
         raise InputError(f"The formula must use the condition, as in '~ `{question.condition}` * sex'.")
     return used
+
+
+def random_terms(question: Question) -> list[str]:
+    """The columns that the formula gives as '(1|column)'."""
+    return [name.strip("`") for name in re.findall(_RANDOM_TERM, question.formula or "")]
 
 
 def plain_terms(question: Question) -> set[str]:
@@ -51,11 +66,11 @@ def plain_terms(question: Question) -> set[str]:
     return set() if question.formula is None else {_name_of(term) for term in _parse(question)}
 
 
-def adjusted_variables(question: Question) -> set[str]:
-    """The formula's columns that are only adjusted for: they share no term with the condition."""
+def interacting_variables(question: Question) -> list[str]:
+    """The formula's columns that share a term with the condition."""
     terms = [] if question.formula is None else [_columns_of(term) for term in _parse(question)]
-    tested = {name for names in terms if question.condition in names for name in names}
-    return {name for names in terms for name in names} - tested
+    sharing = {name for names in terms if question.condition in names for name in names}
+    return sorted(sharing - {question.condition})
 
 
 def without_variables(question: Question, names: Collection[str]) -> str | None:
@@ -64,7 +79,15 @@ def without_variables(question: Question, names: Collection[str]) -> str | None:
     kept = [term for term in terms if _columns_of(term).isdisjoint(names)]
     if len(kept) == len(terms):
         return question.formula
-    texts = [":".join(map(_as_written, term.factors)) for term in kept]
+    return " + ".join([_write(kept, {}), *(f"(1|`{name}`)" for name in random_terms(question))])
+
+
+def _write(terms: Iterable[Any], rewritten: dict[str, str]) -> str:
+    """Terms as a formula, with other expressions for some of their factors."""
+    texts = [
+        ":".join(rewritten.get(factor.expr) or _as_written(factor) for factor in term.factors)
+        for term in terms
+    ]
     return "~ " + " + ".join(texts[1:] if texts[0] == "1" else ["0", *texts])
 
 
@@ -80,18 +103,18 @@ def _name_of(term: Any) -> str:
 
 
 def _columns_of(term: Any) -> set[str]:
-    """Formulaic's own list misses what center() or bs() take, and columns called 'center' or 'scale'."""
-    names: set[str] = set()
-    for factor in term.factors:
-        if factor.eval_method.value == "lookup":
-            names.add(factor.expr)
-        elif factor.eval_method.value == "python":
-            nodes = list(ast.walk(ast.parse(re.sub("`[^`]*`", "()", factor.expr))))
-            functions = {node.func for node in nodes if isinstance(node, ast.Call)}
-            modules = {node.value for node in nodes if isinstance(node, ast.Attribute)}
-            names.update(n.id for n in nodes if isinstance(n, ast.Name) and n not in functions | modules)
-            names.update(re.findall("`([^`]*)`", factor.expr))
-    return names
+    return {name for factor in term.factors for name in _columns_of_factor(factor)}
+
+
+def _columns_of_factor(factor: Any) -> set[str]:
+    """Formulaic's list misses what center() or bs() take, and columns called 'center' or 'scale'."""
+    if factor.eval_method.value != "python":
+        return {factor.expr} if factor.eval_method.value == "lookup" else set()
+    nodes = list(ast.walk(ast.parse(re.sub("`[^`]*`", "()", factor.expr))))
+    functions = {node.func for node in nodes if isinstance(node, ast.Call)}
+    modules = {node.value for node in nodes if isinstance(node, ast.Attribute)}
+    names = {node.id for node in nodes if isinstance(node, ast.Name) and node not in functions | modules}
+    return names | set(re.findall("`([^`]*)`", factor.expr))
 
 
 def read_terms(question: Question, variables: pd.DataFrame) -> Terms:
@@ -99,32 +122,42 @@ def read_terms(question: Question, variables: pd.DataFrame) -> Terms:
     if question.formula is not None:
         return _from_formula(question, variables)
     name = question.condition
-    if not isinstance(variables[name].dtype, pd.CategoricalDtype):
-        names, is_level = [name], None
-    else:
-        levels = variables[name].cat.categories
-        names, is_level = [f"{name}[{level}]" for level in levels[1:]], np.eye(len(levels))[:, 1:]
+    if not name:
+        return Terms((INTERCEPT,), (INTERCEPT,), (False,), lambda rows: np.ones((len(rows), 1)))
+    has_levels = isinstance(variables[name].dtype, pd.CategoricalDtype)
+    names = [f"{name}[{level}]" for level in variables[name].cat.categories[1:]] if has_levels else [name]
+    count = len(names)
 
     def build(rows: pd.DataFrame) -> Floats:
-        values = rows[name].to_numpy() if is_level is None else is_level[rows[name].cat.codes]
+        values = np.eye(count + 1)[rows[name].cat.codes, 1:] if has_levels else rows[name].to_numpy()
         return np.column_stack([np.ones(len(rows)), values])
 
-    count = len(names)
     return Terms((INTERCEPT, *names), (INTERCEPT, *[name] * count), (False, *[True] * count), build)
+
+
+@cache
+def _functions() -> dict[str, Any]:
+    """R's names, and natural splines that leave the intercept to the model."""
+    from formulaic.transforms import TRANSFORMS, stateful_transform
+
+    def natural_spline(values: Any, df: int | None = None, _state: Any = None, **options: Any) -> Any:
+        return TRANSFORMS["cr"](values, df=df, _state=_state, **{"constraints": "center"} | options)
+
+    return dict.fromkeys(("ns", "cr", "cs"), stateful_transform(natural_spline)) | {"factor": TRANSFORMS["C"]}
 
 
 def _parse(question: Question) -> Any:
     from formulaic import Formula, SimpleFormula
     from formulaic.errors import FormulaicError
 
-    # Mixed-model users write the donor effect out; here it is always in the model.
-    effect = rf"\(\s*1\s*\|\s*`?{re.escape(question.donor)}`?\s*\)"
-    text = re.sub(rf"\+\s*{effect}|{effect}\s*\+", "", str(question.formula))
+    text = re.sub(rf"\+\s*{_RANDOM_TERM}|{_RANDOM_TERM}\s*\+", "", str(question.formula))
     if "|" in re.sub("`[^`]*`", "", text):
         raise InputError(
-            "The donor is the only random effect, and needs no term. Remove '(… | …)' from the formula; "
-            "name samples with --sample and batches with --batch."
+            "A random effect can only be an intercept for one column, as in '+ (1|pool)'. The donor is "
+            "always one, and needs no term. Remove the other '(… | …)' from the formula."
         )
+    text = _DOTTED_NAME.sub(lambda found: f"`{found[1]}`" if found[1] else found[0], text)
+    text = text.replace("as.factor(", "factor(").replace("splines::", "")
     try:
         formula = Formula(text)
     except (FormulaicError, SyntaxError) as error:
@@ -135,8 +168,6 @@ def _parse(question: Question) -> Any:
 
 
 def _from_formula(question: Question, variables: pd.DataFrame) -> Terms:
-    from formulaic.errors import FormulaicError
-
     formula = _parse(question)
     for term in formula:
         if math.prod(_least_width(factor.expr, variables) for factor in term.factors) > MOST_COLUMNS:
@@ -144,43 +175,76 @@ def _from_formula(question: Question, variables: pd.DataFrame) -> Terms:
                 f"'{_name_of(term)}' in the formula passes the limit of {MOST_COLUMNS} columns. "
                 "Use fewer labels, interactions or degrees of freedom."
             )
-    try:
-        with warnings.catch_warnings(action="ignore"):  # values that are not finite get their own error
-            matrix = formula.get_model_matrix(variables, output="numpy", na_action="ignore")
-    except (FormulaicError, ValueError, TypeError) as error:
-        raise _unreadable(question, error) from error
+    matrix = _model_matrix(question, formula, variables)
     spec = matrix.model_spec
+    owners = [term for term, columns in spec.term_indices.items() for _ in columns]
     names = [name.replace("[T.", "[") for name in spec.column_names]
     finite = np.isfinite(np.asarray(matrix, dtype=float)).all(axis=0)
     if not finite.all():
         raise InputError(
             f"'{names[finite.argmin()]}' in the formula is not finite for every donor. Change it."
         )
-    owners = [term for term, columns in spec.term_indices.items() for _ in columns]
-    return Terms(
-        tuple(names),
-        tuple(_name_of(term) for term in owners),
-        # Without sex as a term of its own, 'condition:sex' also owns a column for sex alone.
-        tuple(
-            question.condition in _columns_of(term) and question.condition in name
-            for term, name in zip(owners, names, strict=True)
-        ),
-        lambda rows: np.asarray(spec.get_model_matrix(rows), dtype=float),
+    is_condition = [_has_condition(question, *column) for column in zip(owners, names, strict=True)]
+    centres = _centres(question, formula, variables)
+    if centres:
+        written = {
+            factor.expr: _as_written(factor).strip("{}") for term in formula for factor in term.factors
+        }
+        centred = {name: f"I(({written[name]}) - {mean!r})" for name, mean in centres.items()}
+        spec = _model_matrix(question, _write(formula, centred), variables).model_spec
+
+    def build(rows: pd.DataFrame) -> Floats:
+        return np.asarray(spec.get_model_matrix(rows, context=_functions()), dtype=float)
+
+    return Terms(tuple(names), tuple(map(_name_of, owners)), tuple(is_condition), build, centres)
+
+
+def _model_matrix(question: Question, formula: Any, variables: pd.DataFrame) -> Any:
+    from formulaic import model_matrix
+    from formulaic.errors import FormulaicError
+
+    try:
+        with warnings.catch_warnings(action="ignore"):  # values that are not finite get their own error
+            return model_matrix(formula, variables, context=_functions(), output="numpy", na_action="ignore")
+    except (FormulaicError, ValueError, TypeError) as error:
+        raise _unreadable(question, error) from error
+
+
+def _has_condition(question: Question, term: Any, column: str) -> bool:
+    """Without sex as a term of its own, 'condition:sex' also owns a column for sex alone."""
+    return any(
+        re.search(rf"(^|:){re.escape(factor.expr)}($|[:\[])", column)
+        for factor in term.factors
+        if question.condition in _columns_of_factor(factor)
     )
+
+
+def _centres(question: Question, formula: Any, variables: pd.DataFrame) -> dict[str, float]:
+    """The means of the numbers in interactions, where taking them off leaves the model the same."""
+    terms = {frozenset(factor.expr for factor in term.factors) for term in formula}
+    factors = {factor.expr: factor for term in formula if len(term.factors) > 1 for factor in term.factors}
+    centres = {}
+    for name, factor in factors.items():
+        if all(term - {name} in terms for term in terms if name in term and len(term) > 1):
+            values = np.asarray(_model_matrix(question, f"0 + {_as_written(factor)}", variables), dtype=float)
+            if values.shape[1] == 1 and abs(values.mean()) > 1e-9 * values.std() > 0:
+                centres[name] = float(values.mean())
+    return centres
 
 
 def _least_width(factor: str, variables: pd.DataFrame) -> int:
     """A factor's columns at the least, told without building them, which could take all memory."""
-    as_labels = re.match(r"C\((`[^`]*`|\w+)", factor)
+    as_labels = re.match(r"(?:C|factor)\((`[^`]*`|\w+)", factor)
     name = (as_labels[1] if as_labels else factor).strip("`")
     if name in variables and (as_labels or isinstance(variables[name].dtype, pd.CategoricalDtype)):
         return max(variables[name].nunique() - 1, 1)
-    curve = re.match(r"(?:poly|bs|cr|cs|cc)\((?:`[^`]*`|[^,]*), *(?:df=|degree=)?(\d+)", factor)
+    curve = re.match(r"(?:poly|bs|ns|cr|cs|cc)\((?:`[^`]*`|[^,]*), *(?:df=|degree=)?(\d+)", factor)
     return int(curve[1]) if curve else 1
 
 
 def _unreadable(question: Question, error: Exception) -> InputError:
     return InputError(
         f"The formula '{question.formula}' cannot be used: {str(error).splitlines()[0].rstrip('.')}. "
-        f"Write it like '~ `{question.condition}` * sex + age'."
+        f"Write it like '~ `{question.condition}` * sex + age'. It may use factor(x), scale(x), log(x), "
+        "I(x**2), poly(x, 2) and ns(x, df=3). A factor's first level is its reference."
     )

@@ -1,4 +1,4 @@
-"""Whether samples under one donor's name can be one person, going by sex, age and expression."""
+"""Whether samples under one donor's name can be one person, going by sex, age, expression and cells."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ import re
 import numpy as np
 import pandas as pd
 
-from genewinnow.arrays import Floats
+from genewinnow.arrays import Floats, Mask
 from genewinnow.design import labels
 from genewinnow.design.vocabulary import SEX_OF_WORD
-from genewinnow.errors import PairingError, listing
+from genewinnow.errors import PairingError, listing, option
 from genewinnow.genes import GeneNames, bearers
 
 _SEX_COLUMN = re.compile(r"((donor|patient|subject)[\s._-]?)?(sex|gender)", re.IGNORECASE)
@@ -19,14 +19,15 @@ _AGE_COLUMN = re.compile(
 )
 _UNKNOWN_SEX = frozenset({"unknown", "u", "?", "not reported", "mixed", "other"})
 _AGE_SLACK = 2  # years that rounding or a later visit can explain
-_LONGEST_FOLLOW_UP = 10  # years
 _XIST = ("XIST", "ENSG00000229807", "ENSMUSG00000086503")
 _Y_GENES = (
     *("RPS4Y1", "DDX3Y", "KDM5D", "UTY", "EIF1AY", "USP9Y", "NLGN4Y", "ZFY", "EIF2S3Y"),
     *("ENSG00000129824", "ENSG00000067048", "ENSG00000012817", "ENSG00000183878", "ENSG00000198692"),
     *("ENSMUSG00000069045", "ENSMUSG00000069049"),
 )
-_FEWEST_SEX_COUNTS, _CLEAR_SHARE = 10, 0.85
+_FEWEST_SEX_COUNTS = 10
+_CLEAR_SHARE = 0.85
+_MOST_STRAY_SHARE = 0.1
 
 
 def recorded_sex(obs: pd.DataFrame) -> pd.Series | None:
@@ -39,18 +40,19 @@ def recorded_sex(obs: pd.DataFrame) -> pd.Series | None:
     return None
 
 
-def _not_one_person(donors: list[str], evidence: str, way_out: str = "correct the labels") -> PairingError:
+def _not_one_person(donors: list[str], evidence: str) -> PairingError:
     """The error for a pairing that the data contradict."""
     return PairingError(
         f"Donor {listing(donors)} appears under several conditions, but with a different {evidence}. "
-        f"If donors were numbered within each group, pass --unpaired. Otherwise {way_out}."
+        f"If donors were numbered within each group, pass {option('unpaired', True)}. If equal names are "
+        f"one person all the same, pass {option('paired', True)}. Otherwise correct the labels."
     )
 
 
 def check_recorded_pairing(
     obs: pd.DataFrame, donor: pd.Categorical, condition: pd.Categorical | Floats, condition_name: str
 ) -> None:
-    """Refuse a pairing in which sex changes, or in which ages change as no later visit explains."""
+    """Refuse a pairing in which sex changes, or in which ages go both ways, which no later visit explains."""
     keys = [pd.Series(donor), pd.Series(condition)]
     sex = recorded_sex(obs)
     if sex is not None:
@@ -62,26 +64,33 @@ def check_recorded_pairing(
             age = pd.Series(labels.parse_numbers(labels.as_labels(labels.column(obs, name, "age"))))
             steps = age.groupby(keys, observed=True).mean().groupby(level=0, observed=True).diff().dropna()
             for _, step in steps.groupby(level=1, observed=True):
-                if _is_no_follow_up(step):
+                if step.min() < -_AGE_SLACK and step.max() > _AGE_SLACK:
                     differing = step.index[np.abs(step) > _AGE_SLACK].get_level_values(0)
-                    way_out = "correct the ages, or if they are right, call their column 'age_at_visit'"
-                    raise _not_one_person(list(differing), f"'{name}'", way_out)
+                    raise _not_one_person(list(differing), f"'{name}'")
 
 
-def _is_no_follow_up(steps: pd.Series) -> bool:
-    """Ages go both ways, or a third of the gaps are long. Equal gaps are a planned visit, in any unit."""
-    if steps.min() < -_AGE_SLACK and steps.max() > _AGE_SLACK:
-        return True
-    n_long = (steps.abs() > _LONGEST_FOLLOW_UP).sum()
-    return bool(n_long >= max(len(steps) / 3, 2) and steps.max() - steps.min() > 2 * _AGE_SLACK)
+def stray_cells(donor: pd.Categorical, condition: pd.Categorical) -> Mask:
+    """The cells outside their donor's main condition, if they are too few to make the study paired.
+
+    A condition that is no donor's main one is a small arm of a paired study.
+    """
+    pair = donor.codes.astype(np.int64) * len(condition.categories) + condition.codes
+    pairs, sizes = np.unique(pair, return_counts=True)
+    table = pd.DataFrame({"donor": pairs // len(condition.categories), "size": sizes}, pairs)
+    main = table.groupby("donor")["size"].idxmax().to_numpy()
+    paired = table[table["donor"].duplicated(keep=False)]
+    n_stray = paired["size"].drop(main, errors="ignore").sum()
+    has_every_arm = len(np.unique(main % len(condition.categories))) == len(condition.categories)
+    if has_every_arm and n_stray < _MOST_STRAY_SHARE * paired["size"].sum():
+        return ~np.isin(pair, main)
+    return np.zeros(len(pair), dtype=bool)
 
 
 def sex_genes(names: GeneNames) -> tuple[list[int], list[int]]:
     """The positions of XIST, and of the Y genes."""
     found = bearers([*_XIST, *_Y_GENES], names)
-    xist, y = (
-        sorted({at for own in part for at in own}) for part in (found[: len(_XIST)], found[len(_XIST) :])
-    )
+    xist = sorted({at for positions in found[: len(_XIST)] for at in positions})
+    y = sorted({at for positions in found[len(_XIST) :] for at in positions})
     # Without both kinds of gene in the data, a trace of one would decide.
     return (xist, y) if xist and y else ([], [])
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from genewinnow.arrays import Mask
-from genewinnow.design.limits import require_few_values
-from genewinnow.errors import InputError, as_text, listing, not_found
+from genewinnow.errors import InputError, as_text, listing, not_found, option
 
 _BLANK = frozenset({"", "nan", "NaN", "<NA>"})
 _NOT_AVAILABLE = frozenset({"NA", "N/A", "n/a", "#N/A"})
@@ -21,28 +21,83 @@ _NAMES_A_GROUPING = re.compile(
     re.IGNORECASE,
 )
 _MOST_CODES = 12
+MOST_DONORS = 10_000
+MOST_LABELS = 50_000
+_MAY_BE_NUMBERS = ("covariates", "formula")
+_MOST_BY_ROLE = {"donor": MOST_DONORS} | dict.fromkeys(
+    ("cell_type", "condition", "sample", "batch", *_MAY_BE_NUMBERS), MOST_LABELS
+)
+
+
+@dataclass(frozen=True)
+class Caller:
+    """How the analysis that asks differs from `de`.
+
+    `names` has its options for the roles that it calls otherwise, such as {'donor': 'subject'}; an
+    empty name says that it has no such option. `table` is what its messages call the table. With
+    `guesses_control`, a control that was not named is the level that reads most like one. With
+    `as_published`, batches are always fixed effects and covariates' levels are sorted, as in eSVD2.
+    """
+
+    names: Mapping[str, str] = field(default_factory=dict)
+    table: str = "the cell table"
+    guesses_control: bool = False
+    as_published: bool = False
+
+    def option(self, role: str, value: object = None) -> str:
+        """The caller's option for a role, spelt for a message."""
+        role = python_name(role)
+        return option(self.names.get(role) or role, value)
+
+    def offers(self, role: str) -> bool:
+        """Whether advice may name this role's option."""
+        return self.names.get(role) != ""
+
+
+DE = Caller()
+
+
+def python_name(role: str) -> str:
+    """A role's Python name, also if it comes spelt for a message."""
+    name = role.strip("-=").replace("-", "_")
+    return "covariates" if name == "covariate" else name
 
 
 def own_name(table: pd.DataFrame, name: str) -> str:
     """A column's name as the table spells it, if only letter case differs and that leaves no doubt."""
-    alike = {own for own in table.columns if as_text(own).casefold() == as_text(name).casefold()}
+    alike = {other for other in table.columns if as_text(other).casefold() == as_text(name).casefold()}
     return alike.pop() if len(alike) == 1 and name not in table.columns else name
 
 
-def column(table: pd.DataFrame, name: str, option: str, what: str = "the cell table") -> pd.Series:
-    """Look up the column that an option names."""
+def column(table: pd.DataFrame, name: str, role: str, what: str = "", caller: Caller = DE) -> pd.Series:
+    """Look up the column that the option for a role names. `what` is the table, in a message."""
+    what = what or caller.table
     if (name := own_name(table, name)) not in table.columns:
         if table.columns.empty:
             raise InputError(
-                f"{what.capitalize()} has no columns, so '{name}' ({option}) is not among them. "
-                "Add labels with --metadata."
+                f"{what.capitalize()} has no columns, so '{name}' ({caller.option(role)}) is not among them. "
+                f"Add labels with {caller.option('metadata')}."
             )
-        raise not_found(name, f"a column of {what} ({option})", table.columns)
+        raise not_found(name, f"a column of {what} ({caller.option(role)})", table.columns)
     values = table[name]
     if isinstance(values, pd.DataFrame):
         raise InputError(f"{what.capitalize()} has several columns called '{name}'. Rename all but one.")
-    require_few_values(values, option)
+    _require_few_values(values, python_name(role), caller)
     return values
+
+
+def _require_few_values(values: pd.Series, role: str, caller: Caller) -> None:
+    """Refuse barcodes and measurements as labels. Merely sorting a million of them takes many seconds."""
+    most = _MOST_BY_ROLE.get(role, len(values))
+    if len(values) <= most or (count := values.nunique()) <= most:
+        return
+    first = values.dropna().iloc[:100].astype(str)
+    if role in _MAY_BE_NUMBERS and first.str.fullmatch(r"[-+\d\s.,eE]+").any():
+        return
+    raise InputError(
+        f"Column '{values.name}' has {count:,} different values, such as {listing(first.unique()[:2])}. "
+        f"That is past the limit for {caller.option(role)}. Name a column whose labels many cells share."
+    )
 
 
 def columns(table: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
@@ -59,6 +114,17 @@ def as_labels(values: pd.Series, keep: Collection[str] = ()) -> pd.Categorical:
     position = {level: index for index, level in enumerate(levels)}
     recoded = np.array([*(position.get(text, -1) for text in texts), -1])[codes]
     return pd.Categorical.from_codes(recoded, pd.Index(levels, dtype=object))
+
+
+def in_given_order(labels: pd.Categorical, values: pd.Series) -> pd.Categorical:
+    """Give labels the order of the factor that they were read from, unless that is merely alphabetical."""
+    if not isinstance(values.dtype, pd.CategoricalDtype):
+        return labels
+    given = [as_text(level) for level in values.cat.categories.to_numpy()]
+    if given == sorted(given) and not values.cat.ordered:
+        return labels
+    order = dict.fromkeys([*given, *labels.categories])
+    return labels.reorder_categories([level for level in order if level in labels.categories])
 
 
 def as_identifiers(values: pd.Series) -> pd.Categorical:
@@ -83,11 +149,12 @@ def require_one_spelling(labels: pd.Categorical, name: str) -> None:
             raise InputError(
                 f"Column '{name}' has {listing(alike)}, which differ only in "
                 f"{'letter case' if is_case else 'spacing, a full stop or the form of their letters'}. "
-                "Spell them alike if they are one group, or give them distinct names."
+                "Spell them alike if they are one group. If they are different groups, give them distinct "
+                f"names or pass {option('exact_labels', True)}."
             )
 
 
-def find_level(labels: pd.Categorical, wanted: object, name: str, option: str) -> str:
+def find_level(labels: pd.Categorical, wanted: object, name: str, role: str) -> str:
     """Match a level as typed, so that 0 finds '0' or '0.0', and 'false' finds False."""
     text = as_text(wanted)
     levels = list(labels.categories)
@@ -98,7 +165,7 @@ def find_level(labels: pd.Categorical, wanted: object, name: str, option: str) -
     same_number = np.flatnonzero(_parse_numbers(levels) == _parse_numbers([text])[0])
     if len(same_number) == 1:
         return levels[same_number[0]]
-    raise not_found(text, f"a value of column '{name}' ({option})", levels)
+    raise not_found(text, f"a value of column '{name}' ({DE.option(role)})", levels)
 
 
 def _parse_numbers(texts: Collection[str]) -> np.ndarray:
@@ -111,7 +178,7 @@ def parse_numbers(labels: pd.Categorical) -> np.ndarray:
     return np.append(_parse_numbers(labels.categories), np.nan)[labels.codes]
 
 
-def as_numbers(values: pd.Series, name: str) -> np.ndarray | None:
+def as_numbers(values: pd.Series, name: str, caller: Caller = DE) -> np.ndarray | None:
     """Read a column as numbers, also from text; None if it holds labels."""
     if pd.api.types.is_bool_dtype(values):
         return None
@@ -132,9 +199,16 @@ def as_numbers(values: pd.Series, name: str) -> np.ndarray | None:
     if parsed.sum() >= 2 and parsed.mean() > 0.5:
         raise InputError(
             f"Column '{name}' holds numbers, but also {listing(texts[~parsed])}. Replace that with "
-            "a number, or pass the column with --batch if its values are labels."
+            f"a number, or pass the column {as_groups(name, caller)} if its values are labels."
         )
     return None
+
+
+def as_groups(name: str, caller: Caller) -> str:
+    """How to have a column of numbers fitted as groups."""
+    if caller.offers("batch"):
+        return f"with {caller.option('batch')}"
+    return f"as factor({name}) in {caller.option('formula')}"
 
 
 def looks_like_codes(numbers: np.ndarray, name: str) -> bool:
@@ -152,10 +226,10 @@ def select_cells(obs: pd.DataFrame, conditions: Sequence[str]) -> Mask:
     for condition in conditions:
         name, equals, value = (part.strip() for part in condition.partition("="))
         if not equals:
-            raise InputError(f"--where takes COL=VALUE, as in region=cortex, not '{condition}'.")
-        labels = as_labels(column(obs, name, "--where"), keep={value})
-        allowed[name] = allowed.get(name, False) | (labels == find_level(labels, value, name, "--where"))
+            raise InputError(f"{option('where')} takes COL=VALUE, as in region=cortex, not '{condition}'.")
+        labels = as_labels(column(obs, name, "where"), keep={value})
+        allowed[name] = allowed.get(name, False) | (labels == find_level(labels, value, name, "where"))
     keep = np.all([np.ones(len(obs), dtype=bool), *allowed.values()], axis=0)
     if not keep.any():
-        raise InputError(f"No cell meets all of {listing(conditions)}. Loosen --where.")
+        raise InputError(f"No cell meets all of {listing(conditions)}. Loosen {option('where')}.")
     return keep

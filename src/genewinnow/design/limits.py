@@ -1,37 +1,29 @@
-"""Limits on columns of labels. Each refuses a wrong column before any work grows with it."""
+"""The least that a comparison needs, and a limit on donors."""
 
 from __future__ import annotations
 
-import pandas as pd
+from dataclasses import dataclass
 
-from genewinnow.errors import InputError, listing
+from genewinnow.errors import InputError, option
 
-MOST_DONORS, MOST_LABELS = 10_000, 50_000
-_MOST_BY_OPTION = {"--donor": MOST_DONORS} | dict.fromkeys(
-    ("--cell-type", "--condition", "--sample", "--batch", "--covariate", "--formula"), MOST_LABELS
-)
-_MAY_BE_NUMBERS = ("--covariate", "--formula")
 _MOST_DONORS_OF_ONE_CELL = 200
 
 
-def require_few_values(values: pd.Series, option: str) -> None:
-    """Refuse barcodes and measurements as labels. Merely sorting a million of them takes many seconds."""
-    most = _MOST_BY_OPTION.get(option, len(values))
-    if len(values) <= most or (count := values.nunique()) <= most:
-        return
-    first = values.dropna().iloc[:100].astype(str)
-    if option in _MAY_BE_NUMBERS and first.str.fullmatch(r"[-+\d\s.,eE]+").any():
-        return
-    raise InputError(
-        f"Column '{values.name}' has {count:,} different values, such as {listing(first.unique()[:2])}. "
-        f"That is past the limit for {option}. Name a column whose labels many cells share."
-    )
+@dataclass(frozen=True)
+class Minimums:
+    """The least that a row, an arm and a cell type need. Limits on cells apply where cells are known."""
+
+    min_cells_per_donor: int = 3
+    min_cells: int = 20
+    min_cells_per_arm: int = 10
+    min_donors: int = 3
+    min_donors_per_arm: int = 2
 
 
 def require_shared_donors(n_donors: int, n_cells: int, name: str | None) -> None:
-    """Refuse barcodes as donors also in data that are too small to pass `MOST_DONORS`."""
+    """Refuse barcodes as donors also in data that are too small to pass the limit on donors."""
     if n_donors > max(_MOST_DONORS_OF_ONE_CELL, 0.9 * n_cells):
         raise InputError(
             f"Column '{name}' has {n_donors:,} different values in {n_cells:,} cells, so it tells cells "
-            "apart, and not donors. Name the column of donors with --donor."
+            f"apart, and not donors. Name the column of donors with {option('donor')}."
         )

@@ -9,42 +9,49 @@ import pandas as pd
 
 from genewinnow.arrays import Ints, Mask
 from genewinnow.design import labels
+from genewinnow.design.labels import DE, Caller
 from genewinnow.design.variables import Variable, read_variable, require_few_levels, without_redundant
-from genewinnow.errors import InputError, listing, plural
+from genewinnow.errors import InputError, listing, option, plural
 
-_NAME_INDIVIDUALS = ("--donor", "--sample", "--batch")
+_NAME_INDIVIDUALS = ("donor", "sample", "batch")
 
 
 def adjusting_options(covariates: Sequence[str], batches: Sequence[str]) -> dict[str, str]:
-    """Each column to adjust for, and the option that named it."""
-    return dict.fromkeys(covariates, "--covariate") | dict.fromkeys(batches, "--batch")
+    """Each column to adjust for, and its role."""
+    return dict.fromkeys(covariates, "covariates") | dict.fromkeys(batches, "batch")
 
 
-def require_one_role(name: str | None, option: str, others: Mapping[str | None, str]) -> None:
-    """Refuse the column under study in a second role. `others` has the option that named each column."""
-    if name is not None and name in others:
+def require_one_role(
+    name: str | None, role: str, others: Mapping[str | None, str], caller: Caller = DE
+) -> None:
+    """Refuse the column under study in a second role. `others` has the role of each other column."""
+    if name and name in others:
+        other = caller.option(others[name])
         raise InputError(
-            f"Column '{name}' is given as {option} and as {others[name]}, so the two are confounded. "
-            f"Name another column for {others[name]}, or leave it out."
+            f"Column '{name}' is given as {caller.option(role)} and as {other}, so the two are confounded. "
+            f"Name another column for {other}, or leave it out."
         )
 
 
 def choose_cells(
     obs: pd.DataFrame, where: Sequence[str], notes: list[str], noun: str = "cell"
 ) -> tuple[Ints, pd.DataFrame]:
-    """The positions and rows of the cells that --where keeps."""
+    """The positions and rows of the cells that `where` keeps."""
     chosen = np.flatnonzero(labels.select_cells(obs, where))
     if len(chosen) == len(obs):
         return chosen, obs
-    notes.append(f"--where keeps {plural(len(chosen), noun)} of {len(obs):,}.")
+    notes.append(f"{option('where')} keeps {plural(len(chosen), noun)} of {len(obs):,}.")
     return chosen, obs.iloc[chosen]
 
 
-def read_labels(table: pd.DataFrame, name: str, option: str) -> pd.Categorical:
-    """The labels of the column that an option names, each with one spelling."""
-    read = labels.as_identifiers if option in _NAME_INDIVIDUALS else labels.as_labels
-    values = read(labels.column(table, name, option))
-    labels.require_one_spelling(values, name)
+def read_labels(
+    table: pd.DataFrame, name: str, role: str, caller: Caller = DE, exact_labels: bool = False
+) -> pd.Categorical:
+    """The labels of the column that has a role, each with one spelling."""
+    read = labels.as_identifiers if labels.python_name(role) in _NAME_INDIVIDUALS else labels.as_labels
+    values = read(labels.column(table, name, role, caller=caller))
+    if not exact_labels:
+        labels.require_one_spelling(values, name)
     return values
 
 
@@ -58,7 +65,7 @@ def read_adjustments(
 ) -> dict[str, Variable]:
     """Some cells' covariates and batches, without those that add nothing."""
     table = obs.iloc[cells] if options else obs
-    read = {name: read_variable(table, name, option, donor, notes) for name, option in options.items()}
+    read = {name: read_variable(table, name, role, donor, notes) for name, role in options.items()}
     adjustments = without_redundant(read, notes)
     require_few_levels(adjustments)
     return adjustments
@@ -66,7 +73,8 @@ def read_adjustments(
 
 def describe_dropped(donor: pd.Categorical, dropped: Mask, why: str, noun: str = "cell") -> str:
     """Count the dropped cells, and name the donors that have no others."""
-    before, after = (own.remove_unused_categories().categories for own in (donor, donor[~dropped]))
+    before = donor.remove_unused_categories().categories
+    after = donor[~dropped].remove_unused_categories().categories
     lost = before[~before.isin(after)]
     whole = f", among them all of {plural(len(lost), 'donor')}: {listing(lost, len(lost))}"
     return f"Dropped {plural(int(dropped.sum()), noun)} {why}{whole if len(lost) and len(after) else ''}."

@@ -6,48 +6,48 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.arrays import Floats, Ints
-from genewinnow.design.layout import Layout
+from genewinnow.design.samples import Samples
 from genewinnow.stats.matrices import independent_columns
 
 _TRIES_PER_SHUFFLE = 10
 
 
 def draw_shuffles(
-    layout: Layout, rows: Ints, donor: Ints, matrix: Floats, count: int, rng: np.random.Generator
+    samples: Samples, rows: Ints, donor: Ints, matrix: Floats, count: int, rng: np.random.Generator
 ) -> Floats:
     """Up to `count` distinct reassignments, as the condition's columns; shuffles × rows × columns.
 
     A donor under several conditions swaps them among its own rows. Other donors swap with those
-    who share their batch and other labels, or with anyone once those strata allow nothing new.
+    who share their batch and other labels, or with anyone once those strata allow nothing new. Where a
+    batch is a random effect, `donor` numbers the batches, which then move whole.
     """
-    name, variables = layout.columns.condition, layout.study.variables.iloc[rows]
-    is_condition = layout.columns.is_condition[: layout.comparison.shape[1]]
+    name = samples.columns.condition
+    variables = samples.variables.iloc[rows]
+    is_condition = samples.columns.is_condition[: samples.comparison.shape[1]]
     level = pd.factorize(variables[name])[0]
     rank = independent_columns(matrix).sum()
     found: list[Floats] = []
     seen: set[bytes] = set()
-    for strata in (_strata(layout, matrix, donor), np.zeros(donor.max() + 1, dtype=int)):
+    for strata in (_strata(samples, matrix, donor), np.zeros(donor.max() + 1, dtype=int)):
         for _ in range(_TRIES_PER_SHUFFLE * count):
             if len(found) == count:
                 break
             source = _reassign(level, donor, strata, rng)
             drawn = level[source]
-            split = (
-                drawn ^ drawn[0] if level.max() == 1 else drawn
-            ).tobytes()  # two arms' mirror image is no news
+            split = (drawn ^ drawn[0] if level.max() == 1 else drawn).tobytes()  # a mirror image is no news
             if split not in seen:
                 seen.add(split)
                 shuffled = variables.copy()
                 shuffled[name] = variables[name].array[source]
-                columns = layout.terms.build(shuffled)[:, is_condition]
+                columns = samples.terms.build(shuffled)[:, is_condition]
                 if rank < independent_columns(np.hstack([matrix, columns])).sum() < len(rows):
                     found.append(columns)
     return np.reshape(found, (len(found), len(rows), is_condition.sum()))
 
 
-def _strata(layout: Layout, matrix: Floats, donor: Ints) -> Ints:
+def _strata(samples: Samples, matrix: Floats, donor: Ints) -> Ints:
     """Number the donors by the labels that most of their cells have, the condition aside."""
-    first = matrix[np.unique(donor, return_index=True)[1]][:, ~layout.columns.is_condition]
+    first = matrix[np.unique(donor, return_index=True)[1]][:, ~samples.columns.is_condition]
     is_label = ((first >= 0) & (first <= 1 + 1e-9)).all(axis=0)
     return np.unique(first[:, is_label] > 0.5, axis=0, return_inverse=True)[1].ravel()
 

@@ -19,17 +19,20 @@ from genewinnow.counts.counts import Counts
 from genewinnow.design import labels
 from genewinnow.design.limits import require_shared_donors
 from genewinnow.design.question import Question
-from genewinnow.errors import InputError, listing
+from genewinnow.errors import InputError, listing, option
 
 N_CELLS = "n_cells"
-_ROLE_OPTIONS = ("--donor", "--condition", "--cell-type", "--sample")
-_LEAST_DEPTH, _LEAST_MEAN_COUNT = 5000, 10  # of a row; the second suits a small panel of genes
+_ROLES = ("donor", "condition", "cell_type", "sample")
+_LEAST_DEPTH = 5000  # of a row
+_LEAST_MEAN_COUNT = 10  # suits a small panel of genes
 _SURELY_SEEN = 20  # expected counts, which chance does not bring to zero
 _MOST_DROPOUTS = 0.12  # real sums have up to 0.04, and Smart-seq2 cells 0.25
-_FEW_ROWS, _MANY_ROWS = 6, 20  # of one donor, condition and cell type
+_FEW_ROWS = 6  # of one donor, condition and cell type
+_MANY_ROWS = 20
 _MOST_LEVELS = 50  # of visits or cell types; a plate has more wells
 _LEAST_FILLED = 1 / 3  # in a grid this full, cells would often share a place by chance
-_ROWS_COMPARED, _COLUMNS_COMPARED = 5000, 12
+_ROWS_COMPARED = 5000
+_COLUMNS_COMPARED = 12
 
 
 def could_be_sums(matrix: Any) -> bool:
@@ -96,20 +99,20 @@ def not_cells() -> InputError:
     """The error for summed rows that were given as cells."""
     return InputError(
         "These rows look like samples, not single cells: they are deep, and few belong to each donor. For "
-        "pseudobulk or bulk counts pass --summed, with a table's sample sheet as --metadata. If they are "
-        "cells, check that --donor names the individuals."
+        f"pseudobulk or bulk counts pass {option('summed', True)}, with a table's sample sheet as "
+        f"{option('metadata')}. If they are cells, check that {option('donor')} names the individuals."
     )
 
 
 def check_rows(counts: Counts, question: Question) -> list[str]:
-    """Refuse rows that are not what --summed, or its absence, says. Give a note where that is in doubt."""
+    """Refuse rows that are not what `summed`, or its absence, says. Give a note where that is in doubt."""
     if not question.summed:
         if looks_summed(counts, question):
             raise not_cells()
         return []
-    for option, name in zip(_ROLE_OPTIONS, question.roles, strict=True):
+    for role, name in zip(_ROLES, question.roles, strict=True):
         if name is not None:
-            labels.column(counts.obs, name, option, "the sample table")
+            labels.column(counts.obs, name, role, "the sample table")
     group = _groups(counts.obs, question.roles)[1]
     if not len(group) or looks_summed(counts, question):
         return []
@@ -117,15 +120,15 @@ def check_rows(counts: Counts, question: Question) -> list[str]:
         if np.median(np.bincount(group)[group]) >= _MANY_ROWS:
             raise InputError(
                 "These rows look like single cells, not sums: they are sparse, and many belong to each "
-                "donor. Leave out --summed."
+                f"donor. Leave out {option('summed', True)}."
             )
         if _has_cell_numbers(counts.obs):
             return []
-        donors = labels.column(counts.obs, question.donor, "--donor")
+        donors = labels.column(counts.obs, question.donor, "donor")
         require_shared_donors(donors.nunique(), len(donors), question.donor)
     return [
         "The rows are sparser, or more to a donor, than sums usually are. If they are single cells, leave "
-        "out --summed, and check that --donor names the individuals."
+        f"out {option('summed', True)}, and check that {option('donor')} names the individuals."
     ]
 
 
@@ -137,7 +140,7 @@ def read_cell_numbers(table: pd.DataFrame) -> Ints | None:
     """How many cells each summed row holds, if a column says so."""
     if not _has_cell_numbers(table):
         return None
-    numbers = labels.parse_numbers(labels.as_labels(labels.column(table, N_CELLS, "--summed")))
+    numbers = labels.parse_numbers(labels.as_labels(labels.column(table, N_CELLS, "summed")))
     is_count = np.isfinite(numbers) & (numbers >= 0) & (numbers == np.round(numbers))
     if not is_count.all():
         raise InputError(

@@ -9,6 +9,7 @@ import pandas as pd
 
 from genewinnow.arrays import Floats
 from genewinnow.design import labels
+from genewinnow.design.labels import DE, Caller
 from genewinnow.errors import InputError, listing
 
 MOST_COLUMNS = 200
@@ -17,20 +18,29 @@ Variable: TypeAlias = pd.Categorical | Floats
 
 
 def read_variable(
-    table: pd.DataFrame, name: str, option: str, donor: pd.Categorical, notes: list[str]
+    table: pd.DataFrame,
+    name: str,
+    role: str,
+    donor: pd.Categorical,
+    notes: list[str],
+    caller: Caller = DE,
+    exact_labels: bool = False,
 ) -> Variable:
     """Read a column as labels or numbers, note the choice, and refuse missing values."""
-    values = labels.column(table, name, option)
-    variable = None if option == "--batch" else labels.as_numbers(values, name)
+    values = labels.column(table, name, role, caller=caller)
+    is_batch = labels.python_name(role) == "batch"
+    variable = None if is_batch else labels.as_numbers(values, name, caller)
     if variable is not None and labels.looks_like_codes(variable, name):
         notes.append(f"'{name}' holds codes such as 1, 2, 3, and is fitted as groups, not as a slope.")
         variable = None
     elif variable is not None and len(np.unique(variable)) > 2:
-        notes.append(f"'{name}' is fitted as a slope. If its numbers are labels, give it with --batch.")
+        way = labels.as_groups(name, caller)
+        notes.append(f"'{name}' is fitted as a slope. If its numbers are labels, give it {way}.")
     if variable is None:
         variable = labels.as_labels(values)
-        labels.require_one_spelling(variable, name)
-        if option != "--batch" and _are_amounts_with_units(variable.categories):
+        if not exact_labels:
+            labels.require_one_spelling(variable, name)
+        if not is_batch and _are_amounts_with_units(variable.categories):
             notes.append(
                 f"'{name}' holds text such as '{variable.categories[0]}', and is fitted as "
                 f"{len(variable.categories)} groups. For a slope, give it as plain numbers."
@@ -38,7 +48,7 @@ def read_variable(
     if (missing := pd.isna(variable)).any():
         raise InputError(
             f"Column '{name}' has no value for cells of donor {listing(donor[missing].unique())}. "
-            f"Fill it in, remove those cells, or leave '{name}' out of {option}."
+            f"Fill it in, remove those cells, or leave '{name}' out of {caller.option(role)}."
         )
     return variable
 
@@ -49,10 +59,10 @@ def _are_amounts_with_units(levels: pd.Index) -> bool:
 
 
 def without_redundant(variables: dict[str, Variable], notes: list[str]) -> dict[str, Variable]:
-    """Leave out, and note, each variable that is constant or that another one settles."""
+    """Leave out, and note, each variable that is constant or that another one determines."""
     kept = dict(variables)
     for name, values in reversed(variables.items()):
-        others = (other for other in kept if other != name and _settles(kept[other], values))
+        others = (other for other in kept if other != name and _determines(kept[other], values))
         if len(pd.unique(values)) < 2:
             notes.append(f"'{name}' is the same for all cells, and is left out.")
         elif (other := next(others, None)) is not None:
@@ -63,7 +73,7 @@ def without_redundant(variables: dict[str, Variable], notes: list[str]) -> dict[
     return kept
 
 
-def _settles(first: Variable, second: Variable) -> bool:
+def _determines(first: Variable, second: Variable) -> bool:
     """Whether fitting `first` fits `second` too."""
     if isinstance(first, pd.Categorical) or len(pd.unique(first)) < 3:
         return bool(pd.Series(second).groupby(pd.factorize(first)[0]).nunique().max() == 1)

@@ -11,7 +11,7 @@ import pandas as pd
 from genewinnow.arrays import Ints
 from genewinnow.design import labels
 from genewinnow.design import vocabulary as words
-from genewinnow.design.pairing import describe_pairing
+from genewinnow.design.samples import describe_pairing
 from genewinnow.design.summed import rows_stand_alone
 from genewinnow.errors import InputError, plural
 from genewinnow.inspection.columns import Grouping, read_columns
@@ -122,7 +122,7 @@ def _pairing(cells: pd.DataFrame) -> str:
     if not {"donor", "condition"} <= set(cells):
         return ""
     rows = cells[["donor", "condition"]].astype(str).assign(sample="")
-    return describe_pairing(rows, bool(rows.groupby("donor")["condition"].nunique().max() > 1))
+    return describe_pairing(rows)
 
 
 def _tabulate(roles: Roles) -> pd.DataFrame:

@@ -126,7 +126,8 @@ def _confounded(table: pd.DataFrame) -> str:
     rows = [
         [
             shorten(own.column),
-            "Wholly: no analysis can tell its effect from the condition's."
+            "Wholly: its effect cannot be told from the condition's, unless it is a batch with two or more "
+            "labels in each group."
             if own.extent == WHOLLY
             else f"Largely: it explains {own.share:.0%} of the condition, so adjusting for it costs power.",
         ]

@@ -7,22 +7,26 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from genewinnow.bulk.reference.cells import read_cells
-from genewinnow.bulk.settings import QualitySettings, ReferenceColumns
 from genewinnow.design import labels
 from genewinnow.design import vocabulary as words
+from genewinnow.design.identity import recorded_sex
+from genewinnow.design.limits import Minimums
 from genewinnow.design.question import Question
-from genewinnow.errors import InputError, PairingError, listing
+from genewinnow.design.samples import Samples, read_samples
+from genewinnow.design.subsets import describe_rows, redundant_terms, select_rows, why_untestable
+from genewinnow.errors import InputError, PairingError, UntestableError, listing, option
 from genewinnow.inspection.design import is_continuous
-from genewinnow.inspection.rehearsal import NothingTestableError, Rehearsal, rehearse
 from genewinnow.inspection.roles import Roles
-from genewinnow.programs.cells import FEWEST_CELLS
+from genewinnow.status import USED
 
 Options = dict[str, str | bool | tuple[str, ...] | None]
 # The cell table as a command would see it, given the columns on which that command joins --metadata.
 TableFor = Callable[[Sequence[str]], pd.DataFrame]
 
-_ADD_IT = "add one with --metadata TABLE"
+# What `programs` and `panel` need. A test holds these equal to their own limits.
+FEWEST_CELLS = 50
+FEWEST_CELLS_PER_TYPE = 10
+MOST_TYPES = 100
 _FEWEST_CELLS_PER_DONOR = 5
 
 
@@ -36,6 +40,49 @@ class Proposal:
     notes: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class _Trial:
+    """What `de` would make of a question, were every gene well expressed in every cell.
+
+    `obstacle` is the largest cell type's reason, if none can be tested. `is_lean` means that no covariate
+    is redundant, and that they leave most donors to measure variance.
+    """
+
+    samples: Samples
+    too_small: tuple[str, ...]
+    obstacle: str = ""
+    is_lean: bool = False
+
+
+def _try_design(obs: pd.DataFrame, question: Question) -> _Trial:
+    samples = read_samples(obs, question)
+    recorded_sex(obs)  # refuses two columns of that name
+    rows = describe_rows(samples, Minimums())
+    used = rows[rows["status"] == USED].groupby("cell_type")
+    arms = used["condition"].nunique()
+    too_small = tuple(name for name in samples.cell_types if arms.get(name, 0) < 2)
+    sizes = used["n_cells"].sum()
+    reasons = []
+    for name in sorted(samples.cell_types, key=lambda name: (name in too_small, -sizes.get(name, 0))):
+        try:
+            subset = select_rows(samples, rows, name, Minimums(), adjusts_cells=True)
+        except UntestableError as error:
+            reasons.append(str(error))
+            continue
+        faults = [why_untestable(subset, samples.columns, contrast) for contrast in samples.contrasts]
+        if all(faults):
+            reasons.append(str(faults[0]))
+            continue
+        is_lean = not (reasons or any(faults)) and 3 * samples.columns.n_adjustments <= subset.donor.max()
+        is_lean = is_lean and not redundant_terms(subset, samples.columns, tuple(samples.adjustments))
+        return _Trial(samples, too_small, is_lean=bool(is_lean))
+    return _Trial(samples, too_small, reasons[0])
+
+
+def _add_it() -> str:
+    return f"add one with {option('metadata', 'TABLE')}"
+
+
 def control_of(roles: Roles) -> tuple[str | None, str]:
     """The level to compare with, and a sentence about it."""
     condition = roles.column(words.CONDITION)
@@ -44,21 +91,29 @@ def control_of(roles: Roles) -> tuple[str | None, str]:
     if (control := words.likely_control(condition.levels)) is not None:
         return control, f"The control is likely '{control}'."
     first = condition.levels[0]
-    return first, f"No value stands out as the control: '{first}' is only the first. Check --control."
+    return (
+        first,
+        f"No value stands out as the control: '{first}' is only the first. Check {option('control')}.",
+    )
 
 
 def propose_de(
     roles: Roles, table_for: TableFor, keys: Sequence[str], summed: bool = False
 ) -> tuple[Proposal, str]:
     """The comparison, and a sentence on its pairing. `keys` may be needed to join the metadata."""
-    donor, condition = roles.name(words.DONOR), roles.name(words.CONDITION)
+    donor = roles.name(words.DONOR)
+    condition = roles.name(words.CONDITION)
     if donor is None or condition is None:
         lacking = [role for role in (words.DONOR, words.CONDITION) if role not in roles.chosen]
-        flags = " and ".join(f"--{role}" for role in lacking)
-        obstacle = f"It needs a {' and a '.join(lacking)}. Name a column with {flags}, or {_ADD_IT}."
+        flags = " and ".join(option(role) for role in lacking)
+        obstacle = f"It needs a {' and a '.join(lacking)}. Name a column with {flags}, or {_add_it()}."
         if condition is None and (shaped := roles.candidates[words.CONDITION]):
-            obstacle += f" The labels do not settle whether it is {listing((own.name for own in shaped), 4)}."
-        return Proposal("de", obstacle=obstacle + " Then it takes these rows with --summed." * summed), ""
+            obstacle += (
+                f" The labels do not settle whether it is {listing((found.name for found in shaped), 4)}."
+            )
+        if summed:
+            obstacle += f" Then it takes these rows with {option('summed', True)}."
+        return Proposal("de", obstacle=obstacle), ""
     question = Question(
         donor, condition, control_of(roles)[0], cell_type=roles.name(words.CELL_TYPE), summed=summed
     )
@@ -67,6 +122,8 @@ def propose_de(
         question, trial, notes = _with_pairing(question, obs)
     except InputError as error:
         return Proposal("de", obstacle=str(error)), ""
+    if trial.obstacle:
+        return Proposal("de", obstacle=f"Nothing can be tested: {trial.obstacle}."), ""
     question, left_out = _with_adjustments(question, roles, obs)
     notes += _other_conditions(roles)
     if trial.too_small:
@@ -76,14 +133,15 @@ def propose_de(
         for name in ("summed", "donor", "condition", "control", "cell_type", "sample")
     }
     options |= {"unpaired": question.unpaired, "covariates": question.covariates, "batch": question.batches}
-    return Proposal("de", options, notes=(*notes, *left_out)), trial.study.notes[0]
+    return Proposal("de", options, notes=(*notes, *left_out)), trial.samples.pairing
 
 
 def _other_conditions(roles: Roles) -> list[str]:
     """A second factor of the study is the user's to handle, but must not pass unseen."""
     chosen, *others = roles.candidates[words.CONDITION]
-    names = [own.name for own in others if not (own.is_guess or chosen.column.settles(own.column))]
-    way = "Choose one value with --where, or add it with --covariate or --formula."
+    names = [found.name for found in others if not (found.is_guess or chosen.column.settles(found.column))]
+    adding = f"{option('covariates')} or {option('formula')}"
+    way = f"Choose one value with {option('where')}, or add it with {adding}."
     return [f"This ignores {listing(names, 3)}. {way}"] if names else []
 
 
@@ -108,50 +166,53 @@ def _with_sample(
     raise faults[0]
 
 
-def _with_pairing(question: Question, obs: pd.DataFrame) -> tuple[Question, Rehearsal, list[str]]:
+def _with_pairing(question: Question, obs: pd.DataFrame) -> tuple[Question, _Trial, list[str]]:
     try:
-        return question, rehearse(obs, question), []
+        return question, _try_design(obs, question), []
     except PairingError as error:
         question = replace(question, unpaired=True)
-        return question, rehearse(obs, question), [str(error)]
+        return question, _try_design(obs, question), [str(error)]
 
 
 def _with_adjustments(question: Question, roles: Roles, obs: pd.DataFrame) -> tuple[Question, list[str]]:
     """Add a batch, sex and age where they are known as such, and the design can bear them."""
     notes = []
     for role in (words.BATCH, words.COVARIATE):
-        for own in [own for own in roles.candidates[role] if not own.is_guess][:2]:
+        for found in [found for found in roles.candidates[role] if not found.is_guess][:2]:
             if role == words.BATCH:
-                wider = replace(question, batches=(*question.batches, own.name))
+                wider = replace(question, batches=(*question.batches, found.name))
             else:
-                wider = replace(question, covariates=(*question.covariates, own.name))
+                wider = replace(question, covariates=(*question.covariates, found.name))
             try:
-                if rehearse(obs, wider).is_lean:
-                    question = wider
-                else:
-                    notes.append(f"'{own.name}' is left out: it adds nothing, or costs too many donors.")
-            except NothingTestableError as error:
-                notes.append(f"'{own.name}' is left out: {error.reason}.")
+                trial = _try_design(obs, wider)
             except InputError as error:
-                notes.append(f"'{own.name}' is left out: {error}")
+                notes.append(f"'{found.name}' is left out: {error}")
+                continue
+            if trial.is_lean:
+                question = wider
+            else:
+                reason = trial.obstacle or "it adds nothing, or costs too many donors"
+                notes.append(f"'{found.name}' is left out: {reason}.")
     return question, notes
 
 
 def _by_donor(table_for: TableFor, roles: Roles) -> pd.DataFrame:
-    """The cell table of a command that has no --sample."""
+    """The cell table of a command that takes no `sample`."""
     donor = roles.name(words.DONOR)
     try:
         return table_for([donor] if donor else [])
     except InputError as error:
         raise InputError(
-            "It joins --metadata by cell, or by a column of donors or samples that the cells already have. "
+            f"It joins {option('metadata')} by cell, or by a column of donors or samples that the cells "
+            "already have. "
             "Call the samples' column 'sample' in both, or give the table a row for each cell."
         ) from error
 
 
 def propose_programs(roles: Roles, table_for: TableFor, n_cells: int) -> Proposal:
     """Programs need no labels, but use the donors if there are any."""
-    donor, notes = roles.column(words.DONOR), []
+    donor = roles.column(words.DONOR)
+    notes = []
     n_labelled = n_cells if donor is None else int((donor.labels.codes >= 0).sum())
     if n_labelled < FEWEST_CELLS:
         return Proposal("programs", obstacle=f"It needs {FEWEST_CELLS} cells, and there are {n_labelled}.")
@@ -162,18 +223,24 @@ def propose_programs(roles: Roles, table_for: TableFor, n_cells: int) -> Proposa
     except InputError as error:
         return Proposal("programs", obstacle=str(error))
     if column := roles.name(words.CELL_TYPE):
-        notes.append(f"To look within one cell type, add --where on '{column}'.")
+        notes.append(f"To look within one cell type, add {option('where')} on '{column}'.")
     return Proposal("programs", {"donor": roles.name(words.DONOR)}, notes=tuple(notes))
 
 
 def propose_panel(roles: Roles, table_for: TableFor) -> Proposal:
     """A panel needs only cell types."""
-    cell_type, donor = roles.name(words.CELL_TYPE), roles.name(words.DONOR)
+    cell_type = roles.name(words.CELL_TYPE)
+    donor = roles.name(words.DONOR)
     if cell_type is None:
-        return Proposal("panel", obstacle=f"It needs a column with two or more cell types; {_ADD_IT}.")
+        return Proposal("panel", obstacle=f"It needs a column with two or more cell types; {_add_it()}.")
     try:
-        cells = read_cells(_by_donor(table_for, roles), ReferenceColumns(cell_type, donor))
-        cells.without_rare_types(QualitySettings.min_cells_per_type)
+        samples = read_samples(_by_donor(table_for, roles), Question(donor or "", "", cell_type=cell_type))
     except InputError as error:
         return Proposal("panel", obstacle=str(error))
+    if (n_types := len(samples.cell_types)) > MOST_TYPES:
+        obstacle = f"Column '{cell_type}' has {n_types:,} labels, and the limit is {MOST_TYPES} cell types."
+        return Proposal("panel", obstacle=obstacle)
+    if (n_types := (samples.labels_of("cell_type").value_counts() >= FEWEST_CELLS_PER_TYPE).sum()) < 2:
+        obstacle = f"A panel needs two cell types of {FEWEST_CELLS_PER_TYPE} cells, and there is {n_types}."
+        return Proposal("panel", obstacle=obstacle)
     return Proposal("panel", {"cell_type": cell_type, "donor": donor})

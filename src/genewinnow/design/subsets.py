@@ -1,0 +1,251 @@
+"""One cell type's rows: which are large enough, their design, and what they cannot estimate."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.arrays import Floats, Ints, Mask
+from genewinnow.design.batches import FEWEST_PER_ARM
+from genewinnow.design.contrasts import Columns, Contrast
+from genewinnow.design.limits import Minimums
+from genewinnow.design.samples import Samples
+from genewinnow.errors import InputError, UntestableError, listing, plural
+from genewinnow.stats.matrices import Design, independent_columns, is_estimable, membership
+from genewinnow.status import USED
+
+_LEAST_WITHIN = 2 / 3  # below it, slopes measured within rows are too unsure to carry between them
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subset:
+    """`rows` are positions in `Samples.rows`, and `cells` in the input. `matrix` keeps redundant columns.
+
+    `donor` numbers the rows' independent units: donors, or the batches that are named in `batches` if
+    those are a random effect. `shortfalls` says why levels of the condition were left out. The columns
+    `within_rows` are empty in `matrix`: the analysis adjusts for them among each row's cells.
+    """
+
+    rows: Ints
+    donor: Ints
+    cells: Ints
+    matrix: Floats
+    shortfalls: tuple[str, ...]
+    within_rows: Mask
+    batches: tuple[str, ...] = ()
+
+    def design(self) -> Design:
+        """The design without its redundant columns."""
+        return Design(self.matrix[:, independent_columns(self.matrix)], self.donor)
+
+
+def describe_rows(
+    samples: Samples, minimums: Minimums, depth: Floats | None = None, has_counts: Mask | None = None
+) -> pd.DataFrame:
+    """Add each row's `n_cells` and `status`: 'used', or why it is too small.
+
+    Cells of no `depth` do not count, nor do rows without `has_counts`. Where the cells are not known,
+    `n_cells` is NaN, which falls below no limit.
+    """
+    rows = samples.rows.assign(n_cells=_count_cells(samples, depth), status=USED)
+    fewest = max(minimums.min_cells_per_donor, 1)
+    rows.loc[rows["n_cells"] < fewest, "status"] = f"fewer than {plural(fewest, 'cell')}"
+    if has_counts is not None:
+        rows.loc[~has_counts & (samples.summed | (rows["status"] == USED)), "status"] = "no counts"
+    if samples.levels:
+        arms = rows.assign(unit=samples.unit)[rows["status"] == USED].groupby(["cell_type", "condition"])
+        shortages = {
+            "batches": arms["unit"].transform("nunique") < FEWEST_PER_ARM,
+            "cells": arms["n_cells"].transform("sum", min_count=1) < minimums.min_cells_per_arm,
+            "donors": arms["donor"].transform("nunique") < minimums.min_donors_per_arm,
+        }
+        for what, few in shortages.items():
+            rows.loc[few.index[few], "status"] = f"too few {what} with this condition"
+    return rows
+
+
+def _count_cells(samples: Samples, depth: Floats | None) -> Ints | Floats:
+    if samples.summed and samples.n_cells is None:
+        return np.full(len(samples.rows), np.nan)
+    inside = samples.group >= 0 if depth is None else depth > 0
+    weights = None if samples.n_cells is None else samples.n_cells[inside]
+    return np.bincount(samples.group[inside], weights, len(samples.rows)).astype(np.int64)
+
+
+def select_rows(
+    samples: Samples,
+    described: pd.DataFrame,
+    cell_type: str,
+    minimums: Minimums,
+    depth: Floats | None = None,
+    adjusts_cells: bool = False,
+) -> Subset:
+    """Gather a cell type's usable rows, or raise `UntestableError` with the reason.
+
+    A row's covariates are the means of its cells', weighted by `depth`. If the analysis `adjusts_cells`,
+    those that vary mostly within rows are left to it.
+    """
+    of_type = described[described["cell_type"] == cell_type]
+    used = of_type[of_type["status"] == USED]
+    shortfalls = _shortfalls(of_type, samples, minimums)
+    _require_enough(used, shortfalls, minimums)
+    rows = used.index.to_numpy()
+    depth = np.ones(len(samples.group)) if depth is None else depth
+    cells = np.flatnonzero(np.isin(samples.group, rows) & (depth > 0))
+    values = samples.of_cells(cells)
+    row = np.searchsorted(rows, samples.group[cells])
+    within_rows = np.zeros(values.shape[1], dtype=bool)
+    if adjusts_cells and not samples.summed:
+        tested = np.count_nonzero(np.vstack([contrast.weights for contrast in samples.contrasts]), axis=0) > 0
+        within_rows = _varies_within_rows(values, row, depth[cells], samples.columns, tested)
+    matrix = row_means(values, row, depth[cells]) * ~within_rows
+    matrix[:, : samples.comparison.shape[1]] = samples.comparison[rows]
+    matrix[np.abs(matrix) < 1e-12] = 0
+    unit, names = pd.factorize(samples.unit[rows])
+    return Subset(
+        rows=rows,
+        donor=unit,
+        cells=cells,
+        matrix=matrix,
+        shortfalls=shortfalls,
+        within_rows=within_rows,
+        batches=tuple(names) if samples.columns.random else (),
+    )
+
+
+def row_means(values: Floats, row: Ints, depth: Floats) -> Floats:
+    """The depth-weighted mean of the cells' values in each row."""
+    weighted = membership(row, depth)
+    return weighted @ values / np.asarray(weighted.sum(axis=1))
+
+
+def _varies_within_rows(values: Floats, row: Ints, depth: Floats, columns: Columns, tested: Mask) -> Mask:
+    """The columns of those covariates and batches that vary mostly within rows, and are not tested."""
+    within = depth @ (values - row_means(values, row, depth)[row]) ** 2
+    total = depth @ (values - depth @ values / depth.sum()) ** 2
+    chosen = np.zeros(len(total), dtype=bool)
+    for term in set(columns.terms[len(total) - columns.n_adjustments :]):
+        of_term = columns.of_term(term)
+        if within[of_term].sum() > _LEAST_WITHIN * total[of_term].sum() + 1e-9 and not tested[of_term].any():
+            chosen |= of_term
+    return chosen
+
+
+def _shortfalls(rows: pd.DataFrame, samples: Samples, minimums: Minimums) -> tuple[str, ...]:
+    has_cells = rows["n_cells"].notna().all()
+    large = rows[rows["n_cells"] >= minimums.min_cells_per_donor] if has_cells else rows
+    large = large[large["status"] != "no counts"]
+    enough = f"{minimums.min_cells_per_donor} or more cells" if has_cells else "counts"
+    reasons = []
+    for level in samples.levels:
+        arm = large[large["condition"] == level]
+        n_donors = arm["donor"].nunique()
+        n_cells = int(arm["n_cells"].sum())
+        if n_donors < minimums.min_donors_per_arm:
+            reasons.append(
+                f"too few donors: '{level}' has {n_donors} with {enough}, "
+                f"and each condition needs {minimums.min_donors_per_arm}"
+            )
+        elif has_cells and n_cells < minimums.min_cells_per_arm:
+            reasons.append(
+                f"too few cells: '{level}' has {n_cells}, and each condition needs "
+                f"{minimums.min_cells_per_arm}"
+            )
+        elif len(set(samples.unit[arm.index])) < FEWEST_PER_ARM:
+            reasons.append(
+                f"too few batches: '{level}' lies in one of {listing(samples.columns.random)}, and each "
+                f"condition needs {FEWEST_PER_ARM}"
+            )
+    return tuple(reasons)
+
+
+def _require_enough(used: pd.DataFrame, shortfalls: tuple[str, ...], minimums: Minimums) -> None:
+    if shortfalls and used["condition"].nunique() < 2:
+        raise UntestableError("; ".join(shortfalls))
+    n_arms = used.groupby("donor")["condition"].nunique()
+    has_cells = used["n_cells"].notna().all()
+    # Two pairs leave a degree of freedom, as three unpaired donors do.
+    are_two_pairs = (n_arms > 1).sum() >= 2 and minimums.min_donors <= Minimums.min_donors
+    if len(n_arms) < minimums.min_donors and not are_two_pairs:
+        enough = "enough cells" if has_cells else "counts"
+        raise UntestableError(
+            f"too few donors: {len(n_arms)} have {enough}, and {minimums.min_donors} are needed"
+        )
+    if has_cells and (n_cells := int(used["n_cells"].sum())) < minimums.min_cells:
+        raise UntestableError(f"too few cells: there are {n_cells}, and {minimums.min_cells} are needed")
+
+
+def require_any_type(reasons: Mapping[str, str]) -> None:
+    """Raise `InputError` if every cell type has a reason not to be tested."""
+    if reasons and all(reasons.values()):
+        if len(distinct := set(reasons.values())) == 1:
+            raise InputError(f"Nothing can be tested: {distinct.pop()}.")
+        each = " ".join(f"'{name}': {reason}." for name, reason in list(reasons.items())[:6])
+        raise InputError(f"None of the {len(reasons)} cell types can be tested. {each}")
+
+
+def why_untestable(subset: Subset, columns: Columns, contrast: Contrast) -> str | None:
+    """Explain, in terms of the user's columns, why a contrast cannot be estimated in a subset."""
+    matrix = subset.matrix
+    weights = contrast.weights
+    if is_estimable(matrix, weights):
+        return _why_no_replicates(subset, weights)
+    wanted = set(np.array(columns.terms)[weights.any(axis=0)])
+    if subset.within_rows[weights.any(axis=0)].any():
+        return "this covariate of cells was adjusted for within donors. Run again with this contrast"
+    others = [term for term in dict.fromkeys(columns.terms) if term not in wanted]
+    others = [term for term in others if not columns.constant[columns.of_term(term)].any()]
+
+    def estimable_without(terms: list[str]) -> bool:
+        keep = ~np.isin(columns.terms, terms)
+        return is_estimable(matrix[:, keep], weights[:, keep])
+
+    if not estimable_without(others):
+        return "; ".join(subset.shortfalls) or "no donor has one of the combinations that it compares"
+    culprits = others
+    for term in others:  # keep each term that does no harm
+        if estimable_without(fewer := [other for other in culprits if other != term]):
+            culprits = fewer
+    if independent_columns(matrix).sum() == len(matrix) and len(culprits) > 1:
+        return _too_many_columns(subset)
+    return (
+        f"{listing(culprits)} is confounded with {listing(sorted(wanted))}: the groups compared do not "
+        "overlap in it, so their effects cannot be told apart. Leaving it out would report its "
+        "effect as a difference between the groups. Add donors that break the pattern; a batch needs two or "
+        "more labels in each group"
+    )
+
+
+def _why_no_replicates(subset: Subset, weights: Floats) -> str | None:
+    """Whether any variation is left to test the contrast by, among rows or among donors as it needs."""
+    rank = int(independent_columns(subset.matrix).sum())
+    by_donor = membership(subset.donor)
+    within = subset.matrix - (by_donor @ subset.matrix / np.asarray(by_donor.sum(axis=1)))[subset.donor]
+    within[np.abs(within) < 1e-9 * np.abs(subset.matrix).max(axis=0)] = 0
+    donor_columns = rank - int(independent_columns(within).sum())
+    no_donors_left = donor_columns >= by_donor.shape[0] and not is_estimable(within, weights)
+    return _too_many_columns(subset) if rank >= len(subset.matrix) or no_donors_left else None
+
+
+def _too_many_columns(subset: Subset) -> str:
+    units = "batches" if subset.batches else "donors"
+    return (
+        f"too few {units}: the condition, covariates and batches use up all {subset.donor.max() + 1}, and "
+        f"none is left to measure how {units} vary. Use fewer covariates or batches"
+    )
+
+
+def redundant_terms(subset: Subset, columns: Columns, adjustments: tuple[str, ...]) -> list[str]:
+    """The covariates and batches that add nothing to the others, and so are left out."""
+    remaining = subset.matrix.copy()
+    redundant = []
+    rank = independent_columns(remaining).sum()
+    for term in reversed(adjustments):
+        of_term = columns.of_term(term) & columns.is_adjustment
+        if not subset.within_rows[of_term].any() and independent_columns(remaining * ~of_term).sum() == rank:
+            remaining *= ~of_term
+            redundant.append(term)
+    return redundant[::-1]
