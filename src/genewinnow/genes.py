@@ -14,6 +14,7 @@ import pandas as pd
 from genewinnow.arrays import Ints, Mask
 from genewinnow.counts.counts import Counts
 from genewinnow.errors import InputError, as_text, listing, plural
+from genewinnow.status import Note
 
 MITOCHONDRIAL = r"MT-.*"
 # Not RPS6KA1 and its kin, which are kinases.
@@ -66,7 +67,8 @@ def gene_names(var: pd.DataFrame, is_gene: Mask | None = None) -> GeneNames:
 
     Other features get no symbol and no id, so that the antibody 'CD4' is not taken for the gene.
     """
-    symbols, ids = [], []
+    symbols = []
+    ids = []
     for heading, values in var.items():
         if pd.api.types.is_numeric_dtype(values):
             continue
@@ -75,8 +77,8 @@ def gene_names(var: pd.DataFrame, is_gene: Mask | None = None) -> GeneNames:
         elif holds_ids(as_names(values.iloc[:: max(len(values) // 200, 1)])):
             ids.append((not re.search("id|ens", str(heading).lower()), as_names(values)))
     # A second column of ids is more likely another species' orthologues than a filler of gaps.
-    own_ids = [min(ids, key=lambda column: column[0])[1]] if ids else []
-    names = from_columns([str(name) for name in var.index], symbols + own_ids)
+    best_ids = [min(ids, key=lambda column: column[0])[1]] if ids else []
+    names = from_columns([str(name) for name in var.index], symbols + best_ids)
     if is_gene is None or is_gene.all():
         return names
     return GeneNames(
@@ -113,7 +115,8 @@ def from_columns(names: Sequence[str], others: Iterable[Sequence[str]] = ()) -> 
 
 
 def _split_all(names: Sequence[str]) -> tuple[list[str], list[str]]:
-    symbols, ids = [name.strip() for name in names], [""] * len(names)
+    symbols = [name.strip() for name in names]
+    ids = [""] * len(names)
     for at, name in enumerate(symbols):
         if len(name) > 9 or "|" in name:  # spares most symbols the patterns
             symbols[at], ids[at] = _split(name)
@@ -226,7 +229,7 @@ def match_sets(
         name: np.unique([at for gene in members for at in found[gene]]).astype(int)
         for name, members in sets.items()
     }
-    return matched, [note]
+    return matched, [Note(note, "gene sets")]
 
 
 def find_list(names: Sequence[str], known: GeneNames, fewest: int, what: str) -> tuple[list[list[int]], str]:
@@ -243,16 +246,11 @@ def describe_list(names: Sequence[str], known: GeneNames, what: str) -> list[str
         return []
     genes = from_columns(names)
     notes = describe_matches(genes, known, *match(genes, known), what)
-    if shared := [name for name, own in zip(names, bearers(names, known), strict=True) if len(own) > 1]:
+    if shared := [name for name, found in zip(names, bearers(names, known), strict=True) if len(found) > 1]:
         notes.append(
             f"Several genes are called {listing(shared, 5)}. {what} takes the first, unless given an id."
         )
     return notes
-
-
-def with_set_notes(notes: Sequence[str], new: Sequence[str]) -> tuple[str, ...]:
-    """A result's notes, with those of `match_sets` in place of any about earlier sets."""
-    return (*(note for note in notes if f" of {_SETS} matched " not in note), *new)
 
 
 @dataclass(frozen=True)
@@ -270,22 +268,29 @@ def pair_genes(wanted: GeneNames, present: GeneNames) -> Pairing:
     added_to = np.arange(len(present.names))
     if wanted == present and len(set(wanted.names)) == len(wanted.names):
         return Pairing(added_to, added_to, np.zeros(len(added_to), int))
-    by_name, by_symbol = _positions_by(_gene_labels(present)), _positions_by(present.symbols)
+    by_name = _positions_by(_gene_labels(present))
+    by_symbol = _positions_by(present.symbols)
     claims, ways = _claims(wanted, present, by_name | by_symbol)
-    found, summed, ordered = np.full(len(ways), -1), [], []
+    found = np.full(len(ways), -1)
+    summed = []
+    ordered = []
     for at, genes in claims.items():
         by_label = ways[genes[0]] <= MatchedBy.ID
         copies = by_name.get(present.names[at], []) if by_label else by_symbol.get(present.symbols[at], [])
-        own_id = wanted.ids[genes[0]]
-        own = [
+        wanted_id = wanted.ids[genes[0]]
+        taken = [
             at,
-            *(c for c in copies if c not in claims and not (own_id and present.ids[c] not in ("", own_id))),
+            *(
+                c
+                for c in copies
+                if c not in claims and not (wanted_id and present.ids[c] not in ("", wanted_id))
+            ),
         ]
-        found[genes[: len(own)]] = own[: len(genes)]
+        found[genes[: len(taken)]] = taken[: len(genes)]
         if len(genes) > 1:
             ordered.append(wanted.names[genes[0]])
-        elif len(own) > 1:
-            added_to[own] = at
+        elif len(taken) > 1:
+            added_to[taken] = at
             summed.append(wanted.names[genes[0]])
     said = {"were summed": summed, "were paired in order, as no id tells them apart": ordered}
     notes = (f"Genes that share a name {how}: {listing(names, 5)}." for how, names in said.items() if names)
@@ -299,7 +304,8 @@ def _claims(
     first, ways = match(wanted, present)
     for gene in np.flatnonzero(first < 0).tolist():
         if len(copies := bearing.get(_COPY_NUMBER.sub("", wanted.names[gene]), [])) > 1:
-            first[gene], ways[gene] = copies[0], MatchedBy.SYMBOL
+            first[gene] = copies[0]
+            ways[gene] = MatchedBy.SYMBOL
     claims: dict[int, list[int]] = {}
     is_other = np.array([not label for label in _gene_labels(wanted)])
     for gene in np.lexsort((ways, is_other)).tolist():
@@ -348,7 +354,8 @@ def require_matches(
     genes: GeneNames, known: GeneNames, positions: Ints, fewest: int, what: str, where: str = "the data set"
 ) -> None:
     """Refuse fewer than `fewest` matches, or names of different kinds, with examples from both sides."""
-    matched, left = set(positions.tolist()) - {-1}, unmatched(genes, positions)
+    matched = set(positions.tolist()) - {-1}
+    left = unmatched(genes, positions)
     total = len(matched) + len(left)
     # Genes with no symbol go by their id, so a few match even when the kinds of name differ.
     clash = 2 * len(matched) < min(total, len(known.names)) and not (

@@ -13,25 +13,51 @@ from genewinnow.io.folder import read_model, read_run
 from genewinnow.io.sources import PathLike
 from genewinnow.programs.autoencoder.result import Autoencoder
 from genewinnow.programs.result import Programs
+from genewinnow.results.base import Result
 
-Result = DEResult | Panel | Deconvolution | Programs | Autoencoder | Study
-_KINDS: dict[str, type[Result]] = {
-    "de": DEResult,
-    "panel": Panel,
-    "deconvolve": Deconvolution,
-    "programs": Programs,
-    "autoencoder": Autoencoder,
-    "study": Study,
+__all__ = ["KINDS", "Result", "load"]
+
+KINDS: dict[str, type[Result]] = {
+    kind.COMMAND: kind for kind in (DEResult, Panel, Deconvolution, Programs, Autoencoder, Study)
 }
 
 
 def load(folder: PathLike) -> Result:
-    """Open a saved result. Nothing in the folder is run as code."""
+    """Open a saved result, also one of an earlier release. Nothing in the folder is run as code.
+
+    Parameters
+    ----------
+    folder : str or path
+        A folder that a command or a result's `save` wrote.
+
+    Returns
+    -------
+    DEResult, Programs, Autoencoder, Panel, Deconvolution or Study
+        The result as it was saved.
+
+    Raises
+    ------
+    InputError
+        If the folder holds no result, a damaged one, or one of a newer release.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import genewinnow as gw
+    >>> cells = gw.simulate.case_control(4, 4, 20, gw.simulate.Biology(n_genes=100))
+    >>> result = gw.differential_expression(
+    ...     cells, donor="donor", condition="condition", control="control", method="pseudobulk"
+    ... )
+    >>> with tempfile.TemporaryDirectory() as place:
+    ...     result.save(f"{place}/out", report=False)
+    ...     gw.load(f"{place}/out").genes.equals(result.genes)
+    True
+    """
     command = str(read_run(Path(folder)).get("command"))
     if command == "score":
         raise InputError(f"'{folder}' holds scores and no model. Read its scores.tsv.gz as a table.")
-    if command not in _KINDS:
+    if command not in KINDS:
         raise InputError(
             f"'{folder}' holds a '{command}' result, which this genewinnow cannot open. Upgrade it."
         )
-    return read_model(_KINDS[command], Path(folder))
+    return read_model(KINDS[command], Path(folder))

@@ -6,7 +6,6 @@ from support import write
 from tissues import LABELS, TISSUE, TYPES, cells, numbers, panel, profiles, rmse, select
 
 import genewinnow as gw
-from genewinnow.bulk.mixture.findings import TABLES
 from genewinnow.bulk.settings import SOLVERS
 
 BULK, TRUTH = TISSUE.bulk(12, platform_spread=0.3)
@@ -80,7 +79,7 @@ def test_a_tiny_type_and_reserved_names(tmp_path):
     result.save(tmp_path / "out", report=False)
     loaded = gw.load(tmp_path / "out")
     assert repr(loaded) == repr(result)
-    for name in TABLES:
+    for name in gw.Deconvolution.TABLES:
         pd.testing.assert_frame_equal(
             getattr(loaded, name), getattr(result, name), check_dtype=False, check_column_type=False
         )

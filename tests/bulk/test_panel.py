@@ -7,7 +7,6 @@ from support import with_matrix, write
 from tissues import TYPES, cells, panel, profiles, select
 
 import genewinnow as gw
-from genewinnow.bulk.panel.findings import TABLES
 from genewinnow.bulk.settings import QualitySettings
 
 KINDS = {
@@ -153,7 +152,7 @@ def test_odd_names_are_saved_and_annotated(tmp_path):
     found.save(tmp_path / "panel", report=False)
     loaded = gw.load(tmp_path / "panel")
     assert repr(loaded) == repr(found)
-    for name in (*TABLES, "signature"):
+    for name in gw.Panel.TABLES:
         pd.testing.assert_frame_equal(getattr(loaded, name), getattr(found, name), check_dtype=False)
     loaded.annotate(data)
     again = ad.read_h5ad(write(data, tmp_path / "annotated.h5ad"))

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support import STORED, contents
 
-from genewinnow.results import saving as storing
+from genewinnow.results import base as storing
 
 # The cells do not exist: any work would end in another message.
 DE = "de cells.h5ad --donor d --condition c"

@@ -18,7 +18,7 @@ from support import (
 
 import genewinnow as gw
 from genewinnow.de import prepare
-from genewinnow.results import saving as storing
+from genewinnow.results import base as storing
 
 METHODS = ["esvd", "published", "pseudobulk"]
 ODD_GENES = ["NA", "007", "=1+1", "a\tb", "Größe", "None", "1e5", 'say "x"']

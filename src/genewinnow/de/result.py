@@ -3,39 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
 import pandas as pd
 
-from genewinnow.arrays import Ints, placed
+from genewinnow.arrays import Floats, Ints, Mask, placed
 from genewinnow.counts.counts import digest_names
-from genewinnow.de import prepare
-from genewinnow.de.findings import CellType, Census, Findings, Tables
+from genewinnow.de import schema
+from genewinnow.de.cohort import Cohort
+from genewinnow.de.embedding import Embedding
+from genewinnow.de.posterior import DonorPosterior
 from genewinnow.de.settings import Settings
-from genewinnow.de.tabulate import gather, test_cell_type
-from genewinnow.de.wording import collect_notes, summarise
-from genewinnow.design.contrasts import read_contrasts
+from genewinnow.de.wording import answer, collect_notes
+from genewinnow.design.contrasts import Columns, read_contrasts
 from genewinnow.design.question import Question
-from genewinnow.errors import InputError
-from genewinnow.genes import from_columns, match_sets, with_set_notes
+from genewinnow.errors import InputError, listing, not_found
+from genewinnow.genes import GeneNames, from_columns, match_sets
+from genewinnow.io.archive import Outline
 from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.io.gene_sets import GeneSets, read_gene_sets
 from genewinnow.io.sources import PathLike
 from genewinnow.options import as_tuple
-from genewinnow.results.saving import (
+from genewinnow.results.base import (
+    Result,
     as_record,
     distinct_keys,
     gene_positions,
+    mark_set_notes,
     other_data,
-    safe_key,
-    save_result,
     storable,
-    table_files,
 )
 from genewinnow.running.cluster import Scheduler
 from genewinnow.running.context import running
-from genewinnow.status import TESTED, USED
+from genewinnow.status import TESTED, USED, not_of_kind, of_kind
 
 if TYPE_CHECKING:
     import anndata as ad
@@ -43,79 +46,282 @@ if TYPE_CHECKING:
 _ANNOTATED = ("log2fc", "log2fc_se", "pvalue", "padj")
 
 
+@dataclass(frozen=True)
+class Census:
+    """What one pass over the cells found. `counts` is rows × input genes; `group` is each cell's row."""
+
+    genes: tuple[str, ...]
+    is_gene: Mask
+    rows: pd.DataFrame
+    counts: Floats
+    group: Ints
+    columns: Columns
+    paired: bool
+    matrix_name: str
+    cell_names: str  # a digest
+    fingerprint: str
+    notes: tuple[str, ...]
+    names: GeneNames
+    unlisted: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class CellType:
+    """All that is kept of a cell type to test it again, and the `reason` if it was not tested."""
+
+    name: str
+    reason: str = ""
+    cohort: Cohort | None = None
+    embedding: Embedding | None = None
+    posterior: DonorPosterior | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Tables:
+    """The tables of one cell type, or of all. `schema.py` declares their columns."""
+
+    genes: pd.DataFrame
+    summary: pd.DataFrame
+    donors: pd.DataFrame
+    shuffles: pd.DataFrame
+    power: pd.DataFrame
+    enrichment: pd.DataFrame
+
+
+def _mark_de_notes(outline: Outline) -> None:
+    """The design was the first note."""
+    for holder in (outline, outline["census"]):
+        mark_set_notes(holder)
+        holder["notes"][0] = {"text": holder["notes"][0], "kind": "design"}
+
+
+def _add_gene_names(outline: Outline) -> None:
+    """The symbols and ids were not kept, but for those in the genes' own names."""
+    census = outline["census"]
+    if census.get("names") is None:
+        census["names"] = asdict(from_columns(census["genes"]))
+
+
+def _add_baseline(outline: Outline) -> None:
+    """The summary named no baseline, so it gets empty text in each row."""
+    types = outline["summary"]["cell_type"]
+    outline["summary"].setdefault("baseline", {**types, "distinct": [""] * len(types["distinct"])})
+
+
 @dataclass(frozen=True, repr=False)
-class DEResult(Findings):
-    """Tables (`genes`, `calls`, `summary`, `donors`, `shuffles`, `power`, `enrichment`) and fitted models."""
+class DEResult(Result, Tables):
+    """The genes that differ between conditions, with the checks and the fitted models.
 
-    def __repr__(self) -> str:
-        return summarise(self.in_order(whole=False))
+    Attributes
+    ----------
+    calls : pandas.DataFrame
+        The called rows of `genes`, most significant first.
+    question : Question
+        The roles of the columns, and the contrasts.
+    settings : Settings
+        The method and its options.
+    census : Census
+        The pseudobulk counts and the design.
+    cell_types : tuple of CellType
+        Each type's fit, or the reason why it has none.
+    gene_sets : dict of str to array
+        Each set's positions among the input genes.
+    notes : tuple of str
+        What was assumed, left out or looks odd. Each has a `kind`.
 
-    def save(
-        self, folder: PathLike, *, overwrite: bool = False, report: bool = True, counts: bool = False
-    ) -> None:
-        """Write the result folder. With `counts`, it also gets the donor-level count table."""
+    Notes
+    -----
+    `annotate` writes `log2fc`, `log2fc_se`, `pvalue` and `padj` into `var`, the fit into `obsm` and
+    `varm`, and the summary and `genes` into `uns`.
+
+    Examples
+    --------
+    >>> import genewinnow as gw
+    >>> cells = gw.simulate.case_control(4, 4, 20, gw.simulate.Biology(n_genes=100))
+    >>> result = gw.differential_expression(
+    ...     cells, donor="donor", condition="condition", control="control", method="pseudobulk"
+    ... )
+    >>> result.genes["contrast"].iloc[0]
+    'case vs control'
+    >>> result.annotate(cells)
+    >>> "de_log2fc" in cells.var
+    True
+    """
+
+    COMMAND: ClassVar = "de"
+    KEY: ClassVar = "de"
+    TABLES: ClassVar = schema.TABLES
+    MIGRATIONS: ClassVar = {1: (_mark_de_notes, _add_gene_names, _add_baseline)}
+
+    question: Question
+    settings: Settings
+    census: Census
+    cell_types: tuple[CellType, ...]
+    gene_sets: dict[str, Ints]
+
+    def _original(self, name: str) -> pd.DataFrame:
+        if name != "genes":
+            return super()._original(name)
+        tests = self._original("summary")[["cell_type", "contrast"]]
+        n_genes = len(self.census.genes)
+        keys = tests.iloc[np.repeat(np.arange(len(tests)), n_genes)]
+        return keys.assign(gene_index=np.tile(np.arange(n_genes), len(tests)))
+
+    @property
+    def has_cells(self) -> bool:
+        """Whether the numbers of cells are known, as they are not for summed rows without `n_cells`."""
+        return bool(self.census.rows["n_cells"].notna().all())
+
+    @property
+    def calls(self) -> pd.DataFrame:
+        """The genes called at the chosen FDR, most significant first."""
+        genes = self.in_order(whole=False).genes
+        return genes[genes["padj"] <= self.settings.fdr].sort_values("pvalue", kind="stable")
+
+    def cell_type(self, name: str | None = None) -> CellType:
+        """Get the fit of a tested cell type.
+
+        Parameters
+        ----------
+        name : str, optional
+            The cell type. It may be left out if only one was tested.
+
+        Returns
+        -------
+        CellType
+            Its cohort and its fitted model.
+
+        Raises
+        ------
+        InputError
+            If that type was not tested, or several were and none is named.
+        """
+        tested = {entry.name: entry for entry in self.cell_types if not entry.reason}
+        if name is None and len(tested) > 1:
+            raise InputError(f"Say which cell type with cell_type=: {listing(tested, 30)}.")
+        if name is not None and name not in tested:
+            raise not_found(name, "a tested cell type", tested)
+        return tested[name if name is not None else next(iter(tested))]
+
+    def tested_genes(self, cell_type: str | None = None, contrast: str | None = None) -> pd.DataFrame:
+        """Get the tested rows of `genes` for one test.
+
+        Parameters
+        ----------
+        cell_type : str, optional
+            The cell type. It may be left out if only one was tested.
+        contrast : str, optional
+            The contrast. By default it is the first that was tested.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The rows, in the order of the input genes.
+
+        Raises
+        ------
+        InputError
+            If there is no such test.
+
+        Examples
+        --------
+        >>> import genewinnow as gw
+        >>> cells = gw.simulate.case_control(4, 4, 20, gw.simulate.Biology(n_genes=100))
+        >>> result = gw.differential_expression(
+        ...     cells, donor="donor", condition="condition", control="control", method="pseudobulk"
+        ... )
+        >>> set(result.tested_genes()["status"])
+        {'tested'}
+        """
         result = self.in_order()
-        tables = {field.name: getattr(result, field.name) for field in fields(Tables)}
-        if counts:
-            tables["donor_counts"] = result.donor_counts().reset_index()
-        save_result(
-            result, folder, result._record(), table_files(tables), "de" if report else None, overwrite
-        )
+        name = result.cell_type(cell_type).name
+        tested = result.summary[(result.summary["cell_type"] == name) & (result.summary["status"] == TESTED)]
+        contrasts = list(tested["contrast"])
+        if contrast is not None and contrast not in contrasts:
+            raise not_found(contrast, f"a tested contrast of '{name}'", contrasts)
+        genes = result.all_genes(name, contrast or contrasts[0])
+        return genes[genes["status"] == TESTED]
 
-    def _record(self) -> dict[str, Any]:
-        rows = self.donors.loc[self.donors["status"] != USED]
-        tests = self.summary.loc[self.summary["status"] != TESTED]
-        return {
-            "command": "de",
-            "settings": as_record(self.question, self.settings),
-            "input": {
-                "fingerprint": self.census.fingerprint,
-                "counts": self.census.matrix_name,
-                f"n_{self.question.noun}s": len(self.census.group),
-                "n_genes": len(self.census.genes),
-            },
-            "paired": self.census.paired,
-            "notes": list(self.notes),
-            "dropped": {
-                "donors": rows[["cell_type", "donor", "condition", "sample", "status"]].to_dict("records"),
-                "tests": tests[["cell_type", "contrast", "status"]].to_dict("records"),
-            },
-        }
+    def all_genes(self, cell_type: str, contrast: str) -> pd.DataFrame:
+        """Get the rows of `genes` for one test, whether or not the genes were tested.
 
-    def annotate(self, adata: ad.AnnData, key: str = "de") -> None:
-        """Write the results into `var` and `uns`, and the fit into `varm` and `obsm`, named after `key`."""
+        Parameters
+        ----------
+        cell_type : str
+            The cell type, as in `summary`.
+        contrast : str
+            The contrast, as in `summary`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each input gene, in their order.
+
+        Raises
+        ------
+        InputError
+            If there is no such test.
+        """
         result = self.in_order()
-        if digest_names(adata.obs_names) != result.census.cell_names:
-            raise other_data()
-        genes, key = gene_positions(result.census.genes, adata), safe_key(key)
-        tests = result.summary[result.summary["status"] == TESTED]
-        labels = distinct_keys(
-            [key]
-            if len(result.summary) == 1
-            else [f"{key}_{r.cell_type}_{r.contrast}" for r in tests.itertuples()]
-        )
-        for label, test in zip(labels, tests.itertuples(), strict=True):
-            rows = result.all_genes(test.cell_type, test.contrast).iloc[genes]
-            for column in _ANNOTATED:
-                adata.var[f"{label}_{column}"] = rows[column].to_numpy()
-        fitted = [
-            (e.name, e.cohort, e.embedding.factors)
-            for e in result.cell_types
-            if e.cohort and e.embedding and not e.reason
-        ]
-        labels = distinct_keys(
-            [key if len(result.cell_types) == 1 else f"{key}_{name}" for name, *_ in fitted]
-        )
-        for label, (_, cohort, factors) in zip(labels, fitted, strict=True):
-            adata.obsm[f"X_{label}"] = placed(factors.scores, cohort.cells, adata.n_obs)
-            loadings = placed(factors.loadings, cohort.genes, len(result.census.genes))
-            adata.varm[f"{label}_loadings"] = loadings[genes]
-        adata.uns[key] = {
-            "method": result.settings.method,
-            "fdr": result.settings.fdr,
-            "summary": summarise(result),
-            "genes": storable(result.genes),
-        }
+        tests = list(zip(result.summary["cell_type"], result.summary["contrast"], strict=True))
+        if (cell_type, contrast) not in tests:
+            raise InputError(f"There is no test of '{contrast}' in '{cell_type}'. See the table `summary`.")
+        # In order, `genes` holds one run of all input genes for each row of `summary`.
+        start = tests.index((cell_type, contrast)) * len(self.census.genes)
+        return result.genes.iloc[start : start + len(self.census.genes)]
+
+    def gene_positions(self, names: list[str]) -> Ints:
+        """Find genes in the input.
+
+        Parameters
+        ----------
+        names : list of str
+            The genes' names.
+
+        Returns
+        -------
+        numpy.ndarray
+            The position of the first gene with each name.
+
+        Raises
+        ------
+        InputError
+            If no gene has one of the names.
+        """
+        for name in names:
+            if name not in self.census.genes:
+                raise not_found(name, "a gene of this result", self.census.genes)
+        return np.array([self.census.genes.index(name) for name in names], dtype=int)
+
+    def donor_counts(self) -> pd.DataFrame:
+        """Get the pseudobulk counts, for use in other tools.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Genes by the `id` of each row of `donors`.
+
+        Raises
+        ------
+        InputError
+            If a table has lost rows in place.
+
+        Examples
+        --------
+        >>> import genewinnow as gw
+        >>> cells = gw.simulate.case_control(4, 4, 20, gw.simulate.Biology(n_genes=100))
+        >>> result = gw.differential_expression(
+        ...     cells, donor="donor", condition="condition", control="control", method="pseudobulk"
+        ... )
+        >>> result.donor_counts().shape
+        (100, 8)
+        """
+        counts = self.census.counts.T
+        whole = counts.astype(np.int64)
+        values = whole if np.array_equal(whole, counts) else counts
+        ids = self.in_order().donors["id"].to_list()
+        return pd.DataFrame(values, pd.Index(self.census.genes, name="gene"), ids)
 
     def retest(
         self,
@@ -131,18 +337,63 @@ class DEResult(Findings):
         scheduler: Scheduler = None,
         quiet: bool = True,
     ) -> DEResult:
-        """Test again without refitting. Only a new cap under the published method needs the `data`.
+        """Test again without refitting. What is left out stays as it was.
 
-        If a `metadata` table chose the cells among its barcodes, that is needed with it.
+        Parameters
+        ----------
+        data : AnnData or path, optional
+            The counts that were analysed. Only a new `cap` under the published method needs them.
+        fdr : float, optional
+            The false discovery rate of the calls.
+        contrast : str or list of str, optional
+            What to test, as in 'high - low'.
+        min_log2fc : float, optional
+            Test against this fold change in place of zero.
+        cap : float, optional
+            The largest Gamma rate, in median libraries. It moves only the published test.
+        gene_sets : dict, path or list of paths, optional
+            Sets to test in place of the earlier ones.
+        metadata : DataFrame or path, optional
+            Needed with `data` if such a table chose the cells among its barcodes.
+        threads : int, optional
+            Threads to use. By default these are all cores, up to 16.
+        scheduler : str or distributed.Client, optional
+            A Dask cluster to run on, or 'local' to start one.
+        quiet : bool
+            Show no progress.
+
+        Returns
+        -------
+        DEResult
+            A new result. This one is unchanged.
+
+        Raises
+        ------
+        InputError
+            If a contrast cannot be tested, or `data` is needed and is missing or differs.
+
+        Examples
+        --------
+        >>> import genewinnow as gw
+        >>> cells = gw.simulate.case_control(4, 4, 20, gw.simulate.Biology(n_genes=100))
+        >>> result = gw.differential_expression(
+        ...     cells, donor="donor", condition="condition", control="control", method="pseudobulk"
+        ... )
+        >>> result.retest(fdr=0.1).settings.fdr
+        0.1
         """
+        from genewinnow.de import prepare, tabulate  # the stages import this module
+
         changes: dict[str, Any] = {"fdr": fdr, "min_log2fc": min_log2fc}
         changes["posterior"] = None if cap is None else replace(self.settings.posterior, cap=float(cap))
         settings = replace(self.settings, **{name: new for name, new in changes.items() if new is not None})
         question = self.question if contrast is None else replace(self.question, contrasts=as_tuple(contrast))
-        census, entries, sets = self.census, self.cell_types, self.gene_sets
+        census = self.census
+        entries = self.cell_types
+        sets = self.gene_sets
         if gene_sets is not None:
-            sets, notes = match_sets(read_gene_sets(gene_sets), census.names or from_columns(census.genes))
-            census = replace(census, notes=with_set_notes(census.notes, notes))
+            sets, notes = match_sets(read_gene_sets(gene_sets), census.names)
+            census = replace(census, notes=(*not_of_kind(census.notes, "gene sets"), *notes))
         contrasts = read_contrasts(census.columns, question.contrasts)
         prepare.require_few_tests(len(entries), len(contrasts), len(census.genes))
         with running(threads, scheduler, quiet):
@@ -152,12 +403,14 @@ class DEResult(Findings):
                     entries = self._with_new_posteriors(data, metadata, settings)
             entries = tuple(prepare.judge(entry, census.columns, contrasts) for entry in entries)
             prepare.require_any_testable(entries)
-            tables = [test_cell_type(census, entry, contrasts, sets, settings) for entry in entries]
+            tables = [tabulate.test_cell_type(census, entry, contrasts, sets, settings) for entry in entries]
         return assemble(question, settings, census, entries, tables, sets)
 
     def _with_new_posteriors(
         self, data: CellSource | None, metadata: pd.DataFrame | PathLike | None, settings: Settings
     ) -> tuple[CellType, ...]:
+        from genewinnow.de import prepare
+
         if data is None:
             raise InputError(
                 "A new cap changes each cell's posterior. Pass the counts that were analysed too."
@@ -171,6 +424,91 @@ class DEResult(Findings):
                 prepare.with_posterior(counts, self.census, entry, settings) for entry in self.cell_types
             )
 
+    def save(
+        self, folder: PathLike, *, overwrite: bool = False, report: bool = True, counts: bool = False
+    ) -> None:
+        """Write a result folder, whole or not at all. `genewinnow.load` opens it.
+
+        Parameters
+        ----------
+        folder : str or path
+            Where the tables, `run.json`, the model and the report go.
+        overwrite : bool
+            Replace an older result there. Other files are never replaced.
+        report : bool
+            Write `report.html`.
+        counts : bool
+            Also write the pseudobulk counts, as `donor_counts.tsv`.
+
+        Raises
+        ------
+        InputError
+            If the folder is taken or cannot be written, or a table has lost rows in place.
+        """
+        more = {"donor_counts": self.donor_counts().reset_index()} if counts else {}
+        self._save(Path(folder), overwrite, report, **more)
+
+    def _summary(self) -> list[str]:
+        answers = [
+            f"{row.cell_type}, {row.contrast}: {answer(row, self.settings.fdr)}"
+            for row in self.summary.itertuples()
+        ]
+        return [*of_kind(self.notes, "design"), *answers, *not_of_kind(self.notes, "design")]
+
+    def _record(self) -> dict[str, Any]:
+        rows = self.donors.loc[self.donors["status"] != USED]
+        tests = self.summary.loc[self.summary["status"] != TESTED]
+        return {
+            "settings": as_record(self.question, self.settings),
+            "input": {
+                "fingerprint": self.census.fingerprint,
+                "counts": self.census.matrix_name,
+                f"n_{self.question.noun}s": len(self.census.group),
+                "n_genes": len(self.census.genes),
+            },
+            "paired": self.census.paired,
+            "dropped": {
+                "donors": rows[["cell_type", "donor", "condition", "sample", "status"]].to_dict("records"),
+                "tests": tests[["cell_type", "contrast", "status"]].to_dict("records"),
+            },
+        }
+
+    def _write_report(self, path: Path) -> None:
+        from genewinnow.de.page import write_report
+
+        write_report(self, path)
+
+    def _annotate(self, adata: ad.AnnData, key: str) -> None:
+        if digest_names(adata.obs_names) != self.census.cell_names:
+            raise other_data()
+        genes = gene_positions(self.census.genes, adata)
+        tests = self.summary[self.summary["status"] == TESTED]
+        labels = distinct_keys(
+            [key]
+            if len(self.summary) == 1
+            else [f"{key}_{r.cell_type}_{r.contrast}" for r in tests.itertuples()]
+        )
+        for label, test in zip(labels, tests.itertuples(), strict=True):
+            rows = self.all_genes(test.cell_type, test.contrast).iloc[genes]
+            for column in _ANNOTATED:
+                adata.var[f"{label}_{column}"] = rows[column].to_numpy()
+        fitted = [
+            (entry.name, entry.cohort, entry.embedding.factors)
+            for entry in self.cell_types
+            if entry.cohort and entry.embedding and not entry.reason
+        ]
+        labels = distinct_keys([key if len(self.cell_types) == 1 else f"{key}_{name}" for name, *_ in fitted])
+        for label, (_, cohort, factors) in zip(labels, fitted, strict=True):
+            adata.obsm[f"X_{label}"] = placed(factors.scores, cohort.cells, adata.n_obs)
+            loadings = placed(factors.loadings, cohort.genes, len(self.census.genes))
+            adata.varm[f"{label}_loadings"] = loadings[genes]
+        adata.uns[key] = {
+            "method": self.settings.method,
+            "fdr": self.settings.fdr,
+            "summary": repr(self),
+            "genes": storable(self.genes),
+        }
+
 
 def assemble(
     question: Question,
@@ -181,6 +519,8 @@ def assemble(
     gene_sets: dict[str, Ints],
 ) -> DEResult:
     """Put the cell types' tables together as a result."""
+    from genewinnow.de.tabulate import gather
+
     tables = gather(by_cell_type, settings.method)
     return DEResult(
         **vars(tables),

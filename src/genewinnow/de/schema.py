@@ -1,82 +1,149 @@
-"""The columns of `de`'s tables, which are the same whatever the method and whatever could be tested."""
+"""The tables of `de`, whose columns are the same whatever the method and whatever could be tested."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
-_TEXT, _NUMBER, _COUNT, _FLAG = "str", "float64", "Int64", "boolean"
-_KEYS = {"cell_type": _TEXT, "contrast": _TEXT}
+from genewinnow.results.rows import (
+    CELL_TYPE,
+    CONTRAST,
+    FLAG_OR_EMPTY,
+    GENE,
+    GENE_INDEX,
+    INTERVAL,
+    NUMBER,
+    PADJ,
+    PVALUE,
+    STATUS,
+    TEXT,
+    WHOLE,
+    WHOLE_OR_EMPTY,
+    Column,
+    Table,
+    stack,
+)
 
+__all__ = ["TABLES", "conform", "stack"]
 
-def _all(kind: str, names: str) -> dict[str, str]:
-    return dict.fromkeys(names.split(), kind)
-
-
-COLUMNS = {
-    "genes": {
-        "gene": _TEXT,
-        **_KEYS,
-        **_all(_NUMBER, "mean_count log2fc log2fc_se ci_low ci_high statistic pvalue padj"),
-        "status": _TEXT,
-        **_all(_NUMBER, "padj_all df log2fc_shrunk pvalue_weighted"),
-        "robust": _FLAG,
-        "worst_pvalue": _NUMBER,
-        **_all(_TEXT, "depends_on_donor ambient_source dispersion_status"),
-        **_all(_NUMBER, "relative_rate zero_share"),
-        "gene_index": "int64",
-    },
-    "summary": {
-        **_KEYS,
-        "status": _TEXT,
-        **_all(_COUNT, "n_donors n_samples n_cells n_tested n_called n_up n_down n_fragile n_ambient"),
-        **_all(_COUNT, "n_shuffles shuffles_with_calls"),
-        "calls_per_shuffle": _NUMBER,
-        **_all(_COUNT, "rank shared_axes"),
-        "shift_removed": _NUMBER,
-        "baseline": _TEXT,
-        **_all(_NUMBER, "baseline_low baseline_high"),
-    },
-    "donors": {
-        **_all(_TEXT, "id cell_type donor condition sample status"),
-        "n_cells": _COUNT,
-        **_all(_NUMBER, "total_count effective_count map_x map_y outlier_score"),
-        "is_outlier": _FLAG,
-        "expressed_sex": _TEXT,
-        "sex_mismatch": _FLAG,
-    },
-    "shuffles": {**_KEYS, **_all("int64", "shuffle n_called")},
-    "power": {**_KEYS, "mean_count": _NUMBER, "n_genes": "int64", "detectable_log2fc": _NUMBER},
-    "enrichment": {
-        **_KEYS,
-        "gene_set": _TEXT,
-        **_all("int64", "n_tested n_called"),
-        **_all(_NUMBER, "n_expected pvalue padj"),
-        "direction": _TEXT,
-        **_all(_NUMBER, "direction_pvalue direction_padj"),
-        "status": _TEXT,
-    },
+TABLES = {
+    "genes": Table(
+        "input gene, cell type and contrast",
+        {
+            "gene": GENE,
+            "cell_type": CELL_TYPE,
+            "contrast": CONTRAST,
+            "mean_count": Column(NUMBER, "Per cell, or per sample if the numbers of cells are unknown"),
+            "log2fc": Column(NUMBER, "The adjusted change. Positive is higher in cases"),
+            "log2fc_se": Column(NUMBER, "Its standard error"),
+            **INTERVAL,
+            "statistic": Column(NUMBER, "t, or F for a joint test"),
+            "pvalue": PVALUE,
+            "padj": Column(NUMBER, "The false discovery rate at which the gene is called in its cell type"),
+            "status": STATUS,
+            "padj_all": Column(NUMBER, "The false discovery rate across all cell types"),
+            "df": Column(NUMBER, "The degrees of freedom of the statistic"),
+            "log2fc_shrunk": Column(NUMBER, "The change drawn toward zero, to rank genes by"),
+            "pvalue_weighted": Column(NUMBER, "The p-value that the list is made from"),
+            "robust": Column(FLAG_OR_EMPTY, "Whether the call holds when any one donor is left out"),
+            "worst_pvalue": Column(NUMBER, "The largest p-value with one donor left out"),
+            "depends_on_donor": Column(TEXT, "The donor that the call depends on"),
+            "ambient_source": Column(TEXT, "The cell type whose ambient RNA could explain the call"),
+            "dispersion_status": Column(TEXT, "'estimated', 'capped', 'boundary' or 'failed'"),
+            "relative_rate": Column(NUMBER, "The fit's Gamma rate over the median library"),
+            "zero_share": Column(NUMBER, "The share of cells with no count"),
+            "gene_index": GENE_INDEX,
+        },
+        keys=("cell_type", "contrast", "gene_index"),
+    ),
+    "summary": Table(
+        "cell type and contrast",
+        {
+            "cell_type": CELL_TYPE,
+            "contrast": CONTRAST,
+            "status": STATUS,
+            "n_donors": Column(WHOLE_OR_EMPTY, "Donors used"),
+            "n_samples": Column(WHOLE_OR_EMPTY, "Pseudobulk samples used"),
+            "n_cells": Column(WHOLE_OR_EMPTY, "Cells used"),
+            "n_tested": Column(WHOLE_OR_EMPTY, "Genes tested"),
+            "n_called": Column(WHOLE_OR_EMPTY, "Genes called"),
+            "n_up": Column(WHOLE_OR_EMPTY, "Calls that are higher in cases"),
+            "n_down": Column(WHOLE_OR_EMPTY, "Calls that are lower in cases"),
+            "n_fragile": Column(WHOLE_OR_EMPTY, "Calls that depend on one donor"),
+            "n_ambient": Column(WHOLE_OR_EMPTY, "Calls that could be ambient RNA"),
+            "n_shuffles": Column(WHOLE_OR_EMPTY, "Tests with shuffled labels"),
+            "shuffles_with_calls": Column(WHOLE_OR_EMPTY, "Those that gave any call"),
+            "calls_per_shuffle": Column(NUMBER, "Their mean number of calls"),
+            "rank": Column(WHOLE_OR_EMPTY, "The rank of the fit"),
+            "shared_axes": Column(WHOLE_OR_EMPTY, "Axes of noise that many genes share"),
+            "shift_removed": Column(NUMBER, "How much of the shift along those axes was removed"),
+            "baseline": Column(TEXT, "'most genes', 'control genes' or 'two readings'"),
+            "baseline_low": Column(NUMBER, "The lowest baseline that the counts allow, in log2"),
+            "baseline_high": Column(NUMBER, "The highest baseline that the counts allow, in log2"),
+        },
+        keys=("cell_type", "contrast"),
+    ),
+    "donors": Table(
+        "cell type, donor, condition and sample",
+        {
+            "id": Column(TEXT, "The pseudobulk's name in `donor_counts`"),
+            "cell_type": CELL_TYPE,
+            "donor": Column(TEXT, "The donor"),
+            "condition": Column(TEXT, "The condition"),
+            "sample": Column(TEXT, "The sample, if a column of samples was named"),
+            "status": STATUS,
+            "n_cells": Column(WHOLE_OR_EMPTY, "Cells summed"),
+            "total_count": Column(NUMBER, "Their counts"),
+            "effective_count": Column(NUMBER, "The size factor, in counts"),
+            "map_x": Column(NUMBER, "The first coordinate on the donor map"),
+            "map_y": Column(NUMBER, "The second coordinate on the donor map"),
+            "outlier_score": Column(NUMBER, "How far the pseudobulk lies from the others"),
+            "is_outlier": Column(FLAG_OR_EMPTY, "Whether it is an outlier. It is kept either way"),
+            "expressed_sex": Column(TEXT, "The sex that XIST and Y genes show"),
+            "sex_mismatch": Column(FLAG_OR_EMPTY, "Whether that contradicts the recorded sex"),
+        },
+        keys=("id",),
+    ),
+    "shuffles": Table(
+        "test with shuffled labels",
+        {
+            "cell_type": CELL_TYPE,
+            "contrast": CONTRAST,
+            "shuffle": Column(WHOLE, "The shuffle's number"),
+            "n_called": Column(WHOLE, "Genes called"),
+        },
+    ),
+    "power": Table(
+        "cell type, contrast and level of expression",
+        {
+            "cell_type": CELL_TYPE,
+            "contrast": CONTRAST,
+            "mean_count": Column(NUMBER, "The level of expression"),
+            "n_genes": Column(WHOLE, "Genes at that level"),
+            "detectable_log2fc": Column(NUMBER, "The change that the study can detect there"),
+        },
+    ),
+    "enrichment": Table(
+        "cell type, contrast and gene set",
+        {
+            "cell_type": CELL_TYPE,
+            "contrast": CONTRAST,
+            "gene_set": Column(TEXT, "The set's name"),
+            "n_tested": Column(WHOLE, "Its tested genes"),
+            "n_called": Column(WHOLE, "Its called genes"),
+            "n_expected": Column(NUMBER, "The calls expected by chance"),
+            "pvalue": PVALUE,
+            "padj": PADJ,
+            "direction": Column(TEXT, "Which way the set leans"),
+            "direction_pvalue": Column(NUMBER, "The p-value of that leaning"),
+            "direction_padj": Column(NUMBER, "Its false discovery rate"),
+            "status": STATUS,
+        },
+    ),
 }
 
 
 def conform(name: str, parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Stack parts of a table, giving each all its columns. Text that does not apply is empty."""
-    return stack([_with_columns(part, COLUMNS[name]) for part in parts or [pd.DataFrame()]])
-
-
-def stack(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Join tables that have their columns already."""
-    return pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
-
-
-def _with_columns(part: pd.DataFrame, kinds: dict[str, str]) -> pd.DataFrame:
-    columns = {}
-    for name, kind in kinds.items():
-        values = part[name].to_numpy() if name in part else np.full(len(part), np.nan)
-        if kind == _TEXT:
-            columns[name] = pd.Series(np.where(pd.isna(values), "", values.astype(object)), dtype=_TEXT)
-        else:
-            columns[name] = pd.array(values, kind) if kind in (_COUNT, _FLAG) else values.astype(kind)
-    return pd.DataFrame(columns, copy=False)
+    """Stack parts of the table of this name, giving each all its columns."""
+    return TABLES[name].conform(parts)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from genewinnow.de.findings import CellType, Census, Findings
 from genewinnow.de.outcome import CONTROL_GENES, TWO_READINGS
-from genewinnow.errors import listing, plural
-from genewinnow.status import TESTED, USED
+from genewinnow.errors import listing, option, plural
+from genewinnow.status import TESTED, USED, Note, of_kind
+
+if TYPE_CHECKING:
+    from genewinnow.de.result import CellType, Census
 
 
 def collect_notes(census: Census, cell_types: Sequence[CellType], donors: pd.DataFrame) -> tuple[str, ...]:
@@ -29,8 +31,12 @@ def collect_notes(census: Census, cell_types: Sequence[CellType], donors: pd.Dat
         for note, names in said.items()
     ]
     if len(mismatched := donors[donors["sex_mismatch"]]):
-        notes.append(f"XIST and Y genes contradict the recorded sex of {_name_rows(mismatched, census)}.")
-    return (*census.notes, *notes)
+        text = f"XIST and Y genes contradict the recorded sex of {_name_rows(mismatched, census)}."
+        notes.append(Note(text, "warning"))
+    opening = list(census.notes)
+    if not of_kind(opening, "design"):  # `read_study` puts it first, as plain text
+        opening[0] = Note(opening[0], "design")
+    return (*opening, *notes)
 
 
 def _name_rows(rows: pd.DataFrame, census: Census) -> str:
@@ -38,7 +44,8 @@ def _name_rows(rows: pd.DataFrame, census: Census) -> str:
     names = dict.fromkeys(
         f"{donor} ({part})" if part else donor for donor, part in zip(rows["donor"], detail, strict=True)
     )
-    return f"donor{'s' * (len(names) > 1)} {listing(names, 20)}"
+    noun = "donors" if len(names) > 1 else "donor"
+    return f"{noun} {listing(names, 20)}"
 
 
 def answer(row: Any, fdr: float) -> str:
@@ -52,16 +59,14 @@ def answer(row: Any, fdr: float) -> str:
         f"{row.n_called:,} of {plural(row.n_tested, 'tested gene')} {verb} "
         f"at FDR {fdr:g}{ways}, in {plural(row.n_donors, 'donor')} and {size}."
     ]
-    baseline = getattr(row, "baseline", "")  # results of 0.2.0 have none
-    if baseline == TWO_READINGS:
+    is_one_sided = max(row.n_up, row.n_down) >= max(0.9 * row.n_called, 0.15 * row.n_tested)
+    if row.baseline == TWO_READINGS:
         sentences.append(
             "Many more may differ, as the counts allow two readings: two large groups of genes move apart, "
             "and either one rose or the other fell. Only genes that differ on both readings are called. "
-            "Name genes that are known not to change with --control-genes to settle it."
+            f"Name genes that are known not to change with {option('control_genes')} to settle it."
         )
-    elif baseline != CONTROL_GENES and max(row.n_up, row.n_down) >= max(
-        0.9 * row.n_called, 0.15 * row.n_tested
-    ):
+    elif row.baseline != CONTROL_GENES and is_one_sided:
         sentences.append(
             "Many genes go one way. Changes are relative to the largest group of genes that keep their "
             "ratios, so it may be that group which went the other way. Control genes can settle it."
@@ -76,13 +81,3 @@ def answer(row: Any, fdr: float) -> str:
     if pd.notna(row.n_ambient) and row.n_ambient:
         sentences.append(f"{row.n_ambient:,} could be stray RNA from another cell type.")
     return " ".join(sentences)
-
-
-def summarise(findings: Findings) -> str:
-    """The closing summary: the design, each answer, and the other notes."""
-    design, *notes = findings.notes
-    answers = [
-        f"{row.cell_type}, {row.contrast}: {answer(row, findings.settings.fdr)}"
-        for row in findings.summary.itertuples()
-    ]
-    return "\n".join([design, *answers, *notes])

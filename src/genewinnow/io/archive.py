@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import hashlib
 import json
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,8 +15,11 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.errors import InputError
+from genewinnow.status import Note
 
 Value = TypeVar("Value")
+Outline = dict[str, Any]
+Migration = Callable[[Outline], None]
 
 
 def write_archive(value: object, path: Path) -> None:
@@ -26,25 +30,41 @@ def write_archive(value: object, path: Path) -> None:
         np.savez(file, outline=np.frombuffer(outline.encode(), np.uint8), **arrays)
 
 
-def read_archive(kind: type[Value], path: Path) -> Value:
-    """Rebuild a value. The classes come from `kind`'s annotations, never from the file."""
+def read_archive(
+    kind: type[Value], path: Path, sha256: str | None = None, migrations: Iterable[Migration] = ()
+) -> Value:
+    """Rebuild a value. The classes come from `kind`'s annotations, never from the file.
+
+    The file is checked against its `sha256`, or else against its own checksums. Each of the `migrations`
+    then changes the outline in place.
+    """
     try:
+        if sha256 is not None and digest(path) != sha256:
+            raise ValueError("it is not the file that run.json records")
         with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-            if (part := arrays.zip.testzip()) is not None:  # NumPy believes a header before any checksum
+            # NumPy believes a header before any checksum.
+            if sha256 is None and (part := arrays.zip.testzip()) is not None:
                 raise ValueError(f"{part} fails its checksum")
-            return _unpack(kind, json.loads(arrays["outline"].tobytes()), arrays)
+            outline = json.loads(arrays["outline"].tobytes())
+            for migrate in migrations:
+                migrate(outline)
+            return _unpack(kind, outline, arrays)
     except MemoryError:
         raise
     except Exception as error:  # zipfile, zlib, NumPy and json each fail in several ways of their own
-        raise damaged(path, str(error).partition(". ")[0]) from error
+        why = str(error).partition(". ")[0]
+        raise InputError(f"'{path}' is missing or damaged ({why}). Copy it again, or rerun.") from error
 
 
-def damaged(path: Path, why: str) -> InputError:
-    """The error for a stored file that cannot be trusted."""
-    return InputError(f"'{path}' is missing or damaged ({why}). Copy it again, or rerun.")
+def digest(path: Path) -> str:
+    """A file's SHA-256."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _pack(value: Any, arrays: dict[str, Any]) -> Any:
+    if isinstance(value, str):
+        return {"text": value, "kind": value.kind} if isinstance(value, Note) else value
     if dataclasses.is_dataclass(value):
         return {field.name: _pack(getattr(value, field.name), arrays) for field in dataclasses.fields(value)}
     if isinstance(value, np.ndarray):
@@ -68,12 +88,11 @@ def _pack_column(column: pd.Series, arrays: dict[str, Any]) -> dict[str, Any]:
 
 
 def _unpack(kind: Any, packed: Any, arrays: Mapping[str, Any]) -> Any:
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    origin = typing.get_origin(kind)
+    arguments = typing.get_args(kind)
     if packed is None or origin is typing.Literal:
         return packed
-    if origin is typing.Annotated:
-        return _unpack(arguments[0], packed, arrays)
-    if origin in (types.UnionType, typing.Union):
+    if origin in (types.UnionType, typing.Union, typing.Annotated):
         return _unpack(arguments[0], packed, arrays)
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         hints = typing.get_type_hints(kind)
@@ -82,10 +101,10 @@ def _unpack(kind: Any, packed: Any, arrays: Mapping[str, Any]) -> Any:
         return pd.DataFrame({name: _unpack_column(column, arrays) for name, column in packed.items()})
     if origin is dict:
         return {key: _unpack(arguments[1], item, arrays) for key, item in packed.items()}
+    if origin is tuple and arguments[0] is str:
+        return tuple(Note(**text) if isinstance(text, dict) else text for text in packed)
     if origin is tuple:
-        return (
-            tuple(packed) if arguments[0] is str else tuple(_unpack(arguments[0], x, arrays) for x in packed)
-        )
+        return tuple(_unpack(arguments[0], item, arrays) for item in packed)
     return packed if kind in (str, int, float, bool) else arrays[packed]
 
 
@@ -93,6 +112,5 @@ def _unpack_column(packed: dict[str, Any], arrays: Mapping[str, Any]) -> Any:
     if "values" in packed:
         return arrays[packed["values"]]
     kind = packed["kind"] if packed["kind"] in ("boolean", "Int64") else "str"
-    return pd.Series(np.array([*packed["distinct"], None], dtype=object)[arrays[packed["codes"]]]).astype(
-        kind
-    )
+    distinct = np.array([*packed["distinct"], None], dtype=object)  # a missing value's code is −1
+    return pd.Series(distinct[arrays[packed["codes"]]]).astype(kind)

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from genewinnow.errors import InputError
+from genewinnow.errors import InputError, flag, option
 
 
 @contextmanager
@@ -25,8 +25,13 @@ def writing(path: Path) -> Iterator[None]:
     except OSError as error:
         raise InputError(
             f"'{path}' cannot be written ({error.strerror or error}). Check the free space and the "
-            "permissions there, or choose another place with -o."
+            f"permissions there, or choose another place{with_output()}."
         ) from error
+
+
+def with_output() -> str:
+    """The words that name the option of the result's place. Python passes the place by position."""
+    return f" with {option('output')}" if option("output") == flag("output") else ""
 
 
 def real_path(path: Path) -> Path:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -11,14 +10,16 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeVar
 
-from genewinnow.errors import InputError, listing
+from genewinnow.errors import InputError, listing, option
 from genewinnow.io import drafts
-from genewinnow.io.archive import damaged, read_archive, write_archive
+from genewinnow.io.archive import digest, read_archive, write_archive
+from genewinnow.io.drafts import with_output
 
 Value = TypeVar("Value")
 
 FORMAT_VERSION = 2
-RUN, MODEL = "run.json", "model.npz"
+RUN = "run.json"
+MODEL = "model.npz"
 _PACKAGES = ("genewinnow", "anndata", "numba", "numpy", "pandas", "scipy")
 _LEFT_BY_FILE_BROWSERS = frozenset({".DS_Store", "Thumbs.db", "desktop.ini"})
 _MARKS_OF_ZARR = (".zgroup", ".zarray", "zarr.json")
@@ -41,7 +42,7 @@ def require_apart(folder: Path, inputs: Iterable[Path]) -> None:
             if os.path.lexists(place) and any(_is_same(folder, above) for above in (place, *place.parents)):
                 raise InputError(
                     f"A result takes the place of its folder '{folder}', and would replace the input "
-                    f"'{path}'. Choose another folder with -o."
+                    f"'{path}'. Choose another folder{with_output()}."
                 )
 
 
@@ -55,16 +56,20 @@ def _require_a_place(folder: Path) -> None:
     target = drafts.real_path(folder)
     existing = next(path for path in (target, *target.parents) if os.path.lexists(path))
     if not existing.is_dir():
-        raise InputError(f"'{existing}' is a file, so '{folder}' cannot be a folder. Choose another with -o.")
+        raise InputError(
+            f"'{existing}' is a file, so '{folder}' cannot be a folder. Choose another{with_output()}."
+        )
     if target == Path.cwd() or os.path.ismount(target):
+        inside = folder / "result"
+        example = option("output", inside) if with_output() else f"'{inside}'"
         raise InputError(
             f"'{folder}' is the current folder or a mount point, and a result takes the place of its folder. "
-            f"Choose one inside it, as in -o {folder / 'result'}."
+            f"Choose one inside it, as in {example}."
         )
     if any((existing / mark).exists() for mark in _MARKS_OF_ZARR):
-        raise InputError(f"'{folder}' is part of a Zarr store. Choose a folder outside it with -o.")
+        raise InputError(f"'{folder}' is part of a Zarr store. Choose a folder outside it{with_output()}.")
     if not os.access(existing, os.W_OK):
-        raise InputError(f"There is no permission to write '{folder}'. Choose another folder with -o.")
+        raise InputError(f"There is no permission to write '{folder}'. Choose another folder{with_output()}.")
 
 
 def _require_replaceable(folder: Path, overwrite: bool) -> None:
@@ -76,11 +81,12 @@ def _require_replaceable(folder: Path, overwrite: bool) -> None:
     if held - ours:
         raise InputError(
             f"'{folder}' holds files that are not part of a result ({listing(sorted(held - ours), 3)}), and "
-            "those are never replaced. Move them, or choose a new folder with -o."
+            f"those are never replaced. Move them, or choose a new folder{with_output()}."
         )
     if held and not overwrite:
         raise InputError(
-            f"'{folder}' already holds a result. Pass --overwrite, or choose a new folder with -o."
+            f"'{folder}' already holds a result. Pass {option('overwrite', True)}, or choose a new folder"
+            f"{with_output()}."
         )
 
 
@@ -94,14 +100,9 @@ def result_folder(folder: Path, run: dict[str, Any], overwrite: bool) -> Iterato
         record["versions"] = {package: metadata.version(package) for package in _PACKAGES}
         record["files"] = sorted([RUN, *(path.name for path in draft.iterdir())])
         if (draft / MODEL).exists():
-            record["model_sha256"] = _digest(draft / MODEL)
+            record["model_sha256"] = digest(draft / MODEL)
         (draft / RUN).write_text(json.dumps(record, indent=2, allow_nan=False) + "\n", encoding="utf-8")
         _require_replaceable(folder, overwrite)
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def read_run(folder: Path) -> dict[str, Any]:
@@ -119,12 +120,15 @@ def read_run(folder: Path) -> dict[str, Any]:
 
 
 def read_model(kind: type[Value], folder: Path) -> Value:
-    """A result folder's model, if it is the one that was saved there."""
-    recorded, path = read_run(folder).get("model_sha256"), drafts.last_whole(folder) / MODEL
-    with suppress(OSError):  # reading it says why
-        if recorded is not None and recorded != _digest(path):
-            raise damaged(path, f"it is not the file that {RUN} records")
-    return read_archive(kind, path)
+    """A result folder's model, brought to today's format by the `MIGRATIONS` of its class."""
+    run = read_run(folder)
+    migrations = [
+        step
+        for version, steps in sorted(getattr(kind, "MIGRATIONS", {}).items())
+        if version >= run["format_version"]
+        for step in steps
+    ]
+    return read_archive(kind, drafts.last_whole(folder) / MODEL, run.get("model_sha256"), migrations)
 
 
 def holds(folder: Path, command: str, fingerprint: str) -> bool:

@@ -12,7 +12,8 @@ from isal import igzip
 
 from genewinnow.running.threads import spans
 
-_ROWS_PER_WRITE, _NUMBER = 20_000, "%.10g"
+_ROWS_PER_WRITE = 20_000
+_NUMBER = "%.10g"
 _STARTS_A_FORMULA = ("=", "+", "-", "@")
 
 

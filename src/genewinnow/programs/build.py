@@ -12,36 +12,33 @@ import pandas as pd
 from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.counts.blocks import Block
 from genewinnow.counts.counts import Counts
-from genewinnow.errors import listing, plural
+from genewinnow.errors import listing, option, plural
 from genewinnow.genes import GeneNames, names_of, some_names
 from genewinnow.programs import discover
 from genewinnow.programs.activity import compare_activity, plan_comparison, shares_to_keep
 from genewinnow.programs.anchors import Anchors
 from genewinnow.programs.autoencoder import stability
-from genewinnow.programs.autoencoder.readouts import Fitted, measure
+from genewinnow.programs.autoencoder.fit import measure
+from genewinnow.programs.autoencoder.result import Autoencoder
 from genewinnow.programs.cells import Cells, Drawn, check_expressed_pairing, draw_sample, read_cells
 from genewinnow.programs.enrichment import enrichment
-from genewinnow.programs.findings import ProgramFindings
 from genewinnow.programs.projection import Transform, score_table, thinner
 from genewinnow.programs.residuals import Normaliser
+from genewinnow.programs.result import Programs
 from genewinnow.programs.settings import MOST_PROGRAMS, ProgramColumns, ProgramSettings, require_small_sample
 from genewinnow.programs.view import make_view, require_showable
+from genewinnow.results.rows import NUMBER
 from genewinnow.running.progress import step
 from genewinnow.status import USED
 
-_MOST_GROUPS, _FEWEST_DONORS, _DRAWS = 16, 6, 50
+_MOST_GROUPS = 16
+_FEWEST_DONORS = 6
+_DRAWS = 50
 _FURTHER_ITERATIONS = 15
 _TOP_GENES = 8
-_LIST_COLUMNS = (
-    "weight",
-    "frequency",
-    "padj",
-    "pvalue",
-    "se",
-    "score_weight",
-    "encoder_weight",
-    "encoder_frequency",
-)
+_LIST_COLUMNS = [
+    name for name, column in Programs.TABLES["programs"].columns.items() if column.dtype == NUMBER
+]
 
 
 @dataclass(frozen=True)
@@ -51,7 +48,7 @@ class _Listed:
     programs: list[str]
     values: dict[str, Floats]
     anchors: Anchors
-    encoder: Fitted | None
+    encoder: Autoencoder | None
     notes: list[str]
 
 
@@ -61,9 +58,10 @@ def find(
     settings: ProgramSettings,
     gene_sets: Mapping[str, Ints],
     maps: Mapping[str, Floats],
-) -> ProgramFindings:
+) -> Programs:
     """Fit on a sample, list each program's genes, then score every cell."""
-    rng, names = np.random.default_rng(settings.seed), names_of(counts)
+    rng = np.random.default_rng(settings.seed)
+    names = names_of(counts)
     require_small_sample(min(settings.fit_cells, len(counts.obs)), min(settings.n_genes, len(counts.genes)))
     cells = read_cells(counts, columns)
     require_showable(counts.obs.iloc[cells.used], columns.show)
@@ -75,7 +73,9 @@ def find(
         searched, anchors = discover.find_anchors(Normaliser(drawn.sample, size_weights), genes)
     scaling = describe_scaling(searched, names)
     listed = _list_genes(counts.genes, cells, drawn, searched, anchors, scaling, settings, rng)
-    programs, lists, weights = listed.programs, listed.values["weight"], listed.values["score_weight"][genes]
+    programs = listed.programs
+    lists = listed.values["weight"]
+    weights = listed.values["score_weight"][genes]
     summary = _summary(programs, counts.genes, listed.values, listed.anchors)
     recurrence, halves = _recurrence(cells, drawn, searched, lists, settings, rng)
     notes = [*(plan.notes if plan else ()), *cells.notes, *drawn.notes, *listed.notes]
@@ -88,7 +88,7 @@ def find(
         compared = scores if thinning is None else np.nan_to_num(project(thinning)[0])
         activity, donor_scores = compare_activity(plan, compared[cells.used], programs)
     gene_table = _gene_table(counts.genes, drawn, genes, lists)
-    return ProgramFindings(
+    return Programs(
         programs=_list_table(programs, counts.genes, listed.values),
         genes=gene_table,
         scores=score_table(counts.obs.index, scores, programs),
@@ -122,14 +122,16 @@ def _list_genes(
 ) -> _Listed:
     """Refine the anchors, test every gene on them, and name the programs that get a list."""
     values: dict[str, Floats] = {name: np.zeros((len(genes), anchors.count)) for name in _LIST_COLUMNS}
-    encoder, own = None, searched.genes
+    encoder = None
     if anchors.count:
         anchors, encoder = _encode(searched, anchors, scaling, settings, rng)
         with step("Testing genes"):
             _test(searched, anchors, drawn.tested, _groups(_donors(cells, drawn), rng), settings, rng, values)
-        values["score_weight"][own] = anchors.weights
-        values["encoder_weight"][own] = encoder.model.weights
-        values["encoder_frequency"][own] = encoder.stability.frequency if encoder.stability else np.nan
+        values["score_weight"][searched.genes] = anchors.weights
+        values["encoder_weight"][searched.genes] = encoder.model.weights
+        values["encoder_frequency"][searched.genes] = (
+            encoder.stability.frequency if encoder.stability else np.nan
+        )
     has_list = values["weight"].any(axis=0)
     kept = np.flatnonzero(has_list)[: settings.k]
     notes = _count_notes(int(has_list.sum()), settings.k, len(drawn.chosen), len(cells.used))
@@ -199,14 +201,14 @@ def _encode(
     scaling: Transform,
     settings: ProgramSettings,
     rng: np.random.Generator,
-) -> tuple[Anchors, Fitted]:
+) -> tuple[Anchors, Autoencoder]:
     problem, model = discover.fit_encoder(searched, start, settings.seed)
     stable = None
     if settings.stability:
         runs = stability.further_iterations(problem, model, _FURTHER_ITERATIONS, rng, fresh_moments=False)
         stable = stability.tally(runs, model.weights, 0.5, None, match=True)
     names = some_names(scaling.names, scaling.genes)
-    fitted = Fitted(model, names, (), scaling, measure(problem, model), stability=stable)
+    fitted = Autoencoder(model, names, (), scaling, measure(problem, model), stability=stable)
     return discover.anchors_from_encoder(model.weights, start), fitted
 
 
@@ -222,11 +224,9 @@ def _test(
     """Fill in the columns that come from the gene tests."""
     tests = searched.test(anchors, tested, group)
     values["weight"][tested] = discover.signed_lists(tests, settings.fdr)
-    values["padj"][tested], values["pvalue"][tested], values["se"][tested] = (
-        tests.padj,
-        tests.pvalue,
-        tests.se,
-    )
+    values["padj"][tested] = tests.padj
+    values["pvalue"][tested] = tests.pvalue
+    values["se"][tested] = tests.se
     values["frequency"][tested] = tests.frequency(np.bincount(group) / len(group), settings.fdr, _DRAWS, rng)
 
 
@@ -241,7 +241,9 @@ def _half(
     donor: Ints, condition: pd.Categorical | None, chosen: Ints, rng: np.random.Generator
 ) -> tuple[Mask, str]:
     """Half of each condition's donors, if that gives about half of the cells, or else half of the cells."""
-    sizes, side, totals = np.bincount(donor), np.zeros(donor.max() + 1, bool), [0, 0]
+    sizes = np.bincount(donor)
+    side = np.zeros(donor.max() + 1, bool)
+    totals = [0, 0]
     arm = np.zeros(len(sizes), int)
     arm[donor] = 0 if condition is None else condition.codes[chosen]
     for each in np.lexsort((-sizes, arm)):
@@ -259,14 +261,16 @@ def _count_notes(found: int, k: int | None, n_fitted: int, n_used: int) -> list[
             f"Programs were fitted on {n_fitted:,} cells drawn evenly from the donors. All are scored."
         )
     if k is not None and found < k:
-        notes.append(f"-k allows {plural(k, 'program')}, and the cells give evidence for {found}.")
+        notes.append(f"{option('k')} allows {plural(k, 'program')}, and the cells give evidence for {found}.")
     if k is not None and found > k:
         notes.append(
-            f"-k keeps the strongest {k} of {found} programs. Genes are still tested given all of them."
+            f"{option('k')} keeps the strongest {k} of {found} programs. "
+            "Genes are still tested given all of them."
         )
     if found >= MOST_PROGRAMS:
         notes.append(
-            f"The search stops at {MOST_PROGRAMS} programs. Run one lineage at a time with --where for more."
+            f"The search stops at {MOST_PROGRAMS} programs. "
+            f"Run one lineage at a time with {option('where')} for more."
         )
     return notes
 
@@ -286,7 +290,8 @@ def _dropped_table(cells: pd.Index, status: pd.Categorical) -> pd.DataFrame:
 def _list_table(programs: list[str], genes: pd.Index, values: dict[str, Floats]) -> pd.DataFrame:
     gene, program = np.nonzero(values["weight"])
     order = np.lexsort((-np.abs(values["weight"][gene, program]), program))
-    gene, program = gene[order], program[order]
+    gene = gene[order]
+    program = program[order]
     table = pd.DataFrame({"program": np.array(programs, str)[program], "gene": genes[gene]}).astype(str)
     return table.assign(**{name: column[gene, program] for name, column in values.items()}, gene_index=gene)
 
@@ -296,11 +301,11 @@ def _summary(
 ) -> pd.DataFrame:
     lists = values["weight"]
     ranked = (lists > 0) * (lists + 10 * (values["score_weight"] > 0))  # anchors name a program best
-    leading = [np.argsort(-own, kind="stable")[: min(_TOP_GENES, (own > 0).sum())] for own in ranked.T]
+    leading = [np.argsort(-rank, kind="stable")[: min(_TOP_GENES, (rank > 0).sum())] for rank in ranked.T]
     return pd.DataFrame(
         {
             "program": programs,
-            "top_genes": [", ".join(genes[own]) for own in leading],
+            "top_genes": [", ".join(genes[top]) for top in leading],
             "n_up": (lists > 0).sum(axis=0),
             "n_down": (lists < 0).sum(axis=0),
             "n_scoring": np.count_nonzero(values["score_weight"], axis=0),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,11 @@ import pandas as pd
 from genewinnow.arrays import Floats
 from genewinnow.counts.counts import Counts
 from genewinnow.design.labels import select_cells
-from genewinnow.errors import listing, plural
+from genewinnow.errors import listing, option, plural
+from genewinnow.io.folder import result_folder
 from genewinnow.io.sources import PathLike
+from genewinnow.io.tables import write_table
 from genewinnow.programs.projection import GOOD_COVERAGE, Transform, score_table
-from genewinnow.results.saving import save_result
 
 SCORES = "scores.tsv.gz"
 _MOST_BEYOND_DEPTHS = 0.1
@@ -28,7 +30,7 @@ def score_cells(
     scores, shares = scaling.project(counts, cells, weights, programs)
     notes = [*counts.notes, *scaling.describe_match(counts)]
     if n_outside := len(scores) - len(cells):
-        notes.append(f"Left without scores: {plural(n_outside, 'cell')} outside --where.")
+        notes.append(f"Left without scores: {plural(n_outside, 'cell')} outside {option('where')}.")
     if programs and (n_empty := int(np.isnan(scores[cells, 0]).sum())):
         notes.append(f"Left without scores: {plural(n_empty, 'cell')} with no counts.")
     warn_of_low_coverage(shares, programs)
@@ -64,4 +66,5 @@ def save_scores(
         "coverage": scores.attrs["coverage"],
         "notes": [*scores.attrs["notes"], *warned],
     }
-    save_result(None, folder, record, {SCORES: scores}, None, overwrite)
+    with result_folder(Path(folder), record, overwrite) as draft:
+        write_table(scores, draft / SCORES)

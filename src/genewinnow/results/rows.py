@@ -1,7 +1,8 @@
-"""Finding a result's rows by their keys, since the user may sort or filter its tables in place."""
+"""Declaring a result's tables, and finding their rows by key, since the user may sort them in place."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import InitVar, dataclass, field, fields
 from typing import ClassVar, NamedTuple, Self
@@ -11,6 +12,82 @@ import pandas as pd
 
 from genewinnow.arrays import Ints
 from genewinnow.errors import InputError, listing, plural
+
+
+class Column(NamedTuple):
+    """A column's pandas type and its meaning. Only some runs have an `optional` one."""
+
+    dtype: str
+    meaning: str
+    optional: bool = False
+
+
+TEXT = "str"
+NUMBER = "float64"
+WHOLE = "int64"
+WHOLE_OR_EMPTY = "Int64"
+FLAG = "bool"
+FLAG_OR_EMPTY = "boolean"
+
+GENE = Column(TEXT, "The gene's name in the input")
+GENE_INDEX = Column(WHOLE, "The gene's position in the input, which tells repeated names apart")
+CELL_TYPE = Column(TEXT, "The cell type")
+CONTRAST = Column(TEXT, "What is compared")
+STATUS = Column(TEXT, "'tested' or 'used', or else the reason why not")
+PVALUE = Column(NUMBER, "The p-value")
+PADJ = Column(NUMBER, "The false discovery rate at which the row is called")
+INTERVAL = {
+    "ci_low": Column(NUMBER, "The lower end of the 95% interval"),
+    "ci_high": Column(NUMBER, "The upper end of the 95% interval"),
+}
+
+
+def with_errors(means: Mapping[str, str]) -> dict[str, Column]:
+    """Columns of means, each followed by that of its standard error."""
+    columns = {}
+    for name, meaning in means.items():
+        columns[name] = Column(NUMBER, meaning)
+        columns[f"{name}_se"] = Column(NUMBER, "Its standard error")
+    return columns
+
+
+@dataclass(frozen=True)
+class Table:
+    """The declaration of a table that has a row for each `row`.
+
+    A table with `keys` lines up with the model, so it must keep all its rows, and those columns tell them
+    apart. `wide` says what the further columns hold that the data name. A table is saved as `<name>.tsv`
+    if it has rows, or always if it names its `file`.
+    """
+
+    row: str
+    columns: Mapping[str, Column]
+    keys: tuple[str, ...] = ()
+    wide: str = ""
+    file: str = ""
+
+    def conform(self, parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
+        """Stack parts of the table, giving each all the columns. Text that does not apply is empty."""
+        return stack([self._with_columns(part) for part in parts or [pd.DataFrame()]])
+
+    def _with_columns(self, part: pd.DataFrame) -> pd.DataFrame:
+        columns = {}
+        for name, (dtype, _, optional) in self.columns.items():
+            if optional and name not in part:
+                continue
+            values = part[name].to_numpy() if name in part else np.full(len(part), np.nan)
+            if dtype == TEXT:
+                columns[name] = pd.Series(np.where(pd.isna(values), "", values.astype(object)), dtype=TEXT)
+            elif dtype in (WHOLE_OR_EMPTY, FLAG_OR_EMPTY):
+                columns[name] = pd.array(values, dtype)
+            else:
+                columns[name] = values.astype(dtype)
+        return pd.DataFrame(columns, copy=False)
+
+
+def stack(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Join tables that have their columns already."""
+    return pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
 
 
 class _Made(NamedTuple):
@@ -26,6 +103,7 @@ class Keyed:
 
     `KEYS` names the tables that must keep all their rows, each with the columns that tell its rows apart.
     Without such columns, a row is known by all its values. In `WIDE` tables, the columns are data too.
+    A `Result` gets both from its `TABLES`.
     """
 
     KEYS: ClassVar[dict[str, tuple[str, ...]]] = {}
@@ -48,7 +126,20 @@ class Keyed:
     def in_order(self, *, whole: bool = True) -> Self:
         """A copy for reading, whose tables have their rows as they were made, numbered from 0.
 
-        A table of `KEYS` that has lost rows raises `InputError`, or without `whole` is left as it is.
+        Parameters
+        ----------
+        whole : bool
+            Refuse a table that lines up with the model and has lost rows. Otherwise it is left as it is.
+
+        Returns
+        -------
+        Result
+            The copy.
+
+        Raises
+        ------
+        InputError
+            If such a table is refused.
         """
         if vars(self)["_made"] is None:
             return self
@@ -68,7 +159,8 @@ class Keyed:
         return made[name].original if made else getattr(self, name)
 
     def _table_in_order(self, name: str, whole: bool) -> pd.DataFrame:
-        table, original = getattr(self, name), self._original(name)
+        table = getattr(self, name)
+        original = self._original(name)
         if original.empty:
             return table
         if moved := [level for level in table.index.names if level is not None and level not in table]:
@@ -101,7 +193,8 @@ def _find_rows(name: str, table: pd.DataFrame, original: pd.DataFrame, keys: tup
     # Names of cells and genes can repeat, and then only the other values tell the rows apart.
     if len(by) == 1 and not original[by[0]].is_unique:
         by = list(original.columns)
-    now, then = _columns(name, table, by), original[by]
+    now = _columns(name, table, by)
+    then = original[by]
     if now.set_axis(pd.RangeIndex(len(now))).equals(then.set_axis(pd.RangeIndex(len(then)))):
         return None
     rows = _identities(now).get_indexer(_identities(then))

@@ -9,23 +9,23 @@ import pandas as pd
 
 from genewinnow.arrays import Floats
 from genewinnow.bulk.mixture import compare, tabulate
-from genewinnow.bulk.mixture.findings import FITTED, MixtureFindings
 from genewinnow.bulk.mixture.fit import as_counts, fit_mixture, require_enough_genes, with_measured_ratios
 from genewinnow.bulk.mixture.matched import match_donors, measure_ratios
+from genewinnow.bulk.mixture.result import FITTED, Deconvolution
 from genewinnow.bulk.mixture.unknown import NEEDS
-from genewinnow.bulk.panel.findings import PanelFindings
+from genewinnow.bulk.panel.result import Panel
 from genewinnow.bulk.settings import MixtureSettings
-from genewinnow.errors import InputError, listing
+from genewinnow.errors import InputError, listing, option
 from genewinnow.io.bulk.table import Bulk
 
 
 def estimate_fractions(
-    panel: PanelFindings,
+    panel: Panel,
     table: Bulk,
     matched: Bulk | None,
     groups: pd.Categorical | None,
     settings: MixtureSettings,
-) -> MixtureFindings:
+) -> Deconvolution:
     """Fit the samples that can be fitted, and give the others their reason."""
     given = panel  # the result hands out this one, which notices later changes to its tables
     panel = panel.in_order()
@@ -45,7 +45,7 @@ def estimate_fractions(
         samples = samples.assign(group=pd.Series(groups, dtype=object).fillna(""))
         comparisons = compare.compare_groups(fractions.iloc[:, 1:], groups)
     foreign = () if mixture.unknown is None or mixture.unknown.share < 0.01 else mixture.unknown.genes
-    return MixtureFindings(
+    return Deconvolution(
         fractions=fractions,
         estimates=tabulate.estimate_table(panel, mixture, fractions, status),
         samples=samples,
@@ -64,7 +64,7 @@ def estimate_fractions(
 
 
 def _read_samples(
-    panel: PanelFindings, table: Bulk, groups: pd.Categorical | None, units: str | None
+    panel: Panel, table: Bulk, groups: pd.Categorical | None, units: str | None
 ) -> tuple[Floats, np.ndarray, list[str]]:
     """The values on the scale of reads, each sample's status, and notes on both."""
     require_enough_genes(panel, panel.chosen[table.present[panel.chosen]], "are in the bulk table")
@@ -72,7 +72,7 @@ def _read_samples(
     notes = [*table.notes, f"The bulk values are taken as {'counts' if units == 'counts' else 'TPM'}."]
     status = tabulate.sample_status(values[panel.chosen])
     if not (status == FITTED).any():
-        raise InputError(f"Every sample has {status[0]}. Check the table, and --units.")
+        raise InputError(f"Every sample has {status[0]}. Check the table, and {option('units')}.")
     if groups is not None and (blank := pd.isna(groups)).any():
         names = listing(np.array(table.samples, dtype=object)[blank])
         notes.append(f"Left out of the comparison, with no group in the sheet: {names}.")
@@ -80,8 +80,8 @@ def _read_samples(
 
 
 def _correct_platform(
-    panel: PanelFindings, matched: Bulk | None, units: str | None, notes: list[str]
-) -> tuple[PanelFindings, dict[str, Floats]]:
+    panel: Panel, matched: Bulk | None, units: str | None, notes: list[str]
+) -> tuple[Panel, dict[str, Floats]]:
     """The panel with the ratios that matched bulks show, and the gene table's columns about them."""
     if matched is None:
         return panel, {}

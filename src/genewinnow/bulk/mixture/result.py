@@ -2,43 +2,190 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import pandas as pd
 
-from genewinnow.bulk.mixture.findings import FITTED, TABLES, MixtureFindings
-from genewinnow.bulk.panel.result import describe_run
+from genewinnow.arrays import Floats
+from genewinnow.bulk.panel.result import Panel
 from genewinnow.bulk.search.lineage import lineage_fractions
-from genewinnow.errors import InputError
+from genewinnow.bulk.settings import MixtureSettings
+from genewinnow.errors import InputError, listing, plural
 from genewinnow.io.folder import holds
-from genewinnow.io.sources import PathLike
-from genewinnow.results.saving import (
+from genewinnow.results.base import (
+    Result,
     as_record,
     distinct_keys,
     other_data,
-    safe_key,
-    save_result,
     storable,
-    table_files,
 )
-from genewinnow.status import USED
+from genewinnow.results.rows import (
+    CELL_TYPE,
+    CONTRAST,
+    GENE,
+    GENE_INDEX,
+    INTERVAL,
+    NUMBER,
+    PADJ,
+    PVALUE,
+    STATUS,
+    TEXT,
+    WHOLE,
+    Column,
+    Table,
+)
+from genewinnow.status import USED, of_kind
 
 if TYPE_CHECKING:
     import anndata as ad
 
-Tables: TypeAlias = pd.DataFrame | PathLike | Sequence[PathLike]
+UNKNOWN = "unknown"
+FITTED = "fitted"
+
+_SAMPLE = Column(TEXT, "The bulk sample")
+_FIT_STATUS = Column(TEXT, "'fitted', or else the reason why not")
+_TABLES = {
+    "fractions": Table(
+        "bulk sample",
+        {
+            "sample": _SAMPLE,
+        },
+        keys=("sample",),
+        wide="For each type, and for `unknown` if it is estimated, the fraction of cells",
+    ),
+    "estimates": Table(
+        "bulk sample and cell type",
+        {
+            "sample": _SAMPLE,
+            "cell_type": CELL_TYPE,
+            "fraction": Column(NUMBER, "The fraction of cells"),
+            **INTERVAL,
+            "rna_fraction": Column(NUMBER, "The fraction of RNA"),
+            "status": _FIT_STATUS,
+        },
+        keys=("sample", "cell_type"),
+    ),
+    "samples": Table(
+        "bulk sample",
+        {
+            "sample": _SAMPLE,
+            "status": _FIT_STATUS,
+            "flag": Column(TEXT, "How the reference fails to describe the sample, if it does"),
+            "misfit": Column(NUMBER, "The median fold error before the platform ratios"),
+            "residual": Column(NUMBER, "The median fold error after them"),
+            "correlation": Column(NUMBER, "With the reference's prediction"),
+            "excess": Column(NUMBER, "The share of RNA beyond ten times that prediction"),
+            "group": Column(TEXT, "The sample's condition", optional=True),
+        },
+        keys=("sample",),
+    ),
+    "genes": Table(
+        "panel gene",
+        {
+            "gene": GENE,
+            "status": STATUS,
+            "highest_in": Column(TEXT, "The type that expresses it most"),
+            "log2_ratio": Column(NUMBER, "The bulk's platform over the reference's"),
+            "weight": Column(NUMBER, "Its weight in the fit"),
+            "range_bound": Column(
+                NUMBER, "A bound on the chance that a mixture of the types gives its values"
+            ),
+            "gene_index": GENE_INDEX,
+            "matched_log2_ratio": Column(NUMBER, "The ratio that matched bulks show", optional=True),
+            "matched_padj": Column(NUMBER, "Its false discovery rate", optional=True),
+        },
+        keys=("gene_index",),
+    ),
+    "comparisons": Table(
+        "cell type and contrast, if a condition was named",
+        {
+            "cell_type": CELL_TYPE,
+            "contrast": CONTRAST,
+            "n_control": Column(WHOLE, "Control samples"),
+            "n_case": Column(WHOLE, "Case samples"),
+            "mean_control": Column(NUMBER, "The controls' mean fraction"),
+            "mean_case": Column(NUMBER, "The cases' mean fraction"),
+            "difference": Column(NUMBER, "Positive is higher in cases"),
+            **INTERVAL,
+            "statistic": Column(NUMBER, "The t statistic"),
+            "pvalue": PVALUE,
+            "padj": PADJ,
+        },
+    ),
+    "lineages": Table(
+        "bulk sample and lineage, if the panel has a tree",
+        {
+            "sample": _SAMPLE,
+            "lineage": Column(TEXT, "The lineage or the cell type"),
+            "parent": Column(TEXT, "The lineage above it"),
+            "fraction": Column(NUMBER, "Its fraction of the sample's cells"),
+            **INTERVAL,
+            "share_of_parent": Column(NUMBER, "Its fraction of its parent's cells"),
+        },
+    ),
+}
 
 
 @dataclass(frozen=True, repr=False)
-class Deconvolution(MixtureFindings):
-    """Tables (`fractions`, `estimates`, `samples`, `genes`, `comparisons`, `trade_offs`) and the `panel`."""
+class Deconvolution(Result):
+    """The fractions of cell types in bulk samples.
 
-    def __repr__(self) -> str:
-        result = self.in_order(whole=False)
-        return "\n".join([*result.sentences(), *result.notes])
+    Attributes
+    ----------
+    trade_offs : pandas.DataFrame
+        How the types' errors correlate.
+    observed, fitted : numpy.ndarray
+        The used rows of `genes` by the fitted rows of `samples`, at one depth.
+    foreign_genes : tuple of str
+        Genes that stand for the RNA of no known type.
+    panel : Panel
+        The panel that was used.
+    settings : MixtureSettings
+        The solver and its options.
+    notes : tuple of str
+        What was assumed, left out or looks odd. Each has a `kind`.
+
+    Notes
+    -----
+    `annotate` takes an AnnData whose observations are the bulk samples. It writes the fractions into
+    `obsm`, and the summary and `estimates` into `uns`.
+
+    Examples
+    --------
+    >>> import genewinnow as gw
+    >>> tissue = gw.simulate.Tissue.draw(n_types=3, n_genes=200)
+    >>> cells = tissue.cells(n_donors=3, n_cells=15)
+    >>> panel = gw.select_panel(cells, cell_type="cell_type", donor="donor", size=30)
+    >>> bulk, truth = tissue.bulk(3)
+    >>> list(gw.deconvolve(bulk, panel).fractions.columns)
+    ['sample', 'type1', 'type2', 'type3']
+    """
+
+    COMMAND: ClassVar = "deconvolve"
+    KEY: ClassVar = "fractions"
+    TABLES: ClassVar = _TABLES
+
+    fractions: pd.DataFrame
+    estimates: pd.DataFrame
+    samples: pd.DataFrame
+    genes: pd.DataFrame
+    comparisons: pd.DataFrame
+    observed: Floats
+    fitted: Floats
+    error_correlation: Floats
+    platform_spread: float
+    foreign_genes: tuple[str, ...]
+    settings: MixtureSettings
+    panel: Panel
+    fingerprint: str
+
+    @property
+    def trade_offs(self) -> pd.DataFrame:
+        """How the types' errors correlate. Near −1, more of one means less of the other."""
+        types = list(self._original("fractions").columns[1:])
+        return pd.DataFrame(self.error_correlation, types, types)
 
     @property
     def lineages(self) -> pd.DataFrame:
@@ -49,30 +196,61 @@ class Deconvolution(MixtureFindings):
             self.panel.lineage, self.panel.reference.types, self.in_order().estimates, self.error_correlation
         )
 
-    def save(self, folder: PathLike, *, overwrite: bool = False, report: bool = True) -> None:
-        """Write the result folder."""
-        result = self.in_order()
-        if holds(Path(folder), "panel", result.panel.fingerprint):
-            raise InputError(f"'{folder}' holds the panel of this reference. Choose another folder.")
-        unfitted = result.samples.loc[result.samples["status"] != FITTED, ["sample", "status"]]
-        unused = result.genes["status"][result.genes["status"] != USED].value_counts()
-        record = {
-            "command": "deconvolve",
-            "settings": as_record(result.settings),
-            "input": {"fingerprint": result.fingerprint, "n_samples": len(result.samples)},
-            "notes": list(result.notes),
-            "dropped": {"samples": unfitted.to_dict("records"), "genes": unused.to_dict()},
-            "panel": describe_run(result.panel),
-        }
-        tables = {name: getattr(result, name) for name in (*TABLES, "lineages")}
-        save_result(result, folder, record, table_files(tables), "deconvolve" if report else None, overwrite)
+    def sentences(self) -> list[str]:
+        """Give the answer, then what speaks against it.
 
-    def annotate(self, adata: ad.AnnData, key: str = "fractions") -> None:
-        """Write the fractions into `obsm` of an AnnData whose observations are the bulk samples."""
-        result = self.in_order()
-        fractions = result.fractions.set_index("sample")
+        Returns
+        -------
+        list of str
+            The sentences.
+        """
+        fitted = self.samples[self.samples["status"] == FITTED]
+        means = self.fractions.iloc[:, 1:].mean().sort_values(ascending=False, kind="stable")
+        shown = ", ".join(f"{name} {share:.0%}" for name, share in means.items() if share >= 0.005)
+        size = f"{plural(len(fitted), 'sample')} on {plural(len(self.observed), 'gene')}"
+        lines = [f"Fitted {size}. Mean fractions: {shown}."]
+        if len(flagged := fitted[fitted["flag"] != ""]):
+            genes = f" Genes that stand out: {listing(self.foreign_genes)}." if self.foreign_genes else ""
+            lines.append(
+                f"Warning: the reference does not describe {len(flagged)} of the samples "
+                f"({listing(flagged['sample'], 5)}): {'; '.join(flagged['flag'].unique())}. It may lack a "
+                "cell type, which is then counted wholly or partly as the nearest types." + genes
+            )
+        for status, group in self.samples[self.samples["status"] != FITTED].groupby("status"):
+            lines.append(f"Not fitted, with {status}: {listing(group['sample'], 20)}.")
+        for contrast, tests in self.comparisons.groupby("contrast", sort=False):
+            called = tests[tests["padj"] <= 0.05]
+            changes = ", ".join(f"{row.cell_type} {row.difference:+.1%}" for row in called.itertuples())
+            lines.append(f"{contrast}: {changes or 'no type differs'} at FDR 0.05.")
+        return [*lines, *of_kind(self.panel.sentences(), "warning")]
+
+    def _summary(self) -> list[str]:
+        return [*self.sentences(), *self.notes]
+
+    def _save(self, folder: Path, overwrite: bool, report: bool, **more: pd.DataFrame) -> None:
+        if holds(folder, Panel.COMMAND, self.panel.fingerprint):
+            raise InputError(f"'{folder}' holds the panel of this reference. Choose another folder.")
+        super()._save(folder, overwrite, report, **more)
+
+    def _record(self) -> dict[str, Any]:
+        unfitted = self.samples.loc[self.samples["status"] != FITTED, ["sample", "status"]]
+        unused = self.genes["status"][self.genes["status"] != USED].value_counts()
+        return {
+            "settings": as_record(self.settings),
+            "input": {"fingerprint": self.fingerprint, "n_samples": len(self.samples)},
+            "dropped": {"samples": unfitted.to_dict("records"), "genes": unused.to_dict()},
+            "panel": {**self.panel._record(), "notes": list(self.panel.notes)},
+        }
+
+    def _write_report(self, path: Path) -> None:
+        from genewinnow.bulk.mixture.page import write_report
+
+        write_report(self, path)
+
+    def _annotate(self, adata: ad.AnnData, key: str) -> None:
+        fractions = self.fractions.set_index("sample")
         if not adata.obs_names.isin(fractions.index).all():
             raise other_data()
-        types, key = distinct_keys(list(fractions.columns)), safe_key(key)
+        types = distinct_keys(list(fractions.columns))
         adata.obsm[key] = pd.DataFrame(fractions.loc[adata.obs_names].to_numpy(), adata.obs_names, types)
-        adata.uns[key] = {"summary": repr(result), "estimates": storable(result.estimates)}
+        adata.uns[key] = {"summary": repr(self), "estimates": storable(self.estimates)}

@@ -6,20 +6,23 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.arrays import Floats, Mask, placed
-from genewinnow.bulk.mixture.findings import FITTED, UNKNOWN
 from genewinnow.bulk.mixture.fit import Mixture
-from genewinnow.bulk.panel.findings import PanelFindings
+from genewinnow.bulk.mixture.result import FITTED, UNKNOWN
+from genewinnow.bulk.panel.result import Panel
 from genewinnow.status import USED
 
 # Samples beyond these are flagged. Sound bulks of another platform were measured below each.
-_LARGEST_MISFIT, _LARGEST_EXCESS, _LARGEST_UNKNOWN = 2.25, 0.1, 0.1
+_LARGEST_MISFIT = 2.25
+_LARGEST_EXCESS = 0.1
+_LARGEST_UNKNOWN = 0.1
 _FEWEST_COUNTS = 20
 _FEWEST_SEEN = 0.02  # of the genes that the richest sample has
 
 
 def sample_status(panel_counts: Floats) -> np.ndarray:
     """'fitted', or why a sample cannot be; `panel_counts` is genes × samples."""
-    totals, seen = panel_counts.sum(axis=0), np.count_nonzero(panel_counts, axis=0)
+    totals = panel_counts.sum(axis=0)
+    seen = np.count_nonzero(panel_counts, axis=0)
     reasons = {
         "no counts in the panel's genes": totals == 0,
         "too few counts in the panel's genes": totals < _FEWEST_COUNTS,
@@ -28,9 +31,7 @@ def sample_status(panel_counts: Floats) -> np.ndarray:
     return np.select(list(reasons.values()), list(reasons), FITTED).astype(object)
 
 
-def fraction_table(
-    panel: PanelFindings, mixture: Mixture, samples: tuple[str, ...], fitted: Mask
-) -> pd.DataFrame:
+def fraction_table(panel: Panel, mixture: Mixture, samples: tuple[str, ...], fitted: Mask) -> pd.DataFrame:
     """Cell fractions, with a row for each sample. Those not fitted are empty."""
     types = [*panel.reference.types, UNKNOWN][: mixture.cells.shape[1]]
     table = pd.DataFrame(placed(mixture.cells, fitted, len(fitted)), columns=types)
@@ -39,7 +40,7 @@ def fraction_table(
 
 
 def estimate_table(
-    panel: PanelFindings, mixture: Mixture, fractions: pd.DataFrame, status: np.ndarray
+    panel: Panel, mixture: Mixture, fractions: pd.DataFrame, status: np.ndarray
 ) -> pd.DataFrame:
     """Each sample and type with its interval. Types that the panel left out are there with their reason."""
     left_out = panel.cell_types[panel.cell_types["status"] != USED]
@@ -91,7 +92,7 @@ def sample_table(mixture: Mixture, samples: tuple[str, ...], status: np.ndarray)
     return pd.DataFrame({"sample": samples, "status": status, "flag": flag, **numbers})
 
 
-def gene_table(panel: PanelFindings, mixture: Mixture, present: Mask, has_counts: Mask) -> pd.DataFrame:
+def gene_table(panel: Panel, mixture: Mixture, present: Mask, has_counts: Mask) -> pd.DataFrame:
     """Each panel gene's platform ratio and weight, or why it was not used."""
     used = np.isin(panel.chosen, mixture.genes)
     cases = [used, ~present[panel.chosen], ~has_counts[panel.chosen]]

@@ -11,8 +11,8 @@ import pandas as pd
 from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.bulk.panel import choose, refits
 from genewinnow.bulk.panel.anova import Anova, specificity
-from genewinnow.bulk.panel.findings import PanelFindings
 from genewinnow.bulk.panel.residuals import cell_design, fit_depth_model, sum_residuals
+from genewinnow.bulk.panel.result import Panel
 from genewinnow.bulk.panel.screen import CellEvidence, Rows, choose_test, donor_test, screen_genes
 from genewinnow.bulk.reference.cells import ReferenceCells, read_cells
 from genewinnow.bulk.reference.covariance import Covariances, estimate_covariances, selection_effect
@@ -20,16 +20,15 @@ from genewinnow.bulk.reference.moments import Reference, reference_moments
 from genewinnow.bulk.reference.quality import filter_cells, filter_genes, gene_classes
 from genewinnow.bulk.reference.sample import CellSample, draw_sample
 from genewinnow.bulk.settings import MOST_PANEL_GENES, PanelSettings, ReferenceColumns
-from genewinnow.counts.counts import NOT_A_GENE, NOT_IN_EVERY_FILE, Counts, why_barred
+from genewinnow.counts.counts import Counts, why_barred
 from genewinnow.counts.outliers import find_towering, why_towering
 from genewinnow.counts.sums import GroupSums, require_few_sums, sum_groups
 from genewinnow.design.limits import require_shared_donors
-from genewinnow.errors import InputError, listing, plural
+from genewinnow.errors import InputError, listing, option, plural
 from genewinnow.genes import GeneNames, locate, names_of
 from genewinnow.stats.fdr import benjamini_hochberg
 from genewinnow.status import TESTED, USED
 
-_BY_KIND = (NOT_A_GENE, NOT_IN_EVERY_FILE, "mitochondrial", "ribosomal", "sex-linked", "on the X chromosome")
 _COMPARED_GENES = 300
 _NUMBERS = (
     "statistic padj effect_size pvalue nominal_pvalue f_statistic ss_between ss_within "
@@ -51,15 +50,13 @@ class Screened:
     table: pd.DataFrame
     candidates: Ints
     is_sorted: bool
-
-    @property
-    def background(self) -> Mask:
-        """The genes that are not barred by their kind."""
-        return ~np.isin(self.stopped, _BY_KIND)
+    background: Mask  # the genes that are not barred by their kind
 
     def covariances(self, genes: Ints) -> Covariances:
         """The covariances within and between donors of some genes."""
-        sums, groups, sample = self.rows.sums, self.rows.groups, self.sample
+        sums = self.rows.sums
+        groups = self.rows.groups
+        sample = self.sample
         shares = sums.counts[np.ix_(groups, genes)] / sums.depth_moments[0][groups, None]
         n_cells = np.bincount(sums.group[sums.depth > 0])[groups].astype(float)
         cells = sample.dense(genes), sample.donor, sample.cell_type
@@ -79,7 +76,8 @@ def screen_reference(
     `held_out` are positions of cells in the input that take no part. The `known` sums of all cells
     save a pass if whole donors are held out.
     """
-    names, quality = names_of(counts), settings.quality
+    names = names_of(counts)
+    quality = settings.quality
     classes = gene_classes(names, counts.var)
     cells = read_cells(counts.obs, columns)
     if held_out is not None:
@@ -88,9 +86,11 @@ def screen_reference(
         require_shared_donors(len(cells.donor.categories), len(cells.cells), columns.donor)
         cells = filter_cells(counts, cells, classes["mitochondrial"], quality)
     cells, rows = _sum_rows(counts, cells, 1 if is_sorted else quality.min_cells_per_type, known)
-    types, depth = tuple(cells.cell_type.categories), rows.sums.depth[cells.cells]
+    types = tuple(cells.cell_type.categories)
+    depth = rows.sums.depth[cells.cells]
     reference = reference_moments(rows.sums, rows.groups, rows.donor, rows.cell_type, types, is_sorted)
-    model, design = fit_depth_model(rows.sums, rows.groups), cell_design(cells)
+    model = fit_depth_model(rows.sums, rows.groups)
+    design = cell_design(cells)
     chosen = draw_sample(cells, settings.cells_per_type, settings.seed)
     sums, sampled = sum_residuals(counts, cells.cells, depth, design, model, chosen)
     sample = CellSample.of(sampled, chosen, cells, depth)
@@ -105,7 +105,10 @@ def screen_reference(
         test = choose_test(settings, rows, len(genes), columns.donor is not None, bool(cells.adjustments))
         table = screen_genes(test, genes, rows, CellEvidence(Anova(sums), model, design, sample), settings)
     candidates = genes[~(table["padj"] > settings.fdr).to_numpy()]
-    return Screened(cells, rows, reference, sample, names, stopped, test, table, candidates, is_sorted)
+    background = (barred == "") & ~np.isin(stopped, list(classes))
+    return Screened(
+        cells, rows, reference, sample, names, stopped, test, table, candidates, is_sorted, background
+    )
 
 
 def _sum_rows(
@@ -117,9 +120,9 @@ def _sum_rows(
     group = np.full(len(counts.obs), -1, dtype=np.int32)
     group[cells.cells] = row
     sums = (known.within(group) if known else None) or sum_groups(counts, group)
-    if len(towering := find_towering(sums.depth, group)):
-        cells = cells.without(np.isin(cells.cells, towering), why_towering(counts.obs.index[towering]))
-        group[towering] = -1
+    if len(outliers := find_towering(sums.depth, group)):
+        cells = cells.without(np.isin(cells.cells, outliers), why_towering(counts.obs.index[outliers]))
+        group[outliers] = -1
         del sums  # an atlas has no room for two
         sums = sum_groups(counts, group)
     cells = cells.without(sums.depth[cells.cells] == 0, "with no counts").without_rare_types(fewest)
@@ -136,22 +139,24 @@ def _screen_profiles(rows: Rows, reference: Reference, genes: Ints) -> tuple[str
     return "donors" if can_test else "none", pd.DataFrame(columns, index=genes)
 
 
-def find_genes(screened: Screened, given: Sequence[str], option: str) -> Ints:
-    """The positions of the user's genes, each once."""
+def find_genes(screened: Screened, given: Sequence[str], source: str) -> Ints:
+    """The positions of the user's genes, each once. `source` names their list in a message."""
     found = locate(given, screened.names) if len(given) else np.empty(0, dtype=int)
     if (found < 0).any():
         raise InputError(
             f"The reference has no gene {listing(np.array(given, dtype=object)[found < 0])}; its genes are "
-            f"named like {listing(screened.names.names[:3])}. Correct {option}, or leave those out."
+            f"named like {listing(screened.names.names[:3])}. Correct {source}, or leave those out."
         )
     return pd.unique(found)
 
 
 def given_panel(screened: Screened, given: Sequence[str]) -> Ints:
     """Exactly the user's genes, whatever the filters and the gate made of them."""
-    found = find_genes(screened, given, "--genes")
+    found = find_genes(screened, given, option("genes"))
     if not 2 <= len(found) <= MOST_PANEL_GENES:
-        raise InputError(f"--genes must name between 2 and {MOST_PANEL_GENES:,} genes, not {len(found):,}.")
+        raise InputError(
+            f"{option('genes')} must name between 2 and {MOST_PANEL_GENES:,} genes, not {len(found):,}."
+        )
     return found
 
 
@@ -177,14 +182,12 @@ def describe_panel(
     columns: ReferenceColumns,
     settings: PanelSettings,
     covariances: Covariances,
-) -> PanelFindings:
+) -> Panel:
     """Gather the tables, and the moments that deconvolution needs."""
-    reference, sample, rows, is_sorted = (
-        screened.reference,
-        screened.sample,
-        screened.rows,
-        screened.is_sorted,
-    )
+    reference = screened.reference
+    sample = screened.sample
+    rows = screened.rows
+    is_sorted = screened.is_sorted
     others = np.random.default_rng(settings.seed).permutation(screened.table.index)[:_COMPARED_GENES]
     groups = {"panel": chosen[:_COMPARED_GENES], "tier (i)": others}
     compared = {name: (genes, sample.dense(genes)) for name, genes in groups.items()}
@@ -194,7 +197,7 @@ def describe_panel(
     genes = _gene_table(screened, chosen)
     if len(chosen) and not is_sorted:
         genes = genes.join(_influence(counts, screened, chosen)).fillna({"influential_cell": ""})
-    return PanelFindings(
+    return Panel(
         genes=genes,
         cell_types=_type_table(screened, genes),
         pairs=choose.distinct_genes(reference, screened.table.index.to_numpy()),
@@ -234,13 +237,16 @@ def _size_notes(n_chosen: int, n_types: int, settings: PanelSettings) -> Iterato
 
 
 def _gene_table(screened: Screened, chosen: Ints) -> pd.DataFrame:
-    reference, stopped = screened.reference, screened.stopped
+    reference = screened.reference
+    stopped = screened.stopped
     positions = np.arange(len(stopped))
-    selected, passed = np.isin(positions, chosen), np.isin(positions, screened.candidates)
+    selected = np.isin(positions, chosen)
+    passed = np.isin(positions, screened.candidates)
     numbers = screened.table.reindex(index=positions, columns=_NUMBERS.split())
     cases = [selected, stopped != "", ~passed]
     entropy, gini = specificity(reference.mean)
-    has_counts, has_donors = reference.totals > 0, reference.n_donors.max() > 1
+    has_counts = reference.totals > 0
+    has_donors = reference.n_donors.max() > 1
     highest = np.array(reference.types, dtype=object)[reference.profile.argmax(axis=1)]
     table = pd.DataFrame(
         {
@@ -272,7 +278,8 @@ def _influence(counts: Counts, screened: Screened, chosen: Ints) -> pd.DataFrame
     sample = screened.sample
     dispersion: Floats = screened.table["dispersion"].reindex(chosen).fillna(1).to_numpy()
     leverage, cook = refits.influence(sample.dense(chosen), sample.depth, sample.cell_type, dispersion)
-    cell, gene = cook.argmax(axis=0), np.arange(len(chosen))
+    cell = cook.argmax(axis=0)
+    gene = np.arange(len(chosen))
     names = counts.obs.index[screened.cells.cells[sample.chosen[cell]]].astype(str)
     columns = {
         "cooks_distance": cook[cell, gene],

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk.mixture.fit import fit_mixture, plain_fractions
@@ -23,7 +24,7 @@ from genewinnow.bulk.settings import (
     SearchSettings,
     StudySettings,
 )
-from genewinnow.bulk.study.findings import KEPT, REGIMES, STRATEGIES, StudyFindings, summarise
+from genewinnow.bulk.study.result import KEPT, REGIMES, SCENARIO, STRATEGIES, UNIVARIATE, Study
 from genewinnow.running.cluster import spread_map
 from genewinnow.running.progress import step
 from genewinnow.simulate.screening import DISCORDANT, ClassedTissue
@@ -32,15 +33,16 @@ _PRESENCE = 0.05
 _COLUMNS = ReferenceColumns("cell_type", "donor")
 
 
-def run_study(settings: StudySettings) -> StudyFindings:
+def run_study(settings: StudySettings) -> Study:
     """Run every scenario's replicates, side by side."""
     factors = (REGIMES, settings.cells_per_type, settings.discordant_shares, range(settings.replicates))
-    jobs, records = list(product(*factors)), []
+    jobs = list(product(*factors))
+    records = []
     with step("Running the study", len(jobs)) as advance:
-        for own in spread_map(lambda job: _replicate(settings, *job), jobs):
-            records += own
+        for rows in spread_map(lambda job: _replicate(settings, *job), jobs):
+            records += rows
             advance()
-    return summarise(pd.DataFrame(records), settings)
+    return _summarise(pd.DataFrame(records), settings)
 
 
 def _replicate(
@@ -50,7 +52,8 @@ def _replicate(
         [study.seed, REGIMES.index(regime), n_cells, round(1000 * discordant), replicate]
     )
     tissue = ClassedTissue.draw(regime == REGIMES[1], discordant, rng, study.gene_scale)
-    counts, (kinds, grid) = tissue.counts(n_cells, rng), composition_grid(tissue.means)
+    counts = tissue.counts(n_cells, rng)
+    kinds, grid = composition_grid(tissue.means)
     bulk, truth = tissue.bulk(grid, study.bulk_cells, rng)
 
     # The searches are told the size of the bulk and the spread of its ratios, but not which genes are off.
@@ -60,8 +63,10 @@ def _replicate(
 
     records = []
     for label, (strategy, changes) in STRATEGIES.items():
-        own = Pool(pool.screened, replace(settings, search=replace(search, **changes))) if changes else pool
-        genes = choose_genes(own, strategy, study.panel_size).genes
+        changed = (
+            Pool(pool.screened, replace(settings, search=replace(search, **changes))) if changes else pool
+        )
+        genes = choose_genes(changed, strategy, study.panel_size).genes
         record = {
             "regime": regime,
             "n_cells": n_cells,
@@ -85,12 +90,9 @@ def _errors(
     pool: Pool, genes: Ints, tissue: ClassedTissue, bulk: Floats, truth: Floats, kinds: np.ndarray
 ) -> dict[str, Any]:
     """The fractions' errors under DeCovarT's likelihood, and under the default solver."""
-    panel, present = (
-        bare_panel(
-            replace(pool.screened, reference=pool.reference_for(genes)), genes, pool.covariances(genes)
-        ),
-        np.ones(len(bulk), dtype=bool),
-    )
+    screened = replace(pool.screened, reference=pool.reference_for(genes))
+    panel = bare_panel(screened, genes, pool.covariances(genes))
+    present = np.ones(len(bulk), dtype=bool)
     fit = fit_mixture(panel, bulk, present, MixtureSettings(solver="ml", unknown=False))
     squares = (fit.cells - truth) ** 2
     errors = {
@@ -101,6 +103,42 @@ def _errors(
     }
     for kind in dict.fromkeys(kinds.tolist()):
         errors[f"{kind.replace(' ', '_').replace('-', '_')}_rmse"] = np.sqrt(squares[kinds == kind].mean())
-    flagged, is_off = fit.range_bound <= 0.05 / len(fit.genes), tissue.classes[fit.genes] == DISCORDANT
+    flagged = fit.range_bound <= 0.05 / len(fit.genes)
+    is_off = tissue.classes[fit.genes] == DISCORDANT
     errors["flagged_discordant"] = flagged[is_off].mean() if is_off.any() else np.nan
     return errors | {"flagged_others": flagged[~is_off].mean() if not is_off.all() else np.nan}
+
+
+def _summarise(runs: pd.DataFrame, settings: StudySettings) -> Study:
+    """Average over replicates, and make the comparisons."""
+    groups = runs.drop(columns="replicate").groupby([*SCENARIO, "strategy"], sort=False)
+    means = groups.mean()
+    errors = groups.sem().add_suffix("_se")
+    summary = means.join(errors)[[name + suffix for name in means.columns for suffix in ("", "_se")]]
+    bound = special.stdtrit(settings.replicates - 1, 0.975)
+    records = []
+    for scenario, replicates in runs.groupby(SCENARIO, sort=False):
+        rmse = replicates.pivot(index="replicate", columns="strategy", values="rmse")
+        pairs = [(3, name, "all-genes") for name in ("effect-size", "information")]
+        if scenario[0] == REGIMES[0]:
+            pairs += [(1, "effect-size", name) for name in ("variance-ratio", "markers", "condition-number")]
+        elif scenario[2] == min(settings.discordant_shares):
+            pairs += [(2, "information", name) for name in UNIVARIATE]
+        for question, strategy, other in pairs:
+            difference = rmse[strategy] - rmse[other]
+            is_clear = abs(difference.mean()) > bound * difference.sem()
+            records.append(
+                {
+                    "question": question,
+                    **dict(zip(SCENARIO, scenario, strict=True)),
+                    "strategy": strategy,
+                    "other": other,
+                    "rmse": rmse[strategy].mean(),
+                    "other_rmse": rmse[other].mean(),
+                    "difference": difference.mean(),
+                    "difference_se": difference.sem(),
+                    "verdict": "unclear" if not is_clear else "lower" if difference.mean() < 0 else "higher",
+                }
+            )
+    comparisons = pd.DataFrame(records).sort_values("question", kind="stable", ignore_index=True)
+    return Study(summary.reset_index(), comparisons, runs, settings)

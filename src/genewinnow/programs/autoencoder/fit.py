@@ -11,11 +11,13 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.arrays import Floats, Ints
+from genewinnow.design import labels
 from genewinnow.errors import InputError
 from genewinnow.programs.autoencoder.boosting import Predictors, boost, mandatory_lists
 from genewinnow.programs.autoencoder.decoder import AdamW, Decoder
 from genewinnow.programs.autoencoder.targets import correlation_penalty, orthogonalised
 from genewinnow.programs.settings import AutoencoderSettings
+from genewinnow.programs.view import MOST_LEVELS
 from genewinnow.results.rows import Keyed
 from genewinnow.running.progress import step
 
@@ -74,11 +76,14 @@ class Trainer:
     """Carries a copy of a model through further iterations."""
 
     def __init__(self, problem: Problem, model: Model, rng: np.random.Generator) -> None:
-        self.problem, self.settings, self.rng = problem, model.settings, rng
+        self.problem = problem
+        self.settings = model.settings
+        self.rng = rng
         self.model = replace(model, decoder=model.decoder.copy(), optimiser=model.optimiser.copy())
         self.scores = encode(problem.x, model.weights)
         self._fed = problem.covariates_for("decoder", self.settings)
-        extra, p = problem.covariates_for("encoder", self.settings), problem.x.shape[1]
+        extra = problem.covariates_for("encoder", self.settings)
+        p = problem.x.shape[1]
         self._predictors = Predictors(np.hstack([problem.x, extra]) if extra.size else problem.x)
         self._first = problem.n_prior if self.settings.prior_mode == "frozen" else 0
         forced = mandatory_lists(problem.mandatory, problem.k, p)[self._first :]
@@ -98,8 +103,12 @@ class Trainer:
 
     def decoder_pass(self) -> tuple[float, float]:
         """One shuffled pass. Gives the mean loss along the way, and the mean length of the gradient."""
-        x, settings, decoder = self.problem.x, self.settings, self.model.decoder
-        order, total, lengths = self.rng.permutation(len(x)), self.problem.total_squares, []
+        x = self.problem.x
+        settings = self.settings
+        decoder = self.model.decoder
+        order = self.rng.permutation(len(x))
+        total = self.problem.total_squares
+        lengths = []
         for start in range(0, len(x), settings.batch_size):
             cells = order[start : start + settings.batch_size]
             error, _, gradients = decoder.gradients(self.scores[cells], self._fed[cells], x[cells])
@@ -111,7 +120,8 @@ class Trainer:
 
     def targets(self) -> tuple[Floats, Floats]:
         """The scores after a gradient step and disentangling, and n times the gradient."""
-        x, settings = self.problem.x, self.settings
+        x = self.problem.x
+        settings = self.settings
         gradient = self.model.decoder.score_gradient(self.scores, self._fed, x) * (2 / x.shape[1])
         if settings.disentangle == "correlation":
             gradient += settings.correlation_penalty * len(x) * correlation_penalty(self.scores)[1]
@@ -124,7 +134,8 @@ class Trainer:
 
     def boost_to(self, targets: Floats, paths: bool = False) -> tuple[Floats, Floats | None]:
         """Weights of genes, then of covariates, for the targets; and the paths of the boosted columns."""
-        weights, first = self._start.copy(), self._first
+        weights = self._start.copy()
+        first = self._first
         if first == self.problem.k:
             return weights, None
         offset = self._start if self.problem.n_prior > first else None
@@ -135,11 +146,13 @@ class Trainer:
 
     def __iter__(self) -> Iterator[dict[str, float]]:
         """Iterate without end, giving each iteration's row of the history."""
-        settings, p = self.settings, self.problem.x.shape[1]
+        settings = self.settings
+        p = self.problem.x.shape[1]
         while True:
             record = {"loss_before": self.loss()} if settings.trace else {}
             targets, gradient = self.targets()
-            weights, previous = self.boost_to(targets)[0], self.model.weights
+            weights = self.boost_to(targets)[0]
+            previous = self.model.weights
             self.model = replace(self.model, weights=weights[:p], covariate_weights=weights[p:])
             self.scores = encode(self.problem.x, weights[:p])
             if settings.trace:
@@ -164,7 +177,8 @@ def cosines(first: Floats, second: Floats) -> Floats:
 
 
 def _changes(weights: Floats, previous: Floats, scores: Floats) -> dict[str, float]:
-    now, before = weights != 0, previous != 0
+    now = weights != 0
+    before = previous != 0
     record = {
         "weight_size": np.linalg.norm(weights),
         "weight_change": np.linalg.norm(weights - previous),
@@ -180,7 +194,8 @@ def fit(problem: Problem, settings: AutoencoderSettings, start: Floats | None = 
     """Train, and return the iteration of lowest loss. `start` stands in for the scores of the first step."""
     if problem.prior is not None and (start is not None or settings.split_softmax):
         raise InputError("Transferred programs cannot have a warm start or split softmax. Leave those out.")
-    rng, p = np.random.default_rng(settings.seed), problem.x.shape[1]
+    rng = np.random.default_rng(settings.seed)
+    p = problem.x.shape[1]
     decoder = Decoder.random(
         problem.k, problem.covariates_for("decoder", settings).shape[1], p, settings, rng
     )
@@ -203,3 +218,51 @@ def fit(problem: Problem, settings: AutoencoderSettings, start: Floats | None = 
                 break
             advance()
     return replace(best, history=pd.DataFrame(history))
+
+
+@dataclass(frozen=True)
+class Quality:
+    """Of a model on some cells. Shares of variance are those of the standardised genes."""
+
+    explained: float
+    explained_by_prior: float | None  # with the new dimensions set to zero
+    lost_without: Floats  # each dimension
+    covariate_r2: Floats
+    gene_shares: Floats  # of each dimension's variance; a column sums to one
+    loss_by_level: pd.DataFrame
+
+
+def measure(problem: Problem, model: Model, table: pd.DataFrame | None = None) -> Quality:
+    """`table` holds the cells' labels, for each of which the loss is given."""
+    x = problem.x
+    fed = problem.covariates_for("decoder", model.settings)
+    scores = encode(x, model.weights)
+    dimensions = np.arange(problem.k)
+    total = problem.total_squares - len(x) * float(np.sum(x.mean(axis=0) ** 2))
+    seen = x @ model.decoder.layers[-1].T
+
+    def explained(kept: Floats) -> float:
+        return 1 - (model.decoder.error(kept, fed, seen) + problem.total_squares) / total
+
+    whole = explained(scores)
+    centred = scores - scores.mean(axis=0)
+    squares = np.maximum((centred**2).sum(axis=0), 1e-30)
+    r2 = np.zeros(problem.k)
+    if problem.covariates is not None and problem.covariates.size:
+        basis = np.linalg.qr(problem.covariates - problem.covariates.mean(axis=0))[0]
+        r2 = ((basis.T @ centred) ** 2).sum(axis=0) / squares
+    rows = []
+    for name, values in () if table is None else table.items():
+        levels = labels.as_labels(values)
+        for level in levels.categories if len(levels.categories) <= MOST_LEVELS else ():
+            in_level = levels == level
+            loss = np.mean((model.decoder(scores[in_level], fed[in_level]) - x[in_level]) ** 2)
+            rows.append({"covariate": name, "level": level, "n_cells": in_level.sum(), "loss": loss})
+    return Quality(
+        whole,
+        explained(scores * (dimensions < problem.n_prior)) if problem.n_prior else None,
+        np.array([whole - explained(scores * (dimensions != each)) for each in dimensions]),
+        r2,
+        model.weights * (x.T @ centred) / squares,
+        pd.DataFrame(rows),
+    )

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -16,25 +16,24 @@ from genewinnow.arrays import Floats, Ints
 from genewinnow.design import labels
 from genewinnow.design.variables import standardise
 from genewinnow.errors import InputError, not_found, plural
-from genewinnow.genes import gene_names, pair_genes
+from genewinnow.genes import GeneNames, gene_names, pair_genes
 from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.io.cells.annotated import from_anndata
 from genewinnow.io.cells.contents import is_anndata
 from genewinnow.io.drafts import whole_file
 from genewinnow.io.sources import PathLike
 from genewinnow.io.tables import write_table
-from genewinnow.programs.autoencoder import opening as inputs
 from genewinnow.programs.autoencoder import stability as stable
+from genewinnow.programs.autoencoder.covariates import CovariateCoding
 from genewinnow.programs.autoencoder.decoder import split_softmax
-from genewinnow.programs.autoencoder.fit import Problem, Trainer, encode
-from genewinnow.programs.autoencoder.readouts import Fitted, Quality, measure
-from genewinnow.programs.projection import (
-    coverage,
-    score_table,
-)
+from genewinnow.programs.autoencoder.fit import Model, Problem, Quality, Trainer, encode, measure
+from genewinnow.programs.autoencoder.stability import Stability
+from genewinnow.programs.projection import Transform, coverage, score_table
 from genewinnow.programs.scoring import score_cells
 from genewinnow.programs.settings import ProgramSettings
-from genewinnow.results.saving import as_record, other_data, safe_key, save_result, storable, table_files
+from genewinnow.programs.view import View
+from genewinnow.results.base import Result, as_record, other_data, storable
+from genewinnow.results.rows import GENE, NUMBER, TEXT, Column, Table
 from genewinnow.running.context import running
 from genewinnow.running.threads import use_threads
 from genewinnow.settings import require_choice, require_whole
@@ -45,21 +44,138 @@ if TYPE_CHECKING:
 _RUNS = {"iterations": 300, "subsamples": 100, "refits": 10, "donors": 10}
 _MOST_R2_RISE = 0.05
 
+_TABLES = {
+    "scores": Table(
+        "input cell",
+        {
+            "cell": Column(TEXT, "The cell's name"),
+        },
+        keys=("cell",),
+        wide="For each dimension, the cell's score",
+    ),
+    "weights": Table(
+        "gene of the model, from `weight_table()`",
+        {
+            "gene": GENE,
+            "symbol": Column(TEXT, "Its symbol"),
+            "gene_id": Column(TEXT, "Its Ensembl id"),
+        },
+        wide="For each dimension, the gene's weight",
+    ),
+    "top_genes": Table(
+        "leading gene of a dimension, from `top_genes()`",
+        {
+            "program": Column(TEXT, "The dimension"),
+            "gene": GENE,
+            "weight": Column(NUMBER, "The encoder's weight"),
+            "share": Column(NUMBER, "The gene's share of the dimension's variance"),
+            "frequency": Column(NUMBER, "The share of runs that select the gene", optional=True),
+            "sign_consistency": Column(NUMBER, "How often its sign agrees", optional=True),
+            "sd": Column(NUMBER, "The standard deviation of its weight", optional=True),
+        },
+    ),
+    "history": Table(
+        "iteration of the training, in `model.history`",
+        {
+            "loss": Column(NUMBER, "The mean squared error"),
+        },
+        wide="With `trace`, the diagnostics of each iteration",
+    ),
+}
+
 
 @dataclass(frozen=True, repr=False)
-class Autoencoder(Fitted):
-    """A fitted model. Its genes have no error rate: `find_programs` gives lists that do."""
+class Autoencoder(Result):
+    """A fitted boosting autoencoder. Its genes have no error rate: `find_programs` gives lists that do.
 
-    def __repr__(self) -> str:
-        size, ceiling = plural(len(self.dimensions), "dimension"), self.linear_ceiling
-        beside = "" if ceiling is None else f", where as many principal components explain {ceiling:.1%}"
-        used = plural(int(self.model.weights.any(axis=1).sum()), "gene")
-        return "\n".join(
-            [f"{size} on {used} explain {self.quality.explained:.1%} of the variance{beside}.", *self.notes]
+    Attributes
+    ----------
+    model : Model
+        The encoder's weights, the decoder and the history of the training.
+    names : GeneNames
+        The genes of the model's rows.
+    dimensions : tuple of str
+        The dimensions' names.
+    scaling : Transform or None
+        How counts are standardised. It is None if you scaled the input yourself.
+    quality : Quality
+        The variance explained, in all and by each dimension.
+    stability : Stability or None
+        What `stability_selection` found.
+    notes : tuple of str
+        What was assumed, left out or looks odd. Each has a `kind`.
+
+    Notes
+    -----
+    `annotate` writes the scores into `obsm`, the weights and frequencies into `varm`, and the settings and
+    the history into `uns`.
+
+    Examples
+    --------
+    >>> import genewinnow as gw
+    >>> cells = gw.simulate.planted_programs(200, 300)
+    >>> model = gw.fit_autoencoder(cells, 2, gw.AutoencoderSettings(iterations=4))
+    >>> list(model.transform(cells).columns)
+    ['cell', 'dimension_1', 'dimension_2']
+    """
+
+    COMMAND: ClassVar = "autoencoder"
+    KEY: ClassVar = "autoencoder"
+    TABLES: ClassVar = _TABLES
+
+    model: Model
+    names: GeneNames
+    dimensions: tuple[str, ...]
+    scaling: Transform | None
+    quality: Quality
+    coding: CovariateCoding | None = None
+    mandatory: tuple[Ints, ...] = ()
+    layer: str | None = None
+    linear_ceiling: float | None = None
+    coverage: Floats | None = None  # of the transferred programs
+    stability: Stability | None = None
+    scores: pd.DataFrame | None = None
+    view: View | None = None
+    annotations: dict[str, str] | None = None
+    show: tuple[str, ...] = ()  # columns of the cell table that were named only to be shown
+
+    def top_genes(self, n: int = 50) -> pd.DataFrame:
+        """Get the largest weights of each dimension.
+
+        Parameters
+        ----------
+        n : int
+            How many positive weights to take, and how many negative ones.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each dimension and gene, largest first.
+        """
+        dimension, gene = np.nonzero(self.model.weights.T)
+        table = pd.DataFrame(
+            {"program": np.array(self.dimensions)[dimension], "gene": np.array(self.names.names)[gene]}
         )
+        table["weight"] = self.model.weights[gene, dimension]
+        table["share"] = self.quality.gene_shares[gene, dimension]
+        for name in ("frequency", "sign_consistency", "sd") if self.stability else ():
+            table[name] = getattr(self.stability, name)[gene, dimension]
+        table = table.iloc[np.lexsort((-table["weight"].abs(), dimension))]
+        return table.groupby(["program", table["weight"] > 0]).head(n).reset_index(drop=True)
 
     def weights(self, split: bool = False) -> pd.DataFrame:
-        """Genes × dimensions; with `split`, the positive weights of each dimension's two groups."""
+        """Get the encoder's weights.
+
+        Parameters
+        ----------
+        split : bool
+            Give the positive weights of each dimension's two groups.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Genes by dimensions, or by groups.
+        """
         weights = self.model.weights
         if split:
             weights = np.maximum(np.stack([weights, -weights], axis=2).reshape(len(weights), -1), 0)
@@ -75,7 +191,29 @@ class Autoencoder(Fitted):
         return pd.DataFrame(self.model.covariate_weights, rows, list(self.dimensions))
 
     def transform(self, data: CellSource, *, layer: str | None = None, split: bool = False) -> pd.DataFrame:
-        """Score any cells, given as those of the fit were. With `split`, their shares in the 2k groups."""
+        """Score any cells.
+
+        Parameters
+        ----------
+        data : AnnData or path
+            Cells, given as those of the fit were.
+        layer : str, optional
+            Where the counts are: a layer, 'X' or 'raw'.
+        split : bool
+            Give each cell's shares in the two groups of every dimension.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `cell`, then a column for each dimension or group.
+
+        Raises
+        ------
+        InputError
+            If the data lack too many of the model's genes.
+        """
+        from genewinnow.programs.autoencoder import opening  # it imports this module, by way of `build`
+
         dimensions = list(self.dimensions)
         if self.scaling is not None:
             if layer is None and is_anndata(data) and _has_matrix(data, self.layer):
@@ -83,10 +221,10 @@ class Autoencoder(Fitted):
             with running(None), open_counts(data, layer=layer) as counts:
                 table = score_cells(counts, self.scaling, self.model.weights, dimensions)
         else:
-            with inputs.open_values(data, layer or self.layer, True) as values:
-                own, found = inputs.standardise_as_fitted(values, self.names, None)
+            with opening.open_values(data, layer or self.layer, True) as values:
+                standardised, found = opening.standardise_as_fitted(values, self.names, None)
             coverage(self.model.weights, found, dimensions)
-            table = score_table(values.obs.index, encode(own.x, self.model.weights), dimensions)
+            table = score_table(values.obs.index, encode(standardised.x, self.model.weights), dimensions)
         if not split:
             return table
         return score_table(
@@ -96,17 +234,37 @@ class Autoencoder(Fitted):
     def _problem(
         self, data: CellSource, most: int | None = ProgramSettings.fit_cells
     ) -> tuple[Problem, pd.DataFrame]:
+        from genewinnow.programs.autoencoder import opening
+
         is_scaled = self.scaling is None
-        with inputs.open_values(data, self.layer, is_scaled) as counts:
-            own, _ = inputs.standardise_as_fitted(
+        with opening.open_values(data, self.layer, is_scaled) as counts:
+            standardised, _ = opening.standardise_as_fitted(
                 counts, self.names, self.scaling, None if is_scaled else most
             )
-        table = counts.obs.iloc[own.cells]
+        table = counts.obs.iloc[standardised.cells]
         covariates = self.coding(table) if self.coding else None
-        return Problem(own.x, len(self.dimensions), covariates, self.mandatory, self.model.prior), table
+        return Problem(
+            standardised.x, len(self.dimensions), covariates, self.mandatory, self.model.prior
+        ), table
 
     def reconstruct(self, data: CellSource) -> pd.DataFrame:
-        """The decoder's standardised values, as a dense table of cells × the model's genes."""
+        """Get the decoder's standardised values.
+
+        Parameters
+        ----------
+        data : AnnData or path
+            Cells, given as those of the fit were.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A dense table of cells by the model's genes.
+
+        Raises
+        ------
+        InputError
+            If the data lack too many of the model's genes.
+        """
         problem, table = self._problem(data, None)
         fed = problem.covariates_for("decoder", self.model.settings)
         return pd.DataFrame(
@@ -114,14 +272,46 @@ class Autoencoder(Fitted):
         )
 
     def evaluate(self, data: CellSource) -> Quality:
-        """The model's quality on other cells."""
+        """Measure the model on other cells.
+
+        Parameters
+        ----------
+        data : AnnData or path
+            Cells, given as those of the fit were.
+
+        Returns
+        -------
+        Quality
+            The variance explained, in all and by each dimension.
+
+        Raises
+        ------
+        InputError
+            If the data lack too many of the model's genes.
+        """
         problem, table = self._problem(data)
         return measure(
             problem, self.model, labels.columns(table, self.coding.levels) if self.coding else None
         )
 
     def coefficient_paths(self, data: CellSource) -> Floats:
-        """Steps × genes × boosted dimensions: the weights after each step of one more round of boosting."""
+        """Follow the weights through one more round of boosting.
+
+        Parameters
+        ----------
+        data : AnnData or path
+            Cells, given as those of the fit were.
+
+        Returns
+        -------
+        numpy.ndarray
+            Steps by genes by boosted dimensions.
+
+        Raises
+        ------
+        InputError
+            If every dimension is frozen.
+        """
         trainer = Trainer(self._problem(data)[0], self.model, np.random.default_rng(0))
         paths = trainer.boost_to(trainer.targets()[0], paths=True)[1]
         if paths is None:
@@ -131,7 +321,7 @@ class Autoencoder(Fitted):
     def stability_selection(
         self,
         data: CellSource,
-        by: str = "iterations",
+        by: Literal["iterations", "subsamples", "refits", "donors"] = "iterations",
         *,
         runs: int | None = None,
         threshold: float = 0.5,
@@ -139,10 +329,41 @@ class Autoencoder(Fitted):
         fresh_moments: bool = True,
         seed: int = 0,
     ) -> Autoencoder:
-        """The same model, with `stability` over 'iterations', 'subsamples', 'refits' or 'donors'."""
+        """Count how often each gene is selected over many runs.
+
+        Parameters
+        ----------
+        data : AnnData or path
+            Cells, given as those of the fit were.
+        by : {'iterations', 'subsamples', 'refits', 'donors'}
+            What a run is: a further iteration, boosting on half of the cells, a new fit, or a new fit on
+            half of the donors.
+        runs : int, optional
+            How many. By default there are 300 iterations, 100 subsamples or 10 new fits.
+        threshold : float
+            The share of runs in which a stable gene is selected.
+        donor : str, optional
+            The column of donors, for `by='donors'`.
+        fresh_moments : bool
+            Start the decoder's optimiser anew before further iterations.
+        seed : int
+            The seed of all random choices.
+
+        Returns
+        -------
+        Autoencoder
+            The same model, with `stability`.
+
+        Raises
+        ------
+        InputError
+            If `by='donors'` has no column with two or more donors.
+        """
         require_choice("by", by, _RUNS)
-        require_whole("runs", runs := _RUNS[by] if runs is None else runs, 2, 10_000)
-        rng, model = np.random.default_rng(seed), self.model
+        runs = _RUNS[by] if runs is None else runs
+        require_whole("runs", runs, 2, 10_000)
+        rng = np.random.default_rng(seed)
+        model = self.model
         with use_threads(None):
             problem, table = self._problem(data)
             cells = np.arange(len(table))
@@ -161,7 +382,23 @@ class Autoencoder(Fitted):
         return replace(self, stability=found)
 
     def with_stable_encoder(self, data: CellSource) -> Autoencoder:
-        """A model with the stable encoder and the same decoder. Transferred programs are kept whole."""
+        """Put the stable encoder before the same decoder. Transferred programs are kept whole.
+
+        Parameters
+        ----------
+        data : AnnData or path
+            Cells, given as those of the fit were.
+
+        Returns
+        -------
+        Autoencoder
+            A new model, with the scores of these cells.
+
+        Raises
+        ------
+        InputError
+            If `stability_selection` has not been run.
+        """
         if self.stability is None:
             raise InputError("There is no stable encoder yet. Call stability_selection first.")
         new = replace(self, model=replace(self.model, weights=self.stability.stable_encoder()))
@@ -174,7 +411,23 @@ class Autoencoder(Fitted):
         return replace(new, quality=quality, scores=scores, view=self.view if is_same else None)
 
     def with_annotations(self, annotations: Mapping[str, str]) -> Autoencoder:
-        """The same model, with a note on some dimensions for the report, the AnnData and the saved model."""
+        """Describe dimensions, for the report, the AnnData and the saved model.
+
+        Parameters
+        ----------
+        annotations : dict of str to str
+            A text for some of the dimensions.
+
+        Returns
+        -------
+        Autoencoder
+            The same model, with these texts added.
+
+        Raises
+        ------
+        InputError
+            If a name is not a dimension.
+        """
         for name in set(annotations) - set(self.dimensions):
             raise not_found(str(name), "a dimension", self.dimensions)
         return replace(
@@ -182,14 +435,31 @@ class Autoencoder(Fitted):
         )
 
     def weight_table(self) -> pd.DataFrame:
-        """Every gene's name, symbol, Ensembl id and weights."""
+        """Get the weights with every name of their genes.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `gene`, `symbol` and `gene_id`, then a column for each dimension.
+        """
         named = pd.DataFrame(
             {"gene": self.names.names, "symbol": self.names.symbols, "gene_id": self.names.ids}
         )
         return named.join(self.weights().reset_index(drop=True))
 
     def write_weights(self, path: PathLike) -> None:
-        """Write `weight_table` as text, or for a .parquet path as Parquet with the settings as metadata."""
+        """Write `weight_table` to a file.
+
+        Parameters
+        ----------
+        path : str or path
+            A .parquet file also holds the settings. Any other is tab-separated text.
+
+        Raises
+        ------
+        InputError
+            If the file cannot be written, or Parquet is asked for without pyarrow.
+        """
         table = self.weight_table()
         table.attrs = as_record(self.model.settings)
         try:
@@ -201,59 +471,63 @@ class Autoencoder(Fitted):
         except ImportError as error:
             raise InputError("Parquet needs pyarrow. Install it, or write a .tsv file.") from error
 
-    def save(self, folder: PathLike, *, overwrite: bool = False, report: bool = True) -> None:
-        """Write a result folder, which `load` opens."""
-        result = self.in_order()
-        if result.view is not None:
-            covariates = result.coding.levels if result.coding else ()
-            result = replace(result, view=result.view.only((*result.show, *covariates)))
-        record = {
-            "command": "autoencoder",
-            "settings": as_record(result.model.settings),
-            "notes": list(result.notes),
-        }
-        tables = {
-            "weights": result.weight_table(),
-            "top_genes": result.top_genes(),
-            "history": result.model.history,
-        }
-        tables |= {} if result.scores is None else {"scores": result.scores}
-        save_result(
-            result,
-            folder,
-            record,
-            table_files(tables),
-            "programs" if report and result.view else None,
-            overwrite,
-        )
+    def _summary(self) -> list[str]:
+        size = plural(len(self.dimensions), "dimension")
+        used = plural(int(self.model.weights.any(axis=1).sum()), "gene")
+        ceiling = self.linear_ceiling
+        beside = "" if ceiling is None else f", where as many principal components explain {ceiling:.1%}"
+        return [
+            f"{size} on {used} explain {self.quality.explained:.1%} of the variance{beside}.",
+            *self.notes,
+        ]
 
-    def annotate(self, adata: ad.AnnData, key: str = "autoencoder") -> None:
-        """Write scores into `obsm`, weights and frequencies into `varm`, and the rest into `uns`."""
-        result = self.in_order()
-        is_fitted = result.scores is not None and list(adata.obs_names) == result.scores["cell"].tolist()
-        table = result.scores if is_fitted and result.scores is not None else result.transform(adata)
-        scores, own = table[list(result.dimensions)].to_numpy(), gene_names(adata.var)
-        found = pair_genes(own, result.scaling.names if result.scaling else result.names).found
-        found = pd.Index(result.scaling.genes).get_indexer(found) if result.scaling else found
+    def _record(self) -> dict[str, Any]:
+        return {"settings": as_record(self.model.settings)}
+
+    def _table(self, name: str) -> pd.DataFrame | None:
+        if name == "weights":
+            return self.weight_table()
+        if name == "top_genes":
+            return self.top_genes()
+        return self.model.history if name == "history" else self.scores
+
+    def _to_share(self) -> Self:
+        if self.view is None:
+            return self
+        covariates = self.coding.levels if self.coding else ()
+        return replace(self, view=self.view.only((*self.show, *covariates)))
+
+    def _write_report(self, path: Path) -> None:
+        from genewinnow.programs.page import write_report
+
+        if self.view is not None:
+            write_report(self, path)
+
+    def _annotate(self, adata: ad.AnnData, key: str) -> None:
+        is_fitted = self.scores is not None and list(adata.obs_names) == self.scores["cell"].tolist()
+        table = self.scores if is_fitted and self.scores is not None else self.transform(adata)
+        scores = table[list(self.dimensions)].to_numpy()
+        found = pair_genes(gene_names(adata.var), self.scaling.names if self.scaling else self.names).found
+        found = pd.Index(self.scaling.genes).get_indexer(found) if self.scaling else found
         if (found < 0).all():
             raise other_data()
-        key = safe_key(key)
-        adata.obsm[f"X_{key}"], by_gene = scores, {"weight": result.model.weights}
-        if result.model.prior is not None:  # transferred and new dimensions differ widely in scale
+        adata.obsm[f"X_{key}"] = scores
+        by_gene = {"weight": self.model.weights}
+        if self.model.prior is not None:  # transferred and new dimensions differ widely in scale
             adata.obsm[f"X_{key}_scaled"] = scaled = scores.copy()
             scaled[~np.isnan(scores[:, 0])] = standardise(scores[~np.isnan(scores[:, 0])])
-        if result.model.settings.split_softmax:
+        if self.model.settings.split_softmax:
             adata.obsm[f"X_{key}_split"] = split_softmax(scores)
-            by_gene["split_weight"] = result.weights(split=True).to_numpy()
-        if result.stability is not None:
-            by_gene["frequency"] = result.stability.frequency
+            by_gene["split_weight"] = self.weights(split=True).to_numpy()
+        if self.stability is not None:
+            by_gene["frequency"] = self.stability.frequency
         for name, values in by_gene.items():
             adata.varm[f"{key}_{name}"] = values[found] * (found >= 0)[:, None]
         adata.uns[key] = {
-            "settings": json.dumps(as_record(result.model.settings)),
-            "history": storable(result.model.history),
-            "variance_explained": result.quality.explained,
-            "annotations": dict(result.annotations or {}),
+            "settings": json.dumps(as_record(self.model.settings)),
+            "history": storable(self.model.history),
+            "variance_explained": self.quality.explained,
+            "annotations": dict(self.annotations or {}),
         }
 
 
