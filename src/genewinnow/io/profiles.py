@@ -19,8 +19,7 @@ from genewinnow.io.cells.file_sheet import files_of_sheet
 from genewinnow.io.cells.orientation import rows_are_genes
 from genewinnow.io.delimited import is_workbook, suffix
 from genewinnow.io.headed_table import table_from
-from genewinnow.io.metadata import with_columns
-from genewinnow.io.sample_sheet import read_sheet
+from genewinnow.io.metadata import read_sheet, with_columns
 from genewinnow.io.sources import PathLike, is_path, reading, unwrapped
 
 PROFILE, NAMED_TYPE = "profile", "named type"

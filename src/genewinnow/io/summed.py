@@ -13,18 +13,24 @@ import pandas as pd
 from genewinnow.counts.counts import Counts
 from genewinnow.design.labels import own_name
 from genewinnow.design.summed import could_be_sums
-from genewinnow.errors import InputError, listing, plural
+from genewinnow.errors import InputError, listing, option, plural
 from genewinnow.io.bulk import read_joined
 from genewinnow.io.cells.delimited import is_delimited
 from genewinnow.io.cells.find_counts import why_not_sums
+from genewinnow.io.cells.opening import as_counts
 from genewinnow.io.cells.sample import Sample, open_sample
-from genewinnow.io.cells.settle import as_counts
 from genewinnow.io.cells.several import Stack
 from genewinnow.io.delimited import is_workbook, suffix
 from genewinnow.io.headed_table import table_from
-from genewinnow.io.metadata import describe_replacing, join_metadata, with_columns, with_named_index
+from genewinnow.io.metadata import (
+    describe_replacing,
+    join_metadata,
+    listed_samples,
+    read_sheet,
+    with_columns,
+    with_named_index,
+)
 from genewinnow.io.profiles import sort_out
-from genewinnow.io.sample_sheet import listed_samples, read_sheet
 from genewinnow.io.sources import PathLike, as_list, is_path, require_present, unwrapped
 
 _BULK_SUFFIXES = (".gct", ".sf", ".results", ".counts", ".count", ".htseq")
@@ -46,7 +52,8 @@ def open_summed(
         sample = open_sample(unwrapped(source), layer, sheet, summed=True)
     else:
         raise InputError(
-            "--summed takes one data set, or bulk tables. Join the data sets first, as anndata.concat does."
+            f"{option('summed', True)} takes one data set, or bulk tables. Join the data sets first, as "
+            "anndata.concat does."
         )
     if sheet is not None:
         obs, notes = _join_sheet(sample.obs, sheet, metadata_keys)
@@ -68,21 +75,24 @@ def is_bulk_table(source: Any) -> bool:
 def _is_table(source: Any) -> bool:
     if isinstance(unwrapped(source), pd.DataFrame):
         return True
-    paths = [Path(own) for own in as_list(source) if is_path(own) and Path(own).is_file()]
-    tables = [own for own in paths if is_delimited(own) or is_workbook(own) or suffix(own) in _BULK_SUFFIXES]
+    paths = [Path(path) for path in as_list(source) if is_path(path) and Path(path).is_file()]
+    tables = [
+        path for path in paths if is_delimited(path) or is_workbook(path) or suffix(path) in _BULK_SUFFIXES
+    ]
     return 0 < len(tables) == len(as_list(source))
 
 
 def _open_table(source: Any, layer: str | None, sheet: pd.DataFrame | None) -> Sample:
     if layer is not None:
-        raise InputError("A table has no layers. Leave out --layer.")
+        raise InputError(f"A table has no layers. Leave out {option('layer')}.")
     if sheet is None:
         raise InputError(
-            "A table of counts does not say whose each sample is. Give --metadata a sample sheet, with a row "
-            "for each sample and columns for its name, donor and condition."
+            f"A table of counts does not say whose each sample is. Give {option('metadata')} a sample sheet, "
+            "with a row for each sample and columns for its name, donor and condition."
         )
     names, table, notes = read_joined(source, amounts="raw counts")
-    values, obs = table.to_numpy(dtype=float).T, pd.DataFrame(index=pd.Index(table.columns, dtype=object))
+    values = table.to_numpy(dtype=float).T
+    obs = pd.DataFrame(index=pd.Index(table.columns, dtype=object))
     is_listed = listed_samples(sheet, list(obs.index))
     if fault := why_not_sums(values[is_listed] if is_listed.any() else values):
         raise InputError(

@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import h5py
-import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from genewinnow.errors import InputError
-from genewinnow.io.cells.contents import Contents, by_rows, choose_maps, decoded
+from genewinnow.io.cells.contents import Contents, by_rows, choose_maps
 from genewinnow.io.cells.stored import open_matrix, open_store
 from genewinnow.io.sources import reading
 
@@ -68,13 +67,18 @@ def read_annotated(path: Path) -> Contents:
                 f"'{path}' is not an AnnData, nor a matrix from Cell Ranger. "
                 "Read it with the tool that wrote it, and save it with AnnData's write_h5ad."
             )
-        raw = "raw." if "raw.X" in root else "raw/"  # the dot is from before anndata 0.7
-        keys = {name: key for name, key in (("X", "X"), ("raw", f"{raw}X")) if key in root}
+        has_records = hasattr(root["obs"], "dtype")
+        keys = {name: key for name, key in (("X", "X"), ("raw", "raw/X")) if key in root}
         keys |= {name: f"layers/{name}" for name in sorted(root.get("layers", ()))}
+    if has_records:  # from before anndata 0.7
+        import anndata as ad
+
+        with warnings.catch_warnings(action="ignore"):
+            return from_anndata(ad.read_zarr(path) if path.is_dir() else ad.read_h5ad(path, backed="r"))
     return Contents(
         {name: partial(_matrix, path, key) for name, key in keys.items()},
         _table(path, "obs"),
-        lambda name: _table(path, f"{raw}var" if keys[name] == f"{raw}X" else "var"),
+        lambda name: _table(path, "raw/var" if keys[name] == "raw/X" else "var"),
         maps=partial(_maps, path),
     )
 
@@ -84,8 +88,8 @@ def _matrix(path: Path, key: str) -> Any:
         node = root[key]
         if hasattr(node, "shape"):
             return open_matrix(path, key, node.shape)
-        kind = node.attrs.get("h5sparse_format") or node.attrs["encoding-type"]
-        shape = tuple(node.attrs["h5sparse_shape" if "h5sparse_shape" in node.attrs else "shape"])
+        kind = node.attrs["encoding-type"]
+        shape = tuple(node.attrs["shape"])
     if "csc" not in str(kind):
         return open_matrix(path, key, shape)
     by_genes = open_matrix(path, key, shape[::-1])[0 : shape[1]]
@@ -98,8 +102,6 @@ def _table(path: Path, key: str) -> pd.DataFrame:
 
     with open_store(path) as root, warnings.catch_warnings():
         node = root[key]
-        if hasattr(node, "dtype"):
-            return _from_records(node[...], root.get("uns", {}))
         if node.attrs.get("encoding-type") != "dataframe":
             raise ValueError(f"'{key}' is not a table")
         warnings.simplefilter("ignore", ad.OldFormatWarning)
@@ -109,23 +111,7 @@ def _table(path: Path, key: str) -> pd.DataFrame:
     return table
 
 
-def _from_records(records: np.ndarray, unstructured: Any) -> pd.DataFrame:
-    """Before anndata 0.7, a table was an array of records, whose categories were named in `uns`."""
-    if not records.dtype.names:
-        raise ValueError("its tables have no columns")
-    columns: dict[str, Any] = {name: decoded(records[name]) for name in records.dtype.names}
-    index = columns.pop(records.dtype.names[0])
-    for name, codes in columns.items():
-        if codes.dtype.kind == "i" and f"{name}_categories" in unstructured:
-            levels = decoded(np.atleast_1d(unstructured[f"{name}_categories"][...]))
-            columns[name] = pd.Categorical.from_codes(codes, levels)
-    return pd.DataFrame(columns, pd.Index(index, dtype=object))
-
-
 def _maps(path: Path) -> dict[str, Any]:
     with reading(path), open_store(path) as root:
         entries = root.get("obsm", {})
-        if hasattr(entries, "dtype"):
-            records = entries[...]
-            entries = {name: records[name] for name in records.dtype.names}
         return choose_maps({name: entries[name] for name in sorted(entries)})

@@ -81,10 +81,3 @@ def by_rows(matrix: Any) -> Any:
             matrix = sparse.coo_matrix((as_floats(matrix.data), matrix.coords), matrix.shape)
         return matrix.tocsr()
     return matrix
-
-
-def decoded(values: np.ndarray) -> np.ndarray:
-    """HDF5's strings of bytes as text, and anything else as it is."""
-    if values.dtype.kind not in "SO":
-        return values
-    return np.array([one.decode() if isinstance(one, bytes) else one for one in values.tolist()], object)

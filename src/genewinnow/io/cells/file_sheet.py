@@ -17,10 +17,11 @@ from genewinnow.errors import InputError, as_text
 from genewinnow.io.cells.delimited import is_delimited
 from genewinnow.io.delimited import is_workbook
 from genewinnow.io.headed_table import read_table
+from genewinnow.io.metadata import Candidate, choose_key
 from genewinnow.io.sources import as_list, is_path
 
 _SUFFIX = re.compile(r"(\.(h5ad|h5|zarr|mtx|rds|rdata|rda|[ct]sv|txt|tab))?(\.gz)?$", re.IGNORECASE)
-_TOOLS_OWN = re.compile(
+_WRITTEN_BY_TOOLS = re.compile(
     r"(^|[._-])((sample_)?(filtered|raw)_(feature|gene)_bc_matri\w+|matrix)$|^(outs|count|filtered|raw)$",
     re.IGNORECASE,
 )
@@ -34,22 +35,22 @@ def sample_names(sources: Sequence[object]) -> list[str]:
     paths = [Path(os.path.normpath(Path(s).absolute())) if is_path(s) else None for s in sources]
     words = [[f"data{at + 1}"] if path is None else _telling_parts(path) for at, path in enumerate(paths)]
     for names in (
-        [own[-1] for own in words],
-        [own[-2:][0] for own in words],
-        ["_".join(own[-2:]) for own in words],
+        [parts[-1] for parts in words],
+        [parts[-2:][0] for parts in words],
+        ["_".join(parts[-2:]) for parts in words],
     ):
         if len(set(names)) == len(names):
             return names
     return [
-        own[-1] if path is None else str(source)
-        for own, path, source in zip(words, paths, sources, strict=True)
+        parts[-1] if path is None else str(source)
+        for parts, path, source in zip(words, paths, sources, strict=True)
     ]
 
 
 def _telling_parts(path: Path) -> list[str]:
     parts = [*path.parts[:-1], _SUFFIX.sub("", path.name, count=1)]
-    own = [_TOOLS_OWN.sub("", part) for at, part in enumerate(parts) if not _is_genome(parts, at)]
-    return [as_text(part) for part in own if part]
+    telling = [_WRITTEN_BY_TOOLS.sub("", part) for at, part in enumerate(parts) if not _is_genome(parts, at)]
+    return [as_text(part) for part in telling if part]
 
 
 def _is_genome(parts: list[str], at: int) -> bool:
@@ -74,7 +75,7 @@ def files_of_sheet(source: object) -> tuple[list[Path], pd.DataFrame] | None:
             for name, values in sheet.items():
                 if _HEADS_FILES.fullmatch(str(name)) and sheet.shape[1] <= _WIDEST_SHEET:
                     files = [path.parent / value for value in values]
-                    is_named_so = values.is_unique and all(_SUFFIX.sub("", own) != own for own in values)
+                    is_named_so = values.is_unique and all(_SUFFIX.sub("", name) != name for name in values)
                     if all(values) and (is_named_so or any(file.exists() for file in set(files))):
                         return files, sheet
     return None
@@ -85,8 +86,8 @@ def find_file_rows(
 ) -> Ints:
     """Each row's file, or −1, by the column that names most files. Its paths may start at `folder`."""
     aliases = [_aliases(source, name) for source, name in zip(sources, names, strict=True)]
-    uses = Counter(alias for own in aliases for alias in own)
-    files = {alias: at for at, own in enumerate(aliases) for alias in own if uses[alias] == 1}
+    uses = Counter(alias for group in aliases for alias in group)
+    files = {alias: at for at, group in enumerate(aliases) for alias in group if uses[alias] == 1}
     files |= {name: at for at, name in enumerate(names)}
 
     def find(text: str, is_headed: bool) -> int:
@@ -97,33 +98,29 @@ def find_file_rows(
         places = (os.path.realpath(start / text) for start in (folder, Path()))
         return next((files[place] for place in places if place in files), -1)
 
-    found = []
+    candidates = []
     for heading, values in table.items():
         rank = (
             2 if _HEADS_FILES.fullmatch(str(heading)) else int(bool(_HEADS_SAMPLES.fullmatch(str(heading))))
         )
         codes, distinct = pd.factorize(values)
         if len(distinct) <= 10 * len(names) + 10_000:
-            rows = np.array([*(find(as_text(one), rank > 0 or heading in keys) for one in distinct), -1])[
-                codes
-            ]
-            found.append(((len(np.unique(rows[rows >= 0])), rank), heading, rows))
-    best, heading, rows = max(found, key=lambda own: own[0], default=((0, 0), "", np.full(len(table), -1)))
-    for merit, other, other_rows in found:
-        if merit == best and best[0] == len(names) and not np.array_equal(rows, other_rows):
-            raise InputError(
-                f"In the metadata table, both '{heading}' and '{other}' could name the files. "
-                "Call the right one 'file'."
-            )
-    return rows
+            found = [find(as_text(value), rank > 0 or heading in keys) for value in distinct]
+            rows = np.array([*found, -1])[codes]
+            candidates.append(Candidate((len(set(found) - {-1}), rank), heading, rows, "file"))
+    if complete := [candidate for candidate in candidates if candidate.merit[0] == len(names)]:
+        return choose_key(complete, "the metadata table").rows
+    return (
+        max(candidates, key=lambda candidate: candidate.merit).rows if candidates else np.full(len(table), -1)
+    )
 
 
 def _aliases(source: object, name: str) -> set[str]:
     if not is_path(source):
         return {name}
     path = Path(source)
-    own = {name, str(path), os.path.realpath(path), path.name, _SUFFIX.sub("", path.name, count=1)}
-    own.add(_telling_parts(path.absolute())[-1])
+    aliases = {name, str(path), os.path.realpath(path), path.name, _SUFFIX.sub("", path.name, count=1)}
+    aliases.add(_telling_parts(path.absolute())[-1])
     if accession := re.fullmatch(r"(GSM\d+)[._-](.+)", name):  # GEO puts its own number first
-        own.update(accession.groups())
-    return {as_text(alias) for alias in own}
+        aliases.update(accession.groups())
+    return {as_text(alias) for alias in aliases}

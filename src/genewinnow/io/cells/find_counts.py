@@ -10,7 +10,7 @@ from scipy import sparse
 
 from genewinnow.arrays import Floats, Mask
 from genewinnow.counts.blocks import ROWS_PER_PROBE, probe_rows, read_runs
-from genewinnow.errors import InputError, listing, not_found
+from genewinnow.errors import InputError, listing, not_found, option
 from genewinnow.io.bulk.scale import logged_among_linear, looks_logged
 
 # Where counts are conventionally kept, most telling name first.
@@ -19,7 +19,7 @@ _SUSPECTS = 4  # cells around which to look
 _FEWEST_VALUES = 6  # that a cell needs to show a pattern
 _ROUNDED = "is normalised for depth, and rounded"
 _SPOT_CHECKS, _FEWEST_UNLIKE = 48, 10  # cells
-_FEWEST_TO_TELL = 30  # values, for a cell to be judged apart from the rest
+_FEWEST_TO_TELL = 30  # values, for a cell to be checked apart from the rest
 _OFTEN = 8  # times in one cell
 
 
@@ -31,7 +31,7 @@ def find_counts(
     `summed` rows are samples, whose counts show other patterns than those of cells.
     """
     if layer is not None and layer not in matrices:
-        raise not_found(layer, "a matrix of this data set (--layer)", matrices)
+        raise not_found(layer, f"a matrix of this data set ({option('layer')})", matrices)
     names = [layer] if layer is not None else sorted(matrices, key=_precedence)
     faults: dict[str, str] = {}
     found: dict[str, tuple[Any, sparse.csr_matrix]] = {}
@@ -47,12 +47,12 @@ def find_counts(
         elif not any((probe != other).nnz == 0 for _, other in found.values()):
             found[name] = matrix, probe
     if len(found) > 1:
-        raise InputError(f"Layers {listing(found)} hold different counts. Choose one with --layer.")
+        raise InputError(f"Layers {listing(found)} hold different counts. Choose one with {option('layer')}.")
     if not found:
         reasons = "; ".join(f"'{name}' {fault}" for name, fault in faults.items()) or "there is no matrix"
         raise InputError(
             f"No raw counts were found: {reasons}. Save the counts from before normalisation "
-            "as layer 'counts', or name their layer with --layer."
+            f"as layer 'counts', or name their layer with {option('layer')}."
         )
     [(name, (matrix, _))] = found.items()
     return name, matrix
@@ -80,7 +80,7 @@ def _precedence(name: str) -> int:
 
 
 def _why_not_throughout(matrix: Any) -> str | None:
-    """Samples that were joined may be raw in part. Judge cells with no whole value apart from the rest."""
+    """Samples that were joined may be raw in part. Check cells with no whole value apart from the rest."""
     n_cells = matrix.shape[0]
     spots = np.unique(np.linspace(0, n_cells - 1, _SPOT_CHECKS).astype(int))
     suspects = spots[_lack_whole_values(read_runs(matrix, spots, 1))]
@@ -136,8 +136,10 @@ def why_not_sums(samples: Floats) -> str | None:
         return "is scaled or log-transformed (it has negative values)"
     if looks_logged(samples.T) or logged_among_linear(samples.T):
         return "is log-transformed"
-    totals, whole_share = samples.sum(axis=1), np.mean(values == np.round(values))
-    is_whole, is_never_whole = whole_share >= 0.999, whole_share < 0.05  # estimated counts lie between
+    totals = samples.sum(axis=1)
+    whole_share = np.mean(values == np.round(values))
+    is_whole = whole_share >= 0.999
+    is_never_whole = whole_share < 0.05  # estimated counts lie between
     if _sum_to_a_million(totals, is_whole, is_never_whole):
         return "is normalised for depth, like TPM or CPM (each sample sums to about a million)"
     if not is_whole and len(totals) > 2 and np.std(totals) < 0.001 * np.mean(totals):

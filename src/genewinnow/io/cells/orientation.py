@@ -55,7 +55,7 @@ def _evidence(
     if metadata is not None:
         # Numbers are left out, as any table holds some that are also the names of numbered genes.
         values = (metadata.index, *(column.unique() for _, column in metadata.items()))
-        listed = {text for own in values for text in map(as_text, own) if not text.isdecimal()}
+        listed = {text for column in values for text in map(as_text, column) if not text.isdecimal()}
         yield 2 * len(listed & {*columns}) > len(columns), 2 * len(listed & {*rows}) > len(rows)
     yield _headed(corner)
     yield _start_with(rows, "gene"), _start_with(columns, "gene")

@@ -13,7 +13,7 @@ import pandas as pd
 
 from genewinnow.arrays import Floats, Mask
 from genewinnow.counts.blocks import read_rows
-from genewinnow.errors import InputError, as_text, plural
+from genewinnow.errors import InputError, as_text, option, plural
 from genewinnow.io.bulk.names import heading_key
 from genewinnow.io.cells.contents import GENE, LeftOut
 from genewinnow.io.cells.find_counts import find_counts
@@ -90,9 +90,9 @@ def name_columns(table: pd.DataFrame | None) -> list[pd.Index]:
     if table is None:
         return []
     columns = [table.index.to_series(), *(column for _, column in table.items())]
-    texts = (own for own in columns if own.dtype.kind == "O" and 2 * own.nunique() > len(own))
-    names = (pd.Index([as_text(name) for name in own.unique()], dtype=object) for own in texts)
-    return [own for own in names if not own.str.isdecimal().all()]
+    texts = (column for column in columns if column.dtype.kind == "O" and 2 * column.nunique() > len(column))
+    names = (pd.Index([as_text(name) for name in text.unique()], dtype=object) for text in texts)
+    return [index for index in names if not index.str.isdecimal().all()]
 
 
 def find_listed(cells: pd.Index, columns: Iterable[pd.Index], least: float = 0.5) -> Mask:
@@ -109,7 +109,8 @@ def keep_cells(sample: Sample, is_listed: Mask) -> Sample:
     if len(sample.obs.columns):
         return sample
     if is_listed.any() and not is_listed.all():
-        rows, maps = np.flatnonzero(is_listed), sample.maps
+        rows = np.flatnonzero(is_listed)
+        maps = sample.maps
         note = LeftOut(len(is_listed) - len(rows), "barcode", "that the metadata table does not list")
         sample = replace(
             sample,
@@ -131,5 +132,6 @@ def require_filtered(matrix: Any) -> None:
         if typical < _EMPTY_BELOW and sizes[-_FEWEST_CELLS] > 20 * max(typical, 1):
             raise InputError(
                 f"This is an unfiltered matrix of droplets: half of its {len(sizes):,} barcodes have at most "
-                f"{plural(typical, 'gene')}. Give the filtered matrix, or list the cells in --metadata."
+                f"{plural(typical, 'gene')}. Give the filtered matrix, or list the cells in "
+                f"{option('metadata')}."
             )

@@ -79,20 +79,22 @@ def stack_files(sources: Sequence[object], layer: str | None, labels: Labels, sh
         else []
     )
     columns = [] if is_by_file else name_columns(table)
-    seen, genes = _Collected(), None
+    seen = _Collected()
+    genes = None
     with step("Opening files", len(names)) as advance:
         for at, (source, name) in enumerate(zip(sources, names, strict=True)):
             with _naming(source, name), guarded(source):
                 sample = open_sample(source, layer, table)
-                own = by_file[at] if is_by_file else None
-                sample = _label(sample, name, own, columns, labels.keys, seen)
+                file_rows = by_file[at] if is_by_file else None
+                sample = _label(sample, name, file_rows, columns, labels.keys, seen)
                 _record(sample, name, seen)
                 places = None if genes is None else genes.add(sample.var, sample.is_gene)
                 genes = genes or GeneUnion(sample.var, sample.is_gene)
                 shelf.add(Part(sample.matrix, None, places), is_path(source))
             advance()
     assert genes is not None
-    obs, notes = _stack_tables(seen, names, labels.sheet), _merge_notes(seen, names)
+    obs = _stack_tables(seen, names, labels.sheet)
+    notes = _merge_notes(seen, names)
     if table is not None and not is_by_file:
         obs, said = _join_across_files(
             obs, table, labels.keys, [n for at, n in enumerate(names) if at not in rows], len(names)
@@ -147,8 +149,8 @@ def _label(
         return sample
     obs = sample.obs
     keys = [own_name(obs, key) for key in keys]
-    if len(rows) > 1 and not any(key in obs for key in keys):  # no --donor was given, as to inspect
-        keys += [own for own in rows.columns if own in obs and read_name(str(own)) == DONOR][:1]
+    if len(rows) > 1 and not any(key in obs for key in keys):  # no donor was named, as to inspect
+        keys += [label for label in rows.columns if label in obs and read_name(str(label)) == DONOR][:1]
     is_pooled = any(
         key in obs and own_name(rows, key) in rows and obs[[key]].nunique().max() > 1 for key in keys
     )
@@ -219,14 +221,17 @@ def _join_across_files(
 
 def _merge_notes(seen: _Collected, names: list[str]) -> list[str]:
     notes = [f"{plural(len(names), 'file')} were read as one data set."] if len(names) > 1 else []
-    own = [f"In {listing(files, 3)}: {note}" for note, files in seen.notes.items() if len(files) < len(names)]
-    own += [str(LeftOut(count, noun, why)) for (noun, why), count in seen.left_out.items()]
-    return [*notes, *(note for note, files in seen.notes.items() if len(files) == len(names)), *own]
+    of_some = [
+        f"In {listing(files, 3)}: {note}" for note, files in seen.notes.items() if len(files) < len(names)
+    ]
+    of_some += [str(LeftOut(count, noun, why)) for (noun, why), count in seen.left_out.items()]
+    return [*notes, *(note for note, files in seen.notes.items() if len(files) == len(names)), *of_some]
 
 
 def _gene_notes(genes: GeneUnion, is_shared: Mask, seen: _Collected, names: list[str]) -> list[str]:
     """A gene that a file does not list was not measured there, which is not the same as zero counts."""
-    n_shared, fewest = int((is_shared & genes.is_gene).sum()), int(np.argmin(seen.n_genes))
+    n_shared = int((is_shared & genes.is_gene).sum())
+    fewest = int(np.argmin(seen.n_genes))
     unshared = genes.var.index[genes.is_gene & ~is_shared]
     if n_shared < _LEAST_SHARED * seen.n_genes[fewest]:
         raise InputError(

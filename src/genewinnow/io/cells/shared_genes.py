@@ -15,14 +15,16 @@ class GeneUnion:
     """The features of the files seen so far, in the order of first sight, and how many files list each."""
 
     def __init__(self, var: pd.DataFrame, is_gene: Mask) -> None:
-        self.var, self.is_gene = var, is_gene
+        self.var = var
+        self.is_gene = is_gene
         self.n_files = np.ones(len(var), dtype=int)
-        self.n_by_case, self._n_first = 0, len(var)
+        self.n_by_case = 0
+        self._n_first = len(var)
         self._names: GeneNames | None = None
         self._last: tuple[pd.DataFrame, Ints | None] = _texts(var), None
 
     def add(self, var: pd.DataFrame, is_gene: Mask) -> Ints | None:
-        """The place of each of a file's features, or −1 if that is in doubt. None if each keeps its own."""
+        """The place of each of a file's features, or −1 if that is in doubt. None if each keeps its place."""
         if not (texts := _texts(var)).equals(self._last[0]):
             places = self._place(var, is_gene)
             self._last = texts, None if np.array_equal(places, np.arange(len(var))) else places
@@ -31,19 +33,22 @@ class GeneUnion:
         return columns
 
     def _place(self, var: pd.DataFrame, is_gene: Mask) -> Ints:
-        known, own = self._names or _keys(self.var, self.is_gene), _keys(var, is_gene)
-        places, ways = _match_one_to_one(own, known)
-        is_first_list = own.names == known.names[: self._n_first]
-        if is_first_list and all(a == b for a, b in zip(own.ids, known.ids, strict=False) if a and b):
+        known = self._names or _keys(self.var, self.is_gene)
+        added = _keys(var, is_gene)
+        places, ways = _match_one_to_one(added, known)
+        is_first_list = added.names == known.names[: self._n_first]
+        if is_first_list and all(a == b for a, b in zip(added.ids, known.ids, strict=False) if a and b):
             places = np.arange(len(var))  # the order tells repeated names apart
         found = np.flatnonzero(places >= 0)
         self.n_by_case = max(self.n_by_case, int(np.sum(ways[found] == MatchedBy.CASE)))
         # A gene in doubt is listed already, unless its id shows it to be another.
-        is_listed = np.where(_array(own.ids) == "", _isin(own.names, known.names), _isin(own.ids, known.ids))
+        is_listed = np.where(
+            _array(added.ids) == "", _isin(added.names, known.names), _isin(added.ids, known.ids)
+        )
         new = np.flatnonzero((places < 0) & ~is_listed)
         kinds = []
         for held, given in zip(
-            map(_array, vars(known).values()), map(_array, vars(own).values()), strict=True
+            map(_array, vars(known).values()), map(_array, vars(added).values()), strict=True
         ):
             # A symbol or id is kept from whichever file has it, as later files may have only that.
             held[places[found]] = np.where(held[places[found]] == "", given[found], held[places[found]])
@@ -57,19 +62,20 @@ class GeneUnion:
         return places.astype(np.int32)
 
 
-def _match_one_to_one(own: GeneNames, known: GeneNames) -> tuple[Ints, Ints]:
+def _match_one_to_one(added: GeneNames, known: GeneNames) -> tuple[Ints, Ints]:
     """As `match`, but a name that stands for two genes, on either side, matches neither.
 
     `pair_genes` would pair such copies in order or sum them, which could mix two genes' counts between files.
     """
-    places, ways = match(own, known)
-    ids = _array(own.ids)
-    is_sure = (ids != "") & (_array(known.ids)[places] == ids) & ~_repeats(own.ids)
+    places, ways = match(added, known)
+    ids = _array(added.ids)
+    is_sure = (ids != "") & (_array(known.ids)[places] == ids) & ~_repeats(added.ids)
     is_shared = np.where(
         ways == MatchedBy.NAME, _repeats(known.names)[places], _repeats(known.symbols)[places]
     )
     places[is_shared & ~is_sure] = -1
-    doubt, least = np.where(is_sure, -1, ways), np.full(len(known.names), MatchedBy.NOTHING.value)
+    doubt = np.where(is_sure, -1, ways)
+    least = np.full(len(known.names), MatchedBy.NOTHING.value)
     np.minimum.at(least, places[places >= 0], doubt[places >= 0])
     places[doubt > least[places]] = -1
     places[_repeats(places)] = -1

@@ -40,7 +40,8 @@ class Part:
         indices = block.indices
         if self.columns is not None:
             indices = self.columns[indices]
-            block.data[indices < 0], indices = 0, np.maximum(indices, 0)
+            block.data[indices < 0] = 0
+            indices = np.maximum(indices, 0)
         return sparse.csr_matrix((block.data, indices, block.indptr), (stop - start, width))
 
 
@@ -94,7 +95,7 @@ def genes_per_cell(matrix: Any) -> Ints:
     """How many values each row stores, which a sparse matrix knows without reading them."""
     if isinstance(matrix, StackedMatrix):
         sizes = [(genes_per_cell(part.matrix), part.rows) for part in matrix.parts]
-        return np.concatenate([own if rows is None else own[rows] for own, rows in sizes])
+        return np.concatenate([counts if rows is None else counts[rows] for counts, rows in sizes])
     if isinstance(matrix, StoredMatrix):
         with open_store(matrix.path) as root:
             if not hasattr(node := root[matrix.key], "shape"):

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from genewinnow.errors import InputError, listing, plural
 from genewinnow.genes import holds_ids, is_symbol_heading
-from genewinnow.io.cells.contents import GENE, Contents, LeftOut, by_rows, decoded
+from genewinnow.io.cells.contents import GENE, Contents, LeftOut, by_rows
 from genewinnow.io.cells.stacked import genes_per_cell, take_rows
 from genewinnow.io.cells.stored import open_matrix, open_store
 from genewinnow.io.sources import open_bytes, reading
@@ -165,12 +165,16 @@ def _as_obs(table: pd.DataFrame) -> pd.DataFrame:
 def _as_var(table: pd.DataFrame) -> pd.DataFrame:
     """Cell Ranger lists ids, symbols and feature types. A saved `var` has its names first, then anything."""
     first, *others = (values for _, values in table.items())
-    symbols = [own for own in others if is_symbol_heading(str(own.name))]
+    symbols = [column for column in others if is_symbol_heading(str(column.name))]
     # Where a species has few symbols, ids stand in for them in the second column too.
-    second = [own for own in others[:1] if holds_ids(first.tolist()) or not holds_ids(own.tolist())]
+    second = [column for column in others[:1] if holds_ids(first.tolist()) or not holds_ids(column.tolist())]
     names = next(filter(_could_be_symbols, [*symbols, *second]), first)
-    ids = [own for own in (first, *others) if holds_ids(own.tolist())] or ([] if names is first else [first])
-    kinds = [own for own in others if (own == GENE).any()] or [own for own in others if own.name == 2]
+    ids = [column for column in (first, *others) if holds_ids(column.tolist())] or (
+        [] if names is first else [first]
+    )
+    kinds = [column for column in others if (column == GENE).any()] or [
+        column for column in others if column.name == 2
+    ]
     columns = {"gene_ids": ids, "feature_types": kinds}
     return pd.DataFrame(
         {name: found[0].to_numpy() for name, found in columns.items() if found},
@@ -201,7 +205,7 @@ def read_h5(path: Path, groups: list[str]) -> Contents:
         )
     with open_store(path) as file:
         group = file[groups[0]]
-        barcodes, shape = decoded(group["barcodes"][:]), group["shape"][:][::-1]
+        barcodes, shape = _decoded(group["barcodes"][:]), group["shape"][:][::-1]
         var = _read_features(group)
         is_denoised = "droplet_latents" in file or "latent_cell_probability" in group
     matrix: Any = open_matrix(path, groups[0], shape)
@@ -220,5 +224,12 @@ def _read_features(group: Any) -> pd.DataFrame:
         names, columns = features["name"], {n: features[k] for k, n in _VAR_COLUMNS.items() if k in features}
     else:
         names, columns = group["gene_names"], {"gene_ids": group["genes"]} if "genes" in group else {}
-    values = {name: decoded(column[:]) for name, column in columns.items()}
-    return pd.DataFrame(values, pd.Index(decoded(names[:]), dtype=object))
+    values = {name: _decoded(column[:]) for name, column in columns.items()}
+    return pd.DataFrame(values, pd.Index(_decoded(names[:]), dtype=object))
+
+
+def _decoded(values: np.ndarray) -> np.ndarray:
+    """HDF5's strings of bytes as text, and anything else as it is."""
+    if values.dtype.kind not in "SO":
+        return values
+    return np.array([one.decode() if isinstance(one, bytes) else one for one in values.tolist()], object)

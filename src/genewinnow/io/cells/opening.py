@@ -1,4 +1,4 @@
-"""Settling a data set as `Counts`: its raw counts, its genes, and its cells' labels."""
+"""Opening a data set as `Counts`: its raw counts, its genes, and its cells' labels."""
 
 from __future__ import annotations
 
@@ -50,9 +50,11 @@ def open_counts(
     if len(sources) == 1 and (named := files_of_sheet(sources[0])):
         files, sheet = named
         if len(set(files)) < len(files) and metadata is None:  # its rows are donors or cells
-            sources, labels = [*dict.fromkeys(files)], Labels(sheet, metadata_keys, Path(sources[0]).parent)
+            labels = Labels(sheet, metadata_keys, Path(sources[0]).parent)
+            sources = [*dict.fromkeys(files)]
         else:
-            sources, labels = [*files], replace(labels, sheet=sheet)
+            labels = replace(labels, sheet=sheet)
+            sources = [*files]
     with closing(Shelf()) as shelf:
         if len(sources) == 1 and labels.sheet is None:
             yield as_counts(_open_one(sources[0], layer, labels))
@@ -77,7 +79,8 @@ def _open_one(source: object, layer: str | None, labels: Labels) -> Stack:
 
 def as_counts(stack: Stack) -> OpenCounts:
     """The counts of files that have been opened and labelled."""
-    sample, notes = stack.sample, tuple(map(str, stack.sample.notes))
+    sample = stack.sample
+    notes = tuple(map(str, sample.notes))
     if not stack.is_gene.all():
         kinds = listing(sample.var["feature_types"][~stack.is_gene].unique())
         notes += (f"Left out {plural(int((~stack.is_gene).sum()), 'feature')} of type {kinds}.",)
