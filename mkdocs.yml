@@ -24,6 +24,8 @@ plugins:
         python:
           paths: [src]
           options:
+            docstring_style: numpy
+            extensions: ["docs/hooks.py:FilledDocstrings"]
             filters: ["!^_"]
             heading_level: 3
             inherited_members: true

@@ -1,14 +1,15 @@
 """MkDocs hooks: the reference is written from the code at each build, and two root files become pages."""
 
 import inspect
+import pkgutil
 from html import escape
 from pathlib import Path
 
+import griffe
 from mkdocs.structure.files import File
-from typer.main import get_command
 
 import genewinnow as gw
-from genewinnow.cli import app
+from genewinnow.cli import COMMANDS, help_rows
 
 ROOT_PAGES = ("CHANGELOG.md", "CONTRIBUTING.md")
 
@@ -20,37 +21,45 @@ def on_files(files, config):
     return files
 
 
-def on_page_markdown(markdown, **_):
+def on_page_markdpublic(markdpublic, **_):
     for name in ROOT_PAGES:
-        markdown = markdown.replace(f"](../{name}", f"]({name}")
+        markdpublic = markdpublic.replace(f"](../{name}", f"]({name}")
     for mark, write in (("<!-- commands -->", commands), ("<!-- python -->", python_names)):
-        if mark in markdown:
-            markdown = markdown.replace(mark, "\n".join(write()))
-    return markdown
+        if mark in markdpublic:
+            markdpublic = markdpublic.replace(mark, "\n".join(write()))
+    return markdpublic
 
 
 def commands():
-    for name, command in get_command(app).commands.items():
-        yield from (f"## `genewinnow {name}`", "", command.help, "")
-        yield from ("| Give | Default | Meaning |", "| --- | --- | --- |")
-        yield from map(_parameter_row, command.params)
+    for name, command in COMMANDS.items():
+        yield from (f"## `genewinnow {name}`", "", command.sentence, "")
+        yield from ("| Give | Meaning |", "| --- | --- |")
+        for heading, rows in help_rows(command).items():
+            yield f"| **{heading}** | |"
+            yield from (f"| <code>{_cell(usage)}</code> | {_cell(meaning)} |" for usage, meaning in rows)
         yield ""
 
 
-def _parameter_row(parameter):
-    flags = ", ".join(flag for flag in parameter.opts if flag.startswith("-"))
-    usage = escape(f"{flags} {parameter.metavar or ''}".strip() or parameter.name.upper())
-    is_unset = parameter.default is None or parameter.default is False
-    default = "required" if parameter.required else "" if is_unset else f"`{parameter.default}`"
-    cells = (f"<code>{usage}</code>", default, escape(parameter.help or "", quote=False))
-    return f"| {' | '.join(cell.replace('|', '&#124;') for cell in cells)} |"
+def _cell(text):
+    return escape(text, quote=False).replace("|", "&#124;").replace("[", "&#91;")
+
+
+class FilledDocstrings(griffe.Extension):
+    """Show a docstring as `help` does, with the settings' sentences filled in."""
+
+    def on_object(self, *, obj, **_):
+        if obj.docstring and "{options}" in obj.docstring.value and obj.name != "documented":
+            obj.docstring.value = pkgutil.resolve_name(obj.path).__doc__
+            if obj.is_class:  # its fields are described as parameters
+                for name in list(obj.attributes):
+                    del obj.members[name]
 
 
 def python_names():
-    own = [value for name in gw.__all__ if not inspect.ismodule(value := getattr(gw, name))]
+    public = [value for name in gw.__all__ if not inspect.ismodule(value := getattr(gw, name))]
     sections = {
-        "Functions": filter(inspect.isfunction, own),
-        "Results and settings": filter(inspect.isclass, own),
+        "Functions": filter(inspect.isfunction, public),
+        "Results and settings": filter(inspect.isclass, public),
         "Figures: `gw.plot`": (getattr(gw.plot, name) for name in gw.plot.__all__),
         "Simulated data: `gw.simulate`": (getattr(gw.simulate, name) for name in gw.simulate.__all__),
     }

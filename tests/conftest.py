@@ -21,6 +21,8 @@ settings.load_profile("quick")
 def options_as_flags():
     """Messages are compared as the command line spells them. `test_spelling.py` covers Python's way."""
     spell_flags(True)
+    yield
+    spell_flags(True)  # for the fixtures of wider scope that are made next
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,6 @@ from functools import reduce
 from pathlib import Path
 
 import pytest
-from typer.main import get_command
 
 import genewinnow as gw
 from genewinnow.cli import app
@@ -19,7 +18,7 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*
 NUMBER = r"-?\b\d+\.?\d*"
 OPTIONS = {
     name: {flag for parameter in command.params for flag in parameter.opts} | {"--help"}
-    for name, command in get_command(app).commands.items()
+    for name, command in app.commands.items()
 }
 CLASSES = {
     name: value

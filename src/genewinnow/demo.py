@@ -25,7 +25,8 @@ from genewinnow.programs.result import Programs
 from genewinnow.programs.run import find_programs
 from genewinnow.simulate import demo_bulk, demo_cohort
 
-CELLS, BULK = "cells.h5ad", "bulk.tsv"
+CELLS = "cells.h5ad"
+BULK = "bulk.tsv"
 REPORTS = {"de": "report.html"} | {
     name: f"{name}-report.html" for name in ("programs", "panel", "deconvolve")
 }
@@ -61,22 +62,25 @@ class Demo:
                 write_table(self.bulk.reset_index(names="gene"), draft / BULK)
                 write_table(self.true_fractions.reset_index(names="sample"), draft / "true_fractions.tsv")
 
-    def judge_de(self) -> list[str]:
+    def check_de(self) -> list[str]:
         """Each cell type's calls beside its planted changes."""
         lines = []
         for cell_type, change in self.cells.var.items():
             called = self.de.calls.loc[self.de.calls["cell_type"] == cell_type, "gene"]
-            true, planted = (change[called] != 0).sum(), (change != 0).sum()
+            true = (change[called] != 0).sum()
+            planted = (change != 0).sum()
             verdict = f"{true} of the {len(called)} calls are among the {planted} planted changes"
             if not planted:
                 verdict = f"{plural(len(called), 'call')}, and no change was planted"
             lines.append(f"{cell_type}: {verdict}.")
         return lines
 
-    def judge_programs(self) -> list[str]:
+    def check_programs(self) -> list[str]:
         """Each program's list beside the planted program whose activity its score follows best."""
-        activity, is_member = self.cells.obsm["true_activity"], self.cells.varm["true_loadings"] != 0
-        found, others = np.zeros_like(is_member), []
+        activity = self.cells.obsm["true_activity"]
+        is_member = self.cells.varm["true_loadings"] != 0
+        found = np.zeros_like(is_member)
+        others = []
         for name, genes in self.programs.programs.groupby("program")["gene_index"]:
             closeness = np.abs(np.corrcoef(self.programs.scores[name], activity.T)[0, 1:])
             if closeness.max() >= _SAME_PROGRAM:
@@ -91,7 +95,7 @@ class Demo:
             *others,
         ]
 
-    def judge_panel(self) -> list[str]:
+    def check_panel(self) -> list[str]:
         """The type that each panel gene marks, beside the one in which it was planted highest."""
         chosen = self.panel.genes.query("selected")
         means = self.cells.varm["true_means"]
@@ -99,11 +103,12 @@ class Demo:
         right = (highest[chosen["gene"]].to_numpy() == chosen["highest_in"].to_numpy()).sum()
         return [f"{right} of the {len(chosen)} panel genes are truly highest in the type that they mark."]
 
-    def judge_deconvolve(self) -> list[str]:
+    def check_deconvolve(self) -> list[str]:
         """The fractions and their intervals beside those that were mixed."""
         truth = self.true_fractions.stack()
         found = self.deconvolve.estimates.set_index(["sample", "cell_type"]).loc[truth.index]
-        error, inside = (found["fraction"] - truth).abs(), truth.between(found["ci_low"], found["ci_high"])
+        error = (found["fraction"] - truth).abs()
+        inside = truth.between(found["ci_low"], found["ci_high"])
         return [
             f"Fractions are off by {error.mean():.3f} on average, and by {error.max():.3f} at most.",
             f"{inside.sum()} of the {len(truth)} true fractions lie in their 95% intervals.",
@@ -112,7 +117,8 @@ class Demo:
 
 def run_demo(threads: int | None = None, quiet: bool = True) -> Demo:
     """Simulate the tissue, and answer the three questions."""
-    cells, (bulk, true_fractions) = demo_cohort(), demo_bulk()
+    cells = demo_cohort()
+    bulk, true_fractions = demo_bulk()
     de = differential_expression(
         cells,
         donor="donor",

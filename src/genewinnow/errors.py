@@ -19,6 +19,11 @@ def spell_flags(as_flags: bool) -> None:
     _spells_flags = as_flags
 
 
+def spells_flags() -> bool:
+    """Whether this process names options as the command line does."""
+    return _spells_flags
+
+
 def flag(name: str) -> str:
     """The command line's spelling of a Python option."""
     return _FLAGS.get(name, "--" + name.replace("_", "-"))
@@ -34,7 +39,18 @@ def option(name: str, value: object = None) -> str:
 
 
 class InputError(ValueError):
-    """The input cannot be analysed as given. The message names the cause and the way out."""
+    """The input cannot be analysed as given. The message names the cause and the way out.
+
+    It is a `ValueError`. The command line prints the message, and ends with exit status 2.
+
+    Examples
+    --------
+    >>> try:
+    ...     gw.FitSettings(penalty=-1)
+    ... except gw.InputError as error:
+    ...     print(error)
+    penalty must be above 0, not -1.
+    """
 
 
 class UntestableError(InputError):

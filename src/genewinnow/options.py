@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from genewinnow.errors import InputError, as_text, listing
+from genewinnow.errors import InputError, as_text, listing, option
 
 Names = str | Sequence[str] | None
 Where = Mapping[str, Any] | Names
@@ -28,6 +28,6 @@ def as_conditions(where: Where) -> tuple[str, ...]:
     }
     if empty := [name for name, values in choices.items() if not values]:
         raise InputError(
-            f"where= allows no value of {listing(empty)}, so it keeps no cell. Name one or more."
+            f"{option('where')} allows no value of {listing(empty)}, so it keeps no cell. Name one or more."
         )
     return tuple(f"{name}={as_text(value)}" for name, values in choices.items() for value in values)

@@ -158,8 +158,6 @@ def test_a_panels_own_columns_may_be_repeated():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"celltype": "x"}, "Did you mean 'cell_type'"),
-        ({"solvr": None}, "Did you mean 'solver'"),
         ({"genes": np.array(["a", "b"])}, "already made"),
         ({"donor": "other"}, "already made"),
         ({"control": "well"}, "needs both"),
@@ -173,6 +171,12 @@ def test_a_panels_own_columns_may_be_repeated():
 def test_bad_options_are_refused(options, message):
     with pytest.raises(gw.InputError, match=message):
         gw.deconvolve(BULK, panel(), **options)
+
+
+@pytest.mark.parametrize("name", ["celltype", "solvr"])
+def test_a_misspelt_option_is_refused(name):
+    with pytest.raises(TypeError, match=name):
+        gw.deconvolve(BULK, panel(), **{name: None})
 
 
 @pytest.mark.parametrize("solver", ["robust", "wls"])

@@ -22,7 +22,7 @@ def test_help_imports_nothing_heavy(arguments):
     line = [sys.executable, "-X", "importtime", "-m", "genewinnow", *arguments]
     finished = subprocess.run(line, capture_output=True, text=True, check=True)
     imported = set(re.findall(r"\| +(\w+)", finished.stderr))
-    assert "typer" in imported
+    assert "click" in imported
     assert not imported & {"numpy", "pandas", "scipy", "numba", "anndata", "matplotlib", "h5py"}
 
 

@@ -37,15 +37,15 @@ def contents(folder):
 
 
 def test_the_answers_are_close_to_the_planted_truth(analysed):
-    (true, calls, planted), _, (null_calls,) = map(numbers, analysed.judge_de())
+    (true, calls, planted), _, (null_calls,) = map(numbers, analysed.check_de())
     assert true > max(0.85 * calls, 0.5 * planted)
     assert null_calls <= 1
-    programs, (true, listed, planted) = map(numbers, analysed.judge_programs()[:2])
+    programs, (true, listed, planted) = map(numbers, analysed.check_programs()[:2])
     assert programs == [4, 4]
     assert true > 0.85 * max(listed, planted)
-    right, size = numbers(*analysed.judge_panel())
+    right, size = numbers(*analysed.check_panel())
     assert right > 0.95 * size
-    (error, _), (inside, count, _) = map(numbers, analysed.judge_deconvolve())
+    (error, _), (inside, count, _) = map(numbers, analysed.check_deconvolve())
     assert error < 0.04
     assert inside > 0.85 * count
 
@@ -56,11 +56,11 @@ def test_the_verdicts_notice_a_wrong_answer(analysed):
     other.varm["true_loadings"] = cells.varm["true_loadings"][::-1]
     other.varm["true_means"] = cells.varm["true_means"][::-1].set_axis(cells.var_names)
     wrong = replace(analysed, cells=other, true_fractions=fractions[::-1].set_axis(fractions.index))
-    for line in (wrong.judge_de()[0], wrong.judge_programs()[1], *wrong.judge_panel()):
+    for line in (wrong.check_de()[0], wrong.check_programs()[1], *wrong.check_panel()):
         assert numbers(line)[0] < 0.5 * numbers(line)[1]
-    assert numbers(wrong.judge_deconvolve()[0])[0] > 0.1
+    assert numbers(wrong.check_deconvolve()[0])[0] > 0.1
     other.obsm["true_activity"] = cells.obsm["true_activity"][::-1]
-    assert wrong.judge_programs()[0].startswith("0 of the 4")
+    assert wrong.check_programs()[0].startswith("0 of the 4")
 
 
 def test_the_printed_commands_repeat_the_results_and_the_reports_come_last(command):

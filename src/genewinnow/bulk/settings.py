@@ -2,12 +2,27 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, get_args
 
-from genewinnow.settings import require, require_choice, require_whole
+from genewinnow.errors import option
+from genewinnow.settings import (
+    INPUT,
+    RUNNING,
+    SEED,
+    WHERE,
+    Option,
+    documented,
+    options_of,
+    require,
+    require_choices,
+    require_whole,
+    setting,
+)
 
-TESTS = ("auto", "donors", "f", "welch", "likelihood-ratio", "location-scale", "permutation")
-STRATEGIES = (
+TestName = Literal["auto", "donors", "f", "welch", "likelihood-ratio", "location-scale", "permutation"]
+StrategyName = Literal[
     "markers",
     "variance-ratio",
     "effect-size",
@@ -17,13 +32,16 @@ STRATEGIES = (
     "information",
     "all-genes",
     "stable-pareto",
-)
+]
+GeneratorName = Literal["elastic-net", "berm", "discriminant", "group-lasso"]
+SolverName = Literal["robust", "wls", "gls", "fgls", "ml", "sandwich"]
+TESTS = get_args(TestName)
+STRATEGIES = get_args(StrategyName)
+GENERATORS = get_args(GeneratorName)
+SOLVERS = get_args(SolverName)
 SEARCHES = ("information", "pareto", "stable-pareto")  # these use the model's own information
-CRITERIA = ("A", "D", "E")
-GENERATORS = ("elastic-net", "berm", "discriminant", "group-lasso")
-SOLVERS = ("robust", "wls", "gls", "fgls", "ml", "sandwich")
-UNITS = ("counts", "tpm")
-MOST_TYPES, MOST_PANEL_GENES = 100, 5000
+MOST_TYPES = 100
+MOST_PANEL_GENES = 5000
 
 
 @dataclass(frozen=True)
@@ -31,56 +49,93 @@ class ReferenceColumns:
     """Which columns of the cell table play which part."""
 
     cell_type: str
-    donor: str | None = None
-    batches: tuple[str, ...] = ()
-    covariates: tuple[str, ...] = ()
-    where: tuple[str, ...] = ()
+    donor: str | None = setting(
+        None, "The column of donors, who are then the test's replicates.", "Reference"
+    )
+    batches: tuple[str, ...] = setting(
+        (), "Columns of labels to adjust the screen for.", "Reference", keyword="batch"
+    )
+    covariates: tuple[str, ...] = setting((), "Other columns to adjust the screen for.", "Reference")
+    where: tuple[str, ...] = setting((), WHERE, "Input", "COL=VALUE")
 
 
+@documented()
 @dataclass(frozen=True)
 class QualitySettings:
-    """Tier (i). Cells are taken to have had their quality control, so their filters are off."""
+    """The filters of a reference's cells and genes.
 
-    min_counts: float = 0
-    min_genes: int = 0
-    max_mitochondrial: float = 1
-    depth_mads: float | None = None  # from the type's median log depth
-    distance_mads: float | None = None  # above the type's median distance between cells
-    min_cells_per_type: int = 10
-    drop_mitochondrial: bool = True
-    drop_ribosomal: bool = True
-    drop_sex_linked: bool = True  # XIST and the Y chromosome
-    drop_x_chromosome: bool = False
-    min_gene_count: float = 10
-    min_detection: float = 0  # in at least one type
-    presence: float = 0  # in every type
+    Cells are taken to have had their quality control, so their filters are off. Give it to
+    `select_panel` as `quality=`. That call's own keywords overrule it.
+
+    Parameters
+    ----------
+    {options}
+
+    Examples
+    --------
+    >>> quality = gw.QualitySettings(min_genes=200, max_mitochondrial=0.1)
+    """
+
+    min_counts: float = setting(0, "Drop cells with fewer counts.", "Filters", "N")
+    min_genes: int = setting(0, "Drop cells with fewer genes.", "Filters")
+    max_mitochondrial: float = setting(
+        1, "Drop cells with a larger share of mitochondrial counts.", "Filters"
+    )
+    depth_mads: float | None = setting(None, "Drop cells this many MADs from their type's median log depth.")
+    distance_mads: float | None = setting(
+        None, "Drop cells this many MADs above their type's median distance between cells."
+    )
+    min_cells_per_type: int = setting(10, "Drop types with fewer cells.")
+    drop_mitochondrial: bool = setting(True, "Drop mitochondrial genes.")
+    drop_ribosomal: bool = setting(True, "Drop ribosomal protein genes.")
+    drop_sex_linked: bool = setting(True, "Drop XIST and the genes of the Y chromosome.")
+    drop_x_chromosome: bool = setting(False, "Drop the genes of the X chromosome.", "Filters")
+    min_gene_count: float = setting(10, "Drop genes with fewer counts.")
+    min_detection: float = setting(0, "A gene must be seen in this share of some type's cells.", "Filters")
+    presence: float = setting(0, "A gene must be seen in this share of every type's cells.", "Filters")
 
     def __post_init__(self) -> None:
         for name in ("max_mitochondrial", "min_detection", "presence"):
-            require(0 <= getattr(self, name) <= 1, name, getattr(self, name), "between 0 and 1")
-        for name in ("min_counts", "min_genes", "min_gene_count"):
-            require(getattr(self, name) >= 0, name, getattr(self, name), "0 or more")
+            require(0 <= getattr(self, name) <= 1, option(name), getattr(self, name), "between 0 and 1")
+        for name in ("min_counts", "min_genes"):
+            require(getattr(self, name) >= 0, option(name), getattr(self, name), "0 or more")
+        require(self.min_gene_count >= 0, "min_gene_count", self.min_gene_count, "0 or more")
         for name in ("depth_mads", "distance_mads"):
-            require(
-                getattr(self, name) is None or getattr(self, name) > 0, name, getattr(self, name), "above 0"
-            )
+            mads = getattr(self, name)
+            require(mads is None or mads > 0, name, mads, "above 0")
         require_whole("min_cells_per_type", self.min_cells_per_type, 2)
 
 
+@documented()
 @dataclass(frozen=True)
 class SearchSettings:
-    """The bulk samples that a panel is meant for, and how the searches and the validation run."""
+    """The bulk samples that a panel is meant for, and how the searches and the validation run.
 
-    criterion: str = "A"
-    platform_spread: float = 0.6  # standard deviation of the genes' log ratios of bulk to reference
-    bulk_cells: float = 10_000  # in one sample
-    network: bool = False  # propose the genes whose correlations differ between types
-    cover: int = 0  # genes wanted from each gene set
-    generator: str = "elastic-net"
-    resamples: int = 20
-    population: int = 60
-    generations: int = 50
-    folds: int = 4
+    Give it to `select_panel` as `search=`. A keyword of the same name overrules it.
+
+    Parameters
+    ----------
+    {options}
+
+    Examples
+    --------
+    >>> search = gw.SearchSettings(generator="berm", folds=5)
+    """
+
+    criterion: Literal["A", "D", "E"] = setting(
+        "A", "Seek the least mean variance (A), volume (D) or worst variance (E).", "Search"
+    )
+    platform_spread: float = setting(
+        0.6, "The expected spread of the genes' log ratios of bulk to reference.", "Search"
+    )
+    bulk_cells: float = setting(10_000, "The cells in one bulk sample.", "Search", "N")
+    network: bool = setting(False, "Propose the genes whose correlations differ between types.", "Search")
+    cover: int = setting(0, "Try for this many genes of each gene set.", "Knowledge")
+    generator: GeneratorName = setting("elastic-net", "The sparse classifier that proposes genes.")
+    resamples: int = setting(20, "The resamples that the classifier is fitted on.")
+    population: int = setting(60, "The panels in each generation of a Pareto search.")
+    generations: int = setting(50, "The generations of a Pareto search.")
+    folds: int = setting(4, "The folds of the cross-validation.")
 
     @property
     def sees_covariance(self) -> bool:
@@ -88,11 +143,12 @@ class SearchSettings:
         return self.bulk_cells * self.platform_spread**2 <= 100
 
     def __post_init__(self) -> None:
-        require_choice("--criterion", self.criterion, CRITERIA)
-        require_choice("generator", self.generator, GENERATORS)
-        require(0 <= self.platform_spread <= 3, "--platform-spread", self.platform_spread, "between 0 and 3")
-        require(1 <= self.bulk_cells <= 1e12, "--bulk-cells", self.bulk_cells, "between 1 and 1e12")
-        require_whole("--cover", self.cover, 0)
+        require_choices(self)
+        require(
+            0 <= self.platform_spread <= 3, option("platform_spread"), self.platform_spread, "between 0 and 3"
+        )
+        require(1 <= self.bulk_cells <= 1e12, option("bulk_cells"), self.bulk_cells, "between 1 and 1e12")
+        require_whole(option("cover"), self.cover, 0)
         require_whole("resamples", self.resamples, 2, 1000)
         require_whole("population", self.population, 8, 2000)
         require_whole("generations", self.generations, 1, 10_000)
@@ -101,18 +157,24 @@ class SearchSettings:
 
 @dataclass(frozen=True)
 class PanelSettings:
-    """Tier (ii), and the choice of the panel."""
+    """The test of each gene, and the choice of the panel."""
 
-    strategy: str = "markers"
-    size: int | None = None  # see `size_for`
-    test: str = "auto"
-    fdr: float = 0.05
-    permutations: int = 499
-    cells_per_type: int = 500  # for covariances, influence, and the tests that refit
-    seed: int = 0
-    quality: QualitySettings = field(default_factory=QualitySettings)
-    search: SearchSettings = field(default_factory=SearchSettings)
-    auto_size: bool = False  # cross-validation chooses `size`
+    strategy: StrategyName = setting("markers", "How the genes are chosen.", "Panel")
+    size: int | None = setting(
+        None,
+        "The genes to choose, or 'auto' to cross-validate. By default 60 a type, and 600 or more.",
+        "Panel",
+        "N|auto",
+        kind=lambda text: int(text) if text.isdecimal() else text,
+    )
+    test: TestName = setting("auto", "The test of whether a gene differs between types.", "Panel")
+    fdr: float = setting(0.05, "The false discovery rate at which genes pass that test.", "Panel")
+    permutations: int = setting(499, "The permutations of the 'permutation' test.")
+    cells_per_type: int = setting(500, "The cells drawn for covariances, influence and the tests that refit.")
+    seed: int = setting(0, SEED, "Running")
+    quality: QualitySettings = setting(QualitySettings(), "All the filters of cells and genes.")
+    search: SearchSettings = setting(SearchSettings(), "All the settings of the searches.")
+    auto_size: bool = setting(False, "Cross-validation chooses the size.")
 
     @property
     def uses_lineage(self) -> bool:
@@ -126,46 +188,52 @@ class PanelSettings:
         return self.size or min(max(600, 60 * n_types), MOST_PANEL_GENES)
 
     def __post_init__(self) -> None:
-        require_choice("--strategy", self.strategy, STRATEGIES)
-        require_choice("--test", self.test, TESTS)
-        require(0 < self.fdr <= 1, "--fdr", self.fdr, "above 0, and at most 1")
+        require_choices(self)
+        require(0 < self.fdr <= 1, option("fdr"), self.fdr, "above 0, and at most 1")
         if self.size is not None:
-            require_whole("--size", self.size, 2, MOST_PANEL_GENES)
+            require(
+                not isinstance(self.size, str), option("size"), repr(self.size), "a whole number, or auto"
+            )
+            require_whole(option("size"), self.size, 2, MOST_PANEL_GENES)
         require_whole("permutations", self.permutations, 19, 9999)
         require(isinstance(self.quality, QualitySettings), "quality", self.quality, "a QualitySettings")
         require(isinstance(self.search, SearchSettings), "search", self.search, "a SearchSettings")
         require_whole("cells_per_type", self.cells_per_type, 10)
-        require_whole("--seed", self.seed, 0)
+        require_whole(option("seed"), self.seed, 0)
 
 
 @dataclass(frozen=True)
 class MixtureSettings:
     """How bulk samples are fitted."""
 
-    units: str | None = None  # told from the values if unset
-    solver: str = "robust"
-    unknown: bool = True
-    range_filter: bool = False
-    seed: int = 0
+    units: Literal["counts", "tpm"] | None = setting(
+        None, "The bulk's units. By default they are told from the values.", "Fit"
+    )
+    solver: SolverName = setting("robust", "How the fractions are fitted.", "Fit")
+    unknown: bool = setting(True, "Allow for a cell type that the reference lacks.", "Fit")
+    range_filter: bool = setting(False, "Drop genes whose bulk values lie outside the types' range.", "Fit")
+    seed: int = setting(0, SEED, "Running")
 
     def __post_init__(self) -> None:
-        require_choice("--solver", self.solver, SOLVERS)
-        if self.units is not None:
-            require_choice("--units", self.units, UNITS)
-        require_whole("--seed", self.seed, 0)
+        require_choices(self)
+        require_whole(option("seed"), self.seed, 0)
 
 
 @dataclass(frozen=True)
 class StudySettings:
     """The screening study's design. Each run's random stream follows from the seed and its place in it."""
 
-    replicates: int = 8
-    cells_per_type: tuple[int, ...] = (120, 600)  # fewer and more than the genes
-    discordant_shares: tuple[float, ...] = (0.0, 0.3)
-    gene_scale: int = 20  # a 25th of the genes
-    panel_size: int = 120
-    bulk_cells: int = 100
-    seed: int = 0
+    replicates: int = setting(8, "The runs of each scenario.", "Design")
+    cells_per_type: tuple[int, ...] = setting(
+        (120, 600), "The references' sizes: fewer and more than the genes."
+    )
+    discordant_shares: tuple[float, ...] = setting(
+        (0.0, 0.3), "The shares of markers that the bulk measures wrongly."
+    )
+    gene_scale: int = setting(20, "A 25th of the number of genes.")
+    panel_size: int = setting(120, "The genes in each panel.")
+    bulk_cells: int = setting(100, "The cells in one bulk sample.")
+    seed: int = setting(0, SEED, "Running")
 
     @classmethod
     def quick(cls, seed: int = 0) -> StudySettings:
@@ -173,16 +241,58 @@ class StudySettings:
         return cls(2, (60,), (0.0,), gene_scale=4, panel_size=24, seed=seed)
 
     def __post_init__(self) -> None:
-        require_whole("--replicates", self.replicates, 2, 10_000)
-        require_whole("--seed", self.seed, 0)
+        require_whole(option("replicates"), self.replicates, 2, 10_000)
+        require_whole(option("seed"), self.seed, 0)
         for name, lowest, highest in (
             ("gene_scale", 2, 80),
             ("panel_size", 8, 2000),
             ("bulk_cells", 10, 10_000),
         ):
             require_whole(name, getattr(self, name), lowest, highest)
-        cells, shares = self.cells_per_type, self.discordant_shares
+        cells = self.cells_per_type
+        shares = self.discordant_shares
         holds = bool(cells) and all(20 <= number <= 20_000 for number in cells)
         require(holds, "cells_per_type", cells, "numbers from 20 to 20,000")
         holds = bool(shares) and all(0 <= share < 1 for share in shares)
         require(holds, "discordant_shares", shares, "shares from 0 to below 1")
+
+
+PANEL_OPTIONS = {
+    "cell_type": Option("The column of cell types.", "Reference"),
+    **options_of(ReferenceColumns, PanelSettings, SearchSettings, QualitySettings),
+    "genes": Option("Make a panel of exactly these genes.", "Panel", kind=Path),
+    "include": Option("Genes that must be in the panel.", "Knowledge", kind=Path),
+    "exclude": Option("Genes that must not be in the panel.", "Knowledge", kind=Path),
+    "seed_genes": Option("Include these genes, and propose their neighbours.", "Knowledge", kind=Path),
+    "gene_sets": Option(
+        "Gene sets to annotate with: GMT files or lists.", "Knowledge", kind=Path, repeats=True
+    ),
+    "lineage": Option("Each cell type's parent, in a table with a header.", "Knowledge", "TABLE", Path),
+    "criteria": Option("Score the panel by every criterion.", "Scores", kind=bool, default=False),
+    "validate": Option("Cross-validate the strategy at this size.", "Scores", kind=bool, default=False),
+    "matched": Option("Validate on these bulks of the reference's own donors.", "Scores", "TABLE", Path),
+    "mads": Option("Drop cells this many MADs out in depth or in distance.", "Filters", kind=float),
+    "keep_mitochondrial": Option("Keep mitochondrial genes.", "Filters", kind=bool, default=False),
+    "keep_ribosomal": Option("Keep ribosomal protein genes.", "Filters", kind=bool, default=False),
+    "keep_sex_linked": Option("Keep XIST and the Y chromosome's genes.", "Filters", kind=bool, default=False),
+    **INPUT,
+    **RUNNING,
+}
+_FOR_A_NEW_PANEL = ("cell_type", "donor", "batch", "covariates", "strategy", "size", "genes", "where")
+MIXTURE_OPTIONS = {
+    **{name: PANEL_OPTIONS[name] for name in _FOR_A_NEW_PANEL},
+    **options_of(MixtureSettings),
+    "matched": Option("Bulks of the reference's own donors, named as they are.", "Fit", "TABLE", Path),
+    "samples": Option("A sheet with a row for each bulk sample.", "Groups", "TABLE", Path),
+    "condition": Option("The sheet's column to compare the fractions by.", "Groups"),
+    "control": Option("The reference level of the condition.", "Groups", "LEVEL"),
+    **INPUT,
+    **RUNNING,
+}
+STUDY_OPTIONS = {
+    "quick": Option(
+        "Run a small design, which only shows the result's shape.", "Design", kind=bool, default=False
+    ),
+    **options_of(StudySettings),
+    **RUNNING,
+}

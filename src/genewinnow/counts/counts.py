@@ -14,7 +14,7 @@ from scipy import sparse
 
 from genewinnow.arrays import Ints, Mask
 from genewinnow.counts.blocks import BadValueError, Block, read_block
-from genewinnow.errors import InputError
+from genewinnow.errors import InputError, option
 from genewinnow.running.cluster import on_cluster, spread_map
 from genewinnow.running.progress import step
 from genewinnow.running.threads import spans
@@ -94,7 +94,8 @@ class Counts:
         kind = "missing" if np.isnan(value) else "infinite" if np.isinf(value) else f"negative ({value:g})"
         return InputError(
             f"The count of gene '{self.genes[gene]}' in cell '{self.obs.index[cell]}' is {kind}. "
-            "Counts must be finite and not negative: correct it, or name the raw counts with --layer."
+            "Counts must be finite and not negative: correct it, "
+            f"or name the raw counts with {option('layer')}."
         )
 
 

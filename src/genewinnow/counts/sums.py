@@ -12,7 +12,7 @@ import numpy as np
 from genewinnow.arrays import Floats, Ints, kernel
 from genewinnow.counts.blocks import Block
 from genewinnow.counts.counts import Counts
-from genewinnow.errors import InputError
+from genewinnow.errors import InputError, option
 from genewinnow.running.threads import parallel_map, spans
 
 MOST_SUMS = 400_000_000  # groups × genes; each takes 28 bytes while the cells are read
@@ -105,7 +105,8 @@ def require_few_sums(n_groups: int, n_genes: int) -> None:
     if n_groups * n_genes > MOST_SUMS:
         raise InputError(
             f"{n_groups:,} combinations of donor and group × {n_genes:,} genes pass the limit of "
-            f"{MOST_SUMS:,} sums. Check --donor and --cell-type, or run some types with --where."
+            f"{MOST_SUMS:,} sums. Check {option('donor')} and {option('cell_type')}, "
+            f"or run some types with {option('where')}."
         )
 
 

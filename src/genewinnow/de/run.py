@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -16,23 +18,34 @@ from genewinnow.arrays import Ints
 from genewinnow.counts.counts import Counts
 from genewinnow.de import prepare
 from genewinnow.de.findings import CellType, Tables
-from genewinnow.de.opening import open_rows
 from genewinnow.de.result import DEResult, assemble
-from genewinnow.de.settings import CohortLimits, FitSettings, PosteriorSettings, Settings, method_for
+from genewinnow.de.settings import (
+    OPTIONS,
+    CohortLimits,
+    FitSettings,
+    MethodName,
+    PosteriorSettings,
+    Settings,
+    method_for,
+)
 from genewinnow.de.tabulate import test_cell_type
 from genewinnow.design.question import Question
-from genewinnow.errors import as_text
+from genewinnow.design.summed import not_cells
+from genewinnow.errors import InputError, as_text
 from genewinnow.genes import match_sets, names_of
-from genewinnow.io.cells import CellSource
+from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.io.folder import checkpointed
 from genewinnow.io.gene_sets import GeneSets, read_gene_list, read_gene_sets
 from genewinnow.io.sources import PathLike
-from genewinnow.options import Names, Where, as_conditions, as_tuple
+from genewinnow.io.summed import is_bulk_table, open_summed
+from genewinnow.options import as_conditions, as_tuple
 from genewinnow.running.cluster import Scheduler, side_by_side
 from genewinnow.running.context import running
 from genewinnow.running.progress import announce, step
+from genewinnow.settings import changed, documented
 
 
+@documented(OPTIONS)
 def differential_expression(
     data: CellSource | pd.DataFrame,
     *,
@@ -41,16 +54,20 @@ def differential_expression(
     control: object = None,
     case: object = None,
     cell_type: str | None = None,
-    covariates: Names = None,
-    batch: Names = None,
+    covariates: str | Sequence[str] | None = None,
+    batch: str | Sequence[str] | None = None,
     sample: str | None = None,
     unpaired: bool = False,
+    paired: bool = False,
+    exact_labels: bool = False,
     formula: str | None = None,
-    contrast: Names = None,
+    contrast: str | Sequence[str] | None = None,
     summed: bool = False,
-    method: str = Settings.method,
+    method: MethodName = Settings.method,
     k: int | None = None,
     cap: float | None = None,
+    tolerance: float | None = None,
+    max_cells: int | None = None,
     fdr: float = Settings.fdr,
     min_log2fc: float = Settings.min_log2fc,
     control_genes: PathLike | Iterable[str] | None = None,
@@ -59,7 +76,7 @@ def differential_expression(
     shuffles: int | None = None,
     layer: str | None = None,
     metadata: pd.DataFrame | PathLike | None = None,
-    where: Where = None,
+    where: Mapping[str, Any] | str | Sequence[str] | None = None,
     seed: int = Settings.seed,
     threads: int | None = None,
     scheduler: Scheduler = None,
@@ -71,18 +88,41 @@ def differential_expression(
 ) -> DEResult:
     """Test every gene for a difference between conditions, with donors as the replicates.
 
-    `data` is an AnnData, a path or a list of them, and is not changed. `donor`, `condition`,
-    `cell_type`, `sample`, `covariates` and `batch` name columns of its `obs`. `control` is the
-    reference level; leave it out for a continuous condition. The other options are those of
-    `genewinnow de --help`. Finished cell types are kept in the folder `checkpoints`, if given,
-    and a rerun starts from them. `limits`, `fit` and `posterior` hold the rarely changed settings.
+    Parameters
+    ----------
+    data : AnnData, path or list of them
+        Raw counts, in memory or in a file (.h5ad, Zarr, 10x, R or a table). They are not changed.
+        With `summed`, a row is a sample, or a sample's cell type, and a column `n_cells` is used if there
+        is one. `data` may then also be a bulk table of genes × samples, with its sheet in `metadata`.
+    {options}
+    checkpoints : path, optional
+        A folder that keeps each finished cell type, so that a rerun starts from them.
+    limits : CohortLimits, optional
+        The least that a cell type, a donor or a gene needs in order to be tested.
+    fit : FitSettings, optional
+        All the settings of the fit. `k`, `tolerance` and `max_cells` overrule it.
+    posterior : PosteriorSettings, optional
+        All the settings of the published test. `cap` overrules it.
 
-    With `summed`, a row of `data` is a sample, or a sample's cell type: pseudobulk or bulk counts.
-    `data` may then also be a bulk table of genes × samples, as a DataFrame or a file, with its sample
-    sheet in `metadata`. A column `n_cells` is used if there is one. `control_genes` are genes known not
-    to change, as names or a file of them; the samples' sizes then come from these alone.
+    Returns
+    -------
+    DEResult
+        Its table `genes` has a row for each gene, cell type and contrast. A positive `log2fc` means
+        higher in cases.
 
-    Raises `InputError` for input that must be fixed.
+    Raises
+    ------
+    InputError
+        If the input must be fixed. The message names the cause and the way out.
+
+    Examples
+    --------
+    >>> cells = gw.simulate.case_control(n_cells=30, biology=gw.simulate.Biology(n_genes=200))
+    >>> result = gw.differential_expression(
+    ...     cells, donor="donor", condition="condition", control="control", method="pseudobulk"
+    ... )
+    >>> result.genes[["gene", "log2fc", "padj"]].shape
+    (200, 3)
     """
     question = Question(
         donor=donor,
@@ -98,8 +138,9 @@ def differential_expression(
         contrasts=as_tuple(contrast),
         where=as_conditions(where),
         summed=bool(summed),
+        paired=bool(paired),
+        exact_labels=bool(exact_labels),
     )
-    fit, posterior = fit or FitSettings(), posterior or PosteriorSettings()
     settings = Settings(
         method=method_for(method, question.summed),
         fdr=fdr,
@@ -108,8 +149,8 @@ def differential_expression(
         checks=checks,
         seed=seed,
         limits=limits or CohortLimits(),
-        fit=fit if k is None else replace(fit, k=k),
-        posterior=posterior if cap is None else replace(posterior, cap=float(cap)),
+        fit=changed(fit or FitSettings(), k=k, tolerance=tolerance, max_cells=max_cells),
+        posterior=changed(posterior or PosteriorSettings(), cap=None if cap is None else float(cap)),
         control_genes=None if control_genes is None else as_tuple(read_gene_list(control_genes)),
     )
     sets = read_gene_sets(gene_sets or {})
@@ -128,6 +169,9 @@ class _Finished:
     tables: Tables
 
 
+_Stages = Callable[[CellType], _Finished]
+
+
 def analyse(
     counts: Counts,
     question: Question,
@@ -142,33 +186,49 @@ def analyse(
 
     one_at_a_time = threading.Lock()  # tests run here, each on all threads
 
-    def finish(entry: CellType) -> _Finished:
+    def fit_and_test(entry: CellType) -> _Finished:
         entry = prepare.fit_cell_type(counts, surveyed, entry, settings)
         with one_at_a_time, step("Testing genes"):
-            return _Finished(
-                entry, test_cell_type(surveyed.census, entry, surveyed.contrasts, gene_sets, settings)
-            )
+            tables = test_cell_type(surveyed.census, entry, surveyed.contrasts, gene_sets, settings)
+        return _Finished(entry, tables)
 
-    run = _describe_run(surveyed, settings, gene_sets) if checkpoints else b""
+    stages: _Stages = fit_and_test
+    if checkpoints and len(planned) > 1:
+        stages = _with_checkpoints(stages, checkpoints, _describe_run(surveyed, settings, gene_sets))
+    finished = side_by_side(_with_progress(stages, planned), planned)
 
-    def finish_or_resume(numbered: tuple[int, CellType]) -> _Finished:
-        number, entry = numbered
+    entries = [done.entry for done in finished]
+    tables = [done.tables for done in finished]
+    return assemble(surveyed.question, settings, surveyed.census, entries, tables, gene_sets)
+
+
+def _with_checkpoints(stages: _Stages, folder: Path, run: bytes) -> _Stages:
+    """Keep each finished cell type in the folder, and start from any that this same run left there."""
+
+    def resumed(entry: CellType) -> _Finished:
         digest = hashlib.sha256(run + entry.name.encode()).hexdigest()[:32]
-        path = checkpoints / f"checkpoint-{digest}.npz" if checkpoints and len(planned) > 1 else None
-        with step(f"Cell type {number} of {len(planned)}: {entry.name}"):
-            done, was_kept = checkpointed(_Finished, path, partial(finish, entry))
+        done, was_kept = checkpointed(_Finished, folder / f"checkpoint-{digest}.npz", partial(stages, entry))
         if was_kept:
             announce(f"Resumed '{entry.name}' from its checkpoint.")
         return done
 
-    finished = side_by_side(finish_or_resume, list(enumerate(planned, start=1)))
-    entries, tables = [done.entry for done in finished], [done.tables for done in finished]
-    return assemble(surveyed.question, settings, surveyed.census, entries, tables, gene_sets)
+    return resumed
+
+
+def _with_progress(stages: _Stages, planned: list[CellType]) -> _Stages:
+    numbers = {entry.name: number for number, entry in enumerate(planned, start=1)}
+
+    def shown(entry: CellType) -> _Finished:
+        with step(f"Cell type {numbers[entry.name]} of {len(planned)}: {entry.name}"):
+            return stages(entry)
+
+    return shown
 
 
 def _describe_run(surveyed: prepare.Survey, settings: Settings, gene_sets: dict[str, Ints]) -> bytes:
     """A digest of all that a cell type's result depends on, so that no stale checkpoint is used."""
-    census, study = surveyed.census, surveyed.layout.study
+    census = surveyed.census
+    study = surveyed.layout.study
     sets = {name: genes.tolist() for name, genes in gene_sets.items()}
     parts = (
         version("genewinnow"),
@@ -184,3 +244,24 @@ def _describe_run(surveyed: prepare.Survey, settings: Settings, gene_sets: dict[
     for table in (census.rows, study.variables, *map(pd.Series, study.adjustments.values())):
         digest.update(pd.util.hash_pandas_object(table).to_numpy().tobytes())
     return digest.digest()
+
+
+@contextmanager
+def open_rows(
+    data: Any, question: Question, layer: str | None, metadata: pd.DataFrame | PathLike | None
+) -> Iterator[Counts]:
+    """The counts. A bulk table that fails as cells gets the error that names `summed`, not its symptom."""
+    options: dict[str, Any] = {"layer": layer, "metadata": metadata, "metadata_keys": question.units}
+    if question.summed:
+        yield open_summed(data, **options)
+        return
+    with ExitStack() as stack:
+        try:
+            counts = stack.enter_context(open_counts(data, **options))
+        except InputError as error:
+            if is_bulk_table(data):
+                raise not_cells() from error
+            raise
+        if counts.obs.columns.empty and is_bulk_table(data):
+            raise not_cells()
+        yield counts

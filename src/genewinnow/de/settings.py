@@ -3,67 +3,149 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
 
-from genewinnow.errors import InputError, not_found, plural
-from genewinnow.settings import require, require_whole
+from genewinnow.design.question import Question
+from genewinnow.errors import InputError, option, plural
+from genewinnow.settings import (
+    INPUT,
+    RUNNING,
+    SEED,
+    Method,
+    Option,
+    documented,
+    options_of,
+    require,
+    require_choices,
+    require_whole,
+    setting,
+)
 
-METHODS = ("esvd", "published", "pseudobulk")
+MethodName = Literal["esvd", "published", "pseudobulk"]
+_METHODS = (
+    Method(
+        "esvd",
+        "genewinnow.de.donor_test:fit_donor_model",
+        "tests donors with the help of a low-rank fit to the cells",
+        needs=("cells",),
+        citation="Lin et al. 2024",
+    ),
+    Method(
+        "published",
+        "genewinnow.de.published:welch_test",
+        "is eSVD2's own test, which does not hold its FDR",
+        needs=("cells", "two unpaired groups"),
+        citation="Lin et al. 2024",
+        refuses=("min_log2fc", "control_genes", "shuffles"),
+    ),
+    Method(
+        "pseudobulk",
+        "genewinnow.de.donor_test:fit_donor_model",
+        "tests donors with no fit, and is the fastest",
+    ),
+)
+METHODS = {method.name: method for method in _METHODS}
 MOST_RANK = 200
 MOST_TESTS = 30_000_000
 FEWEST_CONTROLS = 5
 
 
+@documented()
 @dataclass(frozen=True)
 class CohortLimits:
-    """The least that a cell type, a donor or a gene needs in order to be tested."""
+    """The least that a cell type, a donor or a gene needs in order to be tested.
 
-    min_cells_per_donor: int = 3
-    min_cells: int = 20
-    min_cells_per_arm: int = 10
-    min_donors: int = 3
-    min_donors_per_arm: int = 2
-    min_gene_count: float = 10  # `published` tests every gene with any count
+    Give it to `differential_expression` as `limits=`.
+
+    Parameters
+    ----------
+    {options}
+
+    Examples
+    --------
+    >>> limits = gw.CohortLimits(min_cells_per_donor=10)
+    """
+
+    min_cells_per_donor: int = setting(3, "A donor with fewer cells of a type is left out of that type.")
+    min_cells: int = setting(20, "The cells that a cell type needs.")
+    min_cells_per_arm: int = setting(10, "The cells that each compared group needs.")
+    min_donors: int = setting(3, "The donors that a cell type needs.")
+    min_donors_per_arm: int = setting(2, "The donors that each compared group needs.")
+    min_gene_count: float = setting(
+        10, "The counts that a gene needs in a type. 'published' takes any count."
+    )
 
     def __post_init__(self) -> None:
         require(self.min_donors_per_arm >= 2, "min_donors_per_arm", self.min_donors_per_arm, "2 or more")
 
 
+@documented()
 @dataclass(frozen=True)
 class FitSettings:
-    """The low-rank Poisson fit. With `k` unset, the rank is chosen from the data, up to `max_auto_rank`."""
+    """The low-rank Poisson fit to the cells.
 
-    k: int | None = None
-    max_auto_rank: int = 30
-    penalty: float = 0.1
-    tolerance: float = 2e-5
-    max_iterations: int = 300
-    max_cells: int = 20_000
+    Give it to `differential_expression` as `fit=`. A keyword of the same name overrules it.
+
+    Parameters
+    ----------
+    {options}
+
+    Examples
+    --------
+    >>> fit = gw.FitSettings(k=10, penalty=0.5)
+    """
+
+    k: int | None = setting(None, "The rank of the fit. By default it is chosen from the data.", "Fit")
+    max_auto_rank: int = setting(30, "The highest rank that is chosen from the data.")
+    penalty: float = setting(0.1, "The ridge penalty on the fit's factors.")
+    tolerance: float = setting(
+        2e-5, "Stop the fit once a step lowers its loss by less than this share.", "Fit"
+    )
+    max_iterations: int = setting(300, "Stop the fit after this many steps.")
+    max_cells: int = setting(20_000, "Fit on at most this many cells of a type. All are tested.", "Fit")
 
     def __post_init__(self) -> None:
         if self.k is not None:
-            require_whole("-k", self.k, 1, MOST_RANK)
-        require_whole("--max-cells", self.max_cells, 1)
+            require_whole(option("k"), self.k, 1, MOST_RANK)
+        require_whole(option("max_cells"), self.max_cells, 1)
         require_whole("max_auto_rank", self.max_auto_rank, 1, MOST_RANK)
         require_whole("max_iterations", self.max_iterations, 1, 1_000_000)
-        require(0 < self.tolerance < math.inf, "--tolerance", self.tolerance, "above 0")
+        require(0 < self.tolerance < math.inf, option("tolerance"), self.tolerance, "above 0")
         require(0 < self.penalty < math.inf, "penalty", self.penalty, "above 0")
 
 
+@documented()
 @dataclass(frozen=True)
 class PosteriorSettings:
-    """The dispersion and the posterior. Only the `published` test depends on them."""
+    """The dispersion and each cell's posterior. Only the 'published' test depends on them.
 
-    cap: float = 10
-    covariates_as_library: bool = True
-    intercept_as_library: bool = True
-    min_library: float = 0.1
-    max_expression: float | None = None  # twice the largest count, if unset
-    pseudocount: float = 0
-    stabilise: bool = True
+    Give it to `differential_expression` as `posterior=`. The keyword `cap=` overrules it.
+
+    Parameters
+    ----------
+    {options}
+
+    Examples
+    --------
+    >>> posterior = gw.PosteriorSettings(cap=float("inf"), pseudocount=1)
+    """
+
+    cap: float = setting(
+        10, "The largest Gamma rate, in median libraries. It moves only the published test.", "Fit", "X|inf"
+    )
+    covariates_as_library: bool = setting(True, "Count the covariates' effects as part of the library size.")
+    intercept_as_library: bool = setting(True, "Count each gene's intercept as part of the library size.")
+    min_library: float = setting(0.1, "Smaller library sizes are raised to this.")
+    max_expression: float | None = setting(
+        None, "The ceiling of fitted expression. By default twice the largest count."
+    )
+    pseudocount: float = setting(0, "This is added to every count.")
+    stabilise: bool = setting(True, "Divide the genes' rates by their geometric mean, if that is above 1.")
 
     def __post_init__(self) -> None:
-        require(self.cap > 0, "--cap", self.cap, "above 0, or inf")
+        require(self.cap > 0, option("cap"), self.cap, "above 0, or inf")
         require(self.pseudocount >= 0, "pseudocount", self.pseudocount, "0 or more")
 
 
@@ -71,54 +153,77 @@ class PosteriorSettings:
 class Settings:
     """How the question is answered."""
 
-    method: str = "esvd"
-    fdr: float = 0.05
-    min_log2fc: float = 0
-    shuffles: int | None = None  # see `n_shuffles`
-    checks: bool = True
-    seed: int = 0
-    limits: CohortLimits = field(default_factory=CohortLimits)
-    fit: FitSettings = field(default_factory=FitSettings)
-    posterior: PosteriorSettings = field(default_factory=PosteriorSettings)
-    control_genes: tuple[str, ...] | None = None  # as they were given
+    method: MethodName = setting(
+        "esvd", "; ".join(f"'{each.name}' {each.sentence}" for each in _METHODS) + ".", "Test"
+    )
+    fdr: float = setting(0.05, "The false discovery rate of the calls.", "Test")
+    min_log2fc: float = setting(0, "Test against this log2 fold change in place of zero.", "Test")
+    shuffles: int | None = setting(
+        None, "Reruns on shuffled labels. By default 10, or 4 for 'pseudobulk'.", "Test"
+    )
+    checks: bool = setting(True, "Run the shuffles and the other checks of the result.", "Test")
+    seed: int = setting(0, SEED, "Running")
+    limits: CohortLimits = setting(CohortLimits(), "The least that a cell type, a donor or a gene needs.")
+    fit: FitSettings = setting(FitSettings(), "The rarely changed settings of the fit.")
+    posterior: PosteriorSettings = setting(
+        PosteriorSettings(), "The rarely changed settings of the published test."
+    )
+    control_genes: tuple[str, ...] | None = setting(
+        None,
+        "Genes that are known not to change. Samples' sizes then come from these alone.",
+        "Test",
+        kind=Path,
+    )
 
     @property
     def n_shuffles(self) -> int:
         """By default ten, or four without a fit: each then costs a fifth of the whole analysis."""
-        usual = 4 if self.method == "pseudobulk" else 10
-        if not self.checks or self.method == "published":
+        method = METHODS[self.method]
+        if not self.checks or "shuffles" in method.refuses:
             return 0
+        usual = 10 if "cells" in method.needs else 4
         return usual if self.shuffles is None else self.shuffles
 
     def __post_init__(self) -> None:
-        if self.method not in METHODS:
-            raise not_found(self.method, "a method (--method)", METHODS)
-        require(0 < self.fdr < 1, "--fdr", self.fdr, "between 0 and 1")
-        require(0 <= self.min_log2fc < math.inf, "--min-log2fc", self.min_log2fc, "0 or more")
-        require_whole("--shuffles", self.shuffles or 0, 0, 1000)
-        require_whole("--seed", self.seed, 0)
-        if self.method == "published" and self.min_log2fc:
-            raise InputError("The published test has no threshold. Drop --min-log2fc, or use --method esvd.")
+        require_choices(self)
+        require(0 < self.fdr < 1, option("fdr"), self.fdr, "between 0 and 1")
+        require(0 <= self.min_log2fc < math.inf, option("min_log2fc"), self.min_log2fc, "0 or more")
+        require_whole(option("shuffles"), self.shuffles or 0, 0, 1000)
+        require_whole(option("seed"), self.seed, 0)
+        if self.min_log2fc:
+            self._require_taken("min_log2fc", "has no threshold")
         if self.control_genes is not None:
-            self._check_controls(len(self.control_genes))
+            self._require_taken("control_genes", "takes sizes from all genes")
+            if len(self.control_genes) < FEWEST_CONTROLS:
+                raise InputError(
+                    f"{option('control_genes')} names {plural(len(self.control_genes), 'gene')}, and sizes "
+                    f"need {FEWEST_CONTROLS}. Give more genes that are known not to change."
+                )
 
-    def _check_controls(self, n_genes: int) -> None:
-        if self.method == "published":
+    def _require_taken(self, name: str, why_not: str) -> None:
+        if name in METHODS[self.method].refuses:
             raise InputError(
-                "The published test takes sizes from all genes. Drop --control-genes, or use --method esvd."
-            )
-        if n_genes < FEWEST_CONTROLS:
-            raise InputError(
-                f"--control-genes names {plural(n_genes, 'gene')}, and sizes need {FEWEST_CONTROLS}. "
-                "Give more genes that are known not to change."
+                f"The {self.method} test {why_not}. Drop {option(name)}, or use {option('method', 'esvd')}."
             )
 
 
-def method_for(method: str, summed: bool) -> str:
+def method_for(method: MethodName, summed: bool) -> MethodName:
     """The method that runs. Summed rows have no cells to fit, which leaves the default its donor test."""
-    if summed and method == "published":
+    if not summed:
+        return method
+    if method == Settings.method:
+        return "pseudobulk"
+    if method in METHODS and "cells" in METHODS[method].needs:
         raise InputError(
-            "--method published fits single cells, and --summed rows have none. Use the default method, or "
-            "give the cells."
+            f"{option('method', method)} fits single cells, and {option('summed', True)} rows have none. "
+            "Use the default method, or give the cells."
         )
-    return "pseudobulk" if summed and method == Settings.method else method
+    return method
+
+
+OPTIONS = {
+    **options_of(Question, Settings, FitSettings, PosteriorSettings),
+    "gene_sets": Option("Gene sets to mark and test: GMT files or lists.", "Test", kind=Path, repeats=True),
+    **INPUT,
+    **RUNNING,
+}

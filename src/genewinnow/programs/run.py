@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Any
 
 import pandas as pd
 
@@ -12,62 +13,81 @@ from genewinnow.genes import match_sets, names_of
 from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.io.gene_sets import GeneSets, read_gene_sets
 from genewinnow.io.sources import PathLike
-from genewinnow.options import Names, Where, as_conditions, as_tuple
+from genewinnow.options import as_conditions, as_tuple
 from genewinnow.programs import build
 from genewinnow.programs.result import Programs
-from genewinnow.programs.settings import ProgramColumns, ProgramSettings
+from genewinnow.programs.settings import OPTIONS, ProgramColumns, ProgramSettings
 from genewinnow.running.cluster import Scheduler
 from genewinnow.running.context import running
-
-if TYPE_CHECKING:
-    pass
+from genewinnow.settings import documented
 
 
+@documented(OPTIONS)
 def find_programs(
     data: CellSource,
     *,
     donor: str | None = None,
-    batch: Names = None,
-    covariates: Names = None,
+    batch: str | Sequence[str] | None = None,
+    covariates: str | Sequence[str] | None = None,
     k: int | None = None,
     fdr: float = ProgramSettings.fdr,
     condition: str | None = None,
     control: object = None,
     unpaired: bool = False,
-    show: Names = None,
+    show: str | Sequence[str] | None = None,
     gene_sets: GeneSets | None = None,
     n_genes: int = ProgramSettings.n_genes,
     fit_cells: int = ProgramSettings.fit_cells,
     stability: bool = True,
     layer: str | None = None,
     metadata: pd.DataFrame | PathLike | None = None,
-    where: Where = None,
+    where: Mapping[str, Any] | str | Sequence[str] | None = None,
     seed: int = ProgramSettings.seed,
     threads: int | None = None,
     scheduler: Scheduler = None,
     quiet: bool = True,
 ) -> Programs:
-    """Find gene programs in raw counts, and list each one's genes at the false discovery rate `fdr`.
+    """Find gene programs in raw counts, and list each one's genes at a false discovery rate.
 
-    Programs are sought among the cells of each `donor` and `batch`, so differences between those make
-    none. `k` is an upper limit on their number. With `condition`, their activity is compared with that
-    under `control`, with donors as the replicates. The result holds only the columns of `obs` that are
-    named here; `show` adds columns that just colour the map and group the plots. The other options are
-    those of `genewinnow programs --help`.
+    Programs are sought among the cells of each donor and batch. With a `condition`, their activity is
+    compared between groups, with donors as the replicates. Of the cells' columns, the result holds only
+    those that are named here.
 
-    Raises `InputError` for input that must be fixed.
+    Parameters
+    ----------
+    data : AnnData, path or list of them
+        Raw counts, in memory or in a file (.h5ad, Zarr, 10x, R or a table). They are not changed.
+    {options}
+
+    Returns
+    -------
+    Programs
+        Its table `programs` lists each program's genes, and `scores` has each cell's activity.
+
+    Raises
+    ------
+    InputError
+        If the input must be fixed. The message names the cause and the way out.
+
+    Examples
+    --------
+    >>> cells = gw.simulate.planted_programs(600, 150, gw.simulate.Planting(n_programs=2))
+    >>> found = gw.find_programs(cells, donor="donor", stability=False)
+    >>> len(found.scores)
+    600
     """
-    settings = ProgramSettings(k, fdr, n_genes, fit_cells, stability, seed)
-    level = None if control is None else as_text(control)
+    settings = ProgramSettings(
+        k=k, fdr=fdr, n_genes=n_genes, fit_cells=fit_cells, stability=stability, seed=seed
+    )
     columns = ProgramColumns(
-        donor,
-        as_tuple(batch),
-        as_tuple(covariates),
-        condition,
-        level,
-        unpaired,
-        as_conditions(where),
-        as_tuple(show),
+        donor=donor,
+        batches=as_tuple(batch),
+        covariates=as_tuple(covariates),
+        condition=condition,
+        control=None if control is None else as_text(control),
+        unpaired=unpaired,
+        where=as_conditions(where),
+        show=as_tuple(show),
     )
     sets = read_gene_sets(gene_sets or {})
     source = open_counts(data, layer=layer, metadata=metadata, metadata_keys=as_tuple(donor))

@@ -3,16 +3,28 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
 
-from genewinnow.errors import InputError
-from genewinnow.settings import require, require_choice, require_whole
+from genewinnow.errors import InputError, option
+from genewinnow.settings import (
+    INPUT,
+    RUNNING,
+    SEED,
+    UNPAIRED,
+    WHERE,
+    Option,
+    documented,
+    options_of,
+    require,
+    require_choices,
+    require_whole,
+    setting,
+)
 
-MOST_PROGRAMS, MOST_DIMENSIONS = 40, 500
+MOST_PROGRAMS = 40
+MOST_DIMENSIONS = 500
 MOST_FITTED_VALUES = 2_000_000_000  # cells × genes of the dense sample, 4 bytes each
-ACTIVATIONS = ("tanh", "relu", "elu", "leaky_relu")
-DISENTANGLING = ("orthogonal", "correlation", "none")
-COVARIATE_MODES = ("both", "decoder", "encoder")
-PRIOR_MODES = ("frozen", "anchored")
 
 
 def require_small_sample(n_cells: int, n_genes: int) -> None:
@@ -20,7 +32,7 @@ def require_small_sample(n_cells: int, n_genes: int) -> None:
     if n_cells * n_genes > MOST_FITTED_VALUES:
         raise InputError(
             f"{n_cells:,} cells × {n_genes:,} genes pass the limit of {MOST_FITTED_VALUES:,} values in the "
-            "fit. Lower --fit-cells or --n-genes: all cells are still scored."
+            f"fit. Lower {option('fit_cells')} or {option('n_genes')}: all cells are still scored."
         )
 
 
@@ -28,14 +40,18 @@ def require_small_sample(n_cells: int, n_genes: int) -> None:
 class ProgramColumns:
     """Which columns of the cell table play which part."""
 
-    donor: str | None = None
-    batches: tuple[str, ...] = ()
-    covariates: tuple[str, ...] = ()
-    condition: str | None = None
-    control: str | None = None
-    unpaired: bool = False
-    where: tuple[str, ...] = ()
-    show: tuple[str, ...] = ()
+    donor: str | None = setting(
+        None, "The column of donors. Differences between them make no program.", "Cells"
+    )
+    batches: tuple[str, ...] = setting(
+        (), "Columns of labels whose effects are removed.", "Cells", keyword="batch"
+    )
+    covariates: tuple[str, ...] = setting((), "Other columns whose effects are removed.", "Cells")
+    condition: str | None = setting(None, "Compare the programs' activity by this column.", "Test")
+    control: str | None = setting(None, "The reference level of the condition.", "Test", "LEVEL")
+    unpaired: bool = setting(False, UNPAIRED, "Test")
+    where: tuple[str, ...] = setting((), WHERE, "Input", "COL=VALUE")
+    show: tuple[str, ...] = setting((), "More columns to keep in the result, to colour the map.", "Cells")
 
     @property
     def named(self) -> tuple[str, ...]:
@@ -46,33 +62,45 @@ class ProgramColumns:
 
 @dataclass(frozen=True)
 class ProgramSettings:
-    """The default run. `k` is an upper limit: programs without evidence are never listed."""
+    """How programs are sought and listed."""
 
-    k: int | None = None
-    fdr: float = 0.1
-    n_genes: int = 2000  # searched for programs; all are tested
-    fit_cells: int = 20_000
-    stability: bool = True
-    seed: int = 0
+    k: int | None = setting(
+        None, "Report at most this many programs. By default all with evidence.", "Programs"
+    )
+    fdr: float = setting(0.1, "The false discovery rate of each program's list.", "Programs")
+    n_genes: int = setting(2000, "The variable genes to search. All genes are tested.", "Programs")
+    fit_cells: int = setting(20_000, "The cells to fit on. All cells are scored.", "Programs")
+    stability: bool = setting(True, "Search each half of the data anew, to see what comes back.", "Programs")
+    seed: int = setting(0, SEED, "Running")
 
     def __post_init__(self) -> None:
         if self.k is not None:
-            require_whole("-k", self.k, 1)
-        require(0 < self.fdr <= 0.5, "--fdr", self.fdr, "above 0, and at most 0.5")
-        require_whole("--n-genes", self.n_genes, 20, 10_000)
-        require_whole("--fit-cells", self.fit_cells, 100)
-        require_whole("--seed", self.seed, 0)
+            require_whole(option("k"), self.k, 1)
+        require(0 < self.fdr <= 0.5, option("fdr"), self.fdr, "above 0, and at most 0.5")
+        require_whole(option("n_genes"), self.n_genes, 20, 10_000)
+        require_whole(option("fit_cells"), self.fit_cells, 100)
+        require_whole(option("seed"), self.seed, 0)
 
 
+@documented()
 @dataclass(frozen=True)
 class BoostingSettings:
-    """Componentwise boosting. A picked gene's rate ν becomes 1 − (1 − ν)^`repeat_factor`."""
+    """Componentwise boosting, which picks one gene at each step.
 
-    steps: int = 20
-    rate: float = 0.1
-    repeat_factor: float = 0.9
-    carry_rates: bool = False  # from one target to the next
-    ridge: float = 0.0  # on mandatory columns, as a share of their sums of squares
+    Parameters
+    ----------
+    {options}
+
+    Examples
+    --------
+    >>> gentle = gw.BoostingSettings(steps=50, rate=0.05)
+    """
+
+    steps: int = setting(20, "The steps for each target, and so the most genes that it can pick.")
+    rate: float = setting(0.1, "The share ν of the picked gene's least-squares weight that a step adds.")
+    repeat_factor: float = setting(0.9, "A picked gene's rate becomes 1 − (1 − ν) to this power.")
+    carry_rates: bool = setting(False, "Carry the genes' rates from one target to the next.")
+    ridge: float = setting(0.0, "The penalty on mandatory columns, as a share of their sums of squares.")
 
     def __post_init__(self) -> None:
         require_whole("steps", self.steps, 1, 10_000)
@@ -81,34 +109,53 @@ class BoostingSettings:
         require(self.ridge >= 0, "ridge", self.ridge, "0 or more")
 
 
+@documented()
 @dataclass(frozen=True)
 class AutoencoderSettings:
-    """The boosting autoencoder, with the published defaults."""
+    """The boosting autoencoder, with the published defaults.
 
-    iterations: int = 1000
-    boosting: BoostingSettings = BoostingSettings(steps=50)
-    target_step: float = 1.0
-    disentangle: str = "orthogonal"
-    orthogonal_share: float = 1.0
-    correlation_penalty: float = 0.01
-    hidden: tuple[int, ...] = (64,)
-    activation: str = "tanh"
-    split_softmax: bool = False
-    learning_rate: float = 1e-3
-    weight_decay: float = 0.0
-    batch_size: int = 512
-    patience: int | None = None  # stop after this many iterations without a new lowest loss
-    warm_passes: int = 0  # of the decoder alone, on a warm start or on transferred programs
-    covariate_mode: str = "both"
-    prior_mode: str = "frozen"
-    trace: bool = False
-    seed: int = 0
+    Parameters
+    ----------
+    {options}
+
+    Examples
+    --------
+    >>> quick = gw.AutoencoderSettings(iterations=50, hidden=(32,))
+    """
+
+    iterations: int = setting(1000, "The rounds of boosting the encoder and training the decoder.")
+    boosting: BoostingSettings = setting(
+        BoostingSettings(steps=50), "How the encoder is boosted. By default in 50 steps."
+    )
+    target_step: float = setting(1.0, "How far down the loss's gradient the boosting targets lie.")
+    disentangle: Literal["orthogonal", "correlation", "none"] = setting(
+        "orthogonal", "How dimensions are kept from repeating one another."
+    )
+    orthogonal_share: float = setting(1.0, "How far the targets are made orthogonal, from 0 to 1.")
+    correlation_penalty: float = setting(0.01, "The penalty on correlated dimensions, under 'correlation'.")
+    hidden: tuple[int, ...] = setting(
+        (64,), "The widths of the decoder's hidden layers. By default one of 64."
+    )
+    activation: Literal["tanh", "relu", "elu", "leaky_relu"] = setting(
+        "tanh", "The function of the hidden layers."
+    )
+    split_softmax: bool = setting(False, "Decode a softmax over each dimension's two signs.")
+    learning_rate: float = setting(1e-3, "The step size of the decoder's optimiser, AdamW.")
+    weight_decay: float = setting(0.0, "The decay of the decoder's weights.")
+    batch_size: int = setting(512, "The cells in each step of the decoder's training.")
+    patience: int | None = setting(None, "Stop after this many iterations without a new lowest loss.")
+    warm_passes: int = setting(0, "Passes of the decoder alone, on a warm start or transferred programs.")
+    covariate_mode: Literal["both", "decoder", "encoder"] = setting(
+        "both", "The part of the model that sees the covariates."
+    )
+    prior_mode: Literal["frozen", "anchored"] = setting(
+        "frozen", "Whether transferred weights stay as given, or are boosted on from there."
+    )
+    trace: bool = setting(False, "Record the losses, gradients, list sizes and changes of each iteration.")
+    seed: int = setting(0, SEED)
 
     def __post_init__(self) -> None:
-        require_choice("disentangle", self.disentangle, DISENTANGLING)
-        require_choice("activation", self.activation, ACTIVATIONS)
-        require_choice("covariate_mode", self.covariate_mode, COVARIATE_MODES)
-        require_choice("prior_mode", self.prior_mode, PRIOR_MODES)
+        require_choices(self)
         require_whole("iterations", self.iterations, 1, 1_000_000)
         require_whole("warm_passes", self.warm_passes, 0, 1_000_000)
         require_whole("batch_size", self.batch_size, 1)
@@ -123,3 +170,13 @@ class AutoencoderSettings:
         for name in ("correlation_penalty", "weight_decay"):
             require(getattr(self, name) >= 0, name, getattr(self, name), "0 or more")
         require(0 <= self.orthogonal_share <= 1, "orthogonal_share", self.orthogonal_share, "between 0 and 1")
+
+
+OPTIONS = {
+    **options_of(ProgramColumns, ProgramSettings),
+    "gene_sets": Option(
+        "Gene sets to test the lists for: GMT files or lists.", "Test", kind=Path, repeats=True
+    ),
+    **INPUT,
+    **RUNNING,
+}

@@ -17,7 +17,7 @@ from functools import cached_property
 from importlib.metadata import version
 from typing import Any
 
-from genewinnow.errors import InputError
+from genewinnow.errors import InputError, option, spell_flags, spells_flags
 from genewinnow.running.progress import step
 from genewinnow.running.threads import Item, Output, keep_threads, usable_threads
 
@@ -27,7 +27,7 @@ try:
     import distributed
 except ImportError as error:
     raise InputError(
-        "--scheduler needs Dask, which is not installed. Run: pip install 'dask[distributed]'"
+        f"{option('scheduler')} needs Dask, which is not installed. Run: pip install 'dask[distributed]'"
     ) from error
 
 _RELEASE = version("genewinnow")
@@ -53,10 +53,13 @@ def connect(scheduler: Any, threads: int | None) -> Iterator[Cluster]:
             client = stack.enter_context(_join(scheduler))
         else:
             raise InputError(
-                f"scheduler= takes an address, 'local' or a Dask Client, not {type(scheduler).__name__}."
+                f"{option('scheduler')} takes an address, 'local' or a Dask Client, "
+                f"not {type(scheduler).__name__}."
             )
         if client.status != "running":
-            raise InputError("The Dask client is closed. Make a new one, or leave out scheduler=.")
+            raise InputError(
+                f"The Dask client is closed. Make a new one, or leave out {option('scheduler')}."
+            )
         cluster = Cluster(client)
         stack.callback(cluster.leave)
         if not cluster.n_threads():  # said even when quiet, as the wait has no end
@@ -85,7 +88,7 @@ def _join(address: Any) -> Any:
     except (OSError, ValueError) as error:
         raise InputError(
             f"No Dask scheduler answers at '{address}'. Give the address that the scheduler printed, like "
-            "tcp://host:8786, or use --scheduler local, or leave it out to run on threads."
+            f"tcp://host:8786, or use {option('scheduler', 'local')}, or leave it out to run on threads."
         ) from error
 
 
@@ -125,12 +128,13 @@ class Cluster:
     def leave(self) -> None:
         """Withdraw what has not finished."""
         with self._lock:
-            self._has_left, futures = True, list(self._futures)
+            self._has_left = True
+            futures = list(self._futures)
         if self._client.status == "running":
             self._client.cancel(futures)
 
     def _send(self, function: Callable[..., Any], all_threads: bool) -> Any:
-        task = _Task(_RELEASE, cloudpickle.dumps(function), all_threads)
+        task = _Task(_RELEASE, cloudpickle.dumps((function, spells_flags())), all_threads)
         return self._submit(pickle.loads, pickle.dumps(task))
 
     def _submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -158,10 +162,12 @@ class _Task:
 
     def _run(self, threads: int, arguments: bytes) -> Any:
         keep_threads(threads)
-        return self._loaded(*pickle.loads(arguments))
+        function, as_flags = self._loaded
+        spell_flags(as_flags)  # a message is for the caller, wherever it is made
+        return function(*pickle.loads(arguments))
 
     @cached_property
-    def _loaded(self) -> Callable[..., Any]:
+    def _loaded(self) -> tuple[Callable[..., Any], bool]:
         return pickle.loads(self.function)
 
     def __reduce__(self) -> tuple[Any, ...]:

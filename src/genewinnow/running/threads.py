@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from genewinnow.errors import InputError
+from genewinnow.errors import InputError, option
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")
@@ -41,7 +41,7 @@ def usable_threads(threads: int | None) -> int:
 def use_threads(threads: int | None) -> Iterator[None]:
     """Run maps on this many threads. BLAS gets one, so that results do not depend on the number."""
     if threads is not None and threads < 1:
-        raise InputError(f"--threads must be 1 or more, not {threads}.")
+        raise InputError(f"{option('threads')} must be 1 or more, not {threads}.")
     token = _threads.set(threads and usable_threads(threads))
     try:
         with _blas().limit(limits=1, user_api="blas"):

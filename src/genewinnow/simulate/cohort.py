@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from genewinnow.arrays import Floats
+from genewinnow.settings import documented, setting
 
 if TYPE_CHECKING:
     import anndata as ad
@@ -19,30 +20,66 @@ if TYPE_CHECKING:
 _LN2 = np.log(2)
 
 
+@documented()
 @dataclass(frozen=True)
 class Biology:
-    """Sizes of the sources of variation. Spreads are standard deviations of natural log expression."""
+    """The sizes of the sources of variation in a simulated cohort.
 
-    n_genes: int = 1000
-    mean_count: float = 0.8
-    share_changed: float = 0.08
-    log2fc: float = 0.9
-    share_up: float = 0.5
-    n_states: int = 6  # axes along which the cells of a sample differ
-    state_shift: float = 0.0  # how far the first exposure moves cells along the first axis, in cell spreads
-    donor_spread: float = 0.18
-    sample_spread: float = 0.08
-    response_spread: float = 0.0  # how much donors differ in their response to the first exposure
-    batch_spread: float = 0.12
+    Spreads are standard deviations of natural log expression.
+
+    Parameters
+    ----------
+    {options}
+
+    Examples
+    --------
+    >>> no_change = gw.simulate.Biology(share_changed=0)
+    """
+
+    n_genes: int = setting(1000, "The number of genes.")
+    mean_count: float = setting(0.8, "The mean count of a gene in a cell.")
+    share_changed: float = setting(0.08, "The share of genes that each exposure changes.")
+    log2fc: float = setting(0.9, "The typical size of a change.")
+    share_up: float = setting(0.5, "The share of the changes that are increases.")
+    n_states: int = setting(6, "The axes along which the cells of a sample differ.")
+    state_shift: float = setting(
+        0.0, "How far the first exposure moves cells along the first axis, in cell spreads."
+    )
+    donor_spread: float = setting(0.18, "How much donors differ.")
+    sample_spread: float = setting(0.08, "How much the samples of a donor differ.")
+    response_spread: float = setting(0.0, "How much donors differ in their response to the first exposure.")
+    batch_spread: float = setting(0.12, "How much batches differ.")
 
 
 def simulate_cells(
     samples: pd.DataFrame, exposures: Mapping[str, ArrayLike], biology: Biology | None = None, seed: int = 0
 ) -> ad.AnnData:
-    """Draw negative binomial counts for a table of samples with columns `donor` and `n_cells`.
+    """Draw negative binomial counts for a table of samples.
 
-    Each exposure has a value per sample, and changes its own random genes by `var[name]` log2
-    units per unit. A `batch` column, if there is one, moves every gene a little.
+    Parameters
+    ----------
+    samples : DataFrame
+        A row for each sample, with the columns `donor` and `n_cells`. A column `batch`, if there is
+        one, moves every gene a little.
+    exposures : dict
+        For each name, a value for each sample. It changes random genes of its own, by `var[name]` log2
+        units for each unit.
+    biology : Biology, optional
+        The number of genes, and the sizes of the changes and of the noise.
+    seed : int, default 0
+        The seed of the random draws.
+
+    Returns
+    -------
+    AnnData
+        The counts, with the samples' columns in `obs` and the true changes in `var`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> samples = pd.DataFrame({"donor": list("abcd"), "dose": [0, 1, 2, 3], "n_cells": 10})
+    >>> gw.simulate.simulate_cells(samples, {"true_slope": samples["dose"]}).shape
+    (40, 1000)
     """
     biology = biology or Biology()
     rng = np.random.default_rng(seed)
@@ -91,8 +128,8 @@ def _sample_noise(
     shared = np.vstack([states, _sparse_axes(rng, 2, n_genes, 0.7)])
 
     def variation(count: int, spread: float) -> Floats:
-        own = rng.normal(size=(count, n_genes)) * np.exp(rng.normal(0, 0.45, n_genes))
-        return spread * (own + 1.5 * rng.normal(size=(count, len(shared))) @ shared)
+        by_gene = rng.normal(size=(count, n_genes)) * np.exp(rng.normal(0, 0.45, n_genes))
+        return spread * (by_gene + 1.5 * rng.normal(size=(count, len(shared))) @ shared)
 
     noise = variation(donor.max() + 1, biology.donor_spread)[donor]
     noise += variation(len(samples), biology.sample_spread)
@@ -108,7 +145,32 @@ def _sample_noise(
 def case_control(
     n_controls: int = 8, n_cases: int = 8, n_cells: int = 100, biology: Biology | None = None, seed: int = 0
 ) -> ad.AnnData:
-    """Two arms of donors with about `n_cells` each. The truth is `var["true_log2fc"]`."""
+    """Simulate two groups of donors, with planted changes between them.
+
+    Parameters
+    ----------
+    n_controls : int, default 8
+        The number of control donors.
+    n_cases : int, default 8
+        The number of case donors.
+    n_cells : int, default 100
+        About how many cells each donor has.
+    biology : Biology, optional
+        The number of genes, and the sizes of the changes and of the noise.
+    seed : int, default 0
+        The seed of the random draws.
+
+    Returns
+    -------
+    AnnData
+        The counts, with `donor`, `condition`, `sex`, `age` and `batch` in `obs`. The truth is
+        `var["true_log2fc"]`.
+
+    Examples
+    --------
+    >>> gw.simulate.case_control(3, 3, n_cells=20).obs["donor"].nunique()
+    6
+    """
     count = n_controls + n_cases
     rng = np.random.default_rng([seed, 1])
     samples = pd.DataFrame(

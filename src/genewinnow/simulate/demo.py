@@ -16,9 +16,11 @@ if TYPE_CHECKING:
     import anndata as ad
 
 _SHARE_CHANGED = {"Neuron": 0.08, "Astrocyte": 0.02, "Microglia": 0.0}
-_N_GENES, _N_DONORS = 1500, 16
+_N_GENES = 1500
+_N_DONORS = 16
 _PROGRAMS = Planting(n_programs=4, genes_per_program=30)
-_BATCH_SPREAD, _DONOR_ACTIVITY_SPREAD = 0.12, 0.15
+_BATCH_SPREAD = 0.12
+_DONOR_ACTIVITY_SPREAD = 0.15
 
 
 def _tissue() -> Tissue:
@@ -40,11 +42,24 @@ def _donors() -> pd.DataFrame:
 def demo_cohort() -> ad.AnnData:
     """Sixteen donors and three cell types: in cases, one changes much, one little, and one not at all.
 
-    Four programs vary among the cells of every type. The truth is in `var` (a column of log2 fold changes
-    for each type), `varm['true_loadings']`, `obsm['true_activity']` and `varm['true_means']`.
+    Four programs vary among the cells of every type.
+
+    Returns
+    -------
+    AnnData
+        The counts. The truth is in `var` (a column of log2 fold changes for each type),
+        `varm["true_loadings"]`, `obsm["true_activity"]` and `varm["true_means"]`.
+
+    Examples
+    --------
+    >>> list(gw.simulate.demo_cohort().var.columns)
+    ['Neuron', 'Astrocyte', 'Microglia']
     """
-    rng, tissue, donors = np.random.default_rng(0), _tissue(), _donors()
-    types, genes = tissue.means.columns, tissue.means.index
+    rng = np.random.default_rng(0)
+    tissue = _tissue()
+    donors = _donors()
+    types = tissue.means.columns
+    genes = tissue.means.index
     changes = np.column_stack(
         [planted_changes(rng, Biology(_N_GENES, share_changed=share)) for share in _SHARE_CHANGED.values()]
     )
@@ -79,5 +94,19 @@ def demo_cohort() -> ad.AnnData:
 
 
 def demo_bulk() -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Bulk counts (genes × samples) of twelve new donors of that tissue, and their true cell fractions."""
+    """Bulk samples of twelve new donors of the tissue of `demo_cohort`.
+
+    Returns
+    -------
+    bulk : DataFrame
+        Counts, genes × samples.
+    fractions : DataFrame
+        The true cell fractions, samples × types.
+
+    Examples
+    --------
+    >>> bulk, fractions = gw.simulate.demo_bulk()
+    >>> fractions.shape
+    (12, 3)
+    """
     return _tissue().bulk()

@@ -17,7 +17,24 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Tissue:
-    """Each type's mean counts in a cell (genes × types), and how donors and cells vary around them."""
+    """A tissue of several cell types, from which single cells and bulk samples are drawn.
+
+    Parameters
+    ----------
+    means : DataFrame
+        Each type's mean counts in a cell, genes × types.
+    donor_spread : float, default 0.15
+        The standard deviation of log expression between donors.
+    rna_spread : float, default 0.1
+        The standard deviation between donors of a type's log RNA content.
+    shape : float, default 3.0
+        The negative binomial shape of the cells' counts. A larger one is less noisy.
+
+    Examples
+    --------
+    >>> gw.simulate.Tissue.draw(n_types=3).means.shape
+    (1200, 3)
+    """
 
     means: pd.DataFrame
     donor_spread: float = 0.15
@@ -26,7 +43,28 @@ class Tissue:
 
     @classmethod
     def draw(cls, n_types: int = 5, n_genes: int = 1200, seed: int = 0, mean_count: float = 1.0) -> Tissue:
-        """Types that differ a little in many genes, much in a few markers, and in their RNA content."""
+        """Types that differ a little in many genes, much in a few markers, and in their RNA content.
+
+        Parameters
+        ----------
+        n_types : int, default 5
+            The number of cell types.
+        n_genes : int, default 1200
+            The number of genes.
+        seed : int, default 0
+            The seed of the random draws.
+        mean_count : float, default 1.0
+            The mean count of a gene in a cell.
+
+        Returns
+        -------
+        Tissue
+            The types' means.
+
+        Examples
+        --------
+        >>> tissue = gw.simulate.Tissue.draw(n_types=3, n_genes=200)
+        """
         rng = np.random.default_rng([seed, 0])
         logs = rng.normal(0, 1.3, (n_genes, 1)) + rng.normal(0, 0.5, (n_genes, n_types)) * (
             rng.random((n_genes, 1)) < 0.5
@@ -41,17 +79,55 @@ class Tissue:
         return cls(pd.DataFrame(means, genes, [f"type{index + 1}" for index in range(n_types)]))
 
     def donor_means(self, rng: np.random.Generator) -> Floats:
-        """The means of a new donor."""
+        """Draw the means of a new donor.
+
+        Parameters
+        ----------
+        rng : numpy.random.Generator
+            The source of the random draws.
+
+        Returns
+        -------
+        ndarray
+            Mean counts in a cell, genes × types.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> gw.simulate.Tissue.draw().donor_means(np.random.default_rng(0)).shape
+        (1200, 5)
+        """
         n_genes, n_types = self.means.shape
-        own = rng.normal(size=(n_genes, 1)) + rng.normal(size=(n_genes, n_types))
+        deviation = rng.normal(size=(n_genes, 1)) + rng.normal(size=(n_genes, n_types))
         return self.means.to_numpy() * np.exp(
-            self.donor_spread * own / 2**0.5 + rng.normal(0, self.rna_spread, n_types)
+            self.donor_spread * deviation / 2**0.5 + rng.normal(0, self.rna_spread, n_types)
         )
 
     def cells(self, n_donors: int = 4, n_cells: int = 40, seed: int = 0) -> ad.AnnData:
-        """A reference with `n_cells` of each type from each donor."""
-        rng, n_types = np.random.default_rng([seed, 1]), self.means.shape[1]
-        kinds, blocks = np.repeat(np.arange(n_types), n_cells), []
+        """Draw single cells, to serve as a reference.
+
+        Parameters
+        ----------
+        n_donors : int, default 4
+            The number of donors.
+        n_cells : int, default 40
+            The cells of each type from each donor.
+        seed : int, default 0
+            The seed of the random draws.
+
+        Returns
+        -------
+        AnnData
+            The counts, with `donor` and `cell_type` in `obs`.
+
+        Examples
+        --------
+        >>> gw.simulate.Tissue.draw().cells(n_donors=2, n_cells=10).shape
+        (100, 1200)
+        """
+        rng = np.random.default_rng([seed, 1])
+        kinds = np.repeat(np.arange(self.means.shape[1]), n_cells)
+        blocks = []
         for _ in range(n_donors):
             mean = self.donor_means(rng).T[kinds] * np.exp(
                 rng.normal(rng.normal(0, 0.2), 0.3, (len(kinds), 1))
@@ -76,8 +152,34 @@ class Tissue:
         seed: int = 0,
         reads_per_gene: float = 500,
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Bulk counts (genes × samples) of new donors, and their cell fractions, given or drawn."""
-        rng, (n_genes, n_types) = np.random.default_rng([seed, 2]), self.means.shape
+        """Draw bulk samples of new donors.
+
+        Parameters
+        ----------
+        fractions : int or ndarray, default 12
+            The number of samples, whose fractions are then drawn; or the fractions, samples × types.
+        platform_spread : float, default 0.6
+            The standard deviation of the genes' log ratios of bulk to single cells.
+        seed : int, default 0
+            The seed of the random draws.
+        reads_per_gene : float, default 500
+            The mean count of a gene in a sample.
+
+        Returns
+        -------
+        bulk : DataFrame
+            Counts, genes × samples.
+        fractions : DataFrame
+            The true cell fractions, samples × types.
+
+        Examples
+        --------
+        >>> bulk, fractions = gw.simulate.Tissue.draw().bulk(3)
+        >>> bulk.shape
+        (1200, 3)
+        """
+        rng = np.random.default_rng([seed, 2])
+        n_genes, n_types = self.means.shape
         ratio = np.exp(platform_spread * np.clip(rng.laplace(0, 2**-0.5, n_genes), -5, 5))
         shares = rng.dirichlet(np.full(n_types, 1.5), fractions) if isinstance(fractions, int) else fractions
         means = np.column_stack([ratio * (self.donor_means(rng) @ share) for share in shares])

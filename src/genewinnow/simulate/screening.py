@@ -23,7 +23,9 @@ MARKER, COVARIANCE, PERFECT, DISCORDANT, NOISE = GENE_CLASSES = (
     "noise",
 )
 TYPES = ("type1", "type2", "type3", "type4")
-_SHAPE, _DEPTH_SPREAD, _DONOR_SPREAD = 2.0, 0.15, 0.03
+_SHAPE = 2.0
+_DEPTH_SPREAD = 0.15
+_DONOR_SPREAD = 0.03
 _CORRELATION = (0.95, -0.95, 0.0, 0.0)  # of each linked pair's copula, by type
 _READS_PER_COUNT = 20
 _NORMAL = np.linspace(-5, 5, 401)
@@ -50,7 +52,9 @@ class ClassedTissue:
         classes = np.repeat(
             np.array([MARKER, COVARIANCE, PERFECT, NOISE], dtype=object), np.multiply(scale, [10, 4, 1, 10])
         )
-        is_marker, is_perfect, n_types = classes == MARKER, classes == PERFECT, len(TYPES)
+        is_marker = classes == MARKER
+        is_perfect = classes == PERFECT
+        n_types = len(TYPES)
         level = np.where(
             classes == COVARIANCE, rng.normal(2.8, 0.3, len(classes)), rng.normal(1.2, 0.7, len(classes))
         )
@@ -68,10 +72,8 @@ class ClassedTissue:
         means[is_marker | is_perfect] *= totals.mean() / totals
         off = rng.permutation(np.flatnonzero(is_marker))[: round(discordant * is_marker.sum())]
         ratio = np.ones(len(classes))
-        ratio[off], classes[off] = (
-            2 ** (rng.uniform(1, 3, len(off)) * rng.choice([-1, 1], len(off))),
-            DISCORDANT,
-        )
+        ratio[off] = 2 ** (rng.uniform(1, 3, len(off)) * rng.choice([-1, 1], len(off)))
+        classes[off] = DISCORDANT
         return cls(means, classes, ratio)
 
     @property
@@ -81,10 +83,8 @@ class ClassedTissue:
     def _donor_cells(self, kinds: Ints, rng: np.random.Generator) -> Ints:
         """The counts of one new donor's cells, of these types."""
         linked = np.flatnonzero(self.classes == COVARIANCE)
-        correlation, normal = (
-            np.take(_CORRELATION, kinds)[:, None],
-            rng.normal(size=(len(kinds), len(linked))),
-        )
+        correlation = np.take(_CORRELATION, kinds)[:, None]
+        normal = rng.normal(size=(len(kinds), len(linked)))
         normal[:, 1::2] = correlation * normal[:, ::2] + np.sqrt(1 - correlation**2) * normal[:, 1::2]
         bursts = rng.gamma(_SHAPE, size=(len(kinds), len(self.means)))
         bursts[:, linked] = np.interp(normal, _NORMAL, special.gammaincinv(_SHAPE, special.ndtr(_NORMAL)))
@@ -109,11 +109,12 @@ class ClassedTissue:
             "cell_type": np.tile(np.take(TYPES, kinds), n_donors),
         }
         obs = pd.DataFrame(labels, pd.Index([f"cell{index}" for index in range(len(counts))], dtype=object))
-        matrix, is_gene = sparse.csr_matrix(counts.astype(np.int32)), np.ones(len(self.genes), dtype=bool)
+        matrix = sparse.csr_matrix(counts.astype(np.int32))
+        is_gene = np.ones(len(self.genes), dtype=bool)
         return Counts(matrix, obs, self.genes, is_gene, var=pd.DataFrame(index=self.genes))
 
     def bulk(self, fractions: Floats, n_cells: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Reads (genes × samples) from `n_cells` cells of a new donor each, and the fractions as rounded."""
         numbers = np.diff(np.round(np.cumsum(fractions, axis=1) * n_cells).astype(int), prepend=0)
-        sums = [self._donor_cells(np.repeat(np.arange(len(TYPES)), own), rng).sum(axis=0) for own in numbers]
+        sums = [self._donor_cells(np.repeat(np.arange(len(TYPES)), row), rng).sum(axis=0) for row in numbers]
         return rng.poisson(_READS_PER_COUNT * np.array(sums) * self.ratio).T.astype(float), numbers / n_cells

@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from cell_files import barcodes, gene_ids, write_folder, write_h5, write_text
+from click.testing import CliRunner
 from support import analyse, assert_same, cohort, log_normalised, refusal, said, with_matrix, write
-from typer.testing import CliRunner
 
 import genewinnow as gw
 from genewinnow.cli import app

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -15,8 +14,8 @@ from genewinnow.bulk.mixture.result import Deconvolution
 from genewinnow.bulk.panel.findings import PanelFindings
 from genewinnow.bulk.panel.result import Panel
 from genewinnow.bulk.panel.run import select_panel
-from genewinnow.bulk.settings import MixtureSettings
-from genewinnow.errors import InputError, as_text, listing, not_found, plural
+from genewinnow.bulk.settings import MIXTURE_OPTIONS, MixtureSettings, SolverName, StrategyName
+from genewinnow.errors import InputError, as_text, option, plural
 from genewinnow.io.bulk import read_bulk, require_bulk_files
 from genewinnow.io.cells import CellSource
 from genewinnow.io.cells.formats import holds_cells
@@ -28,46 +27,89 @@ from genewinnow.options import as_conditions, as_tuple
 from genewinnow.running.cluster import Scheduler
 from genewinnow.running.context import running
 from genewinnow.running.progress import step
-
-if TYPE_CHECKING:
-    pass
-
-Tables: TypeAlias = pd.DataFrame | PathLike | Sequence[PathLike]
+from genewinnow.settings import documented
 
 
+@documented(MIXTURE_OPTIONS)
 def deconvolve(
-    bulk: Tables,
+    bulk: pd.DataFrame | PathLike | Sequence[PathLike],
     reference: PanelFindings | CellSource | pd.DataFrame,
     *,
-    units: str | None = None,
-    solver: str = MixtureSettings.solver,
+    cell_type: str | None = None,
+    donor: str | None = None,
+    batch: str | Sequence[str] | None = None,
+    covariates: str | Sequence[str] | None = None,
+    strategy: StrategyName | None = None,
+    size: int | Literal["auto"] | None = None,
+    genes: PathLike | Iterable[str] | None = None,
+    units: Literal["counts", "tpm"] | None = None,
+    solver: SolverName = MixtureSettings.solver,
     unknown: bool = MixtureSettings.unknown,
     range_filter: bool = MixtureSettings.range_filter,
-    matched: Tables | None = None,
+    matched: pd.DataFrame | PathLike | Sequence[PathLike] | None = None,
     samples: pd.DataFrame | PathLike | None = None,
     condition: str | None = None,
     control: object = None,
+    layer: str | None = None,
+    metadata: pd.DataFrame | PathLike | None = None,
+    where: Mapping[str, Any] | str | Sequence[str] | None = None,
     seed: int = MixtureSettings.seed,
     threads: int | None = None,
     scheduler: Scheduler = None,
     quiet: bool = True,
-    **panel_options: Any,
 ) -> Deconvolution:
     """Estimate each bulk sample's cell fractions, with 95% intervals.
 
-    `bulk` is a table of genes × samples, or the paths of one or more. `reference` is a panel, a saved
-    panel's folder, or what `select_panel` takes, in which case `cell_type=`, `donor=` and its other
-    options go here too. `matched` holds bulks of the reference's own donors, named as they are.
-    With a sheet of `samples` and its column `condition`, fractions are compared between groups.
+    Parameters
+    ----------
+    bulk : DataFrame, path or list of paths
+        Tables of genes × samples, as counts or TPM.
+    reference : Panel, AnnData, DataFrame, path or list of them
+        A panel or its saved folder; or cells or sorted profiles, from which a panel is first made. Only
+        then do `cell_type`, `donor`, `batch`, `covariates`, `strategy`, `size`, `genes`, `layer`,
+        `metadata` and `where` apply. For the other options of a panel, call `select_panel` first.
+    {options}
 
-    Raises `InputError` for input that must be fixed.
+    Returns
+    -------
+    Deconvolution
+        Its table `fractions` has a row for each sample, and `estimates` adds the intervals.
+
+    Raises
+    ------
+    InputError
+        If the input must be fixed. The message names the cause and the way out.
+
+    Examples
+    --------
+    >>> tissue = gw.simulate.Tissue.draw(n_types=3, n_genes=300)
+    >>> bulk, truth = tissue.bulk(4)
+    >>> mixture = gw.deconvolve(bulk, tissue.cells(), cell_type="cell_type", donor="donor")
+    >>> len(mixture.fractions)
+    4
     """
-    settings = MixtureSettings(units, solver, unknown, range_filter, seed)
+    settings = MixtureSettings(
+        units=units, solver=solver, unknown=unknown, range_filter=range_filter, seed=seed
+    )
     if (samples is None) != (condition is None) or (control is not None and condition is None):
-        raise InputError("A comparison needs both a sheet (--samples) and its column (--condition).")
+        raise InputError(
+            f"A comparison needs both a sheet ({option('samples')}) and its column ({option('condition')})."
+        )
     for tables in (bulk,) if matched is None else (bulk, matched):
         require_bulk_files(tables)
     sheet = None if samples is None else table_from(samples)
+    panel_options = {
+        "cell_type": cell_type,
+        "donor": donor,
+        "batch": batch,
+        "covariates": covariates,
+        "strategy": strategy,
+        "size": size,
+        "genes": genes,
+        "layer": layer,
+        "metadata": metadata,
+        "where": where,
+    }
     shared = {"seed": seed, "threads": threads, "scheduler": scheduler, "quiet": quiet}
     panel = _as_panel(reference, panel_options, shared)
     _require_usable(panel, settings)
@@ -78,22 +120,18 @@ def deconvolve(
             read_sheet(sheet, table.samples), condition, None if control is None else as_text(control)
         )
     with running(threads, quiet=quiet), step("Fitting samples"):
-        own = None if matched is None else read_bulk(matched, panel.names)
-        return Deconvolution(**vars(estimate_fractions(panel, table, own, groups, settings)))
+        matched_table = None if matched is None else read_bulk(matched, panel.names)
+        return Deconvolution(**vars(estimate_fractions(panel, table, matched_table, groups, settings)))
 
 
 def _as_panel(reference: Any, options: dict[str, Any], shared: dict[str, Any]) -> PanelFindings:
-    known = [name for name in inspect.signature(select_panel).parameters if name != "data"]
-    for name in options:
-        if name not in known:
-            own = [name for name in inspect.signature(deconvolve).parameters if name != "panel_options"]
-            raise not_found(name, "an option of `deconvolve`", dict.fromkeys(own[2:] + known))
     given = {name: value for name, value in options.items() if value is not None}
     reference = unwrapped(reference)
     if is_path(reference) and Path(reference).is_dir() and not holds_cells(Path(reference)):
         if (command := read_run(Path(reference)).get("command")) != "panel":
             raise InputError(
-                f"'{reference}' holds a '{command}' result. Give --reference a panel's folder, or cells."
+                f"'{reference}' holds a '{command}' result. "
+                f"Give {option('reference')} a panel's folder, or cells."
             )
         reference = read_model(Panel, Path(reference))
     if not isinstance(reference, PanelFindings):
@@ -109,7 +147,8 @@ def _as_panel(reference: Any, options: dict[str, Any], shared: dict[str, Any]) -
     }
     if other := [name for name in given if not repeated.get(name)]:
         raise InputError(
-            f"The panel is already made, so {listing(other)} cannot apply. Give that to `panel`."
+            f"The panel is already made, so {', '.join(map(option, other))} cannot apply. "
+            "Give that when you make the panel."
         )
     return reference
 
@@ -118,8 +157,11 @@ def _require_usable(panel: PanelFindings, settings: MixtureSettings) -> None:
     if len(panel.chosen) < (n_types := len(panel.reference.types)):
         raise InputError(
             f"The panel has {plural(len(panel.chosen), 'gene')}, and {n_types} cell types need at least "
-            f"{n_types}. Check that the types in --cell-type differ, or choose more genes with --size, "
-            "--genes or the --fdr of `panel`."
+            f"{n_types}. Check that the types in {option('cell_type')} differ, or choose more genes with "
+            f"{option('size')}, {option('genes')} or the {option('fdr')} of the panel."
         )
     if settings.range_filter and panel.is_sorted:
-        raise InputError("--range-filter needs the spread between single cells, which sorted profiles lack.")
+        raise InputError(
+            f"{option('range_filter', True)} needs the spread between single cells, "
+            "which sorted profiles lack."
+        )

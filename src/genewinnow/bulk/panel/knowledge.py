@@ -13,7 +13,7 @@ from genewinnow.bulk.panel.build import Screened, find_genes
 from genewinnow.bulk.search.pool import Knowledge
 from genewinnow.bulk.search.strategies import TAKE_CANDIDATES
 from genewinnow.bulk.settings import SEARCHES, PanelSettings, SearchSettings
-from genewinnow.errors import InputError, listing
+from genewinnow.errors import InputError, listing, option
 from genewinnow.genes import describe_list, match_sets
 from genewinnow.io.bulk import read_bulk
 from genewinnow.io.gene_sets import GeneSets, read_gene_list, read_gene_sets
@@ -52,61 +52,65 @@ class Named:
 
     def require_used(self, settings: PanelSettings, is_given: bool, validate: bool) -> None:
         """Refuse an option that would change nothing."""
-        search, strategy, plain = settings.search, settings.strategy, SearchSettings()
+        search = settings.search
+        strategy = settings.strategy
         choosing = {
-            "--size": settings.size or settings.auto_size,
-            "--strategy": strategy != PanelSettings.strategy,
-            "--include": self.include,
-            "--exclude": self.exclude,
-            "--seed-genes": self.seeds,
-            "--cover": search.cover,
-            "--validate": validate,
+            option("size"): settings.size or settings.auto_size,
+            option("strategy"): strategy != PanelSettings.strategy,
+            option("include"): self.include,
+            option("exclude"): self.exclude,
+            option("seed_genes"): self.seeds,
+            option("cover"): search.cover,
+            option("validate"): validate,
         }
-        for option, value in choosing.items():
+        for name, value in choosing.items():
             if is_given and value:
-                raise InputError(f"--genes fixes the panel, so it cannot have a {option} too. Leave one out.")
+                raise InputError(
+                    f"{option('genes')} fixes the panel, so it cannot have a {name} too. Leave one out."
+                )
         needs = {
-            "--seed-genes": (self.seeds, TAKE_CANDIDATES),
-            "--network": (search.network and not is_given, TAKE_CANDIDATES),
-            "--criterion": (search.criterion != plain.criterion, SEARCHES),
-            "generator": (search.generator != plain.generator, ("four-scores", "stable-pareto")),
+            option("seed_genes"): (self.seeds, TAKE_CANDIDATES),
+            option("network"): (search.network and not is_given, TAKE_CANDIDATES),
+            option("criterion"): (search.criterion != SearchSettings.criterion, SEARCHES),
+            "generator": (search.generator != SearchSettings.generator, ("four-scores", "stable-pareto")),
         }
-        for option, (is_set, strategies) in needs.items():
+        for name, (is_set, strategies) in needs.items():
             if is_set and strategy not in strategies:
                 raise InputError(
-                    f"{option} does nothing for --strategy {strategy}. Use one of {listing(strategies)}."
+                    f"{name} does nothing for {option('strategy', strategy)}. "
+                    f"Use one of {listing(strategies)}."
                 )
-        if strategy == "all-genes" and choosing["--size"]:
+        if strategy == "all-genes" and choosing[option("size")]:
             raise InputError(
-                "--strategy all-genes keeps every gene that passes the filters. Leave out --size."
+                f"{option('strategy', 'all-genes')} keeps every gene that passes the filters. "
+                f"Leave out {option('size')}."
             )
         if search.cover and not self.gene_sets:
-            raise InputError("--cover needs --gene-sets to cover.")
+            raise InputError(f"{option('cover')} needs {option('gene_sets')} to cover.")
 
     def located(self, screened: Screened) -> tuple[Knowledge, list[str]]:
         """The lists as positions, and notes on the match. Excluding a gene that is not there is no fault."""
         names = screened.names
         # Every gene that bears an excluded name goes, not only the first.
-        excluded, said = match_sets({"": self.exclude} if self.exclude else {}, names, "--exclude", 1)
+        excluded, said = match_sets({"": self.exclude} if self.exclude else {}, names, option("exclude"), 1)
         sets, notes = match_sets(self.gene_sets, names)
         knowledge = Knowledge(
-            find_genes(screened, self.include, "--include"),
+            find_genes(screened, self.include, option("include")),
             excluded.get("", np.empty(0, dtype=int)),
-            find_genes(screened, self.seeds, "--seed-genes"),
+            find_genes(screened, self.seeds, option("seed_genes")),
             sets,
             self.lineage,
         )
-        lists = describe_list(self.include, names, "--include") + describe_list(
-            self.seeds, names, "--seed-genes"
-        )
-        return knowledge, [*lists, *said, *notes]
+        included = describe_list(self.include, names, option("include"))
+        seeds = describe_list(self.seeds, names, option("seed_genes"))
+        return knowledge, [*included, *seeds, *said, *notes]
 
 
 def read_matched(source: pd.DataFrame | PathLike, screened: Screened) -> Matched:
     """Bulks that are named after the reference's donors."""
     if screened.is_sorted:
         raise InputError(
-            "--matched needs single cells, and the reference is of sorted profiles. Leave it out."
+            f"{option('matched')} needs single cells, and the reference is of sorted profiles. Leave it out."
         )
     donors = list(screened.cells.donor.categories)
     return match_donors(read_bulk(source, screened.names), donors, screened.reference, None)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
-from genewinnow.bulk.settings import StudySettings
+from genewinnow.bulk.settings import STUDY_OPTIONS, StudySettings
 from genewinnow.bulk.study import replicates as run
 from genewinnow.bulk.study.result import Study
 from genewinnow.running.cluster import Scheduler
 from genewinnow.running.context import running
+from genewinnow.settings import changed, documented
 
 
+@documented(STUDY_OPTIONS)
 def run_study(
     *,
     quick: bool = False,
@@ -20,11 +20,31 @@ def run_study(
     scheduler: Scheduler = None,
     quiet: bool = True,
 ) -> Study:
-    """Compare the strategies on simulated tissues whose genes' classes are known; see `docs/study.md`.
+    """Compare the strategies of `select_panel` on simulated tissues whose genes' classes are known.
 
-    It takes minutes, or seconds with `quick`, which only shows the shape of the result.
+    It takes minutes, or seconds with `quick`.
+
+    Parameters
+    ----------
+    {options}
+
+    Returns
+    -------
+    Study
+        Each strategy's error in the fractions, and the classes of genes that it chose.
+
+    Raises
+    ------
+    InputError
+        If the input must be fixed. The message names the cause and the way out.
+
+    Examples
+    --------
+    >>> study = gw.run_study(quick=True)
+    >>> study.settings.replicates
+    2
     """
     settings = StudySettings.quick(seed=seed) if quick else StudySettings(seed=seed)
-    settings = settings if replicates is None else replace(settings, replicates=replicates)
+    settings = changed(settings, replicates=replicates)
     with running(threads, scheduler, quiet):
         return Study(**vars(run.run_study(settings)))

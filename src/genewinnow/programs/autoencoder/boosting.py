@@ -34,7 +34,8 @@ class Predictors:
             slots = self.slot.max() + 1 + np.arange(len(new))
             if slots[-1] >= len(self.rows):
                 self.rows = np.resize(self.rows, (2 * slots[-1], len(self.slot)))
-            self.rows[slots], self.slot[new] = self.x[:, new].T @ self.x, slots
+            self.rows[slots] = self.x[:, new].T @ self.x
+            self.slot[new] = slots
         return self.rows[self.slot[columns]]
 
 
@@ -57,15 +58,47 @@ def boost(
 ) -> Boosted:
     """Fit each column of `targets` by small steps along the column of `x` that helps most.
 
-    `mandatory` holds one list of columns for all targets, or one for each. They are refitted by least
-    squares before each step, and never compete. Coefficients start from `offset`.
+    Parameters
+    ----------
+    x : ndarray
+        Cells × genes, with each gene centred and scaled.
+    targets : ndarray
+        Cells × targets: the values to explain.
+    settings : BoostingSettings, optional
+        The number and size of the steps.
+    mandatory : list of lists of int, optional
+        Columns of `x` that are refitted by least squares before each step, and never compete: one list
+        for all targets, or one for each.
+    offset : ndarray, optional
+        Genes × targets: the coefficients to start from. By default they are zero.
+    paths : bool, default False
+        Also keep the coefficients after each step.
+
+    Returns
+    -------
+    Boosted
+        Its `coefficients` are genes × targets, and its `paths` steps × genes × targets.
+
+    Raises
+    ------
+    InputError
+        If the input must be fixed. The message names the cause and the way out.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> x = np.random.default_rng(0).normal(size=(200, 10))
+    >>> targets = 2 * x[:, [3]]
+    >>> gw.boost(x, targets).coefficients.nonzero()[0].tolist()
+    [3]
     """
     settings = settings or BoostingSettings()
     data = x if isinstance(x, Predictors) else Predictors(x)
     if len(targets) != len(data.x) or not np.isfinite(targets).all():
         raise InputError(f"The targets must be finite, with a row for each of the {len(data.x):,} cells.")
     targets = np.asarray(targets, dtype=data.x.dtype).reshape(len(data.x), -1)
-    (p,), k = data.squares.shape, targets.shape[1]
+    p = len(data.squares)
+    k = targets.shape[1]
     if offset is not None:
         targets = targets - data.x @ offset.astype(targets.dtype)
     coefficients = np.zeros((k, p)) if offset is None else np.array(offset.T, dtype=float, order="C")
@@ -77,7 +110,8 @@ def boost(
             rates[:] = settings.rate
         ridge = settings.ridge * data.squares[forced]
         block = (forced, _inverse(data, forced, ridge), ridge)
-        state, done = (pulls[target], coefficients[target], rates, path[target]), 0
+        state = (pulls[target], coefficients[target], rates, path[target])
+        done = 0
         while done < settings.steps:
             gram = (data.rows, data.slot, data.squares)
             done, wanted = _steps(*gram, *block, *state, float(settings.repeat_factor), done, settings.steps)
@@ -99,7 +133,8 @@ def mandatory_lists(mandatory: Sequence[Sequence[int] | Ints], k: int, p: int) -
 def _inverse(data: Predictors, forced: Ints, ridge: Floats) -> Floats:
     if not len(forced):
         return np.zeros((0, 0))
-    block, lengths = data.gram(forced)[:, forced] + np.diag(ridge), np.sqrt(data.squares[forced])
+    block = data.gram(forced)[:, forced] + np.diag(ridge)
+    lengths = np.sqrt(data.squares[forced])
     if not ridge.any() and np.linalg.eigvalsh(block / np.outer(lengths, lengths))[0] < _SINGULAR:
         raise InputError(
             "The mandatory genes and covariates are collinear, so their weights have no single value. "
@@ -128,8 +163,10 @@ def _steps(
 
     Returns the steps done, and the row of XᵀX that it lacks to go on, or −1.
     """
-    p, m = len(c), len(forced)
-    reach, change = 1 / squares, np.zeros(m)
+    p = len(c)
+    m = len(forced)
+    reach = 1 / squares
+    change = np.zeros(m)
     for i in range(m):
         reach[forced[i]] = 0
     for step in range(first, steps):
@@ -149,7 +186,8 @@ def _steps(
         if best >= 0:
             if slot[best] < 0:
                 return step, best
-            delta, row = nu[best] * c[best] * reach[best], rows[slot[best]]
+            delta = nu[best] * c[best] * reach[best]
+            row = rows[slot[best]]
             beta[best] += delta
             for g in range(p):
                 c[g] -= delta * row[g]

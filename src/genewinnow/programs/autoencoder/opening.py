@@ -81,8 +81,8 @@ def standardise_for_fit(
     cells = read_cells(counts, ProgramColumns())
     drawn = draw_sample(counts, cells, fit_cells, np.random.default_rng(seed), adjust=False)
     genes, weights = drawn.variable_genes(names, n_genes)
-    for own in wanted:
-        genes = np.union1d(genes, np.intersect1d(pair_genes(own, names).found, drawn.tested))
+    for listed in wanted:
+        genes = np.union1d(genes, np.intersect1d(pair_genes(listed, names).found, drawn.tested))
     searched = Searched.of(Normaliser(drawn.sample, weights), genes)
     x = np.ascontiguousarray(searched.residuals.values.T)
     return Standardised(
@@ -117,7 +117,8 @@ def read_weights(source: Any) -> tuple[GeneNames, pd.DataFrame]:
         )
         if key is None:
             raise InputError("This AnnData holds no weights. Write them into it with a result's annotate().")
-        names, table = gene_names(source.var), pd.DataFrame(np.asarray(source.varm[key]))
+        names = gene_names(source.var)
+        table = pd.DataFrame(np.asarray(source.varm[key]))
         table.columns = [f"prior_{number + 1}" for number in table.columns]
     else:
         table = _read_file(Path(source)) if is_path(source) else source
@@ -148,9 +149,8 @@ def _column_per_program(table: pd.DataFrame) -> pd.DataFrame:
     weight = as_numbers(table["weight"], "weight")
     if weight is None:
         raise InputError("The prior's column 'weight' must hold numbers. Check the table.")
-    (row, genes), (column, programs) = (
-        pd.factorize(table[name].fillna("").astype(str)) for name in ("gene", "program")
-    )
+    row, genes = pd.factorize(table["gene"].fillna("").astype(str))
+    column, programs = pd.factorize(table["program"].fillna("").astype(str))
     weights = np.zeros((len(genes), len(programs)))
     np.add.at(weights, (row, column), weight)
     return pd.DataFrame(weights, genes, programs)

@@ -24,7 +24,7 @@ from genewinnow.genes import (
 )
 from genewinnow.io.cells import CellSource
 from genewinnow.io.cells.contents import is_anndata
-from genewinnow.options import Names, as_tuple
+from genewinnow.options import as_tuple
 from genewinnow.programs.autoencoder import opening as inputs
 from genewinnow.programs.autoencoder.covariates import CovariateCoding
 from genewinnow.programs.autoencoder.fit import Problem, encode, fit
@@ -32,18 +32,16 @@ from genewinnow.programs.autoencoder.readouts import measure
 from genewinnow.programs.autoencoder.result import Autoencoder
 from genewinnow.programs.autoencoder.targets import principal_components
 from genewinnow.programs.findings import ProgramFindings
-from genewinnow.programs.projection import (
-    coverage,
-    score_table,
-)
+from genewinnow.programs.projection import coverage, score_table
 from genewinnow.programs.scoring import warn_of_low_coverage
-from genewinnow.programs.settings import MOST_DIMENSIONS, AutoencoderSettings, ProgramSettings
+from genewinnow.programs.settings import MOST_DIMENSIONS, OPTIONS, AutoencoderSettings, ProgramSettings
 from genewinnow.programs.view import make_view, require_showable
 from genewinnow.running.progress import show_progress
 from genewinnow.running.threads import use_threads
-from genewinnow.settings import require_whole
+from genewinnow.settings import documented, require_whole
 
-_DIMENSIONS, _NEW_DIMENSIONS = 10, 5
+_DIMENSIONS = 10
+_NEW_DIMENSIONS = 5  # beside those of a prior
 
 
 def _read_prior(prior: Any) -> tuple[GeneNames, pd.DataFrame]:
@@ -56,13 +54,15 @@ def _read_prior(prior: Any) -> tuple[GeneNames, pd.DataFrame]:
 
 def _mandatory_names(mandatory: Sequence[Any], counts: Counts) -> list[list[str]]:
     items = [mandatory] if isinstance(mandatory, str) else list(mandatory)
-    lists = items if items and all(map(pd.api.types.is_list_like, items)) else [items] * bool(items)
-    numbers = [gene for own in lists for gene in own if not isinstance(gene, str)]
+    if not items:
+        return []
+    lists = items if all(map(pd.api.types.is_list_like, items)) else [items]
+    numbers = [gene for genes in lists for gene in genes if not isinstance(gene, str)]
     if not all(isinstance(gene, int | np.integer) and 0 <= gene < len(counts.genes) for gene in numbers):
         raise InputError(
             f"Mandatory genes are names, or positions from 0 to {len(counts.genes) - 1}. Check them."
         )
-    return [[gene if isinstance(gene, str) else counts.genes[gene] for gene in own] for own in lists]
+    return [[gene if isinstance(gene, str) else counts.genes[gene] for gene in genes] for genes in lists]
 
 
 def _locate(genes: list[str], names: GeneNames) -> Ints:
@@ -75,16 +75,16 @@ def _locate(genes: list[str], names: GeneNames) -> Ints:
     return found
 
 
-def _read_start(start: str | Floats, data: CellSource, own: inputs.Standardised, n_cells: int) -> Floats:
+def _read_start(start: str | Floats, data: CellSource, sample: inputs.Standardised, n_cells: int) -> Floats:
     if isinstance(start, str):
         held = data.obsm if is_anndata(data) else {}
         if start not in held:
             raise not_found(start, "'pca' or an entry of obsm (start)", ["pca", *held])
         start = held[start]
     values = np.asarray(start, np.float32)
-    if values.ndim != 2 or len(values) != n_cells or not np.isfinite(values[own.cells]).all():
+    if values.ndim != 2 or len(values) != n_cells or not np.isfinite(values[sample.cells]).all():
         raise InputError(f"A warm start needs a row of finite numbers for each of the {n_cells:,} cells.")
-    return values[own.cells]
+    return values[sample.cells]
 
 
 def _align_prior(
@@ -93,7 +93,8 @@ def _align_prior(
     """The prior's weights on the fitted genes, each program's coverage, and notes on the match."""
     if names is None:
         return None, None, []
-    pairing, programs = pair_genes(names, fitted), list(table.columns)
+    pairing = pair_genes(names, fitted)
+    programs = list(table.columns)
     found = np.where(pairing.found >= 0, pairing.found, match(names, fitted)[0])  # a gene's rows add up
     require_matches(names, fitted, found, 1, "the prior")
     shares = coverage(table.to_numpy(), found, programs)
@@ -105,17 +106,23 @@ def _align_prior(
     return weights, shares, [*notes, *warn_of_low_coverage(shares, programs)]
 
 
+def _name_dimensions(transferred: list[str], k: int) -> list[str]:
+    numbered = (f"dimension_{number}" for number in range(1, 2 * k + 1))
+    return [*transferred, *(name for name in numbered if name not in transferred)][:k]
+
+
 def _score_all(
-    counts: Counts, own: inputs.Standardised, weights: Floats, names: list[str]
+    counts: Counts, sample: inputs.Standardised, weights: Floats, names: list[str]
 ) -> tuple[Floats, Floats]:
     """Every cell's scores, and the weights with a row for every input gene."""
-    if own.scaling is None:
-        return encode(own.x, weights), weights
+    if sample.scaling is None:
+        return encode(sample.x, weights), weights
     by_input_gene = np.zeros((len(counts.genes), len(names)))
-    by_input_gene[own.scaling.genes] = weights
-    return own.scaling.project(counts, np.arange(len(counts.obs)), weights, names)[0], by_input_gene
+    by_input_gene[sample.scaling.genes] = weights
+    return sample.scaling.project(counts, np.arange(len(counts.obs)), weights, names)[0], by_input_gene
 
 
+@documented(OPTIONS)
 def fit_autoencoder(
     data: CellSource,
     k: int | None = None,
@@ -123,8 +130,8 @@ def fit_autoencoder(
     *,
     scaled: bool = False,
     layer: str | None = None,
-    covariates: Names = None,
-    show: Names = None,
+    covariates: str | Sequence[str] | None = None,
+    show: str | Sequence[str] | None = None,
     mandatory: Sequence[Any] = (),
     start: str | Floats | None = None,
     prior: Any = None,
@@ -133,14 +140,50 @@ def fit_autoencoder(
     fit_cells: int = ProgramSettings.fit_cells,
     quiet: bool = True,
 ) -> Autoencoder:
-    """Fit the boosting autoencoder to raw counts, or with `scaled` to z-scored values as they are.
+    """Fit the boosting autoencoder, each of whose dimensions is a weighted sum of a few genes.
 
-    `k` is the number of dimensions (10), or with a `prior` of new ones (5). `mandatory` is one list of
-    genes, or one for each dimension. `start` is 'pca', a key of `obsm` or an array, whose width then
-    replaces `k`. `prior` holds programs to transfer: a result, an annotated AnnData, a table or a file.
-    Of `obs`, the result holds only the `covariates`, and the columns in `show` for maps and plots.
+    For lists of genes with a false discovery rate, use `find_programs`.
 
-    Raises `InputError` for input that must be fixed.
+    Parameters
+    ----------
+    data : AnnData, path or list of them
+        Raw counts, in memory or in a file (.h5ad, Zarr, 10x, R or a table). They are not changed.
+    k : int, optional
+        The number of dimensions, by default 10. With a `prior` it counts the new ones, by default 5.
+    settings : AutoencoderSettings, optional
+        The model and its training. By default the published settings.
+    scaled : bool, default False
+        The values are z-scored already, and are fitted as they are.
+    covariates : str or list of str, optional
+        Columns whose effects the dimensions need not explain. The result keeps them.
+    mandatory : list, optional
+        Genes that are always in the model: one list for all dimensions, or one for each.
+    start : str or ndarray, optional
+        Scores to start from: 'pca', a key of `obsm`, or cells × dimensions, whose width replaces `k`.
+    prior : Programs, Autoencoder, AnnData, DataFrame or path, optional
+        Programs to transfer to these cells: a result, an annotated AnnData, or a table of weights.
+    stability : bool, default False
+        Also measure how often each gene is selected, as `Autoencoder.stability_selection` does.
+    n_genes : int, default 2000
+        The variable genes to fit on.
+    {options}
+
+    Returns
+    -------
+    Autoencoder
+        The genes' weights in each dimension, and each cell's `scores`.
+
+    Raises
+    ------
+    InputError
+        If the input must be fixed. The message names the cause and the way out.
+
+    Examples
+    --------
+    >>> cells = gw.simulate.planted_programs(300, 100, gw.simulate.Planting(n_programs=2))
+    >>> model = gw.fit_autoencoder(cells, 2, gw.AutoencoderSettings(iterations=10))
+    >>> len(model.scores)
+    300
     """
     settings = settings or AutoencoderSettings()
     prior_names, prior_table = (None, pd.DataFrame()) if prior is None else _read_prior(prior)
@@ -150,29 +193,26 @@ def fit_autoencoder(
         require_showable(counts.obs, as_tuple(show))
         forced = _mandatory_names(mandatory, counts)
         wanted = [from_columns(genes) for genes in forced] + ([prior_names] if prior_names else [])
-        own = inputs.standardise_for_fit(counts, scaled, wanted, n_genes, fit_cells, settings.seed)
+        sample = inputs.standardise_for_fit(counts, scaled, wanted, n_genes, fit_cells, settings.seed)
         is_pca = isinstance(start, str) and start == "pca"
-        first = None if start is None or is_pca else _read_start(start, data, own, len(counts.obs))
+        first = None if start is None or is_pca else _read_start(start, data, sample, len(counts.obs))
         k = len(prior_table.columns) + (k if first is None else first.shape[1])
-        require_whole("The number of dimensions", k, 1, min(*own.x.shape, MOST_DIMENSIONS))
-        weights, shares, notes = _align_prior(prior_names, prior_table, own.names)
-        table = counts.obs.iloc[own.cells]
+        require_whole("The number of dimensions", k, 1, min(*sample.x.shape, MOST_DIMENSIONS))
+        weights, shares, notes = _align_prior(prior_names, prior_table, sample.names)
+        table = counts.obs.iloc[sample.cells]
         coding = CovariateCoding.learn(table, as_tuple(covariates)) if covariates else None
-        lists = tuple(_locate(genes, own.names) for genes in forced)
-        problem = Problem(own.x, k, coding(table) if coding else None, lists, weights)
-        components, ceiling = principal_components(own.x, k)
+        lists = tuple(_locate(genes, sample.names) for genes in forced)
+        problem = Problem(sample.x, k, coding(table) if coding else None, lists, weights)
+        components, ceiling = principal_components(sample.x, k)
         model = fit(problem, settings, components if is_pca else first)
-        unused = (
-            name for number in range(1, 2 * k + 1) if (name := f"dimension_{number}") not in prior_table
-        )
-        dimensions = [*prior_table.columns, *unused][:k]
-        scores, shown = _score_all(counts, own, model.weights, dimensions)
+        dimensions = _name_dimensions(list(prior_table.columns), k)
+        scores, shown = _score_all(counts, sample, model.weights, dimensions)
         named = (*as_tuple(show), *as_tuple(covariates))
         result = Autoencoder(
             model,
-            own.names,
+            sample.names,
             tuple(dimensions),
-            own.scaling,
+            sample.scaling,
             measure(problem, model, labels.columns(table, as_tuple(covariates))),
             coding,
             lists,

@@ -75,8 +75,10 @@ def tally(
     from scipy.optimize import linear_sum_assignment  # slow to import
 
     n_prior = 0 if prior is None else prior.shape[1]
-    (count, positive, total, squares), n_runs = np.zeros((4, *fitted.shape)), 0
-    anywhere, quality = np.zeros(len(fitted)), np.zeros(fitted.shape[1])
+    count, positive, total, squares = np.zeros((4, *fitted.shape))
+    n_runs = 0
+    anywhere = np.zeros(len(fitted))
+    quality = np.zeros(fitted.shape[1])
     for run in runs:
         weights = run.astype(float)
         if match:
@@ -152,7 +154,46 @@ def subsample_stability(
     mandatory: Sequence[Sequence[int] | Ints] = (),
     seed: int = 0,
 ) -> Stability:
-    """Boost fixed targets on random halves of the rows."""
+    """Boost fixed targets on random halves of the cells, and count how often each gene is selected.
+
+    The frequencies rank genes. They put no bound on the number of false ones.
+
+    Parameters
+    ----------
+    x : ndarray
+        Cells × genes, with each gene centred and scaled.
+    targets : ndarray
+        Cells × targets: the values to explain.
+    settings : BoostingSettings, optional
+        The number and size of the steps.
+    mandatory : list of lists of int, optional
+        Columns of `x` that are refitted by least squares before each step, and never compete: one list
+        for all targets, or one for each.
+    runs : int, default 100
+        The number of random halves.
+    threshold : float, default 0.7
+        A gene is stable if it is selected in this share of the runs.
+    seed : int, default 0
+        The seed of the random halves.
+
+    Returns
+    -------
+    Stability
+        Its `frequency` and `stable_support` are genes × targets.
+
+    Raises
+    ------
+    InputError
+        If the input must be fixed. The message names the cause and the way out.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> x = np.random.default_rng(0).normal(size=(200, 10))
+    >>> targets = 2 * x[:, [3]]
+    >>> gw.subsample_stability(x, targets, runs=5).stable_support.nonzero()[0].tolist()
+    [3]
+    """
     fitted = boost(x, targets, settings, mandatory=mandatory).coefficients
     encoders = (
         boost(Predictors(x[rows], whole=False), targets[rows], settings, mandatory=mandatory).coefficients

@@ -1,0 +1,29 @@
+from . import plot as plot
+from . import simulate as simulate
+from .bulk.mixture.result import Deconvolution as Deconvolution
+from .bulk.mixture.run import deconvolve as deconvolve
+from .bulk.panel.result import Panel as Panel
+from .bulk.panel.run import select_panel as select_panel
+from .bulk.settings import QualitySettings as QualitySettings
+from .bulk.settings import SearchSettings as SearchSettings
+from .bulk.study.result import Study as Study
+from .bulk.study.run import run_study as run_study
+from .de.result import DEResult as DEResult
+from .de.run import differential_expression as differential_expression
+from .de.settings import CohortLimits as CohortLimits
+from .de.settings import FitSettings as FitSettings
+from .de.settings import PosteriorSettings as PosteriorSettings
+from .errors import InputError as InputError
+from .inspection.findings import Inspection as Inspection
+from .inspection.run import inspect as inspect
+from .loading import load as load
+from .programs.autoencoder.boosting import boost as boost
+from .programs.autoencoder.result import Autoencoder as Autoencoder
+from .programs.autoencoder.run import fit_autoencoder as fit_autoencoder
+from .programs.autoencoder.stability import subsample_stability as subsample_stability
+from .programs.result import Programs as Programs
+from .programs.run import find_programs as find_programs
+from .programs.settings import AutoencoderSettings as AutoencoderSettings
+from .programs.settings import BoostingSettings as BoostingSettings
+
+__version__: str
