@@ -21,13 +21,13 @@ def on_files(files, config):
     return files
 
 
-def on_page_markdpublic(markdpublic, **_):
+def on_page_markdown(markdown, **_):
     for name in ROOT_PAGES:
-        markdpublic = markdpublic.replace(f"](../{name}", f"]({name}")
+        markdown = markdown.replace(f"](../{name}", f"]({name}")
     for mark, write in (("<!-- commands -->", commands), ("<!-- python -->", python_names)):
-        if mark in markdpublic:
-            markdpublic = markdpublic.replace(mark, "\n".join(write()))
-    return markdpublic
+        if mark in markdown:
+            markdown = markdown.replace(mark, "\n".join(write()))
+    return markdown
 
 
 def commands():

@@ -321,7 +321,7 @@ class _Subcommand(click.Command):
                 formatter.write_dl(rows)
 
     def invoke(self, ctx: click.Context) -> None:
-        given = {}
+        given: dict[str, Any] = {}
         for name, value in ctx.params.items():
             if name in self.command.options and self.command.options[name].default is True:
                 given[name] = not value

@@ -10,7 +10,7 @@ import math
 import re
 import textwrap
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import MISSING, dataclass, field, fields, is_dataclass, replace
+from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import cache
 from numbers import Integral
 from pathlib import Path
@@ -156,7 +156,7 @@ def documented(options: Mapping[str, Option] | None = None) -> Callable[[Value],
 
     def fill(target: Any) -> Any:
         text = inspect.cleandoc(target.__doc__ or "")
-        known = described(target) if is_dataclass(target) else options or {}
+        known = described(target) if inspect.isclass(target) else options or {}
         entries = [
             _entry(parameter, known[name])
             for name, parameter in inspect.signature(target).parameters.items()
