@@ -483,11 +483,8 @@ class DEResult(Result, Tables):
             raise other_data()
         genes = gene_positions(self.census.genes, adata)
         tests = self.summary[self.summary["status"] == TESTED]
-        labels = distinct_keys(
-            [key]
-            if len(self.summary) == 1
-            else [f"{key}_{r.cell_type}_{r.contrast}" for r in tests.itertuples()]
-        )
+        names = [f"{key}_{test.cell_type}_{test.contrast}" for test in tests.itertuples()]
+        labels = distinct_keys(names) if len(self.summary) > 1 else [key]
         for label, test in zip(labels, tests.itertuples(), strict=True):
             rows = self.all_genes(test.cell_type, test.contrast).iloc[genes]
             for column in _ANNOTATED:

@@ -79,5 +79,5 @@ def answer(row: Any, fdr: float) -> str:
     if pd.notna(row.n_fragile) and row.n_fragile:
         sentences.append(f"{row.n_fragile:,} would not be called if one donor were left out.")
     if pd.notna(row.n_ambient) and row.n_ambient:
-        sentences.append(f"{row.n_ambient:,} could be stray RNA from another cell type.")
+        sentences.append(f"{row.n_ambient:,} could be ambient RNA from another cell type.")
     return " ".join(sentences)

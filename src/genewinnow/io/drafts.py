@@ -70,7 +70,7 @@ def whole_folder(folder: Path) -> Iterator[Path]:
                     target.rename(_former(target))
                 draft.rename(target)
             finally:
-                _settle_former(target)
+                _restore_or_discard_former(target)
 
 
 def try_writing(folder: Path) -> None:
@@ -86,7 +86,7 @@ def try_writing(folder: Path) -> None:
 
 def _clear_leftovers(target: Path) -> None:
     """Undo what a killed run left beside `target`."""
-    _settle_former(target)
+    _restore_or_discard_former(target)
     for draft in list(target.parent.glob(f"{_prefix(target)}.*.draft")):
         _discard(draft, target)
 
@@ -114,7 +114,7 @@ def _draft_for(target: Path) -> Iterator[Path]:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def _settle_former(target: Path) -> None:
+def _restore_or_discard_former(target: Path) -> None:
     if (former := _former(target)).exists():
         if target.exists():
             _discard(former, target)

@@ -84,7 +84,8 @@ def find(
     scores = project()[0]
     activity = donor_scores = pd.DataFrame()
     if plan and programs:
-        thinning = _thinning(cells, drawn, searched.normaliser.size, settings.seed, notes)
+        thinning, thinning_notes = _thinning(cells, drawn, searched.normaliser.size, settings.seed)
+        notes += thinning_notes
         compared = scores if thinning is None else np.nan_to_num(project(thinning)[0])
         activity, donor_scores = compare_activity(plan, compared[cells.used], programs)
     gene_table = _gene_table(counts.genes, drawn, genes, lists)
@@ -164,16 +165,16 @@ def _recurrence(
 
 
 def _thinning(
-    cells: Cells, drawn: Drawn, size: Floats, seed: int, notes: list[str]
-) -> Callable[[Block], Block] | None:
-    """What brings the conditions to one depth, if they differ."""
+    cells: Cells, drawn: Drawn, size: Floats, seed: int
+) -> tuple[Callable[[Block], Block] | None, list[str]]:
+    """What brings the conditions to one depth if they differ, and a note that says so."""
     if cells.condition is None or (shares := shares_to_keep(cells.condition[drawn.chosen], size)) is None:
-        return None
-    notes.append(
+        return None, []
+    note = (
         f"The conditions differ {1 / shares.min():.1f}-fold in depth, so activity is compared on "
         "counts thinned to the shallowest one's."
     )
-    return thinner(cells.used, shares[cells.condition.codes], seed)
+    return thinner(cells.used, shares[cells.condition.codes], seed), [note]
 
 
 def _donors(cells: Cells, drawn: Drawn) -> Ints:

@@ -36,7 +36,7 @@ from genewinnow.results.rows import (
     Column,
     Table,
 )
-from genewinnow.status import USED, of_kind
+from genewinnow.status import USED, Note, of_kind
 
 if TYPE_CHECKING:
     import anndata as ad
@@ -208,20 +208,21 @@ class Deconvolution(Result):
         means = self.fractions.iloc[:, 1:].mean().sort_values(ascending=False, kind="stable")
         shown = ", ".join(f"{name} {share:.0%}" for name, share in means.items() if share >= 0.005)
         size = f"{plural(len(fitted), 'sample')} on {plural(len(self.observed), 'gene')}"
-        lines = [f"Fitted {size}. Mean fractions: {shown}."]
+        lines: list[str] = [Note(f"Fitted {size}. Mean fractions: {shown}.", "answer")]
         if len(flagged := fitted[fitted["flag"] != ""]):
             genes = f" Genes that stand out: {listing(self.foreign_genes)}." if self.foreign_genes else ""
-            lines.append(
+            warning = (
                 f"Warning: the reference does not describe {len(flagged)} of the samples "
                 f"({listing(flagged['sample'], 5)}): {'; '.join(flagged['flag'].unique())}. It may lack a "
-                "cell type, which is then counted wholly or partly as the nearest types." + genes
+                f"cell type, which is then counted wholly or partly as the nearest types.{genes}"
             )
+            lines.append(Note(warning, "warning"))
         for status, group in self.samples[self.samples["status"] != FITTED].groupby("status"):
-            lines.append(f"Not fitted, with {status}: {listing(group['sample'], 20)}.")
+            lines.append(Note(f"Not fitted, with {status}: {listing(group['sample'], 20)}.", "warning"))
         for contrast, tests in self.comparisons.groupby("contrast", sort=False):
             called = tests[tests["padj"] <= 0.05]
             changes = ", ".join(f"{row.cell_type} {row.difference:+.1%}" for row in called.itertuples())
-            lines.append(f"{contrast}: {changes or 'no type differs'} at FDR 0.05.")
+            lines.append(Note(f"{contrast}: {changes or 'no type differs'} at FDR 0.05.", "answer"))
         return [*lines, *of_kind(self.panel.sentences(), "warning")]
 
     def _summary(self) -> list[str]:
