@@ -176,6 +176,11 @@ def test_a_batch_is_random_if_fixed_effects_would_lose_most(pool, random):
     assert ("as a fixed effect" in samples.notes[-1]) == (not random)
 
 
+def test_a_partly_nested_batch_stays_fixed_if_it_would_split_pairs():
+    table = sheet(donor=[*range(12)] * 2, pool=(np.arange(24) + 2) // 4)
+    assert not read_samples(table, replace(SHEET, batches=("pool",))).columns.random
+
+
 def test_pools_within_studies_make_the_studies_the_replicates():
     table = sheet(pool=np.arange(24) // 2, study=np.repeat(list("abcd"), 6))
     assert set(read_samples(table, replace(SHEET, batches=("pool", "study"))).unit) == set("abcd")

@@ -11,7 +11,7 @@ from support import SHARED_DATA, cohort, log_normalised, write
 
 import genewinnow as gw
 from genewinnow.design.vocabulary import likely_control, read_name
-from genewinnow.inspection.spelling import near_duplicates
+from genewinnow.inspection.describe import near_duplicates
 
 TYPES = ["B cells", "NK cells", "Monocytes"]
 
@@ -90,64 +90,42 @@ def test_a_tidy_study_is_read_without_guessing():
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("study", [unpaired, paired])
-def test_roles_are_found_under_meaningless_names(study, seed):
+def test_under_meaningless_names_values_tell_what_they_can_and_the_donor_is_asked_for(study, seed):
     cells, old = disguised(study(), seed)
-    found = gw.inspect(cells)
-    roles = {role: old[name] for role, name in chosen(found).items()}
-    assert roles == {"donor": "donor", "condition": "condition", "cell type": "cell_type"} | (
-        {"sample": "sample"} if study is paired else {}
-    )
-    assert "Check the guesses first" in repr(found) or study is paired
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_structure_alone_finds_a_paired_study(seed):
-    cells, old = disguised(paired(), seed, values=True)
-    found = gw.inspect(cells)
-    assert {role.replace(" ", "_"): old[name] for role, name in chosen(found).items()} == {
-        name: name for name in ("donor", "condition", "cell_type", "sample")
-    }
-    assert found.roles["is_guess"].all()
-    assert "Paired design" in repr(found)
-    assert "No value stands out as the control" in repr(found)
-
-
-def test_equally_likely_conditions_are_left_to_the_user():
-    cells, old = disguised(unpaired(), 0, values=True)
     new = {name: alias for alias, name in old.items()}
     found = gw.inspect(cells)
-    assert chosen(found) == {"donor": new["donor"], "cell type": new["cell_type"]}
-    assert not line(found, "de")
-    assert "--condition" in repr(found)
-    assert f"condition='{new['condition']}'" in line(gw.inspect(cells, condition=new["condition"]), "de")
+    assert chosen(found) == {"condition": new["condition"], "cell type": new["cell_type"]}
+    assert "--donor" in found.commands["obstacle"][0]
+    assert "The donor may be" in found.commands["obstacle"][0]
+    assert f"donor='{new['donor']}'" in line(gw.inspect(cells, donor=new["donor"]), "de")
 
 
-def test_batches_of_one_case_and_one_control_are_not_taken_for_donors():
-    cells, old = disguised(unpaired(batch=list("abcdef") * 2), 1)
-    assert old[chosen(gw.inspect(cells))["donor"]] == "donor"
+def test_a_column_with_only_the_shape_of_a_condition_is_left_to_the_user():
+    cells, old = disguised(unpaired(), 0, values=True)
+    new = {name: alias for alias, name in old.items()}
+    found = gw.inspect(cells, donor=new["donor"])
+    assert chosen(found) == {"donor": new["donor"]}
+    assert "--condition" in found.commands["obstacle"][0]
+    assert new["condition"] in found.commands["obstacle"][0]
+    answered = gw.inspect(cells, donor=new["donor"], condition=new["condition"])
+    assert f"condition='{new['condition']}'" in line(answered, "de")
+    assert "No value stands out as the control" in repr(answered)
 
 
-def test_subtypes_within_types_are_not_taken_for_donors():
-    cells = unpaired()
-    cells.obs = pd.DataFrame({"a": pd.factorize(cells.obs["cell_type"])[0]}, index=cells.obs_names)
-    cells.obs["b"] = 2 * cells.obs["a"] + np.arange(cells.n_obs) % 2
-    assert chosen(gw.inspect(cells)) == {"cell type": "a"}
+def test_the_limits_are_those_of_the_analyses():
+    from genewinnow.bulk.settings import MOST_TYPES, QualitySettings
+    from genewinnow.inspection import proposals
+    from genewinnow.programs.cells import FEWEST_CELLS
+
+    assert proposals.FEWEST_CELLS == FEWEST_CELLS
+    assert proposals.MOST_TYPES == MOST_TYPES
+    assert QualitySettings.min_cells_per_type == proposals.FEWEST_CELLS_PER_TYPE
 
 
 def test_values_outweigh_a_misleading_name():
     cells = unpaired()
     cells.obs = cells.obs.rename(columns={"condition": "sample", "sex": "group", "cell_type": "subject"})
     assert chosen(gw.inspect(cells)) == {"donor": "donor", "condition": "sample", "cell type": "subject"}
-
-
-def test_sex_in_code_is_told_from_the_condition_by_xist():
-    cells = unpaired()
-    counts, is_female = cells.X.toarray(), (cells.obs["sex"] == "F").to_numpy()
-    counts[:, 0], counts[:, 1] = is_female, ~is_female
-    cells.X, cells.var_names = counts, ["XIST", "RPS4Y1", *cells.var_names[2:]]
-    del cells.obs["batch"]
-    cells, old = disguised(cells, 0, values=True)
-    assert old[chosen(gw.inspect(cells))["condition"]] == "condition"
 
 
 def test_confounders_are_named_and_only_replicated_batches_are_proposed():
@@ -186,9 +164,7 @@ def test_holes_and_spellings_are_reported():
     assert "letter case" in found.commands["obstacle"][0]
 
 
-@pytest.mark.parametrize(
-    "pair", ["T cell|T-cells", "007|7", "Control|Contorl", "CD4+ T|CD4+T", "B_cell|b cell", "treated|treted"]
-)
+@pytest.mark.parametrize("pair", ["T cell|T-cells", "007|7", "CD4+ T|CD4+T", "B_cell|b cell"])
 def test_near_duplicates(pair):
     assert near_duplicates([*pair.split("|"), "other"]) == [tuple(pair.split("|"))]
 
@@ -334,7 +310,7 @@ def test_bad_options(options, message):
 @pytest.mark.parametrize(("file", "control"), [("kang2018_pbmc_2k", "ctrl"), ("thurman2021_pig_cf", "WT")])
 def test_real_studies_under_meaningless_names(file, control):
     cells, old = disguised(ad.read_h5ad(SHARED_DATA / "cells" / f"{file}.h5ad"), 0)
-    found = gw.inspect(cells)
+    found = gw.inspect(cells, donor=next(new for new, name in old.items() if name == "donor"))
     assert all(old[name] == role.replace(" ", "_") for role, name in chosen(found).items())
     assert {"donor", "condition", "cell type"} <= set(chosen(found))
     assert found.control == control
@@ -361,12 +337,6 @@ def test_no_command_is_offered_for_counts_that_are_seen_to_be_unusable(value, sa
     assert gw.inspect(cells).commands["obstacle"].str.contains(said).all()
 
 
-def test_sample_names_that_hide_a_pairing_are_noticed():
-    cells = paired()
-    cells.obs["sample"] = cells.obs.pop("donor") + "_" + cells.obs["condition"]
-    assert "'P0_drug', 'P0_vehicle' may be samples of one donor" in " ".join(gw.inspect(cells).design)
-
-
 def test_a_second_factor_is_pointed_out():
     found = gw.inspect(paired(disease=np.repeat(["normal", "asthma"], 6)), condition="disease")
     assert "This ignores 'condition'" in repr(found)
@@ -391,16 +361,3 @@ def test_a_file_of_cells_for_each_sample(command, tmp_path):
     out = command("inspect", *files, "--metadata", "sheet.csv").out
     assert "Paired design: 6 of 6" in out
     assert run_printed(command, out) == ["de", "programs", "panel"]
-
-
-def test_a_sample_without_its_condition_does_not_hide_the_donors():
-    cells = paired()
-    cells.obs.loc[cells.obs["sample"] == "S0", "condition"] = ""
-    cells, old = disguised(cells, 0)
-    assert old[chosen(gw.inspect(cells))["donor"]] == "donor"
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_ages_that_tell_paired_donors_apart_are_not_taken_for_them(seed):
-    cells, old = disguised(paired(age=np.repeat([25, 31, 44, 52, 58, 67], 2)), seed)
-    assert old[chosen(gw.inspect(cells))["donor"]] == "donor"

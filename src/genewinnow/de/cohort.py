@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
 import pandas as pd
 
 from genewinnow.arrays import Floats, Ints, Mask
+from genewinnow.counts.blocks import Block
+from genewinnow.counts.counts import Counts
 from genewinnow.counts.sums import GroupSums
-from genewinnow.de.control_genes import controls_among
-from genewinnow.de.settings import Settings
+from genewinnow.de.settings import FEWEST_CONTROLS, Settings
 from genewinnow.design.limits import Minimums
 from genewinnow.design.samples import Samples
 from genewinnow.design.shuffles import draw_shuffles
-from genewinnow.design.subsets import Subset, select_rows
-from genewinnow.errors import UntestableError
+from genewinnow.design.subsets import Subset, row_means, select_rows
+from genewinnow.errors import UntestableError, option
+from genewinnow.genes import GeneNames, find_list
 from genewinnow.stats.donor_model.response import SummedCounts
 
 _FEWEST_GENES = 10
+_FACTOR_RANGE = (0.2, 5.0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,5 +79,48 @@ def select_cohort(
         # Of summed rows, nothing is known of how their cells vary.
         overdispersion=np.ones(len(genes)) if samples.summed else sums.overdispersion(subset.rows)[genes],
         shuffles=draw_shuffles(samples, subset.rows, subset.donor, subset.matrix, settings.n_shuffles, rng),
-        is_control=controls_among(is_control, genes),
+        is_control=_controls_among(is_control, genes),
     )
+
+
+def match_controls(names: Sequence[str] | None, known: GeneNames) -> tuple[Mask | None, list[str]]:
+    """Mark the control genes among the input's, and say how many matched."""
+    if names is None:
+        return None, []
+    found, note = find_list(names, known, FEWEST_CONTROLS, option("control_genes"))
+    is_control = np.zeros(len(known.names), dtype=bool)
+    is_control[[gene for bearers in found for gene in bearers]] = True
+    return is_control, [note]
+
+
+def _controls_among(is_control: Mask | None, genes: Ints) -> Mask | None:
+    """The marks of a cohort's genes. Raises `UntestableError` if they are too few to give sizes."""
+    if is_control is None:
+        return None
+    if (n_tested := int(is_control[genes].sum())) < FEWEST_CONTROLS:
+        raise UntestableError(
+            f"too few control genes: {n_tested} of {is_control.sum():,} have enough counts, and sizes need "
+            f"{FEWEST_CONTROLS}. Give {option('control_genes')} more genes that are well expressed"
+        )
+    return is_control[genes]
+
+
+def row_factors(
+    counts: Counts, cells: Ints, values: Floats, row: Ints, depth: Floats, sums: Floats
+) -> Floats:
+    """How much each row's make-up raises each gene over the cohort's, rows × genes.
+
+    Covariates such as cell-cycle phase are measured within rows, and so cost the donors nothing.
+    A gene's rate is linear in the covariates, which is exact for a label and first-order for a number.
+    `sums` are the rows' counts.
+    """
+    means = row_means(values, row, depth)
+    centred = values - means[row]
+
+    def summarise(block: Block) -> Floats:
+        return block.counts.T @ centred[np.searchsorted(cells, block.cells)]
+
+    scores = sum(counts.map_blocks(summarise, cells, "Adjusting for covariates of cells"), np.zeros(1))
+    information = centred.T @ (centred * depth[:, None]) / depth.sum()
+    slopes = scores / np.maximum(sums.sum(axis=0), 1)[:, None] @ np.linalg.pinv(information, hermitian=True)
+    return np.clip(1 + (means - depth @ values / depth.sum()) @ slopes.T, *_FACTOR_RANGE).astype(np.float32)

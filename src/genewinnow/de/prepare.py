@@ -12,10 +12,8 @@ from genewinnow.arrays import Mask
 from genewinnow.counts.counts import Counts, digest_names
 from genewinnow.counts.outliers import find_towering, why_towering
 from genewinnow.counts.sums import GroupSums, require_few_sums, sum_groups
-from genewinnow.de.cell_covariates import row_factors
 from genewinnow.de.checks.donors import compare_sex
-from genewinnow.de.cohort import minimums_of, select_cohort
-from genewinnow.de.control_genes import match_controls
+from genewinnow.de.cohort import match_controls, minimums_of, row_factors, select_cohort
 from genewinnow.de.depth_covariates import without_depth
 from genewinnow.de.embedding import embed
 from genewinnow.de.findings import CellType, Census

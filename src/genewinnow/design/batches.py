@@ -37,20 +37,26 @@ def _variance(matrix: Floats, weights: Floats) -> float:
 
 
 def choose_random(
-    information: Mapping[str, float], batches: Mapping[str, pd.Categorical], member: Ints, arm: Ints
+    information: Mapping[str, float],
+    batches: Mapping[str, pd.Categorical],
+    member: Ints,
+    members: pd.DataFrame,
 ) -> tuple[tuple[str, ...], pd.Categorical | None]:
     """The batches to fit as a random effect, and each member's unit; nothing if they have no replicates.
 
-    A member is a donor under one condition. `member` is given for each cell, and `arm` for each member.
+    A member is a donor under one condition. `members` has their `donor` and `arm`, and `member` each cell's.
     """
-    for least, fewest in ((_LEAST_INFORMATION, _FEWEST_BY_CHOICE), (0, FEWEST_PER_ARM + 1)):
-        names = tuple(name for name, share in information.items() if share == 0 or share < least)
-        if names:
-            unit = _units([batches[name] for name in names], member)
-            per_arm = pd.Series(unit.codes).groupby(arm).nunique()
-            is_replicated = per_arm >= FEWEST_PER_ARM
-            if len(unit.categories) >= fewest and is_replicated.sum() >= min(2, len(per_arm)):
-                return names, unit
+    needed = tuple(name for name, share in information.items() if share == 0)
+    wanted = tuple(name for name, share in information.items() if share < _LEAST_INFORMATION)
+    for names in filter(None, dict.fromkeys([wanted, needed])):
+        unit = _units([batches[name] for name in names], member)
+        codes = pd.Series(unit.codes, members.index)
+        per_arm = codes.groupby(members["arm"]).nunique()
+        is_replicated = (per_arm >= FEWEST_PER_ARM).sum() >= min(2, len(per_arm))
+        keeps_pairs = codes.groupby(members["donor"]).nunique().max() == 1
+        is_better = keeps_pairs and len(unit.categories) >= _FEWEST_BY_CHOICE
+        if is_replicated and (names == needed or is_better):
+            return names, unit
     return (), None
 
 

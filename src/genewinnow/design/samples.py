@@ -204,9 +204,9 @@ def _with_random_batches(samples: Samples, question: Question) -> Samples:
     matrix = np.column_stack([samples.comparison[first], *means])
     information = {name: information_left(matrix, samples.columns, samples.contrasts, name) for name in names}
     member = rows.groupby(["donor", "condition"], sort=False).ngroup().to_numpy()
-    arm = pd.factorize(rows["condition"])[0] if samples.levels else np.zeros(len(rows), dtype=int)
-    arm = arm[np.unique(member, return_index=True)[1]]
-    random, unit = choose_random(information, by_cell, member[samples.group[used]], arm)
+    members = rows.assign(arm=rows["condition"] if samples.levels else "")
+    members = members.drop_duplicates(["donor", "condition"])
+    random, unit = choose_random(information, by_cell, member[samples.group[used]], members)
     if unit is None:
         return samples
 

@@ -13,7 +13,8 @@ from genewinnow.design import vocabulary as words
 from genewinnow.design.labels import as_identifiers, as_labels, parse_numbers
 from genewinnow.design.summed import N_CELLS
 
-_CELLS_COMPARED, _FIRST_LOOK = 40_000, 400
+_CELLS_COMPARED = 40_000
+_FIRST_LOOK = 400
 _MOST_LEVELS = 10_000
 
 
@@ -30,7 +31,7 @@ class Grouping:
     codes: Ints
     by_name: str
     by_values: str
-    _settled: dict[str, bool] = field(default_factory=dict)
+    _determined: dict[str, bool] = field(default_factory=dict)
 
     @cached_property
     def levels(self) -> list[str]:
@@ -59,21 +60,21 @@ class Grouping:
             return self.by_name
         return self.by_values or self.by_name
 
-    def settles(self, other: Grouping) -> bool:
+    def determines(self, other: Grouping) -> bool:
         """Whether `other` has one value within each of these groups."""
-        if other.name not in self._settled:
-            self._settled[other.name] = all(
+        if other.name not in self._determined:
+            self._determined[other.name] = all(
                 is_constant_within(self.codes[:stop], other.codes[:stop]) for stop in (_FIRST_LOOK, None)
             ) and _overlap(self.codes, other.codes)
-        return self._settled[other.name]
+        return self._determined[other.name]
 
     def repeats(self, other: Grouping) -> bool:
         """Whether the two group the cells alike."""
-        return self.size == other.size and self.settles(other)
+        return self.size == other.size and self.determines(other)
 
     def splits(self, other: Grouping) -> bool:
         """Whether these groups are parts of the other's."""
-        return self.size > other.size and self.settles(other)
+        return self.size > other.size and self.determines(other)
 
 
 def is_constant_within(groups: Ints, values: Ints) -> bool:
@@ -94,8 +95,8 @@ def _overlap(groups: Ints, values: Ints) -> bool:
 def crossed(*codes: Ints) -> Ints:
     """A code for each combination that occurs. Missing counts as a value."""
     combined = np.zeros(len(codes[0]), dtype=np.int64)
-    for own in codes:
-        combined = pd.factorize(combined * (int(own.max()) + 2) + own + 1)[0]
+    for column in codes:
+        combined = pd.factorize(combined * (int(column.max()) + 2) + column + 1)[0]
     return combined
 
 
@@ -121,7 +122,7 @@ def read_columns(obs: pd.DataFrame, summed: bool = False) -> tuple[list[Grouping
             rows.append((name, holds, count, int(grouping.labels.isna().sum())))
             groupings += [grouping] if count else []
     table = pd.DataFrame(rows, columns=["column", "holds", "n_values", "n_missing"])
-    return sorted(groupings, key=lambda own: own.name), table.astype({"n_values": "Int64"})
+    return sorted(groupings, key=lambda column: column.name), table.astype({"n_values": "Int64"})
 
 
 def _differs_by_cell(values: pd.Series) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 from rich.cells import cell_len
 
+from genewinnow.errors import flag
 from genewinnow.inspection.proposals import Options, Proposal
 from genewinnow.inspection.text import WIDTH
 
@@ -21,36 +22,42 @@ def tabulate_commands(
 ) -> pd.DataFrame:
     """Each command's `line`, or its `obstacle`. `in_memory` names the options that are not files."""
     rows = []
-    for own in proposals:
-        options = own.options | {name: value for name, value in shared.items() if value}
-        if own.obstacle:
+    for each in proposals:
+        options = each.options | {name: value for name, value in shared.items() if value}
+        if each.obstacle:
             line = ""
         elif files and not in_memory:
-            line = as_shell(own.command, files, options)
+            line = as_shell(each.command, files, options)
         else:
             data = repr(files[0] if len(files) == 1 else list(files)) if files else "data"
-            line = as_python(own.command, data, options, in_memory)
-        rows.append((own.command, line, own.obstacle, own.notes))
+            line = as_python(each.command, data, options, in_memory)
+        rows.append((each.command, line, each.obstacle, each.notes))
     return pd.DataFrame(rows, columns=["command", "line", "obstacle", "notes"])
 
 
 def as_shell(command: str, files: Sequence[str], options: Options) -> str:
     """The command, writing to a folder that does not exist yet."""
-    parts = [f"genewinnow {command}", *(_quote(f"./{own}" if own.startswith("-") else own) for own in files)]
+    parts = [
+        f"genewinnow {command}",
+        *(_quote(f"./{each}" if each.startswith("-") else each) for each in files),
+    ]
     for name, value in options.items():
-        option = "--" + name.replace("_", "-").replace("covariates", "covariate")
         if isinstance(value, bool):
-            parts += [option] * value
+            parts += [flag(name)] if value else []
         elif value is not None:
-            parts += [f"{option} {_quote(own)}" for own in ([value] if isinstance(value, str) else value)]
+            parts += [
+                f"{flag(name)} {_quote(each)}" for each in ([value] if isinstance(value, str) else value)
+            ]
     folders = (f"{command}-result{'' if number == 1 else f'-{number}'}" for number in count(1))
-    return _fold([*parts, f"-o {next(name for name in folders if not Path(name).exists())}"], " \\")
+    return _fold(
+        [*parts, f"{flag('output')} {next(name for name in folders if not Path(name).exists())}"], " \\"
+    )
 
 
 def as_python(command: str, data: str, options: Options, variables: Sequence[str] = ()) -> str:
     """The call. `variables` are options whose values the caller holds under the same names."""
-    given = {name: list(own) if isinstance(own, tuple) else own for name, own in options.items() if own}
-    arguments = [data, *(f"{name}={own!r}" for name, own in given.items())]
+    given = {name: list(each) if isinstance(each, tuple) else each for name, each in options.items() if each}
+    arguments = [data, *(f"{name}={each!r}" for name, each in given.items())]
     arguments += [f"{name}={name}" for name in variables]
     parts = [f"{argument}," for argument in arguments[:-1]] + [f"{arguments[-1]})"]
     return _fold([f"gw.{_CALLS.get(command, command)}({parts[0]}", *parts[1:]], "")

@@ -1,7 +1,8 @@
-"""From the cell table and a glance at the counts to the tables of an inspection."""
+"""From the cell table to the tables of an inspection."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -13,17 +14,16 @@ from genewinnow.design import labels
 from genewinnow.design import vocabulary as words
 from genewinnow.design.samples import describe_pairing
 from genewinnow.design.summed import rows_stand_alone
-from genewinnow.errors import InputError, plural
+from genewinnow.errors import InputError, option, plural
 from genewinnow.inspection.columns import Grouping, read_columns
-from genewinnow.inspection.design import count_cells, find_confounders, hidden_pairing, thin_out
-from genewinnow.inspection.expression import Glance
+from genewinnow.inspection.design import count_cells, find_confounders, thin_out
 from genewinnow.inspection.findings import Inspection
 from genewinnow.inspection.proposals import Proposal, control_of, propose_de, propose_panel, propose_programs
 from genewinnow.inspection.roles import Roles, assign_roles
-from genewinnow.inspection.spelling import near_duplicates
 from genewinnow.inspection.text import examples
 
-_MOST_SUMMED, _MOST_BULK = 20_000, 2000  # rows
+_MOST_SUMMED = 20_000  # rows
+_MOST_BULK = 2000
 
 
 @dataclass(frozen=True)
@@ -40,16 +40,21 @@ class Labels:
 
 
 def describe_labels(
-    found: Inspection, given: Labels, glance: Glance | None, donor: str | None, condition: str | None
+    found: Inspection, given: Labels, donor: str | None, condition: str | None
 ) -> tuple[Inspection, list[Proposal]]:
     """Add what the labels show, and propose the analyses."""
-    obs, noun = given.obs, "sample" if given.summed else "cell"
+    obs = given.obs
+    noun = "sample" if given.summed else "cell"
     groupings, columns = read_columns(obs, given.summed)
     if donor is not None and donor == condition:
-        raise InputError(f"--donor and --condition are both '{donor}'. Name two different columns.")
-    named = (_named(obs, groupings, *own) for own in ((donor, "--donor"), (condition, "--condition")))
-    roles = assign_roles(groupings, glance, *named)
-    few, cells = thin_out(roles, len(obs)), count_cells(roles, noun)
+        raise InputError(
+            f"{option('donor')} and {option('condition')} are both '{donor}'. Name two different columns."
+        )
+    roles = assign_roles(
+        groupings, _named(obs, groupings, donor, "donor"), _named(obs, groupings, condition, "condition")
+    )
+    few = thin_out(roles, len(obs))
+    cells = count_cells(roles, noun)
 
     def table_for(keys: Sequence[str]) -> pd.DataFrame:
         return given.joined(few, keys)
@@ -57,7 +62,7 @@ def describe_labels(
     de, pairing = propose_de(roles, table_for, given.keys, given.summed)
     confounded = find_confounders(roles, few)
     control, about_control = control_of(roles)
-    design = [pairing or _pairing(cells), hidden_pairing(roles, cells), about_control]
+    design = [pairing or _pairing(cells), about_control]
     if {words.DONOR, words.CONDITION} <= set(roles.chosen) and confounded.empty:
         design.append("No batch or covariate here is confounded with the condition.")
     found = replace(
@@ -82,8 +87,8 @@ def labels_look_summed(obs: pd.DataFrame, donor: str | None) -> bool:
     # Only its name can tell a column with a donor on each row from one of barcodes.
     for one_row_each in (True, False) if len(obs) <= _MOST_BULK else (False,):
         groupings = read_columns(obs, one_row_each)[0]
-        given = next((own for own in groupings if donor and own.name == labels.own_name(obs, donor)), None)
-        roles = assign_roles(groupings, None, given)
+        given = next((each for each in groupings if donor and each.name == labels.own_name(obs, donor)), None)
+        roles = assign_roles(groupings, given)
         unit = roles.column(words.DONOR)
         if unit and (unit is given or not one_row_each or unit.kind in (words.DONOR, words.SAMPLE)):
             return rows_stand_alone(obs, [unit.name, *map(roles.name, (words.CONDITION, words.CELL_TYPE))])
@@ -93,7 +98,7 @@ def labels_look_summed(obs: pd.DataFrame, donor: str | None) -> bool:
 def likely_keys(obs: pd.DataFrame, headings: Sequence[str], donor: str | None) -> tuple[str, ...]:
     """The columns that a metadata table with these headings may have a row for each value of."""
     groupings, _ = read_columns(obs)
-    roles = assign_roles(groupings, None)
+    roles = assign_roles(groupings)
     units = [
         roles.name(words.SAMPLE),
         donor and labels.own_name(obs, donor),
@@ -101,18 +106,18 @@ def likely_keys(obs: pd.DataFrame, headings: Sequence[str], donor: str | None) -
         *headings[:1],
     ]
     keys = [name for name in dict.fromkeys(units) if name is not None and name in obs.columns]
-    return tuple(keys or [own.name for own in groupings if own.size > 1])
+    return tuple(keys or [each.name for each in groupings if each.size > 1])
 
 
-def _named(obs: pd.DataFrame, groupings: list[Grouping], name: str | None, option: str) -> Grouping | None:
+def _named(obs: pd.DataFrame, groupings: list[Grouping], name: str | None, role: str) -> Grouping | None:
     if name is None:
         return None
-    name = str(labels.column(obs, name, option).name)
-    for own in groupings:
-        if own.name == name:
-            return own
+    name = str(labels.column(obs, name, role).name)
+    for each in groupings:
+        if each.name == name:
+            return each
     raise InputError(
-        f"Column '{name}' is empty or differs from cell to cell, so it cannot be {option}. "
+        f"Column '{name}' is empty or differs from cell to cell, so it cannot be {option(role)}. "
         "Name a column that describes donors or samples."
     )
 
@@ -129,14 +134,14 @@ def _tabulate(roles: Roles) -> pd.DataFrame:
     rows = [
         (
             role,
-            own.name,
-            own is roles.chosen.get(role),
-            own.is_guess,
-            _values(own.column),
-            "; ".join(own.evidence),
+            each.name,
+            each is roles.chosen.get(role),
+            each.is_guess,
+            _values(each.column),
+            "; ".join(each.evidence),
         )
         for role, candidates in roles.candidates.items()
-        for own in candidates
+        for each in candidates
     ]
     table = pd.DataFrame(rows, columns=["role", "column", "chosen", "is_guess", "values", "evidence"])
     return table.astype({"chosen": bool, "is_guess": bool})
@@ -153,10 +158,11 @@ def _values(column: Grouping) -> str:
 
 def _problems(roles: Roles, groupings: list[Grouping], noun: str) -> pd.DataFrame:
     """Holes and doubtful spellings, in the columns that the commands use first."""
-    chosen = {own.name for own in roles.chosen.values()}
-    possible = {own.name for candidates in roles.candidates.values() for own in candidates}
-    donor, rows = roles.column(words.DONOR), []
-    for column in sorted(groupings, key=lambda own: (own.name not in chosen, own.name not in possible)):
+    chosen = {each.name for each in roles.chosen.values()}
+    possible = {each.name for candidates in roles.candidates.values() for each in candidates}
+    donor = roles.column(words.DONOR)
+    rows = []
+    for column in sorted(groupings, key=lambda each: (each.name not in chosen, each.name not in possible)):
         missing = column.labels.isna()
         if missing.any() and column.name in possible:
             whose = donor.labels[missing].dropna().unique() if donor and donor.name != column.name else ()
@@ -171,3 +177,14 @@ def _problems(roles: Roles, groupings: list[Grouping], noun: str) -> pd.DataFram
             sets = "; ".join(examples(spellings) for spellings in alike[:2])
             rows.append((column.name, f"These may be one label, spelt in several ways: {sets}.{more}"))
     return pd.DataFrame(rows, columns=["column", "problem"])
+
+
+def near_duplicates(levels: Sequence[str]) -> list[tuple[str, ...]]:
+    """Sets of labels that differ only in case, separators, a plural or leading zeros."""
+    alike: dict[str, list[str]] = {}
+    for level in levels:
+        plain = re.sub(r"(?<![\d.,])0+(?=\d)", "", level.casefold())
+        # Signs stay, as in 'CD4-', and so does what parts two numbers.
+        plain = re.sub(r"(?<=[^\W\d])[\s_.-]+(?=\w)|(?<=[\d+])[\s_]+(?=[^\W\d])", "", plain)
+        alike.setdefault(re.sub(r"(?<=[a-z]{4})s$", "", plain), []).append(level)
+    return [tuple(spellings) for spellings in alike.values() if len(spellings) > 1]

@@ -8,19 +8,41 @@ from textwrap import indent
 import pandas as pd
 
 from genewinnow.design import vocabulary as words
+from genewinnow.errors import option
 from genewinnow.inspection.design import WHOLLY
 from genewinnow.inspection.roles import ROLES
 from genewinnow.inspection.text import examples, grid, paragraphs, shorten
 
-_MOST_ROWS, _MOST_CANDIDATES = 8, 3
+_MOST_ROWS = 8
+_MOST_CANDIDATES = 3
 
 
 @dataclass(frozen=True, repr=False)
 class Inspection:
-    """A description of `cells`, summed `samples`, a `bulk` table or a `result`.
+    """What `inspect` found. It prints as a page of text, which shows the first rows of each table.
 
-    The last two fill only some of the fields. The tables are whole, and the text shows the first rows
-    of each. See `docs/inspect.md`.
+    Attributes
+    ----------
+    kind
+        'cells', summed 'samples', a 'bulk' table or a 'result'. The last two fill only some fields.
+    summary, genes, design
+        Sentences on the size of the data, the genes' names, and the pairing and control.
+    matrices
+        Each matrix, whether it holds counts, and whether it is used.
+    columns
+        Each column of the cell table, and what it holds.
+    roles
+        The columns that could be donor, condition, cell type, sample, batch or covariate, with evidence.
+    control
+        The level of the condition that reads most like a control.
+    problems
+        Missing values, and labels that may be misspelt.
+    cells
+        The number of cells for each donor, condition and cell type.
+    confounded
+        The batches and covariates that go along with the condition.
+    commands
+        Each analysis with a `line` to paste, or the `obstacle` to running it.
     """
 
     kind: str
@@ -60,35 +82,39 @@ def _first_rows(table: pd.DataFrame, rows: list[list[str]], right: tuple[int, ..
 
 
 def _matrices(table: pd.DataFrame) -> str:
-    return _first_rows(table, [[shorten(own.matrix), own.verdict] for own in table[:_MOST_ROWS].itertuples()])
+    return _first_rows(
+        table, [[shorten(part.matrix), part.verdict] for part in table[:_MOST_ROWS].itertuples()]
+    )
 
 
 def _problems(table: pd.DataFrame) -> str:
-    return _first_rows(table, [[shorten(own.column), own.problem] for own in table[:_MOST_ROWS].itertuples()])
+    return _first_rows(
+        table, [[shorten(part.column), part.problem] for part in table[:_MOST_ROWS].itertuples()]
+    )
 
 
 def _roles(roles: pd.DataFrame, columns: pd.DataFrame) -> str:
     if columns.empty:
         return paragraphs(
-            ["The cells have no labels. Add a table with a row per cell with --metadata TABLE."]
+            [f"The cells have no labels. Add a table with a row per cell with {option('metadata', 'TABLE')}."]
         )
     rows = []
     for role in ROLES:
-        own = roles[roles["role"] == role]
+        part = roles[roles["role"] == role]
         is_listed = role in (words.BATCH, words.COVARIATE)
-        if own.empty:
+        if part.empty:
             rows.append([role, "-", "No column fits."])
-        for at, one in enumerate(own[:_MOST_CANDIDATES].itertuples()):
+        for at, one in enumerate(part[:_MOST_CANDIDATES].itertuples()):
             mark = "?" if one.is_guess or not (one.chosen or is_listed or at) else ""
             lead = role if not at else "" if is_listed else "  or"
             rows.append([lead, shorten(one.column) + mark, f"{one.values}. Evidence: {one.evidence}."])
-        if len(own) > _MOST_CANDIDATES:
-            rows.append(["", "", f"Also {examples(own['column'][_MOST_CANDIDATES:])}."])
+        if len(part) > _MOST_CANDIDATES:
+            rows.append(["", "", f"Also {examples(part['column'][_MOST_CANDIDATES:])}."])
     rest = columns[~columns["column"].isin(roles["column"])]
     headings = {"groups": "Other labels", "nothing": "Empty"}
     others = [
-        f"{headings.get(holds, f'With {holds}')}: {examples(own['column'], 5)}."
-        for holds, own in rest.groupby("holds")
+        f"{headings.get(holds, f'With {holds}')}: {examples(part['column'], 5)}."
+        for holds, part in rest.groupby("holds")
     ]
     return "\n".join(filter(None, [grid(rows), paragraphs(others)]))
 
@@ -97,18 +123,17 @@ def _groups(cells: pd.DataFrame, kind: str) -> str:
     """A row for each condition, and one for each of the largest cell types. `kind` is what is counted."""
     cells = cells.rename(columns={f"n_{kind}": "n"})
     parts = []
-    for heading in [own for own in ("condition", "cell_type") if own in cells] or ["donor"] * (
-        "donor" in cells
-    ):
+    headings = [name for name in ("condition", "cell_type") if name in cells]
+    for heading in headings or cells.columns.intersection(["donor"]):
         groups = [("all", cells)] if heading == "donor" else list(cells.groupby(heading, observed=True))
         if heading == "cell_type":
             groups.sort(key=lambda group: -group[1]["n"].sum())
         elif len(groups) > 2 * _MOST_ROWS:
             groups = [(f"all {len(groups):,}", cells)]
         parts.append([heading.replace("_", " ").replace("donor", ""), kind, "donors", f"{kind} per donor"])
-        parts += [[shorten(name), *_sizes(own)] for name, own in groups[:_MOST_ROWS]]
+        parts += [[shorten(name), *_sizes(part)] for name, part in groups[:_MOST_ROWS]]
         if len(groups) > _MOST_ROWS:
-            rest = pd.concat([own for _, own in groups[_MOST_ROWS:]])
+            rest = pd.concat([part for _, part in groups[_MOST_ROWS:]])
             parts.append([f"{len(groups) - _MOST_ROWS:,} more", *_sizes(rest)])
         parts.append([""] * 4)
     return grid([row[: 4 if "donor" in cells else 2] for row in parts[:-1]], right=(1, 2)) if parts else ""
@@ -125,13 +150,13 @@ def _sizes(cells: pd.DataFrame) -> list[str]:
 def _confounded(table: pd.DataFrame) -> str:
     rows = [
         [
-            shorten(own.column),
+            shorten(part.column),
             "Wholly: its effect cannot be told from the condition's, unless it is a batch with two or more "
             "labels in each group."
-            if own.extent == WHOLLY
-            else f"Largely: it explains {own.share:.0%} of the condition, so adjusting for it costs power.",
+            if part.extent == WHOLLY
+            else f"Largely: it explains {part.share:.0%} of the condition, so adjusting for it costs power.",
         ]
-        for own in table[:_MOST_ROWS].itertuples()
+        for part in table[:_MOST_ROWS].itertuples()
     ]
     return _first_rows(table, rows)
 
@@ -140,17 +165,16 @@ def _commands(commands: pd.DataFrame, roles: pd.DataFrame) -> str:
     parts = []
     guessed = roles[roles["chosen"] & roles["is_guess"]] if len(roles) else roles
     if len(guessed) and commands["line"].any():
-        guesses = "; ".join(f"{own.role} '{shorten(own.column)}'" for own in guessed.itertuples())
-        parts.append(
-            paragraphs([f"Check the guesses first: {guesses}. --donor and --condition overrule them."])
-        )
+        guesses = "; ".join(f"{part.role} '{shorten(part.column)}'" for part in guessed.itertuples())
+        way = f"{option('donor')} and {option('condition')} overrule them."
+        parts.append(paragraphs([f"Check the guesses first: {guesses}. {way}"]))
     if len(commands) > 1 and commands["obstacle"].nunique() == 1 and not commands["line"].any():
         return _comments([f"None can run. {commands['obstacle'].iloc[0]}"])
-    for own in commands.itertuples():
-        if own.line:
-            parts.append("\n".join(filter(None, [indent(own.line, "  "), _comments(own.notes)])))
+    for part in commands.itertuples():
+        if part.line:
+            parts.append("\n".join(filter(None, [indent(part.line, "  "), _comments(part.notes)])))
         else:
-            parts.append(_comments([f"No {own.command}: {own.obstacle}"]))
+            parts.append(_comments([f"No {part.command}: {part.obstacle}"]))
     return "\n\n".join(parts)
 
 

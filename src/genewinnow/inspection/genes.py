@@ -13,15 +13,19 @@ from genewinnow.inspection.text import examples
 
 def describe_genes(genes: GeneNames) -> str:
     """The kind of names, what else the genes can be matched by, and any repeats."""
-    names, half = pd.Index(genes.names, dtype=object), len(genes.names) / 2
+    names = pd.Index(genes.names, dtype=object)
+    half = len(names) / 2
     has_ids = sum(map(bool, genes.ids)) > half
     symbols = [symbol for symbol in genes.symbols if re.search(r"[^\W\d]", symbol)]
     if holds_ids(genes.names):
-        kind, also = "Ensembl ids", "symbols" if len(symbols) > half else ""
+        kind = "Ensembl ids"
+        also = "symbols" if len(symbols) > half else ""
     elif sum(name.isdecimal() for name in genes.names) > half:
-        kind, also = "numbers", "symbols" if len(symbols) > half else "Ensembl ids" if has_ids else ""
+        kind = "numbers"
+        also = "symbols" if len(symbols) > half else "Ensembl ids" if has_ids else ""
     else:
-        kind, also = "symbols", "Ensembl ids" if has_ids else ""
+        kind = "symbols"
+        also = "Ensembl ids" if has_ids else ""
     shown = examples(genes.names[:: max(len(names) // 3, 1)][:3])
     sentences = [f"Named by {kind}, such as {shown}."]
     if also:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.arrays import Floats
-from genewinnow.errors import plural
+from genewinnow.errors import option, plural
 from genewinnow.inspection.commands import tabulate_commands
 from genewinnow.inspection.findings import Inspection
 from genewinnow.inspection.genes import describe_genes
@@ -27,7 +27,7 @@ _PER_SAMPLE = ("readspergene.out.tab", ".genes.results")
 def paths_of(data: object) -> list[str]:
     """The files given, or none if any of the data are in memory."""
     parts = as_list(data)
-    return [str(own) for own in parts] if all(is_path(own) for own in parts) else []
+    return [str(path) for path in parts] if all(is_path(path) for path in parts) else []
 
 
 def is_result(data: object) -> Path | None:
@@ -37,7 +37,7 @@ def is_result(data: object) -> Path | None:
 
 
 def inspect_result(folder: Path) -> Inspection:
-    """What made a result, its own summary, and its files."""
+    """What made a result, its path summary, and its files."""
     from genewinnow.loading import load  # imports every analysis
 
     run = read_run(folder)
@@ -53,7 +53,7 @@ def inspect_result(folder: Path) -> Inspection:
 def are_bulk_files(data: object) -> bool:
     """Whether these are several bulk tables, or the files that STAR or RSEM write for each sample."""
     paths = paths_of(data)
-    if all(own.lower().removesuffix(".gz").endswith(_PER_SAMPLE) for own in paths):
+    if all(path.lower().removesuffix(".gz").endswith(_PER_SAMPLE) for path in paths):
         return bool(paths)
     return len(paths) > 1 and sort_out(paths[0], None)[0]
 
@@ -87,5 +87,8 @@ def _propose_summed(samples: Floats) -> Proposal:
     if fault := why_not_sums(samples):
         return Proposal("de", obstacle=f"It needs raw counts, and this table {fault}.")
     options: Options = {"summed": True, "metadata": "SHEET", "donor": "DONOR", "condition": "CONDITION"}
-    way = "SHEET has a row for each sample. Give it to inspect with --metadata to have its columns filled in."
+    way = (
+        f"SHEET has a row for each sample. Give it to inspect with {option('metadata')} to have its columns "
+        "filled in."
+    )
     return Proposal("de", options | {"control": "CONTROL"}, notes=(way,))

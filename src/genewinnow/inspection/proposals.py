@@ -16,17 +16,16 @@ from genewinnow.design.samples import Samples, read_samples
 from genewinnow.design.subsets import describe_rows, redundant_terms, select_rows, why_untestable
 from genewinnow.errors import InputError, PairingError, UntestableError, listing, option
 from genewinnow.inspection.design import is_continuous
-from genewinnow.inspection.roles import Roles
+from genewinnow.inspection.roles import MOST_TYPES, Roles
 from genewinnow.status import USED
 
 Options = dict[str, str | bool | tuple[str, ...] | None]
-# The cell table as a command would see it, given the columns on which that command joins --metadata.
+# The cell table as a command would see it, given the columns on which that command joins the metadata.
 TableFor = Callable[[Sequence[str]], pd.DataFrame]
 
 # What `programs` and `panel` need. A test holds these equal to their own limits.
 FEWEST_CELLS = 50
 FEWEST_CELLS_PER_TYPE = 10
-MOST_TYPES = 100
 _FEWEST_CELLS_PER_DONOR = 5
 
 
@@ -107,10 +106,9 @@ def propose_de(
         lacking = [role for role in (words.DONOR, words.CONDITION) if role not in roles.chosen]
         flags = " and ".join(option(role) for role in lacking)
         obstacle = f"It needs a {' and a '.join(lacking)}. Name a column with {flags}, or {_add_it()}."
-        if condition is None and (shaped := roles.candidates[words.CONDITION]):
-            obstacle += (
-                f" The labels do not settle whether it is {listing((found.name for found in shaped), 4)}."
-            )
+        for role in lacking:
+            if shaped := roles.candidates[role]:
+                obstacle += f" The {role} may be {listing((found.name for found in shaped), 4)}."
         if summed:
             obstacle += f" Then it takes these rows with {option('summed', True)}."
         return Proposal("de", obstacle=obstacle), ""
@@ -139,7 +137,7 @@ def propose_de(
 def _other_conditions(roles: Roles) -> list[str]:
     """A second factor of the study is the user's to handle, but must not pass unseen."""
     chosen, *others = roles.candidates[words.CONDITION]
-    names = [found.name for found in others if not (found.is_guess or chosen.column.settles(found.column))]
+    names = [found.name for found in others if not (found.is_guess or chosen.column.determines(found.column))]
     adding = f"{option('covariates')} or {option('formula')}"
     way = f"Choose one value with {option('where')}, or add it with {adding}."
     return [f"This ignores {listing(names, 3)}. {way}"] if names else []

@@ -1,21 +1,41 @@
-"""The part that each column could play, by its name, its values and how it lies within the others."""
+"""The part that each column could play, by its name, its values and its nesting in the others."""
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from genewinnow.bulk.settings import MOST_TYPES
 from genewinnow.design import vocabulary as words
-from genewinnow.errors import listing
+from genewinnow.errors import listing, option
 from genewinnow.inspection.columns import Grouping, crossed, is_constant_within
-from genewinnow.inspection.donors import Candidate, best_first, find_donors
-from genewinnow.inspection.expression import Glance
 
 ROLES = (words.DONOR, words.CONDITION, words.CELL_TYPE, words.SAMPLE, words.BATCH, words.COVARIATE)
-_MOST_ARMS, _MOST_UNNAMED_ARMS = 12, 4
-_LEAST_EXPLAINED = 0.03
+MOST_TYPES = 100  # of a panel
+_MOST_ARMS = 12
+_MOST_UNNAMED_ARMS = 4
+_FEWEST_UNNAMED_DONORS = 4
+_OF_DONORS = (words.SEX, words.AGE, words.CONDITION)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A column that could play a part. It is a guess if neither its name nor its values say so."""
+
+    column: Grouping
+    merit: float
+    evidence: tuple[str, ...]
+    is_guess: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.column.name
+
+
+def best_first(candidates: list[Candidate]) -> list[Candidate]:
+    """Of two equals, 'disease' is a better choice than 'disease_ontology_term_id'."""
+    return sorted(candidates, key=lambda found: (-found.merit, len(found.name), found.name))
 
 
 @dataclass(frozen=True)
@@ -33,65 +53,92 @@ class Roles:
 
 
 def assign_roles(
-    groupings: list[Grouping],
-    glance: Glance | None,
-    donor: Grouping | None = None,
-    condition: Grouping | None = None,
+    groupings: list[Grouping], donor: Grouping | None = None, condition: Grouping | None = None
 ) -> Roles:
-    """Settle the donor first: the other roles depend on what is constant within it."""
-    free = [own for own in groupings if own.size > 1 and own is not donor]
+    """Choose the donor first: the other roles depend on what is constant within it.
+
+    A column that only has the shape of a donor or a condition is listed, and left to the user.
+    """
+    free = [column for column in groupings if column.size > 1 and column is not donor]
     if condition is not None:
         free = [
-            replace(own, by_name=words.CONDITION, by_values="") if own is condition else own for own in free
+            replace(column, by_name=words.CONDITION, by_values="") if column is condition else column
+            for column in free
         ]
-    if glance is not None:
-        free = [_with_expressed_sex(own, glance) for own in free]
-    donors, samples = find_donors(free, glance, donor)
-    donors, has_one_donor = _against_constant(donors, groupings, words.DONOR)
-    units = [own[0].column for own in (donors, samples) if own]
-    free = [own for own in free if own not in units and own.kind not in (words.DONOR, words.TECHNICAL)]
+    donors = _donors(free) if donor is None else [_given(donor, "donor")]
+    chosen = _choice(words.DONOR, donors, groupings)
+    units = [found.column for found in chosen.values()]
+    samples = _samples(free, units[0]) if units else []
+    units += [found.column for found in samples[:1]]
+    free = [
+        column for column in free if column not in units and column.kind not in (words.DONOR, words.TECHNICAL)
+    ]
 
-    types = _cell_types(free, units, glance)
-    conditions = _conditions(free, units, types[0].column if types else None)
-    # Sex is what is compared, if it is in the only column that is named for that.
-    named = [own for own in free if own.by_name == words.CONDITION and own.kind == words.SEX]
-    conditions = conditions or [Candidate(own, 1, ("its name",), is_guess=True) for own in named]
+    types = _cell_types(free, units)
+    conditions = _conditions(free, units)
     if condition is not None:
-        others = [own for own in conditions if own.name != condition.name]
-        conditions = [Candidate(condition, np.inf, ("given with --condition",)), *others]
-    conditions, has_one_arm = _against_constant(_sure_or_all(conditions), groupings, words.CONDITION)
-    found = {words.DONOR: donors, words.SAMPLE: samples, words.CELL_TYPE: _sure_or_all(types)}
-    chosen = {role: own[0] for role, own in found.items() if own}
-    if has_one_donor:
-        del chosen[words.DONOR]
-    if conditions and not has_one_arm and _stands_out(conditions):
-        chosen[words.CONDITION] = conditions[0]
-    taken = {own.name for own in chosen.values()}
-    free = [own for own in free if own.name not in taken]
-    batches, covariates = _adjustments(free, units, chosen.get(words.CONDITION))
-    found |= {words.CONDITION: conditions, words.BATCH: batches, words.COVARIATE: covariates}
-    return Roles({role: found[role] for role in ROLES}, chosen)
+        others = [found for found in conditions if found.name != condition.name and not found.is_guess]
+        conditions = [_given(condition, "condition"), *others]
+    candidates = {
+        words.DONOR: donors,
+        words.SAMPLE: samples,
+        words.CELL_TYPE: types,
+        words.CONDITION: conditions,
+    }
+    for role in (words.SAMPLE, words.CELL_TYPE, words.CONDITION):
+        chosen |= _choice(role, candidates[role], groupings)
+    taken = {found.name for found in chosen.values()}
+    free = [column for column in free if column.name not in taken]
+    candidates[words.BATCH], candidates[words.COVARIATE] = _adjustments(
+        free, units, chosen.get(words.CONDITION)
+    )
+    return Roles({role: candidates[role] for role in ROLES}, chosen)
+
+
+def _given(column: Grouping, name: str) -> Candidate:
+    return Candidate(column, np.inf, (f"given with {option(name)}",))
+
+
+def _choice(role: str, candidates: list[Candidate], groupings: list[Grouping]) -> dict[str, Candidate]:
+    """The best candidate, if it has any merit. A guess gives way to a constant column of that name."""
+    if not candidates or candidates[0].merit <= 0:
+        return {}
+    is_constant = any(column.size == 1 and column.by_name == role for column in groupings)
+    return {} if is_constant and candidates[0].is_guess else {role: candidates[0]}
+
+
+def _donors(free: list[Grouping]) -> list[Candidate]:
+    """Columns named for donors or samples, and those within which sex, age or the arm is constant."""
+    found = []
+    for column in free:
+        traits = [other for other in free if other.kind != words.TECHNICAL and column.splits(other)]
+        traits.sort(key=lambda other: other.kind not in _OF_DONORS)
+        constant = (f"each has one {listing((other.name for other in traits), 3)}",) if traits else ()
+        merit = min(len({other.size for other in traits}), 3) + column.size / (column.size + 20)
+        could_be = column.kind in ("", words.BATCH) and column.size >= _FEWEST_UNNAMED_DONORS
+        could_be = could_be and not column.is_fractional
+        if column.kind == words.DONOR:
+            found.append(Candidate(column, merit, ("its name", *constant)))
+        elif column.kind == words.SAMPLE:
+            doubt = "right only if no two of its values are the same individual"
+            found.append(Candidate(column, merit, ("its name", *constant, doubt), is_guess=True))
+        elif could_be and traits and traits[0].kind in _OF_DONORS:
+            has_word = words.DONOR in map(words.read_name, re.findall(r"[^\W_]+", column.name))
+            found.append(Candidate(column, merit if has_word else 0, constant, is_guess=True))
+    return _sure_or_all(best_first(found))
+
+
+def _samples(free: list[Grouping], donor: Grouping) -> list[Candidate]:
+    found = []
+    for column in free:
+        if column.kind == words.SAMPLE and column is not donor and column.determines(donor):
+            relation = "one for each" if column.size == donor.size else "each lies within one"
+            found.append(Candidate(column, column.size, ("its name", f"{relation} '{donor.name}'")))
+    return best_first(found)
 
 
 def _sure_or_all(candidates: list[Candidate]) -> list[Candidate]:
-    return [own for own in candidates if not own.is_guess] or candidates
-
-
-def _against_constant(
-    candidates: list[Candidate], groupings: list[Grouping], kind: str
-) -> tuple[list[Candidate], bool]:
-    """A guess gives way to a column that is named for the role, and says that there is only one."""
-    constant = next((own for own in groupings if own.size == 1 and own.by_name == kind), None)
-    if constant is None or not candidates or not candidates[0].is_guess:
-        return candidates, False
-    doubt = f"but '{constant.name}' has one value"
-    return [replace(own, evidence=(*own.evidence, doubt)) for own in candidates], True
-
-
-def _with_expressed_sex(column: Grouping, glance: Glance) -> Grouping:
-    if column.kind or not glance.shows_sex(column):
-        return column
-    return replace(column, by_values=words.SEX)
+    return [found for found in candidates if not found.is_guess] or candidates
 
 
 def _by_words(column: Grouping, *kinds: str) -> tuple[str, ...]:
@@ -100,61 +147,49 @@ def _by_words(column: Grouping, *kinds: str) -> tuple[str, ...]:
 
 
 def _constant_in(column: Grouping, units: list[Grouping]) -> tuple[str, ...]:
-    return tuple(f"constant within '{unit.name}'" for unit in units if unit.settles(column))[:1]
+    return tuple(f"constant within '{unit.name}'" for unit in units if unit.determines(column))[:1]
 
 
-def _cell_types(free: list[Grouping], units: list[Grouping], glance: Glance | None) -> list[Candidate]:
+def _cell_types(free: list[Grouping], units: list[Grouping]) -> list[Candidate]:
     found = []
     for column in free:
-        if column.kind not in ("", words.CELL_TYPE, words.CLUSTER) or column.is_fractional:
+        if column.kind not in (words.CELL_TYPE, words.CLUSTER) or column.is_fractional:
             continue
-        signs = _by_words(column, words.CELL_TYPE, words.CLUSTER)
-        share = 0.0 if glance is None else glance.explained(column)
-        is_of_units = any(unit.settles(column) or column.settles(unit) for unit in units)
-        if not signs and (is_of_units or share < _LEAST_EXPLAINED or column.size > MOST_TYPES):
-            continue
-        merit = share + (2 * (column.kind == words.CELL_TYPE) + 1) * bool(signs)
-        merit += (column.by_values == words.CELL_TYPE) - 0.5 * ("sub" in column.name.lower())
-        # A coarser level that explains nearly as much leaves more cells to each test.
-        merit -= 0.05 * np.log(column.size) + column.labels.isna().mean() + 5 * (column.size > MOST_TYPES)
+        # Types go before clusters, and coarse before fine, which leaves more cells to each test.
+        merit = 10 + 2 * (column.kind == words.CELL_TYPE) + (column.by_values == words.CELL_TYPE)
+        merit += 0.25 * ("type" in column.name.lower())
+        merit_lost = 0.05 * np.log(column.size) + column.labels.isna().mean() + 5 * (column.size > MOST_TYPES)
+        merit_lost += 0.5 * ("sub" in column.name.lower())
+        is_of_units = any(unit.determines(column) or column.determines(unit) for unit in units)
         varies = (f"varies within '{units[0].name}'",) if units and not is_of_units else ()
-        explains = () if glance is None else (f"explains {share:.0%} of expression",)
-        found.append(Candidate(column, merit, (*signs, *varies, *explains), is_guess=not signs))
+        signs = _by_words(column, words.CELL_TYPE, words.CLUSTER)
+        found.append(Candidate(column, merit - merit_lost, (*signs, *varies)))
     return best_first(found)
 
 
-def _conditions(free: list[Grouping], units: list[Grouping], cell_type: Grouping | None) -> list[Candidate]:
-    """A merit of 1 or less marks a column that merely has the shape of a condition."""
+def _conditions(free: list[Grouping], units: list[Grouping]) -> list[Candidate]:
     found = []
     for column in free:
-        constant, signs = _constant_in(column, units), _by_words(column, words.CONDITION)
-        if units and column.settles(units[0]):
+        if units and column.determines(units[0]):
             continue
+        constant = _constant_in(column, units)
         within = (f"varies within '{units[0].name}'",) if units and not constant else ()
         if column.kind == words.CONDITION and (column.size <= _MOST_ARMS or column.numbers is not None):
+            signs = _by_words(column, words.CONDITION)
             merit = 2 * len(signs) + (column.by_values == words.CONDITION) + len(constant) + 1 / column.size
             found.append(Candidate(column, merit, (*signs, *constant, *within)))
-        elif not column.kind and column.size <= _MOST_UNNAMED_ARMS and column is not cell_type and units:
-            is_measure = column.numbers is not None and np.nanmin(column.numbers) > 1
-            if constant and not is_measure:
-                is_paired = not units[0].settles(column) and units[-1].size > 1.5 * units[0].size
-                found.append(Candidate(column, 1 if is_paired else 0.5, ("few values", *constant), True))
-            elif column.size == 2 and not is_measure:
-                found.append(Candidate(column, 0, ("two values", *within), is_guess=True))
-    return best_first(found)
-
-
-def _stands_out(conditions: list[Candidate]) -> bool:
-    """Shape alone will do only if no other column has it too."""
-    best, *others = conditions
-    rivals = [own for own in others if own.merit == best.merit and not own.column.repeats(best.column)]
-    return best.merit > 1 or (best.merit > 0 and not rivals)
+        elif column.by_name == words.CONDITION and column.kind == words.SEX:
+            found.append(Candidate(column, 1, ("its name",), is_guess=True))
+        elif not column.kind and units and column.size <= (_MOST_UNNAMED_ARMS if constant else 2):
+            found.append(Candidate(column, 0, ("few values", *constant, *within), is_guess=True))
+    return _sure_or_all(best_first(found))
 
 
 def _adjustments(
     free: list[Grouping], units: list[Grouping], condition: Candidate | None
 ) -> tuple[list[Candidate], list[Candidate]]:
-    batches, covariates = [], []
+    batches = []
+    covariates = []
     for column in free:
         if condition and column.kind == words.CONDITION and column.repeats(condition.column):
             continue
@@ -185,8 +220,10 @@ def _adjustments(
 def _distinct(candidates: list[Candidate]) -> list[Candidate]:
     """Leave out what only spells a better candidate differently, as 'sex_ontology_term_id' does."""
     kept: list[Candidate] = []
-    for own in candidates:
-        alike = (other.column for other in kept if own.column.kind and other.column.kind == own.column.kind)
-        if not any(own.column.repeats(other) for other in alike):
-            kept.append(own)
+    for found in candidates:
+        alike = (
+            other.column for other in kept if found.column.kind and other.column.kind == found.column.kind
+        )
+        if not any(found.column.repeats(other) for other in alike):
+            kept.append(found)
     return kept

@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.arrays import Ints
+from genewinnow.counts.blocks import read_rows
 from genewinnow.counts.counts import Counts
 from genewinnow.design.labels import select_cells
 from genewinnow.design.summed import could_be_sums
-from genewinnow.errors import InputError, not_found, plural
-from genewinnow.genes import GeneNames, gene_names
+from genewinnow.errors import InputError, not_found, option, plural
+from genewinnow.genes import gene_names
 from genewinnow.inspection.commands import tabulate_commands
 from genewinnow.inspection.describe import Labels, describe_labels, labels_look_summed, likely_keys
-from genewinnow.inspection.expression import take_glance
 from genewinnow.inspection.findings import Inspection
 from genewinnow.inspection.genes import describe_features, describe_genes
 from genewinnow.inspection.others import are_bulk_files, inspect_bulk, inspect_result, is_result, paths_of
@@ -38,6 +38,10 @@ from genewinnow.io.summed import is_bulk_table, open_summed
 from genewinnow.options import Where, as_conditions
 from genewinnow.running.threads import use_threads
 
+_RUNS = 40
+_CELLS_PER_RUN = 25
+_FEWEST_GENES = 10
+
 
 def inspect(
     data: CellSource | pd.DataFrame,
@@ -50,13 +54,45 @@ def inspect(
 ) -> Inspection:
     """Describe cells, summed samples, a bulk table or a result folder, and propose the analyses that suit it.
 
-    The result prints as `genewinnow inspect` does, and holds the same findings as tables. `donor` and
-    `condition` overrule its choice of those columns. Only a few rows of each matrix are looked at.
+    Nothing is written, and only a few rows of each matrix are read.
 
-    Raises `InputError` for input that cannot be read.
+    Parameters
+    ----------
+    data
+        An AnnData, a DataFrame of genes × samples, or the path of a file or a result folder. Several
+        files of cells can be given as a list.
+    donor
+        The column that names the individuals, where `inspect` cannot tell or chooses wrongly.
+    condition
+        The column to compare, likewise.
+    layer
+        The matrix that holds the raw counts. By default it is found by its values.
+    metadata
+        A table, or its file, with further labels for each cell, sample or donor.
+    where
+        Describe only some cells, as in ``{"region": "cortex"}``.
+
+    Returns
+    -------
+    Inspection
+        It prints as `genewinnow inspect` does, and holds the same findings as tables.
+
+    Raises
+    ------
+    InputError
+        If the data cannot be read, or an option names nothing in them.
+
+    Examples
+    --------
+    >>> import genewinnow as gw
+    >>> found = gw.inspect(gw.simulate.case_control(4, 4, 20))
+    >>> found.roles.query("chosen")["column"].tolist()
+    ['donor', 'condition']
+    >>> found.control
+    'control'
     """
     conditions = as_conditions(where)
-    is_for_cells = any(own is not None for own in (donor, condition, layer, metadata)) or bool(conditions)
+    is_for_cells = any(each is not None for each in (donor, condition, layer, metadata)) or bool(conditions)
     if (folder := is_result(data)) is not None:
         if is_for_cells:
             raise InputError(f"'{folder}' is a result, which is inspected without options. Leave them out.")
@@ -105,21 +141,42 @@ def _inspect_cells(
     if not len(contents.obs):
         raise InputError("The data set has no cells.")
     labels, kept = _read_labels(contents.obs, metadata, conditions, donor)
-    # --where may leave few cells of a donor, but does not make them samples.
+    # `where` may leave few cells of a donor, but does not make them samples.
     every = labels.obs if not conditions else _read_labels(contents.obs, metadata, (), donor)[0].obs
     summed = summed or (labels_look_summed(every, donor) and _holds_sums(contents, layer))
     labels = replace(labels, summed=summed)
-    found, matrix, genes, obstacle = _inspect_counts(contents, layer, summed)
+    found, matrix, obstacle = _inspect_counts(contents, layer, summed)
     if conditions:
         noun = "sample" if summed else "cell"
-        said = f"--where keeps {plural(len(kept), noun)}, and only those are described."
+        said = f"{option('where')} keeps {plural(len(kept), noun)}, and only those are described."
         found = replace(found, summary=(*found.summary, said))
     with use_threads(1):
-        glance = None if matrix is None else take_glance(matrix, kept, genes)
-        found, proposals = describe_labels(found, labels, glance, donor, condition)
-    if obstacle := obstacle or (glance.fault if glance else ""):
-        proposals = [Proposal(own.command, obstacle=obstacle) for own in proposals]
+        found, proposals = describe_labels(found, labels, donor, condition)
+    if obstacle := obstacle or _fault_in_some_rows(matrix, kept):
+        proposals = [Proposal(each.command, obstacle=obstacle) for each in proposals]
     return found, proposals
+
+
+def _fault_in_some_rows(matrix: Any, kept: Ints) -> str:
+    """What short runs of rows, spread over the `kept` ones, show that no analysis would accept."""
+    starts = kept[np.linspace(0, len(kept), _RUNS, endpoint=False).astype(int)]
+    stops = np.minimum(starts + _CELLS_PER_RUN, np.append(starts[1:], kept[-1] + 1))
+    runs = [(int(start), int(stop)) for start, stop in zip(starts, stops, strict=True) if stop > start]
+    is_kept = np.bincount(kept) > 0
+    values = np.concatenate([read_rows(matrix, *run)[is_kept[slice(*run)]].data for run in runs])
+    if not (np.isfinite(values) & (values >= 0)).all():
+        return (
+            "Some counts are negative, missing or infinite. Correct them, or choose others with "
+            f"{option('layer')}."
+        )
+    if not values.any():
+        return (
+            "The cells looked at have only zeros. Remove empty cells, or choose counts with "
+            f"{option('layer')}."
+        )
+    if matrix.shape[1] < _FEWEST_GENES:
+        return f"The analyses need at least {_FEWEST_GENES} genes. Give all genes, not a selection."
+    return ""
 
 
 def _holds_sums(contents: Contents, layer: str | None) -> bool:
@@ -130,44 +187,48 @@ def _holds_sums(contents: Contents, layer: str | None) -> bool:
 
 
 def _read_labels(
-    own: pd.DataFrame, table: pd.DataFrame | None, where: Sequence[str], donor: str | None
+    original: pd.DataFrame, table: pd.DataFrame | None, where: Sequence[str], donor: str | None
 ) -> tuple[Labels, Ints]:
-    """The labels of the cells that --where keeps, and those cells."""
-    keys = () if table is None else likely_keys(own, [table.index.name, *table.columns[:1]], donor)
-    obs = own if table is None else join_metadata(own, table, keys)[0]
+    """The labels of the cells that `where` keeps, and those cells."""
+    keys = () if table is None else likely_keys(original, [table.index.name, *table.columns[:1]], donor)
+    obs = original if table is None else join_metadata(original, table, keys)[0]
     kept = np.flatnonzero(select_cells(obs, where))
 
     def joined(cells: Ints, on: Sequence[str]) -> pd.DataFrame:
-        rows = own.iloc[kept[cells]]
+        rows = original.iloc[kept[cells]]
         return rows if table is None else join_metadata(rows, table, on)[0]
 
     return Labels(obs if len(kept) == len(obs) else obs.iloc[kept], joined, keys), kept
 
 
-def _inspect_counts(
-    contents: Contents, layer: str | None, summed: bool
-) -> tuple[Inspection, Any, GeneNames, str]:
-    """The size, matrices and genes; the counts and their genes; and what is wrong if there are none."""
+def _inspect_counts(contents: Contents, layer: str | None, summed: bool) -> tuple[Inspection, Any, str]:
+    """The size, matrices and genes; the counts; and what is wrong if there are none."""
     verdicts: dict[str, tuple[bool, str]] = {}
 
-    def open_and_judge(name: str) -> Any:
+    def open_and_check(name: str) -> Any:
         """Only the verdict is kept: all layers of an R object may not fit in memory together."""
         matrix = contents.matrices[name]()
         verdicts[name] = judge_matrix(matrix, summed)
         return matrix
 
-    matrices = {name: partial(open_and_judge, name) for name in contents.matrices}
+    matrices = {name: partial(open_and_check, name) for name in contents.matrices}
     if layer is not None and layer not in matrices:
-        raise not_found(layer, "a matrix of this data set (--layer)", matrices)
+        raise not_found(layer, f"a matrix of this data set ({option('layer')})", matrices)
     try:
-        (name, matrix), obstacle = find_counts(matrices, layer, summed), ""
+        name, matrix = find_counts(matrices, layer, summed)
+        obstacle = ""
         if not len(contents.obs.columns):
             require_filtered(matrix)
     except InputError as error:
-        name, matrix, obstacle = layer or "", None, str(error)
-    var = contents.read_var(name or min(matrices, key=lambda own: own != "X")) if matrices else pd.DataFrame()
+        name = layer or ""
+        matrix = None
+        obstacle = str(error)
+    var = (
+        contents.read_var(name or min(matrices, key=lambda each: each != "X")) if matrices else pd.DataFrame()
+    )
     if matrix is not None and tuple(matrix.shape) != (len(contents.obs), len(var)):
-        matrix, obstacle = None, f"'{name}' does not have a row for each cell and a column for each gene."
+        matrix = None
+        obstacle = f"'{name}' does not have a row for each cell and a column for each gene."
     genes = gene_names(var)
     rows = plural(len(contents.obs), "summed row" if summed else "cell")
     size = f"{rows} and {plural(len(var), 'gene') if matrices else 'no matrix'}."
@@ -177,7 +238,7 @@ def _inspect_counts(
         genes=" ".join(filter(None, [describe_genes(genes), describe_features(var)])) if len(var) else "",
         matrices=_tabulate_matrices(contents, verdicts, name if matrix is not None else None, summed),
     )
-    return found, matrix, genes, obstacle
+    return found, matrix, obstacle
 
 
 def _tabulate_matrices(
@@ -186,11 +247,14 @@ def _tabulate_matrices(
     """A row for each matrix, the one `used` first. Those without a verdict yet are opened one at a time."""
     repeats = {other if alias == used else alias for alias, other in contents.aliases.items()}
     rows = []
-    for name in sorted((own for own in contents.matrices if own not in repeats), key=lambda own: own != used):
+    for name in sorted(
+        (each for each in contents.matrices if each not in repeats), key=lambda each: each != used
+    ):
         try:
             is_counts, verdict = verdicts.get(name) or judge_matrix(contents.matrices[name](), summed)
         except InputError as error:
-            is_counts, verdict = False, str(error)
-        use = "These are used." if name == used else "Choose them with --layer."
+            is_counts = False
+            verdict = str(error)
+        use = "These are used." if name == used else f"Choose them with {option('layer')}."
         rows.append((name, is_counts, name == used, f"{verdict} {use}" if is_counts else verdict))
     return pd.DataFrame(rows, columns=["matrix", "is_counts", "used", "verdict"])

@@ -18,7 +18,9 @@ _LONGEST_NAME = 40
 
 def visible(text: str) -> str:
     """Spell out line breaks, terminal escapes and other characters that print nothing."""
-    return "".join(own if own.isprintable() else own.encode("unicode_escape").decode() for own in text)
+    return "".join(
+        letter if letter.isprintable() else letter.encode("unicode_escape").decode() for letter in text
+    )
 
 
 def shorten(name: object) -> str:

@@ -11,7 +11,8 @@ from genewinnow.design.vocabulary import SEX_OF_WORD
 from genewinnow.genes import GeneNames
 from genewinnow.stats.donor_model.model import DonorModel
 
-_OUTLIER_RATIO, _OUTLIER_SPREADS = 2.0, 3.0
+_OUTLIER_RATIO = 2.0
+_OUTLIER_SPREADS = 3.0
 
 
 def place_rows(model: DonorModel) -> pd.DataFrame:
@@ -19,7 +20,8 @@ def place_rows(model: DonorModel) -> pd.DataFrame:
 
     `outlier_score` is the row's mean squared residual, relative to the median row's.
     """
-    weighting, values = model.weighting, model.response.values
+    weighting = model.weighting
+    values = model.response.values
     gene_weights = 1 / (weighting.sampling.mean(axis=0) + 0.1)
     centred = (values - np.average(values, axis=0, weights=weighting.weights)) * np.sqrt(gene_weights)
     strength, vectors = np.linalg.eigh(centred @ centred.T / gene_weights.sum())
