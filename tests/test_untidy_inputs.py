@@ -264,7 +264,10 @@ CASES = {
         partial(cells, donor=NUMBERED, age=AGES), COMPARING, error=("--unpaired",)
     ),
     "numbered, all cases older": Case(
-        partial(cells, donor=NUMBERED, age=[31, 45, 38, 66, 59, 80]), COMPARING, error=("--unpaired", "'age'")
+        partial(cells, donor=NUMBERED, age=[31, 45, 38, 66, 59, 80]),
+        COMPARING,
+        like=None,
+        says=("--unpaired",),
     ),
     "numbered, XIST differs": Case(
         lambda: of_two_sexes(["Xist", "Ddx3y"]), COMPARING, error=("--unpaired", "XIST")

@@ -5,7 +5,6 @@ import pytest
 from support import analyse, assert_recovers, paired_cohort, said, simulate
 
 import genewinnow as gw
-from genewinnow.design.question import Question
 
 
 def pooled(seed):
@@ -64,19 +63,17 @@ def test_sixty_guides_in_each_replicate():
 
 
 def test_paired_overrules_a_change_in_expressed_sex():
-    from genewinnow.de.prepare import survey
-    from genewinnow.de.settings import Settings
-    from genewinnow.io.cells import open_counts
-
     cells = paired_cohort()
     counts = cells.X.toarray()
     counts[:, 0] = 3 * (cells.obs["condition"] == "case")
     counts[:, 1] = 3 - counts[:, 0]
     cells.X = counts
     cells.var_names = ["XIST", "RPS4Y1", *cells.var_names[2:]]
-    with open_counts(cells) as opened:
-        with pytest.raises(gw.InputError, match="--paired"):
-            survey(opened, Question("donor", "condition", "control"), Settings())
-        assert survey(
-            opened, Question("donor", "condition", "control", paired=True), Settings()
-        ).census.paired
+    with pytest.raises(gw.InputError, match="--paired"):
+        analyse(cells)
+    assert "Paired design" in said(analyse(cells, paired=True))
+
+
+def test_genotypes_are_told_apart_on_request():
+    cells = simulate({"donor": range(12), "condition": ["AA", "Aa", "aa"] * 4}, effect="condition == 'aa'")
+    assert_recovers(analyse(cells, control="AA", exact_labels=True), cells.var["effect"], contrast="aa vs AA")

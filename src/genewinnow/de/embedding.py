@@ -111,9 +111,10 @@ def _project(
     fitted: Factors, genes: Ints, cells: Ints, covariates: Floats, fit: FitSettings, block: Block
 ) -> Scored:
     """Score a block of `cells`, with the genes' parameters held."""
-    counts, own = select_genes(block, genes), covariates[np.searchsorted(cells, block.cells)]
-    first = replace(fitted, scores=np.zeros((len(own), fitted.rank), np.float32))
-    return Scored.of(counts, optimise(Tiles.of(counts), own, first, fit, hold_genes=True)[0].scores)
+    counts = select_genes(block, genes)
+    of_block = covariates[np.searchsorted(cells, block.cells)]
+    first = replace(fitted, scores=np.zeros((len(of_block), fitted.rank), np.float32))
+    return Scored.of(counts, optimise(Tiles.of(counts), of_block, first, fit, hold_genes=True)[0].scores)
 
 
 def _spot_checks(tiles: Tiles, rng: np.random.Generator) -> Observations:

@@ -22,7 +22,6 @@ from genewinnow.de.settings import MOST_TESTS, Settings
 from genewinnow.design.contrasts import Columns, Contrast
 from genewinnow.design.identity import check_expressed_pairing, recorded_sex
 from genewinnow.design.labels import Caller
-from genewinnow.design.layout import cell_covariates
 from genewinnow.design.limits import require_shared_donors
 from genewinnow.design.question import Question
 from genewinnow.design.samples import Samples, read_samples
@@ -87,6 +86,8 @@ def survey(counts: Counts, question: Question, settings: Settings) -> Survey:
     rows = describe_rows(samples, minimums_of(settings), sums.depth, totals > 0)
     rows.insert(rows.columns.get_loc("status"), "total_count", totals)
     rows = rows.join(compare_sex(rows, sums.counts, names, recorded_sex(counts.obs), samples.group))
+    if samples.columns.random:
+        rows["batch"] = samples.unit
     if not question.paired:
         check_expressed_pairing(rows)
     notes = [*samples.notes, *said, *counts.notes, *matched]
@@ -181,7 +182,7 @@ def fit_cell_type(counts: Counts, surveyed: Survey, planned: CellType, settings:
         planned = replace(planned, cohort=replace(cohort, factors=factors[:, cohort.genes]))
     if settings.method == "pseudobulk":
         return planned
-    covariates = cell_covariates(surveyed.samples.of_cells(cohort.cells), surveyed.samples.columns, depth)
+    covariates = surveyed.samples.cell_covariates(cohort.cells, depth)
     embedding = embed(counts, cohort, covariates, row, surveyed.sums.counts, settings)
     notes = list(planned.notes)
     if settings.fit.k is not None and embedding.factors.rank < settings.fit.k:

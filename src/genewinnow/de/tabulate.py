@@ -81,8 +81,10 @@ def gather(by_cell_type: Sequence[Tables], method: str) -> Tables:
     """Join the cell types' tables, and add the FDR across all of them."""
     names = [field.name for field in fields(Tables)]
     joined = {name: stack([getattr(tables, name) for tables in by_cell_type]) for name in names}
-    genes, donors = joined["genes"], joined["donors"]
-    weighted, pvalue = genes["pvalue_weighted"].to_numpy(), genes["pvalue"].to_numpy()
+    genes = joined["genes"]
+    donors = joined["donors"]
+    weighted = genes["pvalue_weighted"].to_numpy()
+    pvalue = genes["pvalue"].to_numpy()
     padj_all = np.full(len(genes), np.nan)
     for rows in genes.groupby("contrast").indices.values():
         padj_all[rows] = adjust(weighted[rows], pvalue[rows], 0 if method == "published" else SHORT_LIST)
@@ -114,7 +116,9 @@ class _Analysis:
 
     @cached_property
     def method(self) -> Method:
-        cohort, embedding, is_condition = self.cohort, self.entry.embedding, self.census.columns.is_condition
+        cohort = self.cohort
+        embedding = self.entry.embedding
+        is_condition = self.census.columns.is_condition
         if self.entry.posterior is not None:
             first = np.unique(cohort.donor, return_index=True)[1]
             is_case = cohort.matrix[first][:, is_condition][:, 0] > 0
@@ -145,7 +149,8 @@ class _Analysis:
     def tables(
         self, contrast: Contrast, genes: pd.DataFrame, gene_sets: Mapping[str, Ints]
     ) -> dict[str, Any]:
-        outcome, cohort = self.method.outcomes[contrast.name], self.cohort
+        outcome = self.method.outcomes[contrast.name]
+        cohort = self.cohort
         tested = self._gene_results(contrast)
         called = (tested["padj"] <= self.settings.fdr).to_numpy()
         summary = {"status": TESTED, "n_tested": len(tested), "n_called": called.sum()}
@@ -195,7 +200,8 @@ class _Analysis:
             beyond = outcome.log2fc - np.clip(outcome.log2fc, low, high)
             table["log2fc_shrunk"] = shrink(Effect(beyond, outcome.log2fc_se, outcome.df))
         if self.entry.embedding is not None:
-            dispersion, cap = self.entry.embedding.dispersion, self.settings.posterior.cap
+            dispersion = self.entry.embedding.dispersion
+            cap = self.settings.posterior.cap
             table["relative_rate"] = dispersion.rate(cap) / dispersion.median_library
             table |= {"dispersion_status": dispersion.status(cap), "zero_share": dispersion.zero_share}
         return pd.DataFrame(table)

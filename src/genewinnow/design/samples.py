@@ -14,7 +14,14 @@ from genewinnow.design.contrasts import Columns, Contrast, read_contrasts
 from genewinnow.design.formula import Terms, formula_variables, plain_terms, random_terms, read_terms
 from genewinnow.design.identity import check_recorded_pairing, stray_cells
 from genewinnow.design.labels import DE, Caller
-from genewinnow.design.layout import code, describe_columns, name_columns, with_shared_references
+from genewinnow.design.layout import (
+    CellCovariates,
+    cell_covariates,
+    code,
+    describe_columns,
+    name_columns,
+    with_shared_references,
+)
 from genewinnow.design.question import MOST_CELL_TYPES, Question
 from genewinnow.design.roles import (
     adjusting_options,
@@ -29,7 +36,7 @@ from genewinnow.design.variables import Variable, read_variable, require_few_lev
 from genewinnow.design.vocabulary import default_control
 from genewinnow.errors import InputError, as_text, listing, option, plural
 from genewinnow.stats.matrices import membership
-from genewinnow.status import USED
+from genewinnow.status import USED, Note
 
 ALL_CELLS = "all"
 MOST_ROWS_PER_DONOR = 100
@@ -85,6 +92,10 @@ class Samples:
         """All columns for some cells. Numeric covariates are centred among them, and keep their units."""
         coded = [code(values[cells]) for values in self.adjustments.values()]
         return np.hstack([self.comparison[self.group[cells]], *coded], dtype=float)
+
+    def cell_covariates(self, cells: Ints, depth: Floats) -> CellCovariates:
+        """The covariates of a fit to some cells, whose total counts are `depth`."""
+        return cell_covariates(self.of_cells(cells), self.columns, depth)
 
     def means(self, values: Floats) -> Floats:
         """Each row's mean of values that are given for the used cells; NaN for a row with none left."""
@@ -148,7 +159,7 @@ def read_samples(obs: pd.DataFrame, question: Question, caller: Caller = DE) -> 
     group = np.full(len(obs), -1, dtype=np.int32)
     group[chosen] = row
     n_cells = read_cell_numbers(table) if question.summed else None
-    pairing = describe_pairing(rows) if question.condition else ""
+    pairing = Note(describe_pairing(rows), "design") if question.condition else ""
     samples = Samples(
         rows=rows,
         variables=variables,

@@ -5,9 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-DONOR, SAMPLE, CONDITION, CELL_TYPE = "donor", "sample", "condition", "cell type"
-BATCH, COVARIATE, SEX, AGE = "batch", "covariate", "sex", "age"
-CLUSTER, TECHNICAL = "cluster", "technical"
+DONOR = "donor"
+SAMPLE = "sample"
+CONDITION = "condition"
+CELL_TYPE = "cell type"
+BATCH = "batch"
+COVARIATE = "covariate"
+SEX = "sex"
+AGE = "age"
+CLUSTER = "cluster"
+TECHNICAL = "technical"
 
 _SUFFIX = r"( ?(ids?|uuid|name|no|nr|num|number|code|label|\d+))*"
 # The first that matches counts, so that 'donor_age' is an age and 'cell_type_score' no cell type.

@@ -80,7 +80,8 @@ class Grouping:
 def is_constant_within(groups: Ints, values: Ints) -> bool:
     """Whether each group has one value, among the cells that have both."""
     known = (groups >= 0) & (values >= 0)
-    groups, values = groups[known], values[known]
+    groups = groups[known]
+    values = values[known]
     last = np.zeros(groups.max(initial=0) + 1, dtype=values.dtype)
     last[groups] = values
     return bool(np.array_equal(last[groups], values))

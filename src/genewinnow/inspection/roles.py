@@ -156,7 +156,7 @@ def _cell_types(free: list[Grouping], units: list[Grouping]) -> list[Candidate]:
         if column.kind not in (words.CELL_TYPE, words.CLUSTER) or column.is_fractional:
             continue
         # Types go before clusters, and coarse before fine, which leaves more cells to each test.
-        merit = 10 + 2 * (column.kind == words.CELL_TYPE) + (column.by_values == words.CELL_TYPE)
+        merit = 10.0 + 2 * (column.kind == words.CELL_TYPE) + (column.by_values == words.CELL_TYPE)
         merit += 0.25 * ("type" in column.name.lower())
         merit_lost = 0.05 * np.log(column.size) + column.labels.isna().mean() + 5 * (column.size > MOST_TYPES)
         merit_lost += 0.5 * ("sub" in column.name.lower())

@@ -82,12 +82,14 @@ def membership(group: Ints, weights: Floats | None = None) -> sparse.csr_matrix:
 
 def independent_columns(matrix: Floats) -> Mask:
     """Mark each column that the columns before it do not span."""
-    basis, keep = np.empty((len(matrix), 0)), np.zeros(matrix.shape[1], dtype=bool)
+    basis = np.empty((len(matrix), 0))
+    keep = np.zeros(matrix.shape[1], dtype=bool)
     for index, column in enumerate(matrix.T):
         rest = column - basis @ (basis.T @ column)
         rest -= basis @ (basis.T @ rest)
         if np.linalg.norm(rest) > _TOLERANCE * np.linalg.norm(column):
-            basis, keep[index] = np.column_stack([basis, rest / np.linalg.norm(rest)]), True
+            basis = np.column_stack([basis, rest / np.linalg.norm(rest)])
+            keep[index] = True
     return keep
 
 

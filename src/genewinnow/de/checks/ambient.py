@@ -7,25 +7,28 @@ import pandas as pd
 
 from genewinnow.arrays import Floats, Ints
 
-_PROBE_GENES, _PROBE_QUANTILE = 300, 0.02
-_SAFETY, _MOST_AMBIENT = 2.0, 0.2
+_PROBE_GENES = 300
+_PROBE_QUANTILE = 0.02
+_SAFETY = 2.0
+_MOST_AMBIENT = 0.2
 _ENRICHMENT = 3.0
 
 
 def ambient_sources(
-    rows: pd.DataFrame, counts: Floats, own: Ints, sides: Floats, genes: Ints, log2fc: Floats
+    rows: pd.DataFrame, counts: Floats, tested: Ints, sides: Floats, genes: Ints, log2fc: Floats
 ) -> np.ndarray:
     """Name the cell type whose stray RNA could make each gene's difference, or give ''.
 
-    `own` are the tested cell type's rows, and the sign of `sides` puts each on a side of the
+    `tested` are the rows of the cell type under test, and the sign of `sides` puts each on a side of the
     contrast. On the side where the gene is higher, the soup is the other cell types of the same
     samples. Its share of this type's RNA is bounded by the soup's genes that this type has least of.
     """
     sources = np.full(len(genes), "", dtype=object)
     sample = rows.groupby(["donor", "condition", "sample"]).ngroup().to_numpy()
-    is_other = (rows["cell_type"] != rows["cell_type"].iloc[own[0]]).to_numpy()
+    is_other = (rows["cell_type"] != rows["cell_type"].iloc[tested[0]]).to_numpy()
     for sign in (1, -1):
-        higher, called = own[sign * sides > 0], np.flatnonzero(sign * log2fc > 0)
+        higher = tested[sign * sides > 0]
+        called = np.flatnonzero(sign * log2fc > 0)
         others = np.flatnonzero(is_other & np.isin(sample, sample[higher]))
         if not (len(called) and rows["total_count"].iloc[others].any()):
             continue

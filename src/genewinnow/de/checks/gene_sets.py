@@ -21,7 +21,8 @@ from genewinnow.status import TESTED
 
 FEWEST_GENES = 5
 _FLIPS = 999
-_GENES_PER_BIN, _MOST_BINS = 200, 10
+_GENES_PER_BIN = 200
+_MOST_BINS = 10
 
 
 def enrichment(
@@ -92,7 +93,8 @@ def _upper_tail(values: Floats, abundance: Floats, sets: sparse.csr_matrix) -> F
     for each in np.unique(level):
         centred[level == each] -= values[level == each].mean(axis=0)
     sums = sets @ centred
-    observed, flipped = sums[:, 0].astype(float), sums[:, 1:].astype(float)
+    observed = sums[:, 0].astype(float)
+    flipped = sums[:, 1:].astype(float)
     # Real effects make genes differ more than flips do, and a random set must not pass for that.
     excess = max(float(centred[:, 0].var() - centred[:, 1:].var()), 0)
     sizes = np.diff(sets.indptr)
