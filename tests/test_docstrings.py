@@ -12,7 +12,7 @@ from genewinnow.errors import spell_flags
 # Analyses make these, so their fields are attributes and not parameters.
 RESULTS = {"Autoencoder", "DEResult", "Deconvolution", "Inspection", "Panel", "Programs", "Study"}
 # A name here also stands for all that is under it.
-NOT_YET = {*RESULTS, "inspect", "load", "plot"}
+NOT_YET = {"inspect", "plot"}
 
 
 def public(owner, prefix=""):

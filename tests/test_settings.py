@@ -134,3 +134,13 @@ def test_no_figure_has_the_name_of_a_module():
     """lazy_loader keeps a figure that it has found as an attribute of the package."""
     taken = {module.name for module in pkgutil.iter_modules(gw.__path__)} | set(gw.__all__)
     assert not taken & set(gw.plot.__all__)
+
+
+def test_deconvolve_hands_its_options_to_a_new_panel():
+    tissue = gw.simulate.Tissue.draw(3, 200)
+    options = {"cell_type": "cell_type", "size": 30, "test": "f", "fdr": 0.2, "include": ["GENE0003"]}
+    options["quality"] = gw.QualitySettings(presence=0.05)
+    made = gw.deconvolve(tissue.bulk(3)[0], tissue.cells(), **options).panel
+    expected = gw.select_panel(tissue.cells(), **options)
+    assert made.settings == expected.settings
+    assert made.genes.equals(expected.genes)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -278,15 +278,23 @@ PANEL_OPTIONS = {
     **INPUT,
     **RUNNING,
 }
-_FOR_A_NEW_PANEL = ("cell_type", "donor", "batch", "covariates", "strategy", "size", "genes", "where")
+# The options that `deconvolve` passes on when it has to make the panel.
+FOR_A_NEW_PANEL = (
+    *("cell_type", "donor", "batch", "covariates", "layer", "metadata", "where"),
+    *("strategy", "size", "genes", "test", "fdr", "criteria", "validate", "search", "quality"),
+    *("include", "exclude", "seed_genes", "gene_sets", "lineage"),
+)
 MIXTURE_OPTIONS = {
-    **{name: PANEL_OPTIONS[name] for name in _FOR_A_NEW_PANEL},
     **options_of(MixtureSettings),
     "matched": Option("Bulks of the reference's own donors, named as they are.", "Fit", "TABLE", Path),
     "samples": Option("A sheet with a row for each bulk sample.", "Groups", "TABLE", Path),
     "condition": Option("The sheet's column to compare the fractions by.", "Groups"),
     "control": Option("The reference level of the condition.", "Groups", "LEVEL"),
-    **INPUT,
+    **{
+        name: replace(about, group="A new panel, if the reference is not one")
+        for name, about in PANEL_OPTIONS.items()
+        if name in FOR_A_NEW_PANEL
+    },
     **RUNNING,
 }
 STUDY_OPTIONS = {

@@ -14,7 +14,8 @@ from genewinnow.arrays import Floats, Ints, Mask, kernel
 from genewinnow.errors import InputError
 
 _DENSE_ROWS = 1024
-_PROBES, ROWS_PER_PROBE = 4, 50
+_PROBES = 4
+ROWS_PER_PROBE = 50
 _EXACT_BELOW = 2**24  # in float32
 _SCATTERED_SHARE = 0.25  # of a stretch of cells; for more, reading all of it is quicker
 _DAMAGED = "The count matrix is damaged: it names genes or values that do not exist. Save it again."
@@ -32,8 +33,10 @@ class Block:
 
     def dense(self, column: Ints, width: int, weights: Floats | None = None) -> tuple[Floats, Floats]:
         """Cells × columns, with each gene added to its `column` or to none (−1); and the cells' totals."""
-        matrix, place = self.counts, column.astype(np.uint32)  # −1 wraps beyond every column
-        values, totals = np.zeros((len(self.cells), width), np.float32), np.zeros(len(self.cells))
+        matrix = self.counts
+        place = column.astype(np.uint32)  # −1 wraps beyond every column
+        values = np.zeros((len(self.cells), width), np.float32)
+        totals = np.zeros(len(self.cells))
         weights = np.ones(len(place)) if weights is None else weights.astype(float)
         _gather(matrix.data, matrix.indices, matrix.indptr, place, weights, values, totals)
         return values, totals
@@ -45,7 +48,9 @@ class BadValueError(Exception):
 
 def read_block(matrix: Any, is_gene: Mask, cells: Ints, precision: type = np.float32) -> Block:
     """Read and check some cells (sorted). Features that are not genes read as zero."""
-    start, stop, rows = int(cells[0]), int(cells[-1]) + 1, None
+    start = int(cells[0])
+    stop = int(cells[-1]) + 1
+    rows = None
     if hasattr(matrix, "scattered_rows") and len(cells) < _SCATTERED_SHARE * (stop - start):
         with _reading():
             rows = matrix.scattered_rows(cells)
@@ -101,7 +106,8 @@ def compress(dense: Any, start: int, stop: int) -> sparse.csr_matrix:
     parts = []
     for first in range(start, stop, _DENSE_ROWS):
         values = as_floats(dense[first : min(first + _DENSE_ROWS, stop)])
-        at, width = np.flatnonzero(values != 0), values.shape[1]
+        at = np.flatnonzero(values != 0)
+        width = values.shape[1]
         indptr = np.searchsorted(at, np.arange(len(values) + 1) * width)
         parts.append(sparse.csr_matrix((values.ravel()[at], at % width, indptr), values.shape))
     return parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")
@@ -174,7 +180,8 @@ def _gather(
     data: Floats, indices: Ints, indptr: Ints, place: Ints, weights: Floats, values: Floats, totals: Floats
 ) -> None:
     for cell in range(len(totals)):
-        row, total = values[cell], 0.0
+        row = values[cell]
+        total = 0.0
         for at in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
             gene = np.uint32(indices[at])
             if place[gene] < len(row):

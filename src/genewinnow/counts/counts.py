@@ -20,10 +20,12 @@ from genewinnow.running.progress import step
 from genewinnow.running.threads import spans
 
 Summary = TypeVar("Summary")
-NOT_A_GENE, NOT_IN_EVERY_FILE = "not a gene", "not in every file"
+NOT_A_GENE = "not a gene"
+NOT_IN_EVERY_FILE = "not in every file"
 
 # Small blocks keep threads busy on a small data set. Large ones shrink more when they are summarised.
-_BLOCK_SIZES, _BLOCKS_WANTED = (1024, 4096), 64
+_BLOCK_SIZES = (1024, 4096)
+_BLOCKS_WANTED = 64
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,8 @@ class Counts:
         matrix = self.matrix
         if self._must_be_sent:
             blocks = [read_block(matrix, self.is_gene, piece).counts for piece in self.pieces(cells)]
-            matrix, cells = sparse.vstack(blocks, format="csr"), np.arange(len(cells))
+            matrix = sparse.vstack(blocks, format="csr")
+            cells = np.arange(len(cells))
         unlabelled = pd.DataFrame(index=pd.RangeIndex(matrix.shape[0]))
         return Counts(matrix, unlabelled, self.genes, self.is_gene), cells
 

@@ -45,7 +45,9 @@ class GroupSums:
     def depth_moments(self) -> Floats:
         """Each group's Σd and Σd²."""
         inside = self.group >= 0
-        group, depth, size = self.group[inside], self.depth[inside], len(self.counts)
+        group = self.group[inside]
+        depth = self.depth[inside]
+        size = len(self.counts)
         return np.array([np.bincount(group, depth**power, size) for power in (1, 2)])
 
     def totals(self, groups: Ints, label: Ints | None = None) -> Floats:
@@ -72,11 +74,13 @@ class GroupSums:
         """Squared residuals from each group's rate, their mean under Poisson, and the squared means."""
 
         def on_some(span: slice) -> Floats:
-            own = groups[span]
-            counts, (total, squared) = self.counts[own], self.depth_moments[:, own]
-            shared, squared_counts = squared / total**2, counts**2
-            crossed = (2 / total) @ (counts * self.by_depth[own])
-            residual = self.squares[own].sum(axis=0) - crossed + shared @ squared_counts
+            members = groups[span]
+            counts = self.counts[members]
+            total, squared = self.depth_moments[:, members]
+            shared = squared / total**2
+            squared_counts = counts**2
+            crossed = (2 / total) @ (counts * self.by_depth[members])
+            residual = self.squares[members].sum(axis=0) - crossed + shared @ squared_counts
             return np.array([residual, (1 - shared) @ counts, (shared * (1 - shared)) @ squared_counts])
 
         chunks = spans(len(groups), _SUMS_PER_CHUNK // self.counts.shape[1] + 1)
@@ -95,8 +99,8 @@ def _add_rows(table: Floats, rows: Ints, label: Ints | None = None) -> Floats:
     """A row at a time, since a copy of the rows could be as large as the table."""
     label = np.zeros(len(rows), int) if label is None else label
     totals = np.zeros((label.max(initial=0) + 1, table.shape[1]))
-    for row, own in zip(rows, label, strict=True):
-        totals[own] += table[row]
+    for row, target in zip(rows, label, strict=True):
+        totals[target] += table[row]
     return totals
 
 
@@ -118,7 +122,8 @@ def sum_groups(counts: Counts, group: Ints) -> GroupSums:
 
 def sum_blocks(summaries: Iterable[_Summary | Block], group: Ints, n_genes: int) -> GroupSums:
     """Add up blocks that have been read, or their summaries."""
-    totals, depth = np.zeros((group.max() + 1, n_genes, 3)), np.zeros(len(group))
+    totals = np.zeros((group.max() + 1, n_genes, 3))
+    depth = np.zeros(len(group))
     for summary in summaries:
         if isinstance(summary, Block):
             depth[summary.cells] = _add_block(summary, group[summary.cells], totals)
@@ -142,7 +147,8 @@ def _summarise(group: Ints, block: Block) -> _Summary | Block:
 
 def _add_block(block: Block, group: Ints, sums: Floats) -> Floats:
     """Add each cell to its group's sums, and give its depth."""
-    matrix, depth = block.counts, np.zeros(len(group))
+    matrix = block.counts
+    depth = np.zeros(len(group))
     order = np.argsort(group, kind="stable")  # one group's sums fit in cache
     _add_cells(matrix.data, matrix.indices, matrix.indptr, group.astype(np.int64), order, sums, depth)
     return depth
@@ -160,7 +166,8 @@ def _add_cells(
         depth[cell] = total
         row = sums[group[cell]]
         for at in range(start, stop):
-            gene, value = np.uint32(indices[at]), np.float64(data[at])
+            gene = np.uint32(indices[at])
+            value = np.float64(data[at])
             row[gene, 0] += value
             row[gene, 1] += value * value
             row[gene, 2] += value * total

@@ -17,8 +17,7 @@ import pandas as pd
 from genewinnow.arrays import Ints
 from genewinnow.counts.counts import Counts
 from genewinnow.de import prepare
-from genewinnow.de.findings import CellType, Tables
-from genewinnow.de.result import DEResult, assemble
+from genewinnow.de.result import CellType, DEResult, Tables, assemble
 from genewinnow.de.settings import (
     OPTIONS,
     CohortLimits,

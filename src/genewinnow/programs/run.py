@@ -94,4 +94,4 @@ def find_programs(
     with running(threads, scheduler, quiet), source as counts:
         members, notes = match_sets(sets, names_of(counts))
         counts = replace(counts, notes=(*counts.notes, *notes))
-        return Programs(**vars(build.find(counts, columns, settings, members, counts.maps())))
+        return build.find(counts, columns, settings, members, counts.maps())

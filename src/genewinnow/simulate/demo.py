@@ -66,7 +66,9 @@ def demo_cohort() -> ad.AnnData:
     loadings = planted_loadings(_N_GENES, _PROGRAMS, rng)
     by_batch = {batch: rng.lognormal(0, _BATCH_SPREAD, (_N_GENES, 1)) for batch in donors["batch"].unique()}
 
-    blocks, kinds, activities = [], [], []
+    blocks = []
+    kinds = []
+    activities = []
     for donor in donors.itertuples():
         means = tissue.donor_means(rng) * by_batch[donor.batch] * 2 ** (changes * (donor.condition == "case"))
         kind = np.repeat(np.arange(len(types)), rng.integers(30, 90, len(types)))

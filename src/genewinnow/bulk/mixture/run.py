@@ -11,16 +11,26 @@ import pandas as pd
 from genewinnow.bulk.mixture import compare
 from genewinnow.bulk.mixture.build import estimate_fractions
 from genewinnow.bulk.mixture.result import Deconvolution
-from genewinnow.bulk.panel.findings import PanelFindings
 from genewinnow.bulk.panel.result import Panel
 from genewinnow.bulk.panel.run import select_panel
-from genewinnow.bulk.settings import MIXTURE_OPTIONS, MixtureSettings, SolverName, StrategyName
+from genewinnow.bulk.settings import (
+    FOR_A_NEW_PANEL,
+    MIXTURE_OPTIONS,
+    MixtureSettings,
+    QualitySettings,
+    SearchSettings,
+    SolverName,
+    StrategyName,
+    TestName,
+)
 from genewinnow.errors import InputError, as_text, option, plural
 from genewinnow.io.bulk import read_bulk, require_bulk_files
 from genewinnow.io.cells import CellSource
 from genewinnow.io.cells.formats import holds_cells
 from genewinnow.io.folder import read_model, read_run
+from genewinnow.io.gene_sets import GeneSets
 from genewinnow.io.headed_table import table_from
+from genewinnow.io.lineage import Lineage
 from genewinnow.io.sample_sheet import read_sheet
 from genewinnow.io.sources import PathLike, is_path, unwrapped
 from genewinnow.options import as_conditions, as_tuple
@@ -33,7 +43,7 @@ from genewinnow.settings import documented
 @documented(MIXTURE_OPTIONS)
 def deconvolve(
     bulk: pd.DataFrame | PathLike | Sequence[PathLike],
-    reference: PanelFindings | CellSource | pd.DataFrame,
+    reference: Panel | CellSource | pd.DataFrame,
     *,
     cell_type: str | None = None,
     donor: str | None = None,
@@ -42,6 +52,17 @@ def deconvolve(
     strategy: StrategyName | None = None,
     size: int | Literal["auto"] | None = None,
     genes: PathLike | Iterable[str] | None = None,
+    include: PathLike | Iterable[str] | None = None,
+    exclude: PathLike | Iterable[str] | None = None,
+    seed_genes: PathLike | Iterable[str] | None = None,
+    gene_sets: GeneSets | None = None,
+    lineage: Lineage | None = None,
+    criteria: bool = False,
+    validate: bool = False,
+    test: TestName | None = None,
+    fdr: float | None = None,
+    search: SearchSettings | None = None,
+    quality: QualitySettings | None = None,
     units: Literal["counts", "tpm"] | None = None,
     solver: SolverName = MixtureSettings.solver,
     unknown: bool = MixtureSettings.unknown,
@@ -66,9 +87,13 @@ def deconvolve(
         Tables of genes × samples, as counts or TPM.
     reference : Panel, AnnData, DataFrame, path or list of them
         A panel or its saved folder; or cells or sorted profiles, from which a panel is first made. Only
-        then do `cell_type`, `donor`, `batch`, `covariates`, `strategy`, `size`, `genes`, `layer`,
-        `metadata` and `where` apply. For the other options of a panel, call `select_panel` first.
+        then do the options from `cell_type` to `fdr` apply, and `search`, `quality`, `layer`, `metadata`
+        and `where`, all as in `select_panel`.
     {options}
+    search : SearchSettings, optional
+        The settings of a new panel's searches.
+    quality : QualitySettings, optional
+        The filters of a new panel's cells and genes.
 
     Returns
     -------
@@ -88,6 +113,7 @@ def deconvolve(
     >>> len(mixture.fractions)
     4
     """
+    panel_options = {name: value for name, value in locals().items() if name in FOR_A_NEW_PANEL}
     settings = MixtureSettings(
         units=units, solver=solver, unknown=unknown, range_filter=range_filter, seed=seed
     )
@@ -98,18 +124,6 @@ def deconvolve(
     for tables in (bulk,) if matched is None else (bulk, matched):
         require_bulk_files(tables)
     sheet = None if samples is None else table_from(samples)
-    panel_options = {
-        "cell_type": cell_type,
-        "donor": donor,
-        "batch": batch,
-        "covariates": covariates,
-        "strategy": strategy,
-        "size": size,
-        "genes": genes,
-        "layer": layer,
-        "metadata": metadata,
-        "where": where,
-    }
     shared = {"seed": seed, "threads": threads, "scheduler": scheduler, "quiet": quiet}
     panel = _as_panel(reference, panel_options, shared)
     _require_usable(panel, settings)
@@ -121,11 +135,11 @@ def deconvolve(
         )
     with running(threads, quiet=quiet), step("Fitting samples"):
         matched_table = None if matched is None else read_bulk(matched, panel.names)
-        return Deconvolution(**vars(estimate_fractions(panel, table, matched_table, groups, settings)))
+        return estimate_fractions(panel, table, matched_table, groups, settings)
 
 
-def _as_panel(reference: Any, options: dict[str, Any], shared: dict[str, Any]) -> PanelFindings:
-    given = {name: value for name, value in options.items() if value is not None}
+def _as_panel(reference: Any, options: dict[str, Any], shared: dict[str, Any]) -> Panel:
+    given = {name: value for name, value in options.items() if value is not None and value is not False}
     reference = unwrapped(reference)
     if is_path(reference) and Path(reference).is_dir() and not holds_cells(Path(reference)):
         if (command := read_run(Path(reference)).get("command")) != "panel":
@@ -134,7 +148,7 @@ def _as_panel(reference: Any, options: dict[str, Any], shared: dict[str, Any]) -
                 f"Give {option('reference')} a panel's folder, or cells."
             )
         reference = read_model(Panel, Path(reference))
-    if not isinstance(reference, PanelFindings):
+    if not isinstance(reference, Panel):
         return select_panel(reference, **given, **shared)
     # Repeating the columns that the panel was made with changes nothing.
     columns = reference.columns
@@ -153,7 +167,7 @@ def _as_panel(reference: Any, options: dict[str, Any], shared: dict[str, Any]) -
     return reference
 
 
-def _require_usable(panel: PanelFindings, settings: MixtureSettings) -> None:
+def _require_usable(panel: Panel, settings: MixtureSettings) -> None:
     if len(panel.chosen) < (n_types := len(panel.reference.types)):
         raise InputError(
             f"The panel has {plural(len(panel.chosen), 'gene')}, and {n_types} cell types need at least "

@@ -173,15 +173,10 @@ def select_panel(
         knowledge, notes = named.located(screened)
         chosen = None if given is None else build.given_panel(screened, given)
         notes = [*counts.notes, *describe_list(given or [], screened.names, option("genes")), *notes]
-        request = Request(
-            chosen,
-            knowledge,
-            None if matched is None else read_matched(matched, screened),
-            criteria,
-            validate,
-        )
-        return Panel(
-            **vars(make_panel(replace(counts, notes=tuple(notes)), screened, columns, settings, request))
+        counts = replace(counts, notes=tuple(notes))
+        bulks = None if matched is None else read_matched(matched, screened)
+        return make_panel(
+            counts, screened, columns, settings, Request(chosen, knowledge, bulks, criteria, validate)
         )
 
 

@@ -47,4 +47,4 @@ def run_study(
     settings = StudySettings.quick(seed=seed) if quick else StudySettings(seed=seed)
     settings = changed(settings, replicates=replicates)
     with running(threads, scheduler, quiet):
-        return Study(**vars(run.run_study(settings)))
+        return run.run_study(settings)

@@ -27,12 +27,11 @@ from genewinnow.io.cells.contents import is_anndata
 from genewinnow.options import as_tuple
 from genewinnow.programs.autoencoder import opening as inputs
 from genewinnow.programs.autoencoder.covariates import CovariateCoding
-from genewinnow.programs.autoencoder.fit import Problem, encode, fit
-from genewinnow.programs.autoencoder.readouts import measure
+from genewinnow.programs.autoencoder.fit import Problem, encode, fit, measure
 from genewinnow.programs.autoencoder.result import Autoencoder
 from genewinnow.programs.autoencoder.targets import principal_components
-from genewinnow.programs.findings import ProgramFindings
 from genewinnow.programs.projection import coverage, score_table
+from genewinnow.programs.result import Programs
 from genewinnow.programs.scoring import warn_of_low_coverage
 from genewinnow.programs.settings import MOST_DIMENSIONS, OPTIONS, AutoencoderSettings, ProgramSettings
 from genewinnow.programs.view import make_view, require_showable
@@ -45,7 +44,7 @@ _NEW_DIMENSIONS = 5  # beside those of a prior
 
 
 def _read_prior(prior: Any) -> tuple[GeneNames, pd.DataFrame]:
-    if isinstance(prior, ProgramFindings):
+    if isinstance(prior, Programs):
         names = some_names(prior.scaling.names, prior.scaling.genes)
         table = pd.DataFrame({"gene": names.names, "symbol": names.symbols, "gene_id": names.ids})
         return inputs.read_weights(table.join(pd.DataFrame(prior.score_weights, columns=prior.names)))
