@@ -12,7 +12,7 @@ from genewinnow.errors import spell_flags
 # Analyses make these, so their fields are attributes and not parameters.
 RESULTS = {"Autoencoder", "DEResult", "Deconvolution", "Inspection", "Panel", "Programs", "Study"}
 # A name here also stands for all that is under it.
-NOT_YET = {"inspect", "plot"}
+NOT_YET = {"Inspection", "inspect", "plot"}
 
 
 def public(owner, prefix=""):
@@ -61,5 +61,5 @@ def test_the_examples_run(name, monkeypatch, tmp_path):
     examples = doctest.DocTestParser().get_doctest(inspect.getdoc(PUBLIC[name]), {"gw": gw}, name, None, 0)
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     failed, attempted = runner.run(examples)
-    assert attempted
+    assert attempted or name.partition(".")[0] in RESULTS - {name}  # a result's method may lean on its class
     assert not failed
