@@ -151,12 +151,12 @@ _ALIASES_IN_WORDS = {
 def documented(options: Mapping[str, Option] | None = None) -> Callable[[Value], Value]:
     """Fill a docstring's line `{options}` with the parameters that it does not describe itself.
 
-    The sentences are those of `options`, or for a dataclass those of its own settings.
+    The sentences are those of `options`. Without them, they are those of the dataclass's own settings.
     """
 
     def fill(target: Any) -> Any:
         text = inspect.cleandoc(target.__doc__ or "")
-        known = described(target) if inspect.isclass(target) else options or {}
+        known = described(target) if options is None else options
         entries = [
             _entry(parameter, known[name])
             for name, parameter in inspect.signature(target).parameters.items()
