@@ -11,7 +11,7 @@ from odd_text import KINDS, LONG, NAMES, case
 from support import cohort, write
 
 import genewinnow as gw
-from genewinnow.figures import canvas
+from genewinnow.figures import canvas, chart
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -69,11 +69,9 @@ def test_names_break_no_figure(kind, plot):
 @pytest.mark.filterwarnings("error")
 def test_letters_that_the_font_lacks_come_from_another(monkeypatch):
     monkeypatch.setattr(canvas, "_EAST_ASIAN_FONTS", ("Not installed", "STIXGeneral"))
-    figure, (axes,) = canvas.panels(None)
-    canvas.describe(axes, "の", "の", "の")
-    canvas.name_places(axes.xaxis, ["の"])
-    canvas.dots(axes, [0], [0], "の")
-    canvas.legend(axes)
+    marks = [chart.Points([0], [0], label="の"), chart.Labels([0], [0], names=["の"])]
+    figure = chart.draw([chart.Chart("の", chart.named_axis(["の"], "の"), chart.Axis("の"), marks)])
+    (axes,) = figure.axes
     figure.savefig(io.BytesIO(), dpi=20)
     assert axes.title.get_fontfamily() == ["sans-serif", "STIXGeneral"]
 

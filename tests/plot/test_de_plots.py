@@ -149,9 +149,11 @@ def test_gene_shows_its_cell_types_donors_under_their_condition():
 @pytest.mark.parametrize("name", ["paired", "repeated"])
 def test_lines_join_each_donors_mean_under_each_condition(name):
     result = case(name)
-    dots, lines = gw.plot.gene(result, "GENE0003").axes[0].collections
+    ax = gw.plot.gene(result, "GENE0003").axes[0]
+    dots, lines = ax.collections[0], ax.lines[0].get_ydata().reshape(-1, 3)
+    assert np.isnan(lines[:, 2]).all()
     means = result.donors.assign(y=dots.get_offsets()[:, 1]).pivot_table("y", "donor", "condition")
-    assert_points([line[:, 1] for line in lines.get_segments()], means["control"], means["case"])
+    assert_points(lines[:, :2], means["control"], means["case"])
 
 
 def test_a_continuous_condition_is_the_horizontal_axis():
@@ -162,10 +164,10 @@ def test_a_continuous_condition_is_the_horizontal_axis():
 
 def test_check_plots_hold_their_tables():
     result, contrast = case("levels"), "high vs control"
-    bars = gw.plot.pvalue_histogram(result, contrast=contrast).axes[0].patches
+    bars = gw.plot.pvalue_histogram(result, contrast=contrast).axes[0].collections[0].get_paths()
     pvalues = result.tested_genes(contrast=contrast)["pvalue"]
-    assert bars[0].get_height() == (pvalues < 0.05).sum()
-    assert sum(bar.get_height() for bar in bars) == len(pvalues)
+    assert bars[0].get_extents().height == (pvalues < 0.05).sum()
+    assert sum(bar.get_extents().height for bar in bars) == len(pvalues)
     ax, rows = (
         gw.plot.shuffles(result, contrast=contrast).axes[0],
         result.shuffles.query("contrast == @contrast"),
@@ -189,7 +191,7 @@ def test_convergence_shows_the_fall_that_was_left():
     ("plot", "name", "message"),
     [
         *((plot, "paired", "'pseudobulk' makes none") for plot in NEED_FIT),
-        *((plot, "unchecked", "checks=True") for plot in NEED_CHECKS),
+        *((plot, "unchecked", "again with --checks") for plot in NEED_CHECKS),
         ("shuffles", "no calls", "No labels were shuffled"),
         ("volcano", "types", "Say which cell type"),
     ],

@@ -20,7 +20,9 @@ def test_the_figures_show_the_tables():
     assert drawn(gw.plot.error_by_size(panel)).lines[0].get_ydata()[0] == panel.sizes["rmse"][0]
     chosen = panel.front.loc[panel.front["chosen"], ["condition_number", "log10_overlap"]]
     np.testing.assert_allclose(drawn(gw.plot.pareto_front(panel)).collections[-1].get_offsets(), chosen)
-    assert drawn(gw.plot.study_error(study())).lines[0].get_xdata()[0] == study().summary["rmse"][0]
+    assert (
+        drawn(gw.plot.study_error(study())).collections[0].get_offsets()[0, 0] == study().summary["rmse"][0]
+    )
     shown = drawn(gw.plot.study_recovery(study())).images[0].get_array()
     assert shown[0, 0] == pytest.approx(study().summary["kept_mean_marker"][0])
 

@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from genewinnow.de.page import write_report
+from genewinnow.figures.frame import write_page
 
 
 @pytest.fixture(scope="module")
@@ -32,3 +33,14 @@ def view(browser, tmp_path):
     yield open_report
     page.close()
     assert not faults
+
+
+@pytest.fixture
+def show(view, tmp_path):
+    """Open a page of this data, with one place for a chart."""
+    (tmp_path / "templates").mkdir()
+    (tmp_path / "templates" / "page.html").write_text(
+        '{% extends "base.html" %}{% import "parts.html" as parts %}{% block content %}'
+        '{{ parts.chart("chart", "") }}<script>document.body.dataset.drawn = ""</script>{% endblock %}'
+    )
+    return lambda data: view(data, lambda data, path: write_page(path, [tmp_path], [], {}, data))

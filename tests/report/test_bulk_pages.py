@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from plot.bulk_cases import MIXTURES, PANELS, case
 from plot.cases import MARKUP
+from report.pages import drawn, point_at
 
-from genewinnow.bulk.charts.numbers import type_colours
+from genewinnow.bulk.charts.mixture import type_colours
 from genewinnow.bulk.mixture import page as deconvolve
-from genewinnow.bulk.mixture.page import data
 from genewinnow.bulk.panel import page as panel
 
 
@@ -18,18 +18,6 @@ def column(page, table, number=1):
 
 def percents(shares):
     return ["–" if np.isnan(share) else f"{share:.1%}".replace("-", "−") for share in shares]
-
-
-def point_at(page, chart, x, y):
-    page.locator(f"#{chart}").scroll_into_view_if_needed()
-    script = """([id, x, y]) => {
-        const { scales, ctx, currentDevicePixelRatio: ratio } = Chart.getChart(id);
-        const at = { x: scales.x.getPixelForValue(x), y: scales.y.getPixelForValue(y) };
-        return [at, [...ctx.getImageData(at.x * ratio, at.y * ratio, 1, 1).data]];
-    }"""
-    position, colour = page.evaluate(script, [chart, x, y])
-    page.hover(f"#{chart}", position=position)
-    return position, "#" + bytes(colour[:3]).hex()
 
 
 def is_whole(page, result):
@@ -68,11 +56,13 @@ def test_rows_after_a_gap_keep_their_own_values(view):
     result = case("gaps")
     page, share = view(result, deconvolve.write_report), result.fractions["type1"][2]
     assert "'rare'" in page.text_content("#dropped")
-    assert point_at(page, "composition", 2, 50 * share)[1] == type_colours(result)["type1"]
+    assert point_at(page, "composition", 2, share / 2)[1] == type_colours(result)["type1"]
     assert page.text_content(".tip").startswith(f"sample3: type1 {share:.1%}")
+    point_at(page, "composition", 1, 0.5)
+    assert page.text_content(".tip") == f"sample2: {result.samples['status'][1]}"
     page.click("#sample-table button:text-is('sample3')")
-    drawn = page.evaluate("Chart.getChart('agreement').data.datasets[1].data.map(point => point.y)")
-    np.testing.assert_allclose(drawn, result.observed[:, 1] + 1, rtol=1e-3)
+    shown = [point["y"] for point in drawn(page, "agreement")]
+    np.testing.assert_allclose(shown, result.observed[:, 1] + 1, rtol=1e-3)
     page.click("#sample-table button:text-is('sample2')")
     assert "not fitted" in page.text_content("#sample-note") and page.is_hidden("#agreement")
     page.select_option("#estimate-filter", label="rare")
@@ -85,11 +75,9 @@ def test_groups_are_drawn_apart_and_compared(view):
     tests = result.comparisons.set_index("cell_type").loc[column(page, "comparison")]
     assert column(page, "comparison", 6) == percents(tests["difference"])
     page.select_option("#type", label="type2")
-    ill = page.evaluate("Chart.getChart('intervals').data.datasets.find(s => s.label == 'ill').data")
+    ill = drawn(page, "intervals", "ill")
     assert [point["x"] for point in ill] == [4, 5, 6, 7]
-    np.testing.assert_allclose(
-        [point["y"] for point in ill], 100 * result.fractions["type2"][1::2], rtol=1e-5
-    )
+    np.testing.assert_allclose([point["y"] for point in ill], result.fractions["type2"][1::2], rtol=1e-5)
 
 
 def test_genes_are_found_by_reason_and_from_the_signature(view):
@@ -103,7 +91,7 @@ def test_genes_are_found_by_reason_and_from_the_signature(view):
 
 
 def test_a_large_page_keeps_the_worst_samples_genes(view, monkeypatch):
-    monkeypatch.setattr(data, "MOST_GENE_VALUES", 160)
+    monkeypatch.setattr(deconvolve, "MOST_GENE_VALUES", 160)
     result = case("plain")
     page, names = view(result, deconvolve.write_report), result.samples.sort_values("residual")["sample"]
     assert page.text_content("#sample-name") == names.iloc[-1]

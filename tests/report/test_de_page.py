@@ -3,8 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from plot.cases import CASES, MARKUP, case
+from report.pages import drawn, point_at
 from support import analyse, shared_file
 
+import genewinnow as gw
+from genewinnow.de.charts import comparison
 from genewinnow.de.page import data
 from genewinnow.de.wording import answer
 
@@ -15,12 +18,6 @@ def column(page, number=1, table="gene-table"):
 
 def numbers(texts):
     return [float(text.replace("−", "-").replace(",", "")) for text in texts]
-
-
-def drawn(page, chart, label=""):
-    """The points of the first series whose label starts so."""
-    script = "([id, label]) => Chart.getChart(id).data.datasets.find(s => s.label.startsWith(label)).data"
-    return page.evaluate(script, [chart, label])
 
 
 def choose(page, number):
@@ -112,8 +109,9 @@ def test_a_gene_set_is_marked_from_its_row(view):
     assert numbers(column(page, 3, "set-table")) == list(sets["n_called"])
     page.click("#set-table td:has-text('quiet')")
     genes = result.tested_genes()
+    ranked = list(comparison(result, None, None).genes["gene"])
     members = set(genes["gene"][genes["gene_index"].isin(result.gene_sets["quiet"])])
-    assert {point["name"] for point in drawn(page, "volcano", "quiet")} == members
+    assert {ranked[point["row"]] for point in drawn(page, "volcano", "quiet")} == members
     page.select_option("#filter", "marked")
     assert set(column(page)) < members
 
@@ -167,9 +165,24 @@ def test_a_large_result_keeps_the_donors_of_leading_genes_only(view, monkeypatch
         assert ("leading 60 genes only" in page.text_content("#gene-note")) != is_kept
 
 
-def test_thinning_keeps_one_row_of_each_spot(view):
-    script = "GW.thin(GW.range(5000), row => row % 3, row => (row === 4999 ? 1 : 0))"
-    assert view(case("unchecked")).evaluate(script) == [0, 1, 2, 4999]
+def test_a_continuous_condition_shades_the_donor_map_as_in_the_figure(view):
+    result = case("continuous")
+    page, points = view(result), gw.plot.donor_map(result).axes[0].collections[0]
+    assert page.text_content("#donor-map-key") == "age: 20.575.5"
+    np.testing.assert_allclose(
+        [[p["x"], p["y"]] for p in drawn(page, "donor-map")], points.get_offsets(), 1e-5
+    )
+    shown = bytes.fromhex(point_at(page, "donor-map", *points.get_offsets()[-2].tolist())[1][1:])
+    np.testing.assert_allclose(list(shown), points.to_rgba(points.get_array()[-2], bytes=True)[:3], atol=5)
+
+
+@pytest.mark.parametrize("name", ["paired", "repeated"])
+def test_a_picked_genes_lines_are_those_of_its_figure(view, name):
+    page = view(case(name))
+    page.click("#gene-table tbody tr:nth-child(4)")
+    line = gw.plot.gene(case(name), page.text_content("#gene-name")).axes[0].lines[0]
+    shown = page.evaluate("Chart.getChart('gene-donors').marks.find(({ id }) => id === 'pairs').y")
+    np.testing.assert_allclose(shown, line.get_ydata(), rtol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["types", "odd names"])

@@ -1,5 +1,6 @@
 import numpy as np
 from planted import cells, find, standard
+from report.pages import drawn
 
 import genewinnow as gw
 from genewinnow.programs.page import write_report
@@ -19,7 +20,7 @@ def test_explorer_follows_the_choices(view):
     assert f"of {np.count_nonzero(own['score_weight'])} genes" in page.inner_text("#gene-table [role=status]")
     page.select_option("#colour", label="type")
     assert "type1" in page.inner_text("#map-key")
-    assert page.evaluate("Chart.getChart('donors').data.datasets[0].data.length") == 8
+    assert len(drawn(page, "donors")) == 8
 
 
 def test_names_stay_text_and_given_maps_are_used(view):

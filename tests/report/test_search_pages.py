@@ -1,12 +1,10 @@
+import pytest
 from plot.cases import MARKUP
 from plot.search_cases import searched, study
+from report.pages import drawn
 
 from genewinnow.bulk.panel import page as panel
 from genewinnow.bulk.study import page as study_report
-
-
-def points(page, chart):
-    return page.evaluate("(id) => Chart.getChart(id).data.datasets[0].data", chart)
 
 
 def test_a_searched_panel_shows_its_scores(view):
@@ -15,8 +13,8 @@ def test_a_searched_panel_shows_its_scores(view):
     assert all(line in page.text_content("#scores") for line in result.scores())
     assert f"{result.criteria['robust_a'][1]:.3g}" in page.text_content("#criteria")
     assert MARKUP in page.text_content("#gene-sets")
-    assert abs(points(page, "sizes")[0]["y"] - result.sizes["rmse"][0]) < 1e-6
-    assert len(points(page, "front")) == 1
+    assert abs(drawn(page, "sizes")[0]["y"] - result.sizes["rmse"][0]) < 1e-6
+    assert len(drawn(page, "front", "chosen")) == 1
     assert "NSGA-II" in page.text_content("#methods-text")
 
 
@@ -24,5 +22,5 @@ def test_the_study_shows_its_answers(view):
     page = view(study(), study_report.write_report)
     assert all(answer in page.text_content("#answer") for answer in study().answers())
     assert "answer nothing" in page.text_content(".warning")
-    assert points(page, "error-0")[0]["x"] == study().summary["rmse"][0]
+    assert drawn(page, "error-0")[0]["x"] == pytest.approx(study().summary["rmse"][0], rel=1e-7)
     assert "nan" not in page.text_content("#classes")

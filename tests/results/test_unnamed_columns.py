@@ -131,5 +131,5 @@ def test_what_cannot_be_shown_is_refused():
         planted.find(cells, show="barcode")
     with pytest.raises(gw.InputError, match="'tpye' is not a column"):
         gw.fit_autoencoder(cells, 2, QUICK, show="tpye")
-    with pytest.raises(gw.InputError, match="again with show='type'"):
+    with pytest.raises(gw.InputError, match="again with --show type"):
         gw.plot.scores_by_group(planted.find(cells), "type")

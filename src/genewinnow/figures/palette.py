@@ -1,6 +1,9 @@
 """The colours of figures and reports, chosen to stay apart under red-green colour blindness."""
 
-UP, DOWN, QUIET, INK = "#c8501e", "#1f6fb2", "#b4bcc6", "#1d2733"
+UP = "#c8501e"
+DOWN = "#1f6fb2"
+QUIET = "#b4bcc6"
+INK = "#1d2733"
 GROUPS = (DOWN, UP, "#009e73", "#a4569c", "#d99a00", "#56b4e9", "#6b5b3e", "#5d6875")
 MARKS = ("#009e73", "#a4569c", "#d99a00", UP)  # for gene sets
 CALLED = "#6b7684"  # for calls, where the colours are taken by gene sets
@@ -19,3 +22,28 @@ TYPES = (
     "#6b5b3e",
     "#7fd1b9",
 )
+_TINTS = (0, -0.45, 0.5, -0.25, 0.25, -0.65, 0.7)
+
+# Ramps, from low to high.
+SHADES = ("#440154", "#414487", "#2a788e", "#22a884", "#7ad151", "#fde725")  # viridis
+AMOUNTS = ("#ffffff", DOWN)
+SIGNED = (DOWN, "#ffffff", UP)
+MISSING = "#edf0f3"
+
+
+def group_colour(number: int) -> str:
+    """The colour of a group. Beyond the first eight, groups take darker and then lighter tints."""
+    return _tinted(GROUPS, number)
+
+
+def type_colour(number: int) -> str:
+    """The colour of a cell type in a stack."""
+    return _tinted(TYPES, number)
+
+
+def _tinted(colours: tuple[str, ...], number: int) -> str:
+    turn, place = divmod(number, len(colours))
+    tint = _TINTS[turn % len(_TINTS)]
+    channels = bytes.fromhex(colours[place][1:])
+    tinted = (value + tint * (255 - value if tint > 0 else value) for value in channels)
+    return "#" + bytes(map(round, tinted)).hex()

@@ -1,58 +1,86 @@
-"""Figures of a deconvolution: the fractions, the fit, and the types whose errors go together."""
+"""Charts of a deconvolution: the fractions, the fit, and the types whose errors go together."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import cycle
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import RendererAgg
-from matplotlib.collections import PolyCollection
-from matplotlib.colors import LinearSegmentedColormap
-from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+import pandas as pd
 
-from genewinnow.arrays import Ints
-from genewinnow.bulk.charts import numbers as bulk_numbers
-from genewinnow.bulk.mixture.findings import FITTED, MixtureFindings
+from genewinnow.arrays import Floats, Ints
+from genewinnow.bulk.charts import documented
+from genewinnow.bulk.mixture.result import FITTED, Deconvolution
 from genewinnow.errors import InputError, not_found
 from genewinnow.figures import palette
-from genewinnow.figures.canvas import GUIDE, describe, dots, label_points, legend, name_places, panels
+from genewinnow.figures.chart import (
+    Axis,
+    Bars,
+    Chart,
+    Guide,
+    Intervals,
+    Labels,
+    Mark,
+    Points,
+    Ramp,
+    Tiles,
+    draw,
+    named_axis,
+)
 from genewinnow.status import USED
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
 _MOST_WRITTEN = 12  # types whose correlations fit in their squares
+_MOST_SPACED = 150  # samples that have room for gaps between their bars
 
 
-def composition(result: MixtureFindings, *, ax: Axes | None = None) -> Figure:
-    """Each sample's fractions as a stacked bar. A sample that was not fitted leaves a gap."""
-    result = _mixture(result)
-    colours, order = bulk_numbers.type_colours(result), bulk_numbers.sample_order(result)
-    figure, (ax,) = panels(ax, size=(min(max(6, 0.2 * len(order)), 12), 4.4 + 0.05 * len(colours)))
-    shares = result.fractions.iloc[order, 1:].to_numpy()
-    places = np.flatnonzero(~np.isnan(shares[:, 0]))
-    edges = np.cumsum(np.pad(shares[places], ((0, 0), (1, 0))), axis=1)
-    has_gaps = len(order) <= 150
-    x = places[:, None] + (0.42 if has_gaps else 0.5) * np.array([-1, 1, 1, -1])
-    # One collection for each type: `bar` makes an artist of every rectangle.
-    for number, (name, colour) in enumerate(colours.items()):
-        corners = np.dstack([x, edges[:, number + np.array([0, 0, 1, 1])]])
-        bars = PolyCollection(list(corners), facecolors=colour, linewidths=0, antialiaseds=False, label=name)
-        bars.set_rasterized(not has_gaps)
-        ax.add_collection(bars)
-    ax.set_ylim(0, 1)
-    _by_sample(ax, result, order, "Composition", 50)
-    legend(ax, gap=_under_names(ax))
-    return figure
+@documented
+def composition(result: Deconvolution, *, ax: Axes | None = None) -> Figure:
+    """Plot each sample's fractions as a stacked bar. A sample that was not fitted leaves a gap.
+
+    Parameters
+    ----------
+    {options}
+
+    {returns}
+
+    {raises}
+        If the result is not a deconvolution.
+
+    {examples}
+    {deconvolve}
+    >>> figure = gw.plot.composition(result)
+    """
+    return draw([FractionCharts(_mixture(result)).composition()], ax)
 
 
+@documented
 def fractions(
-    result: MixtureFindings,
+    result: Deconvolution,
     *,
     cell_types: str | Sequence[str] | None = None,
     ax: Axes | Sequence[Axes] | None = None,
 ) -> Figure:
-    """Each sample's fraction with its 95% interval, a panel for each type. Compared groups get means."""
+    """Plot each sample's fraction with its 95% interval, and the means of compared groups.
+
+    Parameters
+    ----------
+    cell_types : str or list of str, optional
+        The types that each get a panel. By default all.
+    {options}
+
+    {returns}
+
+    {raises}
+        If the result is not a deconvolution, or a type was not estimated.
+
+    {examples}
+    {deconvolve}
+    >>> figure = gw.plot.fractions(result, cell_types="type1")
+    """
     result = _mixture(result)
     known = list(result.fractions.columns[1:])
     names = known if cell_types is None else [cell_types] if isinstance(cell_types, str) else list(cell_types)
@@ -61,93 +89,216 @@ def fractions(
     for name in names:
         if name not in known:
             raise not_found(name, "an estimated cell type", known)
-    figure, axes = panels(ax, len(names), (4.6, 3.8))
-    order, (codes, groups) = bulk_numbers.sample_order(result), bulk_numbers.sample_groups(result)
-    size = 22 if len(order) <= 100 else 5
-    for name, panel in zip(names, axes, strict=True):
-        rows = result.estimates[result.estimates["cell_type"] == name].iloc[order]
-        is_fitted, means = rows["fraction"].notna().to_numpy(), bulk_numbers.group_means(result, name)
-        colours = dict(zip(dict.fromkeys([*groups, *means]), cycle(palette.GROUPS)))
-        bounds = rows["ci_low"][is_fitted], rows["ci_high"][is_fitted]
-        panel.vlines(np.flatnonzero(is_fitted), *bounds, color=palette.QUIET, linewidth=1.2)
-        for code, group in enumerate(["", *groups], -1):
-            places = np.flatnonzero(is_fitted & (codes[order] == code))
-            style = {"color": colours.get(group, palette.INK), "s": size, "zorder": 3, "clip_on": False}
-            dots(panel, places, rows["fraction"].iloc[places], group, **style)
-        for group, mean in means.items():
-            panel.axhline(mean, label=f"mean of {group}", **GUIDE).set_color(colours[group])
-        panel.set_ylim(bottom=0)
-        _by_sample(panel, result, order, name, 24)
-        legend(panel, gap=_under_names(panel))
-    return figure
+    charts = FractionCharts(result)
+    return draw([charts.intervals(name) for name in names], ax)
 
 
+class FractionCharts:
+    """Charts with the samples across, group by group. Their marks' rows are those of `estimates`."""
+
+    def __init__(self, result: Deconvolution) -> None:
+        self.result = result
+        samples = result.samples
+        labels = samples["group"] if "group" in samples else pd.Series("", samples.index)
+        codes, groups = pd.factorize(labels.where(labels != ""))
+        order = np.argsort(np.where(codes < 0, len(groups), codes), kind="stable")
+        sample = pd.Index(samples["sample"]).get_indexer(result.estimates["sample"])
+        self.groups = [str(group) for group in groups]
+        self.group = codes[sample]
+        self.place = np.argsort(order)[sample]
+        self.across = named_axis(samples["sample"].iloc[order], _samples_title(self.groups))
+        self.unit = "share of RNA" if result.panel.is_sorted else "share of cells"
+        self.fraction = result.estimates["fraction"].to_numpy()
+        self._by_type = result.estimates.groupby("cell_type", sort=False).indices
+
+    def _rows(self, cell_type: str) -> Ints:
+        """A type's rows in the fitted samples, left to right."""
+        rows = self._by_type[cell_type]
+        rows = rows[~np.isnan(self.fraction[rows])]
+        return rows[np.argsort(self.place[rows])]
+
+    def composition(self) -> Chart:
+        n_samples = len(self.result.samples)
+        width = 0.84 if n_samples <= _MOST_SPACED else 1
+        colours = type_colours(self.result)
+        stacked = np.zeros(n_samples)
+        base = np.zeros(len(self.fraction))
+        marks = []
+        for name, colour in colours.items():
+            rows = self._rows(name)
+            base[rows] = stacked[self.place[rows]]
+            stacked[self.place[rows]] += self.fraction[rows]
+            marks.append(
+                Bars(
+                    self.place,
+                    self.fraction,
+                    base,
+                    width,
+                    rows=rows,
+                    label=name,
+                    colour=colour,
+                    id="estimates",
+                )
+            )
+        inches = (min(max(6, 0.2 * n_samples), 12), 4.4 + 0.05 * len(colours))
+        return Chart(
+            "Composition", self.across, Axis(self.unit, low=0, high=1, numbers="percent"), marks, inches
+        )
+
+    def intervals(self, cell_type: str) -> Chart:
+        estimates = self.result.estimates
+        rows = self._rows(cell_type)
+        means = _group_means(self.result, cell_type)
+        colours = {
+            name: palette.group_colour(at) for at, name in enumerate(dict.fromkeys([*self.groups, *means]))
+        }
+        radius = 2.4 if len(rows) <= 100 else 1.1
+        marks: list[Mark] = [
+            Intervals(self.place, estimates["ci_low"], estimates["ci_high"], rows=rows, colour=palette.QUIET)
+        ]
+        for code, group in enumerate(["", *self.groups], -1):
+            members = rows[self.group[rows] == code]
+            colour = colours.get(group, palette.INK)
+            marks.append(
+                Points(
+                    self.place,
+                    self.fraction,
+                    radius,
+                    rows=members,
+                    label=group,
+                    colour=colour,
+                    id="estimates",
+                )
+            )
+        marks += [
+            Guide("y", mean, label=f"mean of {group}", colour=colours[group]) for group, mean in means.items()
+        ]
+        return Chart(cell_type, self.across, Axis(self.unit, zero=True, numbers="percent"), marks, (4.6, 3.8))
+
+
+def _samples_title(groups: Sequence[str]) -> str:
+    return f"samples, by group: {', '.join(groups)}" if groups else ""
+
+
+def type_colours(result: Deconvolution) -> dict[str, str]:
+    """A colour for each column of `fractions`. Unknown content is grey."""
+    colours = {name: palette.type_colour(number) for number, name in enumerate(result.panel.reference.types)}
+    return {name: colours.get(name, palette.QUIET) for name in result.fractions.columns[1:]}
+
+
+def _group_means(result: Deconvolution, cell_type: str) -> dict[str, float]:
+    """A type's mean fraction in each compared group."""
+    means: dict[str, float] = {}
+    for row in result.comparisons[result.comparisons["cell_type"] == cell_type].itertuples():
+        case, _, control = row.contrast.rpartition(" vs ")
+        means |= {control: float(row.mean_control), case: float(row.mean_case)}
+    return means
+
+
+@documented
 def observed_against_fitted(
-    result: MixtureFindings, *, sample: str | None = None, n_labels: int = 6, ax: Axes | None = None
+    result: Deconvolution, *, sample: str | None = None, n_labels: int = 6, ax: Axes | None = None
 ) -> Figure:
-    """One sample's genes against their fit, by default the worst sample's. The furthest genes are named."""
+    """Plot one sample's genes against their fit, which includes the platform correction.
+
+    Parameters
+    ----------
+    sample : str, optional
+        The sample to show. By default the worst: flagged ones come first, then the largest residual.
+    n_labels : int
+        How many of the furthest genes to name.
+    {options}
+
+    {returns}
+
+    {raises}
+        If the result is not a deconvolution, or the sample was not fitted.
+
+    {examples}
+    {deconvolve}
+    >>> figure = gw.plot.observed_against_fitted(result, sample="sample2")
+    """
     result = _mixture(result)
-    rows = bulk_numbers.fitted_rows(result)
     names = result.samples["sample"].to_list()
     if sample is None:
-        column = int(bulk_numbers.worst_first(result)[0])
+        column = int(worst_first(result)[0])
     elif sample not in names:
         raise not_found(sample, "a sample of this result", names)
     elif (status := result.samples["status"].iloc[names.index(sample)]) != FITTED:
         raise InputError(f"'{sample}' was not fitted, as it has {status}. Name another with sample=.")
     else:
-        column = int(np.searchsorted(rows, names.index(sample)))
-    figure, (ax,) = panels(ax, size=(5.2, 5))
-    x, y = result.fitted[:, column] + 1, result.observed[:, column] + 1
-    dots(ax, x, y, "", color=palette.DOWN, alpha=0.6)
-    ax.plot([x.min(), x.max()], [x.min(), x.max()], **GUIDE)
-    ax.set(xscale="log", yscale="log")
-    describe(ax, names[rows[column]], "fitted + 1, with the platform correction", "observed + 1")
-    gaps = np.abs(np.log((y + 10) / (x + 10)))  # small counts stray by chance
-    furthest = np.argsort(-gaps, kind="stable")[: max(n_labels, 0)]
-    label_points(
-        ax, x[furthest], y[furthest], result.genes["gene"][result.genes["status"] == USED].iloc[furthest]
-    )
-    return figure
+        column = int(np.searchsorted(fitted_rows(result), names.index(sample)))
+    return draw([sample_chart(result, column, n_labels)], ax)
 
 
-def trade_offs(result: MixtureFindings, *, ax: Axes | None = None) -> Figure:
-    """How the types' errors correlate. Near −1, too much of one means too little of the other."""
-    result = _mixture(result)
+def sample_chart(result: Deconvolution, column: int, n_labels: int) -> Chart:
+    """The sample in this column of `observed` and `fitted`."""
+    genes = result.genes[result.genes["status"] == USED]
+    names = genes["gene"]
+    fitted, observed = result.fitted[:, column], result.observed[:, column]
+    x, y = fitted + 1, observed + 1
+    marks = [
+        Points(
+            x, y, opacity=0.6, names=names, notes=genes["highest_in"].map("highest in {}".format), id="genes"
+        ),
+        Guide("diagonal"),
+        Labels(x, y, rows=furthest_genes(observed, fitted, n_labels), names=names, id="furthest"),
+    ]
+    title = result.samples["sample"].iloc[fitted_rows(result)[column]]
+    across = Axis("fitted + 1, with the platform correction", "log")
+    return Chart(title, across, Axis("observed + 1", "log"), marks, (5.2, 5))
+
+
+def furthest_genes(observed: Floats, fitted: Floats, count: int) -> Ints:
+    """The rows that are furthest from their fit, in each column."""
+    gaps = np.abs(np.log((observed + 11) / (fitted + 11)))  # small counts stray by chance
+    return np.argsort(-gaps, axis=0, kind="stable")[: max(count, 0)]
+
+
+def fitted_rows(result: Deconvolution) -> Ints:
+    """The rows of `samples` that the columns of `observed` and `fitted` stand for."""
+    return np.flatnonzero(result.samples["status"] == FITTED)
+
+
+def worst_first(result: Deconvolution) -> Ints:
+    """The columns of `observed`: flagged samples first, and then by falling residual."""
+    rows = result.samples.iloc[fitted_rows(result)]
+    return np.lexsort((-rows["residual"], rows["flag"] == ""))
+
+
+@documented
+def trade_offs(result: Deconvolution, *, ax: Axes | None = None) -> Figure:
+    """Plot how the types' errors correlate. Near −1, too much of one means too little of the other.
+
+    Parameters
+    ----------
+    {options}
+
+    {returns}
+
+    {raises}
+        If the result is not a deconvolution.
+
+    {examples}
+    {deconvolve}
+    >>> figure = gw.plot.trade_offs(result)
+    """
+    return draw([trade_offs_chart(_mixture(result))], ax)
+
+
+def trade_offs_chart(result: Deconvolution) -> Chart:
     types = list(result.trade_offs.columns)
-    side = 3.4 + 0.2 * len(types)
-    figure, (ax,) = panels(ax, size=(side + 1.2, side))
     values = np.where(np.eye(len(types), dtype=bool), np.nan, result.error_correlation)
-    colours = LinearSegmentedColormap.from_list("trade-offs", [palette.UP, "white", palette.DOWN])
-    image = ax.imshow(values, colours.with_extremes(bad="#edf0f3"), vmin=-1, vmax=1)
-    ax.figure.colorbar(image, ax=ax, label="correlation of errors", shrink=0.8)
+    texts = None
     if len(types) <= _MOST_WRITTEN:
-        for row, column in np.argwhere(np.abs(values) >= 0.1):
-            text = f"{values[row, column]:.1f}".replace("-", "−")
-            ax.text(column, row, text, ha="center", va="center", fontsize=7)
-    for axis in (ax.xaxis, ax.yaxis):
-        name_places(axis, types, len(types))
-    describe(ax, "Types that trade off", "", "")
-    return figure
+        texts = np.where(np.abs(values) >= 0.1, np.char.replace(np.char.mod("%.1f", values), "-", "−"), "")
+    tiles = Tiles(values, Ramp("correlation of errors", -1, 1, palette.SIGNED[::-1]), texts, id="pairs")
+    side = 3.4 + 0.2 * len(types)
+    down = named_axis(types, reverse=True)
+    return Chart("Types that trade off", named_axis(types), down, [tiles], (side + 1.2, side))
 
 
-def _mixture(result: object) -> MixtureFindings:
-    if not isinstance(result, MixtureFindings):
+def _mixture(result: object) -> Deconvolution:
+    if not isinstance(result, Deconvolution):
         raise InputError("This plot shows bulk samples. Give it the result of `deconvolve`.")
     return result.in_order()
-
-
-def _by_sample(ax: Axes, result: MixtureFindings, order: Ints, title: str, most: int) -> None:
-    """Samples across, fractions up."""
-    ax.set_xlim(-0.6, len(order) - 0.4)
-    name_places(ax.xaxis, result.samples["sample"].iloc[order].to_list(), most)
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
-    describe(ax, title, "", "share of RNA" if result.panel.is_sorted else "share of cells")
-
-
-def _under_names(ax: Axes) -> float:
-    """The inches that the upright names of samples take."""
-    dpi = ax.figure.dpi
-    # Without a renderer, each label is measured on a new image of the whole figure.
-    ruler = RendererAgg(1, 1, dpi)  # type: ignore[no-untyped-call]
-    return 0.15 + max(label.get_window_extent(ruler).height for label in ax.get_xticklabels()) / dpi

@@ -1,50 +1,81 @@
-"""Figures of the screening study."""
+"""Charts of the screening study."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap
-from matplotlib.figure import Figure
 
-from genewinnow.bulk.study.findings import KEPT, REGIMES, StudyFindings
+from genewinnow.bulk.charts import documented
+from genewinnow.bulk.study.result import REGIMES, Study
 from genewinnow.figures import palette
-from genewinnow.figures.canvas import describe, legend, name_places, panels
+from genewinnow.figures.chart import Axis, Chart, Intervals, Mark, Points, Ramp, Tiles, draw, named_axis
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
-def study_recovery(study: StudyFindings, *, ax: Sequence[Axes] | None = None) -> Figure:
-    """The share of each class of genes that each strategy keeps, in each regime."""
-    study = study.in_order()
-    figure, axes = panels(ax, len(REGIMES), (5.2, 5))
-    colours = LinearSegmentedColormap.from_list("kept", ["white", palette.DOWN])
-    for each, regime in zip(axes, REGIMES, strict=True):
+@documented
+def study_recovery(study: Study, *, ax: Sequence[Axes] | None = None) -> Figure:
+    """Plot the share of each class of genes that each strategy keeps, with a panel for each regime.
+
+    Parameters
+    ----------
+    {options}
+
+    {returns}
+
+    {raises}
+        If `ax` does not have one axes for each regime.
+
+    {examples}
+    >>> study = gw.run_study(quick=True)
+    >>> figure = gw.plot.study_recovery(study)
+    """
+    charts = []
+    for regime in REGIMES:
         kept = study.recovery(regime)
-        each.imshow(kept, colours, aspect="auto", vmin=0, vmax=1)
-        for (row, column), share in np.ndenumerate(kept.to_numpy()):
-            text, colour = "–" if np.isnan(share) else f"{share:.0%}", "white" if share > 0.6 else palette.INK
-            each.text(column, row, text, ha="center", va="center", fontsize=8, color=colour)
-        name_places(each.xaxis, list(KEPT))
-        name_places(each.yaxis, list(kept.index))
-        describe(each, f"Genes kept, {regime}", "", "")
-    return figure
+        shares = kept.to_numpy()
+        texts = np.where(np.isnan(shares), "–", np.char.mod("%.0f%%", 100 * shares))
+        tiles = Tiles(shares, Ramp("share kept", 0, 1, palette.AMOUNTS), texts)
+        down = named_axis(kept.index, reverse=True)
+        charts.append(Chart(f"Genes kept, {regime}", named_axis(kept.columns), down, [tiles], (5.6, 5)))
+    return draw(charts, ax)
 
 
-def study_error(study: StudyFindings, *, ax: Sequence[Axes] | None = None) -> Figure:
-    """Each strategy's error in each scenario, with two Monte Carlo standard errors."""
-    study = study.in_order()
-    figure, axes = panels(ax, len(REGIMES), (5.2, 5))
-    for each, regime in zip(axes, REGIMES, strict=True):
-        scenarios = study.scenarios(regime)
-        for index, (name, own) in enumerate(scenarios.items()):
-            places = np.arange(len(own)) + 0.7 * (index + 0.5) / len(scenarios) - 0.35
-            colour, error = palette.GROUPS[index % len(palette.GROUPS)], 2 * own["rmse_se"]
-            each.plot(own["rmse"], places, "o", color=colour, markersize=4, label=name)
-            each.hlines(places, own["rmse"] - error, own["rmse"] + error, color=colour, linewidth=1)
-        name_places(each.yaxis, list(own["strategy"]))
-        each.set(xlim=(0, None), ylim=(len(own) - 0.5, -0.5))
-        each.locator_params(axis="x", nbins=5)
-        describe(each, f"Error, {regime}", "RMSE of the fractions", "")
-        legend(each)
-    return figure
+@documented
+def study_error(study: Study, *, ax: Sequence[Axes] | None = None) -> Figure:
+    """Plot each strategy's error in each scenario, with two Monte Carlo standard errors.
+
+    Parameters
+    ----------
+    {options}
+
+    {returns}
+
+    {raises}
+        If `ax` does not have one axes for each regime.
+
+    {examples}
+    >>> study = gw.run_study(quick=True)
+    >>> figure = gw.plot.study_error(study)
+    """
+    return draw([error_chart(study, regime) for regime in REGIMES], ax)
+
+
+def error_chart(study: Study, regime: str) -> Chart:
+    scenarios = study.scenarios(regime)
+    marks: list[Mark] = []
+    for number, (name, rows) in enumerate(scenarios.items()):
+        places = np.arange(len(rows)) + 0.7 * (number + 0.5) / len(scenarios) - 0.35
+        rmse, error = rows["rmse"], rows["rmse_se"]
+        notes = np.array([f"{name}: {mean:.3g} ± {se:.3g}" for mean, se in zip(rmse, error, strict=True)])
+        colour = palette.group_colour(number)
+        marks.append(
+            Points(rmse, places, 2.2, label=name, colour=colour, names=rows["strategy"], notes=notes)
+        )
+        marks.append(Intervals(places, rmse - 2 * error, rmse + 2 * error, across=True, colour=colour))
+    across = Axis("RMSE of the fractions", low=0, zero=True)
+    return Chart(f"Error, {regime}", across, named_axis(rows["strategy"], reverse=True), marks, (5.2, 5))

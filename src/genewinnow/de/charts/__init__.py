@@ -1,1 +1,124 @@
-"""The figures of `de`."""
+"""The charts of `de`. Here is what they share: a comparison, its donors, and their docstrings' parts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.arrays import Floats, Mask
+from genewinnow.de.result import DEResult
+from genewinnow.errors import InputError
+from genewinnow.figures.chart import documenter, minus_log10
+from genewinnow.status import USED
+
+_JITTER = 0.36
+_GOLDEN_RATIO = 0.6180339887
+
+documented = documenter(
+    result="""result : DEResult
+    From `differential_expression` or `load`.""",
+    cell_type="""cell_type : str, optional
+    The cell type to show. It is needed if several were tested.""",
+    contrast="""contrast : str, optional
+    The contrast to show, as ``result.summary`` names it. By default the first.""",
+    gene_sets="""gene_sets : str, list of str or dict, optional
+    Names of the result's gene sets to colour, or ``{"name": [genes]}``. By default all of the
+    result's sets are coloured, if there are at most four.""",
+    analyse=""">>> cells = gw.simulate.case_control(5, 5, 30, gw.simulate.Biology(n_genes=200))
+>>> result = gw.differential_expression(cells, donor="donor", condition="condition", control="control")""",
+)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One contrast in one cell type. `genes` are its tested genes: the calls first, then by p-value."""
+
+    cell_type: str
+    contrast: str
+    genes: pd.DataFrame
+    fdr: float
+
+    @cached_property
+    def title(self) -> str:
+        return f"{self.cell_type}: {self.contrast}"
+
+    @cached_property
+    def called(self) -> Mask:
+        return (self.genes["padj"] <= self.fdr).to_numpy()
+
+    @cached_property
+    def is_joint(self) -> bool:
+        return bool(self.genes["log2fc"].isna().all())
+
+    @cached_property
+    def _cutoff_height(self) -> float:
+        return float(-np.log10(self.fdr * max(int(self.called.sum()), 1) / len(self.genes)))
+
+    @cached_property
+    def fdr_height(self) -> float | None:
+        """The −log10 p-value that parts the calls from the rest. Weighted p-values may leave none."""
+        is_above = minus_log10(self.genes["pvalue"]) >= self._cutoff_height
+        return self._cutoff_height if np.array_equal(is_above, self.called) else None
+
+    @cached_property
+    def zero_height(self) -> float:
+        """Where p-values of exactly 0 are drawn: a little above all others."""
+        scores = minus_log10(self.genes["pvalue"])
+        return 1.05 * float(scores[np.isfinite(scores)].max(initial=self._cutoff_height))
+
+    @cached_property
+    def heights(self) -> Floats:
+        return np.minimum(minus_log10(self.genes["pvalue"]), self.zero_height)
+
+    def require_fold_changes(self) -> None:
+        if self.is_joint:
+            raise InputError(
+                f"'{self.contrast}' is a joint test, which has no fold change. Name another with contrast=."
+            )
+
+    def rows_of(self, table: pd.DataFrame) -> pd.DataFrame:
+        """This comparison's part of `shuffles`, `power` or `enrichment`."""
+        return table[(table["cell_type"] == self.cell_type) & (table["contrast"] == self.contrast)]
+
+
+def comparison(result: DEResult, cell_type: str | None, contrast: str | None) -> Comparison:
+    """Pick a tested cell type and contrast; by default the only cell type, and its first contrast."""
+    genes = result.tested_genes(cell_type, contrast)
+    is_uncalled = genes["padj"] > result.settings.fdr
+    genes = genes.iloc[np.lexsort((-genes["statistic"].abs(), genes["pvalue"], is_uncalled))]
+    return Comparison(genes["cell_type"].iloc[0], genes["contrast"].iloc[0], genes, result.settings.fdr)
+
+
+def fold_change_label(result: DEResult) -> str:
+    """The axis title, with the unit that a continuous condition needs."""
+    is_slope = not result.census.columns.levels and result.question.formula is None
+    return "log2 fold change" + (f" per unit of {result.question.condition}" if is_slope else "")
+
+
+def donor_rows(result: DEResult, cell_type: str) -> pd.DataFrame:
+    """A cell type's used rows of `donors`, indexed by their rows of `census.counts`, with drawing places.
+
+    `level` numbers the condition (0 if it is continuous), and `x` is the row's place on its axis.
+    Rows of one donor and condition share a `visit`; a line through a donor's visits shows the pairing.
+    """
+    donors = result.donors
+    levels = result.census.columns.levels
+    rows = donors[(donors["cell_type"] == cell_type) & (donors["status"] == USED)]
+    if levels:
+        level = pd.Index(levels).get_indexer(rows["condition"])
+        x = level + _JITTER * ((pd.factorize(rows["donor"])[0] * _GOLDEN_RATIO + 0.5) % 1 - 0.5)
+    else:
+        level = np.zeros(len(rows), dtype=int)
+        x = rows["condition"].astype(float).to_numpy()
+    detail = rows["sample"].where(rows["sample"] != "", rows["condition"] if result.census.paired else "")
+    return rows.assign(
+        level=level,
+        x=x,
+        visit=rows.groupby(["donor", "condition"], sort=False).ngroup(),
+        label=rows["donor"].where(detail == "", rows["donor"] + " (" + detail + ")"),
+        is_odd=(rows["is_outlier"].fillna(False) | rows["sex_mismatch"].fillna(False)).astype(bool),
+        per_million=1e6 / rows["effective_count"],
+    )

@@ -1,105 +1,445 @@
-"""Figures of the checks: p-values, shuffled labels, the donor map, and what could have been seen."""
+"""Charts of the checks and of the low-rank fit."""
 
 from __future__ import annotations
 
-from itertools import cycle
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+import pandas as pd
 
-from genewinnow.de.charts.numbers import PVALUE_BINS, comparison, donor_rows, fold_change_label
-from genewinnow.de.findings import Findings
-from genewinnow.errors import InputError
+from genewinnow.arrays import Floats, Mask
+from genewinnow.de.charts import Comparison, comparison, documented, donor_rows, fold_change_label
+from genewinnow.de.cohort import Cohort
+from genewinnow.de.embedding import Embedding, Observations
+from genewinnow.de.result import DEResult
+from genewinnow.errors import InputError, not_found, option, plural
 from genewinnow.figures import palette
-from genewinnow.figures.canvas import GUIDE, describe, dots, fonts, label_points, legend, panels, plain
+from genewinnow.figures.chart import (
+    Axis,
+    Bars,
+    Chart,
+    Guide,
+    Intervals,
+    Labels,
+    Line,
+    Mark,
+    Points,
+    Ramp,
+    draw,
+)
+from genewinnow.io.sources import PathLike
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from genewinnow.io.cells import CellSource
+
+FAR_SDS = 3
+_PVALUE_BINS = 20
+_AGAINST = {
+    "mean_count": Axis("mean count", "log"),
+    "significance": Axis("−log10 p-value"),
+    "sparsity": Axis("share of cells with no count"),
+}
 
 
+@documented
 def pvalue_histogram(
-    result: Findings, *, cell_type: str | None = None, contrast: str | None = None, ax: Axes | None = None
+    result: DEResult, *, cell_type: str | None = None, contrast: str | None = None, ax: Axes | None = None
 ) -> Figure:
-    """The tested genes' p-values, beside the line that uniform ones would reach."""
-    test = comparison(result, cell_type, contrast)
-    figure, (ax,) = panels(ax)
-    counts, edges = test.histogram(), np.arange(PVALUE_BINS) / PVALUE_BINS
-    ax.bar(edges, counts, 1 / PVALUE_BINS, align="edge", color=palette.BARS, edgecolor="white")
-    ax.axhline(counts.mean(), label="uniform", **GUIDE)
-    ax.set_xlim(0, 1)
-    describe(ax, test.title, "p-value", "genes")
-    legend(ax)
-    return figure
+    """Plot the tested genes' p-values, beside the line that uniform ones would reach.
+
+    Parameters
+    ----------
+    {options}
+
+    {returns}
+
+    {raises}
+        If the cell type or the contrast is not in the result.
+
+    {examples}
+    {analyse}
+    >>> figure = gw.plot.pvalue_histogram(result)
+    """
+    return draw([pvalue_chart(comparison(result, cell_type, contrast))], ax)
 
 
+def pvalue_chart(test: Comparison) -> Chart:
+    counts, edges = np.histogram(test.genes["pvalue"].dropna(), _PVALUE_BINS, (0, 1))
+    marks = [
+        Bars((edges[:-1] + edges[1:]) / 2, counts, width=0.94 / _PVALUE_BINS, colour=palette.BARS),
+        Guide("y", counts.mean(), label="uniform"),
+    ]
+    return Chart(test.title, Axis("p-value", low=0, high=1), Axis("genes", low=0, numbers="whole"), marks)
+
+
+@documented
 def shuffles(
-    result: Findings, *, cell_type: str | None = None, contrast: str | None = None, ax: Axes | None = None
+    result: DEResult, *, cell_type: str | None = None, contrast: str | None = None, ax: Axes | None = None
 ) -> Figure:
-    """The number of calls under each shuffle of the labels, beside that under the true ones."""
-    result = result.in_order()
-    _require_checks(result)
+    """Plot the number of calls under each shuffle of the labels, beside that under the true ones.
+
+    Parameters
+    ----------
+    {options}
+
+    {returns}
+
+    {raises}
+        If the checks were off, or no labels were shuffled.
+
+    {examples}
+    {analyse}
+    >>> figure = gw.plot.shuffles(result)
+    """
+    result = _checked(result)
     test = comparison(result, cell_type, contrast)
+    if (chart := shuffles_chart(result, test)) is None:
+        raise InputError(
+            f"No labels were shuffled for '{test.title}': "
+            f"{option('shuffles')} was 0, or the design allows none."
+        )
+    return draw([chart], ax)
+
+
+def shuffles_chart(result: DEResult, test: Comparison) -> Chart | None:
     rows = test.rows_of(result.shuffles)
     if not len(rows):
-        raise InputError(
-            f"No labels were shuffled for '{test.title}': shuffles= was 0, or the design allows none."
-        )
-    figure, (ax,) = panels(ax)
-    ax.vlines(rows["shuffle"], 0, rows["n_called"], color=palette.DOWN)
-    dots(ax, rows["shuffle"], rows["n_called"], "shuffled labels", color=palette.DOWN, s=34)
+        return None
+    x, y = rows["shuffle"], rows["n_called"]
     n_called = int(test.called.sum())
-    ax.axhline(n_called, color=palette.UP, label=f"true labels ({n_called:,})")
-    top = max(n_called, rows["n_called"].max(), 1)
-    ax.set_ylim(-0.04 * top, 1.08 * top)
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    describe(ax, test.title, "shuffle", f"genes called at FDR {test.fdr:g}")
-    legend(ax)
-    return figure
+    names = np.array([f"Shuffle {number}: {count:,} called" for number, count in zip(x, y, strict=True)])
+    marks = [
+        Intervals(x, 0, y),
+        Points(x, y, 2.9, label="shuffled labels", names=names),
+        Guide("y", n_called, colour=palette.UP, label=f"true labels ({n_called:,})"),
+    ]
+    top = max(n_called, y.max(), 1)
+    up = Axis(f"genes called at FDR {test.fdr:g}", low=-0.04 * top, high=1.08 * top, numbers="whole")
+    return Chart(test.title, Axis("shuffle", numbers="whole"), up, marks)
 
 
-def donor_map(result: Findings, *, cell_type: str | None = None, ax: Axes | None = None) -> Figure:
-    """Donors on the two main axes of expression. Outliers and contradicted sexes are ringed and named."""
-    result = result.in_order()
-    _require_checks(result)
+@documented
+def donor_map(result: DEResult, *, cell_type: str | None = None, ax: Axes | None = None) -> Figure:
+    """Plot the donors on the two main axes of expression, coloured by their condition.
+
+    Outliers, and donors whose recorded sex is contradicted, are ringed and named.
+
+    Parameters
+    ----------
+    {options}
+
+    {returns}
+
+    {raises}
+        If the checks were off.
+
+    {examples}
+    {analyse}
+    >>> figure = gw.plot.donor_map(result)
+    """
+    result = _checked(result)
     name = result.cell_type(cell_type).name
-    rows, levels = donor_rows(result, name), result.census.columns.levels
-    figure, (ax,) = panels(ax)
-    for level, colour in zip(levels, cycle(palette.GROUPS)):
-        arm = rows[rows["condition"] == level]
-        dots(ax, arm["map_x"], arm["map_y"], level, color=colour, s=40)
-    if not levels:
-        points = ax.scatter(rows["map_x"], rows["map_y"], c=rows["x"], s=40, cmap="viridis")
-        ax.figure.colorbar(points, ax=ax).set_label(plain(result.question.condition), fontfamily=fonts())
-    odd = rows[rows["is_odd"]]
-    ring = {"facecolors": "none", "edgecolors": palette.INK, "linewidths": 1, "s": 110}
-    dots(ax, odd["map_x"], odd["map_y"], "outlying, or sex contradicted", **ring)
-    ax.margins(0.12)
-    describe(ax, f"{name}: donors", "first axis of expression", "second axis of expression")
-    label_points(ax, odd["map_x"], odd["map_y"], odd["label"])
-    legend(ax)
-    return figure
+    return draw([donor_map_chart(result, name, donor_rows(result, name))], ax)
 
 
+def donor_map_chart(result: DEResult, cell_type: str, donors: pd.DataFrame) -> Chart:
+    x, y = donors["map_x"], donors["map_y"]
+    names = donors["label"]
+    notes = donors["n_cells"].map("{:,.0f} cells".format) if result.has_cells else None
+    marks: list[Mark] = []
+    for number, level in enumerate(result.census.columns.levels):
+        rows = donors["level"] == number
+        colour = palette.group_colour(number)
+        marks.append(Points(x, y, 3.2, rows=rows, label=level, colour=colour, names=names, notes=notes))
+    if not marks:
+        ramp = Ramp(result.question.condition, donors["x"].min(), donors["x"].max())
+        marks.append(Points(x, y, 3.2, shades=donors["x"], ramp=ramp, names=names, notes=notes))
+    is_odd = donors["is_odd"]
+    marks.append(
+        Points(x, y, 5.2, "ring", rows=is_odd, label="outlying, or sex contradicted", colour=palette.INK)
+    )
+    marks.append(Labels(x, y, rows=is_odd, names=names))
+    across = Axis("first axis of expression", margin=0.12)
+    return Chart(f"{cell_type}: donors", across, Axis("second axis of expression", margin=0.12), marks)
+
+
+@documented
 def detectable_change(
-    result: Findings, *, cell_type: str | None = None, contrast: str | None = None, ax: Axes | None = None
+    result: DEResult, *, cell_type: str | None = None, contrast: str | None = None, ax: Axes | None = None
 ) -> Figure:
-    """The fold change that would be called with 80% power, by expression level."""
-    result = result.in_order()
-    _require_checks(result)
+    """Plot the fold change that would be called with 80% power, by expression level.
+
+    Parameters
+    ----------
+    {options}
+
+    {returns}
+
+    {raises}
+        If the checks were off, or the contrast is a joint test.
+
+    {examples}
+    {analyse}
+    >>> figure = gw.plot.detectable_change(result)
+    """
+    result = _checked(result)
     test = comparison(result, cell_type, contrast)
+    test.require_fold_changes()
+    return draw([power_chart(result, test)], ax)
+
+
+def power_chart(result: DEResult, test: Comparison) -> Chart:
     rows = test.rows_of(result.power)
-    if not len(rows):
-        raise InputError(
-            f"'{test.contrast}' is a joint test, which has no fold change. Name another with contrast=."
+    change = rows["detectable_log2fc"]
+    notes = rows["n_genes"].map("{:,} genes".format)
+    line = Line(rows["mean_count"], change, 2.5, names=change.map("log2 FC {:.3g}".format), notes=notes)
+    up = Axis(fold_change_label(result), low=0, zero=True)
+    return Chart(f"{test.title}\ndetectable with 80% power", Axis("mean count", "log"), up, [line])
+
+
+@documented
+def dispersion(
+    result: DEResult,
+    *,
+    cell_type: str | None = None,
+    contrast: str | None = None,
+    against: Literal["mean_count", "significance", "sparsity"] | None = None,
+    n_labels: int = 5,
+    ax: Axes | Sequence[Axes] | None = None,
+) -> Figure:
+    """Plot each gene's Gamma rate, relative to its median library. Higher is closer to Poisson.
+
+    Parameters
+    ----------
+    against : {"mean_count", "significance", "sparsity"}, optional
+        What goes on the horizontal axis. By default each gets a panel.
+    n_labels : int
+        How many of the leading genes to name.
+    {options}
+
+    {returns}
+
+    {raises}
+        If the result has no fit to single cells.
+
+    {examples}
+    {analyse}
+    >>> figure = gw.plot.dispersion(result, against="mean_count")
+    """
+    _fit_of(result, cell_type)
+    if against is not None and against not in _AGAINST:
+        raise not_found(against, "something to plot dispersion against", _AGAINST)
+    test = comparison(result, cell_type, contrast)
+    kinds = [against] if against else list(_AGAINST)
+    return draw([dispersion_chart(result, test, kind, n_labels) for kind in kinds], ax)
+
+
+def dispersion_chart(
+    result: DEResult, test: Comparison, against: str, n_labels: int, most: int | None = None
+) -> Chart:
+    """With `most`, only so many genes are drawn, though the key counts all."""
+    genes = test.genes.assign(significance=test.heights, sparsity=test.genes["zero_share"])
+    totals = genes["dispersion_status"].value_counts()
+    if most is not None and len(genes) > most:
+        # Evenly spaced in expression, so that the sample looks like the whole.
+        genes = genes.sort_values("mean_count", kind="stable").iloc[:: -(-len(genes) // most)]
+    x, y = genes[against], genes["relative_rate"]
+    names = genes["gene"]
+    marks: list[Mark] = []
+    for status, colour in palette.DISPERSION.items():
+        rows = genes["dispersion_status"] == status
+        label = f"{status} ({totals.get(status, 0):,})"
+        marks.append(Points(x, y, rows=rows, label=label, colour=colour, opacity=0.5, names=names))
+    if np.isfinite(cap := result.settings.posterior.cap):
+        marks.append(Guide("y", cap, label=f"cap ({cap:g})"))
+    leading = np.arange(len(genes)) < n_labels
+    marks += [
+        Points(x, y, 2, "ring", rows=leading, colour=palette.INK),
+        Labels(x, y, rows=leading, names=names),
+    ]
+    return Chart(
+        test.title, _AGAINST[against], Axis("rate / median library", "log", margin=0.15), marks, (4.6, 4.4)
+    )
+
+
+@documented
+def fitted_against_observed(
+    result: DEResult,
+    *,
+    cell_type: str | None = None,
+    genes: str | Sequence[str] | None = None,
+    data: CellSource | None = None,
+    metadata: pd.DataFrame | PathLike | None = None,
+    bars: bool = False,
+    ax: Axes | Sequence[Axes] | None = None,
+) -> Figure:
+    """Plot fitted means against single counts, marking those more than 3 standard deviations apart.
+
+    Parameters
+    ----------
+    genes : str or list of str, optional
+        Genes that each get a panel of all their cells. By default the plot shows the random
+        pairs of cell and gene that the result keeps.
+    data : AnnData or path, optional
+        The counts that were analysed, which `genes` needs.
+    metadata : DataFrame or path, optional
+        The analysis's metadata, if that chose the cells among the barcodes of `data`.
+    bars : bool
+        Whether to draw 3 standard deviations to each side of each fitted mean.
+    {options}
+
+    {returns}
+
+    {raises}
+        If the result has no fit to single cells, a gene was not fitted, or `data` is not what was analysed.
+
+    {examples}
+    {analyse}
+    >>> figure = gw.plot.fitted_against_observed(result)
+    """
+    name, cohort, embedding = _fit_of(result, cell_type)
+    if genes is None:
+        observed = {"random counts": embedding.spot_checks}
+    else:
+        names = [genes] if isinstance(genes, str) else list(dict.fromkeys(genes))
+        observed = _read_genes(result, cohort, names, data, metadata)
+    cap = result.settings.posterior.cap
+    return draw(
+        [agreement(embedding, cap, at).chart(f"{name}: {title}", bars) for title, at in observed.items()], ax
+    )
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Single counts beside their fitted mean and standard deviation."""
+
+    observed: Floats
+    fitted: Floats
+    sd: Floats
+
+    @property
+    def is_far(self) -> Mask:
+        return np.abs(self.observed - self.fitted) > FAR_SDS * self.sd
+
+    def chart(self, title: str = "", bars: bool = False) -> Chart:
+        reach = FAR_SDS * self.sd
+        highs = self.fitted + reach if bars else self.fitted
+        marks: list[Mark] = []
+        for rows, word, colour, opacity in (
+            (~self.is_far, "within", palette.DOWN, 0.35),
+            (self.is_far, "beyond", palette.UP, 0.9),
+        ):
+            x, y = self.observed[rows], self.fitted[rows]
+            if bars:
+                marks.append(
+                    Intervals(
+                        x, np.maximum(y - reach[rows], 0), highs[rows], colour=colour, opacity=opacity / 5
+                    )
+                )
+            marks.append(
+                Points(x, y, label=f"{word} {FAR_SDS} SD ({rows.mean():.1%})", colour=colour, opacity=opacity)
+            )
+        top = 1.2 * max(self.observed.max(), highs.max(), 1)
+        ticks = [0, *(step * 10**power for power in range(9) for step in (1, 3) if step * 10**power <= top)]
+        # log(1 + count) keeps the zeros, and spreads the small counts that most pairs have.
+        across, up = (
+            Axis(name, "log1p", -0.1, top, ticks=ticks) for name in ("observed count", "fitted mean")
         )
-    figure, (ax,) = panels(ax)
-    ax.plot(rows["mean_count"], rows["detectable_log2fc"], "o-", color=palette.DOWN)
-    ax.set_xscale("log")
-    ax.set_ylim(bottom=0)
-    describe(ax, f"{test.title}\ndetectable with 80% power", "mean count", fold_change_label(result))
-    return figure
+        return Chart(title, across, up, [*marks, Guide("diagonal")], (4.6, 4.8))
 
 
-def _require_checks(result: Findings) -> None:
+def agreement(embedding: Embedding, cap: float, at: Observations | None = None) -> Agreement:
+    """Hold counts against the fit; by default the random ones that were kept with it."""
+    at = at or embedding.spot_checks
+    return Agreement(at.counts, *embedding.mean_and_sd(at, cap))
+
+
+@documented
+def convergence(result: DEResult, *, cell_type: str | None = None, ax: Axes | None = None) -> Figure:
+    """Plot how far the fit's objective, per cell and gene, was above its final value at each iteration.
+
+    Parameters
+    ----------
+    {options}
+
+    {returns}
+
+    {raises}
+        If the result has no fit to single cells.
+
+    {examples}
+    {analyse}
+    >>> figure = gw.plot.convergence(result)
+    """
+    name, _, embedding = _fit_of(result, cell_type)
+    return draw([convergence_chart(name, embedding)], ax)
+
+
+def convergence_chart(cell_type: str, embedding: Embedding) -> Chart:
+    objective = embedding.convergence.objective
+    above = np.flatnonzero(objective > objective.min())
+    ending = "converged" if embedding.convergence.converged else "stopped short of its tolerance"
+    title = f"{cell_type}: {ending} after {plural(len(objective) - 1, 'iteration')}"
+    line = Line(above, objective[above] - objective.min(), 1.5)
+    return Chart(
+        title, Axis("iteration", numbers="whole"), Axis("objective above final value", "log"), [line]
+    )
+
+
+def _checked(result: DEResult) -> DEResult:
     if not result.settings.checks:
-        raise InputError("This plot shows a check, and the checks were off. Run again with checks=True.")
+        raise InputError(
+            f"This plot shows a check, and the checks were off. Run again with {option('checks', True)}."
+        )
+    return result.in_order()
+
+
+def _fit_of(result: DEResult, cell_type: str | None) -> tuple[str, Cohort, Embedding]:
+    if result.question.summed:
+        raise InputError(
+            "This plot shows the fit to single cells, and summed rows have none. Give the cells."
+        )
+    if result.settings.method == "pseudobulk":
+        raise InputError(
+            "This plot shows the fit to single cells, and the method 'pseudobulk' makes none. "
+            f"Run again with {option('method', 'esvd')}."
+        )
+    entry = result.cell_type(cell_type)
+    assert entry.cohort is not None and entry.embedding is not None
+    return entry.name, entry.cohort, entry.embedding
+
+
+def _read_genes(
+    result: DEResult,
+    cohort: Cohort,
+    names: list[str],
+    data: CellSource | None,
+    metadata: pd.DataFrame | PathLike | None,
+) -> dict[str, Observations]:
+    """Each gene's counts in all of the cohort's cells."""
+    # The readers are slow to import, and a page needs none.
+    from genewinnow.de import prepare
+    from genewinnow.io.cells import open_counts
+
+    if not names:
+        raise InputError("genes= is empty. Name a gene, or leave it out to see random counts.")
+    if data is None:
+        raise InputError("A result does not keep every cell's counts. Pass those analysed with data=.")
+    positions = result.gene_positions(names)
+    for name, position in zip(names, positions, strict=True):
+        if position not in cohort.genes:
+            raise InputError(f"'{name}' was not fitted in this cell type. Leave it out of genes=.")
+    keys = result.question.units
+    with open_counts(data, layer=result.census.matrix_name, metadata=metadata, metadata_keys=keys) as counts:
+        prepare.require_same_counts(counts, result.census)
+        values = np.vstack(list(counts.map_blocks(lambda b: b.counts[:, positions].toarray(), cohort.cells)))
+    cells = np.arange(len(cohort.cells))
+    return {
+        name: Observations(cells, np.full(len(cells), np.searchsorted(cohort.genes, position)), column)
+        for name, position, column in zip(names, positions, values.T, strict=True)
+    }

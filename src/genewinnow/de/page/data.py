@@ -1,60 +1,45 @@
-"""The numbers that the page's tables and plots are drawn from."""
+"""The tables and charts that the page's scripts show."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from genewinnow.arrays import Ints
-from genewinnow.de.charts.numbers import (
-    Comparison,
-    agreement,
-    donor_lines,
-    fold_change_label,
-    remaining_fall,
-)
-from genewinnow.de.embedding import Embedding
-from genewinnow.de.findings import Findings
+from genewinnow.de.charts import Comparison, checks, fold_change_label
+from genewinnow.de.charts.genes import gene_chart, volcano_chart
+from genewinnow.de.result import DEResult
 from genewinnow.figures import palette
-from genewinnow.figures.frame import Store
-from genewinnow.figures.scales import minus_log10
+from genewinnow.figures.chart import Chart, Labels, Points, joining_path, minus_log10
 from genewinnow.status import TESTED
 
 MOST_DONOR_VALUES = 1_500_000  # in the whole page; beyond it, only leading genes have theirs
+DISPERSION_GENES = 2000
 _FEWEST_LEADING = 50
-_DISPERSION_GENES = 2000
+_N_LABELS = 10
 
 
 def page_data(
-    findings: Findings, tests: Sequence[Comparison], donors: Mapping[str, pd.DataFrame], store: Store
+    result: DEResult, tests: Sequence[Comparison], donors: Mapping[str, pd.DataFrame]
 ) -> dict[str, Any]:
-    """What the scripts read. Long arrays go into the store, a block for each thing that can be shown."""
+    """What the scripts read. Each test and cell type has `charts`, under the ids of their places."""
     n_leading = _leading_genes(tests, donors)
-    cell_types = [
-        _cell_type(findings, [test for test in tests if test.cell_type == name], rows, n_leading, store)
-        for name, rows in donors.items()
-    ]
-    sets, cap = list(findings.gene_sets.values()), findings.settings.posterior.cap
+    sets = list(result.gene_sets.values())
     return {
-        "genes": findings.census.genes,
-        "condition": findings.question.condition,
-        "levels": findings.census.columns.levels,
-        "foldChange": fold_change_label(findings),
-        "fdr": findings.settings.fdr,
-        "cap": cap if math.isfinite(cap) else None,
-        "checks": findings.settings.checks,
-        "hasCells": findings.has_cells,
-        "setNames": list(findings.gene_sets),
-        "sets": store.add(
-            members=np.concatenate([[], *sets]), starts=np.cumsum([0, *(len(held) for held in sets)])
-        ),
-        "cellTypes": cell_types,
+        "genes": np.array(result.census.genes, dtype=object),
+        "foldChange": fold_change_label(result),
+        "hasCells": result.has_cells,
+        "setNames": list(result.gene_sets),
+        "sets": {"members": np.concatenate([[], *sets]), "starts": np.cumsum([0, *map(len, sets)])},
+        "cellTypes": [
+            _cell_type(result, [test for test in tests if test.cell_type == name], rows, n_leading)
+            for name, rows in donors.items()
+        ],
         "tests": [
-            _test(findings, test, len(donors) > 1, store) | {"type": list(donors).index(test.cell_type)}
+            _test(result, test, len(donors) > 1) | {"type": list(donors).index(test.cell_type)}
             for test in tests
         ],
     }
@@ -68,100 +53,86 @@ def _leading_genes(tests: Sequence[Comparison], donors: Mapping[str, pd.DataFram
     return max(MOST_DONOR_VALUES // sum(len(donors[test.cell_type]) for test in tests), _FEWEST_LEADING)
 
 
-def _test(findings: Findings, test: Comparison, several: bool, store: Store) -> dict[str, Any]:
+def _test(result: DEResult, test: Comparison, has_several_types: bool) -> dict[str, Any]:
     genes = test.genes
-    status = findings.all_genes(test.cell_type, test.contrast)["status"]
+    status = result.all_genes(test.cell_type, test.contrast)["status"]
     untested = np.flatnonzero(status != TESTED)
-    reason, reasons = _coded(status.iloc[untested])
-    # Calls lead the table, and only they have these marks.
     n_called = int(test.called.sum())
-    donor, donor_names = _coded(genes["depends_on_donor"].iloc[:n_called])
-    ambient, ambient_names = _coded(genes["ambient_source"].iloc[:n_called])
     columns = {
         "gene": np.concatenate([genes["gene_index"], untested]),
         "mean": genes["mean_count"],
         "p": minus_log10(genes["pvalue"]),
         "padj": minus_log10(genes["padj"]),
-        "reason": reason,
-        "donor": donor,
-        "ambient": ambient,
+        "reason": status.iloc[untested],
+        # Calls lead the table, and only they have these marks.
+        "donor": genes["depends_on_donor"].iloc[:n_called],
+        "ambient": genes["ambient_source"].iloc[:n_called],
     }
     if not test.is_joint:
         columns |= {"log2fc": genes["log2fc"], "low": genes["ci_low"], "high": genes["ci_high"]}
-    if several:
+    if has_several_types:
         columns["padjAll"] = minus_log10(genes["padj_all"])
-    power = test.rows_of(findings.power)
+    charts: dict[str, Chart | None] = {"histogram": checks.pvalue_chart(test)}
+    if result.settings.checks:
+        charts["shuffles"] = checks.shuffles_chart(result, test)
+        charts["power"] = None if test.is_joint else checks.power_chart(result, test)
     return {
-        "title": test.title if several else test.contrast,
+        "title": test.title if has_several_types else test.contrast,
         "joint": test.is_joint,
         "nTested": len(genes),
         "nCalled": n_called,
-        "fdrHeight": test.fdr_height,
-        "zeroHeight": test.zero_height,
-        "names": {"reason": reasons, "donor": donor_names, "ambient": ambient_names},
-        "genes": store.add(**columns),
-        "checks": store.add(
-            histogram=test.histogram(),
-            shuffles=test.rows_of(findings.shuffles)["n_called"],
-            powerMean=power["mean_count"],
-            powerChange=power["detectable_log2fc"],
-            powerGenes=power["n_genes"],
-        ),
-        "enrichment": _enrichment(findings, test, store) if findings.gene_sets else None,
+        "genes": columns,
+        "volcano": _volcano(result, test),
+        "charts": charts,
+        "enrichment": _enrichment(result, test) if result.gene_sets else None,
     }
 
 
-def _coded(labels: pd.Series) -> tuple[Ints, list[str]]:
-    codes, names = pd.factorize(labels)
-    return codes, list(names)
+def _volcano(result: DEResult, test: Comparison) -> Chart:
+    """With marks whose rows the script chooses: the marked set, and the picked gene."""
+    chart = volcano_chart(result, test, {}, _N_LABELS)
+    cloud = chart.marks[0]
+    assert isinstance(cloud, Points)
+    *marks, leading = chart.marks
+    marks += [
+        Points(cloud.x, cloud.y, 2.7, "ring", colour=palette.MARKS[0], id="marked"),
+        Points(cloud.x, cloud.y, 5, "ring", colour=palette.INK, id="picked"),
+        Labels(cloud.x, cloud.y, id="picked"),
+    ]
+    return replace(chart, marks=[*marks, leading])
 
 
-def _enrichment(findings: Findings, test: Comparison, store: Store) -> dict[str, Any]:
-    sets = test.rows_of(findings.enrichment).sort_values("pvalue", kind="stable")
-    return store.add(
-        set=pd.Index(list(findings.gene_sets)).get_indexer(sets["gene_set"]),
-        tested=sets["n_tested"],
-        called=sets["n_called"],
-        expected=sets["n_expected"],
-        p=minus_log10(sets["pvalue"]),
-        padj=minus_log10(sets["padj"]),
-        direction=pd.Index(["", "up", "down"]).get_indexer(sets["direction"]),
-        directionPadj=minus_log10(sets["direction_padj"]),
-    )
+def _enrichment(result: DEResult, test: Comparison) -> dict[str, Any]:
+    sets = test.rows_of(result.enrichment).sort_values("pvalue", kind="stable")
+    return {
+        "set": pd.Index(list(result.gene_sets)).get_indexer(sets["gene_set"]),
+        "tested": sets["n_tested"],
+        "called": sets["n_called"],
+        "expected": sets["n_expected"],
+        "p": minus_log10(sets["pvalue"]),
+        "padj": minus_log10(sets["padj"]),
+        "direction": sets["direction"],
+        "directionPadj": minus_log10(sets["direction_padj"]),
+    }
 
 
 def _cell_type(
-    findings: Findings, tests: Sequence[Comparison], rows: pd.DataFrame, n_leading: int, store: Store
+    result: DEResult, tests: Sequence[Comparison], donors: pd.DataFrame, n_leading: int
 ) -> dict[str, Any]:
-    held = np.unique(np.concatenate([test.genes["gene_index"].iloc[:n_leading] for test in tests]))
-    embedding = findings.cell_type(tests[0].cell_type).embedding
-    places = {name: rows[name] for name in ("x", "level", "per_million", "map_x", "map_y", "is_odd")}
-    if findings.has_cells:
-        places["n_cells"] = rows["n_cells"].to_numpy(dtype=int)
+    first = tests[0]
+    kept = np.unique(np.concatenate([test.genes["gene_index"].iloc[:n_leading] for test in tests]))
+    charts = {}
+    if result.settings.checks:
+        charts["donor-map"] = checks.donor_map_chart(result, first.cell_type, donors)
+    if (embedding := result.cell_type(first.cell_type).embedding) is not None:
+        charts["convergence"] = checks.convergence_chart(first.cell_type, embedding)
+        charts["agreement"] = checks.agreement(embedding, result.settings.posterior.cap).chart()
+        charts["dispersion"] = checks.dispersion_chart(result, first, "mean_count", 0, DISPERSION_GENES)
     return {
-        "labels": rows["label"].to_list(),
-        "donors": rows["donor"].to_list(),
-        "lines": donor_lines(rows),
         "nLeading": n_leading,
-        "rows": store.add(**places),
-        "counts": store.add(gene=held, values=findings.census.counts[np.ix_(rows.index, held)].T),
-        "fit": embedding and _fit(embedding, tests[0].genes, findings.settings.posterior.cap, store),
+        "donors": {name: donors[name] for name in ("donor", "visit", "per_million", "n_cells")},
+        "path": joining_path(donors["donor"], donors["x"]),
+        "counts": {"gene": kept, "values": result.census.counts[np.ix_(donors.index, kept)].T},
+        "gene": gene_chart(result, first, donors, "", kept[0]),
+        "charts": charts,
     }
-
-
-def _fit(embedding: Embedding, genes: pd.DataFrame, cap: float, store: Store) -> dict[str, Any]:
-    pairs = agreement(embedding, cap)
-    # Evenly spaced in expression, so that the sample looks like the whole.
-    shown = genes.sort_values("mean_count", kind="stable").iloc[:: math.ceil(len(genes) / _DISPERSION_GENES)]
-    iteration, fall = remaining_fall(embedding)
-    return store.add(
-        iteration=iteration,
-        fall=fall,
-        observed=pairs.observed,
-        fitted=pairs.fitted,
-        far=pairs.is_far,
-        gene=shown["gene_index"],
-        mean=shown["mean_count"],
-        rate=shown["relative_rate"],
-        status=pd.Index(list(palette.DISPERSION)).get_indexer(shown["dispersion_status"]),
-    )

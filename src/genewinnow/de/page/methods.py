@@ -8,8 +8,8 @@ from importlib.metadata import version
 
 import pandas as pd
 
-from genewinnow.de.findings import Findings
 from genewinnow.de.outcome import CONTROL_GENES, TWO_READINGS
+from genewinnow.de.result import DEResult
 from genewinnow.design.contrasts import read_contrasts
 from genewinnow.errors import plural
 from genewinnow.figures.frame import Citations, joined
@@ -25,15 +25,16 @@ _WORKS = {
 }
 
 
-def describe_methods(findings: Findings) -> tuple[str, list[str]]:
+def describe_methods(result: DEResult) -> tuple[str, list[str]]:
     """The paragraph, and the references that it cites."""
-    cite, tested = Citations(_WORKS), findings.summary[findings.summary["status"] == TESTED]
-    test = _published_test if findings.settings.method == "published" else _donor_test
+    cite = Citations(_WORKS)
+    tested = result.summary[result.summary["status"] == TESTED]
+    test = _published_test if result.settings.method == "published" else _donor_test
     sentences = [
-        *_design(findings, tested),
-        *test(findings, tested, cite),
-        *_calls(findings, tested, cite),
-        *_checks(findings, tested),
+        *_design(result, tested),
+        *test(result, tested, cite),
+        *_calls(result, tested, cite),
+        *_checks(result, tested),
     ]
     return " ".join(sentences), cite.references()
 
@@ -43,15 +44,18 @@ def _is_of_format_1(tested: pd.DataFrame) -> bool:
     return "shift_is_real" in tested
 
 
-def _design(findings: Findings, tested: pd.DataFrame) -> Iterator[str]:
-    question, settings, columns = findings.question, findings.settings, findings.census.columns
-    used, n_types = findings.donors[findings.donors["status"] == USED], tested["cell_type"].nunique()
+def _design(result: DEResult, tested: pd.DataFrame) -> Iterator[str]:
+    question = result.question
+    settings = result.settings
+    columns = result.census.columns
+    used = result.donors[result.donors["status"] == USED]
+    n_types = tested["cell_type"].nunique()
     apart = f", separately in {n_types} cell types" if n_types > 1 else ""
     release = "0.2.0 or earlier" if _is_of_format_1(tested) else version("genewinnow")
     yield (
         f"Differential expression was tested with genewinnow {release} "
         f"(method {settings.method}, seed {settings.seed}) "
-        f"on the {_material(findings, used)} "
+        f"on the {_material(result, used)} "
         f"from {plural(used['donor'].nunique(), 'donor')}{apart}, with donors as the replicates."
     )
     if question.where:
@@ -63,14 +67,14 @@ def _design(findings: Findings, tested: pd.DataFrame) -> Iterator[str]:
         f"The variable of interest was '{question.condition}'{kind}{formula}; the "
         f"{'contrast was' if len(contrasts) == 1 else 'contrasts were'} {joined(map(repr, contrasts))}."
     )
-    if findings.census.paired:
+    if result.census.paired:
         n_paired = (used.groupby("donor")["condition"].nunique() > 1).sum()
         yield f"The design was paired, with {plural(n_paired, 'donor')} seen under more than one condition."
     if adjustments := dict.fromkeys(columns.terms[len(columns.terms) - columns.n_adjustments :]):
         yield f"The model adjusted for {joined(adjustments)}."
     limits = settings.limits
     few = f"fewer than {limits.min_gene_count:g} counts" if limits.min_gene_count > 0 else "no counts"
-    has_cells = findings.has_cells
+    has_cells = result.has_cells
     small = f"fewer than {plural(max(limits.min_cells_per_donor, 1), 'cell')}" if has_cells else "no counts"
     yield (
         f"Samples with {small}"
@@ -78,25 +82,23 @@ def _design(findings: Findings, tested: pd.DataFrame) -> Iterator[str]:
         f"{'no counts' if settings.method == 'published' else few} in the remaining {question.noun}s, "
         f"leaving {_span(tested['n_tested'])} genes."
     )
-    if len(tested) < len(findings.summary) or any(
-        e.cohort and e.cohort.shortfalls for e in findings.cell_types
-    ):
+    if len(tested) < len(result.summary) or any(e.cohort and e.cohort.shortfalls for e in result.cell_types):
         yield (
             f"Conditions and comparisons with too few donors{', cells' if has_cells else ''} or genes, or "
             "confounded with other terms, were not tested."
         )
 
 
-def _material(findings: Findings, used: pd.DataFrame) -> str:
+def _material(result: DEResult, used: pd.DataFrame) -> str:
     cells = plural(used["n_cells"].sum(), "cell")
-    if not findings.question.summed:
+    if not result.question.summed:
         return f"raw counts of {cells}"
     samples = plural(len(used[["donor", "condition", "sample"]].drop_duplicates()), "sample")
-    return f"counts of {samples}" + (f" (sums of {cells})" if findings.has_cells else "")
+    return f"counts of {samples}" + (f" (sums of {cells})" if result.has_cells else "")
 
 
-def _fit(findings: Findings, tested: pd.DataFrame, cite: Citations) -> str:
-    fits = [(e.embedding, e.cohort) for e in findings.cell_types if e.embedding and e.cohort and not e.reason]
+def _fit(result: DEResult, tested: pd.DataFrame, cite: Citations) -> str:
+    fits = [(e.embedding, e.cohort) for e in result.cell_types if e.embedding and e.cohort and not e.reason]
     sampled = [fit.n_fitted_cells for fit, cohort in fits if fit.n_fitted_cells < len(cohort.cells)]
     sample = f", using at most {max(sampled):,} cells drawn evenly from the samples" if sampled else ""
     return (
@@ -106,9 +108,9 @@ def _fit(findings: Findings, tested: pd.DataFrame, cite: Citations) -> str:
     )
 
 
-def _published_test(findings: Findings, tested: pd.DataFrame, cite: Citations) -> Iterator[str]:
-    cap = findings.settings.posterior.cap
-    yield _fit(findings, tested, cite)
+def _published_test(result: DEResult, tested: pd.DataFrame, cite: Citations) -> Iterator[str]:
+    cap = result.settings.posterior.cap
+    yield _fit(result, tested, cite)
     limit = f"{cap:g} times the gene's median" if math.isfinite(cap) else "the gene's largest"
     yield (
         "Each gene's Gamma rate around the fit was estimated by maximum likelihood, up to "
@@ -121,14 +123,14 @@ def _published_test(findings: Findings, tested: pd.DataFrame, cite: Citations) -
     )
 
 
-def _donor_test(findings: Findings, tested: pd.DataFrame, cite: Citations) -> Iterator[str]:
-    settings = findings.settings
-    used = findings.donors[findings.donors["status"] == USED].groupby(["cell_type", "donor"])["condition"]
+def _donor_test(result: DEResult, tested: pd.DataFrame, cite: Citations) -> Iterator[str]:
+    settings = result.settings
+    used = result.donors[result.donors["status"] == USED].groupby(["cell_type", "donor"])["condition"]
     most_rows = used.size().max()
-    summed = findings.question.summed
+    summed = result.question.summed
     summing = "" if summed else f"summed over the cells of each {'sample' if most_rows > 1 else 'donor'} and "
-    controls = [e.cohort.is_control for e in findings.cell_types if e.cohort and not e.reason]
-    n_controls = pd.Series([own.sum() for own in controls if own is not None])
+    controls = [e.cohort.is_control for e in result.cell_types if e.cohort and not e.reason]
+    n_controls = pd.Series([mask.sum() for mask in controls if mask is not None])
     among = f", taken over {_span(n_controls)} control genes" if len(n_controls) else ""
     yield f"Counts were {summing}scaled by a robust mean of their log ratios to the pooled profile{among}."
     sampled = "reads" if summed else "cells"
@@ -140,11 +142,11 @@ def _donor_test(findings: Findings, tested: pd.DataFrame, cite: Citations) -> It
         "prior learned from genes of similar abundance."
     )
     if settings.method == "esvd":
-        yield _fit(findings, tested, cite)
+        yield _fit(result, tested, cite)
     cells = "in the factorisation's variation within samples and " if settings.method == "esvd" else ""
     sought = f"Axes along which many genes vary together were sought {cells}in the donor-level residuals."
     yield from _errors_of_format_1(tested, sought) if _is_of_format_1(tested) else _errors(tested, sought)
-    contrasts = read_contrasts(findings.census.columns, findings.question.contrasts)
+    contrasts = read_contrasts(result.census.columns, result.question.contrasts)
     joint = [contrast.is_joint for contrast in contrasts if contrast.name in set(tested["contrast"])]
     if settings.min_log2fc:
         yield (
@@ -197,20 +199,20 @@ def _where(rows: pd.DataFrame, tested: pd.DataFrame) -> str:
     return "" if len(rows) == len(tested) else f" in {len(rows)} of {len(tested)} comparisons"
 
 
-def _calls(findings: Findings, tested: pd.DataFrame, cite: Citations) -> Iterator[str]:
+def _calls(result: DEResult, tested: pd.DataFrame, cite: Citations) -> Iterator[str]:
     scopes = [name.replace("_", " ") for name in ("cell_type", "contrast") if tested[name].nunique() > 1]
     within = f" within each {joined(scopes)}" if scopes else ""
-    states = ", by variation among cells" if findings.settings.method == "esvd" else ""
+    states = ", by variation among cells" if result.settings.method == "esvd" else ""
     weights = (
         f", with p-values weighted by abundance{states} and by the estimated share of unchanged genes, "
         "and with a stricter threshold for short lists"
     )
-    is_weighted = findings.settings.method != "published" and not _is_of_format_1(tested)
+    is_weighted = result.settings.method != "published" and not _is_of_format_1(tested)
     yield (
-        f"Genes were called at a false discovery rate of {findings.settings.fdr:g}{within} "
+        f"Genes were called at a false discovery rate of {result.settings.fdr:g}{within} "
         f"{cite('Benjamini and Hochberg 1995')}{weights if is_weighted else ''}."
     )
-    if findings.gene_sets:
+    if result.gene_sets:
         yield (
             "Gene sets were compared with other genes of similar abundance on donor-level scores, against a "
             "null from flipping the sign of each donor's contribution to all genes at once, which keeps the "
@@ -218,17 +220,15 @@ def _calls(findings: Findings, tested: pd.DataFrame, cite: Citations) -> Iterato
         )
 
 
-def _checks(findings: Findings, tested: pd.DataFrame) -> Iterator[str]:
-    if not findings.settings.checks:
+def _checks(result: DEResult, tested: pd.DataFrame) -> Iterator[str]:
+    if not result.settings.checks:
         return
     if len(shuffled := tested["n_shuffles"][tested["n_shuffles"] > 0]):
         times = "once" if shuffled.max() == 1 else f"{_span(shuffled)} times"
         where = "" if len(shuffled) == len(tested) else ", where the design allowed it"
         yield f"To count chance calls, the test was repeated {times} with the condition reassigned{where}."
     if tested["n_called"].sum():
-        ambient = (
-            ", and against ambient RNA from the other cell types" if len(findings.cell_types) > 1 else ""
-        )
+        ambient = ", and against ambient RNA from the other cell types" if len(result.cell_types) > 1 else ""
         yield f"Each call was checked by leaving out one donor at a time{ambient}."
 
 

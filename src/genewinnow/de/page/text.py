@@ -9,19 +9,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from genewinnow.de.charts.numbers import Comparison, agreement
-from genewinnow.de.findings import Findings
+from genewinnow.de.charts import Comparison
+from genewinnow.de.charts.checks import FAR_SDS, agreement
+from genewinnow.de.page.data import DISPERSION_GENES
+from genewinnow.de.result import DEResult
 from genewinnow.de.wording import answer
-from genewinnow.status import TESTED, USED
+from genewinnow.status import TESTED, USED, not_of_kind, of_kind
 
 _LEADING = 6
 
 
 def page_text(
-    findings: Findings, tests: Sequence[Comparison], donors: Mapping[str, pd.DataFrame]
+    result: DEResult, tests: Sequence[Comparison], donors: Mapping[str, pd.DataFrame]
 ) -> dict[str, Any]:
     """The templates' context. `tests` and `cell_types` are numbered as in the page's data."""
-    summary, settings = findings.summary, findings.settings
+    summary = result.summary
+    settings = result.settings
     numbers = {(test.cell_type, test.contrast): number for number, test in enumerate(tests)}
     answers = [
         {"row": row, "text": answer(row, settings.fdr), "test": numbers.get((row.cell_type, row.contrast))}
@@ -29,36 +32,38 @@ def page_text(
     ]
     rows = summary[summary["status"] == TESTED].itertuples()
     return {
-        "question": findings.question,
+        "question": result.question,
         "settings": settings,
-        "design": findings.notes[0],
-        "notes": findings.notes[1:],
+        "design": " ".join(of_kind(result.notes, "design")),
+        "notes": not_of_kind(result.notes, "design"),
         "answers": answers,
         "n_contrasts": summary["contrast"].nunique(),
-        "n_cell_types": len(findings.cell_types),
-        "n_input_genes": len(findings.census.genes),
-        "n_input_cells": len(findings.census.group),
-        "has_cells": findings.has_cells,
-        "dropped": _dropped(findings),
-        "gene_sets": list(findings.gene_sets),
-        "tests": [_test(findings, test, row) for test, row in zip(tests, rows, strict=True)],
+        "n_cell_types": len(result.cell_types),
+        "n_input_genes": len(result.census.genes),
+        "n_input_cells": len(result.census.group),
+        "has_cells": result.has_cells,
+        "far_sds": FAR_SDS,
+        "dispersion_genes": DISPERSION_GENES,
+        "dropped": _dropped(result),
+        "gene_sets": list(result.gene_sets),
+        "tests": [_test(result, test, row) for test, row in zip(tests, rows, strict=True)],
         "cell_types": [
-            _cell_type(findings, next(test for test in tests if test.cell_type == name), rows)
+            _cell_type(result, next(test for test in tests if test.cell_type == name), rows)
             for name, rows in donors.items()
         ],
     }
 
 
-def _dropped(findings: Findings) -> list[dict[str, Any]]:
+def _dropped(result: DEResult) -> list[dict[str, Any]]:
     """For each tested cell type, what took part and what did not."""
-    summary = findings.summary
+    summary = result.summary
     firsts = summary[summary["status"] == TESTED].drop_duplicates("cell_type")
     found = []
     for row in firsts.itertuples():
-        statuses = Counter(findings.all_genes(row.cell_type, row.contrast)["status"])
+        statuses = Counter(result.all_genes(row.cell_type, row.contrast)["status"])
         del statuses[TESTED]
-        own = findings.donors[findings.donors["cell_type"] == row.cell_type]
-        left_out = own[own["status"] != USED]
+        donors = result.donors[result.donors["cell_type"] == row.cell_type]
+        left_out = donors[donors["status"] != USED]
         found.append(
             {"row": row, "genes": statuses.most_common(), "n_samples": len(left_out)}
             | {"n_cells": int(left_out["n_cells"].sum())}
@@ -66,9 +71,10 @@ def _dropped(findings: Findings) -> list[dict[str, Any]]:
     return found
 
 
-def _test(findings: Findings, test: Comparison, row: Any) -> dict[str, Any]:
-    calls, power = test.genes[test.called], test.rows_of(findings.power)
-    checked = findings.settings.checks
+def _test(result: DEResult, test: Comparison, row: Any) -> dict[str, Any]:
+    calls = test.genes[test.called]
+    power = test.rows_of(result.power)
+    checked = result.settings.checks
     culprits = Counter(filter(None, calls["depends_on_donor"])).most_common()
     typical = None
     if len(power):  # the expression level that holds the median gene
@@ -88,10 +94,11 @@ def _test(findings: Findings, test: Comparison, row: Any) -> dict[str, Any]:
     }
 
 
-def _cell_type(findings: Findings, test: Comparison, rows: pd.DataFrame) -> dict[str, Any]:
-    embedding, fit = findings.cell_type(test.cell_type).embedding, None
+def _cell_type(result: DEResult, test: Comparison, rows: pd.DataFrame) -> dict[str, Any]:
+    embedding = result.cell_type(test.cell_type).embedding
+    fit = None
     if embedding is not None:
-        pairs = agreement(embedding, findings.settings.posterior.cap)
+        pairs = agreement(embedding, result.settings.posterior.cap)
         fit = {
             "rank": embedding.factors.rank,
             "n_cells": embedding.n_fitted_cells,

@@ -8,20 +8,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from genewinnow.figures.frame import Store, write_page
-from genewinnow.programs.charts.numbers import Shown, Source, shown
-from genewinnow.programs.findings import CALL_FDR, ProgramFindings
+from genewinnow.arrays import Floats
+from genewinnow.figures.chart import minus_log10
+from genewinnow.figures.frame import write_page
+from genewinnow.figures.frame.packing import Rounded
+from genewinnow.programs import charts
+from genewinnow.programs.charts import Shown, Source, shown
 from genewinnow.programs.page.methods import describe_methods
+from genewinnow.programs.result import CALL_FDR, Programs
 
-_NUMBERS = ("weight", "frequency", "score_weight", "encoder_frequency", "share", "sign_consistency")
+_GENE_COLUMNS = ("gene", "weight", "frequency", "score_weight", "share")
 _MOST_SETS = 5
 
 
 def write_report(result: Source, path: str | Path) -> None:
     """Write the programs as one HTML file that works offline."""
     result = result.in_order()
-    found, store = shown(result), Store()
-    data = _page_data(found, store)
+    found = shown(result)
+    data = _page_data(found) if found.names else {"programs": []}
     text: dict[str, Any] = {
         "names": found.names,
         "notes": result.notes,
@@ -29,19 +33,19 @@ def write_report(result: Source, path: str | Path) -> None:
         "genes": found.view_genes,
     }
     text["methods"], text["references"] = describe_methods(result)
-    if isinstance(result, ProgramFindings):
+    if isinstance(result, Programs):
         text |= _list_text(result)
-        data["donors"] = _donor_scores(result)
+        data["donors"] = charts.donor_charts(result) if len(result.activity) else []
     else:
         tops = found.genes.groupby("program").head(8).groupby("program")["gene"].agg(", ".join)
         rows = [{"program": name, "top_genes": tops.get(name, "")} for name in found.names]
         headline = f"An autoencoder that explains {result.quality.explained:.1%} of the variance."
         text |= {"headline": f"{headline} Its genes have no error rate.", "rows": rows, "is_listed": False}
         text |= {"annotations": result.annotations or {}, "activity": [], "sets": [], "halves": ""}
-    write_page(Path(path), [Path(__file__).parent], ("map.js", "main.js"), text, data, store)
+    write_page(Path(path), [Path(__file__).parent], ["main.js"], text, data)
 
 
-def _list_text(result: ProgramFindings) -> dict[str, Any]:
+def _list_text(result: Programs) -> dict[str, Any]:
     sets = result.enrichment
     if len(sets):
         sets = sets[sets["padj"] <= CALL_FDR].groupby("program").head(_MOST_SETS)
@@ -56,48 +60,36 @@ def _list_text(result: ProgramFindings) -> dict[str, Any]:
     }
 
 
-def _donor_scores(result: ProgramFindings) -> dict[str, Any] | None:
-    if not len(result.donor_scores):
-        return None
-    rows = result.donor_scores[result.donor_scores["used"]]
-    codes, levels = pd.factorize(rows["condition"], sort=True)
-    means = rows[result.names].to_numpy().T.round(4).tolist()
-    return {
-        "names": rows["donor"].tolist(),
-        "condition": codes.tolist(),
-        "levels": list(levels),
-        "means": means,
-    }
-
-
-def _page_data(found: Shown, store: Store) -> dict[str, Any]:
+def _page_data(found: Shown) -> dict[str, Any]:
+    """A layer colours the map: it has either shades to swap into `maps`, or `maps` of its own."""
+    view = found.view
     programs = []
-    for name, scores in zip(found.names, found.scores.T, strict=True):
-        genes = found.genes[found.genes["program"] == name]
-        numbers = {column: genes[column].to_numpy() for column in _NUMBERS if column in genes}
+    for at, scores in enumerate(found.scores.T):
+        genes = found.genes_of(at)
+        columns = {name: genes[name] for name in _GENE_COLUMNS if name in genes}
         if "padj" in genes:
-            numbers["padj"] = -np.log10(np.maximum(genes["padj"].to_numpy(), 1e-300))
-        programs.append({"name": name, "genes": genes["gene"].tolist(), "numbers": store.add(**numbers)})
-        programs[-1] |= _shades(scores, store)
+            columns["padj"] = minus_log10(np.maximum(genes["padj"], 1e-300))
+        stability = charts.stability_chart(genes) if "frequency" in genes else None
+        programs.append(
+            {"name": found.names[at], "genes": columns, "stability": stability} | _shaded("score", scores)
+        )
     labels = []
-    for _, values in found.view.labels.items():
+    for name, values in view.labels.items():
         if pd.api.types.is_numeric_dtype(values):
-            labels.append(_shades(values.to_numpy(), store))
+            labels.append(_shaded(name, values.to_numpy()))
         else:
-            codes, levels = pd.factorize(values, sort=True)
-            labels.append({"levels": list(levels), "values": store.add(level=codes)})
+            maps = [charts.map_chart(view, basis, name, values) for basis in view.maps]
+            labels.append({"maps": maps, "boxes": charts.box_charts(found, values, outliers=False)})
+    blank = np.zeros(0)  # the script swaps in a layer's shades
     return {
         "programs": programs,
         "labels": labels,
-        "genes": [_shades(values.astype(float), store) for values in found.view.expression.T],
+        "genes": [_shaded("expression", values.astype(float)) for values in view.expression.T],
         "geneNames": found.view_genes,
-        "maps": [store.add(x=points[:, 0], y=points[:, 1]) for points in found.view.maps.values()],
+        "maps": [charts.map_chart(view, basis, "", blank) for basis in view.maps],
     }
 
 
-def _shades(values: np.ndarray, store: Store) -> dict[str, Any]:
-    """Numbers as one byte each, between two outer quantiles."""
-    known = values[np.isfinite(values)]
-    low, high = map(float, np.quantile(known, [0.002, 0.998])) if len(known) else (0.0, 0.0)
-    level = np.clip(np.nan_to_num((values - low) / (high - low or 1)), 0, 1)
-    return {"low": low, "high": high, "values": store.add(level=np.round(255 * level))}
+def _shaded(unit: str, values: Floats) -> dict[str, Any]:
+    ramp = charts.map_ramp(unit, values)
+    return {"cells": {"ramp": ramp, "shades": Rounded(values, ramp.low, ramp.high)}}

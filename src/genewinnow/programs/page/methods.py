@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from genewinnow.errors import listing
 from genewinnow.figures.frame import Citations
-from genewinnow.programs.charts.numbers import Source
-from genewinnow.programs.findings import ProgramFindings
+from genewinnow.programs.charts import Source
+from genewinnow.programs.result import Programs
 
 _WORKS = {
     "Hackenberg et al. 2025": "Hackenberg et al. (2025). Communications Biology 8:414.",
@@ -16,7 +16,7 @@ def describe_methods(result: Source) -> tuple[str, list[str]]:
     """The text, and its references."""
     cite = Citations(_WORKS)
     autoencoder = f"boosting autoencoder {cite('Hackenberg et al. 2025')}"
-    if not isinstance(result, ProgramFindings):
+    if not isinstance(result, Programs):
         model = result.model
         values = "z-scored values" if result.scaling is None else "standardised Pearson residuals"
         text = (

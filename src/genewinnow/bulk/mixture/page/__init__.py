@@ -1,27 +1,69 @@
-"""The report of `deconvolve`. It must not import Matplotlib, which would cost more than writing the page."""
+"""The report of `deconvolve`."""
 
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
-from genewinnow.bulk.mixture.findings import MixtureFindings
-from genewinnow.bulk.mixture.page.data import mixture_data
+import numpy as np
+import pandas as pd
+
+from genewinnow.bulk.charts import mixture as charts
 from genewinnow.bulk.mixture.page.methods import describe_methods
+from genewinnow.bulk.mixture.result import FITTED, Deconvolution
 from genewinnow.bulk.panel import page as panel
-from genewinnow.bulk.panel.page.content import panel_data, panel_text
-from genewinnow.figures.frame import Store, write_page
+from genewinnow.figures.chart import Bars, minus_log10
+from genewinnow.figures.frame import write_page
+from genewinnow.figures.frame.packing import Rounded
 
+MOST_GENE_VALUES = 300_000  # beyond it, only the worst-fitting samples have their genes in the page
+_N_LABELS = 6
 _SCRIPTS = ("fractions.js", "fit.js", "panel.js")
 
 
-def write_report(findings: MixtureFindings, path: str | Path) -> None:
-    """Write the findings as one HTML file that works offline."""
-    findings = findings.in_order()
-    store = Store()
-    data = mixture_data(findings, store) | {"panel": panel_data(findings.panel, store)}
-    text = panel_text(findings) | {
-        "result": findings,
-        "n_flagged": int((findings.samples["flag"] != "").sum()),
+def write_report(result: Deconvolution, path: str | Path) -> None:
+    """Write the result as one HTML file that works offline."""
+    result = result.in_order()
+    data = _fractions(result) | _fit(result) | {"panel": panel.panel_data(result.panel)}
+    text = panel.panel_text(result)
+    text["result"] = result
+    text["n_flagged"] = int((result.samples["flag"] != "").sum())
+    text["methods"], text["references"] = describe_methods(result)
+    write_page(Path(path), [Path(__file__).parent, panel.HOME], _SCRIPTS, text, data)
+
+
+def _fractions(result: Deconvolution) -> dict[str, Any]:
+    """What fractions.js reads."""
+    tests = result.comparisons
+    by_sample = charts.FractionCharts(result)
+    # Unseen bars let the pointer find out why a sample leaves a gap.
+    unfitted = result.samples[result.samples["status"] != FITTED]
+    places = by_sample.place[result.estimates["sample"].isin(unfitted["sample"])]
+    names = unfitted["sample"] + ": " + unfitted["status"]
+    gaps = Bars(pd.unique(places), 1, opacity=0, names=names)
+    return {
+        "estimates": result.estimates,
+        "comparisons": tests.assign(padj=minus_log10(tests["padj"])),
+        "composition": by_sample.composition().with_marks(gaps),
+        "intervals": [by_sample.intervals(name) for name in result.fractions.columns[1:]],
     }
-    text["methods"], text["references"] = describe_methods(findings)
-    write_page(Path(path), [Path(__file__).parent, panel.HOME], _SCRIPTS, text, data, store)
+
+
+def _fit(result: Deconvolution) -> dict[str, Any]:
+    """What fit.js reads. The genes of the `kept` samples follow one another."""
+    kept = charts.worst_first(result)[: max(MOST_GENE_VALUES // len(result.observed), 1)]
+    observed, fitted = result.observed[:, kept], result.fitted[:, kept]
+    logs = np.log1p([observed.T, fitted.T])
+    steps = 2**16 - 2  # two bytes each
+    return {
+        "samples": result.samples,
+        "bulkGenes": result.genes,
+        "tradeOffs": charts.trade_offs_chart(result),
+        "agreement": charts.sample_chart(result, kept[0], _N_LABELS),
+        "fits": {
+            "kept": charts.fitted_rows(result)[kept],
+            "logObserved": Rounded(logs[0], 0, logs.max(), steps),
+            "logFitted": Rounded(logs[1], 0, logs.max(), steps),
+            "furthest": charts.furthest_genes(observed, fitted, _N_LABELS).T,
+        },
+    }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from genewinnow.bulk.mixture.findings import MixtureFindings
+from genewinnow.bulk.mixture.result import Deconvolution
 from genewinnow.bulk.panel.page.methods import DECOVART, WORKS, panel_sentences
 from genewinnow.errors import plural
 from genewinnow.figures.frame import Citations, joined
@@ -18,19 +18,20 @@ _NORMAL_SOLVERS = {
 }
 
 
-def describe_methods(findings: MixtureFindings) -> tuple[str, list[str]]:
+def describe_methods(result: Deconvolution) -> tuple[str, list[str]]:
     """The paragraph, and the references that it cites."""
     cite = Citations(WORKS)
-    sentences = [*panel_sentences(findings.panel, cite), *_fit(findings, cite), *_inference(findings, cite)]
+    sentences = [*panel_sentences(result.panel, cite), *_fit(result, cite), *_inference(result, cite)]
     return " ".join(sentences), cite.references()
 
 
-def _fit(findings: MixtureFindings, cite: Citations) -> Iterator[str]:
-    settings, (n_genes, n_samples) = findings.settings, findings.observed.shape
+def _fit(result: Deconvolution, cite: Citations) -> Iterator[str]:
+    settings = result.settings
+    n_genes, n_samples = result.observed.shape
     yield f"Fractions in {plural(n_samples, 'bulk sample')} were estimated from {n_genes:,} panel genes."
     if settings.range_filter:
         yield "Genes whose bulk mean lay outside the types' range, by a Chernoff bound, were left out."
-    if "matched_padj" in findings.genes:
+    if "matched_padj" in result.genes:
         yield "The reference was first corrected by gene ratios measured on matched bulks of its donors."
     yield (
         f"Each gene's ratio of bulk to reference was estimated from the {'mean ' if n_samples > 1 else ''}"
@@ -39,22 +40,23 @@ def _fit(findings: MixtureFindings, cite: Citations) -> Iterator[str]:
     if settings.solver == "robust":
         how = "Student-t regression of its log values on the log of the mixed profiles"
     elif settings.solver in _NORMAL_SOLVERS:
-        model = "sorted populations" if findings.panel.is_sorted else "single cells"
+        model = "sorted populations" if result.panel.is_sorted else "single cells"
         how = f"{_NORMAL_SOLVERS[settings.solver]}, in DeCovarT's normal model for {model} {cite(DECOVART)}"
     else:
         how = f"the solver '{settings.solver}'"
     yield f"Each sample was then fitted, with non-negative amounts, by {how}."
-    if findings.panel.is_sorted:
+    if result.panel.is_sorted:
         yield "Fractions are shares of RNA, as sorted profiles do not show how much of it a cell holds."
     else:
         yield "Shares of RNA were converted to cell fractions by each type's RNA per cell in the reference."
 
 
-def _inference(findings: MixtureFindings, cite: Citations) -> Iterator[str]:
-    errors, seed = ["the platform ratios", "the sample's own fit"], findings.settings.seed
-    if not findings.panel.is_sorted:
+def _inference(result: Deconvolution, cite: Citations) -> Iterator[str]:
+    errors = ["the platform ratios", "the sample's own fit"]
+    seed = result.settings.seed
+    if not result.panel.is_sorted:
         errors.append("RNA per cell")
-    if findings.fractions.shape[1] - 1 > len(findings.panel.reference.types):
+    if result.fractions.shape[1] - 1 > len(result.panel.reference.types):
         errors.append("the unknown share")
         yield (
             "Content that the reference lacks was estimated, as a lower bound, from genes that far exceed "
@@ -63,7 +65,7 @@ def _inference(findings: MixtureFindings, cite: Citations) -> Iterator[str]:
     else:
         yield "Content that the reference lacks was not estimated."
     yield f"The 95% intervals came from simulated errors of {joined(errors)} (seed {seed})."
-    if len(findings.comparisons):
+    if len(result.comparisons):
         yield (
             f"Each type's fraction was compared between groups by Welch's t-test {cite('Welch 1947')}, with "
             f"p-values adjusted over the types of each contrast {cite('Benjamini and Hochberg 1995')}."

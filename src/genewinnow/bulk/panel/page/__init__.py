@@ -1,29 +1,81 @@
-"""The report of `panel`. It must not import Matplotlib, which would cost more than writing the page."""
+"""The report of `panel`, and the parts of it that the report of a deconvolution has too."""
 
 from __future__ import annotations
 
-import json
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from genewinnow.bulk.panel.findings import PanelFindings
-from genewinnow.bulk.panel.page.content import panel_data, panel_text
+import numpy as np
+
+from genewinnow.bulk.charts.panel import (
+    front_chart,
+    funnel_steps,
+    panel_of,
+    signature_chart,
+    signature_genes,
+    size_chart,
+)
+from genewinnow.bulk.mixture.result import Deconvolution
+from genewinnow.bulk.panel.choose import FEWEST_DISTINCT
 from genewinnow.bulk.panel.page.methods import describe_methods
-from genewinnow.figures.frame import Store, write_page
+from genewinnow.bulk.panel.result import Panel
+from genewinnow.figures.chart import Chart, Tiles, minus_log10
+from genewinnow.figures.frame import write_page
+from genewinnow.figures.frame.packing import Rounded
+from genewinnow.status import USED
 
 HOME = Path(__file__).parent
+_GENE_COLUMNS = "gene order tier reason highest_in mean_count effect_size padj"
 
 
-def write_report(findings: PanelFindings, path: str | Path) -> None:
-    """Write the findings as one HTML file that works offline."""
-    findings = findings.in_order()
-    store = Store()
-    data, text = {"panel": panel_data(findings, store)}, panel_text(findings)
-    text["methods"], text["references"] = describe_methods(findings)
-    text["has_scores"] = any(
-        map(len, (findings.criteria, findings.sizes, findings.front, findings.gene_sets))
-    )
-    # JSON has no infinity, and pandas writes null for it.
-    data["scores"] = {
-        name: json.loads(getattr(findings, name).to_json(orient="records")) for name in ("sizes", "front")
+def write_report(result: Panel, path: str | Path) -> None:
+    """Write the result as one HTML file that works offline."""
+    result = result.in_order()
+    text = panel_text(result)
+    text["methods"], text["references"] = describe_methods(result)
+    text["has_scores"] = any(map(len, (result.criteria, result.sizes, result.front, result.gene_sets)))
+    charts = {}
+    if len(result.sizes):
+        charts["sizes"] = size_chart(result, "rmse")
+    if len(result.front):
+        charts["front"] = front_chart(result)
+    write_page(Path(path), [HOME], ["panel.js"], text, {"panel": panel_data(result), "scores": charts})
+
+
+def panel_text(result: Panel | Deconvolution) -> dict[str, Any]:
+    """The templates' context."""
+    panel = panel_of(result)
+    return {
+        "panel": panel,
+        "sentences": result.sentences(),
+        "notes": result.notes,
+        "steps": funnel_steps(result),
+        "left_out": panel.cell_types[panel.cell_types["status"] != USED].to_dict("records"),
+        "fewest_distinct": FEWEST_DISTINCT,
     }
-    write_page(Path(path), [HOME], ["scores.js", "panel.js"], text, data, store)
+
+
+def panel_data(panel: Panel) -> dict[str, Any]:
+    """What panel.js reads. Genes are in the input's order."""
+    table = panel.genes[_GENE_COLUMNS.split()].assign(padj=minus_log10(panel.genes["padj"]))
+    order, effect = (table[name].to_numpy(dtype=float, na_value=np.nan) for name in ("order", "effect_size"))
+    pairs = panel.pairs.sort_values("n_distinct", kind="stable")
+    return {
+        "isSorted": panel.is_sorted,
+        "genes": table,
+        "listed": np.lexsort((-effect, order)),
+        "signature": _signature(panel) if len(panel.chosen) else None,
+        "signatureGenes": signature_genes(panel),
+        "cellTypes": panel.cell_types,
+        "pairs": pairs.assign(alike=pairs["n_distinct"] < FEWEST_DISTINCT),
+        "selection": panel.selection_effect.sort_values("cell_type", kind="stable"),
+    }
+
+
+def _signature(panel: Panel) -> Chart:
+    """In whole percent, which take one byte each."""
+    chart = signature_chart(panel)
+    (tiles,) = chart.marks
+    assert isinstance(tiles, Tiles)
+    return replace(chart, marks=[replace(tiles, shades=Rounded(tiles.shades, 0, 1, 100))])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from importlib.metadata import version
 
-from genewinnow.bulk.panel.findings import EXCLUDED, PanelFindings
+from genewinnow.bulk.panel.result import EXCLUDED, Panel
 from genewinnow.bulk.settings import SEARCHES
 from genewinnow.errors import plural
 from genewinnow.figures.frame import Citations, joined
@@ -34,13 +34,13 @@ _STRATEGIES = {
 }
 
 
-def describe_methods(panel: PanelFindings) -> tuple[str, list[str]]:
+def describe_methods(panel: Panel) -> tuple[str, list[str]]:
     """The paragraph, and the references that it cites."""
     cite = Citations(WORKS)
     return " ".join(panel_sentences(panel, cite)), cite.references()
 
 
-def panel_sentences(panel: PanelFindings, cite: Citations) -> Iterator[str]:
+def panel_sentences(panel: Panel, cite: Citations) -> Iterator[str]:
     """How the reference was filtered and screened, and the panel chosen."""
     source = plural(int(panel.reference.n_cells.sum()), "sorted bulk profile" if panel.is_sorted else "cell")
     donors = (
@@ -56,7 +56,7 @@ def panel_sentences(panel: PanelFindings, cite: Citations) -> Iterator[str]:
     yield _choice(panel)
 
 
-def _filters(panel: PanelFindings) -> Iterator[str]:
+def _filters(panel: Panel) -> Iterator[str]:
     quality = panel.settings.quality
     if panel.columns.where:
         yield f"Cells were selected by {joined(panel.columns.where)}."
@@ -85,7 +85,7 @@ def _filters(panel: PanelFindings) -> Iterator[str]:
         yield f"Quality filters stopped {stopped.sum():,} of {plural(len(panel.genes), 'gene')} ({reasons})."
 
 
-def _gate(panel: PanelFindings, cite: Citations) -> Iterator[str]:
+def _gate(panel: Panel, cite: Citations) -> Iterator[str]:
     if panel.test == "none":
         yield "The profiles had too few replicates for a test of differences between types."
         return
@@ -104,7 +104,7 @@ def _gate(panel: PanelFindings, cite: Citations) -> Iterator[str]:
         yield "Cells were the replicates, so these p-values served only as a screen."
 
 
-def _test(panel: PanelFindings, cite: Citations) -> str:
+def _test(panel: Panel, cite: Citations) -> str:
     residuals = "negative binomial Pearson residuals"
     sampled = f"in at most {panel.settings.cells_per_type:,} cells of each type"
     if panel.test == "donors":
@@ -126,13 +126,15 @@ def _test(panel: PanelFindings, cite: Citations) -> str:
     }.get(panel.test, f"the test '{panel.test}'")
 
 
-def _choice(panel: PanelFindings) -> str:
-    strategy, size = panel.settings.strategy, plural(len(panel.chosen), "gene")
+def _choice(panel: Panel) -> str:
+    strategy = panel.settings.strategy
+    size = plural(len(panel.chosen), "gene")
     if not len(panel.chosen):
         return "No gene was left for a panel."
     if panel.is_given:
         return f"The panel of {size} was given beforehand, and kept whatever the screen made of it."
-    search, how = panel.settings.search, _STRATEGIES.get(strategy, f"the strategy {strategy!r}")
+    search = panel.settings.search
+    how = _STRATEGIES.get(strategy, f"the strategy {strategy!r}")
     text = f"A panel of {size} was chosen by {how}."
     if strategy in SEARCHES:
         text += (

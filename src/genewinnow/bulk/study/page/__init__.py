@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from genewinnow.bulk.study.findings import QUESTIONS, REGIMES, STRATEGIES, StudyFindings
-from genewinnow.figures.frame import Store, write_page
+from genewinnow.bulk.charts.study import error_chart
+from genewinnow.bulk.study.result import QUESTIONS, REGIMES, Study
+from genewinnow.figures.frame import write_page
+from genewinnow.status import not_of_kind
 
 _COMPARED = [
     "question",
@@ -20,18 +22,11 @@ _COMPARED = [
 ]
 
 
-def write_report(study: StudyFindings, path: str | Path) -> None:
+def write_report(study: Study, path: str | Path) -> None:
     """Write the study as one HTML file that works offline."""
     study = study.in_order()
-    errors = [
-        [
-            {"name": name, "rmse": own["rmse"].tolist(), "se": own["rmse_se"].tolist()}
-            for name, own in study.scenarios(regime).items()
-        ]
-        for regime in REGIMES
-    ]
     text = {
-        "opening": study.sentences()[: -len(QUESTIONS)],
+        "opening": not_of_kind(study.sentences(), "answer"),
         "answers": list(zip(QUESTIONS, study.answers(), strict=True)),
         "recovery": {
             regime: study.recovery(regime).rename_axis("strategy").reset_index() for regime in REGIMES
@@ -39,5 +34,5 @@ def write_report(study: StudyFindings, path: str | Path) -> None:
         "comparisons": study.comparisons[_COMPARED],
         "settings": study.settings,
     }
-    data = {"strategies": list(STRATEGIES), "errors": errors}
-    write_page(Path(path), [Path(__file__).parent], ["study.js"], text, data, Store())
+    data = {"errors": [error_chart(study, regime) for regime in REGIMES]}
+    write_page(Path(path), [Path(__file__).parent], ["study.js"], text, data)

@@ -2,10 +2,12 @@
 // A row is a gene's rank in the test: the calls come first, and the untested genes last.
 "use strict";
 GW.genes = (() => {
-  const { data, palette, format, series, byId } = GW;
-  const N_LABELS = 10;
-  let test, type, genes, volcano;
-  let [picked, markedSet, marked] = [0, "", new Set()];
+  const { data, format, byId } = GW;
+  const geneNames = GW.unpack(data.genes);
+  let test, type, genes;
+  let picked = 0;
+  let markedSet = "";
+  let marked = new Set();
 
   const table = new GW.Table("gene-table", { noun: "genes", onPick: pick });
   const setTable = byId("set-table") && new GW.Table("set-table", {
@@ -17,11 +19,11 @@ GW.genes = (() => {
     },
   });
 
-  const name = (row) => data.genes[genes.gene[row]];
+  const name = (row) => geneNames[genes.gene[row]];
   const isCalled = (row) => row < test.nCalled;
   const isTested = (row) => row < test.nTested;
-  const culprit = (row) => test.names.donor[genes.donor[row]] ?? "";
-  const source = (row) => test.names.ambient[genes.ambient[row]] ?? "";
+  const culprit = (row) => genes.donor[row] ?? "";
+  const source = (row) => genes.ambient[row] ?? "";
   const change = (row) => genes.log2fc?.[row];
   const interval = (row) => [genes.low, genes.high].map((end) => format.number(end[row])).join(" to ");
 
@@ -37,7 +39,7 @@ GW.genes = (() => {
   };
 
   function remark(row) {
-    if (!isTested(row)) return `not tested: ${test.names.reason[genes.reason[row - test.nTested]]}`;
+    if (!isTested(row)) return `not tested: ${genes.reason[row - test.nTested]}`;
     if (!isCalled(row)) return "";
     const doubts = [culprit(row) && `rests on ${culprit(row)}`, source(row) && `stray RNA from ${source(row)}?`];
     return ["called", ...doubts.filter(Boolean)].join("; ");
@@ -78,7 +80,7 @@ GW.genes = (() => {
     const sets = GW.unpack(test.enrichment);
     const count = (title, values) => ({ title, value: (row) => values[row], text: format.count, numeric: true, descending: true });
     const signed = [
-      { title: "Leans", value: (row) => ["", "up", "down"][sets.direction[row]] },
+      { title: "Leans", value: (row) => sets.direction[row] },
       GW.pvalueColumn("Adjusted p of leaning", (row) => sets.directionPadj[row]),
     ];
     const heads = [
@@ -94,69 +96,45 @@ GW.genes = (() => {
     setTable.show(heads, GW.range(sets.set.length));
   }
 
-  const across = (row) => (test.joint ? genes.mean[row] : change(row));
-  const height = (row) => Math.min(genes.p[row], test.zeroHeight);
-  const point = (row) => ({
-    x: across(row), y: height(row), row, name: name(row), note: `adjusted p ${format.pvalue(genes.padj[row])}`,
-  });
-
-  function labels() {
-    const leading = GW.range(Math.min(N_LABELS, test.nCalled)).filter((row) => row !== picked).map(point);
-    return isTested(picked) ? [{ ...point(picked), ringed: true }, ...leading] : leading;
-  }
-
   function drawVolcano() {
-    const rows = GW.range(test.nTested);
-    const cloud = (kind, label, keep, colour) => {
-      const chosen = rows.filter(keep);
-      const shown = GW.thin(chosen, test.joint ? (row) => Math.log(across(row)) : across, height);
-      return kind(`${label} (${format.count(chosen.length)})`, shown.map(point), colour);
-    };
-    const calls = test.joint
-      ? [cloud(series.dots, "called", isCalled, palette.up)]
-      : [cloud(series.dots, "up", FILTERS.up, palette.up), cloud(series.dots, "down", FILTERS.down, palette.down)];
-    volcano = GW.plot("volcano", {
-      series: [
-        cloud(series.rings, data.setNames[markedSet], FILTERS.marked, palette.marks[0]),
-        { ...cloud(series.dots, "p = 0, at the top", (row) => genes.p[row] === Infinity, palette.ink), pointStyle: "triangle", pointRadius: 4 },
-        ...calls.map((each) => ({ ...each, pointRadius: 2.6 })),
-        cloud(series.dots, "not called", (row) => !isCalled(row), palette.quiet),
-      ],
-      x: test.joint ? { title: "mean count (a joint test has no fold change)", log: true } : { title: data.foldChange },
-      y: { title: "−log10 p-value", min: 0, suggestedMax: test.zeroHeight },
-      guides: test.fdrHeight === null ? [] : [{ y: test.fdrHeight, name: `FDR ${data.fdr}` }],
-      labels: labels(),
-      onPick: ({ row }) => pick(row),
+    const members = GW.range(test.nTested).filter(FILTERS.marked);
+    GW.draw("volcano", test.volcano, {
+      swap: {
+        genes: { names: name, notes: (row) => `adjusted p ${format.pvalue(genes.padj[row])}` },
+        marked: { rows: members, label: `${data.setNames[markedSet]} (${format.count(members.length)})` },
+        picked: { rows: isTested(picked) ? [picked] : [], names: name },
+        leading: { names: (row) => (row === picked ? "" : name(row)) },
+      },
+      onPick: pick,
     });
   }
 
   function drawDonors() {
-    const [rows, counts] = [GW.unpack(type.rows), GW.unpack(type.counts)];
+    const { donor, visit, per_million: perMillion, n_cells: nCells } = GW.unpack(type.donors);
+    const counts = GW.unpack(type.counts);
     const at = counts.gene.indexOf(genes.gene[picked]);
-    byId("gene-donors").parentElement.hidden = at < 0;
     if (at < 0) {
       const omitted = `To keep this file small, it has the donors of the leading ${format.count(type.nLeading)} genes only. ` +
         "In Python, genewinnow.plot.gene draws any gene.";
       byId("gene-note").textContent = isTested(picked) ? omitted : "";
-      return;
+      return GW.draw("gene-donors", null);
     }
-    const points = type.labels.map((label, row) => {
-      const count = counts.values[at * type.labels.length + row];
-      const cells = data.hasCells ? ` in ${format.count(rows.n_cells[row])} cells` : "";
-      const note = `${format.count(count)} counts${cells}`;
-      return { x: rows.x[row], y: count * rows.per_million[row], name: label, note };
+    const rows = GW.range(donor.length);
+    const count = (row) => counts.values[at * rows.length + row];
+    const y = rows.map((row) => count(row) * perMillion[row]);
+    const visits = [];
+    for (const row of rows) (visits[visit[row]] ??= []).push(y[row]);
+    const means = visits.map((values) => values.reduce((sum, value) => sum + value) / values.length);
+    const path = GW.unpack(type.path);
+    const cells = (row) => (data.hasCells ? ` in ${format.count(nCells[row])} cells` : "");
+    GW.draw("gene-donors", type.gene, {
+      swap: {
+        donors: { y, notes: (row) => `${format.count(count(row))} counts${cells(row)}` },
+        pairs: { y: Array.from(path, (row) => (row < 0 ? NaN : means[visit[row]])) },
+        decisive: { y, rows: rows.filter((row) => donor[row] === culprit(picked)) },
+      },
     });
-    const visit = (held) => ({ x: points[held[0]].x, y: held.reduce((sum, row) => sum + points[row].y, 0) / held.length });
-    const lines = type.lines.flatMap((line) => [...line.map(visit), { x: points[0].x, y: NaN }]);
-    const colours = Array.from(rows.level, (level) => palette.groups[level % palette.groups.length]);
-    const levels = { min: -0.6, max: data.levels.length - 0.4, ticks: data.levels.map((level, place) => [place, level]) };
-    GW.plot("gene-donors", {
-      series: [{ ...series.dots("", points, colours, points.length > 80 ? 2.5 : 4), clip: false }, series.line(lines, palette.quiet)],
-      x: { title: data.condition, ...(data.levels.length ? levels : { grace: "4%" }) },
-      y: { title: "counts per million", min: 0, grace: "4%" },
-      labels: points.filter((_, row) => type.donors[row] === culprit(picked)).map((each) => ({ ...each, ringed: true })),
-    });
-    byId("gene-note").textContent = `Not adjusted for covariates.${lines.length ? " Lines join each donor's conditions." : ""}`;
+    byId("gene-note").textContent = `Not adjusted for covariates.${path.length ? " Lines join each donor's conditions." : ""}`;
   }
 
   function describe() {
@@ -171,7 +149,7 @@ GW.genes = (() => {
   function pick(row) {
     picked = row;
     table.pick(row);
-    GW.relabel(volcano, labels());
+    drawVolcano();
     describe();
     const { top, bottom } = byId("gene-name").parentElement.getBoundingClientRect();
     if (top < 0 || bottom > innerHeight) byId("gene-name").parentElement.scrollIntoView({ block: "nearest" });

@@ -19,7 +19,7 @@
     // The checks are further down, so they wait until the genes are on screen.
     clearTimeout(pending);
     pending = setTimeout(() => {
-      GW.drawChecks(test);
+      for (const [id, chart] of Object.entries({ ...test.charts, ...data.cellTypes[test.type].charts })) GW.draw(id, chart);
       document.body.dataset.drawn = number;
     }, 30);
   }

@@ -4,28 +4,47 @@ const GW = {};
 
 GW.byId = (id) => document.getElementById(id);
 GW.data = JSON.parse(GW.byId("page-data").textContent);
-GW.palette = JSON.parse(GW.byId("page-palette").textContent);
 
-/** The typed arrays, by name, that Store.add kept under this handle. */
-GW.unpack = (handle) => {
-  if (!handle.decoded) {
-    const types = { u1: Uint8Array, u2: Uint16Array, u4: Uint32Array, f4: Float32Array };
-    const text = atob(GW.byId(`block-${handle.block}`).textContent);
+/** A part of GW.data, with the arrays that Store.pack put away in their places. Each is decoded once. */
+GW.unpack = (() => {
+  const TYPES = { u1: Uint8Array, u2: Uint16Array, u4: Uint32Array, f4: Float32Array };
+  const texts = JSON.parse(GW.byId("page-texts").textContent);
+  const blocks = GW.byId("page-arrays").textContent.trim().split("\n");
+  const decoded = [];
+  const unpacked = new WeakMap();
+
+  function decode(block) {
+    const [type, content, length] = block.split(":");
+    if (type === "range") return Uint32Array.from({ length }, (_, at) => Number(content) + at);
+    const text = atob(content);
     const bytes = new Uint8Array(text.length);
     for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
-    handle.decoded = {};
-    for (const [name, [type, start, length]] of Object.entries(handle.arrays)) {
-      handle.decoded[name] = new types[type](bytes.buffer, start, length);
-    }
+    return new TYPES[type](bytes.buffer);
   }
-  return handle.decoded;
-};
 
-/** For each column of a table that Store.add_table kept, a function from a row's number to its value. */
-GW.columns = (handle) => Object.fromEntries(Object.entries(GW.unpack(handle)).map(([name, values]) => {
-  const texts = handle.texts[name];
-  return [name, texts ? (row) => texts[values[row]] ?? "" : (row) => values[row]];
-}));
+  function open(value) {
+    if (Array.isArray(value)) return value.map(GW.unpack);
+    if (!("$" in value)) return Object.fromEntries(Object.entries(value).map(([name, part]) => [name, GW.unpack(part)]));
+    const numbers = (decoded[value.$] ??= decode(blocks[value.$]));
+    if (value.text) return Array.from(numbers, (code) => texts[code]);
+    if (!("step" in value)) return numbers;
+    return new Float32Array(numbers).map((level) => (level ? value.low + (level - 1) * value.step : NaN));
+  }
+
+  return (value) => {
+    if (value === null || typeof value !== "object") return value;
+    if (!unpacked.has(value)) unpacked.set(value, open(value));
+    return unpacked.get(value);
+  };
+})();
+
+/** For each column of a packed table, a function from a row's number to its value. */
+GW.columns = (table) => Object.fromEntries(
+  Object.entries(GW.unpack(table.columns)).map(([name, values]) => [name, (row) => values[row]]),
+);
+
+/** The different values in a column of a packed table, in order of appearance. */
+GW.distinct = (table, name) => [...new Set(GW.unpack(table.columns[name]))];
 
 /** An element with these properties. Children that are strings become text. */
 GW.element = (tag, properties = {}, ...children) => {

@@ -1,14 +1,14 @@
 // Choosing a program, and its genes, stability and scores.
 "use strict";
 (() => {
-  const { data, byId, palette, series } = GW;
+  const { data, byId } = GW;
   if (!data.programs.length) return void (document.body.dataset.drawn = "none");
   let program;
-  let groups = data.labels.find(({ levels }) => levels);
+  let groups = data.labels.find(({ boxes }) => boxes);
   const table = new GW.Table("gene-table", { pageSize: 14, noun: "genes", onPick: pickGene });
 
   function pickGene(row) {
-    const at = data.geneNames.indexOf(program.genes[row]);
+    const at = data.geneNames.indexOf(GW.unpack(program.genes).gene[row]);
     table.pick(row);
     byId("colour").value = at < 0 ? "" : `genes:${at}`;
     paint();
@@ -17,16 +17,18 @@
   function paint() {
     const [kind, at] = byId("colour").value.split(":");
     const layer = kind ? data[kind][at] : program;
-    GW.paintMap(data.maps[byId("basis").value], layer);
-    if (layer.levels) groups = layer;
-    drawGroups();
+    const map = (layer.maps ?? data.maps)[byId("basis").value];
+    GW.draw("map", map, { swap: { cells: GW.unpack(layer.cells) } });
+    if (layer.boxes) groups = layer;
+    byId("groups-card").hidden = !groups;
+    GW.draw("groups", groups?.boxes[byId("program").value]);
   }
 
   function listGenes() {
-    const numbers = GW.unpack(program.numbers);
+    const numbers = GW.unpack(program.genes);
     const number = (title, name, more) => numbers[name] && { title, value: (row) => numbers[name][row], numeric: true, descending: true, ...more };
     const columns = [
-      { title: "Gene", value: (row) => program.genes[row] },
+      { title: "Gene", value: (row) => numbers.gene[row] },
       number("Weight", "weight", { style: (row) => (numbers.weight[row] > 0 ? "up" : "down") }),
       numbers.padj && GW.pvalueColumn("Adjusted p", (row) => numbers.padj[row]),
       number("Frequency", "frequency", { text: (value) => value.toFixed(2) }),
@@ -34,48 +36,7 @@
       number("Share", "share", { hint: "Of the dimension's variance", minor: true }),
     ];
     const keeps = { all: () => true, score: (row) => numbers.score_weight[row], down: (row) => numbers.weight[row] < 0 };
-    table.show(columns.filter(Boolean), GW.range(program.genes.length).filter(keeps[byId("filter")?.value ?? "all"]));
-  }
-
-  function drawStability() {
-    const { weight, frequency, score_weight: inScore } = GW.unpack(program.numbers);
-    byId("stability-card").hidden = !frequency;
-    if (!frequency) return;
-    const points = program.genes.map((name, row) => ({ x: weight[row], y: frequency[row], name, row }));
-    GW.plot("stability", {
-      series: [
-        series.dots("Computes the score", points.filter(({ row }) => inScore?.[row]), palette.up, 3),
-        series.dots(inScore ? "Follows the program" : "", points.filter(({ row }) => !inScore?.[row]), palette.down, 3),
-      ],
-      x: { title: "Weight" },
-      y: { title: "Frequency", min: 0, max: 1.05 },
-      onPick: ({ row }) => pickGene(row),
-    });
-  }
-
-  const byLevel = (levels) => ({
-    title: "", min: -0.5, max: levels.length - 0.5, ticks: levels.map((name, at) => [at, name.slice(0, 16)]),
-  });
-
-  function drawGroups() {
-    byId("groups-card").hidden = !groups;
-    if (!groups) return;
-    const [scores, codes] = [program, groups].map(({ values }) => GW.unpack(values).level);
-    const quartiles = groups.levels.map((name, y) => {
-      const own = scores.filter((_, cell) => codes[cell] === y).sort();
-      const at = (share) => program.low + (own[Math.floor(share * own.length)] / 255) * (program.high - program.low);
-      return [{ x: at(0.25), y }, { x: at(0.5), y, name, note: `${own.length} cells` }, { x: at(0.75), y }];
-    });
-    const lines = quartiles.map(([low, , high]) => series.line([low, high], palette.down));
-    const medians = series.dots("", quartiles.map((own) => own[1]), palette.ink, 3);
-    GW.plot("groups", { series: [medians, ...lines], x: { title: "Score" }, y: byLevel(groups.levels) });
-  }
-
-  function drawDonors(number) {
-    const { names, condition, levels, means } = data.donors;
-    const points = names.map((name, row) => ({ x: condition[row], y: means[number][row], name }));
-    const lines = [...new Set(names)].map((own) => series.line(points.filter(({ name }) => name === own).map(({ x, y }) => ({ x, y })), palette.quiet));
-    GW.plot("donors", { series: [series.dots("", points, palette.down, 4), ...lines], x: byLevel(levels), y: { title: "Mean score" } });
+    table.show(columns.filter(Boolean), GW.range(numbers.gene.length).filter(keeps[byId("filter")?.value ?? "all"]));
   }
 
   function open(number) {
@@ -88,8 +49,9 @@
     document.querySelectorAll("[data-row]").forEach((row, at) => row.setAttribute("aria-current", at === number));
     paint();
     listGenes();
-    drawStability();
-    if (data.donors) drawDonors(number);
+    byId("stability-card").hidden = !program.stability;
+    GW.draw("stability", program.stability, { onPick: pickGene });
+    if (data.donors?.length) GW.draw("donors", data.donors[number]);
     document.body.dataset.drawn = number;
   }
 

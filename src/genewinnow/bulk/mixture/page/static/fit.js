@@ -1,11 +1,10 @@
 // How well each sample is described, and which types' errors go together.
 "use strict";
 (() => {
-  const { data, palette, format, series, byId, numberColumn } = GW;
-  const N_LABELS = 6;
-  const [samples, genes] = [GW.columns(data.samples), GW.columns(data.bulkGenes)];
-  const { kept, observed, fitted, correlation } = GW.unpack(data.arrays);
-  const used = GW.range(data.bulkGenes.length).filter((row) => genes.status(row) === "used");
+  const { data, format, byId, numberColumn } = GW;
+  const samples = GW.columns(data.samples);
+  const genes = GW.columns(data.bulkGenes);
+  const { kept, logObserved, logFitted, furthest } = GW.unpack(data.fits);
   const isFitted = (row) => samples.status(row) === "fitted";
   const fault = (row) => (isFitted(row) ? samples.flag(row) : `not fitted: ${samples.status(row)}`);
   const table = new GW.Table("sample-table", { noun: "samples", onPick: pick });
@@ -38,32 +37,17 @@
     table.pick(sample);
     byId("sample-name").textContent = samples.sample(sample);
     byId("sample-note").textContent = remark(sample, at >= 0);
-    byId("agreement").parentElement.hidden = at < 0;
-    if (at < 0) return;
-    const points = used.map((row, gene) => {
-      const [x, y] = [fitted, observed].map((values) => Math.exp(values[at * used.length + gene] / data.stepsPerLog));
-      return { x, y, name: genes.gene(row), note: `highest in ${genes.highest_in(row)}` };
-    });
-    const gap = ({ x, y }) => Math.abs(Math.log((y + 10) / (x + 10))); // small counts stray by chance
-    const ends = [Math.min, Math.max].map((end) => end(...points.map(({ x }) => x))).map((x) => ({ x, y: x }));
-    GW.plot("agreement", {
-      series: [series.line(ends, palette.ink), series.dots("", points, `${palette.down}99`)],
-      x: { title: "fitted + 1", log: true },
-      y: { title: "observed + 1", log: true },
-      labels: [...points].sort((a, b) => gap(b) - gap(a)).slice(0, N_LABELS),
-    });
+    if (at < 0) return GW.draw("agreement", null);
+    const ofSample = (values) => values.subarray((at * values.length) / kept.length, ((at + 1) * values.length) / kept.length);
+    const [x, y] = [logFitted, logObserved].map((logs) => ofSample(logs).map(Math.exp));
+    GW.draw("agreement", data.agreement, { swap: { genes: { x, y }, furthest: { x, y, rows: ofSample(furthest) } } });
   }
 
   function drawTradeOffs() {
-    const value = (column, row) => correlation[row * data.types.length + column];
-    const colour = (r) => GW.shade(r < 0 ? palette.up : palette.down, Math.abs(r));
-    GW.fitRows("trade-offs", data.types.length, 190);
-    GW.heatMap("trade-offs", {
-      x: GW.namedAxis("", data.types),
-      y: GW.namedAxis("", data.types),
-      colour: (column, row) => (column === row ? "#edf0f3" : colour(value(column, row))),
-      tell: (column, row) => (column === row ? "" : `${data.types[row]} and ${data.types[column]}: ${format.number(value(column, row))}`),
-    });
+    const { x: { names: types }, marks: [{ shades }] } = GW.unpack(data.tradeOffs);
+    const pair = (tile) => `${types[Math.floor(tile / types.length)]} and ${types[tile % types.length]}`;
+    const names = (tile) => (Number.isNaN(shades[tile]) ? "" : `${pair(tile)}: ${format.number(shades[tile])}`);
+    GW.draw("trade-offs", data.tradeOffs, { swap: { pairs: { names } } });
   }
 
   function listGenes() {

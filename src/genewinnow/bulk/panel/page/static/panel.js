@@ -19,25 +19,20 @@
       GW.pvalueColumn("Adjusted p", genes.padj, "Of the test that the types differ"),
       { title: "Stopped at", value: genes.tier, minor: true },
       { title: "Reason", value: fate, style: (row) => (genes.reason(row) ? "muted" : "down") },
-    ], Array.from(GW.unpack(panel.listed).rows).filter((row) => !wanted || fate(row) === wanted));
+    ], Array.from(GW.unpack(panel.listed)).filter((row) => !wanted || fate(row) === wanted));
   }
 
   function drawSignature() {
-    const { gene, percent } = GW.unpack(panel.signature);
-    const names = Array.from(gene, genes.gene);
-    const level = (column, row) => percent[column * panel.types.length + row];
-    const shades = GW.range(101).map((value) => GW.shade(GW.palette.down, value / 100));
-    const x = GW.namedAxis("panel genes, by their highest type", names);
-    GW.fitRows("signature", panel.types.length, 90);
-    GW.heatMap("signature", {
-      x: names.length > 60 ? { ...x, ticks: [] } : x,
-      y: GW.namedAxis("", panel.types),
-      colour: (column, row) => shades[level(column, row)],
-      tell: (column, row) => `${names[column]} in ${panel.types[row]}: ${level(column, row)}% of its highest`,
-      onPick(column) {
+    const { x, y, marks: [{ shades }] } = GW.unpack(panel.signature);
+    const column = (tile) => tile % x.names.length;
+    const type = (tile) => y.names[Math.floor(tile / x.names.length)];
+    const names = (tile) => `${x.names[column(tile)]} in ${type(tile)}: ${Math.round(100 * shades[tile])}% of its highest`;
+    GW.draw("signature", panel.signature, {
+      swap: { levels: { names } },
+      onPick(tile) {
         byId("gene-filter").value = geneTable.search.value = "";
         listGenes();
-        geneTable.pick(gene[column]);
+        geneTable.pick(GW.unpack(panel.signatureGenes)[column(tile)]);
       },
     });
   }
@@ -78,13 +73,14 @@
     ], GW.range(panel.selection.length));
   }
 
-  const fates = panel.genes.texts.reason.filter(Boolean).map((reason) => new Option(reason, reason));
+  const fates = GW.distinct(panel.genes, "reason").filter(Boolean).map((reason) => new Option(reason, reason));
   byId("gene-filter").append(new Option("All genes", ""), new Option("in the panel"), ...fates);
   byId("gene-filter").addEventListener("change", listGenes);
   listGenes();
   listTypes();
   listPairs();
-  if (byId("signature")) drawSignature();
+  if (panel.signature) drawSignature();
+  for (const [id, chart] of Object.entries(GW.data.scores ?? {})) GW.draw(id, chart);
   if (byId("selection-table")) listSelectionEffect();
   document.body.dataset.drawn = "";
 })();

@@ -1,0 +1,225 @@
+"""A chart as a value, which `canvas.py` draws with Matplotlib and `charts.js` draws in a page.
+
+Nothing here imports Matplotlib, which would cost more than writing a page.
+"""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from genewinnow.arrays import Floats, Function, Ints
+from genewinnow.figures import palette
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Axis:
+    """An axis reaches a `margin` beyond the marks, unless `low` or `high` fixes an end."""
+
+    title: str = ""
+    scale: Literal["linear", "log", "log1p"] = "linear"
+    low: float | None = None
+    high: float | None = None
+    margin: float = 0.05
+    zero: bool = False  # reaches 0 even if no mark does
+    reverse: bool = False
+    numbers: Literal["any", "whole", "percent"] = "any"
+    ticks: Sequence[float] | None = None
+    names: ArrayLike | None = None  # written at 0, 1, 2 and so on
+
+
+def named_axis(names: Iterable[object], title: str = "", *, reverse: bool = False) -> Axis:
+    """An axis with one unit for each name."""
+    texts = np.array([str(name) for name in names], dtype=object)
+    return Axis(title, low=-0.5, high=max(len(texts), 1) - 0.5, reverse=reverse, names=texts)
+
+
+@dataclass(frozen=True)
+class Ramp:
+    """Evenly spaced colours for the numbers from `low` to `high`."""
+
+    title: str
+    low: float
+    high: float
+    colours: Sequence[str] = palette.SHADES
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mark:
+    """What all marks have. A column is an array with a value for each row, or one value for all.
+
+    To draw a part of a table, give its whole columns and choose the `rows`: a page keeps equal
+    columns once, however many marks and tables use them.
+    """
+
+    label: str = ""  # in the key
+    colour: ArrayLike = palette.DOWN
+    opacity: float = 1.0
+    rows: ArrayLike | None = None  # positions or a mask
+    names: ArrayLike | None = None  # a page shows a row's name and note under the pointer
+    notes: ArrayLike | None = None
+    id: str | None = None  # by which a page's script swaps in what the reader picked
+
+    def drawn(self, column: Any) -> np.ndarray:
+        """A column's values in the rows that are drawn."""
+        values = np.asarray(column)
+        return values if self.rows is None or not values.ndim else values[np.asarray(self.rows)]
+
+
+@dataclass(frozen=True)
+class Points(Mark):
+    """With a `ramp`, they are coloured by `shades`, and the highest lie on top."""
+
+    x: ArrayLike
+    y: ArrayLike
+    radius: float = 1.5  # in typographic points
+    shape: Literal["dot", "ring", "hollow", "triangle"] = "dot"
+    shades: ArrayLike | None = None
+    ramp: Ramp | None = None
+
+
+@dataclass(frozen=True)
+class Line(Mark):
+    """A missing value breaks the line. With a `radius`, its corners are dots."""
+
+    x: ArrayLike
+    y: ArrayLike
+    radius: float = 0.0
+
+
+@dataclass(frozen=True)
+class Intervals(Mark):
+    """Strokes from `low` to `high`, upright or `across`."""
+
+    at: ArrayLike
+    low: ArrayLike
+    high: ArrayLike
+    across: bool = False
+
+
+@dataclass(frozen=True)
+class Bars(Mark):
+    """Bars that rise by `length` from their `base`, upright or `across`."""
+
+    at: ArrayLike
+    length: ArrayLike
+    base: ArrayLike = 0.0
+    width: float = 0.8
+    across: bool = False
+
+
+@dataclass(frozen=True)
+class Tiles(Mark):
+    """A matrix of `shades` that fills two named axes, with any `texts` written on it."""
+
+    shades: Any
+    ramp: Ramp
+    texts: ArrayLike | None = None
+
+
+@dataclass(frozen=True)
+class Guide(Mark):
+    """A dashed line through the whole chart: where x or y is `at`, or where they are equal."""
+
+    axis: Literal["x", "y", "diagonal"]
+    at: float = 0.0
+    colour: str = field(default=palette.INK, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Labels(Mark):
+    """`names` beside their places, in order of importance. One that finds no room is left out."""
+
+    x: ArrayLike
+    y: ArrayLike
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Marks on two axes; later ones lie on top. `remarks` stand opposite the names of `y`.
+
+    `title`, `inches` and `square` are for figures, since a page has its own headings and layout.
+    """
+
+    title: str
+    x: Axis
+    y: Axis
+    marks: Sequence[Mark]
+    inches: tuple[float, float] = (6, 4.4)
+    square: bool = False
+    remarks: Sequence[str] = ()
+
+    def with_marks(self, *marks: Mark) -> Chart:
+        """The same chart with more marks on top."""
+        return replace(self, marks=[*self.marks, *marks])
+
+
+def draw(charts: Sequence[Chart], ax: Axes | Sequence[Axes] | None = None) -> Figure:
+    """A Matplotlib figure with a panel for each chart, on the caller's axes or on new ones."""
+    from genewinnow.figures import canvas
+
+    return canvas.figure_of(charts, ax)
+
+
+def joining_path(subjects: Iterable[object], x: ArrayLike) -> Ints:
+    """Rows for a line through each subject who is at several places, left to right. −1 ends a subject."""
+    places = np.asarray(x).tolist()
+    rows: dict[object, dict[float, int]] = {}
+    for row, subject in sorted(enumerate(subjects), key=lambda entry: places[entry[0]]):
+        rows.setdefault(subject, {}).setdefault(places[row], row)
+    return np.array(
+        [row for line in rows.values() if len(line) > 1 for row in (*line.values(), -1)], dtype=int
+    )
+
+
+def minus_log10(pvalues: Any) -> Floats:
+    """−log10, which is infinite at 0."""
+    with np.errstate(divide="ignore"):
+        return np.abs(np.log10(np.asarray(pvalues, dtype=float)))
+
+
+_SHARED_TEXT = {
+    "ax": """ax : matplotlib.axes.Axes or a sequence of them, optional
+    Where to draw, with one axes for each panel. By default a new figure is made.""",
+    "returns": """Returns
+-------
+matplotlib.figure.Figure
+    The figure, which is not shown. Keep it with ``savefig``.""",
+    "raises": """Raises
+------
+InputError""",
+    "examples": """Examples
+--------
+>>> import genewinnow as gw""",
+}
+
+
+def documenter(**parts: str) -> Callable[[Function], Function]:
+    """A decorator that fills a plot's docstring from these parts and those that all plots share.
+
+    A line `{name}` becomes that part. The line that ends the parameters becomes those that the
+    docstring leaves out, and all are put in the signature's order.
+    """
+    parts = _SHARED_TEXT | parts
+
+    def document(plot: Function) -> Function:
+        if plot.__doc__:  # Python's -OO drops docstrings
+            summary, heading, rest = inspect.cleandoc(plot.__doc__).partition("Parameters\n----------\n")
+            written, _, rest = rest.partition("{options}")
+            described = parts | {entry.split()[0]: entry for entry in re.findall(r"\w.*(?:\n .*)+", written)}
+            parameters = "\n".join(described[name] for name in inspect.signature(plot).parameters)
+            rest = re.sub(r"^{(\w+)}$", lambda line: parts[line[1]], rest, flags=re.MULTILINE)
+            plot.__doc__ = summary + heading + parameters + rest
+        return plot
+
+    return document
