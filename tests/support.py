@@ -14,7 +14,7 @@ from scipy import sparse
 
 import genewinnow as gw
 from genewinnow.counts.counts import Counts
-from genewinnow.de.findings import Tables
+from genewinnow.de.result import Tables
 from genewinnow.simulate import Biology, case_control, simulate_cells
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"

@@ -17,7 +17,7 @@ def deep_total(depth: Floats) -> float:
     return float(np.quantile(depth[depth > 0], _DEEP_QUANTILE, method="lower")) if depth.any() else 0.0
 
 
-def find_towering(depth: Floats, group: Ints, times: float = _TOO_DEEP) -> Ints:
+def find_outlier_cells(depth: Floats, group: Ints, times: float = _TOO_DEEP) -> Ints:
     """Cells with `times` the counts of a deep cell, and of their own group's median cell."""
     suspects = np.flatnonzero(depth > times * deep_total(depth))
     peers = np.isin(group, group[suspects]) & (depth > 0)
@@ -25,6 +25,6 @@ def find_towering(depth: Floats, group: Ints, times: float = _TOO_DEEP) -> Ints:
     return suspects[depth[suspects] > times * usual[group[suspects]].to_numpy()]
 
 
-def why_towering(names: pd.Index) -> str:
+def why_outliers(names: pd.Index) -> str:
     """The reason for dropping the cells of these names."""
     return f"with over {_TOO_DEEP} times the counts of deep cells ({listing(names, 3)})"

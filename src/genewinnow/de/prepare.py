@@ -10,14 +10,14 @@ import numpy as np
 
 from genewinnow.arrays import Mask
 from genewinnow.counts.counts import Counts, digest_names
-from genewinnow.counts.outliers import find_towering, why_towering
+from genewinnow.counts.outliers import find_outlier_cells, why_outliers
 from genewinnow.counts.sums import GroupSums, require_few_sums, sum_groups
 from genewinnow.de.checks.donors import compare_sex
 from genewinnow.de.cohort import match_controls, minimums_of, row_factors, select_cohort
 from genewinnow.de.depth_covariates import without_depth
 from genewinnow.de.embedding import embed
-from genewinnow.de.findings import CellType, Census
 from genewinnow.de.posterior import donor_posterior
+from genewinnow.de.result import CellType, Census
 from genewinnow.de.settings import MOST_TESTS, Settings
 from genewinnow.design.contrasts import Columns, Contrast
 from genewinnow.design.identity import check_expressed_pairing, recorded_sex
@@ -73,8 +73,8 @@ def survey(counts: Counts, question: Question, settings: Settings) -> Survey:
     require_few_sums(len(samples.rows), len(counts.genes))
     require_few_tests(len(samples.cell_types), len(samples.contrasts), len(counts.genes))
     sums = sum_groups(counts, samples.group)
-    if not question.summed and len(outliers := find_towering(sums.depth, samples.group)):
-        samples = samples.without(outliers, why_towering(counts.obs.index[outliers]))
+    if not question.summed and len(outliers := find_outlier_cells(sums.depth, samples.group)):
+        samples = samples.without(outliers, why_outliers(counts.obs.index[outliers]))
         del sums  # an atlas has no room for two
         sums = sum_groups(counts, samples.group)
     if not sums.depth.any():

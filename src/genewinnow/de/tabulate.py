@@ -19,9 +19,9 @@ from genewinnow.de.checks.donors import place_rows
 from genewinnow.de.checks.gene_sets import enrichment
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.donor_test import DonorTest, direction_numbers, fit_donor_model
-from genewinnow.de.findings import CellType, Census, Tables
 from genewinnow.de.outcome import Method, adjust
 from genewinnow.de.published import PublishedTest
+from genewinnow.de.result import CellType, Census, Tables
 from genewinnow.de.schema import conform, stack
 from genewinnow.de.settings import Settings
 from genewinnow.design.contrasts import Contrast

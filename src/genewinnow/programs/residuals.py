@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from genewinnow.arrays import Floats, Ints, Mask, kernel
-from genewinnow.counts.outliers import deep_total, find_towering
+from genewinnow.counts.outliers import deep_total, find_outlier_cells
 from genewinnow.running.threads import parallel_map, spans
 
 CLIP = 5.0
@@ -31,7 +31,7 @@ def level_depths(counts: sparse.csr_matrix, stratum: Ints) -> tuple[sparse.csr_m
     cells would then all stray alike, as in a program.
     """
     depth = np.asarray(counts.sum(axis=1, dtype=float)).ravel()
-    towering = find_towering(depth, stratum, _TOWERING)
+    towering = find_outlier_cells(depth, stratum, _TOWERING)
     if not len(towering):
         return counts, towering
     factors = np.ones(len(depth), np.float32)

@@ -14,7 +14,7 @@ from genewinnow.bulk.mixture.normal import fit_samples_normally
 from genewinnow.bulk.mixture.platform import Platform, fit_platform, profile_error
 from genewinnow.bulk.mixture.samples import SampleFits, fit_samples
 from genewinnow.bulk.mixture.unknown import Cohort, Unknown, can_find_unknown, find_unknown
-from genewinnow.bulk.panel.findings import PanelFindings
+from genewinnow.bulk.panel.result import Panel
 from genewinnow.bulk.reference.covariance import Covariances
 from genewinnow.bulk.reference.moments import Reference
 from genewinnow.bulk.settings import MixtureSettings
@@ -231,7 +231,7 @@ def _excess(observed: Floats, expected: Floats) -> Floats:
     return np.minimum(shares, _MOST_EXCESS_OF_A_GENE).sum(axis=0)
 
 
-def with_measured_ratios(panel: PanelFindings, genes: Ints, log_ratio: Floats) -> PanelFindings:
+def with_measured_ratios(panel: Panel, genes: Ints, log_ratio: Floats) -> Panel:
     """The panel as the bulk platform would have measured it, for genes whose ratio is known."""
     ratio = np.ones(len(panel.reference.profile))
     ratio[genes] = np.exp(log_ratio)

@@ -11,7 +11,7 @@ import pandas as pd
 from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.bulk.mixture.agreement import paired_test
 from genewinnow.bulk.mixture.fit import as_counts, require_enough_genes
-from genewinnow.bulk.panel.findings import PanelFindings
+from genewinnow.bulk.panel.result import Panel
 from genewinnow.bulk.reference.moments import Reference
 from genewinnow.errors import InputError, listing, plural
 from genewinnow.io.bulk.table import Bulk
@@ -42,7 +42,7 @@ def match_donors(table: Bulk, donors: Sequence[str], reference: Reference, units
     return Matched(values[:, used], donor[used], table.present)
 
 
-def measure_ratios(panel: PanelFindings, matched: Matched, notes: list[str]) -> pd.DataFrame:
+def measure_ratios(panel: Panel, matched: Matched, notes: list[str]) -> pd.DataFrame:
     """Each gene's platform ratio and its test, indexed by the gene's position."""
     require_enough_genes(panel, panel.chosen[matched.present[panel.chosen]], "are in the --matched table")
     is_wanted = (panel.genes["status"] == TESTED) | panel.genes["selected"]

@@ -21,7 +21,7 @@ from genewinnow.bulk.reference.quality import filter_cells, filter_genes, gene_c
 from genewinnow.bulk.reference.sample import CellSample, draw_sample
 from genewinnow.bulk.settings import MOST_PANEL_GENES, PanelSettings, ReferenceColumns
 from genewinnow.counts.counts import Counts, why_barred
-from genewinnow.counts.outliers import find_towering, why_towering
+from genewinnow.counts.outliers import find_outlier_cells, why_outliers
 from genewinnow.counts.sums import GroupSums, require_few_sums, sum_groups
 from genewinnow.design.limits import require_shared_donors
 from genewinnow.errors import InputError, listing, option, plural
@@ -120,8 +120,8 @@ def _sum_rows(
     group = np.full(len(counts.obs), -1, dtype=np.int32)
     group[cells.cells] = row
     sums = (known.within(group) if known else None) or sum_groups(counts, group)
-    if len(outliers := find_towering(sums.depth, group)):
-        cells = cells.without(np.isin(cells.cells, outliers), why_towering(counts.obs.index[outliers]))
+    if len(outliers := find_outlier_cells(sums.depth, group)):
+        cells = cells.without(np.isin(cells.cells, outliers), why_outliers(counts.obs.index[outliers]))
         group[outliers] = -1
         del sums  # an atlas has no room for two
         sums = sum_groups(counts, group)

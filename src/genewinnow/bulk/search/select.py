@@ -10,7 +10,7 @@ import pandas as pd
 from genewinnow.arrays import Ints
 from genewinnow.bulk.mixture.matched import Matched
 from genewinnow.bulk.panel import build, choose
-from genewinnow.bulk.panel.findings import EXCLUDED, GIVEN, PanelFindings
+from genewinnow.bulk.panel.result import EXCLUDED, GIVEN, Panel
 from genewinnow.bulk.search import criteria, strategies, validation
 from genewinnow.bulk.search.pool import Choice, Knowledge, Pool, merged
 from genewinnow.bulk.settings import SEARCHES, PanelSettings, ReferenceColumns
@@ -36,7 +36,7 @@ def make_panel(
     columns: ReferenceColumns,
     settings: PanelSettings,
     request: Request,
-) -> PanelFindings:
+) -> Panel:
     """Choose and describe the panel. The default strategy is scored only on request, which keeps it quick."""
     pool, reference = Pool(screened, settings, request.knowledge), screened.reference
     size, checked = settings.size_for(len(reference.types)), None
@@ -103,7 +103,7 @@ def _require_possible(pool: Pool, size: int, n_fixed: int) -> None:
         )
 
 
-def _advice(pool: Pool, panel: PanelFindings) -> list[str]:
+def _advice(pool: Pool, panel: Panel) -> list[str]:
     notes, strategy = [], pool.settings.strategy
     parents = pool.knowledge.lineage
     if parents and (unnamed := [name for name in panel.reference.types if name not in parents]):
@@ -162,7 +162,7 @@ def _link_table(pool: Pool, chosen: Ints) -> pd.DataFrame:
     return table.assign(selected=np.isin(pool.links, chosen).all(axis=1))
 
 
-def _with_criteria(panel: PanelFindings, pool: Pool) -> PanelFindings:
+def _with_criteria(panel: Panel, pool: Pool) -> Panel:
     """Score the panel, and as many plain markers beside it, since those owe nothing to the model."""
     if len(panel.chosen) > criteria.MOST_SCORED:
         note = f"Criteria are given for up to {plural(criteria.MOST_SCORED, 'gene')}, so this panel has none."
