@@ -380,12 +380,8 @@ def stability_chart(genes: pd.DataFrame) -> Chart:
 def donor_charts(result: Programs) -> list[Chart]:
     """For each program, each donor's mean score by condition. Lines join a donor's conditions."""
     rows = result.donor_scores[result.donor_scores["used"]]
-    if pd.api.types.is_numeric_dtype(rows["condition"]):
-        x = rows["condition"].to_numpy(dtype=float)
-        across = Axis()
-    else:
-        x, levels = pd.factorize(rows["condition"], sort=True)
-        across = named_axis(levels)
+    x, levels = pd.factorize(rows["condition"], sort=True)
+    across = named_axis(levels)
     names = rows["donor"]
     path = joining_path(names, x)
     charts = []

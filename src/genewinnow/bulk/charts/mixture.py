@@ -106,7 +106,8 @@ class FractionCharts:
         self.groups = [str(group) for group in groups]
         self.group = codes[sample]
         self.place = np.argsort(order)[sample]
-        self.across = named_axis(samples["sample"].iloc[order], _samples_title(self.groups))
+        title = f"samples, by group: {', '.join(self.groups)}" if self.groups else ""
+        self.across = named_axis(samples["sample"].iloc[order], title)
         self.unit = "share of RNA" if result.panel.is_sorted else "share of cells"
         self.fraction = result.estimates["fraction"].to_numpy()
         self._by_type = result.estimates.groupby("cell_type", sort=False).indices
@@ -148,17 +149,14 @@ class FractionCharts:
     def intervals(self, cell_type: str) -> Chart:
         estimates = self.result.estimates
         rows = self._rows(cell_type)
-        means = _group_means(self.result, cell_type)
-        colours = {
-            name: palette.group_colour(at) for at, name in enumerate(dict.fromkeys([*self.groups, *means]))
-        }
+        means = []
         radius = 2.4 if len(rows) <= 100 else 1.1
         marks: list[Mark] = [
             Intervals(self.place, estimates["ci_low"], estimates["ci_high"], rows=rows, colour=palette.QUIET)
         ]
         for code, group in enumerate(["", *self.groups], -1):
             members = rows[self.group[rows] == code]
-            colour = colours.get(group, palette.INK)
+            colour = palette.group_colour(code) if group else palette.INK
             marks.append(
                 Points(
                     self.place,
@@ -170,29 +168,18 @@ class FractionCharts:
                     id="estimates",
                 )
             )
-        marks += [
-            Guide("y", mean, label=f"mean of {group}", colour=colours[group]) for group, mean in means.items()
-        ]
+            if group and len(members):
+                means.append(
+                    Guide("y", self.fraction[members].mean(), label=f"mean of {group}", colour=colour)
+                )
+        marks += means
         return Chart(cell_type, self.across, Axis(self.unit, zero=True, numbers="percent"), marks, (4.6, 3.8))
-
-
-def _samples_title(groups: Sequence[str]) -> str:
-    return f"samples, by group: {', '.join(groups)}" if groups else ""
 
 
 def type_colours(result: Deconvolution) -> dict[str, str]:
     """A colour for each column of `fractions`. Unknown content is grey."""
     colours = {name: palette.type_colour(number) for number, name in enumerate(result.panel.reference.types)}
     return {name: colours.get(name, palette.QUIET) for name in result.fractions.columns[1:]}
-
-
-def _group_means(result: Deconvolution, cell_type: str) -> dict[str, float]:
-    """A type's mean fraction in each compared group."""
-    means: dict[str, float] = {}
-    for row in result.comparisons[result.comparisons["cell_type"] == cell_type].itertuples():
-        case, _, control = row.contrast.rpartition(" vs ")
-        means |= {control: float(row.mean_control), case: float(row.mean_case)}
-    return means
 
 
 @documented

@@ -94,7 +94,9 @@ def volcano_chart(result: DEResult, test: Comparison, sets: Mapping[str, Mask], 
         marks.append(Guide("y", test.fdr_height, label=f"FDR {test.fdr:g}"))
     leading = np.flatnonzero(called)[: max(n_labels, 0)]
     marks.append(Labels(x[leading], y[leading], names=test.genes["gene"].iloc[leading], id="leading"))
-    across = Axis("mean count", "log") if test.is_joint else Axis(fold_change_label(result), margin=0.08)
+    across = Axis(fold_change_label(result), margin=0.08)
+    if test.is_joint:
+        across = Axis("mean count (a joint test has no fold change)", "log")
     return Chart(test.title, across, Axis("−log10 p-value", zero=True), marks, (6.4, 5.4))
 
 
