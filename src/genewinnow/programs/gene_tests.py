@@ -8,15 +8,14 @@ import numpy as np
 from scipy import special
 
 from genewinnow.arrays import Floats, Ints, Mask
+from genewinnow.programs import calibration
 from genewinnow.programs.anchors import Anchors, floored
 from genewinnow.stats.fdr import benjamini_hochberg
 
-_MOST_ADJUSTERS, _ADJUSTER_Z = 3, 3.0
+_MOST_ADJUSTERS = 3
+_ADJUSTER_Z = 3.0
 _LEAST_APART = 0.1  # variance that a program must have beyond a gene's others, to be told from them
-# A margin's shares of the gene's other loading, the program's typical fold change, and its drift.
-_LEAK, _FOLD, _DRIFT = 0.1, 0.02, 1.25
-_DRIFT_GENES, _CHANCE_DRIFT = 300, 1.8  # the second in squared standard errors
-_LEAST_PRIORITY = 0.3
+_DRIFT_GENES = 300
 
 
 @dataclass(frozen=True)
@@ -114,13 +113,17 @@ def test_genes(moments: Moments, anchors: Anchors, inflation: float, group_share
     se = np.sqrt(_variance(contrasts, moments.plain, moments.robust, inflation) / anchors.data.n) / apart
 
     size = np.abs(loading)
-    clear = size > 4 * se
+    clear = size > calibration.CLEAR_Z * se
     followed = np.sort(np.pad(size * adjusted, ((0, 0), (1, 0))), axis=1)
     other = np.where(adjusted & (size == followed[:, -1:]), followed[:, -2:-1], followed[:, -1:])
     folds = size / sensitivity[:, None]
     typical = np.array([np.median(f[c]) if c.any() else 0 for f, c in zip(folds.T, clear.T, strict=True)])
-    margin = _LEAK * other + _FOLD * np.outer(sensitivity, typical) + _DRIFT * _drift(size, se, sensitivity)
-    clear = size - margin > 4 * se
+    margin = (
+        calibration.LEAK_MARGIN * other
+        + calibration.FOLD_MARGIN * np.outer(sensitivity, typical)
+        + calibration.DRIFT_MARGIN * _drift(size, se, sensitivity)
+    )
+    clear = size - margin > calibration.CLEAR_Z * se
     up_share = np.clip(((clear & (loading > 0)).sum(axis=0) + 1) / (clear.sum(axis=0) + 2), 0.1, 0.9)
     priority = _priority(np.outer(sensitivity, typical) * np.sqrt(anchors.data.n / anchors.score_variance))
     return GeneTests(loading, se, margin, up_share, priority, by_group)
@@ -133,14 +136,14 @@ def _drift(size: Floats, se: Floats, sensitivity: Floats) -> Floats:
     """
     best = np.argsort(-sensitivity, kind="stable")[:_DRIFT_GENES]
     spread = np.quantile(size[best], 0.68, axis=0)
-    return np.sqrt(np.maximum(spread**2 - _CHANCE_DRIFT * np.median(se[best], axis=0) ** 2, 0))
+    return np.sqrt(np.maximum(spread**2 - calibration.CHANCE_DRIFT * np.median(se[best], axis=0) ** 2, 0))
 
 
 def _priority(expected_z: Floats) -> Floats:
     """Spend the error rate where it buys power: not on genes that are sure to pass, or to fail."""
-    z = np.maximum(expected_z, 0.1) * np.array([0.5, 0.8, 1.2])[:, None, None]
-    useful = special.ndtr(-z / 2 - 4 / z).mean(axis=0) + 1e-12
-    return _LEAST_PRIORITY + (1 - _LEAST_PRIORITY) * useful / useful.mean(axis=0)
+    z = np.maximum(expected_z, 0.1) * np.array(calibration.PRIORITY_FOLDS)[:, None, None]
+    useful = special.ndtr(-z / 2 - calibration.PRIORITY_CONSTANT / z).mean(axis=0) + 1e-12
+    return calibration.LEAST_PRIORITY + (1 - calibration.LEAST_PRIORITY) * useful / useful.mean(axis=0)
 
 
 def _common_change(covariances: Floats, sensitivity: Floats, correlation: Floats) -> Floats:

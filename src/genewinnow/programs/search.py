@@ -8,12 +8,14 @@ from __future__ import annotations
 import numpy as np
 
 from genewinnow.arrays import Floats, Ints
+from genewinnow.programs import calibration
 from genewinnow.programs.anchors import Anchors, Correlations, floored, search_cost
 
-LEAST_EVIDENCE = 1.15
-_LEAST_OWN = 0.25  # of a program's variance, once the others have explained what they can
-_SEED_SIZE, _SEED_EVIDENCE, _SEED_STARTS, _SEEDS_PER_WAVE = 10, 0.8, 80, 12
-_WAVES, _ROUNDS = 8, 4
+_SEED_SIZE = 10
+_SEED_STARTS = 80
+_SEEDS_PER_WAVE = 12
+_WAVES = 8
+_ROUNDS = 4
 
 
 def search(data: Correlations, most: int) -> Anchors:
@@ -36,11 +38,13 @@ def search(data: Correlations, most: int) -> Anchors:
 def settle(anchors: Anchors) -> Anchors:
     """Choose the anchors again a few times, dropping programs that repeat others or lack evidence."""
     for round_ in range(_ROUNDS):
-        anchors = _distinct(anchors, least_evidence=LEAST_EVIDENCE if round_ >= _ROUNDS - 1 else 0)
+        anchors = _distinct(
+            anchors, least_evidence=calibration.LEAST_EVIDENCE if round_ >= _ROUNDS - 1 else 0
+        )
         if not anchors.count:
             return anchors
         anchors = Anchors.scaled(anchors.data, anchors.chosen_again())
-    return _distinct(anchors, LEAST_EVIDENCE)
+    return _distinct(anchors, calibration.LEAST_EVIDENCE)
 
 
 def _left_over(found: Anchors) -> Floats:
@@ -73,12 +77,14 @@ def _seeds(correlations: Floats, data: Correlations) -> Floats:
     taken = np.zeros(n_genes, bool)
     for strength, genes, weights in sorted(grown, key=lambda seed: -seed[0]):
         if (
-            strength < _SEED_EVIDENCE * np.sqrt(2) * search_cost(size, n_genes)
+            strength < calibration.SEED_EVIDENCE * np.sqrt(2) * search_cost(size, n_genes)
             or len(seeds) == _SEEDS_PER_WAVE
         ):
             break
         pull = weights @ z[genes]
-        if taken[genes].sum() <= size // 5 and all(abs(pull @ seed) < 0.6 * strength for seed in seeds):
+        if taken[genes].sum() <= size // 5 and all(
+            abs(pull @ seed) < calibration.MOST_SEED_OVERLAP * strength for seed in seeds
+        ):
             seeds.append(np.zeros(n_genes, np.float32))
             seeds[-1][genes] = weights * ~taken[genes]
             taken[genes] = True
@@ -95,7 +101,7 @@ def _grow(z: Floats, start: int, size: int) -> tuple[float, Ints, Floats]:
         weights /= np.linalg.norm(weights)
         pull = weights @ z[genes]
         strength = float(pull[genes] @ weights)
-        pull[genes] += 0.15 * abs(strength) * weights  # stands in for the diagonal, and damps swings
+        pull[genes] += calibration.SEED_DAMPING * abs(strength) * weights
     return strength, genes, weights
 
 
@@ -106,7 +112,7 @@ def _distinct(anchors: Anchors, least_evidence: float) -> Anchors:
     kept = list(range(anchors.count))
     own = {program: _own_share(anchors, program, kept) for program in kept}
     while True:
-        repeats = [program for program in kept if own[program] < _LEAST_OWN]
+        repeats = [program for program in kept if own[program] < calibration.LEAST_UNIQUE_SHARE]
         faint = [p for p in kept if anchors.evidence[p] * own[p] < least_evidence]
         if not repeats and not faint:
             return anchors if len(kept) == anchors.count else anchors.only(np.array(kept, int))
@@ -130,12 +136,13 @@ def _own_share(anchors: Anchors, program: int, kept: list[int]) -> float:
     root = np.linalg.cholesky(floored(anchors.correlation[np.ix_(others, others)], 0.02))
     target = np.linalg.solve(root, overlap)
     explained = [target @ target - nnls(root.T, target, maxiter=100 * len(others))[1] ** 2]
-    if np.abs(overlap).max() > 0.3:
+    if np.abs(overlap).max() > calibration.CURVE_CORRELATION:
         # Fold changes multiply, so the genes of a strong program, or of two, bend away from a straight line.
         scores = anchors.scores
         one = scores[others[np.abs(overlap).argmax()]]
-        explained.append(_explained(scores[program], [one, one * one, np.tanh(one), np.tanh(2 * one + 1)]))
-        if len(others) > 1 and np.sort(overlap)[-2] > 0.1:
+        step = np.tanh(calibration.STEP_SLOPE * one + calibration.STEP_OFFSET)
+        explained.append(_explained(scores[program], [one, one * one, np.tanh(one), step]))
+        if len(others) > 1 and np.sort(overlap)[-2] > calibration.PAIR_CORRELATION:
             a, b = scores[others[np.argsort(overlap)[-2:]]]
             explained.append(
                 _explained(scores[program], [a, b, a * b, a * a, b * b, np.tanh(a) * np.tanh(b)])
