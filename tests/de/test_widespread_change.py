@@ -113,3 +113,16 @@ def test_the_knocked_out_gene_of_three_pigs_is_called():
     result = analyse(path, control="WT", method="esvd", where={"cell_type": "Secretory cell"})
     assert result.calls["gene"].tolist() == ["CFTR"]
     assert result.calls["log2fc"].item() == pytest.approx(-1.87, abs=0.1)  # as by edgeR
+
+
+@pytest.mark.parametrize("kept", [0, 0.01])
+def test_a_sample_that_lacks_the_control_genes_is_left_out_and_named(kept):
+    data = bulk(np.zeros(N_GENES))
+    data.X[0, :30] = data.X[0, :30] * kept
+    controls = list(data.var_names[:30])
+    result = run(data, control_genes=controls)
+    assert "too few counts in the control genes: donor 'd0'" in repr(result)
+    assert result.genes["log2fc"].equals(run(data[1:].copy(), control_genes=controls).genes["log2fc"])
+    data.X[:6, :30] = 0
+    with pytest.raises(gw.InputError, match="control genes"):
+        run(data, control_genes=controls)

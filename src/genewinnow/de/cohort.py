@@ -22,6 +22,8 @@ from genewinnow.genes import GeneNames, find_list
 from genewinnow.stats.donor_model.response import SummedCounts
 
 _FEWEST_GENES = 10
+_FEWEST_CONTROL_COUNTS = 10  # of a row; its size is then known to about a third
+_LEAST_CONTROL_SHARE = 0.1  # of the usual share; real rises of all other genes are a few times
 _FACTOR_RANGE = (0.2, 5.0)
 
 
@@ -65,7 +67,7 @@ def select_cohort(
     """
     subset = select_rows(samples, described, cell_type, minimums_of(settings), sums.depth, adjusts_cells=True)
     totals = sums.totals(subset.rows)[0]
-    fewest = 0 if settings.method == "published" else settings.limits.min_gene_count
+    fewest = 0 if settings.as_published else settings.limits.min_gene_count
     genes = np.flatnonzero((totals >= fewest) & (totals > 0))
     if len(genes) < _FEWEST_GENES:
         raise UntestableError(
@@ -91,6 +93,17 @@ def match_controls(names: Sequence[str] | None, known: GeneNames) -> tuple[Mask 
     is_control = np.zeros(len(known.names), dtype=bool)
     is_control[[gene for bearers in found for gene in bearers]] = True
     return is_control, [note]
+
+
+def control_faults(counts: Floats, is_control: Mask | None, cell_type: pd.Series) -> dict[str, Mask]:
+    """The rows whose control genes cannot give their size, as when a spike-in was forgotten."""
+    if is_control is None:
+        return {}
+    in_controls = counts[:, is_control].sum(axis=1)
+    share = pd.Series(in_controls / np.maximum(counts.sum(axis=1), 1))
+    usual = share.groupby(cell_type.to_numpy()).transform("median")
+    is_lacking = (in_controls < _FEWEST_CONTROL_COUNTS) | (share < _LEAST_CONTROL_SHARE * usual).to_numpy()
+    return {"too few counts in the control genes": is_lacking}
 
 
 def _controls_among(is_control: Mask | None, genes: Ints) -> Mask | None:

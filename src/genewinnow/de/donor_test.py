@@ -12,8 +12,10 @@ from scipy import special
 from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.outcome import CONTROL_GENES, MOST_GENES, TWO_READINGS, Outcome
+from genewinnow.de.result import CellType
+from genewinnow.de.settings import Settings
 from genewinnow.design.contrasts import Contrast
-from genewinnow.stats.donor_model.calibration import LEAST_MEASURED, SHORT_LIST
+from genewinnow.stats.donor_model import calibration
 from genewinnow.stats.donor_model.donor_spread import Effect, without_each_donor
 from genewinnow.stats.donor_model.estimates import Estimate, estimate_effects
 from genewinnow.stats.donor_model.joint import joint_statistic
@@ -28,9 +30,43 @@ _ALL = slice(None)
 _SHOWN = 0.05  # the p-value at which a 95% interval reaches zero
 
 
-def fit_donor_model(cohort: Cohort, summed: SummedCounts, contrasts: Sequence[Contrast]) -> DonorModel:
-    """Fit the summed counts, with one direction for each distinct row of the contrasts."""
-    return fit_counts(summed, cohort.design(), _directions(contrasts, independent_columns(cohort.matrix)))
+@dataclass(frozen=True)
+class Pseudobulk:
+    """One cohort's summed counts, their fit, and the contrasts that it can estimate."""
+
+    cohort: Cohort
+    is_condition: Mask
+    contrasts: Sequence[Contrast]
+    summed: SummedCounts
+    model: DonorModel
+
+
+def fit_pseudobulk(
+    counts: Floats, cohort: Cohort, is_condition: Mask, contrasts: Sequence[Contrast]
+) -> Pseudobulk:
+    """Fit a cohort's part of the summed counts, with one direction for each distinct row of the contrasts."""
+    summed = cohort.summed(counts)
+    model = fit_counts(summed, cohort.design(), _directions(contrasts, independent_columns(cohort.matrix)))
+    return Pseudobulk(cohort, is_condition, contrasts, summed, model)
+
+
+def donor_test(pseudobulk: Pseudobulk, entry: CellType, settings: Settings) -> DonorTest:
+    """The test of donors, with the cell axes if the cell type has a fit."""
+    cohort = pseudobulk.cohort
+    model = pseudobulk.model
+    cell_axes = entry.embedding.cell_axes if entry.embedding else np.empty((len(cohort.genes), 0))
+    is_tested = pseudobulk.is_condition[independent_columns(cohort.matrix)]
+    return DonorTest(
+        model=refit_for_test(pseudobulk.summed, model, is_tested),
+        shown=model.fit.directions @ model.fit.coefficients,
+        matrix=cohort.matrix,
+        is_condition=pseudobulk.is_condition,
+        contrasts=pseudobulk.contrasts,
+        cell_axes=cell_axes,
+        kinds=kinds_of_gene(model.response.abundance, cell_axes),
+        min_log2fc=settings.min_log2fc,
+        has_controls=cohort.is_control is not None,
+    )
 
 
 def _distinct_rows(contrasts: Sequence[Contrast]) -> list[tuple[float, ...]]:
@@ -65,30 +101,6 @@ class DonorTest:
     min_log2fc: float = 0
     has_controls: bool = False
 
-    @classmethod
-    def of(
-        cls,
-        summed: SummedCounts,
-        model: DonorModel,
-        matrix: Floats,
-        is_condition: Mask,
-        contrasts: Sequence[Contrast],
-        cell_axes: Floats,
-        min_log2fc: float = 0,
-    ) -> DonorTest:
-        """The test of counts that `model` has been fitted to."""
-        return cls(
-            model=refit_for_test(summed, model, is_condition[independent_columns(matrix)]),
-            shown=model.fit.directions @ model.fit.coefficients,
-            matrix=matrix,
-            is_condition=is_condition,
-            contrasts=contrasts,
-            cell_axes=cell_axes,
-            kinds=kinds_of_gene(model.response.abundance, cell_axes),
-            min_log2fc=min_log2fc,
-            has_controls=summed.is_control is not None,
-        )
-
     @cached_property
     def _estimates(self) -> list[Estimate]:
         return estimate_effects(self.model, self.shown, self.cell_axes, self.has_controls)
@@ -106,7 +118,8 @@ class DonorTest:
 
     def _outcome(self, rows: list[int]) -> Outcome:
         parts = [self._estimates[row] for row in rows]
-        measured, baseline = parts[0].measured, parts[0].baseline
+        measured = parts[0].measured
+        baseline = parts[0].baseline
         statistic, pvalue = self._test(rows, [part.baseline.beyond(part.measured) for part in parts])
         denoised = pvalue
         if any(part.n_axes for part in parts):
@@ -115,7 +128,7 @@ class DonorTest:
             is_shown = pvalue < _SHOWN
             if len(parts) == 1:
                 is_shown &= measured.value * parts[0].denoised.value > 0
-            denoised = np.clip(denoised, np.where(is_shown, 0, pvalue), pvalue / LEAST_MEASURED)
+            denoised = np.clip(denoised, np.where(is_shown, 0, pvalue), pvalue / calibration.LEAST_MEASURED)
         from_centre = pvalue
         if any(part.baseline.has_range for part in parts):  # it raises p-values, but makes no gene unchanged
             from_centre = self._test(rows, [part.measured for part in parts])[1]
@@ -128,7 +141,7 @@ class DonorTest:
             df=np.min([part.measured.df for part in parts], axis=0),
             pvalue=pvalue,
             pvalue_weighted=weighted,
-            short_list=SHORT_LIST,
+            short_list=calibration.SHORT_LIST,
             baseline=(-baseline.below / unit, baseline.above / unit),
             baseline_from=self._baseline_from(parts),
             n_axes=max(part.n_axes for part in parts),
@@ -156,12 +169,15 @@ class DonorTest:
         return statistic, np.minimum(len(rows) * pvalue.min(axis=0), 1)
 
     def without_each_donor(self, contrast: str, genes: Ints) -> Floats:
-        rows, fit = direction_numbers(self.contrasts)[contrast], self.model.fit.of_genes(genes)
+        rows = direction_numbers(self.contrasts)[contrast]
+        fit = self.model.fit.of_genes(genes)
         whole = [self._estimates[row].measured.of_genes(genes) for row in rows]
         left_out = [
-            without_each_donor(fit, fit.mixes[row], own) for row, own in zip(rows, whole, strict=True)
+            without_each_donor(fit, fit.mixes[row], effect) for row, effect in zip(rows, whole, strict=True)
         ]
-        beyond = [self._estimates[row].baseline.beyond(own) for row, own in zip(rows, left_out, strict=True)]
+        beyond = [
+            self._estimates[row].baseline.beyond(effect) for row, effect in zip(rows, left_out, strict=True)
+        ]
         pvalue = self._test(rows, beyond, genes)[1]
         return pvalue if len(rows) > 1 else np.where(left_out[0].value * whole[0].value > 0, pvalue, 1)
 

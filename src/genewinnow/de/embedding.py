@@ -89,7 +89,7 @@ def _fit_sample(
 ) -> tuple[Embedding, Scored]:
     """Start, fit, reparameterise and estimate dispersion. The cell axes wait for all cells."""
     tiles = read()
-    k = settings.fit.k or (_PUBLISHED_RANK if settings.method == "published" else None)
+    k = settings.fit.k or (_PUBLISHED_RANK if settings.as_published else None)
     first = start(tiles, covariates, replace(settings.fit, k=k), settings.seed)
     factors, convergence = optimise(tiles, covariates.values, first, settings.fit)
     factors = reparameterise(factors, covariates)

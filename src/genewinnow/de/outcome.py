@@ -50,7 +50,7 @@ class Outcome:
         return np.minimum(cutoff * weights, fdr)
 
 
-class Method(Protocol):
+class GeneTest(Protocol):
     """A test of one cohort. Contrasts are known by name."""
 
     @property

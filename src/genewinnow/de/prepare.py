@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from genewinnow.counts.counts import Counts, digest_names
 from genewinnow.counts.outliers import find_outlier_cells, why_outliers
 from genewinnow.counts.sums import GroupSums, require_few_sums, sum_groups
 from genewinnow.de.checks.donors import compare_sex
-from genewinnow.de.cohort import match_controls, minimums_of, row_factors, select_cohort
+from genewinnow.de.cohort import control_faults, match_controls, minimums_of, row_factors, select_cohort
 from genewinnow.de.depth_covariates import without_depth
 from genewinnow.de.embedding import embed
 from genewinnow.de.posterior import donor_posterior
@@ -49,22 +48,17 @@ class Survey:
     def contrasts(self) -> tuple[Contrast, ...]:
         return self.samples.contrasts
 
-    @property
-    def layout(self) -> SimpleNamespace:
-        """The samples, by the path that `run` takes to them."""
-        return SimpleNamespace(study=self.samples)
-
 
 def survey(counts: Counts, question: Question, settings: Settings) -> Survey:
     """Read the design, then sum the cells by row."""
     said = check_rows(counts, question) if question.summed or settings.limits.min_cells_per_donor > 1 else []
     names = names_of(counts)
     is_control, matched = match_controls(settings.control_genes, names)
-    if settings.method != "published":
+    if not settings.as_published:
         question, left_out = without_depth(counts, question)
         said += left_out
-    samples = read_samples(counts.obs, question, Caller(as_published=settings.method == "published"))
-    if settings.method == "published":
+    samples = read_samples(counts.obs, question, Caller(as_published=settings.as_published))
+    if settings.as_published:
         require_two_unpaired_arms(question, samples.levels, samples.paired)
     if settings.limits.min_cells_per_donor > 1 and not question.summed:
         require_shared_donors(
@@ -83,7 +77,8 @@ def survey(counts: Counts, question: Question, settings: Settings) -> Survey:
             f"{option('layer')}."
         )
     totals = sums.depth_moments[0]
-    rows = describe_rows(samples, minimums_of(settings), sums.depth, totals > 0)
+    faults = control_faults(sums.counts, is_control, samples.rows["cell_type"])
+    rows = describe_rows(samples, minimums_of(settings), sums.depth, totals > 0, faults)
     rows.insert(rows.columns.get_loc("status"), "total_count", totals)
     rows = rows.join(compare_sex(rows, sums.counts, names, recorded_sex(counts.obs), samples.group))
     if samples.columns.random:
@@ -94,7 +89,7 @@ def survey(counts: Counts, question: Question, settings: Settings) -> Survey:
     if len(empty := counts.obs.index[(samples.group >= 0) & (sums.depth == 0)]):
         which = f": {listing(empty, 20)}" if question.summed else ""
         notes.append(f"Dropped {plural(len(empty), question.noun)} with no counts{which}.")
-    if settings.method == "published" and settings.checks:
+    if settings.as_published and settings.checks:
         notes.append("The published test does not hold its FDR. It is not shuffled: that needs whole refits.")
     if counts.genes.has_duplicates:
         repeated = listing(counts.genes[counts.genes.duplicated()].unique(), 3)
@@ -153,10 +148,10 @@ def plan_cell_type(surveyed: Survey, name: str, settings: Settings) -> CellType:
         "varies among a donor's cells, and is adjusted for by its effect there.": within,
     }
     notes = tuple(f"{listing(terms)} {text}" for text, terms in said.items() if terms)
-    return judge(CellType(name, cohort=cohort, notes=notes), columns, surveyed.contrasts)
+    return with_reason(CellType(name, cohort=cohort, notes=notes), columns, surveyed.contrasts)
 
 
-def judge(entry: CellType, columns: Columns, contrasts: Sequence[Contrast]) -> CellType:
+def with_reason(entry: CellType, columns: Columns, contrasts: Sequence[Contrast]) -> CellType:
     """Give a cell type a reason if it can estimate none of the contrasts. Its cohort stays, for retests."""
     if entry.cohort is None:
         return entry
@@ -180,7 +175,7 @@ def fit_cell_type(counts: Counts, surveyed: Survey, planned: CellType, settings:
         values = surveyed.samples.of_cells(cohort.cells)[:, cohort.within_rows]
         factors = row_factors(counts, cohort.cells, values, row, depth, surveyed.sums.counts[cohort.rows])
         planned = replace(planned, cohort=replace(cohort, factors=factors[:, cohort.genes]))
-    if settings.method == "pseudobulk":
+    if not settings.fits_cells:
         return planned
     covariates = surveyed.samples.cell_covariates(cohort.cells, depth)
     embedding = embed(counts, cohort, covariates, row, surveyed.sums.counts, settings)
@@ -197,7 +192,7 @@ def fit_cell_type(counts: Counts, surveyed: Survey, planned: CellType, settings:
 
 def with_posterior(counts: Counts, census: Census, entry: CellType, settings: Settings) -> CellType:
     """Compute the published method's posterior at the settings' cap."""
-    if settings.method != "published" or entry.cohort is None or entry.embedding is None:
+    if not settings.as_published or entry.cohort is None or entry.embedding is None:
         return entry
     donor = entry.cohort.donor[np.searchsorted(entry.cohort.rows, census.group[entry.cohort.cells])]
     posterior = donor_posterior(counts, entry.cohort, entry.embedding, donor, settings.posterior)

@@ -9,9 +9,12 @@ import numpy as np
 from scipy import special
 
 from genewinnow.arrays import Floats, Ints, Mask
+from genewinnow.de.donor_test import Pseudobulk
 from genewinnow.de.empirical_null import empirical_null
 from genewinnow.de.outcome import Outcome
 from genewinnow.de.posterior import DonorPosterior
+from genewinnow.de.result import CellType
+from genewinnow.de.settings import Settings
 
 
 def welch_test(posterior: DonorPosterior, case: Mask, control: Mask) -> Outcome:
@@ -35,6 +38,15 @@ def _z_scores(welch: Outcome) -> Floats:
 
 def _pvalues(scores: Floats, null: tuple[float, float]) -> Floats:
     return 2 * special.ndtr(-np.abs(scores - null[0]) / null[1])
+
+
+def published_test(pseudobulk: Pseudobulk, entry: CellType, settings: Settings) -> PublishedTest:
+    """The test of a cell type that has its posterior."""
+    assert entry.posterior is not None
+    cohort = pseudobulk.cohort
+    first = np.unique(cohort.donor, return_index=True)[1]
+    is_case = cohort.matrix[first][:, pseudobulk.is_condition][:, 0] > 0
+    return PublishedTest(pseudobulk.contrasts[0].name, entry.posterior, is_case)
 
 
 @dataclass(frozen=True)

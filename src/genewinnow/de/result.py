@@ -382,7 +382,7 @@ class DEResult(Result, Tables):
         >>> result.retest(fdr=0.1).settings.fdr
         0.1
         """
-        from genewinnow.de import prepare, tabulate  # the stages import this module
+        from genewinnow.de import prepare, testing  # the stages import this module
 
         changes: dict[str, Any] = {"fdr": fdr, "min_log2fc": min_log2fc}
         changes["posterior"] = None if cap is None else replace(self.settings.posterior, cap=float(cap))
@@ -397,13 +397,13 @@ class DEResult(Result, Tables):
         contrasts = read_contrasts(census.columns, question.contrasts)
         prepare.require_few_tests(len(entries), len(contrasts), len(census.genes))
         with running(threads, scheduler, quiet):
-            if settings.method == "published":
+            if settings.as_published:
                 prepare.require_two_unpaired_arms(question, census.columns.levels, census.paired)
                 if settings.posterior != self.settings.posterior:
                     entries = self._with_new_posteriors(data, metadata, settings)
-            entries = tuple(prepare.judge(entry, census.columns, contrasts) for entry in entries)
+            entries = tuple(prepare.with_reason(entry, census.columns, contrasts) for entry in entries)
             prepare.require_any_testable(entries)
-            tables = [tabulate.test_cell_type(census, entry, contrasts, sets, settings) for entry in entries]
+            tables = [testing.test_cell_type(census, entry, contrasts, sets, settings) for entry in entries]
         return assemble(question, settings, census, entries, tables, sets)
 
     def _with_new_posteriors(
@@ -516,9 +516,9 @@ def assemble(
     gene_sets: dict[str, Ints],
 ) -> DEResult:
     """Put the cell types' tables together as a result."""
-    from genewinnow.de.tabulate import gather
+    from genewinnow.de.testing import gather
 
-    tables = gather(by_cell_type, settings.method)
+    tables = gather(by_cell_type, settings)
     return DEResult(
         **vars(tables),
         question=question,

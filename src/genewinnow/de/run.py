@@ -27,7 +27,7 @@ from genewinnow.de.settings import (
     Settings,
     method_for,
 )
-from genewinnow.de.tabulate import test_cell_type
+from genewinnow.de.testing import test_cell_type
 from genewinnow.design.question import Question
 from genewinnow.design.summed import not_cells
 from genewinnow.errors import InputError, as_text
@@ -180,7 +180,7 @@ def analyse(
 ) -> DEResult:
     """Survey the study, then fit and test each cell type."""
     surveyed = prepare.survey(counts, question, settings)
-    planned = [prepare.plan_cell_type(surveyed, name, settings) for name in surveyed.layout.study.cell_types]
+    planned = [prepare.plan_cell_type(surveyed, name, settings) for name in surveyed.samples.cell_types]
     prepare.require_any_testable(planned)
 
     one_at_a_time = threading.Lock()  # tests run here, each on all threads
@@ -227,7 +227,7 @@ def _with_progress(stages: _Stages, planned: list[CellType]) -> _Stages:
 def _describe_run(surveyed: prepare.Survey, settings: Settings, gene_sets: dict[str, Ints]) -> bytes:
     """A digest of all that a cell type's result depends on, so that no stale checkpoint is used."""
     census = surveyed.census
-    study = surveyed.layout.study
+    samples = surveyed.samples
     sets = {name: genes.tolist() for name, genes in gene_sets.items()}
     parts = (
         version("genewinnow"),
@@ -240,7 +240,7 @@ def _describe_run(surveyed: prepare.Survey, settings: Settings, gene_sets: dict[
         None if surveyed.is_control is None else surveyed.is_control.tolist(),
     )
     digest = hashlib.sha256(repr(parts).encode())
-    for table in (census.rows, study.variables, *map(pd.Series, study.adjustments.values())):
+    for table in (census.rows, samples.variables, *map(pd.Series, samples.adjustments.values())):
         digest.update(pd.util.hash_pandas_object(table).to_numpy().tobytes())
     return digest.digest()
 

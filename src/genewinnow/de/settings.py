@@ -27,14 +27,14 @@ MethodName = Literal["esvd", "published", "pseudobulk"]
 _METHODS = (
     Method(
         "esvd",
-        "genewinnow.de.donor_test:fit_donor_model",
+        "genewinnow.de.donor_test:donor_test",
         "tests donors with the help of a low-rank fit to the cells",
         needs=("cells",),
         citation="Lin et al. 2024",
     ),
     Method(
         "published",
-        "genewinnow.de.published:welch_test",
+        "genewinnow.de.published:published_test",
         "is eSVD2's own test, which does not hold its FDR",
         needs=("cells", "two unpaired groups"),
         citation="Lin et al. 2024",
@@ -42,7 +42,7 @@ _METHODS = (
     ),
     Method(
         "pseudobulk",
-        "genewinnow.de.donor_test:fit_donor_model",
+        "genewinnow.de.donor_test:donor_test",
         "tests donors with no fit, and is the fastest",
     ),
 )
@@ -176,12 +176,20 @@ class Settings:
     )
 
     @property
+    def fits_cells(self) -> bool:
+        return "cells" in METHODS[self.method].needs
+
+    @property
+    def as_published(self) -> bool:
+        """Whether every stage keeps to eSVD2's choices, so that its numbers are reproduced."""
+        return self.method == "published"
+
+    @property
     def n_shuffles(self) -> int:
         """By default ten, or four without a fit: each then costs a fifth of the whole analysis."""
-        method = METHODS[self.method]
-        if not self.checks or "shuffles" in method.refuses:
+        if not self.checks or "shuffles" in METHODS[self.method].refuses:
             return 0
-        usual = 10 if "cells" in method.needs else 4
+        usual = 10 if self.fits_cells else 4
         return usual if self.shuffles is None else self.shuffles
 
     def __post_init__(self) -> None:

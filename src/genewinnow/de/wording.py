@@ -9,7 +9,7 @@ import pandas as pd
 
 from genewinnow.de.outcome import CONTROL_GENES, TWO_READINGS
 from genewinnow.errors import listing, option, plural
-from genewinnow.status import TESTED, USED, Note, of_kind
+from genewinnow.status import TESTED, USED, Note
 
 if TYPE_CHECKING:
     from genewinnow.de.result import CellType, Census
@@ -33,10 +33,7 @@ def collect_notes(census: Census, cell_types: Sequence[CellType], donors: pd.Dat
     if len(mismatched := donors[donors["sex_mismatch"]]):
         text = f"XIST and Y genes contradict the recorded sex of {_name_rows(mismatched, census)}."
         notes.append(Note(text, "warning"))
-    opening = list(census.notes)
-    if not of_kind(opening, "design"):  # `read_study` puts it first, as plain text
-        opening[0] = Note(opening[0], "design")
-    return (*opening, *notes)
+    return (*census.notes, *notes)
 
 
 def _name_rows(rows: pd.DataFrame, census: Census) -> str:

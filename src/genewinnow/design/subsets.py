@@ -18,6 +18,7 @@ from genewinnow.stats.matrices import Design, independent_columns, is_estimable,
 from genewinnow.status import USED
 
 _LEAST_WITHIN = 2 / 3  # below it, slopes measured within rows are too unsure to carry between them
+_SMALL_ARM = {what: f"too few {what} with this condition" for what in ("batches", "cells", "donors")}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +44,11 @@ class Subset:
 
 
 def describe_rows(
-    samples: Samples, minimums: Minimums, depth: Floats | None = None, has_counts: Mask | None = None
+    samples: Samples,
+    minimums: Minimums,
+    depth: Floats | None = None,
+    has_counts: Mask | None = None,
+    faults: Mapping[str, Mask] | None = None,
 ) -> pd.DataFrame:
     """Add each row's `n_cells` and `status`: 'used', or why it is too small.
 
@@ -55,6 +60,8 @@ def describe_rows(
     rows.loc[rows["n_cells"] < fewest, "status"] = f"fewer than {plural(fewest, 'cell')}"
     if has_counts is not None:
         rows.loc[~has_counts & (samples.summed | (rows["status"] == USED)), "status"] = "no counts"
+    for fault, is_faulty in (faults or {}).items():
+        rows.loc[is_faulty & (rows["status"] == USED), "status"] = fault
     if samples.levels:
         arms = rows.assign(unit=samples.unit)[rows["status"] == USED].groupby(["cell_type", "condition"])
         shortages = {
@@ -63,7 +70,7 @@ def describe_rows(
             "donors": arms["donor"].transform("nunique") < minimums.min_donors_per_arm,
         }
         for what, few in shortages.items():
-            rows.loc[few.index[few], "status"] = f"too few {what} with this condition"
+            rows.loc[few.index[few], "status"] = _SMALL_ARM[what]
     return rows
 
 
@@ -136,9 +143,14 @@ def _varies_within_rows(values: Floats, row: Ints, depth: Floats, columns: Colum
 
 def _shortfalls(rows: pd.DataFrame, samples: Samples, minimums: Minimums) -> tuple[str, ...]:
     has_cells = rows["n_cells"].notna().all()
-    large = rows[rows["n_cells"] >= minimums.min_cells_per_donor] if has_cells else rows
-    large = large[large["status"] != "no counts"]
+    large = rows[rows["status"].isin([USED, *_SMALL_ARM.values()])]
     enough = f"{minimums.min_cells_per_donor} or more cells" if has_cells else "counts"
+    too_small = (
+        rows["n_cells"] < max(minimums.min_cells_per_donor, 1) if has_cells else rows["status"] == "no counts"
+    )
+    faults = rows["status"][~too_small].drop(large.index, errors="ignore").unique()
+    if len(faults):
+        enough += f" (not counting those with {' or '.join(faults)})"
     reasons = []
     for level in samples.levels:
         arm = large[large["condition"] == level]

@@ -9,31 +9,32 @@ import pandas as pd
 from scipy import special
 
 from genewinnow.arrays import Floats, Mask
-from genewinnow.de.outcome import Method, Outcome
+from genewinnow.de.outcome import GeneTest, Outcome
 from genewinnow.running.threads import parallel_map
 
-_EXPRESSION_EDGES = np.array([0, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100, 1000, np.inf])
+_EXPRESSION_EDGES = np.array([0, 0.01, 0.03, 0.1, 0.3, 1, 3, 10])
+_DEEP_EDGES = np.array([100, 1000])  # for samples, where most genes lie above those
 _POWER = 0.8
 
 
-def calls_by_chance(method: Method, shuffles: Floats, fdr: float) -> pd.DataFrame:
+def calls_by_chance(test: GeneTest, shuffles: Floats, fdr: float) -> pd.DataFrame:
     """The number of calls under each reassignment of the condition."""
     records = [
         (contrast, number, int((padj <= fdr).sum()))
-        for number, by_contrast in enumerate(parallel_map(method.shuffled, shuffles), start=1)
+        for number, by_contrast in enumerate(parallel_map(test.shuffled, shuffles), start=1)
         for contrast, padj in by_contrast.items()
     ]
     return pd.DataFrame(records, columns=["contrast", "shuffle", "n_called"])
 
 
 def reliance_on_donors(
-    method: Method, contrast: str, called: Mask, donors: Sequence[str], fdr: float
+    test: GeneTest, contrast: str, called: Mask, donors: Sequence[str], fdr: float
 ) -> pd.DataFrame:
     """For each call, its worst p-value with one donor left out, and that donor if it undoes the call."""
     genes = np.flatnonzero(called)
-    pvalues = method.without_each_donor(contrast, genes) if len(genes) else np.empty((len(donors), 0))
+    pvalues = test.without_each_donor(contrast, genes) if len(genes) else np.empty((len(donors), 0))
     worst = pvalues.max(axis=0)
-    survives = worst <= method.outcomes[contrast].cutoffs(fdr)[genes]
+    survives = worst <= test.outcomes[contrast].cutoffs(fdr)[genes]
     culprit = np.where(survives, "", np.array(donors, dtype=object)[pvalues.argmax(axis=0)])
     return pd.DataFrame({"robust": survives, "worst_pvalue": worst, "depends_on_donor": culprit}, index=genes)
 
@@ -46,7 +47,8 @@ def detectable_change(outcome: Outcome, mean_count: Floats, fdr: float, min_log2
         "df": outcome.df,
         "cutoff": outcome.cutoffs(fdr),
     }
-    levels = pd.DataFrame(genes).groupby(np.digitize(mean_count, _EXPRESSION_EDGES))
+    edges = np.append(_EXPRESSION_EDGES, _DEEP_EDGES[np.quantile(mean_count, 0.9) > _DEEP_EDGES])
+    levels = pd.DataFrame(genes).groupby(np.digitize(mean_count, edges))
     typical = levels.median()
     tail = typical["cutoff"] / (1 if min_log2fc else 2)
     needed = special.stdtrit(typical["df"], _POWER) - special.stdtrit(typical["df"], tail)

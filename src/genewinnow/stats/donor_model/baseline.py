@@ -46,7 +46,7 @@ def find_baseline(effect: Effect) -> Baseline:
     centre = first + float(shift.along[0])
     # Where nearly every gene changes, their commonest change is no better a baseline than their mean.
     unchanged = unchanged_share(np.abs(replace(effect, value=effect.value - centre).z) < 0.6745)
-    doubt = np.interp(unchanged, [calibration.DOUBT_TO, calibration.DOUBT_FROM], [1, 0])
+    doubt = np.clip((1 - unchanged - calibration.DOUBT_FROM) / calibration.DOUBT_OVER, 0, 1)
     others = np.array([centre, (1 - doubt) * centre, *rivals]) - centre
     return Baseline(centre, float(shift.added_variance[0]), -others.min(), others.max(), bool(rivals))
 

@@ -1,17 +1,25 @@
-"""The constants that set the donor test's error rate and power.
+"""The constants that set the donor test's error rate and power. `benchmarks/constants_de.py` moves each.
 
-They were chosen on seeds 40 to 99 of `benchmarks/de_studies.py`, `de_error_rates.py` and `de_designs.py`.
+The model's were chosen on seeds 0 to 29 of `de_error_rates.py`. The others were chosen on seeds 40 to 99 of
+that benchmark, `de_designs.py` and `de_studies.py`.
 """
 
-# Shallow genes
+# The model
+LINEAR_BELOW = 4.0  # counts, in units of overdispersion, below which the transform turns from log to linear
+SIZE_VARIANCE = 0.05  # between donors; it keeps a few abundant genes from setting a row's size
+LEAST_ROW_VARIANCE = (
+    0.3  # of a shallow row's sampling variance; it keeps a few deep rows from outweighing all
+)
+BUMP_WIDTH = 0.55  # the variances' prior is a mixture of log-normal bumps, and so never narrower than this
+FLAT_PRIOR = 0.005  # the share of that prior that keeps every variance possible
+MODEL_DF = 30  # what a sampling variance is worth, as it is an estimate too
+
+# Standard errors
 TOWARD_NULL = (
     2 / 3
 )  # 0 is Wald's test and 1 the score test; below this, real nulls had too many small p-values
-
-# Standard errors
-# Unequal variance matters little between donors of nearly equal influence, and counting them alike gains
-# degrees of freedom. These are shares of the largest influence.
-POOLED_FROM, POOLED_TO = 0.25, 0.55
+POOLED_FROM = 0.25  # of the largest influence; unequal variance matters little among donors above it
+POOLED_OVER = 0.3  # those this much further up count alike, which gains degrees of freedom
 
 # Shared axes
 ALWAYS_GIVEN_BACK = 0.3  # of the removed variance: the axes were chosen on the donors that they adjust
@@ -21,10 +29,11 @@ LEAST_MEASURED = 0.3  # denoising raises no p-value by more than one over this
 
 # The baseline
 RIVAL_SHARE = 0.55  # a second peak of effects with this share of the first one's genes is a second reading
-DOUBT_FROM, DOUBT_TO = 0.7, 0.3  # as the share of unchanged genes falls, the mean becomes a baseline too
+DOUBT_FROM = 0.3  # with more of the genes changed, their mean starts to be a baseline too
+DOUBT_OVER = 0.4  # with this many more, it is wholly one
 
 # The list
 SMALL_PVALUE = 0.01  # a kind of gene is weighted by its excess of p-values below this
-UNCHANGED_BY_CHANCE = 0.75  # genes move together, so a real null can seem to have this few unchanged
+CHANGED_BY_CHANCE = 0.25  # genes move together, so a real null can seem to have this share changed
 EVEN_WEIGHT = 0.25  # of the weight is shared out evenly, so that no kind of gene is shut out
-SHORT_LIST = 0.5  # k calls must meet k/(k + this) of the rate: a few are often genotypes that follow the arms
+SHORT_LIST = 0.5  # k calls must meet k/(k + this) of the rate: a lone one is often a genotype

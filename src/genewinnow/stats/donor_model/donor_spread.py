@@ -1,4 +1,4 @@
-"""Judging an estimate by how the donors' own contributions to it differ: a moderated jackknife.
+"""The error of an estimate, from how the donors' own contributions to it differ: a moderated jackknife.
 
 The model's variances only weight the rows. A pooled variance would mislead where one arm varies more
 than the other, or where each donor has a slope of its own.
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from genewinnow.arrays import Floats, Ints
-from genewinnow.stats.donor_model.calibration import POOLED_FROM, POOLED_TO
+from genewinnow.stats.donor_model import calibration
 from genewinnow.stats.donor_model.linear import LinearFit, Stratum, donor_deletion
 from genewinnow.stats.donor_model.model import DonorModel
 from genewinnow.stats.donor_model.moderation import Scaled, moderate
@@ -35,7 +35,7 @@ class Effect:
         return Effect(self.value[genes], self.se[genes], self.df[genes])
 
 
-def judge_by_donors(model: DonorModel, mixes: Floats, values: Floats) -> list[Effect]:
+def jackknife_errors(model: DonorModel, mixes: Floats, values: Floats) -> list[Effect]:
     """Give the estimates of each mix (`values`, mixes × genes) their error."""
 
     def jackknife(part: LinearFit) -> list[Floats]:
@@ -57,7 +57,7 @@ def _evidence(part: LinearFit, mix: Floats, shift: Floats, added: Floats) -> Flo
     assumed = part.assumed_variance(mix)
     weights = added / (added + assumed)
     weights /= weights.max(axis=0)
-    weights += (1 - weights) * np.clip((weights - POOLED_FROM) / (POOLED_TO - POOLED_FROM), 0, 1)
+    weights += (1 - weights) * np.clip((weights - calibration.POOLED_FROM) / calibration.POOLED_OVER, 0, 1)
     total = weights.sum(axis=0)
     df = np.maximum(total**2 / (weights**2).sum(axis=0) * assumed / added.sum(axis=0), 1e-9)
     squares = df * (weights * shift**2 / added).sum(axis=0) / total

@@ -11,7 +11,7 @@ from genewinnow.arrays import Floats
 from genewinnow.stats.donor_model import calibration
 from genewinnow.stats.donor_model.baseline import Baseline, find_baseline
 from genewinnow.stats.donor_model.chance_shift import fit_shift, share_not_removed
-from genewinnow.stats.donor_model.donor_spread import Effect, judge_by_donors
+from genewinnow.stats.donor_model.donor_spread import Effect, jackknife_errors
 from genewinnow.stats.donor_model.model import DonorModel
 from genewinnow.stats.donor_model.shared_axes import GENES_PER_AXIS, fit_with_axes
 
@@ -36,7 +36,7 @@ def estimate_effects(
     settle the baseline, and no other gene is taken to be unchanged.
     """
     mixes = model.fit.mixes
-    tested = judge_by_donors(model, mixes, model.fit.directions @ model.fit.coefficients)
+    tested = jackknife_errors(model, mixes, model.fit.directions @ model.fit.coefficients)
     stretches = [_stretch(value, effect) for value, effect in zip(shown, tested, strict=True)]
     estimates = [
         _from_baseline(Effect(value, effect.se * stretch, effect.df), has_controls)
@@ -79,7 +79,7 @@ def _off_axes(model: DonorModel, cell_axes: Floats, centres: list[float]) -> lis
         mix[n_tested:] = -shift.along[axes.shape[1] - len(hidden) :]
     return [
         replace(effect, se=np.sqrt(effect.se**2 + variance))
-        for effect, variance in zip(judge_by_donors(model, mixes, np.array(values)), added, strict=True)
+        for effect, variance in zip(jackknife_errors(model, mixes, np.array(values)), added, strict=True)
     ]
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from genewinnow.arrays import Floats, Mask
+from genewinnow.stats.donor_model import calibration
 from genewinnow.stats.donor_model.linear import LinearFit, Weighting, fit_linear
 from genewinnow.stats.donor_model.moderation import Moderated, Scaled, moderate
 from genewinnow.stats.donor_model.response import Response, SummedCounts
@@ -15,8 +16,7 @@ from genewinnow.stats.matrices import Design
 
 _FIRST_VARIANCE = 0.04
 _ROUNDS = 3
-_MODEL_DF = 30
-_SPARE_DONORS, _LEAST_SHARE = 3, 0.3
+_SPARE_DONORS = 3
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class DonorModel:
     def bounded(self, df: Floats) -> Floats:
         """Limit degrees of freedom: sampling variances are estimates, and small counts are not normal."""
         n_rows = len(self.design.donor)  # counts of one donor are alike, so their differences are less skewed
-        return np.minimum(df, _MODEL_DF * n_rows / self.design.n_donors + n_rows)
+        return np.minimum(df, calibration.MODEL_DF * n_rows / self.design.n_donors + n_rows)
 
     def uncertainty(self, mix: Floats) -> Uncertainty:
         """The variance of a mix of the directions."""
@@ -97,7 +97,7 @@ def _least_row_variance(response: Response, weighting: Weighting) -> Floats:
     needed = (
         design.matrix.shape[1] - weighting.n_random + _SPARE_DONORS * len(design.donor) // design.n_donors
     )
-    return _LEAST_SHARE * response.ranked_sampling(min(needed, len(design.donor)) - 1)
+    return calibration.LEAST_ROW_VARIANCE * response.ranked_sampling(min(needed, len(design.donor)) - 1)
 
 
 def fit_counts(summed: SummedCounts, design: Design, directions: Floats) -> DonorModel:

@@ -8,16 +8,15 @@ from functools import cached_property
 import numpy as np
 
 from genewinnow.arrays import Floats
+from genewinnow.stats.donor_model import calibration
 from genewinnow.stats.donor_model.linear import Stratum
 
 _LOG_RANGE = np.log([2e-4, 16.0])
-_BUMP_WIDTH = 0.55  # the prior is a mixture of log-normal bumps, and so never narrower than this
 _EM_STEPS = 30
 _TAIL_RANGE = (3.0, 9.0)
 _RATIOS = np.geomspace(500, 1e-3, 300)  # of z²/ν
-_FLAT_SHARE = 0.005
 _GENES_PER_KNOT, _MOST_KNOTS = 150, 4
-_MOST_TEACHERS = 5000  # genes that the prior is learnt from
+_MOST_GENES = 5000  # genes that the prior is learnt from
 
 
 @dataclass(frozen=True)
@@ -69,10 +68,10 @@ def moderate(stratum: Stratum, assumed: Floats, abundance: Floats) -> Moderated:
     )
     # The floor keeps float32 clear of subnormal numbers, which are slow.
     likelihood = np.exp(np.maximum((deviance.min(axis=0) - deviance) / 2, -28))
-    stride = -(-len(abundance) // _MOST_TEACHERS)
-    teachers = np.lexsort((stratum.squares, abundance))[::stride] if stride > 1 else slice(None)
+    stride = -(-len(abundance) // _MOST_GENES)
+    drawn = np.lexsort((stratum.squares, abundance))[::stride] if stride > 1 else slice(None)
     nearness = nearness_to_knots(abundance, _MOST_KNOTS)
-    weights = likelihood * (_learn_prior(likelihood[:, teachers], log_grid, nearness[:, teachers]) @ nearness)
+    weights = likelihood * (_learn_prior(likelihood[:, drawn], log_grid, nearness[:, drawn]) @ nearness)
     weights /= weights.sum(axis=0)
     precision *= weights
     return Moderated(grid, weights, assumed, (grid @ precision / precision.sum(axis=0)).astype(float))
@@ -85,8 +84,8 @@ def _multipliers(grid: Floats, assumed: Floats, share: Floats) -> Floats:
 
 def _learn_prior(likelihood: Floats, log_grid: Floats, nearness: Floats) -> Floats:
     """Mixture weights by EM at a few knots of abundance, between which genes lie; grid × knots."""
-    centres = np.arange(_LOG_RANGE[0], _LOG_RANGE[1], 1.2 * _BUMP_WIDTH, dtype=np.float32)
-    bumps = np.exp(np.maximum(-0.5 * ((log_grid - centres[:, None]) / _BUMP_WIDTH) ** 2, -30))
+    centres = np.arange(_LOG_RANGE[0], _LOG_RANGE[1], 1.2 * calibration.BUMP_WIDTH, dtype=np.float32)
+    bumps = np.exp(np.maximum(-0.5 * ((log_grid - centres[:, None]) / calibration.BUMP_WIDTH) ** 2, -30))
     bumps /= bumps.sum(axis=1, keepdims=True)
     n_knots, n_genes = nearness.shape
     evidence = bumps @ likelihood
@@ -94,7 +93,7 @@ def _learn_prior(likelihood: Floats, log_grid: Floats, nearness: Floats) -> Floa
     for _ in range(_EM_STEPS):
         # A little of a flat prior keeps every variance possible.
         weights = weights * (nearness / np.einsum("kg,kg->g", nearness, weights @ evidence) @ evidence.T)
-        weights += (1 + _FLAT_SHARE * n_genes / n_knots) / len(centres)
+        weights += (1 + calibration.FLAT_PRIOR * n_genes / n_knots) / len(centres)
         weights /= weights.sum(axis=1, keepdims=True)
     return (weights @ bumps).T
 

@@ -10,11 +10,12 @@ import numpy as np
 
 from genewinnow.arrays import Floats, Mask
 from genewinnow.running.threads import parallel_map, spans
-from genewinnow.stats.donor_model.calibration import TOWARD_NULL
+from genewinnow.stats.donor_model import calibration
 from genewinnow.stats.donor_model.chunks import VALUES_PER_CHUNK, by_genes
 
-_OFFSET = 4.0  # counts, in units of overdispersion, below which the transform turns from log to linear
 _HUBER_LIMIT = 1.0
+_HUBER_PACE = 1.3  # about one over the share of genes within the limit, which makes each step Newton's
+_HUBER_STEPS = 6
 
 
 @dataclass(frozen=True)
@@ -69,10 +70,12 @@ class SummedCounts:
         def log_shift(rows: slice) -> Floats:
             expected = totals[rows] * (profile if self.factors is None else profile * self.factors[rows])
             ratios = log_ratio(self.counts[rows], expected, self.overdispersion)
-            weights = 1 / (self.overdispersion / expected + 0.05)
-            high, pace = _HUBER_LIMIT / np.sqrt(weights), 1.3 / weights.sum(axis=1)
-            low, shift = -high, np.zeros(len(ratios))
-            for _ in range(6):
+            weights = 1 / (self.overdispersion / expected + calibration.SIZE_VARIANCE)
+            high = _HUBER_LIMIT / np.sqrt(weights)
+            low = -high
+            pace = _HUBER_PACE / weights.sum(axis=1)
+            shift = np.zeros(len(ratios))
+            for _ in range(_HUBER_STEPS):
                 pull = np.minimum(np.maximum(ratios - shift[:, None], low), high)
                 shift += pace * np.vecdot(weights, pull)
             return shift
@@ -120,11 +123,11 @@ def _toward_null(means: Floats, tested: Floats, overdispersion: Floats) -> Float
     null = means * np.exp(tested.min(axis=0) - tested)
     null *= means.sum(axis=0) / null.sum(axis=0)
     # One group that towers over two others must not make those two look deep.
-    return np.minimum(means + TOWARD_NULL * (null - means), 2 * means + overdispersion)
+    return np.minimum(means + calibration.TOWARD_NULL * (null - means), 2 * means + overdispersion)
 
 
 def log_ratio(counts: Floats, means: Floats, overdispersion: Floats | float) -> Floats:
     """log(y/μ) for large counts and (y − μ)/μ for small ones, with mean zero under sampling noise."""
-    offset = _OFFSET * overdispersion
+    offset = calibration.LINEAR_BELOW * overdispersion
     padded = means + offset
     return np.log((counts + offset) / padded) * (padded / means) + overdispersion / (2 * padded)

@@ -36,7 +36,7 @@ def weigh(pvalues: Floats, kinds: list[Floats], unchanged: float) -> Floats:
     """Divide p-values by how often other genes of their kind change. `unchanged` is the nulls' share."""
     weights = np.prod([_found_share(pvalues, nearness) for nearness in kinds], axis=0)
     weights = calibration.EVEN_WEIGHT + (1 - calibration.EVEN_WEIGHT) * weights / weights.mean()
-    scale = min(unchanged / calibration.UNCHANGED_BY_CHANCE, 1)
+    scale = min(unchanged / (1 - calibration.CHANGED_BY_CHANCE), 1)
     return np.minimum(pvalues * scale / weights, 1)
 
 

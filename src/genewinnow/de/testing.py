@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -18,19 +18,16 @@ from genewinnow.de.checks.calls import calls_by_chance, detectable_change, relia
 from genewinnow.de.checks.donors import place_rows
 from genewinnow.de.checks.gene_sets import enrichment
 from genewinnow.de.cohort import Cohort
-from genewinnow.de.donor_test import DonorTest, direction_numbers, fit_donor_model
-from genewinnow.de.outcome import Method, adjust
-from genewinnow.de.published import PublishedTest
+from genewinnow.de.donor_test import DonorTest, Pseudobulk, direction_numbers, fit_pseudobulk
+from genewinnow.de.outcome import GeneTest, adjust
 from genewinnow.de.result import CellType, Census, Tables
 from genewinnow.de.schema import conform, stack
-from genewinnow.de.settings import Settings
+from genewinnow.de.settings import METHODS, Settings
 from genewinnow.design.contrasts import Contrast
 from genewinnow.design.subsets import why_untestable
 from genewinnow.running.progress import step
-from genewinnow.stats.donor_model.calibration import SHORT_LIST
+from genewinnow.stats.donor_model import calibration
 from genewinnow.stats.donor_model.donor_spread import Effect
-from genewinnow.stats.donor_model.model import DonorModel
-from genewinnow.stats.donor_model.response import SummedCounts
 from genewinnow.stats.donor_model.shrinkage import shrink
 from genewinnow.status import TESTED, USED
 
@@ -60,7 +57,7 @@ def test_cell_type(
     size = {"n_donors": used["donor"].nunique(), "n_samples": len(used), "n_cells": n_cells}
     parts: _Parts = {field.name: [] for field in fields(Tables)}
 
-    analysis = _Analysis(census, entry, cohort, testable, settings) if cohort and testable else None
+    analysis = _analyse(census, entry, cohort, testable, settings) if cohort and testable else None
     for contrast in contrasts:
         if analysis is None or reasons[contrast.name]:
             status = reasons[contrast.name]
@@ -77,7 +74,7 @@ def test_cell_type(
     return Tables(**{name: conform(name, tables) for name, tables in parts.items()})
 
 
-def gather(by_cell_type: Sequence[Tables], method: str) -> Tables:
+def gather(by_cell_type: Sequence[Tables], settings: Settings) -> Tables:
     """Join the cell types' tables, and add the FDR across all of them."""
     names = [field.name for field in fields(Tables)]
     joined = {name: stack([getattr(tables, name) for tables in by_cell_type]) for name in names}
@@ -85,9 +82,10 @@ def gather(by_cell_type: Sequence[Tables], method: str) -> Tables:
     donors = joined["donors"]
     weighted = genes["pvalue_weighted"].to_numpy()
     pvalue = genes["pvalue"].to_numpy()
+    short_list = 0 if settings.as_published else calibration.SHORT_LIST
     padj_all = np.full(len(genes), np.nan)
     for rows in genes.groupby("contrast").indices.values():
-        padj_all[rows] = adjust(weighted[rows], pvalue[rows], 0 if method == "published" else SHORT_LIST)
+        padj_all[rows] = adjust(weighted[rows], pvalue[rows], short_list)
     genes["padj_all"] = padj_all
     labels = donors[["cell_type", "donor", "condition", "sample"]].to_numpy()
     ids = pd.Series(["|".join(filter(None, row)) for row in labels])
@@ -96,61 +94,44 @@ def gather(by_cell_type: Sequence[Tables], method: str) -> Tables:
     return Tables(**joined)
 
 
+def _analyse(
+    census: Census, entry: CellType, cohort: Cohort, contrasts: Sequence[Contrast], settings: Settings
+) -> _Analysis:
+    """Fit the pseudobulk counts, test the genes, and test them again under shuffled labels."""
+    pseudobulk = fit_pseudobulk(census.counts, cohort, census.columns.is_condition, contrasts)
+    test = resolve_name(METHODS[settings.method].function)(pseudobulk, entry, settings)
+    with step("Shuffling labels"):
+        shuffles = calls_by_chance(test, cohort.shuffles, settings.fdr)
+    return _Analysis(census, entry, pseudobulk, test, shuffles, settings)
+
+
 @dataclass(frozen=True)
 class _Analysis:
-    """One cohort under test."""
+    """A tested cohort, and its tables."""
 
     census: Census
     entry: CellType
-    cohort: Cohort
-    contrasts: Sequence[Contrast]
+    pseudobulk: Pseudobulk
+    test: GeneTest
+    shuffles: pd.DataFrame
     settings: Settings
 
-    @cached_property
-    def summed(self) -> SummedCounts:
-        return self.cohort.summed(self.census.counts)
-
-    @cached_property
-    def model(self) -> DonorModel:
-        return fit_donor_model(self.cohort, self.summed, self.contrasts)
-
-    @cached_property
-    def method(self) -> Method:
-        cohort = self.cohort
-        embedding = self.entry.embedding
-        is_condition = self.census.columns.is_condition
-        if self.entry.posterior is not None:
-            first = np.unique(cohort.donor, return_index=True)[1]
-            is_case = cohort.matrix[first][:, is_condition][:, 0] > 0
-            return PublishedTest(self.contrasts[0].name, self.entry.posterior, is_case)
-        axes = embedding.cell_axes if embedding else np.empty((len(cohort.genes), 0))
-        return DonorTest.of(
-            self.summed,
-            self.model,
-            cohort.matrix,
-            is_condition,
-            self.contrasts,
-            axes,
-            self.settings.min_log2fc,
-        )
-
-    @cached_property
-    def shuffles(self) -> pd.DataFrame:
-        with step("Shuffling labels"):
-            return calls_by_chance(self.method, self.cohort.shuffles, self.settings.fdr)
-
     def describe_rows(self) -> pd.DataFrame:
-        sizes = self.summed.sizes[:, 0]
-        if isinstance(self.method, DonorTest):
-            sizes = sizes * self.method.size_corrections
-        table = place_rows(self.model) if self.settings.checks else pd.DataFrame(index=range(len(sizes)))
-        return table.assign(effective_count=sizes).set_axis(self.cohort.rows)
+        sizes = self.pseudobulk.summed.sizes[:, 0]
+        if isinstance(self.test, DonorTest):
+            sizes = sizes * self.test.size_corrections
+        table = (
+            place_rows(self.pseudobulk.model)
+            if self.settings.checks
+            else pd.DataFrame(index=range(len(sizes)))
+        )
+        return table.assign(effective_count=sizes).set_axis(self.pseudobulk.cohort.rows)
 
     def tables(
         self, contrast: Contrast, genes: pd.DataFrame, gene_sets: Mapping[str, Ints]
     ) -> dict[str, Any]:
-        outcome = self.method.outcomes[contrast.name]
-        cohort = self.cohort
+        outcome = self.test.outcomes[contrast.name]
+        cohort = self.pseudobulk.cohort
         tested = self._gene_results(contrast)
         called = (tested["padj"] <= self.settings.fdr).to_numpy()
         summary = {"status": TESTED, "n_tested": len(tested), "n_called": called.sum()}
@@ -175,8 +156,10 @@ class _Analysis:
                 )
         if gene_sets:
             members = {name: np.flatnonzero(np.isin(cohort.genes, held)) for name, held in gene_sets.items()}
-            directions = direction_numbers(self.contrasts)[contrast.name]
-            tables["enrichment"] = enrichment(self.model, directions, members, called, self.settings.seed)
+            directions = direction_numbers(self.pseudobulk.contrasts)[contrast.name]
+            tables["enrichment"] = enrichment(
+                self.pseudobulk.model, directions, members, called, self.settings.seed
+            )
         status = np.select(
             [~self.census.is_gene, genes["mean_count"] == 0],
             [why_barred(self.census.is_gene, self.census.unlisted), "no counts"],
@@ -187,7 +170,7 @@ class _Analysis:
         return tables | {"summary": pd.DataFrame([summary])}
 
     def _gene_results(self, contrast: Contrast) -> pd.DataFrame:
-        outcome = self.method.outcomes[contrast.name]
+        outcome = self.test.outcomes[contrast.name]
         names = ("log2fc", "log2fc_se", "statistic", "df", "pvalue", "pvalue_weighted", "padj")
         table = {name: getattr(outcome, name) for name in names}
         if not contrast.is_joint:
@@ -208,15 +191,16 @@ class _Analysis:
 
     def _check_calls(self, contrast: Contrast, called: np.ndarray) -> pd.DataFrame:
         census = self.census
-        cohort = self.cohort
+        cohort = self.pseudobulk.cohort
+        fit = self.pseudobulk.model.fit
         donors = cohort.batches or census.rows["donor"].iloc[cohort.rows].unique()
-        table = reliance_on_donors(self.method, contrast.name, called, list(donors), self.settings.fdr)
+        table = reliance_on_donors(self.test, contrast.name, called, list(donors), self.settings.fdr)
         sources = np.full(len(table), "", dtype=object)
-        for direction in direction_numbers(self.contrasts)[contrast.name]:
-            mix = self.model.fit.mixes[direction]
-            sides: Floats = self.model.fit.influence(mix).mean(axis=1)
+        for direction in direction_numbers(self.pseudobulk.contrasts)[contrast.name]:
+            mix = fit.mixes[direction]
+            sides: Floats = fit.influence(mix).mean(axis=1)
             sides[np.abs(sides) < 0.1 * np.abs(sides).max()] = 0
-            fitted = self.model.fit.effect(mix)[called] / np.log(2)
+            fitted = fit.effect(mix)[called] / np.log(2)
             found = ambient_sources(
                 census.rows, census.counts, cohort.rows, sides, cohort.genes[called], fitted
             )
