@@ -5,9 +5,9 @@ from support import analyse, assert_same, cohort, paired_cohort, refusal, said
 
 import genewinnow as gw
 from genewinnow import InputError
-from genewinnow.io.headed_table import read_table
-from genewinnow.io.metadata import join_metadata
+from genewinnow.io.metadata import join_metadata, read_sheet
 from genewinnow.io.tables import write_table
+from genewinnow.io.text import read_table
 
 PLAIN = "donor,age,site\n007,34,Zürich\n7,51,New York\nNA,47,Oslo\n"
 FORMS = {
@@ -49,6 +49,11 @@ def test_workbooks_and_gzip_are_read(name, as_file, tmp_path):
     pd.testing.assert_frame_equal(read_table(tmp_path / name), table)
 
 
+def test_semicolons_in_every_row_of_a_long_table_are_not_delimiters(as_file):
+    table = read_table(as_file("donor,drugs\n" + "".join(f"d{n},a;b\n" for n in range(300))))
+    assert set(table["drugs"]) == {"a;b"}
+
+
 def test_decimal_commas_are_not_delimiters(as_file):
     assert read_table(as_file("donor;age\na;34,5\nb;51,0\n"))["age"].tolist() == ["34,5", "51,0"]
 
@@ -60,6 +65,22 @@ def test_decimal_commas_are_not_delimiters(as_file):
 def test_a_table_that_makes_no_sense_is_refused(text, cause, as_file):
     with pytest.raises(InputError, match=cause):
         read_table(as_file(text))
+
+
+def test_ragged_rows_of_spaced_names_are_never_split_at_the_spaces(as_file):
+    text = "cell type,major lineage,root\nCD4 T,T cell\nCD8 T,T cell\nnaive B,B cell,all\n"
+    with pytest.raises(InputError, match="same number of cells"):
+        read_table(as_file(text))
+    padded = read_table(as_file(text.replace("T cell", "T cell,")))
+    assert padded["major lineage"].tolist() == ["T cell", "T cell", "B cell"]
+
+
+def test_a_sheet_with_two_columns_that_could_name_the_samples():
+    sheet = pd.DataFrame({"arm": ["x", "y"], "id": ["a", "b"], "partner": ["b", "a"]})
+    with pytest.raises(InputError, match="both 'id' and 'partner'"):
+        read_sheet(sheet, ["a", "b"])
+    for clear in (sheet.rename(columns={"id": "Sample"}), sheet[["id", "partner", "arm"]]):
+        assert read_sheet(clear, ["a", "b"])["arm"].tolist() == ["x", "y"]
 
 
 @pytest.fixture

@@ -10,19 +10,13 @@ from pathlib import Path
 import pandas as pd
 
 from genewinnow.errors import InputError
-from genewinnow.genes import as_names, holds_ids, is_symbol_heading
-from genewinnow.io import delimited
-from genewinnow.io.bulk.numbers import is_number
-from genewinnow.io.delimited import Rows
-from genewinnow.io.sources import PathLike
+from genewinnow.genes import as_names, holds_ids
+from genewinnow.io.names import heads_genes, is_total
+from genewinnow.io.sources import PathLike, suffix
+from genewinnow.io.text import Rows, is_number, open_text, read_rows, split, trimmed, with_row_names
 
 GeneSets = PathLike | Sequence[PathLike] | Mapping[str, Iterable[str]]
-_GENE_HEADING = re.compile(
-    r"(ensembl|(ensembl[ ._]?)?(gene|symbol|feature))s?([ ._]?(symbol|name|id|list)s?)?|ensembl[ ._]?id",
-    re.IGNORECASE,
-)
 _VAGUE_HEADING = re.compile(r"x|V1|(name|id)s?", re.IGNORECASE)
-_TOTAL = re.compile(r"(grand )?totals?:?|sum", re.IGNORECASE)
 _MOST_TITLES = 6
 
 
@@ -42,10 +36,10 @@ def read_gene_sets(source: GeneSets) -> dict[str, list[str]]:
 
 
 def _read_file(path: Path) -> list[tuple[str, list[str]]]:
-    if delimited.suffix(path) != ".gmt":
+    if suffix(path) != ".gmt":
         return [(Path(path.name.removesuffix(".gz")).stem, _every_name(_gene_rows(path)))]
-    with delimited.open_text(path) as text:
-        rows = _require_rows(delimited.split(text, "\t"), path)
+    with open_text(path) as text:
+        rows = _require_rows(split(text, "\t"), path)
     if any(len(row) < 3 for row in rows):
         raise InputError(f"Each line of '{path}' needs a name, a description and genes, with tabs between.")
     return [(row[0], [gene for gene in row[2:] if gene]) for row in rows]
@@ -70,43 +64,32 @@ def _require_rows(rows: Iterable[list[str]], path: Path) -> Rows:
 
 def _gene_rows(path: Path) -> Rows:
     """A list's rows without titles and heading; of a table with a header, only the genes."""
-    cells = delimited.read_as_typed(path, "\t,; ", _rows_split)[1].to_numpy().tolist()
-    trimmed = (row[: max((at + 1 for at, cell in enumerate(row) if cell), default=0)] for row in cells)
-    rows = _require_rows(trimmed, path)
+    delimiter, rows = read_rows(path)
+    rows = _require_rows(map(trimmed, rows), path)
+    if delimiter == " " and sum(len(row) > 1 for row in rows) <= max(len(rows) / 2, 1):
+        rows = [[" ".join(row)] for row in rows]  # a plain list, with spaces in a title or a name
     for at, header in enumerate(rows[:_MOST_TITLES]):
-        if _is_heading(next(filter(None, header))) or any(map(_heads_genes, header)):
-            body = [row for row in rows[at + 1 :] if not (row[1:] and _TOTAL.fullmatch(row[0]))]
+        if _is_heading(next(filter(None, header))) or any(map(heads_genes, header)):
+            body = [row for row in rows[at + 1 :] if not (row[1:] and is_total(row[0]))]
             return _require_rows(_gene_column(header, body) if header[1:] else body, path)
         if len(_words(" ".join(header))) == 1:  # a gene, and no title
             break
     return rows
 
 
-def _rows_split(rows: Rows) -> int:
-    """How many rows a delimiter splits, if most; and one for having rows at all."""
-    used = [row for row in rows if any(row) and not row[0].startswith("#")]
-    count = sum(len(row) > 1 for row in used)
-    return count if count > max(len(used) / 2, 1) else int(bool(used))
-
-
 def _words(text: str) -> list[str]:
     return re.findall(r"[^,;\s\"]+", re.sub(r"(?<!\w)'|'(?!\w)", " ", text))
 
 
-def _heads_genes(cell: str) -> bool:
-    return bool(_GENE_HEADING.fullmatch(cell)) or is_symbol_heading(cell)
-
-
 def _is_heading(cell: str) -> bool:
-    return _heads_genes(cell) or bool(_VAGUE_HEADING.fullmatch(cell))
+    return heads_genes(cell) or bool(_VAGUE_HEADING.fullmatch(cell))
 
 
 def _gene_column(header: list[str], body: Rows) -> Rows:
     """Each row's gene. With a column of ids and one of symbols it is 'id|symbol', so either can match."""
-    if all(len(row) == len(header) + 1 for row in body):
-        header = ["", *header]  # R gives row names no heading
+    header = with_row_names(header, body)
     named = [at for at, cell in enumerate(header) if _is_heading(cell)]
-    named.sort(key=lambda at: not _heads_genes(header[at]))
+    named.sort(key=lambda at: not heads_genes(header[at]))
     columns = [as_names(pd.Index([row[at] if at < len(row) else "" for row in body])) for at in named]
     ids = next(filter(holds_ids, columns), [""] * len(body))
     others = [names for names in columns if not holds_ids(names)]

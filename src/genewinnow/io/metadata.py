@@ -14,8 +14,8 @@ from genewinnow.arrays import Mask
 from genewinnow.design.labels import as_identifiers, column, own_name
 from genewinnow.design.vocabulary import SAMPLE, read_name
 from genewinnow.errors import InputError, as_text, listing, not_found, option
-from genewinnow.io.headed_table import table_from
 from genewinnow.io.sources import PathLike
+from genewinnow.io.text import table_from
 
 Lineage: TypeAlias = PathLike | pd.DataFrame | Mapping[str, Iterable[str]]
 

@@ -14,18 +14,19 @@ from scipy import sparse
 from genewinnow.counts.counts import Counts
 from genewinnow.errors import InputError, listing
 from genewinnow.io.bulk import read_profiles
-from genewinnow.io.cells.delimited import from_grid, is_delimited, read_grid
 from genewinnow.io.cells.file_sheet import files_of_sheet
-from genewinnow.io.cells.orientation import rows_are_genes
-from genewinnow.io.delimited import is_workbook, suffix
-from genewinnow.io.headed_table import table_from
+from genewinnow.io.cells.table import from_grid, read_grid, rows_are_genes
 from genewinnow.io.metadata import read_sheet, with_columns
-from genewinnow.io.sources import PathLike, is_path, reading, unwrapped
+from genewinnow.io.sources import PathLike, is_path, suffix, unwrapped
+from genewinnow.io.text import is_delimited, is_workbook, table_from
 
-PROFILE, NAMED_TYPE = "profile", "named type"
+PROFILE = "profile"
+NAMED_TYPE = "named type"
 _REPLICATE = re.compile(r"(?<=.)([._ -]+(rep(licate)?[._ -]?)?\d+| \(\d+\))$", re.IGNORECASE)
 _DEPTH = 5e6  # given to profiles that are not counts
-_FEWEST_CELLS, _LEAST_BULK_DEPTH, _MORE_THAN_MARKERS = 50, 100_000, 5000
+_FEWEST_CELLS = 50
+_LEAST_BULK_DEPTH = 100_000
+_MORE_THAN_MARKERS = 5000
 
 
 def sort_out(source: Any, metadata: pd.DataFrame | PathLike | None) -> tuple[bool, Any]:
@@ -42,10 +43,7 @@ def sort_out(source: Any, metadata: pd.DataFrame | PathLike | None) -> tuple[boo
     if not (is_delimited(path) or is_workbook(path) or suffix(path) == ".gct") or path.is_dir():
         return False, source
     grid = None
-    with (
-        suppress(InputError),
-        reading(path),
-    ):  # the reader of profiles takes more layouts, and names any fault
+    with suppress(InputError):  # the reader of profiles takes more layouts, and names any fault
         grid = read_grid(path, _FEWEST_CELLS) if is_delimited(path) else None
     if grid is None:
         return True, source

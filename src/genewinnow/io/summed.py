@@ -15,13 +15,10 @@ from genewinnow.design.labels import own_name
 from genewinnow.design.summed import could_be_sums
 from genewinnow.errors import InputError, listing, option, plural
 from genewinnow.io.bulk import read_joined
-from genewinnow.io.cells.delimited import is_delimited
 from genewinnow.io.cells.find_counts import why_not_sums
 from genewinnow.io.cells.opening import as_counts
 from genewinnow.io.cells.sample import Sample, open_sample
 from genewinnow.io.cells.several import Stack
-from genewinnow.io.delimited import is_workbook, suffix
-from genewinnow.io.headed_table import table_from
 from genewinnow.io.metadata import (
     describe_replacing,
     join_metadata,
@@ -31,7 +28,8 @@ from genewinnow.io.metadata import (
     with_named_index,
 )
 from genewinnow.io.profiles import sort_out
-from genewinnow.io.sources import PathLike, as_list, is_path, require_present, unwrapped
+from genewinnow.io.sources import PathLike, as_list, is_path, require_present, suffix, unwrapped
+from genewinnow.io.text import is_delimited, is_workbook, table_from
 
 _BULK_SUFFIXES = (".gct", ".sf", ".results", ".counts", ".count", ".htseq")
 

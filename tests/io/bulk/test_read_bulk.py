@@ -70,7 +70,10 @@ LAYOUTS = {
     "transposed": CLEAN.T.to_csv(sep="\t"),
     "id and symbol": "gene\ta\tb\tc\n" + rows("{id}.2|{gene}\t{a}\t{b}\t{c}"),
     "decimal commas": "gene;a;b;c\n" + rows("{gene};{a},0;{b},00;{c}"),
-    "thousands": "gene,a,b,c\n" + rows('{gene},"{a:,}","{b:,}","{c:,}"'),
+    "quoted decimal commas": "gene,a,b,c\n" + rows('{gene},"{a},0","{b},00",{c}'),
+    "many exons": "Geneid\tChr\tStart\tLength\ta\tb\tc\n"
+    + rows("{gene}\t" + "chr1;" * 40 + "chr1\t" + "1200;" * 40 + "1200\t801\t{a}\t{b}\t{c}"),
+    "r table through a spreadsheet": "a,b,c,\n" + rows("{gene},{a},{b},{c}"),
     "windows": "\ufeff" + TSV.replace("\n", "\r\n"),
     "empty rows": "\n" + TSV.replace("\n", "\n\t\t\t\n\n"),
     "empty columns": ",gene,a,b,c,\n" + rows(",{gene},{a},{b},{c},"),
@@ -292,10 +295,26 @@ def test_a_genes_counts_are_not_taken_for_sample_names(write):
         read_bulk(write(CLEAN.T.to_csv(index=False)), KNOWN)
 
 
-def test_many_counts_show_that_commas_group_thousands(write):
-    counts = pd.DataFrame(np.arange(24).reshape(8, 3) * 91, CLEAN.index, CLEAN.columns)
-    path = write(counts.map("{:,}".format).to_csv(sep="\t"))
-    np.testing.assert_array_equal(read_bulk(path, KNOWN).values, counts)
+@pytest.mark.parametrize("n_small", [0, 300], ids=["at the top", "far down"])
+@pytest.mark.parametrize(
+    ("delimiter", "mark"),
+    [(",", ","), ("\t", ","), ("\t", "."), (";", "."), (";", ","), (";", " "), (";", "'")],
+)
+def test_thousands_marks_are_refused_and_never_read_as_decimals(write, delimiter, mark, n_small):
+    counts = pd.concat([pd.DataFrame(7, [f"G{n}" for n in range(n_small)], CLEAN.columns), CLEAN])
+    path = write(counts.map(lambda count: f"{count:,}".replace(",", mark)).to_csv(sep=delimiter))
+    with pytest.raises(InputError, match="without thousands separators"):
+        read_bulk(path, KNOWN)
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "mark"), [(",", "."), ("\t", "."), ("\t", ","), (";", ","), (";", ".")]
+)
+def test_decimals_far_down_a_table_are_read(write, delimiter, mark):
+    top = "".join(f"G{n}\t7\t7\t7\n" for n in range(300))
+    text = "gene\ta\tb\tc\n" + top + rows("{gene}\t{a}.5\t{b}.5\t{c}.5")
+    path = write(text.replace(".", mark).replace("\t", delimiter))
+    np.testing.assert_array_equal(read_bulk(path, KNOWN).values, CLEAN + 0.5)
 
 
 def test_a_failed_library_of_fractional_counts_is_not_taken_for_logs():

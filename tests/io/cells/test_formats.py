@@ -18,7 +18,6 @@ import genewinnow as gw
 from genewinnow.counts.blocks import read_rows
 from genewinnow.io.cells import open_counts, stored
 from genewinnow.io.profiles import sort_out
-from genewinnow.running.threads import use_threads
 
 
 def write_zarr(cells, path, version):
@@ -217,6 +216,10 @@ def test_labels_annotation_and_totals_in_a_table_are_not_counts(as_file):
         ("gene,a,b\nA,1,2\nB,3,4\nC,5", "row of 'C' has 2 fields"),
         ("gene,a,b\nA,1,2\nB,3,4\nC,5,6,7\n", "row of 'C' has 4 fields"),
         ("gene,a,b\nA,1,2\nB,NA,4\n", "row 'B' has 'NA' in column 'a'"),
+        ("gene,a,b\nA,1,2\nB,nan,4\n", "row 'B' has 'nan' in column 'a'"),
+        ('gene,a,b\nA,1,2\n"B\nC",3,4\n', "quote is not closed"),
+        ("gene\ta\tb\n" + "A\t1\t2\n" * 300 + "B\t1.234\t4\n", "without thousands separators"),
+        ("gene\ta\tb\n" + "A\t1\t2\n" * 300 + "B\t1,234\t4\n", "without thousands separators"),
         ("gene,a,b\nA,1,2\nB,,4\n", "row 'B' has '' in column 'a'"),
         ("gene,a,b\nA,1,2\nB,3,4\nC,5,", "row 'C' has '' in column 'b'"),
     ],
@@ -225,11 +228,19 @@ def test_a_table_that_makes_no_sense_is_refused(text, cause, as_file):
     assert cause in refusal(as_file(text))
 
 
+@pytest.mark.parametrize("delimiter", ";\t,")
+def test_decimal_commas_leave_names_as_they_are(delimiter, as_file):
+    table = pd.DataFrame({"A.1": [1.5, 0], "B": [2, 0.25], "kind": ["T, v1.2", ""]}, ["x.1", "y"])
+    counts, values = opened(as_file(table.to_csv(sep=delimiter, decimal=",", index_label="cell")))
+    assert (list(counts.genes), counts.obs["kind"].to_dict()) == (["A.1", "B"], {"x.1": "T, v1.2", "y": ""})
+    assert values.tolist() == [[1.5, 2], [0, 0.25]]
+
+
 def test_a_tables_memory_follows_its_counts(as_file):
     row = ",0" * 3999 + ",1\n"
     path = as_file("gene," + ",".join(barcodes(4000)) + "\n" + "".join(f"g{n}{row}" for n in range(3000)))
     tracemalloc.start()
-    with use_threads(1), open_counts(path) as counts:  # each thread parses a few rows of its own
+    with open_counts(path) as counts:
         peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert counts.matrix.nnz == 3000

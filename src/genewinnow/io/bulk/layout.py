@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,19 +13,24 @@ import pandas as pd
 from genewinnow.arrays import Floats, Mask
 from genewinnow.errors import InputError, as_text, listing
 from genewinnow.genes import GeneNames, as_names, from_columns, holds_ids, is_symbol_heading
-from genewinnow.io.bulk import samples
-from genewinnow.io.bulk.header import HEADS_NAMES
-from genewinnow.io.bulk.names import ANNOTATION, STAR_ROWS, heading_key, read_genes
-from genewinnow.io.bulk.numbers import MISSING, is_number, parse
-from genewinnow.io.bulk.scale import logged_among_linear, looks_logged
 from genewinnow.io.bulk.sheet import Sheet
+from genewinnow.io.names import ANNOTATION, HEADS_NAMES, STAR_ROWS, heading_key, is_total, read_genes
+from genewinnow.io.text import is_missing, is_number, to_numbers
 
 _COORDINATES = {"start", "end", "stop"}
 _COUNT_COLUMNS = {"expectedcount", "numreads", "estcounts", "unstranded"}  # RSEM, Salmon, kallisto, GDC
-_TOTAL = re.compile(r"(grand|row|col|column)?[ _]?(totals?|sums?)([ _]?(counts|reads))?:?", re.IGNORECASE)
 _HEADS_SAMPLES = re.compile(r"(sample|celltype|donor|patient)s?(id|name)?")
 _PROBE = 200
 AMOUNTS = "counts or TPM"
+_FILE_ENDING = re.compile(
+    r"([._-]?(ReadsPerGene\.out|genes\.results|quant(\.genes)?\.sf|^abundance)|\.(htseq|counts?))?"
+    r"(\.(tab|tsv|csv|txt|gct|xls[xm]?|ods))?(\.gz)?$",
+    re.IGNORECASE,
+)
+_ALIGNMENT_ENDING = re.compile(
+    r"([._-]?Aligned(\.\w+)?\.out|[._](sorted|sort|markdup|dedup))*\.(bam|sam|cram)$", re.IGNORECASE
+)
+_HIGHEST_LOG = 30  # log2 of a billion reads
 
 
 @dataclass(frozen=True)
@@ -69,18 +75,21 @@ def interpret(sheet: Sheet, path: Path | None, known: GeneNames | None, amounts:
             )
         used = [_sample_column(texts, headings)]
         names = [_typed(cell) for cell in cells[used[0]].tolist()]
-        columns, cells = [across], cells[numeric]
-        values = parse(cells, sheet.where, sheet.decimal).T
+        columns = [across]
+        cells = cells[numeric]
+        values = to_numbers(cells, sheet.where, sheet.delimiter).T
         notes.append("Rows were read as samples, and columns as genes.")
     else:
         used = _gene_columns(texts, headings, hits)
         if 0 not in used and _is_sample(headings[0], texts[0]):
-            numeric, across = [0, *numeric], [headings[0], *across]
+            numeric = [0, *numeric]
+            across = [headings[0], *across]
         columns = [texts[at] for at in used]
-        values = parse(cells[numeric], sheet.where, sheet.decimal)
+        values = to_numbers(cells[numeric], sheet.where, sheet.delimiter)
         kept, names = _samples(sheet, across, columns[0], path, notes)
         if len(kept) < len(numeric):
-            numeric, values = [numeric[at] for at in kept], values[:, kept]
+            numeric = [numeric[at] for at in kept]
+            values = values[:, kept]
         cells = cells[numeric]
     read = {*used, *numeric}
     left_out = [name or f"column {at + 1}" for at, name in enumerate(headings) if at not in read]
@@ -131,7 +140,8 @@ def _without_empty_rows(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     if cells.shape[1] < 2:
         return cells
     rows = cells[cells[cells.shape[1] - 1].isna().to_numpy()]
-    dropped, remarks = [], []
+    dropped = []
+    remarks = []
     for at, row in zip(rows.index, rows.to_numpy(dtype=object), strict=True):
         words = [text for text in map(_typed, row) if text]
         if not words or (not any(map(is_number, words[1:])) and re.search(r"^#|\w:? \w", words[0])):
@@ -152,9 +162,7 @@ def _text_columns(cells: pd.DataFrame, headings: list[str]) -> Mask:
     for at, dtype in enumerate(cells.dtypes):
         if dtype.kind not in "iuf" and not is_text[at]:
             given = [
-                text
-                for text in map(_typed, cells[at].dropna().tolist()[::step])
-                if text.lower() not in MISSING
+                text for text in map(_typed, cells[at].dropna().tolist()[::step]) if not is_missing(text)
             ]
             is_text[at] = 10 * sum(map(is_number, given)) < len(given)
     return is_text
@@ -197,7 +205,8 @@ def _samples(
     sheet: Sheet, headings: list[str], genes: list[str], path: Path | None, notes: list[str]
 ) -> tuple[list[int], list[str]]:
     """Which columns of numbers are samples, and their names."""
-    name, count = samples.from_path(path), len(headings)
+    name = sample_of_file(path)
+    count = len(headings)
     counts = [at for at, heading in enumerate(headings) if heading_key(heading) in _COUNT_COLUMNS]
     if len(counts) == 1:
         notes.append(f"The column '{headings[counts[0]]}' was read as the sample's counts.")
@@ -215,14 +224,14 @@ def _samples(
             f"In {sheet.where}, a column of numbers has no name in the header ({listing(headings)}). Name "
             "every sample, and check that no row has more values than the header."
         )
-    return list(range(count)), samples.from_headings(headings)
+    return list(range(count)), _shorten_paths(headings)
 
 
 def _are_not_totals(names: list[str], values: Floats, notes: list[str]) -> Mask:
     """A sample may be called 'Total', so it must also be the sum of the others."""
     keep = np.ones(len(names), dtype=bool)
     for at, name in enumerate(names):
-        if len(names) > 1 and _TOTAL.fullmatch(name):
+        if len(names) > 1 and is_total(name):
             rest = np.delete(values, at, axis=1).sum(axis=1)
             if np.isclose(values[:, at], rest, rtol=0.01, atol=0.01).mean() > 0.9:
                 keep[at] = False
@@ -231,7 +240,8 @@ def _are_not_totals(names: list[str], values: Floats, notes: list[str]) -> Mask:
 
 
 def _check(table: Table, cells: pd.DataFrame, is_transposed: bool, amounts: str) -> None:
-    values, where = table.values, table.where
+    values = table.values
+    where = table.where
     if not values.size:
         raise InputError(f"There are no genes in {where}. Give a table of genes by samples.")
     linear = f"Give {amounts}, from before any log, scaling or batch correction."
@@ -241,7 +251,7 @@ def _check(table: Table, cells: pd.DataFrame, is_transposed: bool, amounts: str)
         typed = _typed(cells.iat[sample, gene] if is_transposed else cells.iat[gene, sample])
         if values[gene, sample] < 0:
             fault, way_out = f"a negative value ({typed})", linear
-        elif typed.lower() in MISSING:
+        elif is_missing(typed):
             fault, way_out = "a missing value", "Fill it in (0 if there were no reads), or remove the gene."
         else:
             fault, way_out = f"'{typed}', which is not a finite number,", "Correct it, or remove the gene."
@@ -257,3 +267,43 @@ def _check(table: Table, cells: pd.DataFrame, is_transposed: bool, amounts: str)
             f"The values {which}in {where} look log-transformed: they are fractional and the largest is "
             f"{largest:.3g}. {linear} For log2(x + 1), that is 2**value - 1."
         )
+
+
+def sample_of_file(path: Path | None) -> str:
+    """Name a sample after its file, or its folder where the tool names all files alike."""
+    if path is None:
+        return "sample"
+    return _FILE_ENDING.sub("", path.name, count=1) or path.absolute().parent.name
+
+
+def _shorten_paths(headings: Sequence[str]) -> list[str]:
+    """Shorten the alignment paths that featureCounts writes, as far as they stay distinct."""
+    if not all(_ALIGNMENT_ENDING.search(heading) for heading in headings):
+        return list(headings)
+    paths = [re.split(r"[/\\]", _ALIGNMENT_ENDING.sub("", heading).rstrip("/\\")) for heading in headings]
+    for names in ([parts[-1] for parts in paths], ["/".join(parts[-2:]) for parts in paths]):
+        if all(names) and len(set(names)) == len(names):
+            return names
+    return list(headings)
+
+
+def looks_logged(values: Floats) -> bool:
+    """Logs are small, fractional and even. Linear amounts as small as that are dominated by a few genes."""
+    if not 1 < values.max(initial=0) <= _HIGHEST_LOG:
+        return False
+    held = values[values > 0]
+    totals = values.sum(axis=0)
+    are_percentages = np.allclose(totals[totals > 0], 100, rtol=0.005)
+    if are_percentages or np.mean(held != np.round(held)) < 0.5:
+        return False
+    return bool(held.std() < 2 * held.mean())
+
+
+def logged_among_linear(values: Floats) -> list[int]:
+    """The samples that are logged though others are not. A failed library is small too, but sparse."""
+    is_small = values.max(axis=0) <= _HIGHEST_LOG
+    if is_small.all() or not is_small.any():
+        return []
+    detected = np.count_nonzero(values, axis=0)
+    suspects = np.flatnonzero(is_small & (2 * detected >= np.median(detected[~is_small])))
+    return [at for at in suspects.tolist() if looks_logged(values[:, [at]])]

@@ -1,23 +1,42 @@
-"""Reading bulk samples against a reference, and purified profiles on their own."""
+"""Reading bulk samples in the order of a reference's genes, and purified profiles alone."""
 
 from __future__ import annotations
 
-import os
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 
-from genewinnow.arrays import Floats, Mask
+from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.errors import InputError, listing, plural
-from genewinnow.genes import GeneNames, fewest_matches, some_names
-from genewinnow.io.bulk import samples
-from genewinnow.io.bulk.align import Aligned, align, describe_sums, sum_rows
-from genewinnow.io.bulk.layout import AMOUNTS, Table, interpret
+from genewinnow.genes import (
+    GeneNames,
+    MatchedBy,
+    describe_matches,
+    fewest_matches,
+    match,
+    require_matches,
+    some_names,
+)
+from genewinnow.genes import unmatched as unmatched_names
+from genewinnow.io.bulk.layout import AMOUNTS, Table, interpret, sample_of_file
 from genewinnow.io.bulk.sheet import from_file, from_frame, require_file
-from genewinnow.io.bulk.table import Bulk
-from genewinnow.io.sources import PathLike
+from genewinnow.io.sources import PathLike, is_path
+
+
+@dataclass(frozen=True)
+class Bulk:
+    """Bulk samples over the reference's genes."""
+
+    samples: tuple[str, ...]
+    values: Floats  # known genes x samples, zero where absent
+    present: Mask  # the known genes that every table has
+    unmatched: tuple[str, ...]  # the tables' genes that match none
+    notes: tuple[str, ...]  # what was done, in sentences for the summary
 
 
 def read_bulk(
@@ -25,20 +44,25 @@ def read_bulk(
 ) -> Bulk:
     """Read one table, or several files joined by gene, and match the genes to `known`."""
     inputs = [sources] if isinstance(sources, pd.DataFrame) else _distinct_paths(sources)
-    parts, names, notes = [], [], []
+    parts = []
+    names = []
+    notes = []
     for source in inputs:
         table = _read(source, known, amounts)
         parts.append(align(table, known))
         names.append(table.samples)
         notes.append((table.where, parts[-1].notes + table.notes))
     if len(parts) == 1:
-        values, present, said, typed = parts[0].values, parts[0].present, notes[0][1], names[0]
+        values = parts[0].values
+        present = parts[0].present
+        said = notes[0][1]
+        typed = names[0]
     else:
         values, present, said = _join(parts, notes)
-        typed = samples.across_files(names, inputs)
-    final = samples.distinct(typed)
-    own = (name for group in names for name in group)
-    if renamed := [new for old, new in zip(own, final, strict=True) if new != old]:
+        typed = _names_across_files(names, inputs)
+    final = _number_repeats(typed)
+    given = (name for group in names for name in group)
+    if renamed := [new for old, new in zip(given, final, strict=True) if new != old]:
         said.append(f"Samples that share a name were renamed: {listing(renamed, 5)}.")
     unmatched = dict.fromkeys(name for part in parts for name in part.unmatched)
     return Bulk(tuple(final), values, present, tuple(unmatched), tuple(said))
@@ -83,12 +107,13 @@ def _read(source: pd.DataFrame | PathLike, known: GeneNames | None, amounts: str
 
 
 def _distinct_paths(sources: PathLike | Sequence[PathLike]) -> list[Path]:
-    if isinstance(sources, str | os.PathLike):
+    if is_path(sources):
         return [Path(sources)]
     given = list(sources) if np.iterable(sources) else []
-    if not given or not all(isinstance(source, str | os.PathLike) for source in given):
+    if not given or not all(map(is_path, given)):
         raise InputError("Give the bulk samples as one DataFrame, a file's path, or a list of paths.")
-    paths, seen = [Path(source) for source in given], set()
+    paths = [Path(source) for source in given]
+    seen = set()
     for path in paths:
         if path.resolve() in seen:
             raise InputError(f"The bulk table '{path}' is given twice. Name each file once.")
@@ -99,7 +124,8 @@ def _distinct_paths(sources: PathLike | Sequence[PathLike]) -> list[Path]:
 def _join(parts: list[Aligned], notes: list[tuple[str, list[str]]]) -> tuple[Floats, Mask, list[str]]:
     """A gene that one file lacks was not measured there, which is not the same as zero reads."""
     has = np.array([part.present for part in parts])
-    present, sizes = np.asarray(has.all(axis=0)), has.sum(axis=1).tolist()
+    present = np.asarray(has.all(axis=0))
+    sizes = has.sum(axis=1).tolist()
     shared = int(present.sum())
     if shared < fewest_matches(*sizes):
         counts = ", ".join(f"{size:,} in {where}" for size, (where, _) in zip(sizes[:5], notes, strict=False))
@@ -122,3 +148,83 @@ def _join(parts: list[Aligned], notes: list[tuple[str, list[str]]]) -> tuple[Flo
         more = f" and {len(wheres) - 1} more" if len(wheres) > 1 else ""
         said.append(sentence if len(wheres) == len(parts) else f"In {wheres[0]}{more}: {sentence}")
     return values, present, said
+
+
+def _names_across_files(samples: Sequence[Sequence[str]], paths: Sequence[Path]) -> list[str]:
+    """Join the files' sample names. One that several files use gets its file's name before it."""
+    files = [sample_of_file(path) for path in paths]
+    if len(set(files)) < len(files):
+        folders = [path.absolute().parent.name for path in paths]
+        files = folders if len(set(folders)) == len(folders) else [str(path) for path in paths]
+    uses = Counter(name for names in samples for name in set(names))
+    return [
+        name if uses[name] == 1 else f"{file}/{name}"
+        for file, names in zip(files, samples, strict=True)
+        for name in names
+    ]
+
+
+def _number_repeats(names: Sequence[str]) -> list[str]:
+    """Number the repeats of a name: 'a', 'a (2)'."""
+    typed = set(names)
+    given: dict[str, None] = {}
+    for name in names:
+        new = name
+        number = 1
+        while new in given or (number > 1 and new in typed):
+            number += 1
+            new = f"{name} ({number})"
+        given[new] = None
+    return list(given)
+
+
+@dataclass(frozen=True)
+class Aligned:
+    """One table's values, with a row for each known gene."""
+
+    values: Floats
+    present: Mask
+    unmatched: list[str]
+    notes: list[str]
+
+
+def align(table: Table, known: GeneNames) -> Aligned:
+    """Match a table's genes to the known ones, summing repeats."""
+    positions, ways = match(table.genes, known)
+    # A looser match to a gene that is already found is another gene: a paralogue, or another species'.
+    best = np.full(len(known.names) + 1, MatchedBy.NOTHING.value)
+    np.minimum.at(best, positions, ways)
+    positions[(ways > best[positions]) & (ways >= MatchedBy.SYMBOL)] = -1
+    present = best[:-1] < MatchedBy.NOTHING
+    unmatched = unmatched_names(table.genes, positions)
+    fewest = fewest_matches(int(present.sum()) + len(unmatched), len(known.names))
+    what = f"{table.where} (samples {listing(table.samples, 3)})"
+    require_matches(table.genes, known, positions, fewest, what, "the reference")
+    notes = describe_matches(table.genes, known, positions, ways, "the table", "the reference")
+    notes += describe_sums(positions, known.names)
+    found = {known.names[at] for at in np.flatnonzero(present).tolist()}
+    if twins := [
+        known.names[at]
+        for at in np.flatnonzero(~present).tolist()
+        if known.symbols[at] and known.names[at] in found
+    ]:
+        notes.append(
+            f"The reference repeats {listing(dict.fromkeys(twins), 5)}. The table's row is matched to one "
+            "copy, which is the first unless both have Ensembl ids."
+        )
+    return Aligned(sum_rows(table.values, positions, len(known.names)), present, unmatched, notes)
+
+
+def describe_sums(positions: Ints, names: Sequence[str]) -> list[str]:
+    """Say which genes get several rows from `sum_rows`."""
+    repeated = np.flatnonzero(np.bincount(positions[positions >= 0]) > 1)
+    examples = listing((names[at] for at in repeated.tolist()), 5)
+    note = f"Rows of the same gene were summed, for {plural(len(repeated), 'gene')}: {examples}."
+    return [note] if len(repeated) else []
+
+
+def sum_rows(values: Floats, positions: Ints, size: int) -> Floats:
+    """Add each row to its position in a new array, or nowhere for -1."""
+    rows = np.flatnonzero(positions >= 0)
+    adder = scipy.sparse.csr_array((np.ones(len(rows)), (positions[rows], rows)), shape=(size, len(values)))
+    return adder @ values

@@ -9,9 +9,22 @@ from typing import IO
 import pandas as pd
 
 from genewinnow.errors import InputError, as_text, listing
-from genewinnow.io import delimited
-from genewinnow.io.bulk.header import Start, find_start
-from genewinnow.io.bulk.numbers import count_numbers, find_marks, is_number
+from genewinnow.io.text import (
+    Rows,
+    Start,
+    as_rows,
+    decimal_mark,
+    find_start,
+    has_numbers,
+    is_number,
+    is_workbook,
+    open_text,
+    read_cells,
+    read_head,
+    read_workbook,
+)
+
+_NO_MARK = "\x01"
 
 
 @dataclass(frozen=True)
@@ -22,7 +35,7 @@ class Sheet:
     headings: list[str] | None
     cells: pd.DataFrame
     notes: tuple[str, ...] = ()
-    decimal: str = ""
+    delimiter: str = ""
 
 
 def from_frame(frame: pd.DataFrame) -> Sheet:
@@ -54,15 +67,15 @@ def from_file(path: Path) -> Sheet:
     """Read delimited text or a workbook, gzipped or not."""
     where = f"'{path}'"
     require_file(path)
-    if delimited.is_workbook(path):
-        return _read_workbook(delimited.read_workbook(path), where)
-    with delimited.open_text(path) as text:
+    if is_workbook(path):
+        return _read_workbook(read_workbook(path), where)
+    with open_text(path) as text:
         return _read_text(text, where)
 
 
 def _read_workbook(sheets: dict[str, pd.DataFrame], where: str) -> Sheet:
-    heads = {name: delimited.first_rows(cells) for name, cells in sheets.items()}
-    tables = [name for name, rows in heads.items() if count_numbers(rows)]
+    heads = {name: as_rows(cells) for name, cells in sheets.items()}
+    tables = [name for name, rows in heads.items() if any(map(has_numbers, rows))]
     name = (tables or list(heads))[0]
     if len(tables) > 1:  # a cover sheet may hold a few numbers too
         name = next(name for name in tables if 10 * sheets[name].size >= max(sheets[t].size for t in tables))
@@ -74,32 +87,30 @@ def _read_workbook(sheets: dict[str, pd.DataFrame], where: str) -> Sheet:
 
 
 def _read_text(text: IO[str], where: str) -> Sheet:
-    delimiter, head = delimited.split_head(text, delimited.MATRIX_DELIMITERS, count_numbers)
+    delimiter, head = read_head(text)
     start = find_start(head, where)
     rows = head[start.row :]
     if not rows:
         raise InputError(f"There is a header but no values in {where}. Give a table of genes by samples.")
-    # A comma inside a quoted number groups thousands; where commas are decimal, CSV files use semicolons.
-    hint = "." if delimiter == "," else ""
-    decimal, thousands = find_marks((cell for row in rows for cell in row[1:]), where, hint)
-    has_marks = any(mark in cell for row in rows for cell in row[1:] if is_number(cell) for mark in ",.")
-    cells = delimited.read_cells(
+    decimal = decimal_mark((cell for row in rows for cell in row[1:]), where, delimiter)
+    cells = read_cells(
         text,
         delimiter,
         start.row,
         max(map(len, [*rows, start.headings or []])),
-        dtype=object if thousands else dict.fromkeys(_name_columns(rows), object),
-        decimal="." if decimal == delimiter else decimal,
+        dtype=dict.fromkeys(_name_columns(rows), object),
+        # Numbers with any other mark stay text, which `to_numbers` checks.
+        decimal=_NO_MARK if decimal in ("", delimiter) else decimal,
     )
-    return _sheet(where, start, cells, [], decimal if has_marks else hint)
+    return _sheet(where, start, cells, [], delimiter)
 
 
-def _name_columns(rows: list[list[str]]) -> range:
+def _name_columns(rows: Rows) -> range:
     """The columns up to the first that is not empty, which stay text so that sample '007' does."""
     return range(1 + min((next(at for at, cell in enumerate(r) if cell) for r in rows if any(r)), default=0))
 
 
-def _sheet(where: str, start: Start, cells: pd.DataFrame, notes: list[str], decimal: str) -> Sheet:
+def _sheet(where: str, start: Start, cells: pd.DataFrame, notes: list[str], delimiter: str) -> Sheet:
     """Drop the columns that have neither a heading nor a value."""
     width = cells.shape[1]
     headings = [*(start.headings or []), *[""] * width][:width]
@@ -109,4 +120,4 @@ def _sheet(where: str, start: Start, cells: pd.DataFrame, notes: list[str], deci
     if start.titles:
         notes = [*notes, f"Text above the table was left out: {listing(start.titles, 2)}."]
     named = None if start.headings is None else [headings[at] for at in kept]
-    return Sheet(where, named, cells.reset_index(drop=True), tuple(notes), decimal)
+    return Sheet(where, named, cells.reset_index(drop=True), tuple(notes), delimiter)

@@ -1,18 +1,5 @@
-"""Bulk samples, as `io` hands them to the analyses."""
+"""Moved to `genewinnow.io.bulk.read`."""
 
-from __future__ import annotations
+from genewinnow.io.bulk.read import Bulk
 
-from dataclasses import dataclass
-
-from genewinnow.arrays import Floats, Mask
-
-
-@dataclass(frozen=True)
-class Bulk:
-    """Bulk samples over the reference's genes."""
-
-    samples: tuple[str, ...]
-    values: Floats  # known genes x samples, zero where absent
-    present: Mask  # the known genes that every table has
-    unmatched: tuple[str, ...]  # the tables' genes that match none
-    notes: tuple[str, ...]  # what was done, in sentences for the summary
+__all__ = ["Bulk"]

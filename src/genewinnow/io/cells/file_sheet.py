@@ -14,11 +14,9 @@ import pandas as pd
 
 from genewinnow.arrays import Ints
 from genewinnow.errors import InputError, as_text
-from genewinnow.io.cells.delimited import is_delimited
-from genewinnow.io.delimited import is_workbook
-from genewinnow.io.headed_table import read_table
 from genewinnow.io.metadata import Candidate, choose_key
 from genewinnow.io.sources import as_list, is_path
+from genewinnow.io.text import is_delimited, is_workbook, read_table
 
 _SUFFIX = re.compile(r"(\.(h5ad|h5|zarr|mtx|rds|rdata|rda|[ct]sv|txt|tab))?(\.gz)?$", re.IGNORECASE)
 _WRITTEN_BY_TOOLS = re.compile(
@@ -27,7 +25,8 @@ _WRITTEN_BY_TOOLS = re.compile(
 )
 _HEADS_FILES = re.compile(r"(file|path|folder)[\W_]?(name|path)?", re.IGNORECASE)
 _HEADS_SAMPLES = re.compile(r"(sample|library)[\W_]?(name|id)?", re.IGNORECASE)
-_LARGEST_SHEET, _WIDEST_SHEET = 2_000_000, 100  # bytes, columns
+_LARGEST_SHEET = 2_000_000  # bytes
+_WIDEST_SHEET = 100  # columns
 
 
 def sample_names(sources: Sequence[object]) -> list[str]:

@@ -11,14 +11,15 @@ from scipy import sparse
 from genewinnow.arrays import Floats, Mask
 from genewinnow.counts.blocks import ROWS_PER_PROBE, probe_rows, read_runs
 from genewinnow.errors import InputError, listing, not_found, option
-from genewinnow.io.bulk.scale import logged_among_linear, looks_logged
+from genewinnow.io.bulk.layout import logged_among_linear, looks_logged
 
 # Where counts are conventionally kept, most telling name first.
 _OBVIOUS = ("counts", "raw_counts", "X", "raw")
 _SUSPECTS = 4  # cells around which to look
 _FEWEST_VALUES = 6  # that a cell needs to show a pattern
 _ROUNDED = "is normalised for depth, and rounded"
-_SPOT_CHECKS, _FEWEST_UNLIKE = 48, 10  # cells
+_SPOT_CHECKS = 48  # cells
+_FEWEST_UNLIKE = 10  # cells
 _FEWEST_TO_TELL = 30  # values, for a cell to be checked apart from the rest
 _OFTEN = 8  # times in one cell
 

@@ -11,9 +11,10 @@ from genewinnow.errors import InputError
 from genewinnow.io.cells import tenx
 from genewinnow.io.cells.annotated import from_anndata, read_annotated
 from genewinnow.io.cells.contents import Contents, is_anndata
-from genewinnow.io.cells.delimited import is_delimited, read_delimited
 from genewinnow.io.cells.r_objects import read_r_object
+from genewinnow.io.cells.table import read_delimited
 from genewinnow.io.sources import is_path, reading, require_present, unwrapped
+from genewinnow.io.text import is_delimited
 
 _R_SUFFIXES = (".rds", ".rdata", ".rda")
 _ARCHIVES = (".gz", ".tgz", ".tar", ".zip", ".bz2", ".xz")

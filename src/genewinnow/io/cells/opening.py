@@ -19,9 +19,9 @@ from genewinnow.io.cells.sample import find_listed, guarded, keep_cells, name_co
 from genewinnow.io.cells.several import EACH_FILES_OWN, Labels, Stack, stack_files
 from genewinnow.io.cells.stacked import Shelf, genes_per_cell, loaded
 from genewinnow.io.cells.stored import stays_on_disk
-from genewinnow.io.headed_table import read_table
 from genewinnow.io.metadata import join_metadata
 from genewinnow.io.sources import PathLike, as_list
+from genewinnow.io.text import read_table
 
 
 @dataclass(frozen=True)

@@ -14,15 +14,17 @@ import pandas as pd
 from genewinnow.arrays import Floats, Mask
 from genewinnow.counts.blocks import read_rows
 from genewinnow.errors import InputError, as_text, option, plural
-from genewinnow.io.bulk.names import heading_key
 from genewinnow.io.cells.contents import GENE, LeftOut
 from genewinnow.io.cells.find_counts import find_counts
 from genewinnow.io.cells.formats import read_contents
 from genewinnow.io.cells.stacked import genes_per_cell, take_rows
+from genewinnow.io.names import heading_key
 from genewinnow.io.sources import is_path, reading
 
 _HEADS_TYPES = ("featuretypes", "featuretype", "type", "modality")
-_FEWEST_DROPLETS, _EMPTY_BELOW, _FEWEST_CELLS = 1000, 20, 20
+_FEWEST_DROPLETS = 1000
+_EMPTY_BELOW = 20
+_FEWEST_CELLS = 20
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,8 @@ from genewinnow.genes import holds_ids, is_symbol_heading
 from genewinnow.io.cells.contents import GENE, Contents, LeftOut, by_rows
 from genewinnow.io.cells.stacked import genes_per_cell, take_rows
 from genewinnow.io.cells.stored import open_matrix, open_store
-from genewinnow.io.sources import open_bytes, reading
+from genewinnow.io.sources import open_bytes
+from genewinnow.io.text import open_text
 
 NAME_LIST = re.compile(r".*(barcodes|features)\.[tc]sv(\.gz)?", re.IGNORECASE)
 _WORDS = {"barcodes": "barcodes|cells", "features": "features|genes"}
@@ -143,9 +144,9 @@ def _companion(matrix: Path, kind: str) -> Path:
 
 
 def _read_list(path: Path) -> pd.DataFrame:
-    with reading(path):
+    with open_text(path) as text:
         delimiter = "," if ".csv" in path.suffixes else "\t"
-        return pd.read_csv(path, sep=delimiter, header=None, dtype=object, na_filter=False)
+        return pd.read_csv(text, sep=delimiter, header=None, dtype=object, na_filter=False)
 
 
 def _headed(table: pd.DataFrame, n_rows: int) -> pd.DataFrame:

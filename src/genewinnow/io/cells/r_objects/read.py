@@ -10,13 +10,13 @@ import pandas as pd
 
 from genewinnow.errors import InputError, listing
 from genewinnow.io.cells.contents import Contents
-from genewinnow.io.cells.orientation import rows_are_genes
 from genewinnow.io.cells.r_objects.bioconductor import from_summarized, is_summarized
 from genewinnow.io.cells.r_objects.experiment import Assay, Experiment, as_contents, join_list, numbered
 from genewinnow.io.cells.r_objects.matrices import Piece, is_matrix, shape_of
 from genewinnow.io.cells.r_objects.parser import parse
 from genewinnow.io.cells.r_objects.seurat import from_seurat, is_seurat
 from genewinnow.io.cells.r_objects.values import RValue, is_frame, row_names
+from genewinnow.io.cells.table import rows_are_genes
 
 _PLAIN_KINDS = {"VEC": "list", "STR": "text", "INT": "numbers", "REAL": "numbers", "FUNCTION": "function"}
 
