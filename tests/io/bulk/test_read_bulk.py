@@ -317,6 +317,12 @@ def test_decimals_far_down_a_table_are_read(write, delimiter, mark):
     np.testing.assert_array_equal(read_bulk(path, KNOWN).values, CLEAN + 0.5)
 
 
+def test_decimal_commas_under_a_title_with_a_comma_are_not_split(write):
+    lines = rows("{gene};{a},5") * 5
+    with pytest.raises(InputError, match="separate columns or mark decimals"):
+        read_bulk(write("Counts of all samples, by gene\n" + lines), KNOWN)
+
+
 def test_a_failed_library_of_fractional_counts_is_not_taken_for_logs():
     table = CLEAN.assign(c=[1.2, 0, 0, 2.3, 0, 0, 0, 0])
     np.testing.assert_array_equal(read_bulk(table, KNOWN).values, table)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -92,6 +93,11 @@ def _read_text(text: IO[str], where: str) -> Sheet:
     rows = head[start.row :]
     if not rows:
         raise InputError(f"There is a header but no values in {where}. Give a table of genes by samples.")
+    if delimiter == "," and all(re.search(r"[\t;]\d+$", row[0]) for row in rows):
+        raise InputError(
+            f"It is not clear whether the commas in {where} separate columns or mark decimals. "
+            "Give it a header, with no lines above."
+        )
     decimal = decimal_mark((cell for row in rows for cell in row[1:]), where, delimiter)
     cells = read_cells(
         text,
