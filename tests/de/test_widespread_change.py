@@ -126,3 +126,9 @@ def test_a_sample_that_lacks_the_control_genes_is_left_out_and_named(kept):
     data.X[:6, :30] = 0
     with pytest.raises(gw.InputError, match="control genes"):
         run(data, control_genes=controls)
+
+
+def test_small_groups_among_genes_that_all_change_are_no_readings():
+    truth = (GENES % 9 - 4) * 0.9
+    result = run(bulk(truth, 12, 12))
+    assert result.summary["baseline"].item() == "most genes"

@@ -70,8 +70,9 @@ def _peaks(effect: Effect) -> list[float]:
     for side in (slice(top, None), slice(top, None, -1)):
         counts = genes[side]
         valley = np.minimum.accumulate(counts)
-        is_apart = (valley < counts / 2) & (counts - valley > 3 * np.sqrt(counts + valley))
-        rivals = counts * (is_apart & (counts >= calibration.RIVAL_SHARE * counts[0]))
+        is_apart = (valley < counts / 3) & (counts - valley > 3 * np.sqrt(counts + valley))
+        is_large = counts >= max(calibration.RIVAL_SHARE * counts[0], calibration.RIVAL_GENES * len(values))
+        rivals = counts * (is_apart & is_large)
         if rivals.any():
             peaks.append(float(grid[side][rivals.argmax()]))
     return peaks

@@ -29,6 +29,7 @@ LEAST_MEASURED = 0.3  # denoising raises no p-value by more than one over this
 
 # The baseline
 RIVAL_SHARE = 0.55  # a second peak of effects with this share of the first one's genes is a second reading
+RIVAL_GENES = 0.2  # of all genes, which it needs too; where all change, as in yeast, bumps hold up to 0.11
 DOUBT_FROM = 0.3  # with more of the genes changed, their mean starts to be a baseline too
 DOUBT_OVER = 0.4  # with this many more, it is wholly one
 
