@@ -10,9 +10,7 @@ import genewinnow as gw
 from genewinnow.errors import spell_flags
 
 # Analyses make these, so their fields are attributes and not parameters.
-RESULTS = {"Autoencoder", "DEResult", "Deconvolution", "Inspection", "Panel", "Programs", "Study"}
-# A name here also stands for all that is under it.
-NOT_YET = {"Inspection", "inspect", "plot"}
+RESULTS = {"Autoencoder", "DEResult", "Deconvolution", "Inspection", "Panel", "Programs", "Result", "Study"}
 
 
 def public(owner, prefix=""):
@@ -29,7 +27,7 @@ def public(owner, prefix=""):
                 yield f"{prefix}{name}.{member}", method
 
 
-PUBLIC = {name: value for name, value in public(gw) if not {name, name.partition(".")[0]} & NOT_YET}
+PUBLIC = dict(public(gw))
 
 
 def section(text, title):
@@ -60,6 +58,9 @@ def test_the_examples_run(name, monkeypatch, tmp_path):
     spell_flags(False)
     examples = doctest.DocTestParser().get_doctest(inspect.getdoc(PUBLIC[name]), {"gw": gw}, name, None, 0)
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
-    failed, attempted = runner.run(examples)
+    failed, attempted = runner.run(examples, clear_globs=False)
     assert attempted or name.partition(".")[0] in RESULTS - {name}  # a result's method may lean on its class
     assert not failed
+    if name.startswith("plot."):
+        assert f"gw.{name}(" in examples.docstring
+        assert examples.globs["figure"].axes[0].has_data()

@@ -25,5 +25,6 @@ from .programs.result import Programs as Programs
 from .programs.run import find_programs as find_programs
 from .programs.settings import AutoencoderSettings as AutoencoderSettings
 from .programs.settings import BoostingSettings as BoostingSettings
+from .results.base import Result as Result
 
 __version__: str

@@ -12,6 +12,15 @@ from genewinnow.errors import InputError, as_text, listing, option
 Names = str | Sequence[str] | None
 Where = Mapping[str, Any] | Names
 
+# The Python call of each command that has another name there.
+CALLS = {
+    "de": "differential_expression",
+    "programs": "find_programs",
+    "autoencoder": "fit_autoencoder",
+    "panel": "select_panel",
+    "study": "run_study",
+}
+
 
 def as_tuple(names: str | Sequence[str] | None) -> tuple[str, ...]:
     """Take no name, one name or several."""

@@ -5,6 +5,7 @@ import pytest
 from support import analyse, assert_recovers, paired_cohort, said, simulate
 
 import genewinnow as gw
+from genewinnow.de.page.methods import describe_methods
 
 
 def pooled(seed):
@@ -41,6 +42,25 @@ def test_the_checks_move_and_name_whole_pools(tmp_path):
     again = gw.load(tmp_path / "out").retest(fdr=0.1)
     np.testing.assert_allclose(again.genes["pvalue"], result.genes["pvalue"])
     assert "random effect" in said(again)
+    page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    for words in (
+        "jackknife over batches",
+        "one batch at a time",
+        "a random batch effect",
+        "Rests on one batch",
+    ):
+        assert words in page
+    assert "one donor were" not in repr(result)
+    assert "the batches of 'pool' as the replicates" in describe_methods(result)[0]
+
+
+def test_the_plot_of_a_gene_rings_the_batch_that_its_call_rests_on():
+    result = analyse(pooled(0), batch="pool", checks=True)
+    gene = result.tested_genes()["gene"].iloc[0]
+    batch = result.census.rows["batch"]
+    result.genes.loc[result.genes["gene"] == gene, "depends_on_donor"] = batch.iloc[0]
+    labels = {text.get_text() for text in gw.plot.gene(result, gene).axes[0].texts}
+    assert labels and labels <= set(result.donors["donor"][batch == batch.iloc[0]])
 
 
 def test_the_published_test_keeps_batches_fixed():

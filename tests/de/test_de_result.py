@@ -214,3 +214,14 @@ class TestAnnotate:
     def test_other_cells_are_refused(self, clean):
         with pytest.raises(gw.InputError, match="does not have the cells and genes"):
             clean.annotate(cohort()[::-1].copy())
+
+
+def test_a_cap_that_the_test_does_not_use_is_said():
+    result = run("esvd")
+    again = result.retest(cap=0.5)
+    assert again.notes == (
+        *result.notes,
+        "--cap changes no p-value or call: only --method published tests with it.",
+    )
+    np.testing.assert_array_equal(again.genes["padj"], result.genes["padj"])
+    assert again.retest(fdr=0.1).notes == result.notes

@@ -1,6 +1,6 @@
 """One reading of a design, for cells and sheets, with no counts."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,6 @@ from scipy import stats
 import genewinnow as gw
 from genewinnow.design.compare import compare_values, require_testable
 from genewinnow.design.labels import Caller
-from genewinnow.design.limits import Minimums
 from genewinnow.design.question import Question
 from genewinnow.design.samples import read_samples
 
@@ -31,10 +30,6 @@ def effects(table, values, **options):
     samples = read_samples(table, replace(SHEET, **options))
     found = compare_values(samples, pd.DataFrame(samples.means(np.asarray(values, dtype=float))))
     return found.set_index("contrast"), " ".join(samples.notes)
-
-
-def test_the_minimums_are_those_of_de():
-    assert asdict(Minimums()).items() <= asdict(gw.CohortLimits()).items()
 
 
 def test_a_question_without_condition_or_donor():

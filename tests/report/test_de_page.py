@@ -130,7 +130,10 @@ def test_doubts_reach_the_checks_and_the_table(view):
         assert "Look closer" in page.inner_text(f"#check-{check}")
     assert "recorded sex of 'donor05'" in page.inner_text("#check-donors")
     page.click("#check-ambient button:visible")
-    assert (column(page), column(page, 8)) == ([calls["gene"].iloc[1]], ["called; stray RNA from CD4+ T/NK?"])
+    assert (column(page), column(page, 8)) == (
+        [calls["gene"].iloc[1]],
+        ["called; ambient RNA from CD4+ T/NK?"],
+    )
     page.click("#check-one-donor button:visible")
     assert (column(page)[0], column(page, 8)[0]) == (calls["gene"].iloc[2], "called; rests on donor03")
     choose(page, 1)

@@ -1,11 +1,8 @@
 """What results declare: their tables' columns, their notes' kinds, and the fields that they store."""
 
 import copy
-import doctest
-import inspect
 import json
 import pickle
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -142,16 +139,5 @@ def test_what_counts_as_a_break():
 
 
 @pytest.mark.parametrize("kind", loading.KINDS.values())
-def test_each_table_and_parameter_is_documented(kind):
+def test_each_table_is_documented(kind):
     assert all(f"\n{name} : pandas.DataFrame\n" in kind.__doc__ for name in kind.TABLES)
-    for name, method in inspect.getmembers(kind, inspect.isfunction):
-        if not name.startswith("_"):
-            for parameter in list(inspect.signature(method).parameters)[1:]:
-                assert f"\n{parameter} : " in inspect.getdoc(method), (name, parameter)
-
-
-@pytest.mark.parametrize("holder", [gw.load, base.Result, *loading.KINDS.values()])
-def test_the_examples_run(holder):
-    failed, attempted = doctest.testmod(sys.modules[holder.__module__])
-    assert attempted
-    assert not failed

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,6 @@ from genewinnow.counts.blocks import Block
 from genewinnow.counts.counts import Counts
 from genewinnow.counts.sums import GroupSums
 from genewinnow.de.settings import FEWEST_CONTROLS, Settings
-from genewinnow.design.limits import Minimums
 from genewinnow.design.samples import Samples
 from genewinnow.design.shuffles import draw_shuffles
 from genewinnow.design.subsets import Subset, row_means, select_rows
@@ -48,11 +47,6 @@ class Cohort(Subset):
         return SummedCounts(part, self.overdispersion, self.factors, self.is_control)
 
 
-def minimums_of(settings: Settings) -> Minimums:
-    """The limits that concern the design."""
-    return Minimums(**{field.name: getattr(settings.limits, field.name) for field in fields(Minimums)})
-
-
 def select_cohort(
     samples: Samples,
     sums: GroupSums,
@@ -65,7 +59,7 @@ def select_cohort(
 
     `is_control` marks control genes among the input's.
     """
-    subset = select_rows(samples, described, cell_type, minimums_of(settings), sums.depth, adjusts_cells=True)
+    subset = select_rows(samples, described, cell_type, settings.limits, sums.depth, adjusts_cells=True)
     totals = sums.totals(subset.rows)[0]
     fewest = 0 if settings.as_published else settings.limits.min_gene_count
     genes = np.flatnonzero((totals >= fewest) & (totals > 0))

@@ -12,7 +12,7 @@ from genewinnow.counts.counts import Counts, digest_names
 from genewinnow.counts.outliers import find_outlier_cells, why_outliers
 from genewinnow.counts.sums import GroupSums, require_few_sums, sum_groups
 from genewinnow.de.checks.donors import compare_sex
-from genewinnow.de.cohort import control_faults, match_controls, minimums_of, row_factors, select_cohort
+from genewinnow.de.cohort import control_faults, match_controls, row_factors, select_cohort
 from genewinnow.de.depth_covariates import without_depth
 from genewinnow.de.embedding import embed
 from genewinnow.de.posterior import donor_posterior
@@ -78,7 +78,7 @@ def survey(counts: Counts, question: Question, settings: Settings) -> Survey:
         )
     totals = sums.depth_moments[0]
     faults = control_faults(sums.counts, is_control, samples.rows["cell_type"])
-    rows = describe_rows(samples, minimums_of(settings), sums.depth, totals > 0, faults)
+    rows = describe_rows(samples, settings.limits, sums.depth, totals > 0, faults)
     rows.insert(rows.columns.get_loc("status"), "total_count", totals)
     rows = rows.join(compare_sex(rows, sums.counts, names, recorded_sex(counts.obs), samples.group))
     if samples.columns.random:

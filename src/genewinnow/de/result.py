@@ -20,7 +20,7 @@ from genewinnow.de.settings import Settings
 from genewinnow.de.wording import answer, collect_notes
 from genewinnow.design.contrasts import Columns, read_contrasts
 from genewinnow.design.question import Question
-from genewinnow.errors import InputError, listing, not_found
+from genewinnow.errors import InputError, listing, not_found, option
 from genewinnow.genes import GeneNames, from_columns, match_sets
 from genewinnow.io.archive import Outline
 from genewinnow.io.cells import CellSource, open_counts
@@ -172,6 +172,11 @@ class DEResult(Result, Tables):
     def has_cells(self) -> bool:
         """Whether the numbers of cells are known, as they are not for summed rows without `n_cells`."""
         return bool(self.census.rows["n_cells"].notna().all())
+
+    @property
+    def unit(self) -> str:
+        """What the test takes as a replicate: a 'donor', or a 'batch' where batches are a random effect."""
+        return "batch" if self.census.columns.random else "donor"
 
     @property
     def calls(self) -> pd.DataFrame:
@@ -404,7 +409,13 @@ class DEResult(Result, Tables):
             entries = tuple(prepare.with_reason(entry, census.columns, contrasts) for entry in entries)
             prepare.require_any_testable(entries)
             tables = [testing.test_cell_type(census, entry, contrasts, sets, settings) for entry in entries]
-        return assemble(question, settings, census, entries, tables, sets)
+        remarks = []
+        if cap is not None and not settings.as_published:
+            remarks.append(
+                f"{option('cap')} changes no p-value or call: only {option('method', 'published')} tests "
+                "with it."
+            )
+        return assemble(question, settings, census, entries, tables, sets, remarks)
 
     def _with_new_posteriors(
         self, data: CellSource | None, metadata: pd.DataFrame | PathLike | None, settings: Settings
@@ -450,7 +461,7 @@ class DEResult(Result, Tables):
 
     def _summary(self) -> list[str]:
         answers = [
-            f"{row.cell_type}, {row.contrast}: {answer(row, self.settings.fdr)}"
+            f"{row.cell_type}, {row.contrast}: {answer(row, self.settings.fdr, self.unit)}"
             for row in self.summary.itertuples()
         ]
         return [*of_kind(self.notes, "design"), *answers, *not_of_kind(self.notes, "design")]
@@ -514,6 +525,7 @@ def assemble(
     cell_types: Sequence[CellType],
     by_cell_type: Sequence[Tables],
     gene_sets: dict[str, Ints],
+    remarks: Sequence[str] = (),
 ) -> DEResult:
     """Put the cell types' tables together as a result."""
     from genewinnow.de.testing import gather
@@ -526,5 +538,5 @@ def assemble(
         census=census,
         cell_types=tuple(cell_types),
         gene_sets=gene_sets,
-        notes=collect_notes(census, cell_types, tables.donors),
+        notes=(*collect_notes(census, cell_types, tables.donors), *remarks),
     )

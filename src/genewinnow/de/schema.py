@@ -46,9 +46,11 @@ TABLES = {
             "df": Column(NUMBER, "The degrees of freedom of the statistic"),
             "log2fc_shrunk": Column(NUMBER, "The change drawn toward zero, to rank genes by"),
             "pvalue_weighted": Column(NUMBER, "The p-value that the list is made from"),
-            "robust": Column(FLAG_OR_EMPTY, "Whether the call holds when any one donor is left out"),
-            "worst_pvalue": Column(NUMBER, "The largest p-value with one donor left out"),
-            "depends_on_donor": Column(TEXT, "The donor that the call depends on"),
+            "robust": Column(
+                FLAG_OR_EMPTY, "Whether the call holds when any one donor, or random batch, is left out"
+            ),
+            "worst_pvalue": Column(NUMBER, "The largest p-value with one of them left out"),
+            "depends_on_donor": Column(TEXT, "The donor, or random batch, that the call depends on"),
             "ambient_source": Column(TEXT, "The cell type whose ambient RNA could explain the call"),
             "dispersion_status": Column(TEXT, "'estimated', 'capped', 'boundary' or 'failed'"),
             "relative_rate": Column(NUMBER, "The fit's Gamma rate over the median library"),
@@ -70,7 +72,7 @@ TABLES = {
             "n_called": Column(WHOLE_OR_EMPTY, "Genes called"),
             "n_up": Column(WHOLE_OR_EMPTY, "Calls that are higher in cases"),
             "n_down": Column(WHOLE_OR_EMPTY, "Calls that are lower in cases"),
-            "n_fragile": Column(WHOLE_OR_EMPTY, "Calls that depend on one donor"),
+            "n_fragile": Column(WHOLE_OR_EMPTY, "Calls that depend on one donor, or random batch"),
             "n_ambient": Column(WHOLE_OR_EMPTY, "Calls that could be ambient RNA"),
             "n_shuffles": Column(WHOLE_OR_EMPTY, "Tests with shuffled labels"),
             "shuffles_with_calls": Column(WHOLE_OR_EMPTY, "Those that gave any call"),

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from genewinnow.design.limits import Minimums
 from genewinnow.design.question import Question
 from genewinnow.errors import InputError, option, plural
 from genewinnow.settings import (
@@ -54,7 +55,7 @@ FEWEST_CONTROLS = 5
 
 @documented()
 @dataclass(frozen=True)
-class CohortLimits:
+class CohortLimits(Minimums):
     """The least that a cell type, a donor or a gene needs in order to be tested.
 
     Give it to `differential_expression` as `limits=`.
@@ -68,11 +69,6 @@ class CohortLimits:
     >>> limits = gw.CohortLimits(min_cells_per_donor=10)
     """
 
-    min_cells_per_donor: int = setting(3, "A donor with fewer cells of a type is left out of that type.")
-    min_cells: int = setting(20, "The cells that a cell type needs.")
-    min_cells_per_arm: int = setting(10, "The cells that each compared group needs.")
-    min_donors: int = setting(3, "The donors that a cell type needs.")
-    min_donors_per_arm: int = setting(2, "The donors that each compared group needs.")
     min_gene_count: float = setting(
         10, "The counts that a gene needs in a type. 'published' takes any count."
     )

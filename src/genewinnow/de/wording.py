@@ -45,8 +45,8 @@ def _name_rows(rows: pd.DataFrame, census: Census) -> str:
     return f"{noun} {listing(names, 20)}"
 
 
-def answer(row: Any, fdr: float) -> str:
-    """One row of the summary table as a sentence or two."""
+def answer(row: Any, fdr: float, unit: str = "donor") -> str:
+    """One row of the summary table as a sentence or two. `unit` is what the checks leave out."""
     if row.status != TESTED:
         return f"Not tested: {row.status}."
     ways = f" ({row.n_up:,} up, {row.n_down:,} down)" if row.n_up + row.n_down else ""
@@ -74,7 +74,7 @@ def answer(row: Any, fdr: float) -> str:
             + (f", {row.calls_per_shuffle:.1f} on average." if row.shuffles_with_calls else ".")
         )
     if pd.notna(row.n_fragile) and row.n_fragile:
-        sentences.append(f"{row.n_fragile:,} would not be called if one donor were left out.")
+        sentences.append(f"{row.n_fragile:,} would not be called if one {unit} were left out.")
     if pd.notna(row.n_ambient) and row.n_ambient:
         sentences.append(f"{row.n_ambient:,} could be ambient RNA from another cell type.")
     return " ".join(sentences)

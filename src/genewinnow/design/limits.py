@@ -1,10 +1,11 @@
-"""The least that a comparison needs, and a limit on donors."""
+"""The least that a comparison needs, and a limit on donors. It imports nothing heavy."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 from genewinnow.errors import InputError, option
+from genewinnow.settings import setting
 
 _MOST_DONORS_OF_ONE_CELL = 200
 
@@ -13,11 +14,11 @@ _MOST_DONORS_OF_ONE_CELL = 200
 class Minimums:
     """The least that a row, an arm and a cell type need. Limits on cells apply where cells are known."""
 
-    min_cells_per_donor: int = 3
-    min_cells: int = 20
-    min_cells_per_arm: int = 10
-    min_donors: int = 3
-    min_donors_per_arm: int = 2
+    min_cells_per_donor: int = setting(3, "A donor with fewer cells of a type is left out of that type.")
+    min_cells: int = setting(20, "The cells that a cell type needs.")
+    min_cells_per_arm: int = setting(10, "The cells that each compared group needs.")
+    min_donors: int = setting(3, "The donors that a cell type needs.")
+    min_donors_per_arm: int = setting(2, "The donors that each compared group needs.")
 
 
 def require_shared_donors(n_donors: int, n_cells: int, name: str | None) -> None:

@@ -9,13 +9,16 @@ import inspect
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Literal, cast, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from genewinnow.arrays import Floats, Function, Ints
+from genewinnow.errors import InputError
 from genewinnow.figures import palette
+from genewinnow.options import CALLS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -208,7 +211,8 @@ def documenter(**parts: str) -> Callable[[Function], Function]:
     """A decorator that fills a plot's docstring from these parts and those that all plots share.
 
     A line `{name}` becomes that part. The line that ends the parameters becomes those that the
-    docstring leaves out, and all are put in the signature's order.
+    docstring leaves out, and all are put in the signature's order. The plot also comes to refuse
+    a result of another kind than its first parameter's annotation names.
     """
     parts = _SHARED_TEXT | parts
 
@@ -220,6 +224,27 @@ def documenter(**parts: str) -> Callable[[Function], Function]:
             parameters = "\n".join(described[name] for name in inspect.signature(plot).parameters)
             rest = re.sub(r"^{(\w+)}$", lambda line: parts[line[1]], rest, flags=re.MULTILINE)
             plot.__doc__ = summary + heading + parameters + rest
-        return plot
+        return _checking_result(plot)
 
     return document
+
+
+def _checking_result(plot: Function) -> Function:
+    signature = inspect.signature(plot)
+    first = next(iter(signature.parameters.values()))
+    # `get_type_hints` would also resolve Matplotlib's names, which are not imported.
+    hint = eval(first.annotation, plot.__globals__)
+    kinds = tuple(kind for kind in get_args(hint) or [hint] if hasattr(kind, "COMMAND"))
+
+    @wraps(plot)
+    def checked(*arguments: Any, **keywords: Any) -> Any:
+        given = signature.bind(*arguments, **keywords).arguments[first.name]
+        if not isinstance(given, kinds):
+            calls = " or ".join(f"`{CALLS.get(kind.COMMAND, kind.COMMAND)}`" for kind in kinds)
+            raise InputError(
+                f"plot.{plot.__name__} cannot draw this {type(given).__name__}. "
+                f"Give it the result of {calls}."
+            )
+        return plot(*arguments, **keywords)
+
+    return cast(Function, checked) if kinds else plot

@@ -13,8 +13,7 @@ from rich.cells import cell_len
 from genewinnow.errors import flag
 from genewinnow.inspection.proposals import Options, Proposal
 from genewinnow.inspection.text import WIDTH
-
-_CALLS = {"de": "differential_expression", "programs": "find_programs", "panel": "select_panel"}
+from genewinnow.options import CALLS
 
 
 def tabulate_commands(
@@ -60,7 +59,7 @@ def as_python(command: str, data: str, options: Options, variables: Sequence[str
     arguments = [data, *(f"{name}={each!r}" for name, each in given.items())]
     arguments += [f"{name}={name}" for name in variables]
     parts = [f"{argument}," for argument in arguments[:-1]] + [f"{arguments[-1]})"]
-    return _fold([f"gw.{_CALLS.get(command, command)}({parts[0]}", *parts[1:]], "")
+    return _fold([f"gw.{CALLS.get(command, command)}({parts[0]}", *parts[1:]], "")
 
 
 def _quote(text: str) -> str:

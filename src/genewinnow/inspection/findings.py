@@ -43,6 +43,13 @@ class Inspection:
         The batches and covariates that go along with the condition.
     commands
         Each analysis with a `line` to paste, or the `obstacle` to running it.
+
+    Examples
+    --------
+    >>> import genewinnow as gw
+    >>> found = gw.inspect(gw.simulate.case_control(4, 4, 20))
+    >>> found.commands["command"].iloc[0]
+    'de'
     """
 
     kind: str

@@ -34,16 +34,23 @@ _ATTRIBUTES = "Attributes\n----------\n"
 class Result(Keyed):
     """The tables, the fitted model and the notes of a run.
 
-    A subclass names the `COMMAND` that makes it, the `KEY` that it has in an AnnData, and its `TABLES`.
-    Those join the attributes in its docstring. For each older format version, `MIGRATIONS` has the steps
-    that bring a stored outline to the next version.
+    Every analysis returns a subclass of this, and so does `load`.
 
     Attributes
     ----------
     notes : tuple of str
         What was assumed, left out or looks odd. Each has a `kind`.
+
+    Examples
+    --------
+    >>> import genewinnow as gw
+    >>> issubclass(gw.DEResult, gw.Result)
+    True
     """
 
+    # A subclass names the `COMMAND` that makes it, the `KEY` that it has in an AnnData, and its `TABLES`.
+    # Those join the attributes in its docstring. For each older format version, `MIGRATIONS` has the steps
+    # that bring a stored outline to the next version.
     COMMAND: ClassVar[str]
     KEY: ClassVar[str] = ""
     TABLES: ClassVar[Mapping[str, Table]]

@@ -103,6 +103,7 @@ def donor_rows(result: DEResult, cell_type: str) -> pd.DataFrame:
 
     `level` numbers the condition (0 if it is continuous), and `x` is the row's place on its axis.
     Rows of one donor and condition share a `visit`; a line through a donor's visits shows the pairing.
+    `unit` is what the checks leave out: the donor, or its batch where batches are a random effect.
     """
     donors = result.donors
     levels = result.census.columns.levels
@@ -115,6 +116,7 @@ def donor_rows(result: DEResult, cell_type: str) -> pd.DataFrame:
         x = rows["condition"].astype(float).to_numpy()
     detail = rows["sample"].where(rows["sample"] != "", rows["condition"] if result.census.paired else "")
     return rows.assign(
+        unit=result.census.rows[result.unit],
         level=level,
         x=x,
         visit=rows.groupby(["donor", "condition"], sort=False).ngroup(),

@@ -234,7 +234,7 @@ def gene_chart(result: DEResult, test: Comparison, donors: pd.DataFrame, name: s
     is_decisive = np.zeros(len(donors), dtype=bool)
     for row in test.genes[test.genes["gene_index"] == index].to_dict("records"):
         verdict = f"adjusted p {row['padj']:.2g}" + ("" if test.is_joint else f", log2FC {row['log2fc']:.3g}")
-        is_decisive = (donors["donor"] == row["depends_on_donor"]).to_numpy()
+        is_decisive = (donors["unit"] == row["depends_on_donor"]).to_numpy()
     colours = donors["level"].map(palette.group_colour)
     marks = [
         Line(np.append(x, np.nan)[path], np.append(means, np.nan)[path], colour=palette.QUIET, id="pairs"),

@@ -17,7 +17,7 @@ _ENRICHMENT = 3.0
 def ambient_sources(
     rows: pd.DataFrame, counts: Floats, tested: Ints, sides: Floats, genes: Ints, log2fc: Floats
 ) -> np.ndarray:
-    """Name the cell type whose stray RNA could make each gene's difference, or give ''.
+    """Name the cell type whose share RNA could make each gene's difference, or give ''.
 
     `tested` are the rows of the cell type under test, and the sign of `sides` puts each on a side of the
     contrast. On the side where the gene is higher, the soup is the other cell types of the same
@@ -40,11 +40,11 @@ def ambient_sources(
         profile = counts[higher].sum(axis=0, dtype=float)
         profile /= profile.sum()
         probes = np.argsort(-soup, kind="stable")[: min(_PROBE_GENES, np.count_nonzero(soup))]
-        stray = min(_SAFETY * np.quantile(profile[probes] / soup[probes], _PROBE_QUANTILE), _MOST_AMBIENT)
+        share = min(_SAFETY * np.quantile(profile[probes] / soup[probes], _PROBE_QUANTILE), _MOST_AMBIENT)
         chosen = genes[called]
         difference = profile[chosen] * (1 - 2 ** -np.abs(log2fc[called]))
         source = by_type[:, chosen].argmax(axis=0)
         in_source = by_type[source, chosen] / by_type.sum(axis=1)[source]
-        explained = (stray * soup[chosen] >= difference) & (in_source >= _ENRICHMENT * profile[chosen])
+        explained = (share * soup[chosen] >= difference) & (in_source >= _ENRICHMENT * profile[chosen])
         sources[called[explained]] = np.asarray(names, dtype=object)[source[explained]]
     return sources

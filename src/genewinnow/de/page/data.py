@@ -130,7 +130,7 @@ def _cell_type(
         charts["dispersion"] = checks.dispersion_chart(result, first, "mean_count", 0, DISPERSION_GENES)
     return {
         "nLeading": n_leading,
-        "donors": {name: donors[name] for name in ("donor", "visit", "per_million", "n_cells")},
+        "donors": {name: donors[name] for name in ("unit", "visit", "per_million", "n_cells")},
         "path": joining_path(donors["donor"], donors["x"]),
         "counts": {"gene": kept, "values": result.census.counts[np.ix_(donors.index, kept)].T},
         "gene": gene_chart(result, first, donors, "", kept[0]),

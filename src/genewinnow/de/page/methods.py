@@ -51,12 +51,13 @@ def _design(result: DEResult, tested: pd.DataFrame) -> Iterator[str]:
     used = result.donors[result.donors["status"] == USED]
     n_types = tested["cell_type"].nunique()
     apart = f", separately in {n_types} cell types" if n_types > 1 else ""
+    replicates = f"the batches of {joined(map(repr, columns.random))}" if columns.random else "donors"
     release = "0.2.0 or earlier" if _is_of_format_1(tested) else version("genewinnow")
     yield (
         f"Differential expression was tested with genewinnow {release} "
         f"(method {settings.method}, seed {settings.seed}) "
         f"on the {_material(result, used)} "
-        f"from {plural(used['donor'].nunique(), 'donor')}{apart}, with donors as the replicates."
+        f"from {plural(used['donor'].nunique(), 'donor')}{apart}, with {replicates} as the replicates."
     )
     if question.where:
         yield f"{question.noun.capitalize()}s were selected by {joined(question.where)}."
@@ -72,6 +73,8 @@ def _design(result: DEResult, tested: pd.DataFrame) -> Iterator[str]:
         yield f"The design was paired, with {plural(n_paired, 'donor')} seen under more than one condition."
     if adjustments := dict.fromkeys(columns.terms[len(columns.terms) - columns.n_adjustments :]):
         yield f"The model adjusted for {joined(adjustments)}."
+    if columns.random:
+        yield "These batches were nested in the groups compared, wholly or mostly, and were a random effect."
     limits = settings.limits
     few = f"fewer than {limits.min_gene_count:g} counts" if limits.min_gene_count > 0 else "no counts"
     has_cells = result.has_cells
@@ -134,18 +137,25 @@ def _donor_test(result: DEResult, tested: pd.DataFrame, cite: Citations) -> Iter
     among = f", taken over {_span(n_controls)} control genes" if len(n_controls) else ""
     yield f"Counts were {summing}scaled by a robust mean of their log ratios to the pooled profile{among}."
     sampled = "reads" if summed else "cells"
-    parts = "a variance between samples and a random donor effect" if most_rows > 1 else "one between donors"
+    is_nested = most_rows > 1 or result.unit == "batch"
+    parts = (
+        f"a variance between samples and a random {result.unit} effect" if is_nested else "one between donors"
+    )
     yield (
         "For each gene, a log-linear model was fitted by penalised quasi-likelihood "
         f"{cite('Breslow and Clayton 1993')}, with a variance for the sampling of {sampled}"
-        f"{', ' if most_rows > 1 else ' and '}{parts}. Variances were moderated by empirical Bayes, with a "
+        f"{', ' if is_nested else ' and '}{parts}. Variances were moderated by empirical Bayes, with a "
         "prior learned from genes of similar abundance."
     )
     if settings.method == "esvd":
         yield _fit(result, tested, cite)
     cells = "in the factorisation's variation within samples and " if settings.method == "esvd" else ""
     sought = f"Axes along which many genes vary together were sought {cells}in the donor-level residuals."
-    yield from _errors_of_format_1(tested, sought) if _is_of_format_1(tested) else _errors(tested, sought)
+    yield from (
+        _errors_of_format_1(tested, sought)
+        if _is_of_format_1(tested)
+        else _errors(tested, sought, result.unit)
+    )
     contrasts = read_contrasts(result.census.columns, result.question.contrasts)
     joint = [contrast.is_joint for contrast in contrasts if contrast.name in set(tested["contrast"])]
     if settings.min_log2fc:
@@ -162,8 +172,9 @@ def _donor_test(result: DEResult, tested: pd.DataFrame, cite: Citations) -> Iter
         yield f"P-values came from moderated {kinds}."
 
 
-def _errors(tested: pd.DataFrame, sought: str) -> Iterator[str]:
-    yield "Standard errors came from a jackknife over donors, moderated in the same way."
+def _errors(tested: pd.DataFrame, sought: str, unit: str) -> Iterator[str]:
+    units = "batches" if unit == "batch" else "donors"
+    yield f"Standard errors came from a jackknife over {units}, moderated in the same way."
     if (tested["baseline"] == CONTROL_GENES).all():
         return
     yield "Fold changes are relative to the largest group of genes with a common change."
@@ -215,8 +226,8 @@ def _calls(result: DEResult, tested: pd.DataFrame, cite: Citations) -> Iterator[
     if result.gene_sets:
         yield (
             "Gene sets were compared with other genes of similar abundance on donor-level scores, against a "
-            "null from flipping the sign of each donor's contribution to all genes at once, which keeps the "
-            "genes' correlation."
+            f"null from flipping the sign of each {result.unit}'s contribution to all genes at once, which "
+            "keeps the genes' correlation."
         )
 
 
@@ -229,7 +240,7 @@ def _checks(result: DEResult, tested: pd.DataFrame) -> Iterator[str]:
         yield f"To count chance calls, the test was repeated {times} with the condition reassigned{where}."
     if tested["n_called"].sum():
         ambient = ", and against ambient RNA from the other cell types" if len(result.cell_types) > 1 else ""
-        yield f"Each call was checked by leaving out one donor at a time{ambient}."
+        yield f"Each call was checked by leaving out one {result.unit} at a time{ambient}."
 
 
 def _span(values: pd.Series) -> str:

@@ -27,7 +27,11 @@ def page_text(
     settings = result.settings
     numbers = {(test.cell_type, test.contrast): number for number, test in enumerate(tests)}
     answers = [
-        {"row": row, "text": answer(row, settings.fdr), "test": numbers.get((row.cell_type, row.contrast))}
+        {
+            "row": row,
+            "text": answer(row, settings.fdr, result.unit),
+            "test": numbers.get((row.cell_type, row.contrast)),
+        }
         for row in summary.itertuples()
     ]
     rows = summary[summary["status"] == TESTED].itertuples()
@@ -41,6 +45,7 @@ def page_text(
         "n_cell_types": len(result.cell_types),
         "n_input_genes": len(result.census.genes),
         "n_input_cells": len(result.census.group),
+        "unit": result.unit,
         "has_cells": result.has_cells,
         "far_sds": FAR_SDS,
         "dispersion_genes": DISPERSION_GENES,

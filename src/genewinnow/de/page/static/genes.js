@@ -41,7 +41,7 @@ GW.genes = (() => {
   function remark(row) {
     if (!isTested(row)) return `not tested: ${genes.reason[row - test.nTested]}`;
     if (!isCalled(row)) return "";
-    const doubts = [culprit(row) && `rests on ${culprit(row)}`, source(row) && `stray RNA from ${source(row)}?`];
+    const doubts = [culprit(row) && `rests on ${culprit(row)}`, source(row) && `ambient RNA from ${source(row)}?`];
     return ["called", ...doubts.filter(Boolean)].join("; ");
   }
 
@@ -110,7 +110,7 @@ GW.genes = (() => {
   }
 
   function drawDonors() {
-    const { donor, visit, per_million: perMillion, n_cells: nCells } = GW.unpack(type.donors);
+    const { unit, visit, per_million: perMillion, n_cells: nCells } = GW.unpack(type.donors);
     const counts = GW.unpack(type.counts);
     const at = counts.gene.indexOf(genes.gene[picked]);
     if (at < 0) {
@@ -119,7 +119,7 @@ GW.genes = (() => {
       byId("gene-note").textContent = isTested(picked) ? omitted : "";
       return GW.draw("gene-donors", null);
     }
-    const rows = GW.range(donor.length);
+    const rows = GW.range(unit.length);
     const count = (row) => counts.values[at * rows.length + row];
     const y = rows.map((row) => count(row) * perMillion[row]);
     const visits = [];
@@ -131,7 +131,7 @@ GW.genes = (() => {
       swap: {
         donors: { y, notes: (row) => `${format.count(count(row))} counts${cells(row)}` },
         pairs: { y: Array.from(path, (row) => (row < 0 ? NaN : means[visit[row]])) },
-        decisive: { y, rows: rows.filter((row) => donor[row] === culprit(picked)) },
+        decisive: { y, rows: rows.filter((row) => unit[row] === culprit(picked)) },
       },
     });
     byId("gene-note").textContent = `Not adjusted for covariates.${path.length ? " Lines join each donor's conditions." : ""}`;
