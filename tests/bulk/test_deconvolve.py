@@ -134,7 +134,7 @@ def test_groups_are_joined_by_name_not_by_a_column_of_numbers():
         result = gw.deconvolve(bulk, panel(), samples=form, condition="arm", control="well")
         np.testing.assert_allclose(result.comparisons["difference"][:4], [0.3, -0.3, 0, 0], atol=0.06)
     assert "ill vs well: type1 +" in repr(result)
-    assert "no group in the sheet: 'sample1'" in repr(result)
+    assert "with no value in 'arm' ('sample1')" in repr(result)
 
 
 def test_order_and_threads_change_nothing():
@@ -164,7 +164,10 @@ def test_a_panels_own_columns_may_be_repeated():
         ({"matched": BULK}, "named as they are"),
         ({"samples": pd.DataFrame({"id": BULK.columns}), "condition": "arm"}, "column of the sheet"),
         ({"samples": pd.DataFrame({"id": BULK.columns[1:]}), "condition": "id"}, "no row for 'sample1'"),
-        ({"samples": pd.DataFrame({"id": BULK.columns, "arm": "a"}), "condition": "arm"}, "has only 'a'"),
+        (
+            {"samples": pd.DataFrame({"id": BULK.columns, "arm": "a"}), "condition": "arm"},
+            "has the one value 'a'",
+        ),
         ({"samples": pd.DataFrame({"id": [*BULK] * 2, "n": range(24)}), "condition": "n"}, "differing rows"),
     ],
 )
@@ -194,3 +197,65 @@ def test_a_tiny_panel_invents_no_unknown_content():
     result = gw.deconvolve(BULK, cells(), size=4, **LABELS)
     assert "unknown" not in result.fractions
     assert "Unknown content is not estimated" in repr(result)
+
+
+SHEET = pd.DataFrame(
+    {
+        "sample": [f"sample{number + 1}" for number in range(12)],
+        "arm": np.repeat(["pre", "post"], 6),
+        "person": [*"abcdef"] * 2,
+        "dose": ["low", "mid", "high"] * 4,
+        "sex": [*"fm"] * 6,
+        "age": np.arange(12) ** 1.5 + 20,
+        "pool": np.repeat([*"pqrstu"], 2),
+    }
+)
+DESIGNS = {
+    "paired": ({"condition": "arm", "subject": "person"}, ["post vs pre"]),
+    "unpaired": ({"condition": "arm", "subject": "person", "unpaired": True}, ["post vs pre"]),
+    "adjusted": ({"condition": "arm", "adjust": ["age", "sex"]}, ["post vs pre"]),
+    "slope": ({"condition": "age"}, ["age"]),
+    "joint": ({"condition": "dose", "control": "low"}, ["high vs low", "mid vs low", "dose (joint)"]),
+    "case": ({"condition": "dose", "control": "low", "case": "mid"}, ["mid vs low"]),
+    "contrast": ({"condition": "dose", "contrast": "high - mid"}, ["high - mid"]),
+    "interaction": ({"condition": "arm", "formula": "~ arm * sex"}, ["arm[post]", "arm[post]:sex[m]"]),
+    "nested": ({"condition": "arm", "formula": "~ arm + (1|pool)"}, ["post vs pre"]),
+}
+
+
+@pytest.mark.parametrize("name", DESIGNS)
+def test_every_design_is_tested_drawn_and_saved(name, tmp_path):
+    options, contrasts = DESIGNS[name]
+    bulk = TISSUE.bulk(12)[0]
+    bulk["sample12"] = 0
+    result = gw.deconvolve(bulk, panel(), samples=SHEET, **options)
+    assert list(result.comparisons["contrast"].unique()) == contrasts
+    assert result.comparisons["pvalue"].between(0, 1).all()
+    assert result.paired == (name == "paired")
+    assert result.random_batches == (("pool",) if name == "nested" else ())
+    gw.plot.fractions(result, cell_types="type1")
+    result.save(tmp_path / "out")
+    assert repr(gw.load(tmp_path / "out")) == repr(result)
+
+
+def test_a_hopeless_design_is_refused_before_the_fit(monkeypatch):
+    monkeypatch.setattr("genewinnow.bulk.mixture.build.fit_mixture", None)
+    bulk = TISSUE.bulk(12)[0]
+    with pytest.raises(gw.InputError, match="confounded"):
+        gw.deconvolve(bulk, panel(), samples=SHEET, condition="arm", adjust="pool")
+    with pytest.raises(gw.InputError, match="needs both a sheet"):
+        gw.deconvolve(bulk, panel(), subject="person")
+    bulk.iloc[:, 1:6] = 0
+    with pytest.raises(gw.InputError, match="'pre' has 1"):
+        gw.deconvolve(bulk, panel(), samples=SHEET, condition="arm")
+
+
+def test_exact_labels_keep_types_and_groups_apart():
+    cells = TISSUE.cells()
+    cells.obs["cell_type"] = cells.obs["cell_type"].cat.rename_categories({"type2": "TYPE1"})
+    with pytest.raises(gw.InputError, match="exact"):
+        gw.select_panel(cells, cell_type="cell_type")
+    sheet = SHEET.assign(arm=np.repeat(["b", "B"], 6))
+    options = {"cell_type": "cell_type", "condition": "arm", "control": "b", "exact_labels": True}
+    result = gw.deconvolve(TISSUE.bulk(12)[0], cells, samples=sheet, **options)
+    assert {"type1", "TYPE1"} <= set(result.comparisons.query("contrast == 'B vs b'")["cell_type"])

@@ -61,7 +61,7 @@ def test_options_reach_the_record(run, tmp_path):
     [
         ("panel cells.h5ad", "--cell-type"),
         ("panel cells.h5ad --cell-type celltype", "Did you mean 'cell_type'"),
-        ("panel cells.h5ad --cell-type blank --min-counts 5", "two cell types"),
+        ("panel cells.h5ad --cell-type blank --min-counts 5", "no value in 'blank'"),
         (f"{PANEL} --batch run", "confounded"),
         (f"{PANEL} --donor donor --batch run", "confounded"),
         (f"{PANEL} --where cell_type=type1", "two cell types"),

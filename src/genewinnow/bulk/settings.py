@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal, TypeVar, get_args
 
+from genewinnow.design.question import Question
 from genewinnow.errors import option
 from genewinnow.settings import (
     INPUT,
     RUNNING,
     SEED,
     WHERE,
+    Method,
     Option,
     documented,
     options_of,
@@ -39,9 +42,190 @@ TESTS = get_args(TestName)
 STRATEGIES = get_args(StrategyName)
 GENERATORS = get_args(GeneratorName)
 SOLVERS = get_args(SolverName)
-SEARCHES = ("information", "pareto", "stable-pareto")  # these use the model's own information
 MOST_TYPES = 100
+_DESIGN = options_of(Question)
 MOST_PANEL_GENES = 5000
+
+
+@dataclass(frozen=True)
+class GeneTest(Method):
+    """A test of whether a gene differs between types. With `is_backed`, a deviance test must agree."""
+
+    is_backed: bool = True
+
+
+@dataclass(frozen=True)
+class Strategy(Method):
+    """A way to choose a panel. It accepts a tree even if it `refuses` to aim at the lineages."""
+
+    uses_gate: bool = True  # it chooses among the genes that differ between types
+    uses_links: bool = False  # correlations alone can earn a gene its place
+
+    @property
+    def is_search(self) -> bool:
+        """Whether it goes by the model's own information."""
+        return "criterion" not in self.refuses
+
+
+@dataclass(frozen=True)
+class Solver(Method):
+    """A way to fit each sample. The switches are those of DeCovarT's normal model."""
+
+    is_diagonal: bool = False  # it weighs by the genes' variances alone
+    reweighs: bool = True  # the weights follow the estimate
+    learns_from_covariance: bool = False
+    has_sandwich_errors: bool = False
+
+
+_Record = TypeVar("_Record", bound=Method)
+
+
+def _by_name(*methods: _Record) -> dict[str, _Record]:
+    return {method.name: method for method in methods}
+
+
+_SCREEN = "genewinnow.bulk.panel.screen"
+_RESIDUALS = "negative binomial Pearson residuals"
+DONOR_TEST = GeneTest(
+    "donors",
+    f"{_SCREEN}:by_donors",
+    "a moderated joint test in a log-linear model fitted by penalised quasi-likelihood",
+    needs=("donors",),
+    citation="Breslow and Clayton 1993",
+)
+F_TEST = GeneTest("f", f"{_SCREEN}:by_f", f"an F-test on {_RESIDUALS}")
+TEST_METHODS = _by_name(
+    DONOR_TEST,
+    F_TEST,
+    GeneTest("welch", f"{_SCREEN}:by_welch", f"a Welch-type test on {_RESIDUALS}"),
+    GeneTest(
+        "likelihood-ratio",
+        f"{_SCREEN}:by_likelihood_ratio",
+        "a negative binomial likelihood ratio test",
+        needs=("sampled cells",),
+        refuses=("batch", "covariates"),
+    ),
+    GeneTest(
+        "location-scale",
+        f"{_SCREEN}:by_location_and_scale",
+        "a negative binomial test of both mean and dispersion",
+        needs=("sampled cells",),
+        refuses=("batch", "covariates"),
+        is_backed=False,
+    ),
+    GeneTest(
+        "permutation",
+        f"{_SCREEN}:by_permutation",
+        f"{{permutations:,}} permutations of {_RESIDUALS}",
+        needs=("sampled cells",),
+        citation="Freedman and Lane 1983",
+        is_backed=False,
+    ),
+)
+
+_CHOOSE = "genewinnow.bulk.search.strategies"
+_OF_SEARCHES = ("seed_genes", "network", "criterion", "generator")
+MARKERS = Strategy(
+    "markers",
+    f"{_CHOOSE}:markers",
+    "letting each type in turn take its best remaining marker, by its log ratio to the mean of the other "
+    "types less one standard error",
+    refuses=_OF_SEARCHES,
+)
+STRATEGY_METHODS = _by_name(
+    MARKERS,
+    Strategy(
+        "variance-ratio",
+        f"{_CHOOSE}:variance_ratio",
+        "the ratio of the sums of squares between and within types, whatever the test said",
+        refuses=(*_OF_SEARCHES, "lineage"),
+        uses_gate=False,
+    ),
+    Strategy(
+        "effect-size",
+        f"{_CHOOSE}:effect_size",
+        "effect size, the variation between types over that within them",
+        refuses=(*_OF_SEARCHES, "lineage"),
+    ),
+    Strategy(
+        "condition-number",
+        f"{_CHOOSE}:condition_number",
+        "taking the list of one-versus-rest markers with the smallest condition number",
+        refuses=_OF_SEARCHES,
+    ),
+    Strategy(
+        "four-scores",
+        f"{_CHOOSE}:four_scores",
+        "uniting four scores: contrasts between types, a sparse classifier, the Jeffreys divergence and the "
+        "overlap",
+        refuses=("criterion", "lineage"),
+    ),
+    Strategy(
+        "pareto",
+        f"{_CHOOSE}:pareto",
+        "NSGA-II on the condition number and the types' overlap, and then by Fisher information",
+        refuses=("generator", "lineage"),
+    ),
+    Strategy(
+        "information",
+        f"{_CHOOSE}:information",
+        "greedy and exchange search on the Fisher information of the fractions",
+        refuses=("generator",),
+        uses_links=True,
+    ),
+    Strategy(
+        "all-genes",
+        f"{_CHOOSE}:all_genes",
+        "keeping every gene that passed the filters",
+        refuses=(*_OF_SEARCHES, "lineage", "size"),
+        uses_gate=False,
+    ),
+    Strategy(
+        "stable-pareto",
+        f"{_CHOOSE}:stable_pareto",
+        "NSGA-II on the condition number and the types' overlap within a shortlist, and then by Fisher "
+        "information",
+        refuses=("lineage",),
+    ),
+)
+SEARCHES = tuple(name for name, strategy in STRATEGY_METHODS.items() if strategy.is_search)
+
+_PROPOSE = "genewinnow.bulk.search.union"
+GENERATOR_METHODS = _by_name(
+    Method("elastic-net", f"{_PROPOSE}:elastic_net", "a multinomial elastic net"),
+    Method("berm", f"{_PROPOSE}:berm", "an elastic net refitted on the genes that a bootstrap keeps"),
+    Method("discriminant", f"{_PROPOSE}:discriminant", "penalised discriminant analysis"),
+    Method("group-lasso", f"{_PROPOSE}:group_lasso", "a group lasso", needs=("gene sets",)),
+)
+
+_normal = partial(
+    Solver,
+    function="genewinnow.bulk.mixture.fit:fit_normally",
+    needs=("covariances",),
+    citation="Chassagnol, DeCovarT",
+)
+ROBUST = Solver(
+    "robust",
+    "genewinnow.bulk.mixture.fit:fit_robustly",
+    "Student-t regression of its log values on the log of the mixed profiles",
+)
+SOLVER_METHODS = _by_name(
+    ROBUST,
+    _normal("wls", sentence="weighted least squares, with the covariance's diagonal", is_diagonal=True),
+    _normal(
+        "gls",
+        sentence="generalised least squares, with the covariance at a fixed starting composition",
+        reweighs=False,
+    ),
+    _normal("fgls", sentence="feasible generalised least squares, with the covariance at the estimate"),
+    _normal("ml", sentence="maximum likelihood", learns_from_covariance=True),
+    _normal(
+        "sandwich",
+        sentence="weighted least squares, with a sandwich estimate of the errors",
+        is_diagonal=True,
+        has_sandwich_errors=True,
+    ),
+)
 
 
 @dataclass(frozen=True)
@@ -57,6 +241,7 @@ class ReferenceColumns:
     )
     covariates: tuple[str, ...] = setting((), "Other columns to adjust the screen for.", "Reference")
     where: tuple[str, ...] = setting((), WHERE, "Input", "COL=VALUE")
+    exact_labels: bool = setting(False, _DESIGN["exact_labels"].sentence, "Reference")
 
 
 @documented()
@@ -177,11 +362,15 @@ class PanelSettings:
     auto_size: bool = setting(False, "Cross-validation chooses the size.")
 
     @property
+    def method(self) -> Strategy:
+        """The strategy's record."""
+        return STRATEGY_METHODS[self.strategy]
+
+    @property
     def uses_lineage(self) -> bool:
         """Whether a tree bears on the choice. A determinant ranks panels alike, however types are summed."""
-        if self.strategy == "information":
-            return self.search.criterion != "D"
-        return self.strategy in ("markers", "condition-number")
+        is_determinant = self.method.is_search and self.search.criterion == "D"
+        return "lineage" not in self.method.refuses and not is_determinant
 
     def size_for(self, n_types: int) -> int:
         """The number of genes wanted."""
@@ -213,6 +402,11 @@ class MixtureSettings:
     unknown: bool = setting(True, "Allow for a cell type that the reference lacks.", "Fit")
     range_filter: bool = setting(False, "Drop genes whose bulk values lie outside the types' range.", "Fit")
     seed: int = setting(0, SEED, "Running")
+
+    @property
+    def method(self) -> Solver:
+        """The solver's record."""
+        return SOLVER_METHODS[self.solver]
 
     def __post_init__(self) -> None:
         require_choices(self)
@@ -289,7 +483,13 @@ MIXTURE_OPTIONS = {
     "matched": Option("Bulks of the reference's own donors, named as they are.", "Fit", "TABLE", Path),
     "samples": Option("A sheet with a row for each bulk sample.", "Groups", "TABLE", Path),
     "condition": Option("The sheet's column to compare the fractions by.", "Groups"),
-    "control": Option("The reference level of the condition.", "Groups", "LEVEL"),
+    "control": Option("The reference level. By default the one that reads like it.", "Groups", "LEVEL"),
+    "subject": Option("The sheet's column of the bulk samples' donors, which pairs them.", "Groups"),
+    "adjust": Option("The sheet's columns to adjust the comparison for.", "Groups", repeats=True),
+    **{
+        name: replace(_DESIGN[name], group="Groups")
+        for name in ("case", "formula", "contrast", "unpaired", "paired", "exact_labels")
+    },
     **{
         name: replace(about, group="A new panel, if the reference is not one")
         for name, about in PANEL_OPTIONS.items()

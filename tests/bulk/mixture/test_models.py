@@ -3,18 +3,16 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import optimize, stats
 from tissues import panel
 
-from genewinnow.bulk.mixture.agreement import chernoff_rate, paired_test, range_bound
-from genewinnow.bulk.mixture.compare import compare_groups
 from genewinnow.bulk.mixture.fit import _corrected_covariances
+from genewinnow.bulk.mixture.matched import paired_test
 from genewinnow.bulk.mixture.normal import Inverse, NormalModel, fit_normal
-from genewinnow.bulk.mixture.platform import Platform
+from genewinnow.bulk.mixture.platform import Platform, chernoff_rate, range_bound
 from genewinnow.bulk.reference.covariance import Covariances, LowRank
-from genewinnow.bulk.settings import SOLVERS
+from genewinnow.bulk.settings import SOLVER_METHODS, SOLVERS
 
 RNG = np.random.default_rng(0)
 MEAN = np.exp(RNG.normal(4, 1.2, (60, 3)))
@@ -69,8 +67,12 @@ def test_information_is_the_dense_formula_and_the_variance_of_the_score():
 @pytest.mark.parametrize("solver", SOLVERS[1:])
 def test_each_rung_recovers_planted_cells(solver):
     planted = np.array([3.0, 0, 0.4])
-    np.testing.assert_allclose(fit_normal(MODEL, MEAN @ planted, solver)[0], planted, 0.06, 0.01)
-    found, covariance, _ = map(np.array, zip(*(fit_normal(MODEL, y, solver) for y in draws(30)), strict=True))
+    np.testing.assert_allclose(
+        fit_normal(MODEL, MEAN @ planted, SOLVER_METHODS[solver])[0], planted, 0.06, 0.01
+    )
+    found, covariance, _ = map(
+        np.array, zip(*(fit_normal(MODEL, y, SOLVER_METHODS[solver]) for y in draws(30)), strict=True)
+    )
     np.testing.assert_allclose(found.mean(axis=0), CELLS, 0.07)
     if solver in ("fgls", "ml", "sandwich"):
         np.testing.assert_allclose(np.sqrt(np.einsum("sjj->j", covariance) / 30), found.std(axis=0), 0.4)
@@ -79,7 +81,7 @@ def test_each_rung_recovers_planted_cells(solver):
 def test_maximum_likelihood_reaches_scipys_optimum(monkeypatch):
     monkeypatch.setattr(NormalModel, "profiled", lambda self, *_: self)
     for bulk in draws(3):
-        found = fit_normal(MODEL, bulk, "ml")[0]
+        found = fit_normal(MODEL, bulk, SOLVER_METHODS["ml"])[0]
 
         held = found.sum() / MODEL.n_cells
 
@@ -88,7 +90,7 @@ def test_maximum_likelihood_reaches_scipys_optimum(monkeypatch):
 
         best = optimize.minimize(loss, CELLS, bounds=[(0.01, None)] * 3)
         np.testing.assert_allclose(found, best.x, 2e-3)
-        assert loss(found) < loss(fit_normal(MODEL, bulk, "fgls")[0])
+        assert loss(found) < loss(fit_normal(MODEL, bulk, SOLVER_METHODS["fgls"])[0])
 
 
 def test_corrected_covariances_are_those_of_summed_cells():
@@ -136,17 +138,3 @@ def test_paired_test_matches_scipy():
     found = paired_test(bulk, summed)
     np.testing.assert_allclose(found["padj"], expected, 1e-3)
     np.testing.assert_allclose(found["log_ratio"], shift, atol=0.2)
-
-
-def test_group_comparison_matches_scipy():
-    fractions = pd.DataFrame(np.random.default_rng(4).dirichlet([3, 2, 1], 16), columns=list("xyz"))
-    fractions.iloc[0] = np.nan
-    groups = pd.Categorical(list("aaaaaaabbbbbcccc"), list("bac"))
-    found = compare_groups(fractions, groups)
-    for case in "ac":
-        expected = stats.ttest_ind(
-            fractions[groups == case].dropna(), fractions[groups == "b"], equal_var=False
-        )
-        columns = *expected[:2], *expected.confidence_interval(), stats.false_discovery_control(expected[1])
-        own = found[found["contrast"] == f"{case} vs b"]
-        np.testing.assert_allclose(own[["statistic", "pvalue", "ci_low", "ci_high", "padj"]].T, columns)

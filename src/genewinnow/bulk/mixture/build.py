@@ -1,4 +1,4 @@
-"""From a panel and a bulk table to the findings of `deconvolve`."""
+"""From a bulk table to the result of `deconvolve`, with a row for every sample, type and gene."""
 
 from __future__ import annotations
 
@@ -7,30 +7,54 @@ import hashlib
 import numpy as np
 import pandas as pd
 
-from genewinnow.arrays import Floats
-from genewinnow.bulk.mixture import compare, tabulate
-from genewinnow.bulk.mixture.fit import as_counts, fit_mixture, require_enough_genes, with_measured_ratios
+from genewinnow.arrays import Floats, Mask, placed
+from genewinnow.bulk.mixture import compare
+from genewinnow.bulk.mixture.fit import (
+    Mixture,
+    as_counts,
+    fit_mixture,
+    require_enough_genes,
+    with_measured_ratios,
+)
 from genewinnow.bulk.mixture.matched import match_donors, measure_ratios
-from genewinnow.bulk.mixture.result import FITTED, Deconvolution
+from genewinnow.bulk.mixture.result import FITTED, UNKNOWN, Deconvolution
 from genewinnow.bulk.mixture.unknown import NEEDS
 from genewinnow.bulk.panel.result import Panel
 from genewinnow.bulk.settings import MixtureSettings
-from genewinnow.errors import InputError, listing, option
+from genewinnow.design.question import Question
+from genewinnow.errors import InputError, option
 from genewinnow.io.bulk.table import Bulk
+from genewinnow.io.metadata import read_sheet
+from genewinnow.status import USED, Note, as_note
+
+# Samples beyond these are flagged. Sound bulks of another platform were measured below each.
+_LARGEST_MISFIT = 2.25
+_LARGEST_EXCESS = 0.1
+_LARGEST_UNKNOWN = 0.1
+_FEWEST_COUNTS = 20
+_FEWEST_SEEN = 0.02  # of the genes that the richest sample has
 
 
 def estimate_fractions(
     panel: Panel,
     table: Bulk,
     matched: Bulk | None,
-    groups: pd.Categorical | None,
+    sheet: pd.DataFrame | None,
+    question: Question | None,
     settings: MixtureSettings,
 ) -> Deconvolution:
     """Fit the samples that can be fitted, and give the others their reason."""
     given = panel  # the result hands out this one, which notices later changes to its tables
     panel = panel.in_order()
-    values, status, notes = _read_samples(panel, table, groups, settings.units)
+    values, status, notes = _read_samples(panel, table, settings.units)
     fitted = status == FITTED
+    design = None
+    groups = {}
+    if question is not None:
+        design = compare.read_design(read_sheet(sheet, table.samples), question)
+        groups = {"group": compare.groups_of(design)} if design.levels else {}
+        design = compare.among_fitted(design, fitted)
+        notes += [Note(f"In the comparison: {note}", as_note(note).kind) for note in design.notes]
     corrected, measured = _correct_platform(panel, matched, settings.units, notes)
     mixture = fit_mixture(corrected, values if fitted.all() else values[:, fitted], table.present, settings)
     if settings.unknown and mixture.unknown is None:
@@ -38,18 +62,18 @@ def estimate_fractions(
             f"Unknown content is not estimated, as that needs {NEEDS}. "
             "Fractions are shares of the known types."
         )
-    fractions = tabulate.fraction_table(panel, mixture, table.samples, fitted)
-    samples = tabulate.sample_table(mixture, table.samples, status)
-    comparisons = pd.DataFrame(columns=compare.COLUMNS.split())
-    if groups is not None:
-        samples = samples.assign(group=pd.Series(groups, dtype=object).fillna(""))
-        comparisons = compare.compare_groups(fractions.iloc[:, 1:], groups)
+    fractions = fraction_table(panel, mixture, table.samples, fitted)
+    samples = sample_table(mixture, table.samples, status).assign(**groups)
+    columns = list(Deconvolution.TABLES["comparisons"].columns)
+    comparisons = pd.DataFrame(columns=columns)
+    if design is not None:
+        comparisons = compare.compare_fractions(fractions.iloc[:, 1:], design)[columns]
     foreign = () if mixture.unknown is None or mixture.unknown.share < 0.01 else mixture.unknown.genes
     return Deconvolution(
         fractions=fractions,
-        estimates=tabulate.estimate_table(panel, mixture, fractions, status),
+        estimates=estimate_table(panel, mixture, fractions, status),
         samples=samples,
-        genes=tabulate.gene_table(panel, mixture, table.present, values.sum(axis=1) > 0).assign(**measured),
+        genes=gene_table(panel, mixture, table.present, values.sum(axis=1) > 0).assign(**measured),
         comparisons=comparisons,
         observed=mixture.observed.astype(np.float32),
         fitted=mixture.fitted.astype(np.float32),
@@ -58,24 +82,22 @@ def estimate_fractions(
         foreign_genes=tuple(panel.names.names[gene] for gene in foreign),
         settings=settings,
         panel=given,
+        question=question,
+        paired=design is not None and design.paired,
+        random_batches=() if design is None else design.columns.random,
         fingerprint=hashlib.sha256(np.ascontiguousarray(table.values[panel.chosen]).data).hexdigest(),
         notes=(*notes, *panel.notes),
     )
 
 
-def _read_samples(
-    panel: Panel, table: Bulk, groups: pd.Categorical | None, units: str | None
-) -> tuple[Floats, np.ndarray, list[str]]:
+def _read_samples(panel: Panel, table: Bulk, units: str | None) -> tuple[Floats, np.ndarray, list[str]]:
     """The values on the scale of reads, each sample's status, and notes on both."""
     require_enough_genes(panel, panel.chosen[table.present[panel.chosen]], "are in the bulk table")
     values, units = as_counts(table.values, table.present, panel.reference, units)
     notes = [*table.notes, f"The bulk values are taken as {'counts' if units == 'counts' else 'TPM'}."]
-    status = tabulate.sample_status(values[panel.chosen])
+    status = sample_status(values[panel.chosen])
     if not (status == FITTED).any():
         raise InputError(f"Every sample has {status[0]}. Check the table, and {option('units')}.")
-    if groups is not None and (blank := pd.isna(groups)).any():
-        names = listing(np.array(table.samples, dtype=object)[blank])
-        notes.append(f"Left out of the comparison, with no group in the sheet: {names}.")
     return values, status, notes
 
 
@@ -92,3 +114,95 @@ def _correct_platform(
         "matched_padj": chosen["padj"].to_numpy(),
     }
     return with_measured_ratios(panel, ratios.index.to_numpy(), ratios["log_ratio"].to_numpy()), columns
+
+
+def sample_status(panel_counts: Floats) -> np.ndarray:
+    """'fitted', or why a sample cannot be; `panel_counts` is genes × samples."""
+    totals = panel_counts.sum(axis=0)
+    seen = np.count_nonzero(panel_counts, axis=0)
+    reasons = {
+        "no counts in the panel's genes": totals == 0,
+        "too few counts in the panel's genes": totals < _FEWEST_COUNTS,
+        "counts in too few of the panel's genes": seen < _FEWEST_SEEN * seen.max(),
+    }
+    return np.select(list(reasons.values()), list(reasons), FITTED).astype(object)
+
+
+def fraction_table(panel: Panel, mixture: Mixture, samples: tuple[str, ...], fitted: Mask) -> pd.DataFrame:
+    """Cell fractions, with a row for each sample. Those not fitted are empty."""
+    types = [*panel.reference.types, UNKNOWN][: mixture.cells.shape[1]]
+    table = pd.DataFrame(placed(mixture.cells, fitted, len(fitted)), columns=types)
+    table.insert(0, "sample", samples)
+    return table
+
+
+def estimate_table(
+    panel: Panel, mixture: Mixture, fractions: pd.DataFrame, status: np.ndarray
+) -> pd.DataFrame:
+    """Each sample and type with its interval. Types that the panel left out are there with their reason."""
+    left_out = panel.cell_types[panel.cell_types["status"] != USED]
+    types = [*fractions.columns[1:], *left_out["cell_type"]]
+    columns = {
+        "fraction": mixture.cells,
+        "ci_low": np.minimum(mixture.intervals.low, mixture.cells),
+        "ci_high": np.maximum(mixture.intervals.high, mixture.cells),
+        "rna_fraction": mixture.rna,
+    }
+    # The types that were left out come last.
+    has_value = np.outer(status == FITTED, np.arange(len(types)) < mixture.cells.shape[1]).ravel()
+    reasons = np.repeat(status[:, None], len(types), axis=1)
+    reasons[:, len(types) - len(left_out) :] = "too few cells in the reference"
+    return pd.DataFrame(
+        {
+            "sample": np.repeat(fractions["sample"].to_numpy(), len(types)),
+            "cell_type": np.tile(np.array(types, dtype=object), len(status)),
+            **{name: placed(values.ravel(), has_value, len(has_value)) for name, values in columns.items()},
+            "status": reasons.ravel(),
+        }
+    )
+
+
+def sample_table(mixture: Mixture, samples: tuple[str, ...], status: np.ndarray) -> pd.DataFrame:
+    """Each sample's goodness of fit, and what is wrong with it."""
+    observed, expected, fitted = (np.log(x + 1) for x in (mixture.observed, mixture.expected, mixture.fitted))
+    centred = [values - values.mean(axis=0) for values in (observed, expected)]
+    norms = np.linalg.norm(centred, axis=1).prod(axis=0) + 1e-300
+    columns = {
+        "misfit": np.exp(np.median(np.abs(observed - expected), axis=0)),
+        "residual": np.exp(np.median(np.abs(observed - fitted), axis=0)),
+        "correlation": (centred[0] * centred[1]).sum(axis=0) / norms,
+        "excess": mixture.excess,
+    }
+    unknown = 0 * mixture.excess if mixture.unknown is None else mixture.rna[:, -1]
+    faults = {
+        "some RNA is of no known type": unknown > _LARGEST_UNKNOWN,
+        "most genes are over twofold off": columns["misfit"] > _LARGEST_MISFIT,
+        "much RNA is in genes that no type expresses so highly": mixture.excess > _LARGEST_EXCESS,
+    }
+    flag = np.full(len(status), "", dtype=object)
+    flag[status == FITTED] = np.select(list(faults.values()), list(faults), "")
+    numbers = {name: placed(values, status == FITTED, len(status)) for name, values in columns.items()}
+    return pd.DataFrame({"sample": samples, "status": status, "flag": flag, **numbers})
+
+
+def gene_table(panel: Panel, mixture: Mixture, present: Mask, has_counts: Mask) -> pd.DataFrame:
+    """Each panel gene's platform ratio and weight, or why it was not used."""
+    used = np.isin(panel.chosen, mixture.genes)
+    cases = [used, ~present[panel.chosen], ~has_counts[panel.chosen]]
+    ratio = mixture.observed.mean(axis=1) / mixture.platform.expected(panel.reference, mixture.genes)
+    columns = {
+        "log2_ratio": np.log2(ratio),
+        "weight": mixture.platform.weights,
+        "range_bound": mixture.range_bound,
+    }
+    return pd.DataFrame(
+        {
+            "gene": panel.selected,
+            "status": np.select(cases, [USED, "not in the bulk table", "no counts"], "out of range").astype(
+                object
+            ),
+            "highest_in": panel.genes["highest_in"].to_numpy()[panel.chosen],
+            **{name: placed(values, used, len(used)) for name, values in columns.items()},
+            "gene_index": panel.chosen,
+        }
+    )

@@ -1,56 +1,73 @@
-"""Comparing cell fractions between groups of samples."""
+"""Comparing cell fractions between bulk samples, under any design.
+
+Errors that all samples share, the platform's above all, largely cancel in a difference.
+"""
 
 from __future__ import annotations
 
+from dataclasses import replace
+from itertools import permutations
+
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from genewinnow.design import labels
-from genewinnow.design.vocabulary import default_control
-from genewinnow.errors import InputError, listing
-from genewinnow.stats.fdr import benjamini_hochberg
+from genewinnow.arrays import Mask
+from genewinnow.design.compare import compare_values
+from genewinnow.design.contrasts import Contrast, _level_vectors
+from genewinnow.design.labels import Caller
+from genewinnow.design.question import Question
+from genewinnow.design.samples import ALL_CELLS, Samples, read_samples
+from genewinnow.design.subsets import require_any_type
+from genewinnow.status import TESTED
 
-COLUMNS = (
-    "cell_type contrast n_control n_case mean_control mean_case difference ci_low ci_high "
-    "statistic pvalue padj"
+_CALLER = Caller(
+    names={"donor": "subject", "covariates": "adjust", "batch": "", "sample": "", "cell_type": ""},
+    table="the sheet",
+    guesses_control=True,
 )
 
 
-def read_groups(sheet: pd.DataFrame, condition: str, control: str | None) -> pd.Categorical:
-    """Each sample's group, with the control first."""
-    values = labels.column(sheet, condition, "--condition", "the sheet")
-    groups = labels.as_labels(values, keep=[control or ""])
-    labels.require_one_spelling(groups, condition)
-    if len(groups.categories) < 2:
-        held = listing(groups.categories) or "blanks"
-        raise InputError(f"Column '{condition}' has only {held}. Name one with two groups.")
-    first = (
-        default_control(list(groups.categories))
-        if control is None
-        else labels.find_level(groups, control, condition, "--control")
-    )
-    return groups.reorder_categories([first, *groups.categories.drop(first)])
+def read_design(sheet: pd.DataFrame, question: Question) -> Samples:
+    """The design of a sheet that has the bulk samples' rows. Their numbers of cells set no limit."""
+    return replace(read_samples(sheet, question, _CALLER), n_cells=None)
 
 
-def compare_groups(fractions: pd.DataFrame, groups: pd.Categorical) -> pd.DataFrame:
-    """Welch's t-test of each type's fraction, in each group against the control.
+def among_fitted(design: Samples, fitted: Mask) -> Samples:
+    """Leave out the samples that cannot be fitted, and refuse a design with nothing left to test."""
+    design = design.without(design.used[~fitted[design.used]], "that could not be fitted")
+    # The status depends only on which rows have values.
+    status = compare_values(design, pd.DataFrame(design.means(np.zeros(len(design.used)))))["status"]
+    if not (status == TESTED).any():
+        require_any_type({ALL_CELLS: status.iloc[0]})
+    return design
 
-    Errors that all samples share, the platform's above all, largely cancel in a difference.
-    """
-    control, *cases = groups.categories
-    fitted, tables = fractions.notna().all(axis=1).to_numpy(), []
-    for case in cases:
-        arms = [fractions[fitted & (groups == level)] for level in (control, case)]
-        for level, arm in zip((control, case), arms, strict=True):
-            if len(arm) < 2:
-                raise InputError(f"Group '{level}' has {len(arm)} fitted samples, and a comparison needs 2.")
-        errors = np.array([arm.var() / len(arm) + 1e-24 for arm in arms])
-        df = errors.sum(axis=0) ** 2 / (errors.T**2 / [len(arm) - 1 for arm in arms]).sum(axis=1)
-        means = [arm.mean().to_numpy() for arm in arms]
-        difference, se = means[1] - means[0], np.sqrt(errors.sum(axis=0))
-        reach, pvalue = special.stdtrit(df, 0.975) * se, 2 * special.stdtr(df, -np.abs(difference / se))
-        values = (fractions.columns, f"{case} vs {control}", *map(len, arms), *means, difference)
-        tests = (difference - reach, difference + reach, difference / se, pvalue, benjamini_hochberg(pvalue))
-        tables.append(pd.DataFrame(dict(zip(COLUMNS.split(), values + tests, strict=True))))
+
+def groups_of(design: Samples) -> np.ndarray:
+    """Each sample's level of the condition, or '' if it takes no part."""
+    return np.append(design.rows["condition"].to_numpy(dtype=object), "")[design.group]
+
+
+def compare_fractions(fractions: pd.DataFrame, design: Samples) -> pd.DataFrame:
+    """Test each type's fraction in each contrast. A subject's samples under one condition are averaged."""
+    means = pd.DataFrame(design.means(fractions.to_numpy()[design.used]), columns=fractions.columns)
+    tests = compare_values(design, means).drop(columns="cell_type")
+    tests = tests.rename(columns={"quantity": "cell_type", "effect": "difference"})
+    tables = []
+    for contrast in design.contrasts:
+        table = tests[tests["contrast"] == contrast.name].copy()
+        for side, level in zip(("control", "case"), _levels_compared(design, contrast), strict=True):
+            arm = means[design.rows["condition"] == level].dropna()
+            table[side] = level
+            table[f"n_{side}"] = pd.array([len(arm) if level else None] * len(table), dtype="Int64")
+            table[f"mean_{side}"] = arm.mean().to_numpy()
+        tables.append(table)
     return pd.concat(tables, ignore_index=True)
+
+
+def _levels_compared(design: Samples, contrast: Contrast) -> tuple[str, str]:
+    """The control and the case, if the contrast is their difference, however it was written."""
+    vectors = {} if contrast.is_joint else _level_vectors(design.columns)
+    for control, case in permutations(vectors, 2):
+        if np.allclose(vectors[case] - vectors[control], contrast.weights[0]):
+            return control, case
+    return "", ""

@@ -3,28 +3,28 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from pkgutil import resolve_name
 from typing import Protocol
 
 import numpy as np
 
 from genewinnow.arrays import Floats, Ints, Mask
-from genewinnow.bulk.mixture import agreement
 from genewinnow.bulk.mixture.intervals import Intervals, draw_intervals, with_unknown
 from genewinnow.bulk.mixture.normal import fit_samples_normally
-from genewinnow.bulk.mixture.platform import Platform, fit_platform, profile_error
+from genewinnow.bulk.mixture.platform import Platform, fit_platform, profile_error, range_bound
 from genewinnow.bulk.mixture.samples import SampleFits, fit_samples
 from genewinnow.bulk.mixture.unknown import Cohort, Unknown, can_find_unknown, find_unknown
 from genewinnow.bulk.panel.result import Panel
 from genewinnow.bulk.reference.covariance import Covariances
 from genewinnow.bulk.reference.moments import Reference
-from genewinnow.bulk.settings import MixtureSettings
-from genewinnow.errors import InputError, plural
+from genewinnow.bulk.settings import ROBUST, MixtureSettings, Solver
+from genewinnow.errors import InputError, option, plural
 
 _READS_BEHIND_TPM = 5e6  # TPM hides its depth; this sets the counting noise that is assumed
 _WELL_MEASURED = 20
 _SHALLOW = 0.1  # below this share of the usual depth, a sample weighs less in the mean
 _MOST_EXCESS_OF_A_GENE = 0.01  # one gene may be a platform's quirk, however abundant
-_RANGE_LEVEL = 0.05
+RANGE_LEVEL = 0.05
 
 
 class SolverPanel(Protocol):
@@ -73,7 +73,7 @@ def as_counts(values: Floats, present: Mask, reference: Reference, units: str | 
 
 
 @dataclass(frozen=True)
-class _MeanSample:
+class MeanSample:
     """The cohort's mean on the reference's genes, its fit, and each sample's depth and weight in it."""
 
     values: Floats
@@ -84,7 +84,7 @@ class _MeanSample:
     platform: Platform
 
 
-def _fit_mean_sample(panel: SolverPanel, bulk: Floats, present: Mask) -> _MeanSample:
+def _fit_mean_sample(panel: SolverPanel, bulk: Floats, present: Mask) -> MeanSample:
     is_used = present & panel.background
     is_used[panel.chosen] = present[panel.chosen]
     sizes = _sizes(bulk if is_used.all() else bulk[is_used])
@@ -95,45 +95,48 @@ def _fit_mean_sample(panel: SolverPanel, bulk: Floats, present: Mask) -> _MeanSa
         panel, panel.chosen[is_used[panel.chosen]], "are in the bulk table, with counts"
     )
     platform = fit_platform(panel.reference, genes, mean[genes])
-    return _MeanSample(mean, sizes, weights, np.flatnonzero(is_used), genes, platform)
+    return MeanSample(mean, sizes, weights, np.flatnonzero(is_used), genes, platform)
 
 
-def _fit_robustly(
-    reference: Reference, genes: Ints, platform: Platform, mean: Floats, bulk: Floats
-) -> SampleFits:
-    shares, per_cell = platform.shares(reference, genes), reference.rna_content / platform.amounts
-    return fit_samples(reference, genes, shares, mean[genes], bulk[genes], per_cell)
+def fit_robustly(panel: SolverPanel, mean: MeanSample, bulk: Floats, _solver: Solver = ROBUST) -> SampleFits:
+    """Fit each sample by the default solver."""
+    reference = panel.reference
+    shares = mean.platform.shares(reference, mean.genes)
+    per_cell = reference.rna_content / mean.platform.amounts
+    return fit_samples(reference, mean.genes, shares, mean.values[mean.genes], bulk[mean.genes], per_cell)
+
+
+def fit_normally(panel: SolverPanel, mean: MeanSample, bulk: Floats, solver: Solver) -> SampleFits:
+    """Fit each sample by one of DeCovarT's solvers."""
+    values = mean.values[mean.genes]
+    shares = mean.platform.shares(panel.reference, mean.genes)
+    covariances = _corrected_covariances(panel, mean.genes, mean.platform, values)
+    return fit_samples_normally(covariances, shares, values, bulk[mean.genes], solver)
 
 
 def plain_fractions(panel: SolverPanel, bulk: Floats, present: Mask) -> Floats:
     """The default solver's cell fractions with no unknown content, and without the cost of intervals."""
     mean, reference = _fit_mean_sample(panel, bulk, present), panel.reference
-    fits = _fit_robustly(reference, mean.genes, mean.platform, mean.values, bulk)
+    fits = fit_robustly(panel, mean, bulk)
     return with_unknown(fits.amounts * mean.platform.amounts / reference.rna_content, None)
 
 
 def fit_mixture(panel: SolverPanel, bulk: Floats, present: Mask, settings: MixtureSettings) -> Mixture:
     """Fit samples (reference genes × samples) that all have counts in the panel."""
-    cohort, reference = _fit_mean_sample(panel, bulk, present), panel.reference
-    mean, sizes, background = cohort.values, cohort.sizes, cohort.background
-    genes, platform = cohort.genes, cohort.platform
-    bound = agreement.range_bound(
-        reference, genes, mean[genes] / (platform.amounts / reference.rna_content).sum()
-    )
+    reference = panel.reference
+    mean = _fit_mean_sample(panel, bulk, present)
+    n_cells = (mean.platform.amounts / reference.rna_content).sum()
+    bound = range_bound(reference, mean.genes, mean.values[mean.genes] / n_cells)
     if settings.range_filter:
-        inside = bound > _RANGE_LEVEL / len(genes)
-        genes, bound = require_enough_genes(panel, genes[inside], "pass --range-filter"), bound[inside]
-        platform = fit_platform(reference, genes, mean[genes])
+        inside = bound > RANGE_LEVEL / len(mean.genes)
+        genes = require_enough_genes(panel, mean.genes[inside], f"pass {option('range_filter', True)}")
+        mean = replace(mean, genes=genes, platform=fit_platform(reference, genes, mean.values[genes]))
+        bound = bound[inside]
 
-    shares = platform.shares(reference, genes)
-    if settings.solver == "robust":
-        fits = _fit_robustly(reference, genes, platform, mean, bulk)
-    else:
-        covariances = _corrected_covariances(panel, genes, platform, mean[genes])
-        fits = fit_samples_normally(covariances, shares, mean[genes], bulk[genes], settings.solver)
-
+    genes, platform, sizes = mean.genes, mean.platform, mean.sizes
+    fits = resolve_name(settings.method.function)(panel, mean, bulk, settings.method)
     relative = fits.amounts / sizes[:, None]
-    unknown = _find_unknown(reference, replace(cohort, genes=genes, platform=platform), bulk, fits, settings)
+    unknown = _find_unknown(panel, mean, bulk, fits, settings)
     if unknown is not None:
         own = np.maximum(relative - np.outer(unknown.level, unknown.absorbed), 0)
         fits = replace(fits, amounts=np.where(own.any(axis=1, keepdims=True), own, relative) * sizes[:, None])
@@ -147,9 +150,9 @@ def fit_mixture(panel: SolverPanel, bulk: Floats, present: Mask, settings: Mixtu
         rna=with_unknown(rna, share),
         intervals=draw_intervals(fits, platform, reference, unknown, settings.seed),
         observed=bulk[genes] / sizes,
-        fitted=(shares * mean[genes, None]) @ relative.T,
+        fitted=(platform.shares(reference, genes) * mean.values[genes, None]) @ relative.T,
         expected=reference.profile[genes] @ as_fitted,
-        excess=_excess(bulk[background] / sizes, reference.profile[background] @ as_fitted),
+        excess=_excess(bulk[mean.background] / sizes, reference.profile[mean.background] @ as_fitted),
         range_bound=bound,
     )
 
@@ -194,15 +197,16 @@ def _corrected_covariances(panel: SolverPanel, genes: Ints, platform: Platform, 
 
 
 def _find_unknown(
-    reference: Reference, mean: _MeanSample, bulk: Floats, fits: SampleFits, settings: MixtureSettings
+    panel: SolverPanel, mean: MeanSample, bulk: Floats, fits: SampleFits, settings: MixtureSettings
 ) -> Unknown | None:
     """The content of no known type, if it is wanted and the deep samples can show it."""
+    reference = panel.reference
     measured = mean.background[mean.values[mean.background] >= _WELL_MEASURED]
     deep, genes_per_type = mean.weights == 1, len(mean.genes) / len(reference.types)
     if not (settings.unknown and can_find_unknown(int(deep.sum()), len(measured), genes_per_type)):
         return None
-    if settings.solver != "robust":
-        fits = _fit_robustly(reference, mean.genes, mean.platform, mean.values, bulk)
+    if settings.method is not ROBUST:
+        fits = fit_robustly(panel, mean, bulk)
     scaled = (bulk[measured] / mean.sizes)[:, deep], (fits.amounts / mean.sizes[:, None])[deep]
     unknown = _unknown(reference, mean.platform, measured, *scaled)
     level = np.ones(len(deep))  # a shallow sample is given the cohort's mean
@@ -235,9 +239,6 @@ def with_measured_ratios(panel: Panel, genes: Ints, log_ratio: Floats) -> Panel:
     """The panel as the bulk platform would have measured it, for genes whose ratio is known."""
     ratio = np.ones(len(panel.reference.profile))
     ratio[genes] = np.exp(log_ratio)
-    places, own = np.arange(len(panel.chosen)), panel.covariances
-    covariances = (
-        tuple(part.of(places, ratio[panel.chosen]) for part in parts) for parts in (own.within, own.between)
-    )
+    covariances = panel.covariances.of(np.arange(len(panel.chosen)), ratio[panel.chosen])
     reference = replace(panel.reference, profile=panel.reference.profile * ratio[:, None])
-    return replace(panel, reference=reference, covariances=Covariances(*covariances))
+    return replace(panel, reference=reference, covariances=covariances)

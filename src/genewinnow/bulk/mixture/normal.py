@@ -14,7 +14,8 @@ import numpy as np
 
 from genewinnow.arrays import Floats
 from genewinnow.bulk.mixture.samples import SampleFits, invert_information
-from genewinnow.bulk.reference.covariance import Covariances, LowRank
+from genewinnow.bulk.reference.covariance import Covariances, LowRank, combine, mixing_weights
+from genewinnow.bulk.settings import Solver
 from genewinnow.running.threads import parallel_map
 
 _CELL_NUMBERS = (30.0, 1e2, 3e2, 1e3, 1e4, 1e6)
@@ -76,20 +77,19 @@ class NormalModel:
 
     def _sources(self, cells: Floats, full: bool) -> tuple[LowRank, ...]:
         """The covariance between donors, and that within them for a sample of one cell."""
-        both = (
-            combine(self.covariances.between, cells**2),
-            combine(self.covariances.within, cells * cells.sum()),
-        )
+        between, within = mixing_weights(cells, cells.sum(), 1)
+        both = (combine(self.covariances.between, between), combine(self.covariances.within, within))
         return both if full else tuple(LowRank(own.variances, own.factors[:, :0]) for own in both)
 
     def slopes(self, cells: Floats) -> list[LowRank]:
         """The covariance's derivative in each type's cells, with φ held."""
         by_fitted = 1 + 2 * self.noise * (self.mean @ cells)
-        slopes = []
-        for index, pair in enumerate(zip(self.covariances.between, self.covariances.within, strict=True)):
-            own = combine(pair, np.array([2 * cells[index], cells.sum() / self.n_cells]))
-            slopes.append(LowRank(own.diagonal + by_fitted * self.mean[:, index], own.factors))
-        return slopes
+        return [
+            LowRank(slope.diagonal + by_fitted * mean, slope.factors)
+            for slope, mean in zip(
+                self.covariances.slopes(cells, cells.sum(), self.n_cells), self.mean.T, strict=True
+            )
+        ]
 
     def information(self, cells: Floats) -> Floats:
         """Fisher's information on the cells of each type."""
@@ -147,32 +147,23 @@ def normal_information(mean: Floats, covariance: LowRank, slopes: list[LowRank])
     return mean.T @ precision @ mean + traces / 2
 
 
-def combine(parts: tuple[LowRank, ...], weights: Floats) -> LowRank:
-    """The weighted sum of covariances."""
-    diagonal = weights @ np.array([part.diagonal for part in parts])
-    return LowRank(diagonal, np.hstack([p.factors * np.sqrt(w) for p, w in zip(parts, weights, strict=True)]))
-
-
-def fit_normal(model: NormalModel, bulk: Floats, solver: str) -> tuple[Floats, Floats, Floats]:
-    """One sample's cells, their covariance, and the matrix that turns a change in the bulk into theirs.
-
-    'wls' and 'sandwich' weigh by the diagonal, 'gls' by the covariance at equal fractions, 'fgls' by
-    that at its own estimate, and 'ml' also learns from the covariance itself.
-    """
+def fit_normal(model: NormalModel, bulk: Floats, solver: Solver) -> tuple[Floats, Floats, Floats]:
+    """One sample's cells, their covariance, and the matrix that turns a change in the bulk into theirs."""
     from scipy.optimize import nnls  # slow to import, and the default solver does without
 
-    full = solver not in ("wls", "sandwich")
+    full = not solver.is_diagonal
     cells: Floats = np.full(model.mean.shape[1], bulk.sum() / model.mean.sum())
     weighed_at = cells
     for step in range(_ROUNDS * _STEPS):
         if step % _STEPS == 2:
             model = model.profiled(bulk, cells, full)
-        weighed_at = weighed_at if solver == "gls" else (cells + weighed_at) / 2
+        if solver.reweighs:
+            weighed_at = (cells + weighed_at) / 2
         inverse = Inverse(model.covariance(weighed_at, full))
         solved = inverse.solve(model.mean)
         information: Floats = model.mean.T @ solved
         target = solved.T @ bulk
-        if solver == "ml" and step >= _STEPS:
+        if solver.learns_from_covariance and step >= _STEPS:
             # Fisher scoring from the point weighed at, with the covariance's own information.
             residuals, whole = bulk - model.mean @ weighed_at, model.information(weighed_at)
             target = solved.T @ residuals + model.score_of_covariance(weighed_at, inverse, residuals)
@@ -182,16 +173,15 @@ def fit_normal(model: NormalModel, bulk: Floats, solver: str) -> tuple[Floats, F
         cells = cells if cells.any() else weighed_at
     covariance = invert_information(information, cells)
     influence = covariance @ solved.T
-    if solver == "sandwich":
+    if solver.has_sandwich_errors:
         truer = model.covariance(cells)
-        covariance = (influence * truer.diagonal) @ influence.T + (influence @ truer.factors) @ (
-            influence @ truer.factors
-        ).T
+        covariance = influence * truer.diagonal @ influence.T
+        covariance += (influence @ truer.factors) @ (influence @ truer.factors).T
     return cells, covariance, influence
 
 
 def fit_samples_normally(
-    covariances: Covariances, shares: Floats, mean: Floats, bulk: Floats, solver: str
+    covariances: Covariances, shares: Floats, mean: Floats, bulk: Floats, solver: Solver
 ) -> SampleFits:
     """Fit each sample by a rung of the ladder. The covariances are in the corrected signature's units."""
     model = NormalModel(shares * mean[:, None], covariances)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk.mixture.regression import regress
@@ -65,3 +66,23 @@ def fit_platform(reference: Reference, genes: Ints, mean: Floats) -> Platform:
     return Platform(
         amounts, modules * np.linalg.inv(information), float(np.sqrt(fit.scale[0])), fit.weights[:, 0]
     )
+
+
+def chernoff_rate(value: Floats, mean: Floats, size: Floats) -> Floats:
+    """I(a), with P(the mean of n negative binomial cells is as far from `mean` as a) ≤ exp(−n I(a))."""
+    return special.xlogy(value, value * (mean + size) / (mean * (value + size))) + size * np.log(
+        (mean + size) / (value + size)
+    )
+
+
+def range_bound(reference: Reference, genes: Ints, per_cell: Floats) -> Floats:
+    """A bound on the chance that the types' sampled means all fall so far to one side of the bulk.
+
+    A mixture lies between its lowest and highest type. The bulk has so many cells that its own term
+    vanishes. Inside the range the bound is one.
+    """
+    means, value = reference.mean[genes], per_cell[:, None]
+    size = value / np.maximum(reference.overdispersion[genes] - 1, 1e-3) + 1e-12
+    tails = np.exp(-reference.n_cells * chernoff_rate(means, value + 1e-12, size)).sum(axis=1)
+    outside = (per_cell < means.min(axis=1)) | (per_cell > means.max(axis=1))
+    return np.where(outside, np.minimum(tails, 1), 1)

@@ -12,6 +12,7 @@ from genewinnow.arrays import Floats
 from genewinnow.bulk.panel.result import Panel
 from genewinnow.bulk.search.lineage import lineage_fractions
 from genewinnow.bulk.settings import MixtureSettings
+from genewinnow.design.question import Question
 from genewinnow.errors import InputError, listing, plural
 from genewinnow.io.folder import holds
 from genewinnow.results.base import (
@@ -32,11 +33,11 @@ from genewinnow.results.rows import (
     PVALUE,
     STATUS,
     TEXT,
-    WHOLE,
+    WHOLE_OR_EMPTY,
     Column,
     Table,
 )
-from genewinnow.status import USED, Note, of_kind
+from genewinnow.status import TESTED, USED, Note, of_kind
 
 if TYPE_CHECKING:
     import anndata as ad
@@ -103,15 +104,20 @@ _TABLES = {
         {
             "cell_type": CELL_TYPE,
             "contrast": CONTRAST,
-            "n_control": Column(WHOLE, "Control samples"),
-            "n_case": Column(WHOLE, "Case samples"),
+            "n_control": Column(WHOLE_OR_EMPTY, "Control samples; those of one subject count once"),
+            "n_case": Column(WHOLE_OR_EMPTY, "Case samples, counted likewise"),
             "mean_control": Column(NUMBER, "The controls' mean fraction"),
             "mean_case": Column(NUMBER, "The cases' mean fraction"),
-            "difference": Column(NUMBER, "Positive is higher in cases"),
+            "difference": Column(
+                NUMBER, "After adjustment. Positive is higher in cases; a slope is per unit"
+            ),
             **INTERVAL,
-            "statistic": Column(NUMBER, "The t statistic"),
+            "statistic": Column(NUMBER, "The t statistic, or F in a joint test"),
             "pvalue": PVALUE,
             "padj": PADJ,
+            "control": Column(TEXT, "The control, if the contrast is between two levels", optional=True),
+            "case": Column(TEXT, "The level that is compared with it", optional=True),
+            "status": Column(TEXT, "'tested', or else the reason why not", optional=True),
         },
     ),
     "lineages": Table(
@@ -142,6 +148,12 @@ class Deconvolution(Result):
         Genes that stand for the RNA of no known type.
     panel : Panel
         The panel that was used.
+    question : Question or None
+        The columns of the sheet that were compared by, if any.
+    paired : bool
+        Whether some subjects were compared with themselves.
+    random_batches : tuple of str
+        The batches that were the comparison's replicates.
     settings : MixtureSettings
         The solver and its options.
     notes : tuple of str
@@ -180,6 +192,9 @@ class Deconvolution(Result):
     settings: MixtureSettings
     panel: Panel
     fingerprint: str
+    question: Question | None = None
+    paired: bool = False
+    random_batches: tuple[str, ...] = ()
 
     @property
     def trade_offs(self) -> pd.DataFrame:
@@ -220,9 +235,7 @@ class Deconvolution(Result):
         for status, group in self.samples[self.samples["status"] != FITTED].groupby("status"):
             lines.append(Note(f"Not fitted, with {status}: {listing(group['sample'], 20)}.", "warning"))
         for contrast, tests in self.comparisons.groupby("contrast", sort=False):
-            called = tests[tests["padj"] <= 0.05]
-            changes = ", ".join(f"{row.cell_type} {row.difference:+.1%}" for row in called.itertuples())
-            lines.append(Note(f"{contrast}: {changes or 'no type differs'} at FDR 0.05.", "answer"))
+            lines.append(_describe_contrast(contrast, tests))
         return [*lines, *of_kind(self.panel.sentences(), "warning")]
 
     def _summary(self) -> list[str]:
@@ -238,6 +251,7 @@ class Deconvolution(Result):
         unused = self.genes["status"][self.genes["status"] != USED].value_counts()
         return {
             "settings": as_record(self.settings),
+            **({"comparison": as_record(self.question)} if self.question else {}),
             "input": {"fingerprint": self.fingerprint, "n_samples": len(self.samples)},
             "dropped": {"samples": unfitted.to_dict("records"), "genes": unused.to_dict()},
             "panel": {**self.panel._record(), "notes": list(self.panel.notes)},
@@ -255,3 +269,18 @@ class Deconvolution(Result):
         types = distinct_keys(list(fractions.columns))
         adata.obsm[key] = pd.DataFrame(fractions.loc[adata.obs_names].to_numpy(), adata.obs_names, types)
         adata.uns[key] = {"summary": repr(self), "estimates": storable(self.estimates)}
+
+
+def _describe_contrast(contrast: str, tests: pd.DataFrame) -> Note:
+    status = tests.iloc[0].get("status", TESTED)
+    if status != TESTED:
+        return Note(f"{contrast} was not tested: {status}.", "warning")
+    changes = []
+    for row in tests[tests["padj"] <= 0.05].itertuples():
+        if pd.isna(row.difference):  # a joint test
+            changes.append(row.cell_type)
+        elif pd.isna(row.n_case):  # a slope may be tiny in the units of its column
+            changes.append(f"{row.cell_type} {100 * row.difference:+.3g}%")
+        else:
+            changes.append(f"{row.cell_type} {row.difference:+.1%}")
+    return Note(f"{contrast}: {', '.join(changes) or 'no type differs'} at FDR 0.05.", "answer")

@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from genewinnow.bulk.mixture import compare
 from genewinnow.bulk.mixture.build import estimate_fractions
 from genewinnow.bulk.mixture.result import Deconvolution
 from genewinnow.bulk.panel.result import Panel
@@ -23,6 +22,7 @@ from genewinnow.bulk.settings import (
     StrategyName,
     TestName,
 )
+from genewinnow.design.question import Question
 from genewinnow.errors import InputError, as_text, option, plural
 from genewinnow.io.bulk import read_bulk, require_bulk_files
 from genewinnow.io.cells import CellSource
@@ -30,8 +30,7 @@ from genewinnow.io.cells.formats import holds_cells
 from genewinnow.io.folder import read_model, read_run
 from genewinnow.io.gene_sets import GeneSets
 from genewinnow.io.headed_table import table_from
-from genewinnow.io.lineage import Lineage
-from genewinnow.io.sample_sheet import read_sheet
+from genewinnow.io.metadata import Lineage
 from genewinnow.io.sources import PathLike, is_path, unwrapped
 from genewinnow.options import as_conditions, as_tuple
 from genewinnow.running.cluster import Scheduler
@@ -71,6 +70,14 @@ def deconvolve(
     samples: pd.DataFrame | PathLike | None = None,
     condition: str | None = None,
     control: object = None,
+    case: object = None,
+    subject: str | None = None,
+    adjust: str | Sequence[str] | None = None,
+    formula: str | None = None,
+    contrast: str | Sequence[str] | None = None,
+    unpaired: bool = False,
+    paired: bool = False,
+    exact_labels: bool = False,
     layer: str | None = None,
     metadata: pd.DataFrame | PathLike | None = None,
     where: Mapping[str, Any] | str | Sequence[str] | None = None,
@@ -98,7 +105,8 @@ def deconvolve(
     Returns
     -------
     Deconvolution
-        Its table `fractions` has a row for each sample, and `estimates` adds the intervals.
+        Its table `fractions` has a row for each sample, and `estimates` adds the intervals. With a
+        condition, `comparisons` tests each type's fraction.
 
     Raises
     ------
@@ -117,25 +125,42 @@ def deconvolve(
     settings = MixtureSettings(
         units=units, solver=solver, unknown=unknown, range_filter=range_filter, seed=seed
     )
-    if (samples is None) != (condition is None) or (control is not None and condition is None):
+    question = Question(
+        donor=subject or "",
+        condition=condition or "",
+        control=None if control is None else as_text(control),
+        case=None if case is None else as_text(case),
+        covariates=as_tuple(adjust),
+        unpaired=unpaired,
+        formula=formula,
+        contrasts=as_tuple(contrast),
+        summed=True,
+        paired=paired,
+        exact_labels=exact_labels,
+    )
+    compares = samples is not None or question != Question("", "", summed=True, exact_labels=exact_labels)
+    if compares and (samples is None or not condition):
         raise InputError(
             f"A comparison needs both a sheet ({option('samples')}) and its column ({option('condition')})."
         )
     for tables in (bulk,) if matched is None else (bulk, matched):
         require_bulk_files(tables)
     sheet = None if samples is None else table_from(samples)
-    shared = {"seed": seed, "threads": threads, "scheduler": scheduler, "quiet": quiet}
+    shared = {
+        "seed": seed,
+        "threads": threads,
+        "scheduler": scheduler,
+        "quiet": quiet,
+        "exact_labels": exact_labels,
+    }
     panel = _as_panel(reference, panel_options, shared)
     _require_usable(panel, settings)
     table = read_bulk(bulk, panel.names)
-    groups = None
-    if sheet is not None and condition is not None:
-        groups = compare.read_groups(
-            read_sheet(sheet, table.samples), condition, None if control is None else as_text(control)
-        )
     with running(threads, quiet=quiet), step("Fitting samples"):
         matched_table = None if matched is None else read_bulk(matched, panel.names)
-        return estimate_fractions(panel, table, matched_table, groups, settings)
+        return estimate_fractions(
+            panel, table, matched_table, sheet, question if compares else None, settings
+        )
 
 
 def _as_panel(reference: Any, options: dict[str, Any], shared: dict[str, Any]) -> Panel:

@@ -10,7 +10,7 @@ from scipy import special
 
 from genewinnow.arrays import Floats
 from genewinnow.bulk.panel.residuals import ResidualSums
-from genewinnow.errors import InputError
+from genewinnow.errors import InputError, option
 
 Test = tuple[Floats, Floats]  # each gene's statistic and p-value
 
@@ -44,8 +44,8 @@ class Anova:
         if ranks[0] - ranks[1] < len(self.n_cells) - 1:
             raise InputError(
                 "The batches or covariates are confounded with the cell types: some types share no batch "
-                "with the others, so adjusting would remove what tells them apart. Leave out --batch or "
-                "--covariate."
+                "with the others, so adjusting would remove what tells them apart. "
+                f"Leave out {option('batch')} or {option('covariates')}."
             )
         return explained[0], explained[1], ranks[0], ranks[1]
 

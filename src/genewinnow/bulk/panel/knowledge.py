@@ -10,14 +10,14 @@ import pandas as pd
 
 from genewinnow.bulk.mixture.matched import Matched, match_donors
 from genewinnow.bulk.panel.build import Screened, find_genes
-from genewinnow.bulk.search.pool import Knowledge
-from genewinnow.bulk.search.strategies import TAKE_CANDIDATES
-from genewinnow.bulk.settings import SEARCHES, PanelSettings, SearchSettings
+from genewinnow.bulk.search.criteria import MOST_SCORED
+from genewinnow.bulk.search.pool import Knowledge, Pool
+from genewinnow.bulk.settings import PANEL_OPTIONS, STRATEGY_METHODS, PanelSettings, SearchSettings
 from genewinnow.errors import InputError, listing, option
 from genewinnow.genes import describe_list, match_sets
 from genewinnow.io.bulk import read_bulk
 from genewinnow.io.gene_sets import GeneSets, read_gene_list, read_gene_sets
-from genewinnow.io.lineage import Lineage, read_lineage
+from genewinnow.io.metadata import Lineage, read_lineage
 from genewinnow.io.sources import PathLike
 
 GeneList = Iterable[str] | PathLike | None
@@ -68,21 +68,22 @@ class Named:
                 raise InputError(
                     f"{option('genes')} fixes the panel, so it cannot have a {name} too. Leave one out."
                 )
-        needs = {
-            option("seed_genes"): (self.seeds, TAKE_CANDIDATES),
-            option("network"): (search.network and not is_given, TAKE_CANDIDATES),
-            option("criterion"): (search.criterion != SearchSettings.criterion, SEARCHES),
-            "generator": (search.generator != SearchSettings.generator, ("four-scores", "stable-pareto")),
+        changes = {
+            "seed_genes": self.seeds,
+            "network": search.network and not is_given,
+            "criterion": search.criterion != SearchSettings.criterion,
+            "generator": search.generator != SearchSettings.generator,
         }
-        for name, (is_set, strategies) in needs.items():
-            if is_set and strategy not in strategies:
+        for name, is_set in changes.items():
+            if is_set and name in settings.method.refuses:
+                others = [other.name for other in STRATEGY_METHODS.values() if name not in other.refuses]
                 raise InputError(
-                    f"{name} does nothing for {option('strategy', strategy)}. "
-                    f"Use one of {listing(strategies)}."
+                    f"{option(name) if name in PANEL_OPTIONS else name} does nothing for "
+                    f"{option('strategy', strategy)}. Use one of {listing(others)}."
                 )
-        if strategy == "all-genes" and choosing[option("size")]:
+        if "size" in settings.method.refuses and choosing[option("size")]:
             raise InputError(
-                f"{option('strategy', 'all-genes')} keeps every gene that passes the filters. "
+                f"{option('strategy', strategy)} keeps every gene that passes the filters. "
                 f"Leave out {option('size')}."
             )
         if search.cover and not self.gene_sets:
@@ -114,3 +115,34 @@ def read_matched(source: pd.DataFrame | PathLike, screened: Screened) -> Matched
         )
     donors = list(screened.cells.donor.categories)
     return match_donors(read_bulk(source, screened.names), donors, screened.reference, None)
+
+
+def require_possible(pool: Pool, size: int, validate: bool) -> None:
+    """Refuse what cannot be had of this reference in a panel of this size."""
+    settings = pool.settings
+    known = pool.knowledge
+    if len(both := np.intersect1d(pool.fixed, known.exclude)):
+        names = listing(pool.screened.names.names[gene] for gene in both)
+        raise InputError(f"{names} cannot be both in the panel and in {option('exclude')}.")
+    if len(pool.fixed) > size:
+        raise InputError(
+            f"{option('include')} and {option('seed_genes')} name {len(pool.fixed):,} genes, and the panel "
+            f"has {size:,}. Raise {option('size')}."
+        )
+    if known.lineage:
+        _ = pool.tree  # a fault in it must not pass for one of a fold
+    if settings.method.is_search and size > MOST_SCORED:
+        raise InputError(
+            f"{option('strategy', settings.strategy)} chooses at most {MOST_SCORED:,} genes, not {size:,}. "
+            f"Lower {option('size')}."
+        )
+    if pool.screened.is_sorted and (len(known.seeds) or settings.search.network):
+        raise InputError(
+            f"{option('seed_genes')} and {option('network')} need single cells, which sorted profiles lack. "
+            "Leave them out."
+        )
+    if validate and size < (n_types := len(pool.screened.reference.types)):
+        raise InputError(
+            f"{option('validate', True)} needs a gene for each of the {n_types} types. "
+            f"Raise {option('size')}."
+        )

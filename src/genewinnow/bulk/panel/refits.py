@@ -7,7 +7,7 @@ from scipy import special
 
 from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk.panel.anova import Test, without_types
-from genewinnow.bulk.panel.depth_nodes import DepthNodes
+from genewinnow.bulk.panel.residuals import DepthNodes
 from genewinnow.running.threads import spans
 from genewinnow.stats.matrices import independent_columns
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.polynomial import chebyshev
 from scipy import sparse
 
 from genewinnow.arrays import Floats, Ints, Mask, kernel
-from genewinnow.bulk.panel.depth_nodes import DepthNodes
 from genewinnow.bulk.reference.cells import ReferenceCells
 from genewinnow.counts.blocks import Block
 from genewinnow.counts.counts import Counts
@@ -19,6 +19,34 @@ from genewinnow.design.variables import standardise
 _NODES = 20
 _TREND_POINTS, _TREND_WIDTH = 40, 0.6
 _DISPERSION_RANGE = (0.01, 20.0)
+
+
+@dataclass(frozen=True)
+class DepthNodes:
+    """`count` Chebyshev nodes for log depths that lie within `reach` of `middle`."""
+
+    middle: float
+    reach: float
+    count: int
+
+    @classmethod
+    def spanning(cls, depth: Floats, count: int, more_per_reach: int = 0) -> DepthNodes:
+        logs = np.log(depth)
+        reach = max(np.ptp(logs) / 2, 1e-3)
+        return cls((logs.max() + logs.min()) / 2, reach, count + int(more_per_reach * reach))
+
+    @property
+    def depths(self) -> Floats:
+        return np.exp(self.middle + self.reach * chebyshev.chebpts1(self.count))
+
+    def basis(self, depth: Floats) -> Floats:
+        """Cells × polynomials."""
+        return chebyshev.chebvander((np.log(depth) - self.middle) / self.reach, self.count - 1)
+
+    def weights(self, summed_basis: Floats) -> Floats:
+        """Turn sums of `basis` over cells into the weights of the values at `depths`."""
+        at_nodes = chebyshev.chebvander(chebyshev.chebpts1(self.count), self.count - 1)
+        return summed_basis @ np.linalg.inv(at_nodes)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.bulk.panel.choose import FEWEST_DISTINCT
 from genewinnow.bulk.reference.covariance import Covariances
 from genewinnow.bulk.reference.moments import Reference
-from genewinnow.bulk.settings import PanelSettings, ReferenceColumns
+from genewinnow.bulk.settings import TEST_METHODS, GeneTest, PanelSettings, ReferenceColumns
 from genewinnow.errors import option, plural
 from genewinnow.genes import GeneNames
 from genewinnow.results.base import (
@@ -289,6 +289,11 @@ class Panel(Result):
         return pd.DataFrame({"gene_index": range(len(self.names.names))})
 
     @property
+    def gate(self) -> GeneTest | None:
+        """The record of the genes' test. Sorted profiles without replicates have none."""
+        return TEST_METHODS.get(self.test)
+
+    @property
     def selected(self) -> list[str]:
         """The panel's genes, in the order chosen."""
         return [self.names.names[gene] for gene in self.chosen]
@@ -321,11 +326,11 @@ class Panel(Result):
         return [Note(headline, "answer"), Note(self._describe_test(), "answer"), *self._warn_of_alike()]
 
     def _describe_test(self) -> str:
-        if self.test == "none":
+        if self.gate is None:
             return "The profiles have too few replicates for a test, so genes were chosen without one."
         n_passed = int((self.genes["padj"] <= self.settings.fdr).sum())
         tested = f"{n_passed:,} of {plural(int(self.genes['padj'].notna().sum()), 'tested gene')}"
-        if self.test == "donors":
+        if "donors" in self.gate.needs:
             return (
                 f"{tested} differ between types at FDR {self.settings.fdr:g}, with {len(self.donors)} "
                 f"{'profiles' if self.is_sorted else 'donors'} as the replicates. If the types were "

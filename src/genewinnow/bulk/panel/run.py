@@ -10,9 +10,12 @@ from typing import Any, Literal
 import pandas as pd
 
 from genewinnow.bulk.panel import build
-from genewinnow.bulk.panel.knowledge import Named, read_matched
+from genewinnow.bulk.panel.knowledge import Named, read_matched, require_possible
 from genewinnow.bulk.panel.result import Panel
-from genewinnow.bulk.search.select import Request, make_panel
+from genewinnow.bulk.panel.tabulate import describe_panel
+from genewinnow.bulk.search import validation
+from genewinnow.bulk.search.pool import Choice, Pool
+from genewinnow.bulk.search.strategies import choose_genes
 from genewinnow.bulk.settings import (
     PANEL_OPTIONS,
     PanelSettings,
@@ -26,12 +29,13 @@ from genewinnow.errors import InputError, option
 from genewinnow.genes import describe_list
 from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.io.gene_sets import GeneSets, read_gene_list
-from genewinnow.io.lineage import Lineage
+from genewinnow.io.metadata import Lineage
 from genewinnow.io.profiles import NAMED_TYPE, PROFILE, profiles_as_counts, sort_out
 from genewinnow.io.sources import PathLike, require_present
 from genewinnow.options import as_conditions, as_tuple
 from genewinnow.running.cluster import Scheduler
 from genewinnow.running.context import running
+from genewinnow.running.progress import step
 from genewinnow.settings import changed, documented
 
 
@@ -43,6 +47,7 @@ def select_panel(
     donor: str | None = None,
     batch: str | Sequence[str] | None = None,
     covariates: str | Sequence[str] | None = None,
+    exact_labels: bool = False,
     strategy: StrategyName = PanelSettings.strategy,
     size: int | Literal["auto"] | None = None,
     genes: PathLike | Iterable[str] | None = None,
@@ -166,7 +171,12 @@ def select_panel(
     else:
         source = open_counts(given_as, layer=layer, metadata=metadata, metadata_keys=as_tuple(donor))
     columns = ReferenceColumns(
-        cell_type or NAMED_TYPE, donor, as_tuple(batch), as_tuple(covariates), as_conditions(where)
+        cell_type or NAMED_TYPE,
+        donor,
+        as_tuple(batch),
+        as_tuple(covariates),
+        as_conditions(where),
+        exact_labels,
     )
     with running(threads, scheduler, quiet), source as counts:
         screened = build.screen_reference(counts, columns, settings, is_sorted)
@@ -175,9 +185,19 @@ def select_panel(
         notes = [*counts.notes, *describe_list(given or [], screened.names, option("genes")), *notes]
         counts = replace(counts, notes=tuple(notes))
         bulks = None if matched is None else read_matched(matched, screened)
-        return make_panel(
-            counts, screened, columns, settings, Request(chosen, knowledge, bulks, criteria, validate)
-        )
+        pool = Pool(screened, settings, knowledge)
+        n_genes = settings.size_for(len(screened.reference.types))
+        require_possible(pool, n_genes, validate)
+        validated = None
+        if validate or settings.auto_size:
+            validated = validation.validate(counts, columns, pool, n_genes, bulks)
+            n_genes = validated.size
+        with step("Choosing the panel"):
+            choice = (
+                choose_genes(pool, strategy, n_genes) if chosen is None else Choice(chosen, is_given=True)
+            )
+        # The plain strategies are scored only on request, which keeps them quick.
+        return describe_panel(counts, columns, pool, choice, validated, criteria or settings.method.is_search)
 
 
 def _require_suited_to_profiles(

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from pkgutil import resolve_name
 
 import numpy as np
 import pandas as pd
 
-from genewinnow.arrays import Floats, Ints
+from genewinnow.arrays import Ints
 from genewinnow.bulk.panel import refits
 from genewinnow.bulk.panel.anova import Anova, Test, deviance_pvalue
 from genewinnow.bulk.panel.residuals import CellDesign, DepthModel
-from genewinnow.bulk.reference.sample import CellSample
-from genewinnow.bulk.settings import PanelSettings
+from genewinnow.bulk.reference.cells import CellSample
+from genewinnow.bulk.settings import DONOR_TEST, F_TEST, TEST_METHODS, GeneTest, PanelSettings
 from genewinnow.counts.sums import GroupSums
-from genewinnow.errors import InputError
+from genewinnow.errors import InputError, listing, option
 from genewinnow.running.threads import parallel_map, spans
 from genewinnow.stats.donor_model.joint import joint_test
 from genewinnow.stats.donor_model.model import fit_counts
@@ -43,28 +45,29 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class CellEvidence:
-    """What the tests on single cells work from."""
+class Evidence:
+    """What the tests work from."""
 
+    rows: Rows
     anova: Anova
     model: DepthModel
     design: CellDesign
     sample: CellSample
+    settings: PanelSettings
 
 
-def choose_test(
-    settings: PanelSettings, rows: Rows, n_genes: int, has_donors: bool, has_adjustments: bool
-) -> str:
-    """Settle 'auto', and refuse a test that this reference cannot support."""
-    can_use_donors = has_donors and rows.can_test(n_genes)
-    if settings.test == "donors" and not can_use_donors:
+def choose_test(name: str, can_use_donors: bool, has_adjustments: bool) -> GeneTest:
+    """Resolve 'auto', and refuse a test that this reference cannot support."""
+    test = TEST_METHODS.get(name, DONOR_TEST if can_use_donors else F_TEST)
+    if "donors" in test.needs and not can_use_donors:
         raise InputError(
-            f"--test donors needs --donor, with {_FEWEST_DONORS} or more donors who share cell types, "
-            f"and {_FEWEST_GENES} genes that pass the filters."
+            f"{option('test', name)} needs {option('donor')}, with {_FEWEST_DONORS} or more donors who share "
+            f"cell types, and {_FEWEST_GENES} genes that pass the filters."
         )
-    if settings.test in ("likelihood-ratio", "location-scale") and has_adjustments:
-        raise InputError(f"--test {settings.test} takes no batch or covariate. Use f, welch or permutation.")
-    return settings.test if settings.test != "auto" else "donors" if can_use_donors else "f"
+    if "covariates" in test.refuses and has_adjustments:
+        others = [other.name for other in TEST_METHODS.values() if "covariates" not in other.refuses]
+        raise InputError(f"{option('test', name)} takes no batch or covariate. Use one of {listing(others)}.")
+    return test
 
 
 def donor_test(rows: Rows, genes: Ints) -> Test:
@@ -81,30 +84,27 @@ def donor_test(rows: Rows, genes: Ints) -> Test:
     return joint_test(fit_counts(summed, design, np.eye(n_types)[1:]))
 
 
-def screen_genes(
-    test: str, genes: Ints, rows: Rows, cells: CellEvidence, settings: PanelSettings
-) -> pd.DataFrame:
+def screen_genes(test: GeneTest, genes: Ints, evidence: Evidence) -> pd.DataFrame:
     """Test the genes that passed tier (i). The table's index is their position."""
-    statistic, nominal = _run_test(test, genes, rows, cells, settings) if len(genes) else (np.empty(0),) * 2
+    rows = evidence.rows
+    statistic, nominal = resolve_name(test.function)(evidence, genes) if len(genes) else np.empty((2, 0))
     pvalue = nominal
-    if test in ("donors", "f", "welch", "likelihood-ratio"):
+    if test.is_backed:
         totals = rows.sums.totals(rows.groups, rows.cell_type)
-        backing = deviance_pvalue(
-            totals, rows.sums.pooled(rows.groups).overdispersion(np.zeros(1, dtype=int))
-        )
-        pvalue = np.maximum(nominal, backing[genes])
-    if test == "donors" and cells.design.n_columns > cells.design.n_types:
+        overdispersion = rows.sums.pooled(rows.groups).overdispersion(np.zeros(1, dtype=int))
+        pvalue = np.maximum(nominal, deviance_pvalue(totals, overdispersion)[genes])
+    if "donors" in test.needs and evidence.design.n_columns > evidence.design.n_types:
         # The donors' sums cannot be adjusted for what differs between cells, so the adjusted F must agree.
-        pvalue = np.maximum(pvalue, cells.anova.f_test()[1][genes])
-    between, within = cells.anova.equal_type_squares()
+        pvalue = np.maximum(pvalue, by_f(evidence, genes)[1])
+    between, within = evidence.anova.equal_type_squares()
     columns = {
         "effect_size": between / within,
-        "f_statistic": cells.anova.f_test()[0],
-        "ss_between": cells.anova.between,
-        "ss_within": cells.anova.within,
+        "f_statistic": evidence.anova.f_test()[0],
+        "ss_between": evidence.anova.between,
+        "ss_within": evidence.anova.within,
         "ms_between_equal": between,
         "ms_within_equal": within,
-        "dispersion": cells.model.dispersion,
+        "dispersion": evidence.model.dispersion,
     }
     table = pd.DataFrame({name: values[genes] for name, values in columns.items()}, index=genes)
     return table.assign(
@@ -112,33 +112,53 @@ def screen_genes(
     )
 
 
-def _run_test(test: str, genes: Ints, rows: Rows, cells: CellEvidence, settings: PanelSettings) -> Test:
-    if test == "donors":
-        return donor_test(rows, genes)
-    if test in ("f", "welch"):
-        statistic, pvalue = cells.anova.f_test() if test == "f" else cells.anova.welch_test()
-        return statistic[genes], pvalue[genes]
-    sample, design = cells.sample, cells.design.dense(cells.sample.chosen)
-    n_orders = settings.permutations if test == "permutation" else 0
-    orders = np.random.default_rng(settings.seed).permuted(
-        np.tile(np.arange(len(design)), (n_orders, 1)), axis=1
-    )
+def by_donors(evidence: Evidence, genes: Ints) -> Test:
+    return donor_test(evidence.rows, genes)
 
-    def on_chunk(span: slice) -> Floats:
-        chunk = genes[span]
-        counts = sample.dense(chunk)
-        if test == "permutation":
-            residuals = cells.model.residuals(counts, sample.depth, chunk)
-            return np.array(refits.permutation_test(residuals, design, cells.design.n_types, orders))
-        if test == "location-scale":
-            return np.array(refits.location_scale_test(counts, sample.depth, sample.cell_type))
-        return np.array(
-            refits.likelihood_ratio_test(
-                counts, sample.depth, sample.cell_type, cells.model.dispersion[chunk]
-            )
-        )
 
-    statistic, pvalue = np.hstack(
-        list(parallel_map(on_chunk, spans(len(genes), _VALUES_PER_CHUNK // len(design) + 1)))
-    )
+def by_f(evidence: Evidence, genes: Ints) -> Test:
+    statistic, pvalue = evidence.anova.f_test()
+    return statistic[genes], pvalue[genes]
+
+
+def by_welch(evidence: Evidence, genes: Ints) -> Test:
+    statistic, pvalue = evidence.anova.welch_test()
+    return statistic[genes], pvalue[genes]
+
+
+def by_likelihood_ratio(evidence: Evidence, genes: Ints) -> Test:
+    sample = evidence.sample
+
+    def test(chunk: Ints) -> Test:
+        dispersion = evidence.model.dispersion[chunk]
+        return refits.likelihood_ratio_test(sample.dense(chunk), sample.depth, sample.cell_type, dispersion)
+
+    return _in_chunks(test, genes, sample)
+
+
+def by_location_and_scale(evidence: Evidence, genes: Ints) -> Test:
+    sample = evidence.sample
+
+    def test(chunk: Ints) -> Test:
+        return refits.location_scale_test(sample.dense(chunk), sample.depth, sample.cell_type)
+
+    return _in_chunks(test, genes, sample)
+
+
+def by_permutation(evidence: Evidence, genes: Ints) -> Test:
+    sample = evidence.sample
+    design = evidence.design.dense(sample.chosen)
+    in_order = np.tile(np.arange(len(design)), (evidence.settings.permutations, 1))
+    orders = np.random.default_rng(evidence.settings.seed).permuted(in_order, axis=1)
+
+    def test(chunk: Ints) -> Test:
+        residuals = evidence.model.residuals(sample.dense(chunk), sample.depth, chunk)
+        return refits.permutation_test(residuals, design, evidence.design.n_types, orders)
+
+    return _in_chunks(test, genes, sample)
+
+
+def _in_chunks(test: Callable[[Ints], Test], genes: Ints, sample: CellSample) -> Test:
+    chunks = [genes[span] for span in spans(len(genes), _VALUES_PER_CHUNK // len(sample.chosen) + 1)]
+    statistic, pvalue = np.hstack(list(parallel_map(test, chunks)))
     return statistic, pvalue

@@ -1,51 +1,67 @@
-"""The reference's cells: their types, donors and covariates, and which of them take part."""
+"""The reference's cells: their types, donors and covariates, which take part, and a bounded sample."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from genewinnow.arrays import Ints, Mask
+from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.bulk.settings import MOST_TYPES, ReferenceColumns
-from genewinnow.design import roles
-from genewinnow.design.variables import Variable
-from genewinnow.errors import InputError, listing
+from genewinnow.counts.sampling import draw_evenly
+from genewinnow.design.labels import Caller
+from genewinnow.design.question import Question
+from genewinnow.design.roles import describe_dropped
+from genewinnow.design.samples import Samples, read_samples
+from genewinnow.design.variables import Variable, without_redundant
+from genewinnow.errors import InputError, listing, option
 
 # The result tables have columns of these names beside those of the cell types.
-_RESERVED = ["unknown", "sample"]
+_RESERVED = {"unknown", "sample"}
 
 
 @dataclass(frozen=True)
 class ReferenceCells:
-    """`cells` are positions in the input, and all else is given for them.
+    """The design as a panel reads it. `cells` are positions in the input, and all else is given for them.
 
     Without a donor column, batches stand in for donors, or else all cells are of one specimen.
     """
 
-    cells: Ints
-    cell_type: pd.Categorical
-    donor: pd.Categorical
-    adjustments: dict[str, Variable]
-    all_types: tuple[str, ...]
-    notes: tuple[str, ...]
-    losses: tuple[str, ...] = ()  # the notes that tell of dropped cells
+    samples: Samples
+    renamed: dict[str, str]
+    losses: tuple[str, ...]  # the notes that tell of dropped cells
+
+    @cached_property
+    def cells(self) -> Ints:
+        return self.samples.used
+
+    @cached_property
+    def cell_type(self) -> pd.Categorical:
+        return self.samples.labels_of("cell_type").rename_categories(self.renamed)
+
+    @cached_property
+    def donor(self) -> pd.Categorical:
+        return self.samples.labels_of("donor")
+
+    @property
+    def adjustments(self) -> dict[str, Variable]:
+        return {name: values[self.cells] for name, values in self.samples.adjustments.items()}
+
+    @property
+    def all_types(self) -> tuple[str, ...]:
+        """The types that were dropped too."""
+        return tuple(self.renamed.get(name, name) for name in self.samples.cell_types)
 
     def without(self, dropped: Mask, why: str) -> ReferenceCells:
-        """Drop some cells, and say so."""
+        """Drop some cells, with a note that names the donors who have no others."""
         if not dropped.any():
             return self
-        keep, note = ~dropped, roles.describe_dropped(self.donor, dropped, why)
-        return replace(
-            self,
-            cells=self.cells[keep],
-            cell_type=self.cell_type[keep].remove_unused_categories(),
-            donor=self.donor[keep].remove_unused_categories(),
-            adjustments={name: values[keep] for name, values in self.adjustments.items()},
-            notes=(*self.notes, note),
-            losses=(*self.losses, note),
-        )
+        note = describe_dropped(self.donor, dropped, why)
+        samples = replace(self.samples.without(self.cells[dropped], why), notes=(*self.samples.notes, note))
+        return replace(self, samples=samples, losses=(*self.losses, note))
 
     def without_rare_types(self, fewest: int) -> ReferenceCells:
         """Drop the types that have too few cells for a profile, and require two to remain."""
@@ -54,7 +70,8 @@ class ReferenceCells:
         rest = self.without(rare[self.cell_type.codes], why)
         if len(rest.cell_type.categories) < 2:
             fault = f"A panel needs two cell types, and the reference has {len(rest.cell_type.categories)}."
-            raise InputError(" ".join([fault, *rest.losses, "Check --cell-type, --where and the filters."]))
+            way = f"Check {option('cell_type')}, {option('where')} and the filters."
+            raise InputError(" ".join([fault, *rest.losses, way]))
         return rest
 
     def rows(self) -> tuple[Ints, Ints, Ints]:
@@ -68,33 +85,59 @@ class ReferenceCells:
 
 def read_cells(obs: pd.DataFrame, columns: ReferenceColumns) -> ReferenceCells:
     """Read the columns named, and account for every cell that lacks a label."""
-    options = roles.adjusting_options(columns.covariates, columns.batches)
-    roles.require_one_role(columns.cell_type, "--cell-type", options | {columns.donor: "--donor"})
-    notes: list[str] = []
-    chosen, table = roles.choose_cells(obs, columns.where, notes)
-    cell_type = roles.read_labels(table, columns.cell_type, "--cell-type")
-    if len(cell_type.categories) > MOST_TYPES:
+    question = Question(
+        donor=columns.donor or next(iter(columns.batches), ""),
+        condition="",
+        cell_type=columns.cell_type,
+        covariates=columns.covariates,
+        batches=columns.batches,
+        where=columns.where,
+        exact_labels=columns.exact_labels,
+    )
+    samples = read_samples(obs, question, Caller({"donor": "donor" if columns.donor else "batch"}))
+    if len(samples.cell_types) > MOST_TYPES:
         raise InputError(
-            f"Column '{columns.cell_type}' has {len(cell_type.categories):,} labels, and the limit is "
-            f"{MOST_TYPES} cell types. Merge them into broader types, or choose some with --where."
+            f"Column '{columns.cell_type}' has {len(samples.cell_types):,} labels, and the limit is "
+            f"{MOST_TYPES} cell types. Merge them into broader types, or choose some with {option('where')}."
         )
-    for name in cell_type.categories.intersection(_RESERVED):
+    notes = list(samples.notes)
+    renamed = {}
+    for name in sorted(_RESERVED.intersection(samples.cell_types)):
         other = name
-        while other in cell_type.categories:
+        while other in samples.cell_types:
             other += " (reference)"
-        cell_type = cell_type.rename_categories({name: other})
+        renamed[name] = other
         notes.append(f"The type '{name}' is called '{other}' here, as the results have a column '{name}'.")
+    used = samples.used
+    needed = without_redundant({name: values[used] for name, values in samples.adjustments.items()}, notes)
+    adjustments = {name: samples.adjustments[name] for name in needed}
+    losses = samples.notes if len(used) < len(obs) else ()
+    return ReferenceCells(replace(samples, adjustments=adjustments, notes=tuple(notes)), renamed, losses)
 
-    unit, option = (
-        (columns.donor, "--donor") if columns.donor else (next(iter(columns.batches), None), "--batch")
-    )
-    donor = (
-        roles.one_label("specimen", len(table)) if unit is None else roles.read_labels(table, unit, option)
-    )
-    cells = ReferenceCells(chosen, cell_type, donor, {}, tuple(cell_type.categories), tuple(notes))
-    cells = cells.without(pd.isna(cell_type), f"with no value in '{columns.cell_type}'")
-    cells = cells.without(pd.isna(cells.donor), f"with no value in '{unit}'")
 
-    notes = list(cells.notes)
-    adjustments = roles.read_adjustments(obs, cells.cells, options, cells.donor, notes)
-    return replace(cells, adjustments=adjustments, notes=tuple(notes))
+@dataclass(frozen=True)
+class CellSample:
+    """Counts of all genes. `chosen` are positions among the reference's cells."""
+
+    counts: sparse.csc_matrix
+    chosen: Ints
+    cell_type: Ints
+    donor: Ints
+    depth: Floats
+
+    @classmethod
+    def of(cls, counts: sparse.csr_matrix, chosen: Ints, cells: ReferenceCells, depth: Floats) -> CellSample:
+        """The sample whose `counts` were read. `depth` is given for all of the reference's cells."""
+        kinds, donors = (labels.codes[chosen].astype(int) for labels in (cells.cell_type, cells.donor))
+        return cls(counts.tocsc(), chosen, kinds, donors, depth[chosen])
+
+    def dense(self, genes: Ints) -> Floats:
+        """Some genes' counts, cells × genes."""
+        return self.counts[:, genes].toarray().astype(float)
+
+
+def draw_sample(cells: ReferenceCells, most: int, seed: int) -> Ints:
+    """The positions of at most `most` cells of each type, drawn evenly from its donors."""
+    rng, kinds, donors = np.random.default_rng(seed), cells.cell_type.codes, cells.donor.codes
+    of_type = [np.flatnonzero(kinds == index) for index in range(kinds.max() + 1)]
+    return np.sort(np.concatenate([own[draw_evenly(donors[own], most, rng)] for own in of_type]))

@@ -42,6 +42,29 @@ class Covariances:
     within: tuple[LowRank, ...]
     between: tuple[LowRank, ...]
 
+    def of(self, genes: Ints, scale: Floats | float = 1.0) -> Covariances:
+        """Those of some genes, each multiplied by its scale."""
+        within = tuple(part.of(genes, scale) for part in self.within)
+        return Covariances(within, tuple(part.of(genes, scale) for part in self.between))
+
+    def slopes(self, amounts: Floats, total: float, n_cells: float) -> list[LowRank]:
+        """The derivative of a bulk's covariance in each type's amount, with the `total` held."""
+        return [
+            combine((between, within), np.array([2 * amount, total / n_cells]))
+            for amount, between, within in zip(amounts, self.between, self.within, strict=True)
+        ]
+
+
+def mixing_weights(amounts: Floats, total: float, n_cells: float) -> tuple[Floats, Floats]:
+    """What multiplies each Σ_B, and each Σ_W, in DeCovarT's covariance of a bulk of `n_cells`."""
+    return amounts**2, amounts * total / n_cells
+
+
+def combine(parts: tuple[LowRank, ...], weights: Floats) -> LowRank:
+    """The weighted sum of covariances."""
+    diagonal = weights @ np.array([part.diagonal for part in parts])
+    return LowRank(diagonal, np.hstack([p.factors * np.sqrt(w) for p, w in zip(parts, weights, strict=True)]))
+
 
 def shrink(deviations: Floats, df: int, variances: Floats) -> LowRank:
     """Keep the correlations' axes that stand above noise, each shrunk by how much of it is noise.

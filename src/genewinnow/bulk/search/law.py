@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from genewinnow.arrays import Floats, Ints
-from genewinnow.bulk.mixture.normal import combine, normal_information
-from genewinnow.bulk.reference.covariance import Covariances, LowRank
+from genewinnow.bulk.mixture.normal import normal_information
+from genewinnow.bulk.reference.covariance import Covariances, LowRank, combine, mixing_weights
 
 RARE = 0.01
 _MOST_GROUPS = 4
@@ -38,22 +38,12 @@ class Law:
 
     def of(self, genes: Ints) -> Law:
         """The law of some of the genes."""
-        own = self.covariances
-        parts = (tuple(part.of(genes) for part in parts) for parts in (own.within, own.between))
         error = None if self.error is None else self.error[genes]
-        return Law(
-            self.mean[genes],
-            Covariances(*parts),
-            self.n_cells,
-            self.noise,
-            self.reads,
-            error,
-            self.known_scale,
-        )
+        return replace(self, mean=self.mean[genes], covariances=self.covariances.of(genes), error=error)
 
     def weights(self, fractions: Floats) -> Floats:
         """What multiplies each Σ_B, and then each Σ_W."""
-        return np.concatenate([fractions**2, fractions / self.n_cells], axis=-1)
+        return np.concatenate(mixing_weights(fractions, 1, self.n_cells), axis=-1)
 
     def covariance(self, fractions: Floats) -> LowRank:
         own = combine(self.covariances.between + self.covariances.within, self.weights(fractions))
@@ -70,12 +60,9 @@ class Law:
 
     def information(self, fractions: Floats) -> Floats:
         """Fisher's information on the fractions, in the coordinates of `contrast_basis`."""
-        own, n_types = self.covariances, self.n_types
-        slopes = [
-            combine((between, within), np.array([2 * fraction, 1 / self.n_cells]))
-            for fraction, between, within in zip(fractions, own.between, own.within, strict=True)
-        ]
-        slopes.append(combine(own.within, fractions / self.n_cells))
+        n_types = self.n_types
+        slopes = self.covariances.slopes(fractions, 1, self.n_cells)
+        slopes.append(combine(self.covariances.within, mixing_weights(fractions, 1, self.n_cells)[1]))
         mean = np.column_stack([self.mean, np.zeros(len(self.mean))])
         whole = normal_information(mean, self.covariance(fractions), slopes)
         basis = np.vstack([contrast_basis(n_types), np.zeros(n_types - 1)])
@@ -89,8 +76,9 @@ class Law:
 
 def contrast_basis(n_types: int) -> Floats:
     """Helmert's orthonormal columns, each summing to zero."""
-    row, column = np.arange(n_types)[:, None], np.arange(1, n_types)
-    return ((row < column) - column * (row == column)) / np.sqrt(column * (column + 1))
+    from scipy.linalg import helmert  # slow to import, and plain panels do without
+
+    return np.ascontiguousarray(helmert(n_types).T)
 
 
 def composition_grid(profile: Floats) -> tuple[list[str], Floats]:

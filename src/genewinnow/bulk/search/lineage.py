@@ -7,23 +7,25 @@ import pandas as pd
 
 from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.bulk.reference.moments import Reference
-from genewinnow.errors import InputError, listing, not_found
+from genewinnow.errors import InputError, listing, not_found, option
 
 ROOT = ""
 
 
-def settle_tree(
+def complete_tree(
     parents: dict[str, str], all_types: tuple[str, ...], types: tuple[str, ...]
 ) -> dict[str, str]:
     """Each used type's and lineage's parent. What the user's tree leaves out hangs from the root."""
     lineages = set(parents.values()) - {ROOT}
     if both := sorted(lineages.intersection(all_types)):
         raise InputError(
-            f"In --lineage, {listing(both)} is a cell type and also a parent. Rename the parent."
+            f"In {option('lineage')}, {listing(both)} is a cell type and also a parent. Rename the parent."
         )
     for name in parents:
         if name not in lineages and name not in all_types:
-            raise not_found(name, "a cell type of the reference, though --lineage names it", all_types)
+            raise not_found(
+                name, f"a cell type of the reference, though {option('lineage')} names it", all_types
+            )
     tree = {}
     for name in types:
         path = [name]
@@ -31,7 +33,9 @@ def settle_tree(
             tree[name] = parents.get(name, ROOT)
             name = tree[name]
             if name in path:
-                raise InputError(f"In --lineage, '{name}' descends from itself. Correct its parent.")
+                raise InputError(
+                    f"In {option('lineage')}, '{name}' descends from itself. Correct its parent."
+                )
             path.append(name)
     return tree
 

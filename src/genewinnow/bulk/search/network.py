@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse, special
 
 from genewinnow.arrays import Floats, Ints
+from genewinnow.bulk.reference.cells import CellSample
 from genewinnow.bulk.reference.covariance import LowRank, within_donors
-from genewinnow.bulk.reference.sample import CellSample
 from genewinnow.running.threads import parallel_map, spans
 from genewinnow.stats.matrices import membership
 

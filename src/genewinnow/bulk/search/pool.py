@@ -48,6 +48,8 @@ class Choice:
     front: pd.DataFrame = field(default_factory=pd.DataFrame)
     proposed: dict[str, Ints] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    why_fewer: str = ""  # if the strategy itself stops short of the size
+    is_given: bool = False
 
 
 def merged(*lists: Ints) -> Ints:
@@ -75,9 +77,19 @@ class Pool:
         return np.setdiff1d(self.screened.candidates, self.knowledge.exclude)
 
     @cached_property
+    def fixed(self) -> Ints:
+        """The genes that the user wants in the panel."""
+        return merged(self.knowledge.include, self.knowledge.seeds)
+
+    @cached_property
+    def pairs(self) -> pd.DataFrame:
+        """The number of genes that tell each pair of types apart."""
+        return choose.distinct_genes(self.screened.reference, self.screened.table.index.to_numpy())
+
+    @cached_property
     def tree(self) -> dict[str, str]:
         types = self.screened.reference.types
-        return lineage.settle_tree(self.knowledge.lineage, self.screened.cells.all_types, types)
+        return lineage.complete_tree(self.knowledge.lineage, self.screened.cells.all_types, types)
 
     @cached_property
     def grid(self) -> tuple[list[str], Floats]:
@@ -145,12 +157,9 @@ class Pool:
     def _fused(self) -> Reference:
         """The reference with one profile for the types that no gene tells apart."""
         reference = self.screened.reference
-        pairs, n_types = (
-            choose.distinct_genes(reference, self.screened.table.index.to_numpy()),
-            len(reference.types),
-        )
+        n_types = len(reference.types)
         alike = np.zeros((n_types, n_types))
-        alike[np.triu_indices(n_types, 1)] = pairs["n_distinct"] < choose.FEWEST_DISTINCT
+        alike[np.triu_indices(n_types, 1)] = self.pairs["n_distinct"] < choose.FEWEST_DISTINCT
         group = sparse.csgraph.connected_components(sparse.csr_matrix(alike), directed=False)[1]
         together = (group[:, None] == group) * reference.n_cells[:, None]
         return replace(reference, profile=reference.profile @ (together / together.sum(axis=0)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from pkgutil import resolve_name
 
 import numpy as np
 
@@ -13,8 +14,9 @@ from genewinnow.bulk.search import exchange, lineage, separation, union
 from genewinnow.bulk.search.network import links_among
 from genewinnow.bulk.search.pareto import pareto_front
 from genewinnow.bulk.search.pool import Choice, Pool, merged
+from genewinnow.bulk.settings import STRATEGY_METHODS
+from genewinnow.errors import plural
 
-TAKE_CANDIDATES = ("four-scores", "pareto", "stable-pareto", "information")
 _LEAST_SEARCHED = 2000  # candidates; more are cut to the best markers and effect sizes
 _PARETO_SHORTLIST = 3  # times the size
 _MOST_FOR_COVER = 0.25  # of the panel
@@ -24,22 +26,32 @@ def _ranked(fixed: Ints, ranking: Ints, size: int) -> Choice:
     return Choice(merged(fixed, ranking)[:size])
 
 
-def _variance_ratio(pool: Pool, size: int, fixed: Ints) -> Choice:
+def markers(pool: Pool, size: int, fixed: Ints) -> Choice:
+    return _ranked(fixed, pool.markers(size), size)
+
+
+def effect_size(pool: Pool, size: int, fixed: Ints) -> Choice:
+    return _ranked(fixed, pool.by_effect_size(size), size)
+
+
+def variance_ratio(pool: Pool, size: int, fixed: Ints) -> Choice:
     """No gate, and every cell counts alike. Sorted profiles have only the effect size."""
     table = pool.screened.table.loc[pool.present]
     ratio = table["ss_between"] / table["ss_within"] if "ss_between" in table else table["effect_size"]
     return _ranked(fixed, choose.by_effect_size(ratio.to_numpy(), pool.present, size), size)
 
 
-def _condition_number(pool: Pool, size: int, fixed: Ints) -> Choice:
+def condition_number(pool: Pool, size: int, fixed: Ints) -> Choice:
     """Of the marker lists between a quarter of the size and all of it, the best conditioned."""
-    genes, mean = _ranked(fixed, pool.markers(size), size).genes, pool.screened.reference.mean
+    genes, mean = markers(pool, size, fixed).genes, pool.screened.reference.mean
     fewest = max(len(genes) // 4, len(fixed), min(mean.shape[1], len(genes)))
     lengths = np.unique(np.linspace(fewest, len(genes), 40).round().astype(int))
-    return Choice(genes[: min(lengths, key=lambda length: separation.condition_number(mean[genes[:length]]))])
+    best = min(lengths, key=lambda length: separation.condition_number(mean[genes[:length]]))
+    why = f"Of the lists of up to {size} markers, that of {plural(best, 'gene')} is the best conditioned."
+    return Choice(genes[:best], why_fewer=why)
 
 
-def _four_scores(pool: Pool, size: int, fixed: Ints) -> Choice:
+def four_scores(pool: Pool, size: int, fixed: Ints) -> Choice:
     choice = union.four_scores(pool, size)
     return replace(choice, genes=merged(fixed, choice.genes)[:size])
 
@@ -62,18 +74,18 @@ def _on_front(pool: Pool, size: int, fixed: Ints, shortlist: Choice) -> Choice:
     return Choice(chosen, table, shortlist.proposed | pool.proposed)
 
 
-def _pareto(pool: Pool, size: int, fixed: Ints) -> Choice:
+def pareto(pool: Pool, size: int, fixed: Ints) -> Choice:
     return _on_front(pool, size, fixed, Choice(pool.by_effect_size(_PARETO_SHORTLIST * size)))
 
 
-def _stable_pareto(pool: Pool, size: int, fixed: Ints) -> Choice:
+def stable_pareto(pool: Pool, size: int, fixed: Ints) -> Choice:
     if union.has_donors(pool):
         return _on_front(pool, size, fixed, union.four_scores(pool, _PARETO_SHORTLIST * size))
     note = "With fewer than three donors, stable-pareto took its shortlist by effect size."
-    return replace(_pareto(pool, size, fixed), notes=(note,))
+    return replace(pareto(pool, size, fixed), notes=(note,))
 
 
-def _information(pool: Pool, size: int, fixed: Ints) -> Choice:
+def information(pool: Pool, size: int, fixed: Ints) -> Choice:
     most = max(_LEAST_SEARCHED, 2 * size)
     # A gene that failed the gate has only its covariance to offer.
     candidates = pool.present if pool.settings.search.sees_covariance else pool.gated
@@ -86,32 +98,22 @@ def _information(pool: Pool, size: int, fixed: Ints) -> Choice:
     return Choice(genes[exchange.search(design, size, range(len(fixed)))], proposed=pool.proposed)
 
 
-_STRATEGIES: dict[str, Callable[[Pool, int, Ints], Choice]] = {
-    "markers": lambda pool, size, fixed: _ranked(fixed, pool.markers(size), size),
-    "variance-ratio": _variance_ratio,
-    "effect-size": lambda pool, size, fixed: _ranked(fixed, pool.by_effect_size(size), size),
-    "condition-number": _condition_number,
-    "four-scores": _four_scores,
-    "pareto": _pareto,
-    "information": _information,
-    "all-genes": lambda pool, _, fixed: Choice(
-        merged(fixed, pool.by_effect_size(len(pool.gated)), pool.present)
-    ),
-    "stable-pareto": _stable_pareto,
-}
+def all_genes(pool: Pool, _size: int, fixed: Ints) -> Choice:
+    return Choice(merged(fixed, pool.by_effect_size(len(pool.gated)), pool.present))
 
 
 def choose_genes(pool: Pool, strategy: str, size: int) -> Choice:
     """Run a strategy, with the user's genes and seeds in, and again if gene sets lack their cover."""
-    fixed = merged(pool.knowledge.include, pool.knowledge.seeds)
-    needs_gate = strategy not in ("variance-ratio", "all-genes")
-    if needs_gate and not len(pool.gated) and not (strategy == "information" and len(pool.links)):
+    method = STRATEGY_METHODS[strategy]
+    run: Callable[[Pool, int, Ints], Choice] = resolve_name(method.function)
+    fixed = pool.fixed
+    if method.uses_gate and not len(pool.gated) and not (method.uses_links and len(pool.links)):
         return Choice(fixed)
-    choice = _STRATEGIES[strategy](pool, size, fixed)
+    choice = run(pool, size, fixed)
     covering = _covering(pool, choice.genes, min(int(_MOST_FOR_COVER * size), size - len(fixed)))
     if np.isin(covering, choice.genes).all():
         return choice
-    return _STRATEGIES[strategy](pool, size, merged(fixed, covering))
+    return run(pool, size, merged(fixed, covering))
 
 
 def _covering(pool: Pool, chosen: Ints, room: int) -> Ints:

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pkgutil import resolve_name
+
 import numpy as np
 
 from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk.panel.choose import in_turns
 from genewinnow.bulk.search import classifiers, separation
 from genewinnow.bulk.search.pool import Choice, Pool, merged
+from genewinnow.bulk.settings import GENERATOR_METHODS
 from genewinnow.counts.sampling import draw_evenly
-from genewinnow.errors import InputError
+from genewinnow.errors import InputError, option
 
 FEWEST_DONORS = 3
 _CELLS_PER_TYPE, _LEAST_CLASSIFIED = 120, 400
@@ -73,31 +79,66 @@ def classified(pool: Pool, size: int) -> Ints:
     unit = (
         np.unique(sample.donor[cells], return_inverse=True)[1] if has_donors(pool) else np.arange(len(cells))
     )
-    n_units, wanted = unit.max() + 1, max(min(size, len(genes)) // 2, 1)
-    if search.generator == "berm":
-        times = rng.multinomial(n_units, np.full(n_units, 1 / n_units), search.resamples)
-        scores = classifiers.berm(
-            values, kinds, [np.repeat(np.arange(len(cells)), n[unit]) for n in times], wanted
+    training = Training(pool, genes, values, kinds, unit, max(min(size, len(genes)) // 2, 1), rng)
+    propose: Callable[[Training], Ints] = resolve_name(GENERATOR_METHODS[search.generator].function)
+    return propose(training)
+
+
+@dataclass(frozen=True)
+class Training:
+    """Standardised `values` of cells × `genes`, each cell's type, and its `unit` of resampling."""
+
+    pool: Pool
+    genes: Ints
+    values: Floats
+    cell_type: Ints
+    unit: Ints
+    wanted: int
+    rng: np.random.Generator
+
+    def steadiest(self, classify: Callable[[Floats, Ints, int], Floats]) -> Ints:
+        """The genes that a classifier keeps in most halves of the units."""
+        n_units = self.unit.max() + 1
+        halves = [
+            np.flatnonzero(self.rng.permutation(n_units)[self.unit] < n_units / 2)
+            for _ in range(self.pool.settings.search.resamples)
+        ]
+        scores = classifiers.stability(
+            lambda cells: classify(self.values[cells], self.cell_type[cells], self.wanted),
+            halves,
+            self.wanted,
         )
-        return genes[np.argsort(-scores, kind="stable")[: (scores > 0).sum()]]
-
-    group = _groups(pool, genes) if search.generator == "group-lasso" else None
-
-    def score(own: Ints) -> Floats:
-        if search.generator == "discriminant":
-            return classifiers.discriminant(values[own], kinds[own], wanted)
-        return classifiers.elastic_net(values[own], kinds[own], wanted, group)
-
-    halves = [np.flatnonzero(rng.permutation(n_units)[unit] < n_units / 2) for _ in range(search.resamples)]
-    scores = classifiers.stability(score, halves, wanted)
-    return genes[np.argsort(-scores, kind="stable")[: (scores >= _STABLE).sum()]]
+        return self.genes[np.argsort(-scores, kind="stable")[: (scores >= _STABLE).sum()]]
 
 
-def _groups(pool: Pool, genes: Ints) -> Ints:
-    """Each gene's group: the first gene set that has it, or itself alone."""
-    if not pool.knowledge.gene_sets:
-        raise InputError("The group lasso takes its groups from gene_sets=. Give some, or another generator.")
-    group = np.arange(len(genes))
-    for index, members in reversed(list(enumerate(pool.knowledge.gene_sets.values()))):
-        group[np.isin(genes, members)] = len(genes) + index
-    return np.unique(group, return_inverse=True)[1]
+def elastic_net(training: Training) -> Ints:
+    return training.steadiest(classifiers.elastic_net)
+
+
+def discriminant(training: Training) -> Ints:
+    return training.steadiest(classifiers.discriminant)
+
+
+def group_lasso(training: Training) -> Ints:
+    """A gene's group is the first gene set that has it, or itself alone."""
+    gene_sets = training.pool.knowledge.gene_sets
+    if not gene_sets:
+        raise InputError(
+            f"The group lasso takes its groups from {option('gene_sets')}. Give some, or another generator."
+        )
+    group = np.arange(len(training.genes))
+    for index, members in reversed(list(enumerate(gene_sets.values()))):
+        group[np.isin(training.genes, members)] = len(group) + index
+    return training.steadiest(
+        partial(classifiers.elastic_net, group=np.unique(group, return_inverse=True)[1])
+    )
+
+
+def berm(training: Training) -> Ints:
+    unit = training.unit
+    n_units = unit.max() + 1
+    n_resamples = training.pool.settings.search.resamples
+    draws = training.rng.multinomial(n_units, np.full(n_units, 1 / n_units), n_resamples)
+    resamples = [np.repeat(np.arange(len(unit)), times[unit]) for times in draws]
+    scores = classifiers.berm(training.values, training.cell_type, resamples, training.wanted)
+    return training.genes[np.argsort(-scores, kind="stable")[: (scores > 0).sum()]]

@@ -6,7 +6,6 @@ other folds, each scored by panels that saw neither it nor the outer fold.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -20,14 +19,13 @@ from genewinnow.bulk.panel.build import Screened, bare_panel, screen_reference
 from genewinnow.bulk.search.law import RARE
 from genewinnow.bulk.search.pool import READS_PER_GENE, Pool
 from genewinnow.bulk.search.strategies import choose_genes
-from genewinnow.bulk.settings import ReferenceColumns
+from genewinnow.bulk.settings import MARKERS, ReferenceColumns
 from genewinnow.counts.counts import Counts
 from genewinnow.counts.sums import sum_groups
-from genewinnow.errors import InputError, listing
+from genewinnow.errors import InputError, listing, option
 from genewinnow.running.progress import hidden_steps, step
 from genewinnow.stats.matrices import membership
 
-MODEL_FREE = "markers"
 _SAMPLES = 24
 _PLATFORMS = 4  # with one, the luck of its ratios would decide the size
 _FEWEST_CELLS = 20  # of a donor's type; with fewer, the fold's cells of that type stand in
@@ -54,21 +52,23 @@ class Validation:
     notes: tuple[str, ...]
 
 
-def size_grid(n_types: int, n_fixed: int, most: int) -> list[int]:
-    """Sizes that double up to `most`, from about three genes a type."""
+def _size_grid(pool: Pool, size: int) -> list[int]:
+    """Sizes that double from about three genes a type, up to `size` or all that passed the gate."""
+    n_types = len(pool.screened.reference.types)
+    fewest = max(3 * n_types, len(pool.fixed))
+    most = min(size, max(len(pool.gated), n_types))
     doubling = (25 * 2**step for step in range(8))
-    return [size for size in doubling if max(3 * n_types, n_fixed) <= size < 0.8 * most] + [
-        max(most, n_fixed)
-    ]
+    return [*(each for each in doubling if fewest <= each < 0.8 * most), max(most, len(pool.fixed))]
 
 
 def validate(
-    counts: Counts, columns: ReferenceColumns, pool: Pool, sizes: Sequence[int], matched: Matched | None
+    counts: Counts, columns: ReferenceColumns, pool: Pool, most: int, matched: Matched | None
 ) -> Validation:
-    """Score the strategy, and the model-free one beside it, at each size."""
+    """Score the strategy, and the model-free one beside it, at this size or at several up to it."""
+    sizes = _size_grid(pool, most) if pool.settings.auto_size else [most]
     screened, settings = pool.screened, pool.settings
     fold, notes = _folds(screened, settings.search.folds, settings.seed, matched)
-    folds, strategies = range(fold.max() + 1), list(dict.fromkeys([settings.strategy, MODEL_FREE]))
+    folds, strategies = range(fold.max() + 1), list(dict.fromkeys([settings.strategy, MARKERS.name]))
     bulks = [
         _mixtures(counts, pool, fold == own, own)
         if matched is None
@@ -96,7 +96,7 @@ def validate(
             except InputError as error:
                 raise InputError(
                     f"Too little is left of the reference in a fold of the cross-validation. {error} "
-                    "Or give --size a number, without --validate."
+                    f"Or give {option('size')} a number, without {option('validate', True)}."
                 ) from error
             advance()
     return _summarise(pd.DataFrame(records), settings.strategy, notes)
@@ -124,7 +124,7 @@ def _folds(screened: Screened, most: int, seed: int, matched: Matched | None) ->
     if n_folds < 3 or (has_type.sum(axis=0) >= 2).sum() < 2:
         raise InputError(
             "Cross-validation needs three donors or profiles, and two cell types that several of them have. "
-            "Check --donor, or give --size a number, without --validate."
+            f"Check {option('donor')}, or give {option('size')} a number, without {option('validate', True)}."
         )
     if len(lone := np.flatnonzero(has_type.sum(axis=0) < 2)):
         notes += (
