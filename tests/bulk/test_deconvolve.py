@@ -252,7 +252,7 @@ def test_a_hopeless_design_is_refused_before_the_fit(monkeypatch):
 
 def test_exact_labels_keep_types_and_groups_apart():
     cells = TISSUE.cells()
-    cells.obs["cell_type"] = cells.obs["cell_type"].cat.rename_categories({"type2": "TYPE1"})
+    cells.obs["cell_type"] = cells.obs["cell_type"].replace({"type2": "TYPE1"})
     with pytest.raises(gw.InputError, match="exact"):
         gw.select_panel(cells, cell_type="cell_type")
     sheet = SHEET.assign(arm=np.repeat(["b", "B"], 6))
