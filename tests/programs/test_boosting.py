@@ -4,8 +4,9 @@ import pytest
 import genewinnow as gw
 from genewinnow.programs.autoencoder.boosting import Predictors
 from genewinnow.programs.autoencoder.decoder import AdamW, Decoder
+from genewinnow.programs.autoencoder.fit import correlation_penalty, orthogonalised
 from genewinnow.programs.autoencoder.stability import tally
-from genewinnow.programs.autoencoder.targets import correlation_penalty, orthogonalised, principal_components
+from genewinnow.programs.view import principal_components
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(120, 90)) * RNG.uniform(0.5, 2, 90)

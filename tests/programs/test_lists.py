@@ -2,10 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from planted import accuracy, cells, find, matches, standard
-from scipy import stats
 from support import shared_file
 
-from genewinnow.programs.activity import cluster_robust
 from genewinnow.programs.enrichment import enrichment
 
 
@@ -77,20 +75,6 @@ def test_a_program_of_one_donor_does_not_recur():
     assert find(data, stability=True).summary["halves_found"].tolist() == [1]
 
 
-def test_cluster_robust_test_is_the_paired_t_test_or_welchs():
-    values, case = np.random.default_rng(0).normal(size=(10, 1)), np.arange(10) % 2
-    design = np.column_stack([np.ones(10), case])
-    difference, se, df = cluster_robust(design, np.arange(10) // 2, values, 1)
-    paired = stats.ttest_rel(values[1::2], values[::2])
-    np.testing.assert_allclose([*difference / se, df], [*paired.statistic, 4])
-    design[:, 1] = np.arange(10) < 3
-    difference, se, df = cluster_robust(design, np.arange(10), values, 1)
-    np.testing.assert_allclose(
-        difference / se, stats.ttest_ind(values[:3], values[3:], equal_var=False).statistic
-    )
-    assert 2 < df < 5
-
-
 def test_enrichment_is_not_fooled_by_abundance():
     rng, abundance = np.random.default_rng(0), np.arange(4000.0)
     lists = ((rng.random(4000) < 0.3) & (abundance >= 3600))[:, None] * 1.0
@@ -113,7 +97,7 @@ def test_interferon_program_differs_by_condition():
 
 
 @pytest.mark.parametrize("genes", [11, slice(None)], ids=["one count", "a whole cell"])
-def test_a_towering_cell_makes_no_program(genes):
+def test_an_outlier_cell_makes_no_program(genes):
     data = cells()
     data.X = data.X.toarray().astype(float)
     data.X[7, genes] = 1e7 if genes == 11 else 1e4 * data.X[7]

@@ -40,7 +40,7 @@ def test_every_cell_and_gene_has_a_result_or_a_reason():
     data.X, data.obs["donor"] = sparse.csr_matrix(counts), data.obs["donor"].mask(np.arange(600) == 7)
     data.var_names = ["twin", "twin", *data.var_names[2:]]
     result = find(data, fit_cells=400)
-    assert result.dropped_cells["status"].tolist() == ["no counts", "no value in 'donor'"]
+    assert result.dropped_cells["status"].tolist() == ["with no counts", "with no value in 'donor'"]
     assert np.flatnonzero(result.scores["program_1"].isna()).tolist() == [3, 7]
     assert len(result.genes) == 150
     assert result.genes["status"][5].startswith("in fewer than")
@@ -57,7 +57,10 @@ def test_every_cell_and_gene_has_a_result_or_a_reason():
         ({"control": "control"}, "--condition"),
         ({"condition": "condition", "control": "healthy"}, "--control"),
         ({"condition": "condition", "batch": "donor"}, "confounded"),
-        ({"condition": "condition", "where": {"donor": ["donor0", "donor1", "donor2"]}}, "2 donors"),
+        (
+            {"condition": "condition", "where": {"donor": ["donor0", "donor1", "donor2"]}},
+            "too few donors: .* needs 2",
+        ),
         ({"where": {"donor": "donor0", "type": "type0"}}, "at least 50 cells"),
         ({"donor": "barcode"}, "tells cells apart, and not donors"),
         ({"donor": "pair"}, "Check --donor"),

@@ -2,132 +2,85 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from genewinnow.arrays import Floats, Ints
-from genewinnow.design import labels
-from genewinnow.design.vocabulary import default_control
-from genewinnow.errors import InputError, listing, plural
-from genewinnow.programs.cells import Cells, as_columns
-from genewinnow.programs.settings import ProgramColumns
-from genewinnow.stats.fdr import benjamini_hochberg
-from genewinnow.stats.matrices import independent_columns, is_estimable, membership
+from genewinnow.counts.blocks import Block
+from genewinnow.design.compare import compare_values
+from genewinnow.design.labels import as_identifiers
+from genewinnow.design.limits import Minimums
+from genewinnow.design.samples import Samples
+from genewinnow.design.subsets import describe_rows
+from genewinnow.errors import listing
+from genewinnow.programs.cells import Cells
+from genewinnow.programs.result import Programs
+from genewinnow.status import TESTED, USED
 
-_FEWEST_CELLS, _FEWEST_DONORS = 5, 2
+MINIMUMS = Minimums(min_cells_per_donor=5)
 _LIKE_DEPTH = 1.2  # ratio of two conditions' median sizes
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """A row is a donor under one condition. The design's columns 1, 2 ... are the `contrasts`."""
+def compare_activity(
+    samples: Samples, scores: Floats, programs: list[str]
+) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
+    """From the used cells' scores: the tests, the mean scores that they rest on, and notes."""
+    means = pd.DataFrame(samples.means(scores.astype(float)), columns=programs)
+    tests = compare_values(samples, means, MINIMUMS)
+    tests = tests.rename(columns={"quantity": "program", "effect": "difference"})
+    rows = describe_rows(samples, MINIMUMS)
+    rows["used"] = rows["status"] == USED
 
-    rows: pd.DataFrame
-    row: Ints  # of each used cell
-    design: Floats  # of the rows with enough cells
-    contrasts: tuple[str, ...]
-    notes: tuple[str, ...]
+    notes = [f"Activity is compared with '{samples.levels[0]}'."] if samples.levels else []
+    for reason, donors in rows[~rows["used"]].groupby("status")["donor"]:
+        notes.append(f"The comparison leaves out a sample of donor {listing(donors.unique())}: {reason}.")
+    for contrast, reason in tests.groupby("contrast", sort=False)["status"].first().items():
+        if reason != TESTED:
+            notes.append(f"Activity is not tested for '{contrast}': {reason}.")
 
-
-def plan_comparison(cells: Cells, columns: ProgramColumns) -> Comparison | None:
-    """Lay out the comparison, and refuse one that cannot be made, before anything is fitted."""
-    if cells.condition is None:
-        if columns.control is not None or columns.unpaired:
-            raise InputError("--control and --unpaired describe --condition. Name that column too.")
-        return None
-    name, levels = str(columns.condition), list(cells.condition.categories)
-    if columns.donor is None:
-        raise InputError(
-            f"Comparing '{name}' needs --donor, since donors are the replicates, and cells are not."
-        )
-    if len(levels) < 2:
-        raise InputError(
-            f"Column '{name}' holds only {listing(levels)}. Leave out --condition, or loosen --where."
-        )
-    control = default_control(levels)
-    if columns.control is not None:
-        control = labels.find_level(cells.condition, columns.control, name, "--control")
-    keys, row = np.unique(
-        cells.donor.codes.astype(int) * len(levels) + cells.condition.codes, return_inverse=True
-    )
-    donor, condition = (
-        np.array(cells.donor.categories)[keys // len(levels)],
-        np.array(levels)[keys % len(levels)],
-    )
-    rows = pd.DataFrame({"donor": donor, "condition": condition, "n_cells": np.bincount(row)})
-    rows["used"] = used = rows["n_cells"].to_numpy() >= _FEWEST_CELLS
-    if few := [level for level in levels if (condition[used] == level).sum() < _FEWEST_DONORS]:
-        raise InputError(
-            f"Each condition needs {_FEWEST_DONORS} donors with {_FEWEST_CELLS} cells or more, and "
-            f"{listing(few)} has fewer. Leave out --condition, or choose others with --where."
-        )
-    cases = [level for level in levels if level != control]
-    mean = membership(row, 1 / np.bincount(row)[row])
-    adjusting = [mean @ as_columns(values) for values in cells.adjustments.values()]
-    design = np.column_stack([np.ones(len(rows)), *(condition == level for level in cases), *adjusting])[used]
-    is_separable = is_estimable(design, np.eye(design.shape[1])[1 : len(levels)])
-    design = design[:, independent_columns(design)]
-    if not is_separable or len(design) <= design.shape[1]:
-        raise InputError(
-            f"Among these donors, '{name}' cannot be told from {listing(cells.adjustments)}: they are "
-            "confounded. Leave out that batch or covariate, or --condition."
-        )
-    paired = int((pd.Series(donor[used]).value_counts() > 1).sum())
-    notes = [f"Activity is compared with '{control}'."]
-    if paired:
-        notes.append(
-            f"{plural(paired, 'donor')} appear under several conditions, and are compared with themselves. "
-            "If equal names are different people, pass --unpaired."
-        )
-    if not used.all():
-        notes.append(
-            f"The comparison leaves out donor {listing(donor[~used])} where under {_FEWEST_CELLS} cells."
-        )
-    return Comparison(rows, row, design, tuple(f"{level} vs {control}" for level in cases), tuple(notes))
+    keys = ["donor", "condition", "sample"] if rows["sample"].any() else ["donor", "condition"]
+    table = rows[[*keys, "n_cells", "used"]].join(means)[rows["n_cells"] > 0]
+    table = table.sort_values(keys, key=lambda names: pd.Series(as_identifiers(names)), ignore_index=True)
+    return tests[list(Programs.TABLES["activity"].columns)], table, notes
 
 
-def shares_to_keep(condition: pd.Categorical, size: Floats) -> Floats | None:
-    """For each condition, the share of counts that brings it to the shallowest one's depth; None if alike.
+def plan_thinning(
+    cells: Cells, chosen: Ints, size: Floats, seed: int
+) -> tuple[Callable[[Block], Block] | None, list[str]]:
+    """What brings the conditions to one depth if they differ, and a note. `size` is of the `chosen` cells.
 
     An error in the scores' depth trend is shared by all shallow donors, so no test of donors would see it.
     """
-    medians = pd.Series(size).groupby(condition, observed=False).median()
-    shares = (medians.min() / medians).fillna(1).to_numpy()
-    return shares if shares.min() < 1 / _LIKE_DEPTH else None
+    samples = cells.samples
+    if samples.comparison.shape[1] == len(samples.levels):
+        medians = pd.Series(size).groupby(cells.condition[chosen], observed=False).median()
+        shares = (medians.min() / medians).fillna(1).to_numpy()[cells.condition.codes]
+    else:  # a slope or a formula: only the part of depth that follows its columns is taken out
+        row = samples.group[cells.used]
+        medians = pd.Series(np.log(size)).groupby(row[chosen]).median()
+        trend = samples.comparison @ np.linalg.pinv(samples.comparison[medians.index]) @ medians.to_numpy()
+        shares = np.minimum(np.exp(trend[medians.index].min() - trend), 1)[row]
+    if shares.min() >= 1 / _LIKE_DEPTH:
+        return None, []
+    note = (
+        f"The conditions differ {1 / shares.min():.1f}-fold in depth, so activity is compared on "
+        "counts thinned to the shallowest one's."
+    )
+    return _thinner(cells.used, shares, seed), [note]
 
 
-def compare_activity(
-    plan: Comparison, scores: Floats, programs: list[str]
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The tests, and the rows' mean scores that they rest on."""
-    means = membership(plan.row, 1 / np.bincount(plan.row)[plan.row]) @ scores.astype(float)
-    used = plan.rows["used"].to_numpy()
-    donor, tables = pd.factorize(plan.rows["donor"][used])[0], []
-    for column, contrast in enumerate(plan.contrasts, start=1):
-        difference, se, df = cluster_robust(plan.design, donor, means[used], column)
-        reach, pvalue = special.stdtrit(df, 0.975) * se, 2 * special.stdtr(df, -np.abs(difference) / se)
-        table = {"program": programs, "contrast": contrast, "difference": difference, "se": se, "df": df}
-        table |= {"ci_low": difference - reach, "ci_high": difference + reach}
-        tables.append(pd.DataFrame(table | {"pvalue": pvalue, "padj": benjamini_hochberg(pvalue)}))
-    return pd.concat(tables, ignore_index=True), plan.rows.assign(**dict(zip(programs, means.T, strict=True)))
+def _thinner(cells: Ints, shares: Floats, seed: int) -> Callable[[Block], Block]:
+    """The function that keeps each molecule of a cell with that cell's share as its chance."""
 
+    def thin(block: Block) -> Block:
+        counts = block.counts.copy()
+        for row, share in enumerate(shares[np.searchsorted(cells, block.cells)]):
+            if share < 1:
+                rng = np.random.default_rng([seed, block.cells[row]])  # so that blocks do not matter
+                values = counts.data[counts.indptr[row] : counts.indptr[row + 1]]
+                values[:] = rng.binomial(values.astype(int), share) + values % 1 * share
+        return Block(counts, block.cells)
 
-def cluster_robust(design: Floats, donor: Ints, values: Floats, column: int) -> tuple[Floats, Floats, float]:
-    """A least-squares coefficient, with Bell and McCaffrey's standard error and degrees of freedom.
-
-    For whole pairs this is the paired t-test, and for two unpaired groups it has Welch's standard error.
-    """
-    solver = np.linalg.pinv(design)
-    rest = np.eye(len(design)) - design @ solver
-    parts = []
-    for rows in (np.flatnonzero(donor == each) for each in range(donor.max() + 1)):
-        strength, vectors = np.linalg.eigh(rest[np.ix_(rows, rows)])
-        root = (vectors * (strength > 1e-9) / np.sqrt(np.maximum(strength, 1e-9))) @ vectors.T
-        parts.append(solver[column, rows] @ root @ rest[rows])
-    influence = np.array(parts)
-    gram = influence @ influence.T
-    se = np.maximum(np.linalg.norm(influence @ values, axis=0), 1e-12)
-    return solver[column] @ values, se, float(np.trace(gram) ** 2 / np.sum(gram**2))
+    return thin

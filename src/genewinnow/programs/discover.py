@@ -8,11 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from genewinnow.arrays import Floats, Ints, Mask
+from genewinnow.genes import GeneNames
 from genewinnow.programs import gene_tests
 from genewinnow.programs.anchors import Anchors, Correlations
 from genewinnow.programs.autoencoder.fit import Model, Problem, cosines, fit
 from genewinnow.programs.gene_tests import GeneTests, Moments, Scores
 from genewinnow.programs.residuals import Normaliser, Residuals, weigh, weight_inflation
+from genewinnow.programs.scoring import Transform
 from genewinnow.programs.search import search, settle
 from genewinnow.programs.settings import MOST_PROGRAMS, AutoencoderSettings
 from genewinnow.running.threads import parallel_map
@@ -48,6 +50,13 @@ class Searched:
 
     def _in_cells(self, values: Floats) -> Floats:
         return values[:, self.cells] if isinstance(self.cells, slice) else values.take(self.cells, axis=1)
+
+    def scaling(self, names: GeneNames) -> Transform:
+        """What it takes to standardise other cells as these were."""
+        weights = self.normaliser.gene_weights
+        shares = weights * np.asarray(self.normaliser.sample.counts.sum(axis=1), float).ravel()
+        knots = self.normaliser.knots
+        return Transform(names, weights, shares / shares.sum(), knots, self.genes, self.residuals.scales)
 
     def search(self) -> Anchors:
         """Find the programs, with no start."""

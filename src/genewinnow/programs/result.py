@@ -17,11 +17,10 @@ from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.io.drafts import whole_file
 from genewinnow.io.gene_sets import GeneSets, read_gene_sets
 from genewinnow.io.sources import PathLike
-from genewinnow.options import Where, as_conditions, as_tuple
+from genewinnow.options import Where, as_conditions
 from genewinnow.programs.autoencoder.result import Autoencoder
 from genewinnow.programs.enrichment import enrichment
-from genewinnow.programs.projection import Transform
-from genewinnow.programs.scoring import SCORES, score_cells
+from genewinnow.programs.scoring import SCORES, Transform, score_cells
 from genewinnow.programs.settings import ProgramColumns, ProgramSettings
 from genewinnow.programs.view import View
 from genewinnow.results.base import (
@@ -126,12 +125,13 @@ _TABLES = {
         {
             "program": _PROGRAM,
             "contrast": CONTRAST,
-            "difference": Column(NUMBER, "The difference in mean score. Positive is higher in cases"),
+            "difference": Column(NUMBER, "How much higher the mean score is in cases, or per unit"),
             "se": Column(NUMBER, "Its standard error"),
             "df": Column(NUMBER, "The degrees of freedom"),
             **INTERVAL,
             "pvalue": PVALUE,
             "padj": PADJ,
+            "status": STATUS._replace(optional=True),
         },
     ),
     "donor_scores": Table(
@@ -139,6 +139,7 @@ _TABLES = {
         {
             "donor": Column(TEXT, "The donor"),
             "condition": Column(TEXT, "The condition"),
+            "sample": Column(TEXT, "The sample, if their column was named", optional=True),
             "n_cells": Column(WHOLE, "Cells averaged"),
             "used": Column(FLAG, "Whether the row is in the comparison"),
         },
@@ -314,7 +315,7 @@ class Programs(Result):
         InputError
             If the data hold no raw counts, or too few of the genes.
         """
-        source = open_counts(data, layer=layer, metadata=metadata, metadata_keys=as_tuple(self.columns.donor))
+        source = open_counts(data, layer=layer, metadata=metadata, metadata_keys=self.columns.units)
         with running(threads, scheduler, quiet), source as counts:
             return score_cells(counts, self.scaling, self.score_weights, self.names, as_conditions(where))
 
@@ -411,7 +412,9 @@ class Programs(Result):
             called = self.activity[self.activity["padj"] <= CALL_FDR]
             lines.append(f"{plural(len(called), 'difference')} in activity at an FDR of {CALL_FDR}.")
             for row in called.itertuples():
-                lines.append(f"  {row.program}, {row.contrast}: {row.difference:+.2f} (padj {row.padj:.2g})")
+                # A joint test has no single difference.
+                size = "differs" if np.isnan(row.difference) else f"{row.difference:+.2f}"
+                lines.append(f"  {row.program}, {row.contrast}: {size} (padj {row.padj:.2g})")
         return lines
 
     def _summary(self) -> list[str]:

@@ -3,23 +3,66 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from genewinnow.errors import as_text
-from genewinnow.genes import match_sets, names_of
-from genewinnow.io.cells import CellSource, open_counts
+from genewinnow.arrays import Floats, Ints, Mask
+from genewinnow.design.compare import require_testable
+from genewinnow.errors import as_text, listing, option, plural
+from genewinnow.genes import match_sets, names_of, some_names
+from genewinnow.io.cells import CellSource, OpenCounts, open_counts
 from genewinnow.io.gene_sets import GeneSets, read_gene_sets
 from genewinnow.io.sources import PathLike
 from genewinnow.options import as_conditions, as_tuple
-from genewinnow.programs import build
+from genewinnow.programs import discover
+from genewinnow.programs.activity import MINIMUMS, compare_activity, plan_thinning
+from genewinnow.programs.anchors import Anchors
+from genewinnow.programs.autoencoder import stability
+from genewinnow.programs.autoencoder.fit import measure
+from genewinnow.programs.autoencoder.result import Autoencoder
+from genewinnow.programs.cells import Cells, Drawn, check_expressed_pairing, draw_sample, read_cells
+from genewinnow.programs.enrichment import enrichment
+from genewinnow.programs.residuals import Normaliser
 from genewinnow.programs.result import Programs
-from genewinnow.programs.settings import OPTIONS, ProgramColumns, ProgramSettings
+from genewinnow.programs.scoring import Transform, score_table
+from genewinnow.programs.settings import (
+    MOST_PROGRAMS,
+    OPTIONS,
+    ProgramColumns,
+    ProgramSettings,
+    require_small_sample,
+)
+from genewinnow.programs.view import make_view, require_showable
+from genewinnow.results.rows import NUMBER
 from genewinnow.running.cluster import Scheduler
 from genewinnow.running.context import running
+from genewinnow.running.progress import step
 from genewinnow.settings import documented
+from genewinnow.status import USED
+
+_MOST_GROUPS = 16
+_FEWEST_DONORS = 6
+_DRAWS = 50
+_FURTHER_ITERATIONS = 15
+_TOP_GENES = 8
+_LIST_COLUMNS = [
+    name for name, column in Programs.TABLES["programs"].columns.items() if column.dtype == NUMBER
+]
+
+
+@dataclass(frozen=True)
+class _Listed:
+    """The programs that have a list. Each of `values` is all genes × programs."""
+
+    programs: list[str]
+    values: dict[str, Floats]
+    anchors: Anchors
+    encoder: Autoencoder | None
+    notes: list[str]
 
 
 @documented(OPTIONS)
@@ -33,7 +76,13 @@ def find_programs(
     fdr: float = ProgramSettings.fdr,
     condition: str | None = None,
     control: object = None,
+    case: object = None,
+    sample: str | None = None,
+    formula: str | None = None,
+    contrast: str | Sequence[str] | None = None,
     unpaired: bool = False,
+    paired: bool = False,
+    exact_labels: bool = False,
     show: str | Sequence[str] | None = None,
     gene_sets: GeneSets | None = None,
     n_genes: int = ProgramSettings.n_genes,
@@ -50,8 +99,8 @@ def find_programs(
     """Find gene programs in raw counts, and list each one's genes at a false discovery rate.
 
     Programs are sought among the cells of each donor and batch. With a `condition`, their activity is
-    compared between groups, with donors as the replicates. Of the cells' columns, the result holds only
-    those that are named here.
+    compared between groups, with donors as the replicates, in any design that `differential_expression`
+    takes. Of the cells' columns, the result holds only those that are named here.
 
     Parameters
     ----------
@@ -85,13 +134,257 @@ def find_programs(
         covariates=as_tuple(covariates),
         condition=condition,
         control=None if control is None else as_text(control),
+        case=None if case is None else as_text(case),
+        sample=sample,
+        formula=formula,
+        contrasts=as_tuple(contrast),
         unpaired=unpaired,
+        paired=bool(paired),
+        exact_labels=bool(exact_labels),
         where=as_conditions(where),
         show=as_tuple(show),
     )
     sets = read_gene_sets(gene_sets or {})
-    source = open_counts(data, layer=layer, metadata=metadata, metadata_keys=as_tuple(donor))
+    source = open_counts(data, layer=layer, metadata=metadata, metadata_keys=columns.units)
     with running(threads, scheduler, quiet), source as counts:
         members, notes = match_sets(sets, names_of(counts))
         counts = replace(counts, notes=(*counts.notes, *notes))
-        return build.find(counts, columns, settings, members, counts.maps())
+        return _find(counts, columns, settings, members)
+
+
+def _find(
+    counts: OpenCounts,
+    columns: ProgramColumns,
+    settings: ProgramSettings,
+    gene_sets: Mapping[str, Ints],
+) -> Programs:
+    """Fit on a sample, list each program's genes, then score every cell."""
+    rng = np.random.default_rng(settings.seed)
+    names = names_of(counts)
+    require_small_sample(min(settings.fit_cells, len(counts.obs)), min(settings.n_genes, len(counts.genes)))
+    cells = read_cells(counts, columns)
+    require_showable(counts.obs.iloc[cells.used], columns.show)
+    if columns.condition:
+        require_testable(cells.samples, MINIMUMS)
+    drawn = draw_sample(counts, cells, settings.fit_cells, rng)
+    if cells.samples.paired and not columns.paired:
+        check_expressed_pairing(cells, drawn, names)
+    genes, size_weights = drawn.variable_genes(names, settings.n_genes)
+    with step("Searching for programs"):
+        searched, anchors = discover.find_anchors(Normaliser(drawn.sample, size_weights), genes)
+    scaling = searched.scaling(names)
+    listed = _list_genes(counts.genes, cells, drawn, searched, anchors, scaling, settings, rng)
+    programs = listed.programs
+    lists = listed.values["weight"]
+    weights = listed.values["score_weight"][genes]
+    summary = _summary(programs, counts.genes, listed.values, listed.anchors)
+    recurrence, halves = _recurrence(cells, drawn, searched, lists, settings, rng)
+    notes = [*cells.notes, *drawn.notes, *listed.notes]
+
+    project = partial(scaling.project, counts, cells.used, weights, programs)
+    scores = project()[0]
+    activity = donor_scores = pd.DataFrame()
+    if columns.condition and programs:
+        thinning, thinning_notes = plan_thinning(cells, drawn.chosen, searched.normaliser.size, settings.seed)
+        compared = scores if thinning is None else np.nan_to_num(project(thinning)[0])
+        activity, donor_scores, activity_notes = compare_activity(
+            cells.samples, compared[cells.used], programs
+        )
+        notes += [*activity_notes, *thinning_notes]
+    gene_table = _gene_table(counts.genes, drawn, genes, lists)
+    return Programs(
+        programs=_list_table(programs, counts.genes, listed.values),
+        genes=gene_table,
+        scores=score_table(counts.obs.index, scores, programs),
+        summary=summary.assign(**recurrence),
+        activity=activity,
+        donor_scores=donor_scores,
+        enrichment=enrichment(lists, programs, gene_table, gene_sets),
+        dropped_cells=_dropped_table(counts.obs.index, cells.samples.status),
+        scaling=scaling,
+        score_weights=weights,
+        encoder=listed.encoder,
+        view=make_view(counts, scores, lists, counts.maps(), columns.named, settings.seed),
+        columns=columns,
+        settings=settings,
+        fingerprint=drawn.fingerprint,
+        n_fitted=len(drawn.chosen),
+        halves=halves,
+        notes=tuple(notes),
+    )
+
+
+def _list_genes(
+    genes: pd.Index,
+    cells: Cells,
+    drawn: Drawn,
+    searched: discover.Searched,
+    anchors: Anchors,
+    scaling: Transform,
+    settings: ProgramSettings,
+    rng: np.random.Generator,
+) -> _Listed:
+    """Refine the anchors, test every gene on them, and name the programs that get a list."""
+    values: dict[str, Floats] = {name: np.zeros((len(genes), anchors.count)) for name in _LIST_COLUMNS}
+    encoder = None
+    if anchors.count:
+        anchors, encoder = _encode(searched, anchors, scaling, settings, rng)
+        with step("Testing genes"):
+            _test(searched, anchors, drawn.tested, _groups(_donors(cells, drawn), rng), settings, rng, values)
+        values["score_weight"][searched.genes] = anchors.weights
+        values["encoder_weight"][searched.genes] = encoder.model.weights
+        values["encoder_frequency"][searched.genes] = (
+            encoder.stability.frequency if encoder.stability else np.nan
+        )
+    has_list = values["weight"].any(axis=0)
+    kept = np.flatnonzero(has_list)[: settings.k]
+    notes = _count_notes(int(has_list.sum()), settings.k, len(drawn.chosen), len(cells.used))
+    for unlisted in values["score_weight"].T[~has_list]:
+        leading = listing(genes[np.argsort(-np.abs(unlisted), kind="stable")[:3]])
+        notes.append(f"{leading} vary together, but too faintly or in too few cells for a list.")
+    named = {at: f"program_{number}" for number, at in enumerate(kept.tolist(), 1)}
+    if encoder is not None:
+        dimensions = tuple(named.get(at, f"unlisted_{at + 1}") for at in range(anchors.count))
+        encoder = replace(encoder, dimensions=dimensions)
+    values = {name: table[:, kept] for name, table in values.items()}
+    return _Listed(list(named.values()), values, anchors.only(kept), encoder, notes)
+
+
+def _recurrence(
+    cells: Cells,
+    drawn: Drawn,
+    searched: discover.Searched,
+    lists: Floats,
+    settings: ProgramSettings,
+    rng: np.random.Generator,
+) -> tuple[dict[str, np.ndarray], str]:
+    """The summary's columns on how each program recurs in two halves, and what was halved."""
+    if not (settings.stability and lists.shape[1]):
+        return {}, ""
+    half, halves = _half(_donors(cells, drawn), cells.condition, drawn.chosen, rng)
+    with step("Searching each half anew"):
+        found, jaccard = discover.recurrence(searched, lists[drawn.tested], drawn.tested, half, settings.fdr)
+    return {"halves_found": found, "halves_jaccard": jaccard}, halves
+
+
+def _donors(cells: Cells, drawn: Drawn) -> Ints:
+    """Each sampled cell's donor, numbered without gaps."""
+    return pd.factorize(cells.donor.codes[drawn.chosen])[0]
+
+
+def _encode(
+    searched: discover.Searched,
+    start: Anchors,
+    scaling: Transform,
+    settings: ProgramSettings,
+    rng: np.random.Generator,
+) -> tuple[Anchors, Autoencoder]:
+    problem, model = discover.fit_encoder(searched, start, settings.seed)
+    stable = None
+    if settings.stability:
+        runs = stability.further_iterations(problem, model, _FURTHER_ITERATIONS, rng, fresh_moments=False)
+        stable = stability.tally(runs, model.weights, 0.5, None, match=True)
+    names = some_names(scaling.names, scaling.genes)
+    fitted = Autoencoder(model, names, (), scaling, measure(problem, model), stability=stable)
+    return discover.anchors_from_encoder(model.weights, start), fitted
+
+
+def _test(
+    searched: discover.Searched,
+    anchors: Anchors,
+    tested: Ints,
+    group: Ints,
+    settings: ProgramSettings,
+    rng: np.random.Generator,
+    values: dict[str, Floats],
+) -> None:
+    """Fill in the columns that come from the gene tests."""
+    tests = searched.test(anchors, tested, group)
+    values["weight"][tested] = discover.signed_lists(tests, settings.fdr)
+    values["padj"][tested] = tests.padj
+    values["pvalue"][tested] = tests.pvalue
+    values["se"][tested] = tests.se
+    values["frequency"][tested] = tests.frequency(np.bincount(group) / len(group), settings.fdr, _DRAWS, rng)
+
+
+def _groups(donor: Ints, rng: np.random.Generator) -> Ints:
+    """The units that are resampled: donors if there are enough, or else random sets of cells."""
+    if donor.max() + 1 >= _FEWEST_DONORS:
+        return rng.permutation(donor.max() + 1)[donor] % _MOST_GROUPS
+    return np.random.default_rng(0).permutation(len(donor)) % _MOST_GROUPS
+
+
+def _half(donor: Ints, condition: pd.Categorical, chosen: Ints, rng: np.random.Generator) -> tuple[Mask, str]:
+    """Half of each condition's donors, if that gives about half of the cells, or else half of the cells."""
+    sizes = np.bincount(donor)
+    side = np.zeros(donor.max() + 1, bool)
+    totals = [0, 0]
+    arm = np.zeros(len(sizes), int)
+    arm[donor] = condition.codes[chosen]
+    for each in np.lexsort((-sizes, arm)):
+        side[each] = totals[1] < totals[0]
+        totals[int(side[each])] += sizes[each]
+    if min(totals) >= 0.35 * len(donor):
+        return side[donor], "donors"
+    return rng.permutation(len(donor)) % 2 == 0, "cells"
+
+
+def _count_notes(found: int, k: int | None, n_fitted: int, n_used: int) -> list[str]:
+    notes = []
+    if n_fitted < n_used:
+        notes.append(
+            f"Programs were fitted on {n_fitted:,} cells drawn evenly from the donors. All are scored."
+        )
+    if k is not None and found < k:
+        notes.append(f"{option('k')} allows {plural(k, 'program')}, and the cells give evidence for {found}.")
+    if k is not None and found > k:
+        notes.append(
+            f"{option('k')} keeps the strongest {k} of {found} programs. "
+            "Genes are still tested given all of them."
+        )
+    if found >= MOST_PROGRAMS:
+        notes.append(
+            f"The search stops at {MOST_PROGRAMS} programs. "
+            f"Run one lineage at a time with {option('where')} for more."
+        )
+    return notes
+
+
+def _gene_table(genes: pd.Index, drawn: Drawn, searched: Ints, lists: Floats) -> pd.DataFrame:
+    table = pd.DataFrame({"gene": genes, "status": drawn.gene_status.astype(str)})
+    table["mean_count"] = np.asarray(drawn.sample.counts.sum(axis=1), float).ravel() / len(drawn.chosen)
+    return table.assign(searched=table.index.isin(searched), n_programs=np.count_nonzero(lists, axis=1))
+
+
+def _dropped_table(cells: pd.Index, status: pd.Categorical) -> pd.DataFrame:
+    dropped = np.flatnonzero(status != USED)
+    table = pd.DataFrame({"cell": cells[dropped], "status": status[dropped]})
+    return table.astype(str).assign(cell_index=dropped)
+
+
+def _list_table(programs: list[str], genes: pd.Index, values: dict[str, Floats]) -> pd.DataFrame:
+    gene, program = np.nonzero(values["weight"])
+    order = np.lexsort((-np.abs(values["weight"][gene, program]), program))
+    gene = gene[order]
+    program = program[order]
+    table = pd.DataFrame({"program": np.array(programs, str)[program], "gene": genes[gene]}).astype(str)
+    return table.assign(**{name: column[gene, program] for name, column in values.items()}, gene_index=gene)
+
+
+def _summary(
+    programs: list[str], genes: pd.Index, values: dict[str, Floats], anchors: Anchors
+) -> pd.DataFrame:
+    lists = values["weight"]
+    ranked = (lists > 0) * (lists + 10 * (values["score_weight"] > 0))  # anchors name a program best
+    leading = [np.argsort(-rank, kind="stable")[: min(_TOP_GENES, (rank > 0).sum())] for rank in ranked.T]
+    return pd.DataFrame(
+        {
+            "program": programs,
+            "top_genes": [", ".join(genes[top]) for top in leading],
+            "n_up": (lists > 0).sum(axis=0),
+            "n_down": (lists < 0).sum(axis=0),
+            "n_scoring": np.count_nonzero(values["score_weight"], axis=0),
+            "evidence": anchors.evidence.astype(float),
+            "reliability": np.minimum(1 / anchors.score_variance.astype(float), 1),
+        }
+    )

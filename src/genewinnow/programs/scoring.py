@@ -1,25 +1,139 @@
-"""Scoring new cells with a fitted model's weights."""
+"""Scoring any cells, one block at a time and without their labels."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from genewinnow.arrays import Floats
+from genewinnow.arrays import Floats, Ints
+from genewinnow.counts.blocks import Block
 from genewinnow.counts.counts import Counts
 from genewinnow.design.labels import select_cells
-from genewinnow.errors import listing, option, plural
+from genewinnow.errors import InputError, listing, option, plural
+from genewinnow.genes import GeneNames, Pairing, describe_matches, names_of, pair_genes, require_matches
 from genewinnow.io.folder import result_folder
 from genewinnow.io.sources import PathLike
 from genewinnow.io.tables import write_table
-from genewinnow.programs.projection import GOOD_COVERAGE, Transform, score_table
+from genewinnow.programs.residuals import GeneScales, depth_basis, pearson, size_factors
+from genewinnow.running.threads import spans
 
 SCORES = "scores.tsv.gz"
+LEAST_COVERAGE = 0.5
+GOOD_COVERAGE = 0.9
 _MOST_BEYOND_DEPTHS = 0.1
+_CELLS_PER_TILE = 256
+_DEPTH_SAMPLE, _ROUNDING = 1000, 1e-4
+
+
+def coverage(weights: Floats, found: Ints, programs: list[str]) -> Floats:
+    """The share of each program's weight that lies on genes that were found. Too little is an error."""
+    size = np.abs(weights)
+    shares = 1 - size[found < 0].sum(axis=0) / np.maximum(size.sum(axis=0), 1e-30)
+    if (shares < LEAST_COVERAGE).any():
+        raise InputError(
+            f"Less than half the weight of {listing(np.array(programs)[shares < LEAST_COVERAGE])} lies "
+            "on genes of this data set. Give the counts of all genes, named as in the model."
+        )
+    return shares
+
+
+@dataclass(frozen=True)
+class Transform:
+    """Counts to standardised residuals of the fitted `genes`, which are positions among `names`."""
+
+    names: GeneNames
+    size_weights: Floats
+    size_shares: Floats  # each gene's part in the average cell's size
+    knots: Floats
+    genes: Ints
+    scales: GeneScales
+
+    def _align(self, counts: Counts) -> tuple[Pairing, Floats]:
+        """Where the model's genes are in `counts`, and the weight of each gene there in a cell's size."""
+        present = names_of(counts)
+        pairing = pair_genes(self.names, present)
+        found = pairing.found
+        require_matches(self.names, present, found, 1, "the model")
+        found[np.isin(found, counts.unlisted)] = -1  # these read as zero, but were not measured
+        if (share := self.size_shares[found >= 0].sum()) < 0.1:
+            raise InputError(
+                f"The data set's genes ({listing(counts.genes[:3])}) hold too few of the model's "
+                f"({listing(self.names.names[:3])}). Give the counts of all genes, named alike."
+            )
+        weights = np.bincount(found[found >= 0], self.size_weights[found >= 0], len(counts.genes))
+        return pairing, weights[pairing.added_to] / share
+
+    def describe_match(self, counts: Counts) -> list[str]:
+        """How the model's genes were found in `counts`."""
+        pairing = self._align(counts)[0]
+        matched = describe_matches(self.names, names_of(counts), pairing.found, pairing.ways, "the model")
+        return [*matched, *pairing.notes]
+
+    def share_beyond_depths(self, counts: Counts, cells: Ints) -> float:
+        """The share of these cells, in a sample, that are shallower or deeper than any that was fitted."""
+        weights = self._align(counts)[1]
+        cells = np.sort(np.random.default_rng(0).permutation(cells)[:_DEPTH_SAMPLE])
+        totals = np.concatenate(list(counts.map_blocks(lambda block: block.counts @ weights, cells)))
+        logs = np.log(size_factors(totals[totals > 0]))
+        is_beyond = (logs < self.knots[0] - _ROUNDING) | (logs > self.knots[-1] + _ROUNDING)
+        return float(is_beyond.sum() / max(len(logs), 1))
+
+    def reader(self, counts: Counts, rows: Ints) -> tuple[Callable[[Block], Floats], Ints]:
+        """The function from a block to cells × some of the fitted genes, and where those are in `counts`.
+
+        A gene that the data set lacks has the residual zero.
+        """
+        pairing, weights = self._align(counts)
+        at, scales = pairing.found[self.genes[rows]], self.scales
+        column = np.full(len(weights), -1)
+        column[at[at >= 0]] = np.flatnonzero(at >= 0)
+        column, knots = column[pairing.added_to], self.knots
+
+        def residuals(block: Block) -> Floats:
+            dense, totals = block.dense(column, len(at), weights)
+            size = size_factors(totals)
+            for cells in spans(len(size), _CELLS_PER_TILE):
+                mean = np.outer(scales.rate[rows], size[cells])
+                values = pearson(dense[cells].T - mean, mean, scales.dispersion[rows])
+                values -= scales.trend[rows].astype(float) @ depth_basis(size[cells], knots)
+                dense[cells] = (values * ((at >= 0) / scales.sd[rows])[:, None]).T
+            return dense
+
+        return residuals, at
+
+    def project(
+        self,
+        counts: Counts,
+        cells: Ints,
+        weights: Floats,
+        programs: list[str],
+        prepare: Callable[[Block], Block] | None = None,
+    ) -> tuple[Floats, Floats]:
+        """All cells × programs, NaN outside `cells` and for empty cells; and each program's coverage."""
+        rows = np.flatnonzero(weights.any(axis=1))
+        residuals, found = self.reader(counts, rows)
+        shares = coverage(weights[rows], found, programs)
+        used = weights[rows].astype(float) / shares
+
+        def score(block: Block) -> tuple[Ints, Floats]:
+            block = prepare(block) if prepare else block
+            has_counts = np.diff(block.counts.indptr) > 0
+            return block.cells[has_counts], (residuals(block) @ used)[has_counts]
+
+        scores = np.full((len(counts.obs), weights.shape[1]), np.nan, np.float32)
+        for positions, values in counts.map_blocks(score, cells, "Scoring cells"):
+            scores[positions] = values
+        return scores, shares
+
+
+def score_table(cells: pd.Index, scores: Floats, programs: list[str]) -> pd.DataFrame:
+    """`cell`, then a column for each program."""
+    return pd.DataFrame({"cell": cells.astype(str).to_numpy(), **dict(zip(programs, scores.T, strict=True))})
 
 
 def score_cells(

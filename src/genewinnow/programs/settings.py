@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from genewinnow.design.question import Question
 from genewinnow.errors import InputError, option
 from genewinnow.settings import (
     INPUT,
@@ -14,6 +15,7 @@ from genewinnow.settings import (
     UNPAIRED,
     WHERE,
     Option,
+    described,
     documented,
     options_of,
     require,
@@ -25,6 +27,7 @@ from genewinnow.settings import (
 MOST_PROGRAMS = 40
 MOST_DIMENSIONS = 500
 MOST_FITTED_VALUES = 2_000_000_000  # cells × genes of the dense sample, 4 bytes each
+_AS_IN_DE = {name: each.sentence for name, each in described(Question).items()}
 
 
 def require_small_sample(n_cells: int, n_genes: int) -> None:
@@ -48,16 +51,34 @@ class ProgramColumns:
     )
     covariates: tuple[str, ...] = setting((), "Other columns whose effects are removed.", "Cells")
     condition: str | None = setting(None, "Compare the programs' activity by this column.", "Test")
-    control: str | None = setting(None, "The reference level of the condition.", "Test", "LEVEL")
+    control: str | None = setting(
+        None, "The reference level. By default it is guessed, and numbers are a slope.", "Test", "LEVEL"
+    )
+    case: str | None = setting(None, _AS_IN_DE["case"], "Test", "LEVEL")
+    sample: str | None = setting(None, _AS_IN_DE["sample"], "Test")
+    formula: str | None = setting(None, _AS_IN_DE["formula"], "Test", "TEXT")
+    contrasts: tuple[str, ...] = setting((), _AS_IN_DE["contrasts"], "Test", "TEXT", keyword="contrast")
     unpaired: bool = setting(False, UNPAIRED, "Test")
+    paired: bool = setting(False, _AS_IN_DE["paired"], "Test")
+    exact_labels: bool = setting(False, _AS_IN_DE["exact_labels"], "Cells")
     where: tuple[str, ...] = setting((), WHERE, "Input", "COL=VALUE")
     show: tuple[str, ...] = setting((), "More columns to keep in the result, to colour the map.", "Cells")
 
     @property
     def named(self) -> tuple[str, ...]:
         """The columns whose values the result may hold. The page first groups cells by the first."""
-        names = (*self.show, self.condition, *self.covariates, *self.batches, self.donor)
+        names = (*self.show, self.condition, *self.covariates, *self.batches, self.donor, self.sample)
         return tuple(name for name in names if name is not None)
+
+    @property
+    def units(self) -> tuple[str, ...]:
+        """The columns that a metadata table may have a row for each value of, the finer first."""
+        return tuple(name for name in (self.sample, self.donor) if name is not None)
+
+    def question(self) -> Question:
+        """What is asked of the design."""
+        roles = {name: value for name, value in vars(self).items() if name != "show"}
+        return Question(**roles | {"donor": self.donor or "", "condition": self.condition or ""})
 
 
 @dataclass(frozen=True)

@@ -8,18 +8,18 @@ from typing import ClassVar
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 
 from genewinnow.arrays import Floats, Ints
 from genewinnow.counts.blocks import Block
 from genewinnow.counts.counts import Counts
 from genewinnow.design import labels
-from genewinnow.errors import InputError
-from genewinnow.programs.autoencoder.targets import principal_components
+from genewinnow.errors import InputError, option
 from genewinnow.results.rows import Keyed
 
 MOST_CELLS, MOST_LEVELS = 50_000, 50
 _GENES_PER_PROGRAM = 5
-OWN_MAP = "principal components of the scores"
+_SCORE_MAP = "principal components of the scores"
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def make_view(
     if not scores.shape[1]:
         return View(cells[:0], {}, pd.DataFrame(), cells[:0], np.zeros((0, 0), np.float16))
     padded = np.column_stack([scores[cells], np.random.default_rng(seed).normal(0, 1e-3, len(cells))])
-    shown[OWN_MAP] = principal_components(padded, 2)[0].astype(np.float32)
+    shown[_SCORE_MAP] = principal_components(padded, 2)[0].astype(np.float32)
     leading = np.argsort(-np.abs(weights), axis=0, kind="stable")[:_GENES_PER_PROGRAM]
     genes = np.unique(leading[np.take_along_axis(weights, leading, axis=0) != 0])
 
@@ -72,20 +72,30 @@ def make_view(
     return View(cells, shown, _labels(counts.obs.iloc[cells], named), genes, values.astype(np.float16))
 
 
+def principal_components(x: Floats, k: int) -> tuple[Floats, float]:
+    """The scores of the first k, and the share of the variance that they explain."""
+    centred = x - x.mean(axis=0)
+    is_wide = x.shape[1] > len(x)
+    gram = (centred @ centred.T if is_wide else centred.T @ centred).astype(float)
+    values, vectors = linalg.eigh(gram, subset_by_index=(max(len(gram) - k, 0), len(gram) - 1))
+    scores = vectors * np.sqrt(np.maximum(values, 0)) if is_wide else centred @ vectors.astype(x.dtype)
+    return scores[:, ::-1], float(values.sum() / np.trace(gram))
+
+
 def require_showable(obs: pd.DataFrame, names: Sequence[str]) -> None:
-    """Refuse, before any fit, a column of `--show` that could not colour a map of these cells."""
+    """Refuse, before any fit, a column of `show` that could not colour a map of these cells."""
     for name in names:
-        values = labels.column(obs, name, "--show")
+        values = labels.column(obs, name, "show")
         if _as_shown(values) is None:
             raise InputError(
-                f"Column '{name}' (--show) cannot colour a map, which needs numbers or 1 to {MOST_LEVELS} "
-                "different labels. Leave it out, or group its values."
+                f"Column '{name}' ({option('show')}) cannot colour a map, which needs numbers or 1 to "
+                f"{MOST_LEVELS} different labels. Leave it out, or group its values."
             )
 
 
 def _labels(obs: pd.DataFrame, named: Sequence[str]) -> pd.DataFrame:
     """No other column is read, since a result is made to be shared and `obs` may identify patients."""
-    columns = (labels.column(obs, name, "--show") for name in named)
+    columns = (labels.column(obs, name, "show") for name in named)
     shown = {str(values.name): _as_shown(values) for values in columns}
     return pd.DataFrame({name: values for name, values in shown.items() if values is not None})
 

@@ -15,11 +15,14 @@ from genewinnow.design import labels
 from genewinnow.errors import InputError
 from genewinnow.programs.autoencoder.boosting import Predictors, boost, mandatory_lists
 from genewinnow.programs.autoencoder.decoder import AdamW, Decoder
-from genewinnow.programs.autoencoder.targets import correlation_penalty, orthogonalised
 from genewinnow.programs.settings import AutoencoderSettings
 from genewinnow.programs.view import MOST_LEVELS
 from genewinnow.results.rows import Keyed
 from genewinnow.running.progress import step
+
+_COLLAPSE_WEIGHT = 0.1
+_LEAST_SD = 0.25
+_PADDING = 1e-4
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,29 @@ def encode(x: Floats, weights: Floats) -> Floats:
     """The scores, from the few genes that have a weight."""
     used = np.flatnonzero(weights.any(axis=1))
     return x[:, used] @ weights[used] if 20 * len(used) < len(weights) else x @ weights
+
+
+def orthogonalised(targets: Floats) -> Floats:
+    """The nearest orthogonal columns, each as long as before."""
+    left, _, right = np.linalg.svd(targets, full_matrices=False)
+    return left @ right * np.linalg.norm(targets, axis=0)
+
+
+def correlation_penalty(scores: Floats) -> tuple[float, Floats]:
+    """The mean squared correlation of the dimensions, plus a term against collapse; and its gradient."""
+    n, k = scores.shape
+    centred = scores - scores.mean(axis=0, dtype=float)
+    covariance = centred.T @ centred / n
+    if k < 2 or not covariance.any():
+        return 0.0, np.zeros_like(scores)
+    sd = np.sqrt(np.diag(covariance) + _PADDING * np.diag(covariance).mean())
+    correlation = covariance / np.outer(sd, sd) * (1 - np.eye(k))
+    shortfall, pairs = np.maximum(_LEAST_SD - sd / sd.mean(), 0), k * (k - 1)
+    penalty = (correlation**2).sum() / pairs + _COLLAPSE_WEIGHT * (shortfall**2).mean()
+    by_variance = -2 * (correlation**2).sum(axis=0) / (pairs * sd**2)
+    by_variance -= _COLLAPSE_WEIGHT * shortfall / (k * sd * sd.mean())
+    by_covariance = 2 * correlation / (pairs * np.outer(sd, sd)) + np.diag(by_variance)
+    return float(penalty), (centred @ by_covariance * (2 / n)).astype(scores.dtype)
 
 
 class Trainer:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,19 +15,22 @@ from scipy import sparse
 
 from genewinnow.arrays import Floats, Ints
 from genewinnow.counts.counts import Counts
-from genewinnow.design.labels import as_numbers
-from genewinnow.errors import InputError, listing, not_found
+from genewinnow.design.labels import as_labels, as_numbers, column
+from genewinnow.design.layout import code
+from genewinnow.design.roles import one_label
+from genewinnow.design.variables import read_variable, require_few_levels
+from genewinnow.errors import InputError, listing, not_found, option
 from genewinnow.genes import GeneNames, from_columns, gene_names, names_of, pair_genes, some_names
 from genewinnow.io.cells import CellSource, OpenCounts, open_counts
 from genewinnow.io.cells.contents import choose_maps, is_anndata
 from genewinnow.io.headed_table import read_table
 from genewinnow.io.sources import is_path
-from genewinnow.programs.build import describe_scaling
-from genewinnow.programs.cells import draw_sample, read_cells
+from genewinnow.programs.cells import CALLER, draw_sample, read_cells
 from genewinnow.programs.discover import Searched
-from genewinnow.programs.projection import Transform
 from genewinnow.programs.residuals import Normaliser
+from genewinnow.programs.scoring import Transform
 from genewinnow.programs.settings import ProgramColumns, require_small_sample
+from genewinnow.stats.matrices import independent_columns
 
 _NAME_COLUMNS = ("gene", "symbol", "gene_id")
 
@@ -40,6 +43,67 @@ class Standardised:
     cells: Ints
     names: GeneNames
     scaling: Transform | None = None
+
+
+@dataclass(frozen=True)
+class CovariateCoding:
+    """Columns of the cell table as standardised numbers, coded the same way for new cells.
+
+    `levels` is empty for a column of numbers. A label's first level has no column.
+    """
+
+    levels: dict[str, tuple[str, ...]]
+    mean: Floats
+    sd: Floats
+
+    @classmethod
+    def learn(cls, table: pd.DataFrame, roles: Mapping[str, str], notes: list[str]) -> CovariateCoding:
+        """Tell labels from numbers as every design does. Refuse columns that are constant or repeated."""
+        levels: dict[str, tuple[str, ...]] = {}
+        for name, role in roles.items():
+            values = column(table, name, role)
+            if values.nunique() < 2:
+                raise InputError(f"Covariate '{name}' is the same for all cells. Leave it out.")
+            if values.isna().any():
+                raise _lacks_values(name)
+            variable = read_variable(table, name, role, one_label("specimen", len(table)), notes, CALLER)
+            require_few_levels({name: variable})
+            levels[name] = tuple(variable.categories) if isinstance(variable, pd.Categorical) else ()
+        unscaled = cls(levels, np.zeros(1), np.ones(1))
+        coded = unscaled(table).astype(float)
+        if not (kept := independent_columns(coded - coded.mean(axis=0))).all():
+            repeated = listing(np.array(unscaled.columns)[~kept])
+            raise InputError(f"Covariate {repeated} repeats the others. Leave it out.")
+        return cls(levels, coded.mean(axis=0), coded.std(axis=0))
+
+    @property
+    def columns(self) -> list[str]:
+        names = []
+        for name, levels in self.levels.items():
+            names += [f"{name}={level}" for level in levels[1:]] if levels else [name]
+        return names
+
+    def __call__(self, table: pd.DataFrame) -> Floats:
+        """Cells × columns."""
+        parts = []
+        for name, levels in self.levels.items():
+            values = column(table, name, "covariates")
+            read = as_labels(values) if levels else as_numbers(values, name)
+            if read is None or pd.isna(read).any():
+                raise _lacks_values(name)
+            if not isinstance(read, pd.Categorical):
+                parts.append(read[:, None])
+            elif unseen := sorted(set(read.categories) - set(levels)):
+                raise InputError(
+                    f"The model has not seen {listing(unseen)} in '{name}'. Scores need no covariates."
+                )
+            else:
+                parts.append(code(read.set_categories(levels)))
+        return ((np.hstack(parts) - self.mean) / self.sd).astype(np.float32)
+
+
+def _lacks_values(name: str) -> InputError:
+    return InputError(f"Covariate '{name}' lacks a value for some cells. Fill it in, or remove them.")
 
 
 @contextmanager
@@ -74,20 +138,19 @@ def standardise_for_fit(
             raise InputError(f"Gene {listing(empty)} is zero in every cell. Drop it before scaling.")
         if max(np.median(np.abs(x.mean(axis=0))), np.median(np.abs(x.std(axis=0) - 1))) >= 0.1:
             raise InputError(
-                "These genes are not z-scored. Scale them, or give raw counts without scaled=True."
+                f"These genes are not z-scored. Scale them, or give raw counts without "
+                f"{option('scaled', True)}."
             )
         return Standardised(x, np.arange(len(x)), names)
     require_small_sample(min(fit_cells, len(counts.obs)), min(n_genes, len(counts.genes)))
     cells = read_cells(counts, ProgramColumns())
-    drawn = draw_sample(counts, cells, fit_cells, np.random.default_rng(seed), adjust=False)
+    drawn = draw_sample(counts, cells, fit_cells, np.random.default_rng(seed))
     genes, weights = drawn.variable_genes(names, n_genes)
     for listed in wanted:
         genes = np.union1d(genes, np.intersect1d(pair_genes(listed, names).found, drawn.tested))
     searched = Searched.of(Normaliser(drawn.sample, weights), genes)
     x = np.ascontiguousarray(searched.residuals.values.T)
-    return Standardised(
-        x, cells.used[drawn.chosen], some_names(names, genes), describe_scaling(searched, names)
-    )
+    return Standardised(x, cells.used[drawn.chosen], some_names(names, genes), searched.scaling(names))
 
 
 def standardise_as_fitted(
@@ -129,10 +192,8 @@ def read_weights(source: Any) -> tuple[GeneNames, pd.DataFrame]:
         if {"program", "gene", "weight"} <= set(table):
             table = _column_per_program(table)
         text = [name for name in table if name in _NAME_COLUMNS or as_numbers(table[name], str(name)) is None]
-        columns = [table[name].fillna("").astype(str).tolist() for name in text] or [
-            list(map(str, table.index))
-        ]
-        names = from_columns(columns[0], columns[1:])
+        columns = [table[name].fillna("").astype(str).tolist() for name in text]
+        names = from_columns(columns[0] if columns else list(map(str, table.index)), columns[1:])
         table = pd.DataFrame(
             {str(name): as_numbers(table[name], str(name)) for name in table if name not in text}
         )
@@ -150,9 +211,9 @@ def _column_per_program(table: pd.DataFrame) -> pd.DataFrame:
     if weight is None:
         raise InputError("The prior's column 'weight' must hold numbers. Check the table.")
     row, genes = pd.factorize(table["gene"].fillna("").astype(str))
-    column, programs = pd.factorize(table["program"].fillna("").astype(str))
+    position, programs = pd.factorize(table["program"].fillna("").astype(str))
     weights = np.zeros((len(genes), len(programs)))
-    np.add.at(weights, (row, column), weight)
+    np.add.at(weights, (row, position), weight)
     return pd.DataFrame(weights, genes, programs)
 
 

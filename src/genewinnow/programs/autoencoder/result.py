@@ -15,7 +15,7 @@ import pandas as pd
 from genewinnow.arrays import Floats, Ints
 from genewinnow.design import labels
 from genewinnow.design.variables import standardise
-from genewinnow.errors import InputError, not_found, plural
+from genewinnow.errors import InputError, not_found, option, plural
 from genewinnow.genes import GeneNames, gene_names, pair_genes
 from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.io.cells.annotated import from_anndata
@@ -23,13 +23,13 @@ from genewinnow.io.cells.contents import is_anndata
 from genewinnow.io.drafts import whole_file
 from genewinnow.io.sources import PathLike
 from genewinnow.io.tables import write_table
+from genewinnow.programs.autoencoder import opening
 from genewinnow.programs.autoencoder import stability as stable
-from genewinnow.programs.autoencoder.covariates import CovariateCoding
 from genewinnow.programs.autoencoder.decoder import split_softmax
 from genewinnow.programs.autoencoder.fit import Model, Problem, Quality, Trainer, encode, measure
+from genewinnow.programs.autoencoder.opening import CovariateCoding
 from genewinnow.programs.autoencoder.stability import Stability
-from genewinnow.programs.projection import Transform, coverage, score_table
-from genewinnow.programs.scoring import score_cells
+from genewinnow.programs.scoring import Transform, coverage, score_cells, score_table
 from genewinnow.programs.settings import ProgramSettings
 from genewinnow.programs.view import View
 from genewinnow.results.base import Result, as_record, other_data, storable
@@ -212,11 +212,9 @@ class Autoencoder(Result):
         InputError
             If the data lack too many of the model's genes.
         """
-        from genewinnow.programs.autoencoder import opening  # it imports this module, by way of `build`
-
         dimensions = list(self.dimensions)
         if self.scaling is not None:
-            if layer is None and is_anndata(data) and _has_matrix(data, self.layer):
+            if layer is None and is_anndata(data) and self.layer in from_anndata(data).matrices:
                 layer = self.layer
             with running(None), open_counts(data, layer=layer) as counts:
                 table = score_cells(counts, self.scaling, self.model.weights, dimensions)
@@ -234,8 +232,6 @@ class Autoencoder(Result):
     def _problem(
         self, data: CellSource, most: int | None = ProgramSettings.fit_cells
     ) -> tuple[Problem, pd.DataFrame]:
-        from genewinnow.programs.autoencoder import opening
-
         is_scaled = self.scaling is None
         with opening.open_values(data, self.layer, is_scaled) as counts:
             standardised, _ = opening.standardise_as_fitted(
@@ -531,13 +527,9 @@ class Autoencoder(Result):
         }
 
 
-def _has_matrix(adata: ad.AnnData, name: str | None) -> bool:
-    return name in from_anndata(adata).matrices
-
-
 def _donors(table: pd.DataFrame, column: str | None) -> Ints:
     if column is None:
-        raise InputError("Stability across donors needs their column. Name it with donor=.")
+        raise InputError(f"Stability across donors needs their column. Name it with {option('donor')}.")
     donor = labels.as_identifiers(labels.column(table, column, "donor"))
     if len(donor.categories) < 2 or pd.isna(donor).any():
         raise InputError(

@@ -11,6 +11,7 @@ import pandas as pd
 from genewinnow.arrays import Floats, Ints
 from genewinnow.counts.counts import Counts
 from genewinnow.design import labels
+from genewinnow.design.roles import adjusting_options
 from genewinnow.errors import InputError, listing, not_found
 from genewinnow.genes import (
     GeneNames,
@@ -25,16 +26,13 @@ from genewinnow.genes import (
 from genewinnow.io.cells import CellSource
 from genewinnow.io.cells.contents import is_anndata
 from genewinnow.options import as_tuple
-from genewinnow.programs.autoencoder import opening as inputs
-from genewinnow.programs.autoencoder.covariates import CovariateCoding
+from genewinnow.programs.autoencoder import opening
 from genewinnow.programs.autoencoder.fit import Problem, encode, fit, measure
 from genewinnow.programs.autoencoder.result import Autoencoder
-from genewinnow.programs.autoencoder.targets import principal_components
-from genewinnow.programs.projection import coverage, score_table
 from genewinnow.programs.result import Programs
-from genewinnow.programs.scoring import warn_of_low_coverage
+from genewinnow.programs.scoring import coverage, score_table, warn_of_low_coverage
 from genewinnow.programs.settings import MOST_DIMENSIONS, OPTIONS, AutoencoderSettings, ProgramSettings
-from genewinnow.programs.view import make_view, require_showable
+from genewinnow.programs.view import make_view, principal_components, require_showable
 from genewinnow.running.progress import show_progress
 from genewinnow.running.threads import use_threads
 from genewinnow.settings import documented, require_whole
@@ -47,8 +45,8 @@ def _read_prior(prior: Any) -> tuple[GeneNames, pd.DataFrame]:
     if isinstance(prior, Programs):
         names = some_names(prior.scaling.names, prior.scaling.genes)
         table = pd.DataFrame({"gene": names.names, "symbol": names.symbols, "gene_id": names.ids})
-        return inputs.read_weights(table.join(pd.DataFrame(prior.score_weights, columns=prior.names)))
-    return inputs.read_weights(prior.weight_table() if isinstance(prior, Autoencoder) else prior)
+        return opening.read_weights(table.join(pd.DataFrame(prior.score_weights, columns=prior.names)))
+    return opening.read_weights(prior.weight_table() if isinstance(prior, Autoencoder) else prior)
 
 
 def _mandatory_names(mandatory: Sequence[Any], counts: Counts) -> list[list[str]]:
@@ -74,7 +72,7 @@ def _locate(genes: list[str], names: GeneNames) -> Ints:
     return found
 
 
-def _read_start(start: str | Floats, data: CellSource, sample: inputs.Standardised, n_cells: int) -> Floats:
+def _read_start(start: str | Floats, data: CellSource, sample: opening.Standardised, n_cells: int) -> Floats:
     if isinstance(start, str):
         held = data.obsm if is_anndata(data) else {}
         if start not in held:
@@ -111,7 +109,7 @@ def _name_dimensions(transferred: list[str], k: int) -> list[str]:
 
 
 def _score_all(
-    counts: Counts, sample: inputs.Standardised, weights: Floats, names: list[str]
+    counts: Counts, sample: opening.Standardised, weights: Floats, names: list[str]
 ) -> tuple[Floats, Floats]:
     """Every cell's scores, and the weights with a row for every input gene."""
     if sample.scaling is None:
@@ -130,6 +128,7 @@ def fit_autoencoder(
     scaled: bool = False,
     layer: str | None = None,
     covariates: str | Sequence[str] | None = None,
+    batch: str | Sequence[str] | None = None,
     show: str | Sequence[str] | None = None,
     mandatory: Sequence[Any] = (),
     start: str | Floats | None = None,
@@ -154,7 +153,10 @@ def fit_autoencoder(
     scaled : bool, default False
         The values are z-scored already, and are fitted as they are.
     covariates : str or list of str, optional
-        Columns whose effects the dimensions need not explain. The result keeps them.
+        Columns whose effects the dimensions need not explain. The result keeps them. Codes such as 1, 2, 3
+        are groups, and other numbers are a slope.
+    batch : str or list of str, optional
+        The same, for columns that are always read as labels.
     mandatory : list, optional
         Genes that are always in the model: one list for all dimensions, or one for each.
     start : str or ndarray, optional
@@ -186,33 +188,35 @@ def fit_autoencoder(
     """
     settings = settings or AutoencoderSettings()
     prior_names, prior_table = (None, pd.DataFrame()) if prior is None else _read_prior(prior)
-    k = (_DIMENSIONS if prior is None else _NEW_DIMENSIONS) if k is None else k
+    roles = adjusting_options(as_tuple(covariates), as_tuple(batch))
+    if k is None:
+        k = _DIMENSIONS if prior is None else _NEW_DIMENSIONS
     require_whole("k", k, int(prior is None), MOST_DIMENSIONS)
-    with use_threads(None), show_progress(not quiet), inputs.open_values(data, layer, scaled) as counts:
+    with use_threads(None), show_progress(not quiet), opening.open_values(data, layer, scaled) as counts:
         require_showable(counts.obs, as_tuple(show))
         forced = _mandatory_names(mandatory, counts)
         wanted = [from_columns(genes) for genes in forced] + ([prior_names] if prior_names else [])
-        sample = inputs.standardise_for_fit(counts, scaled, wanted, n_genes, fit_cells, settings.seed)
+        sample = opening.standardise_for_fit(counts, scaled, wanted, n_genes, fit_cells, settings.seed)
         is_pca = isinstance(start, str) and start == "pca"
         first = None if start is None or is_pca else _read_start(start, data, sample, len(counts.obs))
         k = len(prior_table.columns) + (k if first is None else first.shape[1])
         require_whole("The number of dimensions", k, 1, min(*sample.x.shape, MOST_DIMENSIONS))
         weights, shares, notes = _align_prior(prior_names, prior_table, sample.names)
         table = counts.obs.iloc[sample.cells]
-        coding = CovariateCoding.learn(table, as_tuple(covariates)) if covariates else None
+        coding = opening.CovariateCoding.learn(table, roles, notes) if roles else None
         lists = tuple(_locate(genes, sample.names) for genes in forced)
         problem = Problem(sample.x, k, coding(table) if coding else None, lists, weights)
         components, ceiling = principal_components(sample.x, k)
         model = fit(problem, settings, components if is_pca else first)
         dimensions = _name_dimensions(list(prior_table.columns), k)
         scores, shown = _score_all(counts, sample, model.weights, dimensions)
-        named = (*as_tuple(show), *as_tuple(covariates))
+        named = (*as_tuple(show), *roles)
         result = Autoencoder(
             model,
             sample.names,
             tuple(dimensions),
             sample.scaling,
-            measure(problem, model, labels.columns(table, as_tuple(covariates))),
+            measure(problem, model, labels.columns(table, roles)),
             coding,
             lists,
             layer,
