@@ -33,7 +33,7 @@ def measure(inputs: dict[str, list[ad.AnnData]]) -> dict[str, object]:
     for name in PLANTED:
         scores = [score_lists(c.varm["true_loadings"], lists_of(c, donor="donor")) for c in inputs[name]]
         means = pd.DataFrame(scores).mean()
-        row[name] = f"{means['false share']:.3f} / {means['recall']:.3f} / {means['programs']:g}"
+        row[name] = f"{means['false share']:.3f} / {means['recall']:.3f} / {means['programs']:.1f}"
     row["programs in noise"] = sum(lists_of(cells, donor="donor").shape[1] for cells in inputs["noise"])
     for cells in inputs["real"]:
         lists = lists_of(cells, n_genes=N_GENES)

@@ -33,9 +33,11 @@ SCENARIOS = {
 
 def shuffled(cells: ad.AnnData, seed: int) -> ad.AnnData:
     """Each gene shuffled by itself within 50 bins of depth."""
-    rng, order = np.random.default_rng(seed), np.argsort(np.ravel(cells.X.sum(axis=1)))
+    rng = np.random.default_rng(seed)
+    order = np.argsort(np.ravel(cells.X.sum(axis=1)))
     bins = [
-        sparse.csr_matrix(rng.permuted(cells.X[own].toarray(), axis=0)) for own in np.array_split(order, 50)
+        sparse.csr_matrix(rng.permuted(cells.X[in_bin].toarray(), axis=0))
+        for in_bin in np.array_split(order, 50)
     ]
     return ad.AnnData(sparse.vstack(bins, format="csr"), cells.obs.iloc[order], cells.var)
 
@@ -46,7 +48,8 @@ def run(job: tuple[str, str, int]) -> list[dict[str, object]]:
     k = options.pop("k", None)
     if name == "shuffled":
         real = ad.read_h5ad(CELLS / "pbmc3k.h5ad") if CELLS.is_dir() else planted("own", seed=seed)
-        cells, truth = shuffled(real, seed), np.zeros((real.n_vars, 0))
+        cells = shuffled(real, seed)
+        truth = np.zeros((real.n_vars, 0))
     else:
         cells = planted(source, seed=seed, **options)
         truth = cells.varm["true_loadings"]

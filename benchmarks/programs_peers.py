@@ -35,7 +35,8 @@ def main() -> None:
     python = parser.parse_args().peer_python
     cells = planted(default_source(), seed=40)
     structboost = run_peer(python, "structboost", cells)
-    truth, scaled = cells.varm["true_loadings"], z_scored(cells)
+    truth = cells.varm["true_loadings"]
+    scaled = z_scored(cells)
     print("genewinnow", score_lists(truth, gw.find_programs(cells, donor="donor").weights().to_numpy()))
     print("structboost", score_lists(truth, structboost["lists"]))
     model = gw.fit_autoencoder(scaled, scaled=True)

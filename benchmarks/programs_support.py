@@ -35,9 +35,11 @@ def default_source() -> str:
 
 def score_lists(truth: np.ndarray, lists: np.ndarray) -> dict[str, float]:
     """Match programs one to one. A gene with the wrong sign is false, as are all of an unmatched program."""
-    up, down = (truth.T > 0).astype(float), (truth.T < 0).astype(float)
+    up = (truth.T > 0).astype(float)
+    down = (truth.T < 0).astype(float)
     overlap = np.maximum(*(up @ (sign * lists > 0) + down @ (sign * lists < 0) for sign in (1, -1)))
-    hits, listed = overlap[linear_sum_assignment(overlap, maximize=True)].sum(), np.count_nonzero(lists)
+    hits = overlap[linear_sum_assignment(overlap, maximize=True)].sum()
+    listed = np.count_nonzero(lists)
     return {
         "false share": (listed - hits) / max(listed, 1),
         "recall": hits / max(np.count_nonzero(truth), 1),
@@ -55,7 +57,8 @@ def median_jaccard(first: np.ndarray, second: np.ndarray) -> float:
 def run_peer(python: str, peer: str, data: ad.AnnData | dict[str, Any], **options: Any) -> dict[str, Any]:
     """Run a peer on one thread, with the Python of its own environment."""
     with tempfile.TemporaryDirectory() as name:
-        source, target = Path(name) / "in.h5ad", Path(name) / "out.npz"
+        source = Path(name) / "in.h5ad"
+        target = Path(name) / "out.npz"
         if isinstance(data, dict):
             np.savez(source := source.with_suffix(".npz"), **data)
         else:

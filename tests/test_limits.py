@@ -64,7 +64,7 @@ def one_more_gigabyte():
         (f"{DE} -k 100000", "between 1 and 200"),
         (f"{DE} --shuffles 100000", "between 0 and 1000"),
         ("programs --donor share", "limit for --donor"),
-        ("programs --donor donor --condition pool", "200 columns"),
+        ("programs --donor donor --condition pool --control 0", "200 columns"),
         ("panel --cell-type pool", "100 cell types"),
         (f"{PANEL} --donor pool --where first=True", "tells cells apart"),
         (f"{PANEL} --donor pool", "400,000,000 sums"),

@@ -15,7 +15,8 @@ from genewinnow.arrays import Floats, Ints
 from genewinnow.programs.residuals import weigh, weight_inflation
 from genewinnow.running.threads import parallel_map
 
-FEWEST_ANCHORS, MOST_ANCHORS = 3, 50
+FEWEST_ANCHORS = 3
+MOST_ANCHORS = 50
 _ANCHOR_Z = 3.0
 _MOST_SECOND = 0.35  # an anchor's evidence for another program, as a share of that for its own
 
@@ -33,8 +34,10 @@ class Correlations:
     def of(
         cls, residuals: Floats, cell_weights: Floats, size_noise: Floats, free_share: float
     ) -> Correlations:
-        values, n_cells = weigh(residuals, cell_weights), len(cell_weights)
-        inflation, noise = weight_inflation(cell_weights), size_noise.astype(np.float32)
+        values = weigh(residuals, cell_weights)
+        n_cells = len(cell_weights)
+        inflation = weight_inflation(cell_weights)
+        noise = size_noise.astype(np.float32)
         # Two rare genes that meet in one cell are well correlated, and that is no evidence: hence squares.
         matrix, fourth = parallel_map(lambda rows: rows @ rows.T, (values, values * values))
         matrix = matrix / np.float32(n_cells) - (noise * np.array([1, -1], np.float32)) @ noise.T
@@ -140,14 +143,20 @@ class Anchors:
         """New weights: each gene goes to the program that it follows best, unless it also follows another."""
         rows = np.arange(len(self.weights))
         best = np.abs(self.covariances / np.sqrt(np.maximum(self.score_variance, 1))).argmax(axis=1)
-        own, z, overlap = self.covariances[rows, best], np.abs(self.z[rows, best]), self.correlation[best]
+        loading = self.covariances[rows, best]
+        z = np.abs(self.z[rows, best])
+        overlap = self.correlation[best]
         noise = np.maximum(self.score_variance - 1, 0)
         variance = np.maximum(1 - overlap**2 + noise + overlap**2 * noise[best, None], 1e-3)
-        second = np.sign(own)[:, None] * (self.covariances - overlap * own[:, None]) / np.sqrt(variance)
-        allowed = np.maximum(3 / np.sqrt(self.data.n), _MOST_SECOND * np.abs(own) / np.sqrt(1 + noise[best]))
+        second = (
+            np.sign(loading)[:, None] * (self.covariances - overlap * loading[:, None]) / np.sqrt(variance)
+        )
+        allowed = np.maximum(
+            3 / np.sqrt(self.data.n), _MOST_SECOND * np.abs(loading) / np.sqrt(1 + noise[best])
+        )
         is_anchor = (z > _ANCHOR_Z) & (second.max(axis=1) < allowed)
         weights = np.zeros_like(self.weights)
-        weights[rows, best] = own * is_anchor
+        weights[rows, best] = loading * is_anchor
         return strongest(weights, MOST_ANCHORS)
 
 

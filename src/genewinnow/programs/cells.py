@@ -23,7 +23,7 @@ from genewinnow.design.samples import Samples, read_samples
 from genewinnow.design.variables import Variable, read_variable, standardise, without_redundant
 from genewinnow.errors import InputError, listing, option, plural
 from genewinnow.genes import MITOCHONDRIAL, RIBOSOMAL, GeneNames
-from genewinnow.programs.residuals import Sample, level_depths
+from genewinnow.programs.residuals import StratifiedCounts, level_depths
 from genewinnow.programs.settings import ProgramColumns
 from genewinnow.status import TESTED
 
@@ -75,10 +75,10 @@ def read_cells(counts: Counts, columns: ProgramColumns, fewest: int = FEWEST_CEL
 
 
 @dataclass(frozen=True)
-class Drawn:
+class Subsample:
     """The sample, whose cells are at `chosen` among those used, and what each gene looks like in it."""
 
-    sample: Sample
+    sample: StratifiedCounts
     chosen: Ints
     gene_status: pd.Categorical
     overdispersion: Floats
@@ -102,7 +102,7 @@ class Drawn:
         return np.sort(candidates[order[:most]]), ~left_out / self.overdispersion
 
 
-def draw_sample(counts: Counts, cells: Cells, most: int, rng: np.random.Generator) -> Drawn:
+def draw_sample(counts: Counts, cells: Cells, most: int, rng: np.random.Generator) -> Subsample:
     """Read at most `most` cells, drawn evenly from the donors."""
     chosen = draw_evenly(cells.donor.codes, most, rng)
     positions = cells.used[chosen]
@@ -137,16 +137,16 @@ def draw_sample(counts: Counts, cells: Cells, most: int, rng: np.random.Generato
             f"there are {(status == TESTED).sum()}. Give the counts of all genes."
         )
     overdispersion = sums.overdispersion(np.arange(stratum.max() + 1))
-    sample = Sample(matrix, stratum[order], covariates[order])
-    return Drawn(sample, chosen[order], pd.Categorical(status), overdispersion, fingerprint, tuple(notes))
+    sample = StratifiedCounts(matrix, stratum[order], covariates[order])
+    return Subsample(sample, chosen[order], pd.Categorical(status), overdispersion, fingerprint, tuple(notes))
 
 
-def check_expressed_pairing(cells: Cells, drawn: Drawn, names: GeneNames) -> None:
+def check_expressed_pairing(cells: Cells, subsample: Subsample, names: GeneNames) -> None:
     """Refuse a pairing that the sample's XIST and Y genes contradict."""
     rows = cells.samples.rows
-    row = cells.samples.group[cells.used[drawn.chosen]]
+    row = cells.samples.group[cells.used[subsample.chosen]]
     xist, y = (
-        np.bincount(row, np.ravel(drawn.sample.counts[genes].sum(axis=0)), len(rows))
+        np.bincount(row, np.ravel(subsample.sample.counts[genes].sum(axis=0)), len(rows)).astype(float)
         for genes in identity.sex_genes(names)
     )
     identity.check_expressed_pairing(rows.assign(expressed_sex=identity.expressed_sex(xist, y)))

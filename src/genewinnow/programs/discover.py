@@ -15,7 +15,7 @@ from genewinnow.programs.autoencoder.fit import Model, Problem, cosines, fit
 from genewinnow.programs.gene_tests import GeneTests, Moments, Scores
 from genewinnow.programs.residuals import Normaliser, Residuals, weigh, weight_inflation
 from genewinnow.programs.scoring import Transform
-from genewinnow.programs.search import search, settle
+from genewinnow.programs.search import refine, search
 from genewinnow.programs.settings import MOST_PROGRAMS, AutoencoderSettings
 from genewinnow.running.threads import parallel_map
 
@@ -28,7 +28,7 @@ _AUTOENCODER = AutoencoderSettings(20, disentangle="none", learning_rate=0.01, w
 
 
 @dataclass(frozen=True)
-class Searched:
+class SearchSpace:
     """The residuals of the genes that are searched, in some or all cells of the sample."""
 
     normaliser: Normaliser
@@ -37,7 +37,7 @@ class Searched:
     cells: Ints | slice
 
     @classmethod
-    def of(cls, normaliser: Normaliser, genes: Ints) -> Searched:
+    def of(cls, normaliser: Normaliser, genes: Ints) -> SearchSpace:
         return cls(normaliser, genes, normaliser.residuals(genes), slice(None))
 
     @cached_property
@@ -71,10 +71,11 @@ class Searched:
 
 
 def _test_together(
-    parts: list[tuple[Searched, Anchors]], genes: Ints, group: Ints | None = None
+    parts: list[tuple[SearchSpace, Anchors]], genes: Ints, group: Ints | None = None
 ) -> list[GeneTests]:
     """Test in several parts of one sample, making each gene's residuals once."""
-    whole, normaliser = parts[0][0], parts[0][0].normaliser
+    whole = parts[0][0]
+    normaliser = parts[0][0].normaliser
     scores = [
         Scores(anchors, part._noise, np.zeros(len(part._weights), int) if group is None else group)
         for part, anchors in parts
@@ -83,44 +84,45 @@ def _test_together(
     position[whole.genes] = np.arange(len(whole.genes))
 
     def moments(span: slice) -> list[Moments]:
-        own, at = genes[span], position[genes[span]]
+        tile_genes = genes[span]
+        at = position[genes[span]]
         if (at >= 0).all():
             values = (anchors.data.values[at] for _, anchors in parts)
             sensitivity = whole.residuals.sensitivity[at]
         else:
-            tile = normaliser.tile(own)
+            tile = normaliser.tile(tile_genes)
             values = (weigh(part._in_cells(tile.values), part._weights) for part, _ in parts)
             sensitivity = tile.sensitivity
-        noise = normaliser.size_noise(own, sensitivity)
+        noise = normaliser.size_noise(tile_genes, sensitivity)
         return [each.moments(rows, at, sensitivity, noise) for each, rows in zip(scores, values, strict=True)]
 
     by_part = zip(*parallel_map(moments, normaliser.tiles(len(genes))), strict=True)
     return [
         gene_tests.test_genes(
-            Moments.joined(list(tiles)), anchors, weight_inflation(part._weights), own.group_shares
+            Moments.joined(list(tiles)), anchors, weight_inflation(part._weights), part_scores.group_shares
         )
-        for (part, anchors), own, tiles in zip(parts, scores, by_part, strict=True)
+        for (part, anchors), part_scores, tiles in zip(parts, scores, by_part, strict=True)
     ]
 
 
-def find_anchors(normaliser: Normaliser, genes: Ints) -> tuple[Searched, Anchors]:
+def find_anchors(normaliser: Normaliser, genes: Ints) -> tuple[SearchSpace, Anchors]:
     """Search twice. A program's genes inflate the sizes of its cells, so the second sizes go without them."""
-    searched = Searched.of(normaliser, genes)
-    anchors = searched.search()
+    space = SearchSpace.of(normaliser, genes)
+    anchors = space.search()
     if not anchors.count:
-        return searched, anchors
-    tests = searched.test(anchors, genes)
-    folds = (np.abs(tests.loading) * (tests.padj <= 0.05)).max(axis=1) / searched.residuals.sensitivity
+        return space, anchors
+    tests = space.test(anchors, genes)
+    folds = (np.abs(tests.loading) * (tests.padj <= 0.05)).max(axis=1) / space.residuals.sensitivity
     weights = normaliser.gene_weights.copy()
     weights[genes[folds > np.quantile(folds, _LEAST_BACKGROUND)]] = 0
-    del searched, anchors
-    searched = Searched.of(replace(normaliser, gene_weights=weights), genes)
-    return searched, searched.search()
+    del space, anchors
+    space = SearchSpace.of(replace(normaliser, gene_weights=weights), genes)
+    return space, space.search()
 
 
-def fit_encoder(searched: Searched, anchors: Anchors, seed: int) -> tuple[Problem, Model]:
+def fit_encoder(space: SearchSpace, anchors: Anchors, seed: int) -> tuple[Problem, Model]:
     """The autoencoder, with a dimension started at each program's score."""
-    values = searched.residuals.values
+    values = space.residuals.values
     cells = np.sort(np.random.default_rng(seed).permutation(values.shape[1])[:_AUTOENCODER_CELLS])
     problem = Problem(np.ascontiguousarray(values[:, cells].T), anchors.count)
     return problem, fit(problem, replace(_AUTOENCODER, seed=seed), problem.x @ anchors.weights)
@@ -133,7 +135,7 @@ def anchors_from_encoder(encoder: Floats, start: Anchors) -> Anchors:
     size = np.abs(seeds) / np.linalg.norm(seeds, axis=0)
     seeded = Anchors.scaled(start.data, seeds * (size == size.max(axis=1, keepdims=True)))
     if seeded.count == start.count:
-        seeded = settle(Anchors.scaled(start.data, seeded.chosen_again()))
+        seeded = refine(Anchors.scaled(start.data, seeded.chosen_again()))
     return seeded if seeded.count == start.count else start
 
 
@@ -144,19 +146,19 @@ def signed_lists(tests: GeneTests, fdr: float) -> Floats:
 
 
 def recurrence(
-    searched: Searched, lists: Floats, tested: Ints, half: Mask, fdr: float
+    space: SearchSpace, lists: Floats, tested: Ints, half: Mask, fdr: float
 ) -> tuple[Ints, Floats]:
     """Search each half anew. Gives how many halves find each program, and their lists' Jaccard index."""
     from scipy.optimize import linear_sum_assignment  # slow to import
 
     matched = np.zeros((2, *lists.shape), bool)
-    halves = (replace(searched, cells=np.flatnonzero(cells)) for cells in (half, ~half))
+    halves = (replace(space, cells=np.flatnonzero(cells)) for cells in (half, ~half))
     parts = [(part, anchors) for part in halves if (anchors := part.search()).count]
-    for own, tests in zip(matched, _test_together(parts, tested) if parts else (), strict=False):
+    for in_half, tests in zip(matched, _test_together(parts, tested) if parts else (), strict=False):
         found = signed_lists(tests, fdr)
         similar = np.abs(cosines(lists, found))
         rows, columns = linear_sum_assignment(similar, maximize=True)
         same = similar[rows, columns] >= _SAME_PROGRAM
-        own[:, rows[same]] = found[:, columns[same]] != 0
+        in_half[:, rows[same]] = found[:, columns[same]] != 0
     jaccard = matched.all(axis=0).sum(axis=0) / np.maximum(matched.any(axis=0).sum(axis=0), 1)
     return matched.any(axis=1).sum(axis=0), jaccard

@@ -14,7 +14,8 @@ from genewinnow.stats.matrices import membership
 from genewinnow.status import TESTED
 
 _FEWEST_GENES = 5
-_GENES_PER_BIN, _MOST_BINS = 200, 20
+_GENES_PER_BIN = 200
+_MOST_BINS = 20
 
 
 def enrichment(
@@ -31,11 +32,12 @@ def enrichment(
     tested = np.flatnonzero(~np.isnan(abundance))
     n_bins = int(np.clip(len(tested) // _GENES_PER_BIN, 1, _MOST_BINS))
     level = np.argsort(np.argsort(abundance[tested], kind="stable")) * n_bins // len(tested)
-    listed, chance = np.hstack([lists > 0, lists < 0]), np.zeros((len(lists), 2 * len(programs)))
+    listed = np.hstack([lists > 0, lists < 0])
+    chance = np.zeros((len(lists), 2 * len(programs)))
     chance[tested] = (membership(level, 1 / np.bincount(level)[level]) @ listed[tested])[level]
-    sizes = np.array([np.isfinite(abundance[own]).sum() for own in sets.values()])
+    sizes = np.array([np.isfinite(abundance[members]).sum() for members in sets.values()])
     hits, expected = (
-        np.array([part[own].sum(axis=0) for own in sets.values()]).T for part in (listed, chance)
+        np.array([part[members].sum(axis=0) for members in sets.values()]).T for part in (listed, chance)
     )
     tail = special.bdtrc(hits - 1, sizes, np.minimum(expected / np.maximum(sizes, 1), 1))
     table = pd.DataFrame(

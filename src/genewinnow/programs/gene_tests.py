@@ -36,7 +36,8 @@ class Scores:
     """The programs' scores, laid out so that matrix products give many genes' moments at once."""
 
     def __init__(self, anchors: Anchors, size_noise: Floats, group: Ints) -> None:
-        self.anchors, self.values = anchors, anchors.scores
+        self.anchors = anchors
+        self.values = anchors.scores
         self._upper = np.triu_indices(anchors.count)
         self._pairs = self.values[self._upper[0]] * self.values[self._upper[1]]
         self._groups = [np.flatnonzero(group == each) for each in range(group.max() + 1)]
@@ -50,18 +51,18 @@ class Scores:
         k, n = self.values.shape
         squares = values * values
         parts = [values.take(cells, axis=1) for cells in self._groups] if self._groups[1:] else [values]
-        first = np.stack([part @ own for part, own in zip(parts, self._by_group, strict=True)], axis=1)
+        first = np.stack([part @ scores for part, scores in zip(parts, self._by_group, strict=True)], axis=1)
         robust = np.empty((len(values), k, k), np.float32)
         robust[:, *self._upper] = robust[:, *self._upper[::-1]] = squares @ self._pairs.T
         plain = np.repeat(self._plain[None], len(values), axis=0)
         weights = self.anchors.weights[position] * (position >= 0)[:, None]
         for gene, program in zip(*np.nonzero(weights), strict=True):
             rest = max(1 - self.anchors.shares[position[gene], program], 0.05)
-            own = (self.values[program] - weights[gene, program] * values[gene]) / np.float32(rest)
-            first[gene, :, program] = [values[gene, cells] @ own[cells] for cells in self._groups]
-            for table, weighted in ((plain, own), (robust, own * squares[gene])):
+            without_gene = (self.values[program] - weights[gene, program] * values[gene]) / np.float32(rest)
+            first[gene, :, program] = [values[gene, cells] @ without_gene[cells] for cells in self._groups]
+            for table, weighted in ((plain, without_gene), (robust, without_gene * squares[gene])):
                 row = self.values @ weighted
-                row[program] = own @ weighted
+                row[program] = without_gene @ weighted
                 table[gene, program] = table[gene, :, program] = row
         shared = (size_noise @ self._noise)[:, None, :] * self.group_shares[:, None]
         return Moments((first / n - shared).astype(np.float32), plain / n, robust / n, sensitivity)
@@ -87,13 +88,13 @@ class GeneTests:
     @property
     def padj(self) -> Floats:
         """Adjusted within each program, so that a short list does not borrow a long one's errors."""
-        return (
-            np.array([benjamini_hochberg(column) for column in self.pvalue.T]).reshape(self.se.shape[::-1]).T
-        )
+        adjusted = np.array([benjamini_hochberg(column) for column in self.pvalue.T])
+        return adjusted.reshape(self.se.shape[::-1]).T
 
     def frequency(self, group_shares: Floats, fdr: float, draws: int, rng: np.random.Generator) -> Floats:
         """How often each gene is listed, with its sign, when groups of cells are drawn with replacement."""
-        listed, n_groups = np.zeros(self.loading.shape), len(group_shares)
+        listed = np.zeros(self.loading.shape)
+        n_groups = len(group_shares)
         for drawn in rng.multinomial(n_groups, np.full(n_groups, 1 / n_groups), draws):
             loading = (drawn / (drawn @ group_shares)).astype(np.float32) @ self.by_group
             listed += (replace(self, loading=loading).padj <= fdr) & (loading * self.loading > 0)
@@ -102,7 +103,8 @@ class GeneTests:
 
 def test_genes(moments: Moments, anchors: Anchors, inflation: float, group_shares: Floats) -> GeneTests:
     """Estimate each loading with the scores as instruments, which undoes the dilution by their noise."""
-    correlation, sensitivity = floored(anchors.correlation, 0.02), moments.sensitivity
+    correlation = floored(anchors.correlation, 0.02)
+    sensitivity = moments.sensitivity
     common = _common_change(moments.first.sum(axis=1), sensitivity, correlation)
     first = moments.first - np.outer(sensitivity, common)[:, None, :] * group_shares[:, None]
     covariances = first.sum(axis=1)
@@ -171,21 +173,21 @@ def _contrasts(
     n_genes, k = covariances.shape
     contrasts = np.repeat(np.eye(k, dtype=np.float32)[None], n_genes, axis=0)
     adjusted = np.zeros((n_genes, k), bool)
-    active, chosen = np.arange(n_genes), np.zeros((n_genes, 0), int)
+    active = np.arange(n_genes)
+    chosen = np.zeros((n_genes, 0), int)
     for _ in range(min(_MOST_ADJUSTERS, k)):
-        own = contrasts[active]
-        size = np.abs(np.einsum("gjk,gk->gj", own, covariances[active]))
-        is_clear = size * np.sqrt(
-            n / _variance(own, moments.plain[active], moments.robust[active], inflation)
-        )
-        allowed = (is_clear > _ADJUSTER_Z) & ~adjusted[active] & (_quadratic(own, correlation) > _LEAST_APART)
-        gain = allowed * size / np.sqrt(np.maximum(_quadratic(own, moments.plain[active]), 1e-9))
+        current = contrasts[active]
+        size = np.abs(np.einsum("gjk,gk->gj", current, covariances[active]))
+        z = size * np.sqrt(n / _variance(current, moments.plain[active], moments.robust[active], inflation))
+        allowed = (z > _ADJUSTER_Z) & ~adjusted[active] & (_quadratic(current, correlation) > _LEAST_APART)
+        gain = allowed * size / np.sqrt(np.maximum(_quadratic(current, moments.plain[active]), 1e-9))
         more = allowed.any(axis=1)
-        active, chosen = active[more], np.column_stack([chosen, gain.argmax(axis=1)])[more]
+        active = active[more]
+        chosen = np.column_stack([chosen, gain.argmax(axis=1)])[more]
         adjusted[active, chosen[:, -1]] = True
         picks = np.eye(k)[chosen]
         rows = np.linalg.inv(correlation[chosen[:, :, None], chosen[:, None, :]]) @ picks
-        own = np.eye(k) - correlation[chosen].transpose(0, 2, 1) @ rows
-        own[np.arange(len(active))[:, None], chosen] = rows / (rows * picks).sum(axis=2, keepdims=True)
-        contrasts[active] = own
+        updated = np.eye(k) - correlation[chosen].transpose(0, 2, 1) @ rows
+        updated[np.arange(len(active))[:, None], chosen] = rows / (rows * picks).sum(axis=2, keepdims=True)
+        contrasts[active] = updated
     return contrasts, adjusted

@@ -21,26 +21,26 @@ _CELLS_PER_KNOT = 25
 _TILE = 500_000  # values
 _FEWEST_IN_TILE = 96  # genes; a matrix product on fewer spends its time on the other matrix
 _DEPTH_POWER = 0.6  # deep cells show a program more clearly, and weigh more
-_TOWERING = 8  # times a deep cell's counts
+_OUTLIER_DEPTH = 8  # times a deep cell's counts
 
 
 def level_depths(counts: sparse.csr_matrix, stratum: Ints) -> tuple[sparse.csr_matrix, Ints]:
-    """Cells × genes with any towering cell scaled down to a deep one's total, and those cells.
+    """Cells × genes with any outlier cell scaled down to a deep one's total, and those cells.
 
     Gene rates are sums over cells. One such cell would set them for its whole stratum, whose other
     cells would then all stray alike, as in a program.
     """
     depth = np.asarray(counts.sum(axis=1, dtype=float)).ravel()
-    towering = find_outlier_cells(depth, stratum, _TOWERING)
-    if not len(towering):
-        return counts, towering
+    outliers = find_outlier_cells(depth, stratum, _OUTLIER_DEPTH)
+    if not len(outliers):
+        return counts, outliers
     factors = np.ones(len(depth), np.float32)
-    factors[towering] = deep_total(depth) / depth[towering]
-    return counts.multiply(factors[:, None]).tocsr(), towering
+    factors[outliers] = deep_total(depth) / depth[outliers]
+    return counts.multiply(factors[:, None]).tocsr(), outliers
 
 
 @dataclass(frozen=True)
-class Sample:
+class StratifiedCounts:
     """Counts of the cells that are fitted, sorted by stratum. Each stratum has gene rates of its own."""
 
     counts: sparse.csr_matrix
@@ -102,7 +102,7 @@ def size_factors(weighted_counts: Floats) -> Floats:
 class Normaliser:
     """A cell's size is its counts times `gene_weights`, which are zero for genes that follow programs."""
 
-    sample: Sample
+    sample: StratifiedCounts
     gene_weights: Floats
 
     @cached_property
@@ -125,7 +125,8 @@ class Normaliser:
     @cached_property
     def _nuisance(self) -> tuple[Floats, Floats]:
         """An orthonormal basis within strata, and the map from its coefficients to those of depth."""
-        covariates, logs = self.sample.covariates.T, np.log(self.size)
+        covariates = self.sample.covariates.T
+        logs = np.log(self.size)
         # A fold change shows more in the residuals of deep cells, hence the products.
         columns = np.vstack([self._depth, covariates, covariates * (logs - logs.mean())]).astype(float)
         left, strength, basis = np.linalg.svd(self.sample.centred(columns), full_matrices=False)
@@ -144,8 +145,10 @@ class Normaliser:
 
     def tile(self, genes: Ints) -> Residuals:
         """The residuals of a few genes."""
-        sample, size = self.sample, self.size
-        counts, bounds = sample.counts, np.append(0, sample.sizes.cumsum())
+        sample = self.sample
+        size = self.size
+        counts = sample.counts
+        bounds = np.append(0, sample.sizes.cumsum())
         values = np.zeros((len(genes), len(size)), np.float32)
         rate, dispersion, level = moments = np.empty((3, len(genes)), np.float32)
         arrays = counts.data, counts.indices, counts.indptr
@@ -201,36 +204,41 @@ def _fill_residuals(
             values[index, indices[at]] = data[at]
         total = squares = level = 0.0
         for stratum in range(len(bounds) - 1):
-            row, sizes = values[index, bounds[stratum] : bounds[stratum + 1]], size[bounds[stratum] :]
-            own = depth = spread = np.float32(0)
+            row = values[index, bounds[stratum] : bounds[stratum + 1]]
+            sizes = size[bounds[stratum] :]
+            counted = depth = spread = np.float32(0)
             for cell in range(len(row)):
-                own += row[cell]
+                counted += row[cell]
                 depth += sizes[cell]
             for cell in range(len(row)):
-                row[cell] -= own / depth * sizes[cell]
+                row[cell] -= counted / depth * sizes[cell]
                 spread += row[cell] * row[cell]
-            total, squares = total + np.float64(own), squares + np.float64(spread)
+            total = total + np.float64(counted)
+            squares = squares + np.float64(spread)
         rate = np.float32(max(total, 1e-3) / total_size)
         dispersion = np.float32(max(squares / free_share - total, 0.0) / (rate * rate * squared_size))
         for stratum in range(len(bounds) - 1):
-            row, sizes = values[index, bounds[stratum] : bounds[stratum + 1]], size[bounds[stratum] :]
-            own, limit = np.float32(0), np.float32(CLIP)
+            row = values[index, bounds[stratum] : bounds[stratum + 1]]
+            sizes = size[bounds[stratum] :]
+            summed = np.float32(0)
+            limit = np.float32(CLIP)
             for cell in range(len(row)):
                 mean = rate * sizes[cell]
                 row[cell] = min(max(row[cell] / np.sqrt(mean + dispersion * mean * mean), -limit), limit)
-                own += row[cell]
+                summed += row[cell]
             for cell in range(len(row)):
-                row[cell] -= own / np.float32(len(row))
-            level += np.float64(own)
-        moments[0, index], moments[1, index], moments[2, index] = rate, dispersion, level / len(size)
+                row[cell] -= summed / np.float32(len(row))
+            level += np.float64(summed)
+        moments[0, index] = rate
+        moments[1, index] = dispersion
+        moments[2, index] = level / len(size)
 
 
 def weigh(values: Floats, cell_weights: Floats) -> Floats:
     """Weigh cells, and bring each gene back to a mean square of one."""
     weighted = values * np.sqrt(cell_weights)
-    weighted /= np.maximum(np.sqrt(np.einsum("gc,gc->g", weighted, weighted) / len(cell_weights)), 1e-6)[
-        :, None
-    ]
+    scale = np.sqrt(np.einsum("gc,gc->g", weighted, weighted) / len(cell_weights))
+    weighted /= np.maximum(scale, 1e-6)[:, None]
     return weighted
 
 

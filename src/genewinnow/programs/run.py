@@ -24,7 +24,7 @@ from genewinnow.programs.anchors import Anchors
 from genewinnow.programs.autoencoder import stability
 from genewinnow.programs.autoencoder.fit import measure
 from genewinnow.programs.autoencoder.result import Autoencoder
-from genewinnow.programs.cells import Cells, Drawn, check_expressed_pairing, draw_sample, read_cells
+from genewinnow.programs.cells import Cells, Subsample, check_expressed_pairing, draw_sample, read_cells
 from genewinnow.programs.enrichment import enrichment
 from genewinnow.programs.residuals import Normaliser
 from genewinnow.programs.result import Programs
@@ -166,32 +166,34 @@ def _find(
     require_showable(counts.obs.iloc[cells.used], columns.show)
     if columns.condition:
         require_testable(cells.samples, MINIMUMS)
-    drawn = draw_sample(counts, cells, settings.fit_cells, rng)
+    subsample = draw_sample(counts, cells, settings.fit_cells, rng)
     if cells.samples.paired and not columns.paired:
-        check_expressed_pairing(cells, drawn, names)
-    genes, size_weights = drawn.variable_genes(names, settings.n_genes)
+        check_expressed_pairing(cells, subsample, names)
+    genes, size_weights = subsample.variable_genes(names, settings.n_genes)
     with step("Searching for programs"):
-        searched, anchors = discover.find_anchors(Normaliser(drawn.sample, size_weights), genes)
-    scaling = searched.scaling(names)
-    listed = _list_genes(counts.genes, cells, drawn, searched, anchors, scaling, settings, rng)
+        space, anchors = discover.find_anchors(Normaliser(subsample.sample, size_weights), genes)
+    scaling = space.scaling(names)
+    listed = _list_genes(counts.genes, cells, subsample, space, anchors, scaling, settings, rng)
     programs = listed.programs
     lists = listed.values["weight"]
     weights = listed.values["score_weight"][genes]
     summary = _summary(programs, counts.genes, listed.values, listed.anchors)
-    recurrence, halves = _recurrence(cells, drawn, searched, lists, settings, rng)
-    notes = [*cells.notes, *drawn.notes, *listed.notes]
+    recurrence, halves = _recurrence(cells, subsample, space, lists, settings, rng)
+    notes = [*cells.notes, *subsample.notes, *listed.notes]
 
     project = partial(scaling.project, counts, cells.used, weights, programs)
     scores = project()[0]
     activity = donor_scores = pd.DataFrame()
     if columns.condition and programs:
-        thinning, thinning_notes = plan_thinning(cells, drawn.chosen, searched.normaliser.size, settings.seed)
+        thinning, thinning_notes = plan_thinning(
+            cells, subsample.chosen, space.normaliser.size, settings.seed
+        )
         compared = scores if thinning is None else np.nan_to_num(project(thinning)[0])
         activity, donor_scores, activity_notes = compare_activity(
             cells.samples, compared[cells.used], programs
         )
         notes += [*activity_notes, *thinning_notes]
-    gene_table = _gene_table(counts.genes, drawn, genes, lists)
+    gene_table = _gene_table(counts.genes, subsample, genes, lists)
     return Programs(
         programs=_list_table(programs, counts.genes, listed.values),
         genes=gene_table,
@@ -207,8 +209,8 @@ def _find(
         view=make_view(counts, scores, lists, counts.maps(), columns.named, settings.seed),
         columns=columns,
         settings=settings,
-        fingerprint=drawn.fingerprint,
-        n_fitted=len(drawn.chosen),
+        fingerprint=subsample.fingerprint,
+        n_fitted=len(subsample.chosen),
         halves=halves,
         notes=tuple(notes),
     )
@@ -217,8 +219,8 @@ def _find(
 def _list_genes(
     genes: pd.Index,
     cells: Cells,
-    drawn: Drawn,
-    searched: discover.Searched,
+    subsample: Subsample,
+    space: discover.SearchSpace,
     anchors: Anchors,
     scaling: Transform,
     settings: ProgramSettings,
@@ -228,17 +230,25 @@ def _list_genes(
     values: dict[str, Floats] = {name: np.zeros((len(genes), anchors.count)) for name in _LIST_COLUMNS}
     encoder = None
     if anchors.count:
-        anchors, encoder = _encode(searched, anchors, scaling, settings, rng)
+        anchors, encoder = _encode(space, anchors, scaling, settings, rng)
         with step("Testing genes"):
-            _test(searched, anchors, drawn.tested, _groups(_donors(cells, drawn), rng), settings, rng, values)
-        values["score_weight"][searched.genes] = anchors.weights
-        values["encoder_weight"][searched.genes] = encoder.model.weights
-        values["encoder_frequency"][searched.genes] = (
+            _test(
+                space,
+                anchors,
+                subsample.tested,
+                _groups(_donors(cells, subsample), rng),
+                settings,
+                rng,
+                values,
+            )
+        values["score_weight"][space.genes] = anchors.weights
+        values["encoder_weight"][space.genes] = encoder.model.weights
+        values["encoder_frequency"][space.genes] = (
             encoder.stability.frequency if encoder.stability else np.nan
         )
     has_list = values["weight"].any(axis=0)
     kept = np.flatnonzero(has_list)[: settings.k]
-    notes = _count_notes(int(has_list.sum()), settings.k, len(drawn.chosen), len(cells.used))
+    notes = _count_notes(int(has_list.sum()), settings.k, len(subsample.chosen), len(cells.used))
     for unlisted in values["score_weight"].T[~has_list]:
         leading = listing(genes[np.argsort(-np.abs(unlisted), kind="stable")[:3]])
         notes.append(f"{leading} vary together, but too faintly or in too few cells for a list.")
@@ -252,8 +262,8 @@ def _list_genes(
 
 def _recurrence(
     cells: Cells,
-    drawn: Drawn,
-    searched: discover.Searched,
+    subsample: Subsample,
+    space: discover.SearchSpace,
     lists: Floats,
     settings: ProgramSettings,
     rng: np.random.Generator,
@@ -261,25 +271,27 @@ def _recurrence(
     """The summary's columns on how each program recurs in two halves, and what was halved."""
     if not (settings.stability and lists.shape[1]):
         return {}, ""
-    half, halves = _half(_donors(cells, drawn), cells.condition, drawn.chosen, rng)
+    half, halves = _half(_donors(cells, subsample), cells.condition, subsample.chosen, rng)
     with step("Searching each half anew"):
-        found, jaccard = discover.recurrence(searched, lists[drawn.tested], drawn.tested, half, settings.fdr)
+        found, jaccard = discover.recurrence(
+            space, lists[subsample.tested], subsample.tested, half, settings.fdr
+        )
     return {"halves_found": found, "halves_jaccard": jaccard}, halves
 
 
-def _donors(cells: Cells, drawn: Drawn) -> Ints:
+def _donors(cells: Cells, subsample: Subsample) -> Ints:
     """Each sampled cell's donor, numbered without gaps."""
-    return pd.factorize(cells.donor.codes[drawn.chosen])[0]
+    return pd.factorize(cells.donor.codes[subsample.chosen])[0]
 
 
 def _encode(
-    searched: discover.Searched,
+    space: discover.SearchSpace,
     start: Anchors,
     scaling: Transform,
     settings: ProgramSettings,
     rng: np.random.Generator,
 ) -> tuple[Anchors, Autoencoder]:
-    problem, model = discover.fit_encoder(searched, start, settings.seed)
+    problem, model = discover.fit_encoder(space, start, settings.seed)
     stable = None
     if settings.stability:
         runs = stability.further_iterations(problem, model, _FURTHER_ITERATIONS, rng, fresh_moments=False)
@@ -290,7 +302,7 @@ def _encode(
 
 
 def _test(
-    searched: discover.Searched,
+    space: discover.SearchSpace,
     anchors: Anchors,
     tested: Ints,
     group: Ints,
@@ -299,7 +311,7 @@ def _test(
     values: dict[str, Floats],
 ) -> None:
     """Fill in the columns that come from the gene tests."""
-    tests = searched.test(anchors, tested, group)
+    tests = space.test(anchors, tested, group)
     values["weight"][tested] = discover.signed_lists(tests, settings.fdr)
     values["padj"][tested] = tests.padj
     values["pvalue"][tested] = tests.pvalue
@@ -317,7 +329,7 @@ def _groups(donor: Ints, rng: np.random.Generator) -> Ints:
 def _half(donor: Ints, condition: pd.Categorical, chosen: Ints, rng: np.random.Generator) -> tuple[Mask, str]:
     """Half of each condition's donors, if that gives about half of the cells, or else half of the cells."""
     sizes = np.bincount(donor)
-    side = np.zeros(donor.max() + 1, bool)
+    side = np.zeros(len(sizes), bool)
     totals = [0, 0]
     arm = np.zeros(len(sizes), int)
     arm[donor] = condition.codes[chosen]
@@ -350,9 +362,10 @@ def _count_notes(found: int, k: int | None, n_fitted: int, n_used: int) -> list[
     return notes
 
 
-def _gene_table(genes: pd.Index, drawn: Drawn, searched: Ints, lists: Floats) -> pd.DataFrame:
-    table = pd.DataFrame({"gene": genes, "status": drawn.gene_status.astype(str)})
-    table["mean_count"] = np.asarray(drawn.sample.counts.sum(axis=1), float).ravel() / len(drawn.chosen)
+def _gene_table(genes: pd.Index, subsample: Subsample, searched: Ints, lists: Floats) -> pd.DataFrame:
+    table = pd.DataFrame({"gene": genes, "status": subsample.gene_status.astype(str)})
+    totals = np.asarray(subsample.sample.counts.sum(axis=1), float).ravel()
+    table["mean_count"] = totals / len(subsample.chosen)
     return table.assign(searched=table.index.isin(searched), n_programs=np.count_nonzero(lists, axis=1))
 
 

@@ -27,7 +27,8 @@ LEAST_COVERAGE = 0.5
 GOOD_COVERAGE = 0.9
 _MOST_BEYOND_DEPTHS = 0.1
 _CELLS_PER_TILE = 256
-_DEPTH_SAMPLE, _ROUNDING = 1000, 1e-4
+_DEPTH_SAMPLE = 1000
+_ROUNDING = 1e-4
 
 
 def coverage(weights: Floats, found: Ints, programs: list[str]) -> Floats:
@@ -89,10 +90,12 @@ class Transform:
         A gene that the data set lacks has the residual zero.
         """
         pairing, weights = self._align(counts)
-        at, scales = pairing.found[self.genes[rows]], self.scales
+        at = pairing.found[self.genes[rows]]
+        scales = self.scales
         column = np.full(len(weights), -1)
         column[at[at >= 0]] = np.flatnonzero(at >= 0)
-        column, knots = column[pairing.added_to], self.knots
+        column = column[pairing.added_to]
+        knots = self.knots
 
         def residuals(block: Block) -> Floats:
             dense, totals = block.dense(column, len(at), weights)

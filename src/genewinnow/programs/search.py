@@ -23,24 +23,24 @@ def search(data: Correlations, most: int) -> Anchors:
     found = Anchors(data, np.zeros((len(data.matrix), 0), np.float32))
     for unexplained in (_left_over, _repressed):
         for _ in range(_WAVES):
-            seeds, before = _seeds(unexplained(found), data), found.count
+            seeds = _seeds(unexplained(found), data)
+            before = found.count
             if seeds.shape[1]:
                 weights = np.hstack([found.weights * ~seeds.any(axis=1, keepdims=True), seeds])
-                found = settle(Anchors.scaled(data, weights))
+                found = refine(Anchors.scaled(data, weights))
             if not before < found.count < most:
                 break
         if not found.count:
             return found
-    found = settle(found)
+    found = refine(found)
     return found.only(np.argsort(-found.evidence, kind="stable")[:most])
 
 
-def settle(anchors: Anchors) -> Anchors:
+def refine(anchors: Anchors) -> Anchors:
     """Choose the anchors again a few times, dropping programs that repeat others or lack evidence."""
     for round_ in range(_ROUNDS):
-        anchors = _distinct(
-            anchors, least_evidence=calibration.LEAST_EVIDENCE if round_ >= _ROUNDS - 1 else 0
-        )
+        is_last = round_ == _ROUNDS - 1
+        anchors = _distinct(anchors, calibration.LEAST_EVIDENCE if is_last else 0)
         if not anchors.count:
             return anchors
         anchors = Anchors.scaled(anchors.data, anchors.chosen_again())
@@ -66,7 +66,8 @@ def _seeds(correlations: Floats, data: Correlations) -> Floats:
     np.fill_diagonal(z, 0)
     excess = np.maximum(z - 2, 0)
     size = min(_SEED_SIZE, max(n_genes // 3, 3))
-    grown, seen = [], np.zeros(n_genes, bool)
+    grown = []
+    seen = np.zeros(n_genes, bool)
     for start in np.argsort(-np.einsum("ij,ij->i", excess, excess), kind="stable"):
         if not seen[start]:
             grown.append(_grow(z, start, size))
@@ -75,16 +76,13 @@ def _seeds(correlations: Floats, data: Correlations) -> Floats:
                 break
     seeds: list[Floats] = []
     taken = np.zeros(n_genes, bool)
+    least_strength = calibration.SEED_EVIDENCE * np.sqrt(2) * search_cost(size, n_genes)
     for strength, genes, weights in sorted(grown, key=lambda seed: -seed[0]):
-        if (
-            strength < calibration.SEED_EVIDENCE * np.sqrt(2) * search_cost(size, n_genes)
-            or len(seeds) == _SEEDS_PER_WAVE
-        ):
+        if strength < least_strength or len(seeds) == _SEEDS_PER_WAVE:
             break
         pull = weights @ z[genes]
-        if taken[genes].sum() <= size // 5 and all(
-            abs(pull @ seed) < calibration.MOST_SEED_OVERLAP * strength for seed in seeds
-        ):
+        is_new = all(abs(pull @ seed) < calibration.MOST_SEED_OVERLAP * strength for seed in seeds)
+        if is_new and taken[genes].sum() <= size // 5:
             seeds.append(np.zeros(n_genes, np.float32))
             seeds[-1][genes] = weights * ~taken[genes]
             taken[genes] = True
@@ -110,19 +108,19 @@ def _distinct(anchors: Anchors, least_evidence: float) -> Anchors:
     if not anchors.count:
         return anchors
     kept = list(range(anchors.count))
-    own = {program: _own_share(anchors, program, kept) for program in kept}
+    unique = {program: _unique_share(anchors, program, kept) for program in kept}
     while True:
-        repeats = [program for program in kept if own[program] < calibration.LEAST_UNIQUE_SHARE]
-        faint = [p for p in kept if anchors.evidence[p] * own[p] < least_evidence]
+        repeats = [program for program in kept if unique[program] < calibration.LEAST_UNIQUE_SHARE]
+        faint = [p for p in kept if anchors.evidence[p] * unique[p] < least_evidence]
         if not repeats and not faint:
             return anchors if len(kept) == anchors.count else anchors.only(np.array(kept, int))
         dropped = min(repeats or faint, key=lambda program: anchors.followers[program])
         kept.remove(dropped)
         for program in {*repeats, *faint} - {dropped}:  # the others' shares can only have grown
-            own[program] = _own_share(anchors, program, kept)
+            unique[program] = _unique_share(anchors, program, kept)
 
 
-def _own_share(anchors: Anchors, program: int, kept: list[int]) -> float:
+def _unique_share(anchors: Anchors, program: int, kept: list[int]) -> float:
     """The share of a program's variance that is neither a sum of others nor a curve of one or two.
 
     Sums have no negative terms: the last of several cell types is one minus the rest, and still a program.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -78,7 +78,7 @@ class ProgramColumns:
     def question(self) -> Question:
         """What is asked of the design."""
         roles = {name: value for name, value in vars(self).items() if name != "show"}
-        return Question(**roles | {"donor": self.donor or "", "condition": self.condition or ""})
+        return replace(Question(**roles), donor=self.donor or "", condition=self.condition or "")
 
 
 @dataclass(frozen=True)

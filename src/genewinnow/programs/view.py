@@ -17,7 +17,8 @@ from genewinnow.design import labels
 from genewinnow.errors import InputError, option
 from genewinnow.results.rows import Keyed
 
-MOST_CELLS, MOST_LEVELS = 50_000, 50
+MOST_CELLS = 50_000
+MOST_LEVELS = 50
 _GENES_PER_PROGRAM = 5
 _SCORE_MAP = "principal components of the scores"
 

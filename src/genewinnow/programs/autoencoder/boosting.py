@@ -165,10 +165,10 @@ def _steps(
     """
     p = len(c)
     m = len(forced)
-    reach = 1 / squares
+    inverse_squares = 1 / squares
     change = np.zeros(m)
     for i in range(m):
-        reach[forced[i]] = 0
+        inverse_squares[forced[i]] = 0
     for step in range(first, steps):
         for i in range(m):
             change[i] = 0
@@ -178,15 +178,17 @@ def _steps(
             beta[forced[i]] += change[i]
             for g in range(p):
                 c[g] -= change[i] * rows[slot[forced[i]], g]
-        best, most = -1, 0.0
+        best = -1
+        most = 0.0
         for g in range(p):
-            gain = nu[g] * c[g] * c[g] * reach[g]
+            gain = nu[g] * c[g] * c[g] * inverse_squares[g]
             if gain > most:
-                best, most = g, gain
+                best = g
+                most = gain
         if best >= 0:
             if slot[best] < 0:
                 return step, best
-            delta = nu[best] * c[best] * reach[best]
+            delta = nu[best] * c[best] * inverse_squares[best]
             row = rows[slot[best]]
             beta[best] += delta
             for g in range(p):

@@ -10,8 +10,9 @@ import numpy as np
 from genewinnow.arrays import Floats
 from genewinnow.programs.settings import AutoencoderSettings
 
-_LEAK = 0.2
-_BETAS, _EPSILON = (0.9, 0.999), 1e-8
+_LEAKS = {"relu": 0.0, "leaky_relu": 0.2}
+_BETAS = (0.9, 0.999)
+_EPSILON = 1e-8
 
 
 def split_softmax(scores: Floats) -> Floats:
@@ -25,13 +26,13 @@ def _activate(name: str, values: Floats) -> Floats:
     if name == "tanh":
         return np.tanh(values)
     below = np.minimum(values, 0)
-    return np.maximum(values, 0) + (np.expm1(below) if name == "elu" else below * (name != "relu") * _LEAK)
+    return np.maximum(values, 0) + (np.expm1(below) if name == "elu" else below * _LEAKS[name])
 
 
 def _slope(name: str, output: Floats) -> Floats:
     if name == "tanh":
         return 1 - output * output
-    below = output + 1 if name == "elu" else output.dtype.type(_LEAK * (name != "relu"))
+    below = output + 1 if name == "elu" else output.dtype.type(_LEAKS[name])
     return np.where(output > 0, 1, below)
 
 
@@ -47,7 +48,8 @@ class Decoder:
     def random(
         cls, k: int, n_covariates: int, n_genes: int, settings: AutoencoderSettings, rng: np.random.Generator
     ) -> Decoder:
-        widths = (k * (1 + settings.split_softmax) + n_covariates, *settings.hidden, n_genes)
+        n_scores = 2 * k if settings.split_softmax else k
+        widths = (n_scores + n_covariates, *settings.hidden, n_genes)
         layers = (rng.uniform(-1, 1, (a + 1, b)) / np.sqrt(a) for a, b in pairwise(widths))
         return cls(
             tuple(each.astype(np.float32) for each in layers), settings.activation, settings.split_softmax
@@ -69,7 +71,8 @@ class Decoder:
 
     def error(self, scores: Floats, covariates: Floats, seen: Floats) -> float:
         """E of `gradients`, where `seen` is xBᵀ, which serves any scores."""
-        hidden, last = self._inputs(scores, covariates)[-1], self.layers[-1]
+        hidden = self._inputs(scores, covariates)[-1]
+        last = self.layers[-1]
         return float(np.einsum("ch,ch->", hidden, hidden @ (last @ last.T) - seen - seen, dtype=float))
 
     def gradients(self, scores: Floats, covariates: Floats, x: Floats) -> tuple[float, Floats, list[Floats]]:
@@ -78,7 +81,8 @@ class Decoder:
         With H the last layer's input and B its weights, all follow from xBᵀ and Hᵀx. The reconstruction
         itself is never formed.
         """
-        inputs, last = self._inputs(scores, covariates), self.layers[-1]
+        inputs = self._inputs(scores, covariates)
+        last = self.layers[-1]
         seen = x @ last.T
         back = inputs[-1] @ (last @ last.T) - seen
         error = float(np.einsum("ch,ch->", inputs[-1], back - seen, dtype=float))
@@ -87,7 +91,8 @@ class Decoder:
 
     def score_gradient(self, scores: Floats, covariates: Floats, x: Floats) -> Floats:
         """The gradient of E/2 by the scores alone."""
-        inputs, last = self._inputs(scores, covariates), self.layers[-1]
+        inputs = self._inputs(scores, covariates)
+        last = self.layers[-1]
         return self._backward(inputs, inputs[-1] @ (last @ last.T) - x @ last.T, scores.shape[1], [])
 
     def _backward(self, inputs: list[Floats], back: Floats, k: int, by_layer: list[Floats]) -> Floats:
@@ -97,7 +102,8 @@ class Decoder:
             back = back @ self.layers[depth].T
         if not self.split:
             return back[:, :k]
-        shares, back = inputs[0][:, : 2 * k], back[:, : 2 * k]
+        shares = inputs[0][:, : 2 * k]
+        back = back[:, : 2 * k]
         back = shares * (back - (back * shares).sum(axis=1, keepdims=True))
         return back[:, ::2] - back[:, 1::2]
 

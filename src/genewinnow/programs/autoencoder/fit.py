@@ -90,7 +90,8 @@ def correlation_penalty(scores: Floats) -> tuple[float, Floats]:
         return 0.0, np.zeros_like(scores)
     sd = np.sqrt(np.diag(covariance) + _PADDING * np.diag(covariance).mean())
     correlation = covariance / np.outer(sd, sd) * (1 - np.eye(k))
-    shortfall, pairs = np.maximum(_LEAST_SD - sd / sd.mean(), 0), k * (k - 1)
+    shortfall = np.maximum(_LEAST_SD - sd / sd.mean(), 0)
+    pairs = k * (k - 1)
     penalty = (correlation**2).sum() / pairs + _COLLAPSE_WEIGHT * (shortfall**2).mean()
     by_variance = -2 * (correlation**2).sum(axis=0) / (pairs * sd**2)
     by_variance -= _COLLAPSE_WEIGHT * shortfall / (k * sd * sd.mean())
@@ -165,8 +166,10 @@ class Trainer:
         if first == self.problem.k:
             return weights, None
         offset = self._start if self.problem.n_prior > first else None
-        options = {"mandatory": self._forced, "offset": offset, "paths": paths}
-        boosted = boost(self._predictors, targets[:, first:], self.settings.boosting, **options)  # type: ignore[arg-type]
+        settings = self.settings.boosting
+        boosted = boost(
+            self._predictors, targets[:, first:], settings, mandatory=self._forced, offset=offset, paths=paths
+        )
         weights[:, first:] = boosted.coefficients
         return weights, boosted.paths
 
@@ -182,9 +185,8 @@ class Trainer:
             self.model = replace(self.model, weights=weights[:p], covariate_weights=weights[p:])
             self.scores = encode(self.problem.x, weights[:p])
             if settings.trace:
-                missed = np.sum((targets - self._predictors.x @ weights) ** 2) / max(
-                    np.sum(targets**2), 1e-30
-                )
+                missed = np.sum((targets - self._predictors.x @ weights) ** 2)
+                missed /= max(np.sum(targets**2), 1e-30)
                 record |= {"loss_boosted": self.loss(), "boosting_r2": float(1 - missed)}
                 record["score_gradient"] = float(np.linalg.norm(gradient)) / len(gradient)
             loss, decoder_gradient = self.decoder_pass()

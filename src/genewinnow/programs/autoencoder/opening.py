@@ -26,7 +26,7 @@ from genewinnow.io.cells.contents import choose_maps, is_anndata
 from genewinnow.io.headed_table import read_table
 from genewinnow.io.sources import is_path
 from genewinnow.programs.cells import CALLER, draw_sample, read_cells
-from genewinnow.programs.discover import Searched
+from genewinnow.programs.discover import SearchSpace
 from genewinnow.programs.residuals import Normaliser
 from genewinnow.programs.scoring import Transform
 from genewinnow.programs.settings import ProgramColumns, require_small_sample
@@ -144,13 +144,13 @@ def standardise_for_fit(
         return Standardised(x, np.arange(len(x)), names)
     require_small_sample(min(fit_cells, len(counts.obs)), min(n_genes, len(counts.genes)))
     cells = read_cells(counts, ProgramColumns())
-    drawn = draw_sample(counts, cells, fit_cells, np.random.default_rng(seed))
-    genes, weights = drawn.variable_genes(names, n_genes)
+    subsample = draw_sample(counts, cells, fit_cells, np.random.default_rng(seed))
+    genes, weights = subsample.variable_genes(names, n_genes)
     for listed in wanted:
-        genes = np.union1d(genes, np.intersect1d(pair_genes(listed, names).found, drawn.tested))
-    searched = Searched.of(Normaliser(drawn.sample, weights), genes)
-    x = np.ascontiguousarray(searched.residuals.values.T)
-    return Standardised(x, cells.used[drawn.chosen], some_names(names, genes), searched.scaling(names))
+        genes = np.union1d(genes, np.intersect1d(pair_genes(listed, names).found, subsample.tested))
+    space = SearchSpace.of(Normaliser(subsample.sample, weights), genes)
+    x = np.ascontiguousarray(space.residuals.values.T)
+    return Standardised(x, cells.used[subsample.chosen], some_names(names, genes), space.scaling(names))
 
 
 def standardise_as_fitted(

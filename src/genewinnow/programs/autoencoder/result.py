@@ -239,9 +239,8 @@ class Autoencoder(Result):
             )
         table = counts.obs.iloc[standardised.cells]
         covariates = self.coding(table) if self.coding else None
-        return Problem(
-            standardised.x, len(self.dimensions), covariates, self.mandatory, self.model.prior
-        ), table
+        problem = Problem(standardised.x, len(self.dimensions), covariates, self.mandatory, self.model.prior)
+        return problem, table
 
     def reconstruct(self, data: CellSource) -> pd.DataFrame:
         """Get the decoder's standardised values.
@@ -424,8 +423,8 @@ class Autoencoder(Result):
         InputError
             If a name is not a dimension.
         """
-        for name in set(annotations) - set(self.dimensions):
-            raise not_found(str(name), "a dimension", self.dimensions)
+        if unknown := [name for name in annotations if name not in self.dimensions]:
+            raise not_found(str(unknown[0]), "a dimension", self.dimensions)
         return replace(
             self, annotations=(self.annotations or {}) | {k: str(v) for k, v in annotations.items()}
         )

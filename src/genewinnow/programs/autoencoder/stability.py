@@ -132,16 +132,12 @@ def subsamples(
 
 
 def refits(
-    problem: Problem,
-    model: Model,
-    parts: Iterable[Ints],
-    rng: np.random.Generator,
-    start: Floats | None = None,
+    problem: Problem, model: Model, parts: Iterable[Ints], rng: np.random.Generator
 ) -> Iterator[Floats]:
     """The encoders of whole new fits with new seeds, on some or all of the cells."""
     for cells in parts:
         settings = replace(model.settings, seed=int(rng.integers(2**31)), trace=False)
-        yield fit(problem.of_cells(cells), settings, None if start is None else start[cells]).weights
+        yield fit(problem.of_cells(cells), settings).weights
 
 
 def subsample_stability(
