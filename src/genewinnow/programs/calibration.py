@@ -18,10 +18,9 @@ SEED_DAMPING = 0.15
 # The share of a program's variance that the others must leave. Guards against one program found twice.
 LEAST_UNIQUE_SHARE = 0.25
 # Fold changes multiply, so a strong program's genes bend away from a straight line. These guard against
-# calling the bend a program. The first two are the correlations with other programs from which curves of one
-# and of two are tried. The last two shape the curve tanh(slope × score + offset), a cell type's step.
+# calling the bend a program. The first is the correlation with another program from which curves are tried.
+# The other two shape the curve tanh(slope × score + offset), a cell type's step.
 CURVE_CORRELATION = 0.3
-PAIR_CORRELATION = 0.1
 STEP_SLOPE = 2.0
 STEP_OFFSET = 1.0
 

@@ -140,7 +140,7 @@ def _unique_share(anchors: Anchors, program: int, kept: list[int]) -> float:
         one = scores[others[np.abs(overlap).argmax()]]
         step = np.tanh(calibration.STEP_SLOPE * one + calibration.STEP_OFFSET)
         explained.append(_explained(scores[program], [one, one * one, np.tanh(one), step]))
-        if len(others) > 1 and np.sort(overlap)[-2] > calibration.PAIR_CORRELATION:
+        if len(others) > 1:
             a, b = scores[others[np.argsort(overlap)[-2:]]]
             explained.append(
                 _explained(scores[program], [a, b, a * b, a * a, b * b, np.tanh(a) * np.tanh(b)])
