@@ -19,7 +19,7 @@ from support import PEERS, SHARED, output_of, yardstick
 import genewinnow as gw
 from genewinnow.de.fit.optimise import optimise
 from genewinnow.de.fit.start import start
-from genewinnow.de.fit.tiles import Tiles
+from genewinnow.de.fit.tiles import CountTiles
 from genewinnow.design.layout import CellCovariates
 from timing.clock import warm
 from timing.inputs import Inputs
@@ -39,7 +39,7 @@ def _poisson_pca(peer: str, inputs: Inputs, python: str) -> tuple[float, float]:
     sparse.save_npz(path := inputs.folder / "counts.npz", counts, compressed=False)
     for _ in range(2):  # the first run loads the kernels
         started, settings = time.perf_counter(), gw.FitSettings(_RANK)
-        tiles = Tiles.of(counts)
+        tiles = CountTiles.of(counts)
         values = np.column_stack([np.ones(counts.shape[0]), np.log(tiles.cell_totals)]).astype(np.float32)
         first = start(tiles, CellCovariates(values, ("1", "depth"), *np.zeros((2, 2), bool)), settings)
         begun = time.perf_counter() - started

@@ -14,7 +14,7 @@ from .de.settings import CohortLimits as CohortLimits
 from .de.settings import FitSettings as FitSettings
 from .de.settings import PosteriorSettings as PosteriorSettings
 from .errors import InputError as InputError
-from .inspection.findings import Inspection as Inspection
+from .inspection.result import Inspection as Inspection
 from .inspection.run import inspect as inspect
 from .loading import load as load
 from .programs.autoencoder.boosting import boost as boost

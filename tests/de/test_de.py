@@ -91,11 +91,11 @@ class TestCheckpoints:
         """The cell types fitted so far. The first attempt at 'T' is interrupted."""
         names, fit = [], prepare.fit_cell_type
 
-        def record(counts, surveyed, entry, settings):
+        def record(counts, prepared, entry, settings):
             names.append(entry.name)
             if names == ["B", "T"]:
                 raise KeyboardInterrupt
-            return fit(counts, surveyed, entry, settings)
+            return fit(counts, prepared, entry, settings)
 
         monkeypatch.setattr(prepare, "fit_cell_type", record)
         return names

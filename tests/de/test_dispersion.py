@@ -4,7 +4,7 @@ from scipy import optimize, sparse, special
 
 from genewinnow.de.dispersion import Dispersion, estimate_dispersion
 from genewinnow.de.fit.model import Factors
-from genewinnow.de.fit.tiles import Tiles
+from genewinnow.de.fit.tiles import CountTiles
 
 N_CELLS = 1001
 RNG = np.random.default_rng(0)
@@ -17,7 +17,9 @@ def estimate(counts, level):
     parts = (STATE, ones, np.column_stack([np.log(level), ones]))
     factors = Factors(*(part.astype(np.float32) for part in parts))
     covariates = np.column_stack([np.ones(N_CELLS), LOG_DEPTH]).astype(np.float32)
-    return estimate_dispersion(Tiles.of(sparse.csr_matrix(counts)), factors, covariates, np.ones(2, bool))
+    return estimate_dispersion(
+        CountTiles.of(sparse.csr_matrix(counts)), factors, covariates, np.ones(2, bool)
+    )
 
 
 def likeliest_rate(counts, library, mean):

@@ -9,14 +9,15 @@ import numpy as np
 from genewinnow.arrays import Floats, Mask
 from genewinnow.de.dispersion_kernel import maximise_likelihood
 from genewinnow.de.fit.model import DEPTH, INTERCEPT, Factors
-from genewinnow.de.fit.tiles import Tiles
+from genewinnow.de.fit.tiles import CountTiles
 from genewinnow.de.settings import PosteriorSettings
 from genewinnow.design.layout import CellCovariates
 from genewinnow.running.progress import step
 from genewinnow.running.threads import parallel_map, spans
 
 _VALUES_PER_CHUNK = 1_000_000
-_LOWEST_RATE, _FLOOR_QUANTILE = 1e-4, 0.01
+_LOWEST_RATE = 1e-4
+_FLOOR_QUANTILE = 0.01
 
 
 @dataclass(frozen=True)
@@ -61,20 +62,24 @@ def log_library_and_expression(
     return library, genes @ np.hstack([factors.scores, covariates[:, ~is_library]]).T
 
 
-def estimate_dispersion(tiles: Tiles, factors: Factors, covariates: Floats, is_library: Mask) -> Dispersion:
+def estimate_dispersion(
+    tiles: CountTiles, factors: Factors, covariates: Floats, is_library: Mask
+) -> Dispersion:
     """Maximise each gene's likelihood in its rate."""
     n_cells, n_genes = tiles.shape
 
     def estimate(genes: slice) -> Floats:
         log_library, expression = log_library_and_expression(factors.of(genes=genes), covariates, is_library)
-        library, counts = np.exp(log_library), tiles.columns(genes)
+        library = np.exp(log_library)
+        counts = tiles.columns(genes)
         np.exp(expression, out=expression)
         median = np.partition(library, n_cells // 2, axis=1)[:, n_cells // 2].astype(float)
         bounds = log_library.min(axis=1), log_library.max(axis=1)
         rate, zeros = maximise_likelihood(counts, expression, library, log_library, *bounds, median)
         return np.array([rate, median, np.exp(bounds[1]), zeros / n_cells])
 
-    chunks, parts = spans(n_genes, max(_VALUES_PER_CHUNK // n_cells, 1)), []
+    chunks = spans(n_genes, max(_VALUES_PER_CHUNK // n_cells, 1))
+    parts = []
     with step("Estimating dispersion", len(chunks)) as advance:
         for part in parallel_map(estimate, chunks):
             parts.append(part)

@@ -15,7 +15,8 @@ from genewinnow.arrays import Floats, kernel
 _BINS = 128
 _SMALL_COUNT = 16
 _LOG_BRACKET = (-16.0, 9.0)  # around the median library; beyond it, counts are Poisson to 1 in 8,000
-_BISECTIONS, _SECANTS = 6, 3
+_BISECTIONS = 6
+_SECANTS = 3
 
 
 @kernel
@@ -30,9 +31,11 @@ def maximise_likelihood(
 ) -> tuple[Floats, Floats]:
     """Each row's likeliest rate, and its number of zero counts. `low` and `high` bound its log ℓ."""
     n_genes, n_cells = counts.shape
-    rates, zeros = np.empty(n_genes), np.empty(n_genes)
+    rates = np.empty(n_genes)
+    zeros = np.empty(n_genes)
     where = np.empty(n_cells + 1, np.uint32)
-    seen, large = np.empty((2, n_cells)), np.empty((2, n_cells))
+    seen = np.empty((2, n_cells))
+    large = np.empty((2, n_cells))
     poles = np.empty(_SMALL_COUNT * n_cells)
     for gene in range(n_genes):
         bins = np.zeros((_BINS + 1, 2))
@@ -45,8 +48,10 @@ def maximise_likelihood(
             where[n_seen] = cell
             n_seen += int(counts[gene, cell] > 0)
         for at in range(n_seen):
-            count, mean = counts[gene, where[at]], np.float64(mu[gene, where[at]])
-            seen[0, at], seen[1, at] = count, library[gene, where[at]]
+            count = counts[gene, where[at]]
+            mean = np.float64(mu[gene, where[at]])
+            seen[0, at] = count
+            seen[1, at] = library[gene, where[at]]
             whole = int(count)
             if whole == count and whole <= _SMALL_COUNT:
                 inverse = 1 / mean
@@ -56,7 +61,8 @@ def maximise_likelihood(
                     poles[n_poles + j - 1] = j * inverse
                 n_poles += whole - 1
             else:
-                large[0, n_large], large[1, n_large] = count, mean
+                large[0, n_large] = count
+                large[1, n_large] = mean
                 n_large += 1
         terms = (
             bins,
@@ -66,14 +72,16 @@ def maximise_likelihood(
             large[0, :n_large],
             large[1, :n_large],
         )
-        rates[gene], zeros[gene] = _find_root(median[gene], terms), n_cells - n_seen
+        rates[gene] = _find_root(median[gene], terms)
+        zeros[gene] = n_cells - n_seen
     return rates, zeros
 
 
 @kernel
 def _find_root(median: float, terms: tuple[Floats, ...]) -> float:
     low, high = _LOG_BRACKET
-    at_low, at_high = _score(median * np.exp(low), terms), _score(median * np.exp(high), terms)
+    at_low = _score(median * np.exp(low), terms)
+    at_high = _score(median * np.exp(high), terms)
     if at_high >= 0:
         return np.inf
     if not (at_low > 0 and at_high < 0):
@@ -82,9 +90,11 @@ def _find_root(median: float, terms: tuple[Floats, ...]) -> float:
         middle = low + (high - low) * (0.5 if step < _BISECTIONS else at_low / (at_low - at_high))
         value = _score(median * np.exp(middle), terms)
         if value > 0:
-            low, at_low = middle, value
+            low = middle
+            at_low = value
         else:
-            high, at_high = middle, value
+            high = middle
+            at_high = value
     return median * np.exp(low + (high - low) * at_low / (at_low - at_high))
 
 
@@ -113,6 +123,7 @@ def _digamma_difference(x: float, step: float) -> float:
     while x < 6:
         total += step / (x * (x + step))
         x += 1
-    near, far = 1 / x, 1 / (x + step)
+    near = 1 / x
+    far = 1 / (x + step)
     series = (near - far) / 2 + (near**2 - far**2) / 12 - (near**4 - far**4) / 120 + (near**6 - far**6) / 252
     return total + np.log1p(step * near) + series

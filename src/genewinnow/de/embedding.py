@@ -1,28 +1,33 @@
-"""The whole fit of one cohort: on a bounded sample of cells, with the rest projected."""
+"""The whole fit of one cohort: on a bounded sample of cells, with the rest projected.
+
+It gives the default test the axes along which cells of one donor differ.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 
 import numpy as np
+from scipy import sparse
 
 from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.counts.blocks import Block
 from genewinnow.counts.counts import Counts
 from genewinnow.counts.sampling import draw_evenly
-from genewinnow.de.cell_axes import Scored, cell_axes
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.dispersion import Dispersion, estimate_dispersion, library_columns
 from genewinnow.de.fit.model import Factors, reparameterise
 from genewinnow.de.fit.optimise import Convergence, optimise
 from genewinnow.de.fit.start import start
-from genewinnow.de.fit.tiles import Tiles, read_tiles, select_genes
+from genewinnow.de.fit.tiles import CountTiles, read_tiles, select_genes
 from genewinnow.de.settings import FitSettings, Settings
 from genewinnow.design.layout import CellCovariates
 from genewinnow.running.cluster import on_worker
+from genewinnow.stats.donor_model.shared_axes import noise_edge
+from genewinnow.stats.matrices import membership
 
 _SPOT_CHECKS = 5000
 _PUBLISHED_RANK = 30  # eSVD2's default, at which its results were published
@@ -72,7 +77,7 @@ def embed(
     cells = cohort.cells[others]
     score = partial(_project, fitted.factors, cohort.genes, cells, covariates.values[others], settings.fit)
     if len(others):
-        scored = Scored.joined(chain([scored], counts.map_blocks(score, cells, "Projecting cells")))
+        scored = ScoredCells.joined(chain([scored], counts.map_blocks(score, cells, "Projecting cells")))
         order = np.argsort(np.concatenate([sample, others]))
         scored = replace(scored, scores=scored.scores[order], depth=scored.depth[order])
     return replace(
@@ -85,8 +90,8 @@ def embed(
 
 
 def _fit_sample(
-    read: Callable[[], Tiles], covariates: CellCovariates, settings: Settings, rng: np.random.Generator
-) -> tuple[Embedding, Scored]:
+    read: Callable[[], CountTiles], covariates: CellCovariates, settings: Settings, rng: np.random.Generator
+) -> tuple[Embedding, ScoredCells]:
     """Start, fit, reparameterise and estimate dispersion. The cell axes wait for all cells."""
     tiles = read()
     k = settings.fit.k or (_PUBLISHED_RANK if settings.as_published else None)
@@ -104,23 +109,74 @@ def _fit_sample(
         cell_axes=factors.loadings[:, :0],
         spot_checks=_spot_checks(tiles, rng),
     )
-    return embedding, Scored.joined(tiles.map(lambda tile, rows: Scored.of(tile, factors.scores[rows])))
+    return embedding, ScoredCells.joined(
+        tiles.map(lambda tile, rows: ScoredCells.of(tile, factors.scores[rows]))
+    )
 
 
 def _project(
     fitted: Factors, genes: Ints, cells: Ints, covariates: Floats, fit: FitSettings, block: Block
-) -> Scored:
+) -> ScoredCells:
     """Score a block of `cells`, with the genes' parameters held."""
     counts = select_genes(block, genes)
     of_block = covariates[np.searchsorted(cells, block.cells)]
     first = replace(fitted, scores=np.zeros((len(of_block), fitted.rank), np.float32))
-    return Scored.of(counts, optimise(Tiles.of(counts), of_block, first, fit, hold_genes=True)[0].scores)
+    return ScoredCells.of(
+        counts, optimise(CountTiles.of(counts), of_block, first, fit, hold_genes=True)[0].scores
+    )
 
 
-def _spot_checks(tiles: Tiles, rng: np.random.Generator) -> Observations:
+def _spot_checks(tiles: CountTiles, rng: np.random.Generator) -> Observations:
     cells, genes = (rng.integers(size, size=_SPOT_CHECKS) for size in tiles.shape)
     counts = np.zeros(_SPOT_CHECKS, np.float32)
     for tile, rows in zip(tiles.tiles, tiles.rows, strict=True):
         if (inside := (cells >= rows.start) & (cells < rows.stop)).any():
             counts[inside] = np.asarray(tile[cells[inside] - rows.start, genes[inside]]).ravel()
     return Observations(cells, genes, counts)
+
+
+@dataclass(frozen=True)
+class ScoredCells:
+    """Some cells' scores and total counts, and their counts times the scores, summed: genes × rank."""
+
+    scores: Floats
+    depth: Floats
+    products: Floats
+
+    @classmethod
+    def of(cls, counts: sparse.csr_matrix, scores: Floats) -> ScoredCells:
+        wide = counts.astype(float)
+        return cls(scores, wide @ np.ones(counts.shape[1]), wide.T @ scores.astype(float))
+
+    @classmethod
+    def joined(cls, parts: Iterable[ScoredCells]) -> ScoredCells:
+        scores = []
+        depths = []
+        products = np.zeros(1)
+        for part in parts:
+            scores.append(part.scores)
+            depths.append(part.depth)
+            products = products + part.products
+        return cls(np.vstack(scores), np.concatenate(depths), products)
+
+
+def cell_axes(cells: ScoredCells, row: Ints, row_counts: Floats, overdispersion: Floats) -> Floats:
+    """Each gene's change in log expression per unit of cell state, genes × axes, strongest first.
+
+    The fit's own loadings also follow single donors, and would explain those donors' noise away.
+    So all cells' counts are regressed on the scores within rows, and axes at the level of noise are left out.
+    """
+    depth = np.maximum(cells.depth, 1e-6)
+    weighted = membership(row, depth)
+    means = weighted @ cells.scores / np.maximum(np.asarray(weighted.sum(axis=1)), 1e-6)
+    within = cells.scores - means[row]
+    strength, vectors = np.linalg.eigh(within.T @ (within * depth[:, None]) / depth.sum())
+    varying = strength > 1e-8 * max(strength[-1], 1e-12)
+    totals = np.maximum(row_counts.sum(axis=0), 1)[:, None]
+    slopes = (
+        (cells.products - row_counts.T @ means) @ vectors[:, varying] / np.sqrt(strength[varying]) / totals
+    )
+
+    correlations = slopes * np.sqrt(totals / overdispersion[:, None])
+    _, strength, turn = np.linalg.svd(correlations, full_matrices=False)
+    return slopes @ turn[strength**2 > noise_edge(len(row), len(totals))].T

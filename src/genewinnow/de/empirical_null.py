@@ -32,10 +32,12 @@ def _truncated_normal(scores: Floats, low: float, high: float) -> tuple[float, f
     inside = scores[(scores >= low) & (scores <= high)]
     if len(inside) < 10 or inside.std() == 0:
         return None
-    mean, variance = inside.mean(), inside.var()
+    mean = inside.mean()
+    variance = inside.var()
 
     def loss(parameters: Floats) -> float:
-        centre, spread = parameters[0], np.exp(parameters[1])
+        centre = parameters[0]
+        spread = np.exp(parameters[1])
         mass = special.ndtr((high - centre) / spread) - special.ndtr((low - centre) / spread)
         return (variance + (mean - centre) ** 2) / (2 * spread**2) + parameters[1] + np.log(max(mass, 1e-300))
 

@@ -1,7 +1,7 @@
 """Former names, now in `de.result`."""
 
-from genewinnow.de.result import CellType, Census, DEResult, Tables
+from genewinnow.de.result import CellType, DEResult, PseudobulkTable, Tables
 
 Findings = DEResult
 
-__all__ = ["CellType", "Census", "Findings", "Tables"]
+__all__ = ["CellType", "Findings", "PseudobulkTable", "Tables"]

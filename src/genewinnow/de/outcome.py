@@ -11,7 +11,9 @@ import numpy as np
 from genewinnow.arrays import Floats, Ints
 from genewinnow.stats.fdr import benjamini_hochberg
 
-MOST_GENES, CONTROL_GENES, TWO_READINGS = "most genes", "control genes", "two readings"
+MOST_GENES = "most genes"
+CONTROL_GENES = "control genes"
+TWO_READINGS = "two readings"
 
 
 def adjust(weighted: Floats, pvalue: Floats, short_list: float) -> Floats:

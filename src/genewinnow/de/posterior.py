@@ -12,7 +12,7 @@ from genewinnow.counts.counts import Counts
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.dispersion import log_library_and_expression
 from genewinnow.de.embedding import Embedding
-from genewinnow.de.fit.tiles import Tiles, select_genes
+from genewinnow.de.fit.tiles import CountTiles, select_genes
 from genewinnow.de.settings import PosteriorSettings
 from genewinnow.stats.matrices import membership
 
@@ -40,7 +40,7 @@ def donor_posterior(
         held, local = np.unique(donor[cells], return_inverse=True)
         by_donor = membership(local).T.toarray().astype(np.float32)
         sums = np.zeros((2, len(rate), len(held)))
-        tiles = Tiles.of(select_genes(block, cohort.genes))
+        tiles = CountTiles.of(select_genes(block, cohort.genes))
         for tile, rows in zip(tiles.tiles, tiles.rows, strict=True):
             log_library, log_expression = log_library_and_expression(
                 embedding.factors.of(cells[rows]),

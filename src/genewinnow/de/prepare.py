@@ -1,4 +1,4 @@
-"""The stages that read cells: the census of the study, and each cell type's cohort and fit."""
+"""The stages that read cells: the pseudobulk counts of the study, and each cell type's cohort and fit."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from genewinnow.de.cohort import control_faults, match_controls, row_factors, se
 from genewinnow.de.depth_covariates import without_depth
 from genewinnow.de.embedding import embed
 from genewinnow.de.posterior import donor_posterior
-from genewinnow.de.result import CellType, Census
+from genewinnow.de.result import CellType, PseudobulkTable
 from genewinnow.de.settings import MOST_TESTS, Settings
 from genewinnow.design.contrasts import Columns, Contrast
 from genewinnow.design.identity import check_expressed_pairing, recorded_sex
@@ -31,25 +31,25 @@ from genewinnow.genes import names_of
 
 
 @dataclass(frozen=True)
-class Survey:
-    """The census, with the larger working values that are not kept.
+class Prepared:
+    """The pseudobulk table, with the larger working values that are not kept.
 
     `question` is the one that is answered: it lacks covariates that only measure depth. `is_control`
-    marks control genes among the input's.
+    marks control genes among the input's. `layout` is the design, for each row and each cell.
     """
 
     question: Question
-    census: Census
-    samples: Samples
+    census: PseudobulkTable
+    layout: Samples
     sums: GroupSums
     is_control: Mask | None
 
     @property
     def contrasts(self) -> tuple[Contrast, ...]:
-        return self.samples.contrasts
+        return self.layout.contrasts
 
 
-def survey(counts: Counts, question: Question, settings: Settings) -> Survey:
+def survey(counts: Counts, question: Question, settings: Settings) -> Prepared:
     """Read the design, then sum the cells by row."""
     said = check_rows(counts, question) if question.summed or settings.limits.min_cells_per_donor > 1 else []
     names = names_of(counts)
@@ -94,7 +94,7 @@ def survey(counts: Counts, question: Question, settings: Settings) -> Survey:
     if counts.genes.has_duplicates:
         repeated = listing(counts.genes[counts.genes.duplicated()].unique(), 3)
         notes.append(f"Some gene names repeat ({repeated}). Each is tested apart; gene_index tells which.")
-    census = Census(
+    census = PseudobulkTable(
         genes=tuple(counts.genes),
         is_gene=counts.is_gene,
         unlisted=counts.unlisted,
@@ -109,7 +109,7 @@ def survey(counts: Counts, question: Question, settings: Settings) -> Survey:
         notes=tuple(notes),
         names=names,
     )
-    return Survey(question, census, samples, sums, is_control)
+    return Prepared(question, census, samples, sums, is_control)
 
 
 def require_few_tests(n_types: int, n_contrasts: int, n_genes: int) -> None:
@@ -132,23 +132,23 @@ def require_two_unpaired_arms(question: Question, levels: Sequence[str], paired:
         )
 
 
-def plan_cell_type(surveyed: Survey, name: str, settings: Settings) -> CellType:
+def plan_cell_type(prepared: Prepared, name: str, settings: Settings) -> CellType:
     """Choose a cell type's cohort, or give the reason why none of its contrasts can be tested."""
-    columns = surveyed.census.columns
+    columns = prepared.census.columns
     try:
         cohort = select_cohort(
-            surveyed.samples, surveyed.sums, surveyed.census.rows, name, settings, surveyed.is_control
+            prepared.layout, prepared.sums, prepared.census.rows, name, settings, prepared.is_control
         )
     except UntestableError as error:
         return CellType(name, reason=str(error))
-    redundant = redundant_terms(cohort, columns, tuple(surveyed.samples.adjustments))
+    redundant = redundant_terms(cohort, columns, tuple(prepared.layout.adjustments))
     within = list(dict.fromkeys(np.array(columns.terms)[cohort.within_rows]))
     said = {
         "is left out: it is constant or repeats other columns. The model is the same.": redundant,
         "varies among a donor's cells, and is adjusted for by its effect there.": within,
     }
     notes = tuple(f"{listing(terms)} {text}" for text, terms in said.items() if terms)
-    return with_reason(CellType(name, cohort=cohort, notes=notes), columns, surveyed.contrasts)
+    return with_reason(CellType(name, cohort=cohort, notes=notes), columns, prepared.contrasts)
 
 
 def with_reason(entry: CellType, columns: Columns, contrasts: Sequence[Contrast]) -> CellType:
@@ -164,21 +164,21 @@ def require_any_testable(cell_types: Sequence[CellType]) -> None:
     require_any_type({entry.name: entry.reason for entry in cell_types})
 
 
-def fit_cell_type(counts: Counts, surveyed: Survey, planned: CellType, settings: Settings) -> CellType:
+def fit_cell_type(counts: Counts, prepared: Prepared, planned: CellType, settings: Settings) -> CellType:
     """Add the effects of cells' covariates, the fit and the posterior, as far as the method needs them."""
     cohort = planned.cohort
     if cohort is None:
         return planned
-    row = np.searchsorted(cohort.rows, surveyed.census.group[cohort.cells])
-    depth = surveyed.sums.depth[cohort.cells]
+    row = np.searchsorted(cohort.rows, prepared.census.group[cohort.cells])
+    depth = prepared.sums.depth[cohort.cells]
     if cohort.within_rows.any():
-        values = surveyed.samples.of_cells(cohort.cells)[:, cohort.within_rows]
-        factors = row_factors(counts, cohort.cells, values, row, depth, surveyed.sums.counts[cohort.rows])
+        values = prepared.layout.of_cells(cohort.cells)[:, cohort.within_rows]
+        factors = row_factors(counts, cohort.cells, values, row, depth, prepared.sums.counts[cohort.rows])
         planned = replace(planned, cohort=replace(cohort, factors=factors[:, cohort.genes]))
     if not settings.fits_cells:
         return planned
-    covariates = surveyed.samples.cell_covariates(cohort.cells, depth)
-    embedding = embed(counts, cohort, covariates, row, surveyed.sums.counts, settings)
+    covariates = prepared.layout.cell_covariates(cohort.cells, depth)
+    embedding = embed(counts, cohort, covariates, row, prepared.sums.counts, settings)
     notes = list(planned.notes)
     if settings.fit.k is not None and embedding.factors.rank < settings.fit.k:
         notes.append(
@@ -187,10 +187,10 @@ def fit_cell_type(counts: Counts, surveyed: Survey, planned: CellType, settings:
     if not embedding.convergence.converged:
         notes.append(f"The fit stopped at {settings.fit.max_iterations} iterations, short of its tolerance.")
     fitted = replace(planned, embedding=embedding, notes=tuple(notes))
-    return with_posterior(counts, surveyed.census, fitted, settings)
+    return with_posterior(counts, prepared.census, fitted, settings)
 
 
-def with_posterior(counts: Counts, census: Census, entry: CellType, settings: Settings) -> CellType:
+def with_posterior(counts: Counts, census: PseudobulkTable, entry: CellType, settings: Settings) -> CellType:
     """Compute the published method's posterior at the settings' cap."""
     if not settings.as_published or entry.cohort is None or entry.embedding is None:
         return entry
@@ -199,7 +199,7 @@ def with_posterior(counts: Counts, census: Census, entry: CellType, settings: Se
     return replace(entry, posterior=posterior)
 
 
-def require_same_counts(counts: Counts, census: Census) -> None:
+def require_same_counts(counts: Counts, census: PseudobulkTable) -> None:
     """Refuse counts other than those that a result came from."""
     same_shape = (len(counts.obs), len(counts.genes)) == (len(census.group), len(census.genes))
     if not same_shape or sum_groups(counts, census.group).fingerprint() != census.fingerprint:

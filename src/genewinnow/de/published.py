@@ -19,7 +19,9 @@ from genewinnow.de.settings import Settings
 
 def welch_test(posterior: DonorPosterior, case: Mask, control: Mask) -> Outcome:
     """Compare two arms of donors, each taken as a mixture. The p-values are before the empirical null."""
-    means, errors, dfs = [], [], []
+    means = []
+    errors = []
+    dfs = []
     for arm in (case, control):
         means.append(posterior.mean[arm].mean(axis=0))
         errors.append((posterior.variance[arm].mean(axis=0) + posterior.mean[arm].var(axis=0)) / arm.sum())

@@ -47,8 +47,8 @@ _ANNOTATED = ("log2fc", "log2fc_se", "pvalue", "padj")
 
 
 @dataclass(frozen=True)
-class Census:
-    """What one pass over the cells found. `counts` is rows × input genes; `group` is each cell's row."""
+class PseudobulkTable:
+    """Pseudobulk `counts`, rows × input genes, with their design. `group` is each cell's row."""
 
     genes: tuple[str, ...]
     is_gene: Mask
@@ -121,7 +121,7 @@ class DEResult(Result, Tables):
         The roles of the columns, and the contrasts.
     settings : Settings
         The method and its options.
-    census : Census
+    census : PseudobulkTable
         The pseudobulk counts and the design.
     cell_types : tuple of CellType
         Each type's fit, or the reason why it has none.
@@ -156,7 +156,7 @@ class DEResult(Result, Tables):
 
     question: Question
     settings: Settings
-    census: Census
+    census: PseudobulkTable
     cell_types: tuple[CellType, ...]
     gene_sets: dict[str, Ints]
 
@@ -521,7 +521,7 @@ class DEResult(Result, Tables):
 def assemble(
     question: Question,
     settings: Settings,
-    census: Census,
+    census: PseudobulkTable,
     cell_types: Sequence[CellType],
     by_cell_type: Sequence[Tables],
     gene_sets: dict[str, Ints],

@@ -178,27 +178,27 @@ def analyse(
     gene_sets: dict[str, Ints],
     checkpoints: Path | None,
 ) -> DEResult:
-    """Survey the study, then fit and test each cell type."""
-    surveyed = prepare.survey(counts, question, settings)
-    planned = [prepare.plan_cell_type(surveyed, name, settings) for name in surveyed.samples.cell_types]
+    """Read the design and sum the cells, then fit and test each cell type."""
+    prepared = prepare.survey(counts, question, settings)
+    planned = [prepare.plan_cell_type(prepared, name, settings) for name in prepared.layout.cell_types]
     prepare.require_any_testable(planned)
 
     one_at_a_time = threading.Lock()  # tests run here, each on all threads
 
     def fit_and_test(entry: CellType) -> _Finished:
-        entry = prepare.fit_cell_type(counts, surveyed, entry, settings)
+        entry = prepare.fit_cell_type(counts, prepared, entry, settings)
         with one_at_a_time, step("Testing genes"):
-            tables = test_cell_type(surveyed.census, entry, surveyed.contrasts, gene_sets, settings)
+            tables = test_cell_type(prepared.census, entry, prepared.contrasts, gene_sets, settings)
         return _Finished(entry, tables)
 
     stages: _Stages = fit_and_test
     if checkpoints and len(planned) > 1:
-        stages = _with_checkpoints(stages, checkpoints, _describe_run(surveyed, settings, gene_sets))
+        stages = _with_checkpoints(stages, checkpoints, _describe_run(prepared, settings, gene_sets))
     finished = side_by_side(_with_progress(stages, planned), planned)
 
     entries = [done.entry for done in finished]
     tables = [done.tables for done in finished]
-    return assemble(surveyed.question, settings, surveyed.census, entries, tables, gene_sets)
+    return assemble(prepared.question, settings, prepared.census, entries, tables, gene_sets)
 
 
 def _with_checkpoints(stages: _Stages, folder: Path, run: bytes) -> _Stages:
@@ -224,20 +224,20 @@ def _with_progress(stages: _Stages, planned: list[CellType]) -> _Stages:
     return shown
 
 
-def _describe_run(surveyed: prepare.Survey, settings: Settings, gene_sets: dict[str, Ints]) -> bytes:
+def _describe_run(prepared: prepare.Prepared, settings: Settings, gene_sets: dict[str, Ints]) -> bytes:
     """A digest of all that a cell type's result depends on, so that no stale checkpoint is used."""
-    census = surveyed.census
-    samples = surveyed.samples
+    census = prepared.census
+    samples = prepared.layout
     sets = {name: genes.tolist() for name, genes in gene_sets.items()}
     parts = (
         version("genewinnow"),
-        surveyed.question,
+        prepared.question,
         settings,
         census.fingerprint,
         census.genes,
         census.columns.names,
         sets,
-        None if surveyed.is_control is None else surveyed.is_control.tolist(),
+        None if prepared.is_control is None else prepared.is_control.tolist(),
     )
     digest = hashlib.sha256(repr(parts).encode())
     for table in (census.rows, samples.variables, *map(pd.Series, samples.adjustments.values())):

@@ -13,14 +13,13 @@ from scipy import special
 
 from genewinnow.arrays import Floats, Ints
 from genewinnow.counts.counts import why_barred
-from genewinnow.de.checks.ambient import ambient_sources
-from genewinnow.de.checks.calls import calls_by_chance, detectable_change, reliance_on_donors
+from genewinnow.de.checks.calls import ambient_sources, calls_by_chance, detectable_change, reliance_on_donors
 from genewinnow.de.checks.donors import place_rows
 from genewinnow.de.checks.gene_sets import enrichment
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.donor_test import DonorTest, Pseudobulk, direction_numbers, fit_pseudobulk
 from genewinnow.de.outcome import GeneTest, adjust
-from genewinnow.de.result import CellType, Census, Tables
+from genewinnow.de.result import CellType, PseudobulkTable, Tables
 from genewinnow.de.schema import conform, stack
 from genewinnow.de.settings import METHODS, Settings
 from genewinnow.design.contrasts import Contrast
@@ -28,14 +27,14 @@ from genewinnow.design.subsets import why_untestable
 from genewinnow.running.progress import step
 from genewinnow.stats.donor_model import calibration
 from genewinnow.stats.donor_model.donor_spread import Effect
-from genewinnow.stats.donor_model.shrinkage import shrink
+from genewinnow.stats.donor_model.estimates import shrink
 from genewinnow.status import TESTED, USED
 
 _Parts = dict[str, list[pd.DataFrame]]
 
 
 def test_cell_type(
-    census: Census,
+    census: PseudobulkTable,
     entry: CellType,
     contrasts: Sequence[Contrast],
     gene_sets: Mapping[str, Ints],
@@ -95,7 +94,11 @@ def gather(by_cell_type: Sequence[Tables], settings: Settings) -> Tables:
 
 
 def _analyse(
-    census: Census, entry: CellType, cohort: Cohort, contrasts: Sequence[Contrast], settings: Settings
+    census: PseudobulkTable,
+    entry: CellType,
+    cohort: Cohort,
+    contrasts: Sequence[Contrast],
+    settings: Settings,
 ) -> _Analysis:
     """Fit the pseudobulk counts, test the genes, and test them again under shuffled labels."""
     pseudobulk = fit_pseudobulk(census.counts, cohort, census.columns.is_condition, contrasts)
@@ -109,7 +112,7 @@ def _analyse(
 class _Analysis:
     """A tested cohort, and its tables."""
 
-    census: Census
+    census: PseudobulkTable
     entry: CellType
     pseudobulk: Pseudobulk
     test: GeneTest
@@ -144,7 +147,8 @@ class _Analysis:
         tables = {}
         if self.settings.checks:
             tested = tested.join(self._check_calls(contrast, called))
-            shuffles = tables["shuffles"] = self.shuffles[self.shuffles["contrast"] == contrast.name]
+            shuffles = self.shuffles[self.shuffles["contrast"] == contrast.name]
+            tables["shuffles"] = shuffles
             summary |= {"n_shuffles": len(shuffles), "shuffles_with_calls": (shuffles["n_called"] > 0).sum()}
             summary["calls_per_shuffle"] = shuffles["n_called"].mean()
             summary["n_fragile"] = tested["robust"].eq(False).sum()

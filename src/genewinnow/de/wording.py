@@ -12,10 +12,12 @@ from genewinnow.errors import listing, option, plural
 from genewinnow.status import TESTED, USED, Note
 
 if TYPE_CHECKING:
-    from genewinnow.de.result import CellType, Census
+    from genewinnow.de.result import CellType, PseudobulkTable
 
 
-def collect_notes(census: Census, cell_types: Sequence[CellType], donors: pd.DataFrame) -> tuple[str, ...]:
+def collect_notes(
+    census: PseudobulkTable, cell_types: Sequence[CellType], donors: pd.DataFrame
+) -> tuple[str, ...]:
     """The design, then all that was dropped or looks odd."""
     said: dict[str, list[str]] = {}
     for entry in cell_types:
@@ -36,7 +38,7 @@ def collect_notes(census: Census, cell_types: Sequence[CellType], donors: pd.Dat
     return (*census.notes, *notes)
 
 
-def _name_rows(rows: pd.DataFrame, census: Census) -> str:
+def _name_rows(rows: pd.DataFrame, census: PseudobulkTable) -> str:
     detail = rows["sample"].where(rows["sample"] != "", rows["condition"] if census.paired else "")
     names = dict.fromkeys(
         f"{donor} ({part})" if part else donor for donor, part in zip(rows["donor"], detail, strict=True)
@@ -61,12 +63,12 @@ def answer(row: Any, fdr: float, unit: str = "donor") -> str:
         sentences.append(
             "Many more may differ, as the counts allow two readings: two large groups of genes move apart, "
             "and either one rose or the other fell. Only genes that differ on both readings are called. "
-            f"Name genes that are known not to change with {option('control_genes')} to settle it."
+            f"Name genes that are known not to change with {option('control_genes')} to decide it."
         )
     elif row.baseline != CONTROL_GENES and is_one_sided:
         sentences.append(
             "Many genes go one way. Changes are relative to the largest group of genes that keep their "
-            "ratios, so it may be that group which went the other way. Control genes can settle it."
+            "ratios, so it may be that group which went the other way. Control genes can decide it."
         )
     if pd.notna(row.n_shuffles) and row.n_shuffles:
         sentences.append(

@@ -33,8 +33,8 @@ def draw_shuffles(
             if len(found) == count:
                 break
             source = _reassign(level, donor, strata, rng)
-            drawn = level[source]
-            split = (drawn ^ drawn[0] if level.max() == 1 else drawn).tobytes()  # a mirror image is no news
+            moved = level[source]
+            split = (moved ^ moved[0] if level.max() == 1 else moved).tobytes()  # a mirror image is no news
             if split not in seen:
                 seen.add(split)
                 shuffled = variables.copy()

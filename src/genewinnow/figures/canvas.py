@@ -121,28 +121,28 @@ def _draw_chart(chart: Chart, ax: Axes) -> None:
 
 
 def _set_axis(ax: Axes, side: str, axis: Axis, inches: float) -> None:
-    drawn = getattr(ax, f"{side}axis")
-    drawn.set_label_text(_plain(axis.title, _LONGEST_TITLE), fontfamily=_fonts())
+    axis_artist = getattr(ax, f"{side}axis")
+    axis_artist.set_label_text(_plain(axis.title, _LONGEST_TITLE), fontfamily=_fonts())
     if (axis.low is None) != (axis.high is None):
         getattr(ax, f"set_{side}lim")(axis.low, axis.high)
     if axis.ticks is not None:
-        drawn.set_ticks(axis.ticks, [f"{tick:,.10g}" for tick in axis.ticks])
-        drawn.set_ticks([], minor=True)
+        axis_artist.set_ticks(axis.ticks, [f"{tick:,.10g}" for tick in axis.ticks])
+        axis_artist.set_ticks([], minor=True)
     elif axis.names is not None:
         names = [_plain(name, _LONGEST_NAME) for name in np.asarray(axis.names)]
         is_crowded = side == "x" and max(map(len, names)) * len(names) > _LETTERS_PER_INCH * inches
         step = int(np.ceil(len(names) / (_NAMES_PER_INCH * inches))) if is_crowded else 1
         size = _LABEL_SIZE + 1 if side == "x" and not is_crowded else _LABEL_SIZE
         style = {"fontfamily": _fonts(), "fontsize": size, "rotation": 90 if is_crowded else 0}
-        drawn.set_ticks(range(0, len(names), step), names[::step], **style)
+        axis_artist.set_ticks(range(0, len(names), step), names[::step], **style)
     elif axis.numbers == "whole":
-        drawn.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+        axis_artist.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     elif axis.numbers == "percent":
-        drawn.set_major_formatter(PercentFormatter(1))
+        axis_artist.set_major_formatter(PercentFormatter(1))
     elif side == "x" and axis.scale == "linear":
         ax.locator_params("x", nbins=6)  # more would touch beside long names
     if axis.reverse:
-        drawn.set_inverted(True)
+        axis_artist.set_inverted(True)
 
 
 @singledispatch

@@ -106,7 +106,7 @@ def read_columns(obs: pd.DataFrame, summed: bool = False) -> tuple[list[Grouping
 
     Where rows are `summed`, a donor may have only one, so a column need not repeat to be a grouping.
     """
-    drawn = np.random.default_rng(0).choice(len(obs), min(len(obs), _CELLS_COMPARED), replace=False)
+    sampled = np.random.default_rng(0).choice(len(obs), min(len(obs), _CELLS_COMPARED), replace=False)
     groupings: list[Grouping] = []
     rows: list[tuple[str, str, int | None, int]] = []
     for (name, values), is_repeated in zip(obs.items(), obs.columns.duplicated(keep=False), strict=True):
@@ -114,10 +114,10 @@ def read_columns(obs: pd.DataFrame, summed: bool = False) -> tuple[list[Grouping
             rows.append((str(name), "no name of its own", None, int(values.isna().sum())))
         elif summed and name.casefold() == N_CELLS:
             rows.append((name, "numbers of cells", None, int(values.isna().sum())))
-        elif not summed and _differs_by_cell(values.iloc[drawn]):
+        elif not summed and _differs_by_cell(values.iloc[sampled]):
             rows.append((name, "a value per cell", None, int(values.isna().sum())))
         else:
-            grouping = _as_grouping(name, values, drawn)
+            grouping = _as_grouping(name, values, sampled)
             count = len(grouping.levels)
             holds = ("nothing", "one value", "groups")[min(count, 2)]
             rows.append((name, holds, count, int(grouping.labels.isna().sum())))
@@ -134,11 +134,11 @@ def _differs_by_cell(values: pd.Series) -> bool:
     return has_tail or len(sizes) > max(1, min(sizes.sum() / 2, _MOST_LEVELS))
 
 
-def _as_grouping(name: str, values: pd.Series, drawn: Ints) -> Grouping:
+def _as_grouping(name: str, values: pd.Series, sampled: Ints) -> Grouping:
     by_name = words.read_name(name)
-    if values.dtype == object and not values.iloc[drawn[:_FIRST_LOOK]].map(pd.api.types.is_hashable).all():
+    if values.dtype == object and not values.iloc[sampled[:_FIRST_LOOK]].map(pd.api.types.is_hashable).all():
         values = values.astype(str)
     labels = as_identifiers(values) if by_name in (words.DONOR, words.SAMPLE) else as_labels(values)
     caseless = pd.factorize(np.array([level.casefold() for level in labels.categories], dtype=object))[0]
-    codes = np.append(caseless, -1).astype(np.int32)[labels.codes[drawn]]
+    codes = np.append(caseless, -1).astype(np.int32)[labels.codes[sampled]]
     return Grouping(name, labels, codes, by_name, words.read_values(list(labels.categories)))

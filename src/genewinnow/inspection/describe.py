@@ -1,4 +1,4 @@
-"""From the cell table to the tables of an inspection."""
+"""From the tables of cells and of genes to those of an inspection."""
 
 from __future__ import annotations
 
@@ -15,10 +15,11 @@ from genewinnow.design import vocabulary as words
 from genewinnow.design.samples import describe_pairing
 from genewinnow.design.summed import rows_stand_alone
 from genewinnow.errors import InputError, option, plural
+from genewinnow.genes import GeneNames, holds_ids
 from genewinnow.inspection.columns import Grouping, read_columns
 from genewinnow.inspection.design import count_cells, find_confounders, thin_out
-from genewinnow.inspection.findings import Inspection
 from genewinnow.inspection.proposals import Proposal, control_of, propose_de, propose_panel, propose_programs
+from genewinnow.inspection.result import Inspection
 from genewinnow.inspection.roles import Roles, assign_roles
 from genewinnow.inspection.text import examples
 
@@ -27,7 +28,7 @@ _MOST_BULK = 2000
 
 
 @dataclass(frozen=True)
-class Labels:
+class CellLabels:
     """The cell table. `joined(cells, keys)` is some of its rows, had the metadata been joined on `keys`.
 
     Its rows are samples if it is `summed`.
@@ -40,7 +41,7 @@ class Labels:
 
 
 def describe_labels(
-    found: Inspection, given: Labels, donor: str | None, condition: str | None
+    found: Inspection, given: CellLabels, donor: str | None, condition: str | None
 ) -> tuple[Inspection, list[Proposal]]:
     """Add what the labels show, and propose the analyses."""
     obs = given.obs
@@ -188,3 +189,38 @@ def near_duplicates(levels: Sequence[str]) -> list[tuple[str, ...]]:
         plain = re.sub(r"(?<=[^\W\d])[\s_.-]+(?=\w)|(?<=[\d+])[\s_]+(?=[^\W\d])", "", plain)
         alike.setdefault(re.sub(r"(?<=[a-z]{4})s$", "", plain), []).append(level)
     return [tuple(spellings) for spellings in alike.values() if len(spellings) > 1]
+
+
+def describe_genes(genes: GeneNames) -> str:
+    """The kind of names, what else the genes can be matched by, and any repeats."""
+    names = pd.Index(genes.names, dtype=object)
+    half = len(names) / 2
+    has_ids = sum(map(bool, genes.ids)) > half
+    symbols = [symbol for symbol in genes.symbols if re.search(r"[^\W\d]", symbol)]
+    if holds_ids(genes.names):
+        kind = "Ensembl ids"
+        also = "symbols" if len(symbols) > half else ""
+    elif sum(name.isdecimal() for name in genes.names) > half:
+        kind = "numbers"
+        also = "symbols" if len(symbols) > half else "Ensembl ids" if has_ids else ""
+    else:
+        kind = "symbols"
+        also = "Ensembl ids" if has_ids else ""
+    shown = examples(genes.names[:: max(len(names) // 3, 1)][:3])
+    sentences = [f"Named by {kind}, such as {shown}."]
+    if also:
+        sentences.append(f"Their {also} are given too.")
+    elif kind != "symbols":
+        sentences.append("There are no symbols, so gene sets and bulk tables must use these names too.")
+    if len(repeated := names[names.duplicated()].unique()):
+        sentences.append(f"Repeated: {plural(len(repeated), 'name')}, {examples(repeated)}.")
+    return " ".join(sentences)
+
+
+def describe_features(var: pd.DataFrame) -> str:
+    """What stands among the genes without being one, such as antibodies or guides."""
+    kinds = var["feature_types"].value_counts() if "feature_types" in var else pd.Series()
+    others = kinds[(kinds > 0) & (kinds.index != "Gene Expression")]
+    if not kinds.get("Gene Expression") or others.empty:
+        return ""
+    return f"Analyses leave out {plural(int(others.sum()), 'feature')} of type {examples(others.index)}."

@@ -10,9 +10,9 @@ import pandas as pd
 from genewinnow.arrays import Floats
 from genewinnow.errors import option, plural
 from genewinnow.inspection.commands import tabulate_commands
-from genewinnow.inspection.findings import Inspection
-from genewinnow.inspection.genes import describe_genes
+from genewinnow.inspection.describe import describe_genes
 from genewinnow.inspection.proposals import Options, Proposal
+from genewinnow.inspection.result import Inspection
 from genewinnow.inspection.text import examples
 from genewinnow.io.bulk import read_joined
 from genewinnow.io.cells.find_counts import why_not_sums

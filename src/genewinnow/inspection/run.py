@@ -19,15 +19,21 @@ from genewinnow.design.summed import could_be_sums
 from genewinnow.errors import InputError, not_found, option, plural
 from genewinnow.genes import gene_names
 from genewinnow.inspection.commands import tabulate_commands
-from genewinnow.inspection.describe import Labels, describe_labels, labels_look_summed, likely_keys
-from genewinnow.inspection.findings import Inspection
-from genewinnow.inspection.genes import describe_features, describe_genes
+from genewinnow.inspection.describe import (
+    CellLabels,
+    describe_features,
+    describe_genes,
+    describe_labels,
+    labels_look_summed,
+    likely_keys,
+)
 from genewinnow.inspection.others import are_bulk_files, inspect_bulk, inspect_result, is_result, paths_of
 from genewinnow.inspection.proposals import Options, Proposal
+from genewinnow.inspection.result import Inspection
 from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.io.cells.contents import Contents
 from genewinnow.io.cells.file_sheet import names_several
-from genewinnow.io.cells.find_counts import find_counts, judge_matrix
+from genewinnow.io.cells.find_counts import assess_matrix, find_counts
 from genewinnow.io.cells.formats import read_contents
 from genewinnow.io.cells.sample import require_filtered
 from genewinnow.io.headed_table import table_from
@@ -188,7 +194,7 @@ def _holds_sums(contents: Contents, layer: str | None) -> bool:
 
 def _read_labels(
     original: pd.DataFrame, table: pd.DataFrame | None, where: Sequence[str], donor: str | None
-) -> tuple[Labels, Ints]:
+) -> tuple[CellLabels, Ints]:
     """The labels of the cells that `where` keeps, and those cells."""
     keys = () if table is None else likely_keys(original, [table.index.name, *table.columns[:1]], donor)
     obs = original if table is None else join_metadata(original, table, keys)[0]
@@ -198,7 +204,7 @@ def _read_labels(
         rows = original.iloc[kept[cells]]
         return rows if table is None else join_metadata(rows, table, on)[0]
 
-    return Labels(obs if len(kept) == len(obs) else obs.iloc[kept], joined, keys), kept
+    return CellLabels(obs if len(kept) == len(obs) else obs.iloc[kept], joined, keys), kept
 
 
 def _inspect_counts(contents: Contents, layer: str | None, summed: bool) -> tuple[Inspection, Any, str]:
@@ -208,7 +214,7 @@ def _inspect_counts(contents: Contents, layer: str | None, summed: bool) -> tupl
     def open_and_check(name: str) -> Any:
         """Only the verdict is kept: all layers of an R object may not fit in memory together."""
         matrix = contents.matrices[name]()
-        verdicts[name] = judge_matrix(matrix, summed)
+        verdicts[name] = assess_matrix(matrix, summed)
         return matrix
 
     matrices = {name: partial(open_and_check, name) for name in contents.matrices}
@@ -251,7 +257,7 @@ def _tabulate_matrices(
         (each for each in contents.matrices if each not in repeats), key=lambda each: each != used
     ):
         try:
-            is_counts, verdict = verdicts.get(name) or judge_matrix(contents.matrices[name](), summed)
+            is_counts, verdict = verdicts.get(name) or assess_matrix(contents.matrices[name](), summed)
         except InputError as error:
             is_counts = False
             verdict = str(error)

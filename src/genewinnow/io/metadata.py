@@ -20,7 +20,7 @@ from genewinnow.io.text import table_from
 Lineage: TypeAlias = PathLike | pd.DataFrame | Mapping[str, Iterable[str]]
 
 
-class Candidate(NamedTuple):
+class KeyColumn(NamedTuple):
     """A column that could say what each row of a table is about, and what it says of each."""
 
     merit: tuple[float, ...]
@@ -29,7 +29,7 @@ class Candidate(NamedTuple):
     kind: str
 
 
-def choose_key(candidates: Sequence[Candidate], where: str) -> Candidate:
+def choose_key(candidates: Sequence[KeyColumn], where: str) -> KeyColumn:
     """The candidate of most merit. Two that tie and disagree are not guessed between."""
     best = max(candidates, key=lambda candidate: candidate.merit)
     for other in candidates:
@@ -117,7 +117,7 @@ def _agree(obs: pd.DataFrame, added: pd.DataFrame, key: str) -> bool:
 
 def _find_key(
     obs: pd.DataFrame, table: pd.DataFrame, keys: Sequence[str]
-) -> tuple[Candidate, pd.Categorical]:
+) -> tuple[KeyColumn, pd.Categorical]:
     """The column that names the cells or one of their `keys`, and each cell's name of that kind."""
     columns = [(name, _as_texts(values)) for name, values in table.items()]
     targets = {key: _identifiers(obs, key) for key in keys if key in obs.columns}
@@ -129,7 +129,7 @@ def _find_key(
             share = values.unique().isin(labels.categories).sum() / max(len(labels.categories), 1)
             # A column called like the key wins; otherwise the one that names most of the cells or donors.
             if share > (0 if is_named else 0.5):
-                candidates.append(Candidate((kind == "cell", is_named, share), name, values, kind))
+                candidates.append(KeyColumn((kind == "cell", is_named, share), name, values, kind))
     if candidates:
         best = choose_key(candidates, "the metadata table")
         return best, dict(kinds)[best.kind]
@@ -181,7 +181,7 @@ def _sample_names(sheet: pd.DataFrame, wanted: pd.Index) -> pd.Index:
         names = _as_texts(values)
         rows = names.where(names.isin(wanted), "")
         merit = (wanted.isin(names).sum(), str(name).lower() == "sample", at == 0)
-        candidates.append(Candidate(merit, name, rows, "sample"))
+        candidates.append(KeyColumn(merit, name, rows, "sample"))
     return choose_key(candidates, "the sheet").rows if candidates else wanted[:0]
 
 

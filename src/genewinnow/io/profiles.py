@@ -63,7 +63,8 @@ def _are_cells(values: sparse.spmatrix) -> bool:
     depth = np.median(np.asarray(values.sum(axis=1)))
     if depth < _LEAST_BULK_DEPTH and np.median(some) <= 10 and np.mean(some == np.round(some)) > 0.9:
         return True
-    totals, detected = np.asarray(values.sum(axis=0)).ravel(), values.getnnz(axis=0)
+    totals = np.asarray(values.sum(axis=0)).ravel()
+    detected = values.getnnz(axis=0)
     abundant = totals >= np.quantile(totals[detected > 0], 0.75)
     # A table of markers alone is full of zeros too.
     return bool(n_genes >= _MORE_THAN_MARKERS and detected[abundant].mean() < 0.75 * n_profiles)

@@ -17,7 +17,7 @@ from genewinnow.errors import InputError, listing, option, plural
 from genewinnow.io.bulk import read_joined
 from genewinnow.io.cells.find_counts import why_not_sums
 from genewinnow.io.cells.opening import as_counts
-from genewinnow.io.cells.sample import Sample, open_sample
+from genewinnow.io.cells.sample import RawCounts, open_sample
 from genewinnow.io.cells.several import Stack
 from genewinnow.io.metadata import (
     describe_replacing,
@@ -80,7 +80,7 @@ def _is_table(source: Any) -> bool:
     return 0 < len(tables) == len(as_list(source))
 
 
-def _open_table(source: Any, layer: str | None, sheet: pd.DataFrame | None) -> Sample:
+def _open_table(source: Any, layer: str | None, sheet: pd.DataFrame | None) -> RawCounts:
     if layer is not None:
         raise InputError(f"A table has no layers. Leave out {option('layer')}.")
     if sheet is None:
@@ -98,7 +98,7 @@ def _open_table(source: Any, layer: str | None, sheet: pd.DataFrame | None) -> S
             "size, so give the counts from before normalisation. Those of salmon or RSEM will do."
         )
     var = pd.DataFrame({"gene_symbols": names.symbols, "gene_ids": names.ids}, pd.Index(names.names, object))
-    return Sample(values, "table", obs, var, tuple(notes), dict)
+    return RawCounts(values, "table", obs, var, tuple(notes), dict)
 
 
 def _join_sheet(

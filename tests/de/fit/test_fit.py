@@ -13,7 +13,7 @@ from genewinnow.counts.sampling import draw_evenly
 from genewinnow.de.fit.model import Factors, reparameterise
 from genewinnow.de.fit.optimise import _Problem, optimise
 from genewinnow.de.fit.start import start
-from genewinnow.de.fit.tiles import Tiles, read_tiles
+from genewinnow.de.fit.tiles import CountTiles, read_tiles
 from genewinnow.design.layout import CellCovariates
 
 TIGHT = FitSettings(tolerance=1e-9, max_iterations=1000)
@@ -33,7 +33,7 @@ def planted(rank, n_cells=300, n_genes=120):
 
 
 def tiled(counts):
-    return Tiles.of(sparse.csr_matrix(counts))
+    return CountTiles.of(sparse.csr_matrix(counts))
 
 
 def log_means(factors, covariates):

@@ -5,12 +5,11 @@ import pytest
 from scipy import stats
 
 from genewinnow.stats.donor_model.donor_spread import Effect
-from genewinnow.stats.donor_model.estimates import estimate_effects
+from genewinnow.stats.donor_model.estimates import estimate_effects, shrink
 from genewinnow.stats.donor_model.linear import Stratum
 from genewinnow.stats.donor_model.model import fit_counts, refit_for_test
 from genewinnow.stats.donor_model.moderation import Scaled, moderate
 from genewinnow.stats.donor_model.response import SummedCounts
-from genewinnow.stats.donor_model.shrinkage import shrink
 from genewinnow.stats.matrices import Design
 
 N_GENES = 1500

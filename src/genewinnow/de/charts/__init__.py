@@ -33,7 +33,7 @@ documented = documenter(
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ShownContrast:
     """One contrast in one cell type. `genes` are its tested genes: the calls first, then by p-value."""
 
     cell_type: str
@@ -84,12 +84,12 @@ class Comparison:
         return table[(table["cell_type"] == self.cell_type) & (table["contrast"] == self.contrast)]
 
 
-def comparison(result: DEResult, cell_type: str | None, contrast: str | None) -> Comparison:
+def comparison(result: DEResult, cell_type: str | None, contrast: str | None) -> ShownContrast:
     """Pick a tested cell type and contrast; by default the only cell type, and its first contrast."""
     genes = result.tested_genes(cell_type, contrast)
     is_uncalled = genes["padj"] > result.settings.fdr
     genes = genes.iloc[np.lexsort((-genes["statistic"].abs(), genes["pvalue"], is_uncalled))]
-    return Comparison(genes["cell_type"].iloc[0], genes["contrast"].iloc[0], genes, result.settings.fdr)
+    return ShownContrast(genes["cell_type"].iloc[0], genes["contrast"].iloc[0], genes, result.settings.fdr)
 
 
 def fold_change_label(result: DEResult) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.arrays import Floats, Mask
-from genewinnow.de.charts import Comparison, comparison, documented, donor_rows, fold_change_label
+from genewinnow.de.charts import ShownContrast, comparison, documented, donor_rows, fold_change_label
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.embedding import Embedding, Observations
 from genewinnow.de.result import DEResult
@@ -68,7 +68,7 @@ def pvalue_histogram(
     return draw([pvalue_chart(comparison(result, cell_type, contrast))], ax)
 
 
-def pvalue_chart(test: Comparison) -> Chart:
+def pvalue_chart(test: ShownContrast) -> Chart:
     counts, edges = np.histogram(test.genes["pvalue"].dropna(), _PVALUE_BINS, (0, 1))
     marks = [
         Bars((edges[:-1] + edges[1:]) / 2, counts, width=0.94 / _PVALUE_BINS, colour=palette.BARS),
@@ -106,7 +106,7 @@ def shuffles(
     return draw([chart], ax)
 
 
-def shuffles_chart(result: DEResult, test: Comparison) -> Chart | None:
+def shuffles_chart(result: DEResult, test: ShownContrast) -> Chart | None:
     rows = test.rows_of(result.shuffles)
     if not len(rows):
         return None
@@ -193,7 +193,7 @@ def detectable_change(
     return draw([power_chart(result, test)], ax)
 
 
-def power_chart(result: DEResult, test: Comparison) -> Chart:
+def power_chart(result: DEResult, test: ShownContrast) -> Chart:
     rows = test.rows_of(result.power)
     change = rows["detectable_log2fc"]
     notes = rows["n_genes"].map("{:,} genes".format)
@@ -240,7 +240,7 @@ def dispersion(
 
 
 def dispersion_chart(
-    result: DEResult, test: Comparison, against: str, n_labels: int, most: int | None = None
+    result: DEResult, test: ShownContrast, against: str, n_labels: int, most: int | None = None
 ) -> Chart:
     """With `most`, only so many genes are drawn, though the key counts all."""
     genes = test.genes.assign(significance=test.heights, sparsity=test.genes["zero_share"])
@@ -327,8 +327,8 @@ class Agreement:
         return np.abs(self.observed - self.fitted) > FAR_SDS * self.sd
 
     def chart(self, title: str = "", bars: bool = False) -> Chart:
-        reach = FAR_SDS * self.sd
-        highs = self.fitted + reach if bars else self.fitted
+        half_width = FAR_SDS * self.sd
+        highs = self.fitted + half_width if bars else self.fitted
         marks: list[Mark] = []
         for rows, word, colour, opacity in (
             (~self.is_far, "within", palette.DOWN, 0.35),
@@ -338,7 +338,11 @@ class Agreement:
             if bars:
                 marks.append(
                     Intervals(
-                        x, np.maximum(y - reach[rows], 0), highs[rows], colour=colour, opacity=opacity / 5
+                        x,
+                        np.maximum(y - half_width[rows], 0),
+                        highs[rows],
+                        colour=colour,
+                        opacity=opacity / 5,
                     )
                 )
             marks.append(

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.arrays import Ints, Mask
-from genewinnow.de.charts import Comparison, comparison, documented, donor_rows, fold_change_label
+from genewinnow.de.charts import ShownContrast, comparison, documented, donor_rows, fold_change_label
 from genewinnow.de.result import DEResult
 from genewinnow.errors import InputError, not_found
 from genewinnow.figures import palette
@@ -69,7 +69,7 @@ def volcano(
     return draw([volcano_chart(result, test, _members(result, test, gene_sets), n_labels)], ax)
 
 
-def volcano_chart(result: DEResult, test: Comparison, sets: Mapping[str, Mask], n_labels: int) -> Chart:
+def volcano_chart(result: DEResult, test: ShownContrast, sets: Mapping[str, Mask], n_labels: int) -> Chart:
     """The rows of its marks are those of `test.genes`."""
     x = test.genes["mean_count" if test.is_joint else "log2fc"].to_numpy()
     y = test.heights
@@ -224,7 +224,7 @@ def gene(
     return draw([gene_chart(result, test, donor_rows(result, test.cell_type), name, index)], ax)
 
 
-def gene_chart(result: DEResult, test: Comparison, donors: pd.DataFrame, name: str, index: int) -> Chart:
+def gene_chart(result: DEResult, test: ShownContrast, donors: pd.DataFrame, name: str, index: int) -> Chart:
     """The gene at `index` in the input, in the `donor_rows` of the test's cell type."""
     x = donors["x"].to_numpy()
     y = result.census.counts[donors.index, index] * donors["per_million"]
@@ -248,7 +248,7 @@ def gene_chart(result: DEResult, test: Comparison, donors: pd.DataFrame, name: s
     return Chart(f"{name}, {test.title}\n{verdict}", across, up, marks, (max(4.8, 0.9 * len(levels)), 4.2))
 
 
-def _chosen(result: DEResult, test: Comparison, genes: int | str | Sequence[str]) -> Ints:
+def _chosen(result: DEResult, test: ShownContrast, genes: int | str | Sequence[str]) -> Ints:
     """Positions in `test.genes`."""
     if isinstance(genes, int | np.integer):
         shown = np.arange(min(genes, len(test.genes)))
@@ -263,7 +263,7 @@ def _chosen(result: DEResult, test: Comparison, genes: int | str | Sequence[str]
     return shown
 
 
-def _members(result: DEResult, test: Comparison, wanted: Marked) -> dict[str, Mask]:
+def _members(result: DEResult, test: ShownContrast, wanted: Marked) -> dict[str, Mask]:
     """Which of the tested genes are in each set to be marked."""
     if isinstance(wanted, Mapping):
         return {

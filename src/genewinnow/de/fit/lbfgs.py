@@ -13,7 +13,8 @@ import numpy as np
 
 from genewinnow.arrays import Floats
 
-_MEMORY, _MOST_BACKTRACKS = 5, 12
+_MEMORY = 5
+_MOST_BACKTRACKS = 12
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ def descend(evaluate: Callable[[Floats], Point], point: Point) -> Iterator[Point
                 return
             history.clear()
             continue
-        moved, turned = lower.position - point.position, lower.gradient - point.gradient
+        moved = lower.position - point.position
+        turned = lower.gradient - point.gradient
         if (curvature := float(moved @ turned)) > 0:
             history.append((moved, turned, curvature))
         point = lower
@@ -49,7 +51,8 @@ def descend(evaluate: Callable[[Floats], Point], point: Point) -> Iterator[Point
 
 
 def _direction(point: Point, history: deque[tuple[Floats, Floats, float]]) -> Floats:
-    direction, weights = -point.gradient, []
+    direction = -point.gradient
+    weights = []
     for moved, turned, curvature in reversed(history):
         weights.append(float(moved @ direction) / curvature)
         direction -= weights[-1] * turned
@@ -63,7 +66,8 @@ def _direction(point: Point, history: deque[tuple[Floats, Floats, float]]) -> Fl
 
 
 def _backtrack(evaluate: Callable[[Floats], Point], point: Point, direction: Floats) -> Point | None:
-    slope, length = float(point.gradient @ direction), 1.0
+    slope = float(point.gradient @ direction)
+    length = 1.0
     for _ in range(_MOST_BACKTRACKS if slope < 0 else 0):
         trial = evaluate(point.position + length * direction)
         rise = trial.value - point.value

@@ -9,7 +9,9 @@ import numpy as np
 from genewinnow.arrays import Floats, Ints
 from genewinnow.design.layout import CellCovariates
 
-INTERCEPT, DEPTH = 0, 1  # the first two covariates
+# The places of the first two covariates.
+INTERCEPT = 0
+DEPTH = 1
 _ALL = slice(None)
 
 
@@ -36,7 +38,8 @@ def reparameterise(factors: Factors, covariates: CellCovariates) -> Factors:
     The part of X that the covariates explain moves into Z, batches excepted. X and Y are then
     rotated and scaled to equal, diagonal covariances, strongest axis first.
     """
-    scores, loadings = factors.scores.astype(float), factors.loadings.astype(float)
+    scores = factors.scores.astype(float)
+    loadings = factors.loadings.astype(float)
     taking_part = ~covariates.is_batch
     columns = covariates.values[:, taking_part].astype(float)
     explained = np.linalg.lstsq(columns, scores, rcond=None)[0]

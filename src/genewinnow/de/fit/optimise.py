@@ -13,12 +13,13 @@ from scipy import sparse
 from genewinnow.arrays import Floats, Ints, kernel
 from genewinnow.de.fit.lbfgs import Point, descend
 from genewinnow.de.fit.model import Factors
-from genewinnow.de.fit.tiles import Tiles
+from genewinnow.de.fit.tiles import CountTiles
 from genewinnow.de.settings import FitSettings
 from genewinnow.running.progress import step
 
 _WINDOW = 4  # single steps can be short, so progress is judged over several
-_EXTREMES, _LARGEST_RISE = 128, 0.5
+_EXTREMES = 128
+_LARGEST_RISE = 0.5
 
 _Map = Callable[[Floats], Floats]
 
@@ -32,13 +33,19 @@ class Convergence:
 
 
 def optimise(
-    tiles: Tiles, covariates: Floats, factors: Factors, settings: FitSettings, *, hold_genes: bool = False
+    tiles: CountTiles,
+    covariates: Floats,
+    factors: Factors,
+    settings: FitSettings,
+    *,
+    hold_genes: bool = False,
 ) -> tuple[Factors, Convergence]:
     """Descend on X, Y and Z together, or on X alone with `hold_genes`."""
     problem = _Problem(tiles, covariates.astype(np.float32), factors, settings.penalty, hold_genes)
     point = problem.evaluate(problem.pack(factors))
     size = tiles.shape[0] * tiles.shape[1]
-    trace, converged = [point.value / size], True
+    trace = [point.value / size]
+    converged = True
     with step("Fitting the model") as advance:
         for point in islice(descend(problem.evaluate, point), settings.max_iterations):  # noqa: B020
             advance()
@@ -57,9 +64,12 @@ class _Problem:
     """The objective as a function of one vector: X, then [Y Z] unless the genes are held."""
 
     def __init__(
-        self, tiles: Tiles, covariates: Floats, factors: Factors, penalty: float, hold_genes: bool
+        self, tiles: CountTiles, covariates: Floats, factors: Factors, penalty: float, hold_genes: bool
     ) -> None:
-        self.tiles, self.covariates, self.penalty, self.hold_genes = tiles, covariates, penalty, hold_genes
+        self.tiles = tiles
+        self.covariates = covariates
+        self.penalty = penalty
+        self.hold_genes = hold_genes
         self.rank = factors.rank
         self.first_genes = np.hstack([factors.loadings, factors.coefficients])
 
@@ -89,7 +99,8 @@ class _Problem:
                 np.matmul(dense, loadings, out=by_cell[rows])
                 return total - linear, None if self.hold_genes else dense.T @ cells[rows]
 
-        value, by_gene = self.penalty * float(position @ position), np.zeros_like(genes)
+        value = self.penalty * float(position @ position)
+        by_gene = np.zeros_like(genes)
         with np.errstate(over="ignore", invalid="ignore"):
             for part, gene_part in self.tiles.map(on_tile):
                 value += part
@@ -99,7 +110,8 @@ class _Problem:
         return Point(position, value, gradient, *self._preconditioner(cells, loadings))
 
     def _preconditioner(self, cells: Floats, loadings: Floats) -> tuple[_Map, _Map]:
-        cell_totals, gene_totals = self.tiles.cell_totals, self.tiles.gene_totals
+        cell_totals = self.tiles.cell_totals
+        gene_totals = self.tiles.gene_totals
         of_cells = _RowHessians(loadings, gene_totals, cell_totals, 2 * self.penalty)
         of_genes = _RowHessians(cells, cell_totals, gene_totals, 2 * self.penalty)
 

@@ -9,20 +9,21 @@ from scipy import sparse
 
 from genewinnow.arrays import Floats, Ints, kernel
 from genewinnow.de.fit.model import DEPTH, INTERCEPT, Factors
-from genewinnow.de.fit.tiles import Tiles
+from genewinnow.de.fit.tiles import CountTiles
 from genewinnow.de.settings import FitSettings
 from genewinnow.design.layout import CellCovariates
 from genewinnow.running.progress import step
 from genewinnow.stats.donor_model.shared_axes import noise_edge
 
 _OFFSET = 1.0  # the count at which residuals turn from linear to logarithmic
-_SPARE_AXES, _POWER_STEPS = 10, 3
+_SPARE_AXES = 10
+_POWER_STEPS = 3
 _EDGE_MARGIN = 1.02
 _FULL_RISE = 2.0  # of a log mean; beyond it, a rise counts logarithmically
 _PRIOR_COUNT = 20.0  # keeps the first loadings of rare genes small
 
 
-def start(tiles: Tiles, covariates: CellCovariates, settings: FitSettings, seed: int = 0) -> Factors:
+def start(tiles: CountTiles, covariates: CellCovariates, settings: FitSettings, seed: int = 0) -> Factors:
     """Linearise the model around means of depth × gene share, and solve it by a randomised SVD.
 
     Unless `k` is set, the rank reaches to the last axis that genes share beyond noise. It never
@@ -46,16 +47,18 @@ def start(tiles: Tiles, covariates: CellCovariates, settings: FitSettings, seed:
     balance = np.sqrt((np.linalg.norm(loadings, axis=0) + 1e-6) / (np.linalg.norm(scores, axis=0) + 1e-6))
     coefficients = (np.linalg.pinv(triangle, 1e-6) @ explained * to_log).T
     damping = _damping(tiles, np.hstack([scores, covariates.values]), np.hstack([loadings, coefficients]))
-    loadings, coefficients = loadings * damping, coefficients * damping
+    loadings = loadings * damping
+    coefficients = coefficients * damping
     coefficients[:, INTERCEPT] += np.log(share)
     coefficients[:, DEPTH] += 1
     parts = (scores * balance, loadings / balance, coefficients)
     return Factors(*(part.astype(np.float32) for part in parts))
 
 
-def _damping(tiles: Tiles, cells: Floats, genes: Floats) -> Floats:
+def _damping(tiles: CountTiles, cells: Floats, genes: Floats) -> Floats:
     """A factor for each gene that bounds its rise: what is linear in counts overshoots as a logarithm."""
-    cells, genes = cells.astype(np.float32), genes.astype(np.float32)
+    cells = cells.astype(np.float32)
+    genes = genes.astype(np.float32)
     rise = np.max(list(tiles.map(lambda _, rows: (cells[rows] @ genes.T).max(axis=0))), axis=0)
     rise = np.maximum(rise, _FULL_RISE) / _FULL_RISE
     return ((1 + np.log(rise)) / rise)[:, None]
@@ -65,7 +68,7 @@ def _damping(tiles: Tiles, cells: Floats, genes: Floats) -> Floats:
 class _Residuals:
     """The cells × genes residuals, made a tile at a time. `basis` spans the weighted covariates."""
 
-    tiles: Tiles
+    tiles: CountTiles
     root_depth: Floats
     root_share: Floats
     basis: Floats
@@ -103,7 +106,8 @@ class _Residuals:
             image = dense @ probe - self.basis[rows] @ known
             return image, image.T @ dense
 
-        images, back = [], np.zeros(probe.T.shape)
+        images = []
+        back = np.zeros(probe.T.shape)
         for image, part in self.tiles.map(multiply):
             images.append(image)
             back += part
@@ -117,7 +121,8 @@ def _fill_residuals(
     """Pearson residuals for small counts, √μ log(A/μ) for large ones, with μ = depth × share."""
     offset = np.float32(_OFFSET)
     for cell in range(out.shape[0]):
-        row, root = out[cell], root_depth[cell]
+        row = out[cell]
+        root = root_depth[cell]
         for gene in range(len(row)):
             row[gene] = -root * root_share[gene]
         for at in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):

@@ -21,14 +21,14 @@ _VALUES_PER_TILE = 1_500_000
 
 
 @dataclass(frozen=True)
-class Tiles:
+class CountTiles:
     """Counts, cells × genes, cut by rows. `rows` gives each tile's place."""
 
     tiles: tuple[sparse.csr_matrix, ...]
     rows: tuple[slice, ...]
 
     @classmethod
-    def of(cls, counts: sparse.csr_matrix) -> Tiles:
+    def of(cls, counts: sparse.csr_matrix) -> CountTiles:
         """Cut one matrix into tiles."""
         rows = _tile_rows(*counts.shape)
         return cls(tuple(counts[span].astype(np.float32, copy=False) for span in rows), tuple(rows))
@@ -72,7 +72,7 @@ def select_genes(block: Block, genes: Ints) -> sparse.csr_matrix:
     return block.counts if len(genes) == block.counts.shape[1] else block.counts[:, genes]
 
 
-def read_tiles(counts: Counts, cells: Ints, genes: Ints) -> Tiles:
+def read_tiles(counts: Counts, cells: Ints, genes: Ints) -> CountTiles:
     """Read some cells and genes. The tiles do not depend on the blocks that they arrive in."""
     rows = _tile_rows(len(cells), len(genes))
     tiles: list[sparse.csr_matrix] = []
@@ -87,13 +87,14 @@ def read_tiles(counts: Counts, cells: Ints, genes: Ints) -> Tiles:
             if seen == rows[len(tiles)].stop:
                 tiles.append(pending[0] if len(pending) == 1 else sparse.vstack(pending, format="csr"))
                 pending = []
-    return Tiles(tuple(tiles), tuple(rows))
+    return CountTiles(tuple(tiles), tuple(rows))
 
 
 @kernel
 def _copy_columns(data: Floats, indices: Ints, indptr: Ints, gene: int, cell: int, out: Floats) -> None:
     for row in range(len(indptr) - 1):
-        at, stop = indptr[row], indptr[row + 1]
+        at = indptr[row]
+        stop = indptr[row + 1]
         high = stop
         while at < high:
             middle = (at + high) // 2

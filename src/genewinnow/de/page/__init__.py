@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from genewinnow.de.charts import comparison, donor_rows
-from genewinnow.de.page.data import page_data
+import numpy as np
+import pandas as pd
+
+from genewinnow.de.charts import ShownContrast, comparison, donor_rows
+from genewinnow.de.charts.checks import FAR_SDS, agreement
+from genewinnow.de.page.data import DISPERSION_GENES, page_data
 from genewinnow.de.page.methods import describe_methods
-from genewinnow.de.page.text import page_text
 from genewinnow.de.result import DEResult
+from genewinnow.de.wording import answer
 from genewinnow.figures.frame import write_page
-from genewinnow.status import TESTED
+from genewinnow.status import TESTED, USED, not_of_kind, of_kind
 
 _SCRIPTS = ("genes.js", "main.js")
+_LEADING = 6
 
 
 def write_report(result: DEResult, path: str | Path) -> None:
@@ -25,3 +33,105 @@ def write_report(result: DEResult, path: str | Path) -> None:
     text = page_text(result, tests, donors)
     text["methods"], text["references"] = describe_methods(result)
     write_page(Path(path), [Path(__file__).parent], _SCRIPTS, text, data)
+
+
+def page_text(
+    result: DEResult, tests: Sequence[ShownContrast], donors: Mapping[str, pd.DataFrame]
+) -> dict[str, Any]:
+    """The templates' context. `tests` and `cell_types` are numbered as in the page's data."""
+    summary = result.summary
+    settings = result.settings
+    numbers = {(test.cell_type, test.contrast): number for number, test in enumerate(tests)}
+    answers = [
+        {
+            "row": row,
+            "text": answer(row, settings.fdr, result.unit),
+            "test": numbers.get((row.cell_type, row.contrast)),
+        }
+        for row in summary.itertuples()
+    ]
+    rows = summary[summary["status"] == TESTED].itertuples()
+    return {
+        "question": result.question,
+        "settings": settings,
+        "design": " ".join(of_kind(result.notes, "design")),
+        "notes": not_of_kind(result.notes, "design"),
+        "answers": answers,
+        "n_contrasts": summary["contrast"].nunique(),
+        "n_cell_types": len(result.cell_types),
+        "n_input_genes": len(result.census.genes),
+        "n_input_cells": len(result.census.group),
+        "unit": result.unit,
+        "has_cells": result.has_cells,
+        "far_sds": FAR_SDS,
+        "dispersion_genes": DISPERSION_GENES,
+        "dropped": _dropped(result),
+        "gene_sets": list(result.gene_sets),
+        "tests": [_test(result, test, row) for test, row in zip(tests, rows, strict=True)],
+        "cell_types": [
+            _cell_type(result, next(test for test in tests if test.cell_type == name), rows)
+            for name, rows in donors.items()
+        ],
+    }
+
+
+def _dropped(result: DEResult) -> list[dict[str, Any]]:
+    """For each tested cell type, what took part and what did not."""
+    summary = result.summary
+    firsts = summary[summary["status"] == TESTED].drop_duplicates("cell_type")
+    found = []
+    for row in firsts.itertuples():
+        statuses = Counter(result.all_genes(row.cell_type, row.contrast)["status"])
+        del statuses[TESTED]
+        donors = result.donors[result.donors["cell_type"] == row.cell_type]
+        left_out = donors[donors["status"] != USED]
+        found.append(
+            {"row": row, "genes": statuses.most_common(), "n_samples": len(left_out)}
+            | {"n_cells": int(left_out["n_cells"].sum())}
+        )
+    return found
+
+
+def _test(result: DEResult, test: ShownContrast, row: Any) -> dict[str, Any]:
+    calls = test.genes[test.called]
+    power = test.rows_of(result.power)
+    checked = result.settings.checks
+    culprits = Counter(filter(None, calls["depends_on_donor"])).most_common()
+    typical = None
+    if len(power):  # the expression level that holds the median gene
+        typical = power.iloc[np.searchsorted(power["n_genes"].cumsum(), power["n_genes"].sum() / 2)].to_dict()
+    return {
+        "row": row,
+        "leading": calls["gene"].iloc[:_LEADING].to_list(),
+        # More calls by chance than the FDR allows among the real ones.
+        "shuffles_call": checked
+        and row.n_shuffles > 0
+        and row.calls_per_shuffle > max(test.fdr * len(calls), 1),
+        "culprits": culprits,
+        "leans_on_one": bool(culprits) and culprits[0][1] > len(calls) / 4,
+        "sources": Counter(filter(None, calls["ambient_source"])).most_common(),
+        "typical": typical,
+        "small_pvalues": float((test.genes["pvalue"] < 0.05).mean()),
+    }
+
+
+def _cell_type(result: DEResult, test: ShownContrast, rows: pd.DataFrame) -> dict[str, Any]:
+    embedding = result.cell_type(test.cell_type).embedding
+    fit = None
+    if embedding is not None:
+        pairs = agreement(embedding, result.settings.posterior.cap)
+        fit = {
+            "rank": embedding.factors.rank,
+            "n_cells": embedding.n_fitted_cells,
+            "converged": embedding.convergence.converged,
+            "iterations": len(embedding.convergence.objective) - 1,
+            "n_pairs": len(pairs.observed),
+            "far_share": float(pairs.is_far.mean()),
+            "statuses": Counter(test.genes["dispersion_status"]).most_common(),
+        }
+    return {
+        "outliers": rows["label"][rows["is_outlier"].fillna(False)].to_list(),
+        "mismatched": rows["label"][rows["sex_mismatch"].fillna(False)].to_list(),
+        "sex_is_read": bool((rows["expressed_sex"] != "").any()),
+        "fit": fit,
+    }

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from genewinnow.de.charts import Comparison, checks, fold_change_label
+from genewinnow.de.charts import ShownContrast, checks, fold_change_label
 from genewinnow.de.charts.genes import gene_chart, volcano_chart
 from genewinnow.de.result import DEResult
 from genewinnow.figures import palette
@@ -23,7 +23,7 @@ _N_LABELS = 10
 
 
 def page_data(
-    result: DEResult, tests: Sequence[Comparison], donors: Mapping[str, pd.DataFrame]
+    result: DEResult, tests: Sequence[ShownContrast], donors: Mapping[str, pd.DataFrame]
 ) -> dict[str, Any]:
     """What the scripts read. Each test and cell type has `charts`, under the ids of their places."""
     n_leading = _leading_genes(tests, donors)
@@ -45,7 +45,7 @@ def page_data(
     }
 
 
-def _leading_genes(tests: Sequence[Comparison], donors: Mapping[str, pd.DataFrame]) -> int:
+def _leading_genes(tests: Sequence[ShownContrast], donors: Mapping[str, pd.DataFrame]) -> int:
     """How many genes of each test have their donors' values in the page."""
     n_genes = {test.cell_type: len(test.genes) for test in tests}
     if sum(len(rows) * n_genes[name] for name, rows in donors.items()) <= MOST_DONOR_VALUES:
@@ -53,7 +53,7 @@ def _leading_genes(tests: Sequence[Comparison], donors: Mapping[str, pd.DataFram
     return max(MOST_DONOR_VALUES // sum(len(donors[test.cell_type]) for test in tests), _FEWEST_LEADING)
 
 
-def _test(result: DEResult, test: Comparison, has_several_types: bool) -> dict[str, Any]:
+def _test(result: DEResult, test: ShownContrast, has_several_types: bool) -> dict[str, Any]:
     genes = test.genes
     status = result.all_genes(test.cell_type, test.contrast)["status"]
     untested = np.flatnonzero(status != TESTED)
@@ -88,7 +88,7 @@ def _test(result: DEResult, test: Comparison, has_several_types: bool) -> dict[s
     }
 
 
-def _volcano(result: DEResult, test: Comparison) -> Chart:
+def _volcano(result: DEResult, test: ShownContrast) -> Chart:
     """With marks whose rows the script chooses: the marked set, and the picked gene."""
     chart = volcano_chart(result, test, {}, _N_LABELS)
     cloud = chart.marks[0]
@@ -102,7 +102,7 @@ def _volcano(result: DEResult, test: Comparison) -> Chart:
     return replace(chart, marks=[*marks, leading])
 
 
-def _enrichment(result: DEResult, test: Comparison) -> dict[str, Any]:
+def _enrichment(result: DEResult, test: ShownContrast) -> dict[str, Any]:
     sets = test.rows_of(result.enrichment).sort_values("pvalue", kind="stable")
     return {
         "set": pd.Index(list(result.gene_sets)).get_indexer(sets["gene_set"]),
@@ -117,7 +117,7 @@ def _enrichment(result: DEResult, test: Comparison) -> dict[str, Any]:
 
 
 def _cell_type(
-    result: DEResult, tests: Sequence[Comparison], donors: pd.DataFrame, n_leading: int
+    result: DEResult, tests: Sequence[ShownContrast], donors: pd.DataFrame, n_leading: int
 ) -> dict[str, Any]:
     first = tests[0]
     kept = np.unique(np.concatenate([test.genes["gene_index"].iloc[:n_leading] for test in tests]))

@@ -34,7 +34,7 @@ _HIGHEST_LOG = 30  # log2 of a billion reads
 
 
 @dataclass(frozen=True)
-class Table:
+class BulkTable:
     """One table's genes x samples, checked but not yet matched. Genes and samples may repeat."""
 
     where: str
@@ -44,7 +44,7 @@ class Table:
     notes: list[str]
 
 
-def interpret(sheet: Sheet, path: Path | None, known: GeneNames | None, amounts: str = AMOUNTS) -> Table:
+def interpret(sheet: Sheet, path: Path | None, known: GeneNames | None, amounts: str = AMOUNTS) -> BulkTable:
     """Find a sheet's genes, samples and values.
 
     `known` helps to tell which way round it is. `amounts` is what messages ask for.
@@ -103,7 +103,7 @@ def interpret(sheet: Sheet, path: Path | None, known: GeneNames | None, amounts:
         values = values[np.ix_(is_gene, is_sample)]
         names = [name for name, keep in zip(names, is_sample, strict=True) if keep]
         cells = cells.iloc[is_sample, is_gene] if is_transposed else cells.iloc[is_gene, is_sample]
-    table = Table(sheet.where, genes, names, values, notes)
+    table = BulkTable(sheet.where, genes, names, values, notes)
     _check(table, cells, is_transposed, amounts)
     return table
 
@@ -239,7 +239,7 @@ def _are_not_totals(names: list[str], values: Floats, notes: list[str]) -> Mask:
     return keep
 
 
-def _check(table: Table, cells: pd.DataFrame, is_transposed: bool, amounts: str) -> None:
+def _check(table: BulkTable, cells: pd.DataFrame, is_transposed: bool, amounts: str) -> None:
     values = table.values
     where = table.where
     if not values.size:
@@ -250,11 +250,14 @@ def _check(table: Table, cells: pd.DataFrame, is_transposed: bool, amounts: str)
         gene, sample = bad[0]
         typed = _typed(cells.iat[sample, gene] if is_transposed else cells.iat[gene, sample])
         if values[gene, sample] < 0:
-            fault, way_out = f"a negative value ({typed})", linear
+            fault = f"a negative value ({typed})"
+            way_out = linear
         elif is_missing(typed):
-            fault, way_out = "a missing value", "Fill it in (0 if there were no reads), or remove the gene."
+            fault = "a missing value"
+            way_out = "Fill it in (0 if there were no reads), or remove the gene."
         else:
-            fault, way_out = f"'{typed}', which is not a finite number,", "Correct it, or remove the gene."
+            fault = f"'{typed}', which is not a finite number,"
+            way_out = "Correct it, or remove the gene."
         more = f" In all, {len(bad):,} values cannot be used." if len(bad) > 1 else ""
         raise InputError(
             f"In {where}, gene '{table.genes.names[gene]}' has {fault} in sample '{table.samples[sample]}'."

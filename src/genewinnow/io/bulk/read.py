@@ -23,7 +23,7 @@ from genewinnow.genes import (
     some_names,
 )
 from genewinnow.genes import unmatched as unmatched_names
-from genewinnow.io.bulk.layout import AMOUNTS, Table, interpret, sample_of_file
+from genewinnow.io.bulk.layout import AMOUNTS, BulkTable, interpret, sample_of_file
 from genewinnow.io.bulk.sheet import from_file, from_frame, require_file
 from genewinnow.io.sources import PathLike, is_path
 
@@ -99,7 +99,7 @@ def read_joined(
     return genes, table, [f"{len(inputs):,} files were joined on the genes that all of them have.", *notes]
 
 
-def _read(source: pd.DataFrame | PathLike, known: GeneNames | None, amounts: str) -> Table:
+def _read(source: pd.DataFrame | PathLike, known: GeneNames | None, amounts: str) -> BulkTable:
     if isinstance(source, pd.DataFrame):
         return interpret(from_frame(source), None, known, amounts)
     path = Path(source)
@@ -188,7 +188,7 @@ class Aligned:
     notes: list[str]
 
 
-def align(table: Table, known: GeneNames) -> Aligned:
+def align(table: BulkTable, known: GeneNames) -> Aligned:
     """Match a table's genes to the known ones, summing repeats."""
     positions, ways = match(table.genes, known)
     # A looser match to a gene that is already found is another gene: a paralogue, or another species'.

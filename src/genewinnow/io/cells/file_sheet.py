@@ -14,7 +14,7 @@ import pandas as pd
 
 from genewinnow.arrays import Ints
 from genewinnow.errors import InputError, as_text
-from genewinnow.io.metadata import Candidate, choose_key
+from genewinnow.io.metadata import KeyColumn, choose_key
 from genewinnow.io.sources import as_list, is_path
 from genewinnow.io.text import is_delimited, is_workbook, read_table
 
@@ -106,7 +106,7 @@ def find_file_rows(
         if len(distinct) <= 10 * len(names) + 10_000:
             found = [find(as_text(value), rank > 0 or heading in keys) for value in distinct]
             rows = np.array([*found, -1])[codes]
-            candidates.append(Candidate((len(set(found) - {-1}), rank), heading, rows, "file"))
+            candidates.append(KeyColumn((len(set(found) - {-1}), rank), heading, rows, "file"))
     if complete := [candidate for candidate in candidates if candidate.merit[0] == len(names)]:
         return choose_key(complete, "the metadata table").rows
     return (

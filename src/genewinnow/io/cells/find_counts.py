@@ -59,7 +59,7 @@ def find_counts(
     return name, matrix
 
 
-def judge_matrix(matrix: Any, summed: bool = False) -> tuple[bool, str]:
+def assess_matrix(matrix: Any, summed: bool = False) -> tuple[bool, str]:
     """Whether a few of a matrix's rows look like counts, and a sentence on what they hold."""
     probe = probe_rows(matrix)
     if fault := _find_fault(matrix, probe, summed):
@@ -179,7 +179,8 @@ def _skips_values(cells: sparse.csr_matrix) -> bool:
     values //= np.gcd.reduce(values)  # one factor for all cells, as when both reads of a pair were counted
     rows = np.repeat(np.arange(cells.shape[0]), sizes := np.diff(cells.indptr))
     pairs, times = np.unique(rows << 32 | values, return_counts=True)
-    row, value = pairs >> 32, pairs & (2**32 - 1)
+    row = pairs >> 32
+    value = pairs & (2**32 - 1)
     is_common = times >= np.maximum(_OFTEN, 0.03 * sizes[row])
     # The lowest value may be a threshold, and the highest a cap.
     is_inner = (value > values.min()) & (value < values.max())

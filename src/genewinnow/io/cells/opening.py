@@ -16,8 +16,8 @@ from genewinnow.errors import InputError, listing, plural
 from genewinnow.io.cells.contents import CellSource, Contents, is_anndata
 from genewinnow.io.cells.file_sheet import files_of_sheet
 from genewinnow.io.cells.sample import find_listed, guarded, keep_cells, name_columns, open_sample
-from genewinnow.io.cells.several import EACH_FILES_OWN, Labels, Stack, stack_files
-from genewinnow.io.cells.stacked import Shelf, genes_per_cell, loaded
+from genewinnow.io.cells.several import COUNTS_OF_EACH_FILE, AddedLabels, Stack, stack_files
+from genewinnow.io.cells.stacked import PartStore, genes_per_cell, loaded
 from genewinnow.io.cells.stored import stays_on_disk
 from genewinnow.io.metadata import join_metadata
 from genewinnow.io.sources import PathLike, as_list
@@ -44,25 +44,27 @@ def open_counts(
     if not sources:
         raise InputError("The list of files is empty. Check the pattern that made it.")
     if metadata is None or isinstance(metadata, pd.DataFrame):
-        labels = Labels(metadata, metadata_keys)
+        labels = AddedLabels(metadata, metadata_keys)
     else:
-        labels = Labels(read_table(Path(metadata)), metadata_keys, Path(metadata).parent)
+        labels = AddedLabels(read_table(Path(metadata)), metadata_keys, Path(metadata).parent)
     if len(sources) == 1 and (named := files_of_sheet(sources[0])):
         files, sheet = named
         if len(set(files)) < len(files) and metadata is None:  # its rows are donors or cells
-            labels = Labels(sheet, metadata_keys, Path(sources[0]).parent)
+            labels = AddedLabels(sheet, metadata_keys, Path(sources[0]).parent)
             sources = [*dict.fromkeys(files)]
         else:
             labels = replace(labels, sheet=sheet)
             sources = [*files]
-    with closing(Shelf()) as shelf:
+    with closing(PartStore()) as store:
         if len(sources) == 1 and labels.sheet is None:
             yield as_counts(_open_one(sources[0], layer, labels))
         else:
-            yield as_counts(stack_files(sources, None if layer == EACH_FILES_OWN else layer, labels, shelf))
+            yield as_counts(
+                stack_files(sources, None if layer == COUNTS_OF_EACH_FILE else layer, labels, store)
+            )
 
 
-def _open_one(source: object, layer: str | None, labels: Labels) -> Stack:
+def _open_one(source: object, layer: str | None, labels: AddedLabels) -> Stack:
     sample = open_sample(source, layer, labels.metadata)
     obs = sample.obs
     with guarded(source):

@@ -28,7 +28,7 @@ _FEWEST_CELLS = 20
 
 
 @dataclass(frozen=True)
-class Sample:
+class RawCounts:
     """Raw counts, and the `name` of the matrix that they were found in."""
 
     matrix: Any
@@ -59,7 +59,7 @@ def guarded(source: object) -> Any:
 
 def open_sample(
     source: object, layer: str | None, metadata: pd.DataFrame | None, summed: bool = False
-) -> Sample:
+) -> RawCounts:
     """Find the raw counts of one file or AnnData."""
     contents = read_contents(source, metadata)
     if not len(obs := contents.obs):
@@ -73,7 +73,7 @@ def open_sample(
             f"{plural(len(obs), 'cell')} and {plural(len(var), 'gene')}. Save it again."
         )
     origin = f"Counts come from {name if name in ('X', 'raw') else f'layer {name!r}'}."
-    return Sample(matrix, name, obs, var, (origin, *contents.notes), contents.maps)
+    return RawCounts(matrix, name, obs, var, (origin, *contents.notes), contents.maps)
 
 
 def _with_feature_types(var: pd.DataFrame) -> pd.DataFrame:
@@ -106,7 +106,7 @@ def find_listed(cells: pd.Index, columns: Iterable[pd.Index], least: float = 0.5
     return max(found, key=np.sum)
 
 
-def keep_cells(sample: Sample, is_listed: Mask) -> Sample:
+def keep_cells(sample: RawCounts, is_listed: Mask) -> RawCounts:
     """Of barcodes that came with no labels, keep those that the metadata lists. Refuse empty droplets."""
     if len(sample.obs.columns):
         return sample

@@ -20,20 +20,20 @@ from genewinnow.errors import InputError, listing, plural
 from genewinnow.genes import GeneNames, MatchedBy, gene_names, match
 from genewinnow.io.cells.contents import LeftOut
 from genewinnow.io.cells.file_sheet import find_file_rows, sample_names
-from genewinnow.io.cells.sample import Sample, find_listed, guarded, keep_cells, name_columns, open_sample
-from genewinnow.io.cells.stacked import Part, Shelf
+from genewinnow.io.cells.sample import RawCounts, find_listed, guarded, keep_cells, name_columns, open_sample
+from genewinnow.io.cells.stacked import Part, PartStore
 from genewinnow.io.metadata import describe_replacing, join_metadata, with_columns, with_named_index
 from genewinnow.io.sources import is_path
 from genewinnow.running.progress import step
 
 # Stands for the matrix's name where the files keep their counts under different ones.
-EACH_FILES_OWN = "each file's counts"
+COUNTS_OF_EACH_FILE = "each file's counts"
 FILE = "file"
 _LEAST_SHARED = 0.2  # of the genes of the file with fewest
 
 
 @dataclass(frozen=True)
-class Labels:
+class AddedLabels:
     """What is known of the cells beyond their files: a `sheet` with a row for each file, and `metadata`."""
 
     metadata: pd.DataFrame | None
@@ -46,7 +46,7 @@ class Labels:
 class Stack:
     """The files as one sample, with labels joined. `is_shared` marks the features that every file lists."""
 
-    sample: Sample
+    sample: RawCounts
     is_gene: Mask
     is_shared: Mask
 
@@ -62,7 +62,7 @@ class _Collected:
     are_prefixed: bool = False
 
 
-def stack_files(sources: Sequence[object], layer: str | None, labels: Labels, shelf: Shelf) -> Stack:
+def stack_files(sources: Sequence[object], layer: str | None, labels: AddedLabels, store: PartStore) -> Stack:
     """Find each file's counts, match their genes, and label their cells."""
     _require_distinct(sources)
     names = sample_names(sources)
@@ -90,7 +90,7 @@ def stack_files(sources: Sequence[object], layer: str | None, labels: Labels, sh
                 _record(sample, name, seen)
                 places = None if genes is None else genes.add(sample.var, sample.is_gene)
                 genes = genes or GeneUnion(sample.var, sample.is_gene)
-                shelf.add(Part(sample.matrix, None, places), is_path(source))
+                store.add(Part(sample.matrix, None, places), is_path(source))
             advance()
     assert genes is not None
     obs = _stack_tables(seen, names, labels.sheet)
@@ -102,8 +102,8 @@ def stack_files(sources: Sequence[object], layer: str | None, labels: Labels, sh
         notes += said
     is_shared = genes.n_files == len(names)
     notes += _gene_notes(genes, is_shared, seen, names)
-    name = seen.matrix_names.pop() if len(seen.matrix_names) == 1 else EACH_FILES_OWN
-    sample = Sample(shelf.stack(len(genes.var)), name, obs, genes.var, tuple(notes), dict)
+    name = seen.matrix_names.pop() if len(seen.matrix_names) == 1 else COUNTS_OF_EACH_FILE
+    sample = RawCounts(store.stack(len(genes.var)), name, obs, genes.var, tuple(notes), dict)
     return Stack(sample, genes.is_gene, is_shared)
 
 
@@ -130,13 +130,13 @@ def _naming(source: object, name: str) -> Iterator[None]:
 
 
 def _label(
-    sample: Sample,
+    sample: RawCounts,
     name: str,
     rows: pd.DataFrame | None,
     columns: list[pd.Index],
     keys: Sequence[str],
     seen: _Collected,
-) -> Sample:
+) -> RawCounts:
     """Keep a file's cells, and join the `rows` of the metadata that are about this file."""
     cells = sample.obs.index.astype(str)
     columns = columns if rows is None else name_columns(rows)
@@ -169,7 +169,7 @@ def _label(
     return replace(sample, obs=obs, notes=(*sample.notes, *said))
 
 
-def _record(sample: Sample, name: str, seen: _Collected) -> None:
+def _record(sample: RawCounts, name: str, seen: _Collected) -> None:
     if (twin := seen.digests.setdefault(sample.digest(), name)) != name:
         raise InputError(f"These are the same cells as those of '{twin}'. Give each sample once.")
     seen.tables.append(sample.obs)

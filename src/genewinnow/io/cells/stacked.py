@@ -112,7 +112,7 @@ def loaded(matrix: Any) -> Any:
 
 
 @dataclass
-class Shelf:
+class PartStore:
     """Collects parts. Once they are large together, those that were parsed into memory move to a folder."""
 
     parts: list[Part] = field(default_factory=list)

@@ -96,7 +96,8 @@ class StoredMatrix:
             if not isinstance(node, h5py.Group) or node["data"].compression or node["indices"].compression:
                 return None
             indptr = node["indptr"][rows[0] : rows[-1] + 2].astype(np.int64)
-            starts, lengths = indptr[rows - rows[0]], np.diff(indptr)[rows - rows[0]]
+            starts = indptr[rows - rows[0]]
+            lengths = np.diff(indptr)[rows - rows[0]]
             if (np.diff(indptr, prepend=0, append=len(node["data"])) < 0).any() or not lengths.any():
                 return None
             chosen = node["data"].id.get_space()
@@ -142,7 +143,9 @@ def _read_values(array: Any, start: int, stop: int) -> np.ndarray:
     is_gzip = isinstance(array, h5py.Dataset) and array.compression == "gzip"
     if not is_gzip or array.id.get_create_plist().get_nfilters() != 1 + array.shuffle or stop > len(array):
         return array[start:stop]
-    [size], dtype, is_shuffled = array.chunks, array.dtype, array.shuffle
+    [size] = array.chunks
+    dtype = array.dtype
+    is_shuffled = array.shuffle
     values = np.empty(stop - start, dtype)
     for first in range(start - start % size, stop, size):
         try:
@@ -165,10 +168,8 @@ def open_matrix(path: Path, key: str, shape: Any) -> StoredMatrix:
     with open_store(path) as root:
         node = root[key]
         if not hasattr(node, "shape"):
-            indptr, sizes = (
-                node["indptr"][:].astype(np.int64),
-                {node[n].shape[0] for n in ("data", "indices")},
-            )
+            indptr = node["indptr"][:].astype(np.int64)
+            sizes = {node[n].shape[0] for n in ("data", "indices")}
             is_whole = len(indptr) == n_rows + 1 and indptr[0] == 0 and (np.diff(indptr) >= 0).all()
             if not (is_whole and indptr[-1] <= min(sizes)):
                 raise ValueError(f"the parts of '{key}' do not fit together")

@@ -54,7 +54,8 @@ def list_matrices(folder: Path) -> list[Path]:
 
 def find_matrix(folder: Path) -> Path:
     """The one matrix of cells in a folder, which may be a whole run's."""
-    found, files = list_matrices(folder), sorted(folder.iterdir())
+    found = list_matrices(folder)
+    files = sorted(folder.iterdir())
     if len(found) > 1:
         raise InputError(
             f"'{folder}' holds several matrices: {listing((path.name for path in found), 4)}. "
@@ -79,7 +80,8 @@ def read_matrix_market(path: Path) -> Contents:
 
     shape = mminfo(path)[:2]
     barcodes, features = _find_lists(path)
-    cells, genes = _read_list(barcodes), _read_list(features)
+    cells = _read_list(barcodes)
+    genes = _read_list(features)
     # Cell Ranger writes genes × cells and no headers, but others do either.
     fits = [
         (n_genes, n_cells, is_by_genes)
@@ -93,7 +95,8 @@ def read_matrix_market(path: Path) -> Contents:
             "Check that the three files are whole, and from one sample."
         )
     n_genes, n_cells, is_by_genes = max(fits, key=lambda fit: fit[:2] == (len(genes), len(cells)))
-    obs, var = _as_obs(_headed(cells, n_cells)), _as_var(_headed(genes, n_genes))
+    obs = _as_obs(_headed(cells, n_cells))
+    var = _as_var(_headed(genes, n_genes))
 
     def matrix() -> Any:
         with open_bytes(path) as stream, warnings.catch_warnings():
@@ -206,14 +209,16 @@ def read_h5(path: Path, groups: list[str]) -> Contents:
         )
     with open_store(path) as file:
         group = file[groups[0]]
-        barcodes, shape = _decoded(group["barcodes"][:]), group["shape"][:][::-1]
+        barcodes = _decoded(group["barcodes"][:])
+        shape = group["shape"][:][::-1]
         var = _read_features(group)
         is_denoised = "droplet_latents" in file or "latent_cell_probability" in group
     matrix: Any = open_matrix(path, groups[0], shape)
     notes = []
     # CellBender lists the droplets that it found empty too, with no counts.
     if is_denoised and len(barcodes) == shape[0] and not (is_cell := genes_per_cell(matrix) > 0).all():
-        matrix, barcodes = take_rows(matrix, np.flatnonzero(is_cell)), barcodes[is_cell]
+        matrix = take_rows(matrix, np.flatnonzero(is_cell))
+        barcodes = barcodes[is_cell]
         notes.append(LeftOut(int((~is_cell).sum()), "droplet", "that CellBender found empty"))
     matrices: dict[str, Callable[[], Any]] = {"X": lambda: matrix}
     return Contents(matrices, pd.DataFrame(index=pd.Index(barcodes, dtype=object)), lambda _: var, (*notes,))
@@ -222,9 +227,11 @@ def read_h5(path: Path, groups: list[str]) -> Contents:
 def _read_features(group: Any) -> pd.DataFrame:
     if "features" in group:
         features = group["features"]
-        names, columns = features["name"], {n: features[k] for k, n in _VAR_COLUMNS.items() if k in features}
+        names = features["name"]
+        columns = {n: features[k] for k, n in _VAR_COLUMNS.items() if k in features}
     else:
-        names, columns = group["gene_names"], {"gene_ids": group["genes"]} if "genes" in group else {}
+        names = group["gene_names"]
+        columns = {"gene_ids": group["genes"]} if "genes" in group else {}
     values = {name: _decoded(column[:]) for name, column in columns.items()}
     return pd.DataFrame(values, pd.Index(_decoded(names[:]), dtype=object))
 

@@ -12,7 +12,8 @@ from genewinnow.stats.donor_model.chance_shift import fit_shift
 from genewinnow.stats.donor_model.donor_spread import Effect
 from genewinnow.stats.fdr import unchanged_share
 
-_MOST_GENES, _MOST_POINTS = 2000, 200
+_MOST_GENES = 2000
+_MOST_POINTS = 200
 _POINTS_PER_SE = 3
 _EM_STEPS = 80
 
@@ -54,12 +55,15 @@ def find_baseline(effect: Effect) -> Baseline:
 def _peaks(effect: Effect) -> list[float]:
     """The commonest true effect, then on either side any separate one that is nearly as common."""
     # Genes that rose are the more precise for it, so all are counted.
-    drawn = np.argsort(effect.se, kind="stable")[:: len(effect.se) // _MOST_GENES + 1]
-    values, se = effect.value[drawn], effect.se[drawn]
+    sampled = np.argsort(effect.se, kind="stable")[:: len(effect.se) // _MOST_GENES + 1]
+    values = effect.value[sampled]
+    se = effect.se[sampled]
     low, high = np.quantile(values[: len(values) // 2], [0.02, 0.98])
     spacing = max(np.quantile(se, 0.25) / _POINTS_PER_SE, (high - low) / _MOST_POINTS)
-    reach = int((high - low) / spacing / 2) + _POINTS_PER_SE + 1
-    grid = (low + high) / 2 + spacing * np.arange(-reach, reach + 1)  # the same with the arms swapped
+    half_width = int((high - low) / spacing / 2) + _POINTS_PER_SE + 1
+    grid = (low + high) / 2 + spacing * np.arange(
+        -half_width, half_width + 1
+    )  # the same with the arms swapped
     distances = (values[:, None] - grid) / np.maximum(se, spacing)[:, None]
     likelihood = np.exp(-0.5 * np.minimum(distances**2, 40)).astype(np.float32)
     genes = len(values) * mixture_weights(likelihood, _EM_STEPS)

@@ -11,7 +11,7 @@ from genewinnow.arrays import Floats
 
 _EM_STEPS = 15
 _MOST_CHANGED = 0.5
-_SETTLED = 0.05**2  # a step of a twentieth of a standard error
+_CONVERGED = 0.05**2  # a step of a twentieth of a standard error
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def fit_shift(estimates: Floats, variances: Floats, axes: Floats) -> Shift:
         inverse = np.linalg.inv(information)
         step = inverse @ (weighted @ estimates) - along
         along += step
-        if step @ information @ step < _SETTLED * len(along):
+        if step @ information @ step < _CONVERGED * len(along):
             break
     return Shift(along, np.einsum("ga,ga->g", axes @ inverse, axes))
 
@@ -69,7 +69,8 @@ def share_not_removed(scores: Floats, removed: Floats) -> float:
 
     `removed` is the variance that adjustment took off, relative to what it left.
     """
-    changed, share = _Changed.first_guess(1.0), 0.0
+    changed = _Changed.first_guess(1.0)
+    share = 0.0
     for _ in range(_EM_STEPS):
         factor = 1 + share * removed
         unchanged, changed = changed.em_step(scores / np.sqrt(factor), np.ones(len(scores)))

@@ -28,7 +28,8 @@ class Effect:
     @property
     def z(self) -> Floats:
         """The normal deviate with the tail of this t, by Wallace's approximation."""
-        t, df = self.value / self.se, self.df
+        t = self.value / self.se
+        df = self.df
         return np.sign(t) * np.sqrt(df * np.log1p(t**2 / df)) * (8 * df + 1) / (8 * df + 3)
 
     def of_genes(self, genes: Ints) -> Effect:

@@ -1,4 +1,4 @@
-"""Each gene's effect along a direction of the design: as the donors show it, and with shared noise off."""
+"""Each gene's effect along a direction of the design: as measured, with shared noise off, and shrunk."""
 
 from __future__ import annotations
 
@@ -9,11 +9,15 @@ from scipy import special
 
 from genewinnow.arrays import Floats
 from genewinnow.stats.donor_model import calibration
-from genewinnow.stats.donor_model.baseline import Baseline, find_baseline
+from genewinnow.stats.donor_model.baseline import Baseline, find_baseline, mixture_weights
 from genewinnow.stats.donor_model.chance_shift import fit_shift, share_not_removed
 from genewinnow.stats.donor_model.donor_spread import Effect, jackknife_errors
 from genewinnow.stats.donor_model.model import DonorModel
 from genewinnow.stats.donor_model.shared_axes import GENES_PER_AXIS, fit_with_axes
+
+_N_SPREADS = 12
+_EM_STEPS = 100
+_FLAT_SHARE = 0.03  # keeps a large change possible where only one gene has one
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ def estimate_effects(
     """Estimate each direction of a model that was fitted for testing.
 
     `shown` are the effects at the counts' own means, directions × genes. With control genes the sizes
-    settle the baseline, and no other gene is taken to be unchanged.
+    fix the baseline, and no other gene is taken to be unchanged.
     """
     mixes = model.fit.mixes
     tested = jackknife_errors(model, mixes, model.fit.directions @ model.fit.coefficients)
@@ -66,10 +70,13 @@ def _from_baseline(effect: Effect, has_controls: bool) -> Estimate:
 
 def _off_axes(model: DonorModel, cell_axes: Floats, centres: list[float]) -> list[Effect]:
     """Each direction's effects without the whole shift along the cell axes and the hidden factors."""
-    fit, n_tested = model.fit, len(centres)
+    fit = model.fit
+    n_tested = len(centres)
     hidden = fit.directions[n_tested:] @ fit.coefficients
     axes = np.column_stack([np.ones(len(cell_axes)), cell_axes, hidden.T])
-    mixes, values, added = fit.mixes[:n_tested], [], []
+    mixes = fit.mixes[:n_tested]
+    values = []
+    added = []
     for mix, centre in zip(mixes, centres, strict=True):
         centred = fit.effect(mix) - centre
         shift = fit_shift(centred, fit.assumed_variance(mix), axes)
@@ -107,3 +114,18 @@ def _blend(first: Effect, second: Effect, share: float) -> Effect:
     variance = np.minimum(first.se, second.se) ** 2 + np.where(gap > 0, (1 - share) ** 2, -(share**2)) * gap
     value = first.value + share * (second.value - first.value)
     return Effect(value, np.sqrt(variance), first.df + share * (second.df - first.df))
+
+
+def shrink(effect: Effect) -> Floats:
+    """Posterior means under a mixture of normals around zero, which is learnt from all genes."""
+    z = effect.z
+    # The normal error that has the tail of this t.
+    variance = np.divide(effect.value, z, out=effect.se.copy(), where=z != 0)[:, None] ** 2
+    least = np.quantile(effect.se, 0.1) / 4
+    spreads = np.append(0, np.geomspace(least, max(np.abs(effect.value).max(), 2 * least), _N_SPREADS)) ** 2
+    whole = variance + spreads
+    deviance = np.log(whole) + effect.value[:, None] ** 2 / whole
+    likelihood = np.exp(np.maximum(deviance.min(axis=1, keepdims=True) - deviance, -40) / 2)
+    prior = mixture_weights(likelihood.astype(np.float32), _EM_STEPS) + _FLAT_SHARE / len(spreads)
+    posterior = likelihood * prior
+    return effect.value * (posterior * spreads / whole).sum(axis=1) / posterior.sum(axis=1)

@@ -163,7 +163,9 @@ class LinearFit:
         return {name: (variance, share) for name, (variance, share) in zip(names, parts, strict=True)}
 
     def _variance_parts(self, mix: Floats) -> list[Floats]:
-        weighting, influence, parts = self.weighting, self.influence(mix), []
+        weighting = self.weighting
+        influence = self.influence(mix)
+        parts = []
         if self.repeated:
             by_donor = weighting.design.by_donor(influence)
             parts.append(_with_share(by_donor, weighting.mean_variance, weighting.variances["donor"]))
@@ -171,10 +173,10 @@ class LinearFit:
         return [*parts, _with_share(influence, weighting.row_variance, weighting.variances["row"])]
 
 
-def _with_share(influence: Floats, whole: Floats, own: Floats) -> Floats:
+def _with_share(influence: Floats, whole: Floats, component: Floats) -> Floats:
     squared = influence**2
     variance = np.einsum("rg,rg->g", squared, whole)
-    return np.array([variance, own * squared.sum(axis=0) / np.maximum(variance, 1e-300)])
+    return np.array([variance, component * squared.sum(axis=0) / np.maximum(variance, 1e-300)])
 
 
 def fit_linear(
@@ -187,12 +189,13 @@ def fit_linear(
     matrix = weighting.design.matrix
 
     def fit_chunk(genes: slice) -> list[Floats]:
-        part, own = weighting.of_genes(genes), values[:, genes]
+        part = weighting.of_genes(genes)
+        chunk = values[:, genes]
         inverse = _invert_information(part)
-        coefficients = np.einsum("pqg,qg->pg", inverse, matrix.T @ part.solve(own))
+        coefficients = np.einsum("pqg,qg->pg", inverse, matrix.T @ part.solve(chunk))
         found = [coefficients, (directions @ inverse).swapaxes(0, 1)]
         if with_strata:
-            found.extend(_strata(part, coefficients, own - matrix @ coefficients, inverse))
+            found.extend(_strata(part, coefficients, chunk - matrix @ coefficients, inverse))
         return found
 
     per_gene = max(len(matrix), matrix.shape[1] ** 2)
@@ -208,42 +211,44 @@ def donor_deletion(part: LinearFit) -> Callable[[Floats], tuple[Floats, Floats]]
     With e the donor's residuals, R their covariance and a = XA⁻¹c on its rows, these are −aᵀR⁻¹e and
     aᵀR⁻¹a, donors × genes: exact for the variances as given.
     """
-    weighting, design = part.weighting, part.weighting.design
+    weighting = part.weighting
+    design = part.weighting.design
     inverse = _invert_information(weighting)
     # The small excess keeps R invertible for a donor who has a column to itself.
-    own = (1 + 1e-8) * weighting.row_variance
+    row_variance = (1 + 1e-8) * weighting.row_variance
     if design.repeated:
         first, second = design.pairs
         covariance = weighting.variances["donor"] - design.pair_products @ inverse.reshape(
             len(inverse) ** 2, -1
         )
-        covariance[first == second] += own
+        covariance[first == second] += row_variance
         most = int(design.place.max()) + 1
         blocks = np.zeros((most, most, design.n_donors, inverse.shape[2]))
         blocks[np.arange(most), np.arange(most)] = 1
         blocks[design.place[first], design.place[second], design.donor[first]] = covariance
         _invert_each(blocks.reshape(most, most, -1))
     else:
-        own -= _fitted_variance(design, inverse)
+        row_variance -= _fitted_variance(design, inverse)
 
     def solve(values: Floats) -> Floats:
         if not design.repeated:
-            return values / own
+            return values / row_variance
         padded = np.zeros(blocks.shape[1:])
         padded[design.place, design.donor] = values
         return np.einsum("ijdg,jdg->idg", blocks, padded)[design.place, design.donor]
 
     def delete(mix: Floats) -> tuple[Floats, Floats]:
-        reach = design.matrix @ part.solved_for(mix)
-        solved = solve(reach)
-        return -design.by_donor(solved * part.residuals), np.maximum(design.by_donor(solved * reach), 1e-150)
+        along = design.matrix @ part.solved_for(mix)
+        solved = solve(along)
+        return -design.by_donor(solved * part.residuals), np.maximum(design.by_donor(solved * along), 1e-150)
 
     return delete
 
 
 def _invert_information(part: Weighting) -> Floats:
     """A⁻¹, columns × columns × genes."""
-    design, size = part.design, part.design.matrix.shape[1]
+    design = part.design
+    size = part.design.matrix.shape[1]
     information = np.zeros((size, size, part.weights.shape[1]))  # the lower triangle is enough
     information[design.triangle] = design.products.T @ part.weights
     if design.repeated:
@@ -263,11 +268,14 @@ def _fitted_variance(design: Design, inverse: Floats) -> Floats:
 
 def _strata(part: Weighting, coefficients: Floats, residuals: Floats, inverse: Floats) -> Floats:
     """Squares, degrees of freedom and share of the row, donor and loading strata, where they exist."""
-    design, weights, k = part.design, part.weights, part.n_random
+    design = part.design
+    weights = part.weights
+    k = part.n_random
     # How many of the random coefficients the prior sets, and the rows do not.
     left_to_prior = np.trace(inverse[-k:, -k:]) / part.variances["loading"] if k else 0
     if design.repeated:
-        means, columns = part.donor_means(residuals), part.donor_columns
+        means = part.donor_means(residuals)
+        columns = part.donor_columns
         pulled = np.einsum("gpd,gpd->dg", inverse.transpose(2, 0, 1).copy() @ columns, columns)
         free = np.maximum(1 - pulled / part.donor_weights**2 / part.mean_variance, 1e-9)
         spare = np.bincount(design.donor)[:, None] - 1
@@ -292,16 +300,19 @@ def _strata(part: Weighting, coefficients: Floats, residuals: Floats, inverse: F
 def _pool(squares: Floats, df: Floats, share: Floats) -> list[Floats]:
     """Join units into one stratum, each weighted by its share: a donor of three cells says little."""
     weighted = share * df
-    first, second = weighted.sum(axis=0), np.einsum("ug,ug->g", weighted, share)
+    first = weighted.sum(axis=0)
+    second = np.einsum("ug,ug->g", weighted, share)
     return [np.einsum("ug,ug->g", share, squares) * first / second, first**2 / second, second / first]
 
 
 @kernel
 def _invert_each(matrices: Floats) -> None:
     """Invert positive definite matrices in place by sweeping. The last axis counts them, and vectorises."""
-    size, count = matrices.shape[0], matrices.shape[2]
+    size = matrices.shape[0]
+    count = matrices.shape[2]
     work = np.ones((size, size, _GENES_PER_SWEEP))
-    column, scaled = np.empty((size, _GENES_PER_SWEEP)), np.empty((size, _GENES_PER_SWEEP))
+    column = np.empty((size, _GENES_PER_SWEEP))
+    scaled = np.empty((size, _GENES_PER_SWEEP))
     for begin in range(0, count, _GENES_PER_SWEEP):
         width = min(_GENES_PER_SWEEP, count - begin)
         for i in range(size):
@@ -327,6 +338,8 @@ def _invert_each(matrices: Floats) -> None:
                 work[pivot, pivot, g] = -1 / column[pivot, g]
         for i in range(size):
             for j in range(size):
-                target, high, low = matrices[i, j, begin : begin + width], max(i, j), min(i, j)
+                target = matrices[i, j, begin : begin + width]
+                high = max(i, j)
+                low = min(i, j)
                 for g in range(width):
                     target[g] = -work[high, low, g]

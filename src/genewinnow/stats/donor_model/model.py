@@ -111,7 +111,8 @@ def fit_counts(summed: SummedCounts, design: Design, directions: Floats) -> Dono
     for _ in range(_ROUNDS):
         response = summed.around(fit.fitted, response)
         model = fit_response(response, Weighting(design, response.sampling, variances), directions)
-        fit, variances = model.fit, model.variances
+        fit = model.fit
+        variances = model.variances
     return model
 
 
@@ -120,7 +121,8 @@ def refit_for_test(summed: SummedCounts, model: DonorModel, is_tested: Mask) -> 
 
     At its own mean, a group with few counts looks so unsure that a larger fall gives a weaker test.
     """
-    columns, coefficients = model.design.matrix[:, is_tested], model.fit.coefficients[is_tested]
+    columns = model.design.matrix[:, is_tested]
+    coefficients = model.fit.coefficients[is_tested]
     response = summed.around(model.fit.fitted, tested=lambda genes: columns @ coefficients[:, genes])
     weighting = Weighting(model.design, response.sampling, model.variances)
     return fit_response(response, weighting, model.fit.directions, is_last=True)

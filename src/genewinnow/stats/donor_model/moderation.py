@@ -15,7 +15,8 @@ _LOG_RANGE = np.log([2e-4, 16.0])
 _EM_STEPS = 30
 _TAIL_RANGE = (3.0, 9.0)
 _RATIOS = np.geomspace(500, 1e-3, 300)  # of z²/ν
-_GENES_PER_KNOT, _MOST_KNOTS = 150, 4
+_GENES_PER_KNOT = 150
+_MOST_KNOTS = 4
 _MOST_GENES = 5000  # genes that the prior is learnt from
 
 
@@ -69,9 +70,9 @@ def moderate(stratum: Stratum, assumed: Floats, abundance: Floats) -> Moderated:
     # The floor keeps float32 clear of subnormal numbers, which are slow.
     likelihood = np.exp(np.maximum((deviance.min(axis=0) - deviance) / 2, -28))
     stride = -(-len(abundance) // _MOST_GENES)
-    drawn = np.lexsort((stratum.squares, abundance))[::stride] if stride > 1 else slice(None)
+    sampled = np.lexsort((stratum.squares, abundance))[::stride] if stride > 1 else slice(None)
     nearness = nearness_to_knots(abundance, _MOST_KNOTS)
-    weights = likelihood * (_learn_prior(likelihood[:, drawn], log_grid, nearness[:, drawn]) @ nearness)
+    weights = likelihood * (_learn_prior(likelihood[:, sampled], log_grid, nearness[:, sampled]) @ nearness)
     weights /= weights.sum(axis=0)
     precision *= weights
     return Moderated(grid, weights, assumed, (grid @ precision / precision.sum(axis=0)).astype(float))

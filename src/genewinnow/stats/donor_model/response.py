@@ -62,8 +62,8 @@ class SummedCounts:
         """
         if (controls := self.is_control) is not None:
             factors = None if self.factors is None else self.factors[:, controls]
-            own = SummedCounts(self.counts[:, controls], self.overdispersion[controls], factors).sizes
-            return own * (self._gene_totals.sum() / own.sum())
+            sizes = SummedCounts(self.counts[:, controls], self.overdispersion[controls], factors).sizes
+            return sizes * (self._gene_totals.sum() / sizes.sum())
         totals = np.maximum(self.counts.sum(axis=1, keepdims=True), 0.5)
         profile = self._gene_totals / (totals.sum() if self.factors is None else totals[:, 0] @ self.factors)
 
@@ -94,10 +94,12 @@ class SummedCounts:
         Without a fit, the means lie halfway between the counts and their pool. With `tested`, a part of
         the fit, they move toward the means without that part. A `spent` response is overwritten.
         """
-        sizes, totals = self.sizes, self._gene_totals
+        sizes = self.sizes
+        totals = self._gene_totals
 
         def respond(genes: slice) -> list[Floats]:
-            counts, overdispersion = self.counts[:, genes].copy(), self.overdispersion[genes]
+            counts = self.counts[:, genes].copy()
+            overdispersion = self.overdispersion[genes]
             exposure = sizes if self.factors is None else sizes * self.factors[:, genes]
             pooled = exposure * (totals[genes] / exposure.sum(axis=0))
             if fitted is None:

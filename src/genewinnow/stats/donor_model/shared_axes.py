@@ -32,7 +32,8 @@ def fit_with_axes(plain: DonorModel, cell_axes: Floats) -> DonorModel | None:
     The factors join the design as random effects, and the directions gain one unit row for each.
     None if there is no axis of either kind.
     """
-    weighting, residuals = plain.weighting, plain.fit.residuals
+    weighting = plain.weighting
+    residuals = plain.fit.residuals
     [gene_weights] = by_genes(
         lambda genes: [weighting.of_genes(genes).weights.mean(0)], *residuals.shape[::-1]
     )
@@ -50,7 +51,8 @@ def fit_with_axes(plain: DonorModel, cell_axes: Floats) -> DonorModel | None:
 
     response = replace(plain.response, values=off_axes(plain.response.values))
     design = Design(np.column_stack([plain.design.matrix, factors]), plain.design.donor)
-    tested, size = plain.fit.directions, design.matrix.shape[1]
+    tested = plain.fit.directions
+    size = design.matrix.shape[1]
     directions = np.vstack([np.pad(tested, ((0, 0), (0, n_random))), np.eye(size)[size - n_random :]])
     variances: dict[str, Floats] = {name: variance / 2 for name, variance in plain.variances.items()}
     if n_random:
@@ -77,8 +79,10 @@ def _hidden_factors(weighting: Weighting, residuals: Floats, gene_weights: Float
 
     standard, lengths = by_genes(standardise, n_genes, n_rows)
     strength, vectors = np.linalg.eigh(standard @ standard.T)
-    strength, vectors = strength[::-1], vectors[:, ::-1]
-    count, most = 0, min(_MOST_HIDDEN, df // 2, n_genes // GENES_PER_AXIS)
+    strength = strength[::-1]
+    vectors = vectors[:, ::-1]
+    count = 0
+    most = min(_MOST_HIDDEN, df // 2, n_genes // GENES_PER_AXIS)
     while count < most:
         noise = strength[count:].sum() / ((df - count) * n_genes)
         if strength[count] <= _EDGE_MARGIN * noise * noise_edge(n_genes, df - count):

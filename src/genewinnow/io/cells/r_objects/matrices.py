@@ -114,7 +114,8 @@ def _transposed(matrix: RValue, stream: IO[bytes]) -> Any:
         if matrix.r_class not in _SPARSE:
             return (matrix.slot("x") or matrix).numbers(np.float32, stream).reshape(shape)
         if matrix.r_class == "dgTMatrix":
-            genes, cells = slot("i"), slot("j")
+            genes = slot("i")
+            cells = slot("j")
             return sparse.csr_matrix((slot("x", np.float32), (cells, genes)), shape)
         build, index = (sparse.csr_matrix, "i") if matrix.r_class == "dgCMatrix" else (sparse.csc_matrix, "j")
         indices = slot(index)

@@ -132,7 +132,9 @@ class _Parser:
         elif value.kind == "ENV":
             value.content = []
             self._integer()  # whether it is locked
-            _parent, frame, hash_table = self.item(), self.item(), self.item()
+            self.item()  # the parent
+            frame = self.item()
+            hash_table = self.item()
             value.content = [
                 pair for chain in (frame, *hash_table.elements()) for pair in chain.pairs().items()
             ]

@@ -85,14 +85,16 @@ def _slots(assay: RValue, cells: pd.Index) -> tuple[pd.Index, dict[str, tuple[Pi
             genes = genes.append(held.difference(genes, sort=False))
             at = genes.get_indexer(held)
         else:
-            at, genes = len(genes) + np.arange(len(held)), genes.append(held)
+            at = len(genes) + np.arange(len(held))
+            genes = genes.append(held)
         layers[name] = (Piece(matrix, at, _rows_of(matrix.names_along(1), cells)),)
     return genes, dict(layers)
 
 
 def _layers(assay: RValue, cells: pd.Index) -> tuple[pd.Index, dict[str, tuple[Piece, ...]]]:
     """In version 5, two tables of TRUE and FALSE say which genes and cells each layer has."""
-    genes_in, cells_in = _members(assay.slot("features")), _members(assay.slot("cells"))
+    genes_in = _members(assay.slot("features"))
+    cells_in = _members(assay.slot("cells"))
     rows = _rows_of(assay.slot("cells").names_along(0), cells)
     pieces = {
         name: Piece(matrix, genes_in[name], rows[cells_in[name]])
