@@ -10,7 +10,7 @@ from tissues import panel
 from genewinnow.bulk.mixture.fit import _corrected_covariances
 from genewinnow.bulk.mixture.matched import paired_test
 from genewinnow.bulk.mixture.normal import Inverse, NormalModel, fit_normal
-from genewinnow.bulk.mixture.platform import Platform, chernoff_rate, range_bound
+from genewinnow.bulk.mixture.regression import Platform, chernoff_rate, range_bound
 from genewinnow.bulk.reference.covariance import Covariances, LowRank
 from genewinnow.bulk.settings import SOLVER_METHODS, SOLVERS
 

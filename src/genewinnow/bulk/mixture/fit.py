@@ -9,10 +9,17 @@ from typing import Protocol
 import numpy as np
 
 from genewinnow.arrays import Floats, Ints, Mask
+from genewinnow.bulk import calibration
 from genewinnow.bulk.mixture.intervals import Intervals, draw_intervals, with_unknown
 from genewinnow.bulk.mixture.normal import fit_samples_normally
-from genewinnow.bulk.mixture.platform import Platform, fit_platform, profile_error, range_bound
-from genewinnow.bulk.mixture.samples import SampleFits, fit_samples
+from genewinnow.bulk.mixture.regression import (
+    Platform,
+    SampleFits,
+    fit_platform,
+    fit_samples,
+    profile_error,
+    range_bound,
+)
 from genewinnow.bulk.mixture.unknown import Cohort, Unknown, can_find_unknown, find_unknown
 from genewinnow.bulk.panel.result import Panel
 from genewinnow.bulk.reference.covariance import Covariances
@@ -222,7 +229,11 @@ def _unknown(
     totals = weights @ levels
     log_ratio = np.log(mean / platform.expected(reference, genes))
     log_ratio -= np.average(np.clip(log_ratio, *np.quantile(log_ratio, [0.25, 0.75])), weights=weights)
-    variance = platform.spread**2 + 0.1 + (shares**2 * profile_error(reference, genes)).sum(axis=1)
+    variance = (
+        platform.spread**2
+        + calibration.SURPRISE_VARIANCE
+        + (shares**2 * profile_error(reference, genes)).sum(axis=1)
+    )
     purity = reference.profile[genes] * np.exp(-np.sqrt(reference.sampling[genes]))
     purity /= reference.profile[genes].sum(axis=1, keepdims=True)
     amounts, surprise = relative / totals[:, None], log_ratio / np.sqrt(variance)

@@ -7,18 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from genewinnow.arrays import Floats
-from genewinnow.bulk.mixture.platform import Platform
-from genewinnow.bulk.mixture.samples import SampleFits
+from genewinnow.bulk import calibration
+from genewinnow.bulk.mixture.regression import Platform, SampleFits
 from genewinnow.bulk.mixture.unknown import Unknown
 from genewinnow.bulk.reference.moments import Reference
 from genewinnow.running.threads import parallel_map, spans
 
 _DRAWS = 800
-# Genes are taken as independent, but errors come in modules, which multiplies the variances.
-_SAMPLE_MODULES = 8.0
-_STATE = 0.012  # variance of a type's markers all together in a sample, which no fit can tell from its amount
-_CONTENT_DF = 8  # RNA per cell has heavy tails among donors, and few donors to measure it on
-_MOST_ABSORBED = 0.6  # of the unknown RNA, that may have been counted as known types
 _SAMPLES_PER_CHUNK = 32
 
 
@@ -45,19 +40,19 @@ def draw_intervals(
     """Combine the errors of the platform ratios, the sample's own fit, RNA content and unknown RNA."""
     rng, n_types = np.random.default_rng(seed), len(platform.amounts)
     of_cohort, of_sample = rng.standard_normal((2, _DRAWS, n_types))
-    of_content = rng.standard_t(_CONTENT_DF, (_DRAWS, n_types))
+    of_content = rng.standard_t(calibration.CONTENT_DF, (_DRAWS, n_types))
     cohort = np.expm1(of_cohort @ _root(platform.covariance).T)
     per_cell = reference.rna_content * np.exp(
-        of_content * np.sqrt(reference.rna_error + reference.rna_spread + _STATE)
+        of_content * np.sqrt(reference.rna_error + reference.rna_spread + calibration.STATE_VARIANCE)
     )
     unknown_draws = None
     if unknown is not None:
-        share = np.maximum(rng.normal(unknown.share, 2 * unknown.se, _DRAWS), 0)
-        unknown_draws = unknown.by_sample(share / (1 - rng.uniform(0, _MOST_ABSORBED, _DRAWS)))
+        share = np.maximum(rng.normal(unknown.share, calibration.UNKNOWN_SE_FACTOR * unknown.se, _DRAWS), 0)
+        unknown_draws = unknown.by_sample(share / (1 - rng.uniform(0, calibration.MOST_ABSORBED, _DRAWS)))
 
     def on_chunk(samples: slice) -> tuple[Floats, Floats]:
         amounts = fits.amounts[samples, None] + cohort @ fits.transfer[samples].swapaxes(1, 2)
-        amounts += of_sample @ _root(_SAMPLE_MODULES * fits.covariance[samples]).swapaxes(1, 2)
+        amounts += of_sample @ _root(calibration.SAMPLE_MODULES * fits.covariance[samples]).swapaxes(1, 2)
         cells = np.maximum(amounts, 1e-12) * (platform.amounts / per_cell)
         draws = with_unknown(cells, None if unknown_draws is None else unknown_draws[samples])
         centred = (draws - draws.mean(axis=1, keepdims=True)).reshape(-1, draws.shape[2])

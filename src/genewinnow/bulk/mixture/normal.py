@@ -13,7 +13,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from genewinnow.arrays import Floats
-from genewinnow.bulk.mixture.samples import SampleFits, invert_information
+from genewinnow.bulk.mixture.regression import SampleFits, invert_information
 from genewinnow.bulk.reference.covariance import Covariances, LowRank, combine, mixing_weights
 from genewinnow.bulk.settings import Solver
 from genewinnow.running.threads import parallel_map

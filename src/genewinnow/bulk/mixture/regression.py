@@ -1,21 +1,30 @@
-"""Student-t regression of log bulk on the log of the mixed profiles, for many samples at once."""
+"""Student-t regression of log bulk on the log of the mixed profiles: the mean sample, then each sample.
+
+A gene's ratio is the same in all samples, so the mean sample shows it, and the samples' differences
+from their mean are free of it.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from scipy import special
 
-from genewinnow.arrays import Floats
+from genewinnow.arrays import Floats, Ints
+from genewinnow.bulk import calibration
+from genewinnow.bulk.reference.moments import Reference
+from genewinnow.running.threads import parallel_map, spans
 from genewinnow.stats.donor_model.response import log_ratio
 
-_TAIL_DF = 4.5
 _MOST_STEPS, _TOLERANCE = 40, 2e-4
 _SCALE_RANGE = (1e-3, 30.0)
 
 # From the amounts and the fitted values to two variances, genes × samples: one known, one up to a scale.
 Variances = Callable[[Floats, Floats], tuple[Floats, Floats | float]]
+_SAMPLES_PER_CHUNK = 32
 
 
 @dataclass(frozen=True)
@@ -50,12 +59,12 @@ def regress(
         residuals = log_ratio(bulk, fitted, 1.0)
         known, scaled = variances(amounts, fitted)
         total = known + 1 / fitted + scale * scaled
-        weights = (_TAIL_DF + 1) / (_TAIL_DF * total + residuals**2)
+        weights = (calibration.TAIL_DF + 1) / (calibration.TAIL_DF * total + residuals**2)
         fit = Regression(amounts, fitted, residuals, total, weights, scale)
         if step >= 2:
             share = scaled / total
             change = (weights * residuals**2 * share).sum(axis=0) / share.sum(axis=0)
-            scale = np.clip(scale * change**1.5, *_SCALE_RANGE)
+            scale = np.clip(scale * change**calibration.SCALE_STEP, *_SCALE_RANGE)
 
         cells = amounts / rna / (amounts / rna).sum(axis=1, keepdims=True)
         gradient = (weights * residuals / fitted).T @ signature * amounts
@@ -67,3 +76,143 @@ def regress(
             break
         amounts = amounts * np.exp(np.clip(move, -1.5, 1))
     return fit
+
+
+@dataclass(frozen=True)
+class Platform:
+    """The mean sample's RNA by type, the covariance of its logarithms, and the scale of the log ratios."""
+
+    amounts: Floats
+    covariance: Floats
+    spread: float
+    weights: Floats
+
+    def shares(self, reference: Reference, genes: Ints) -> Floats:
+        """Each type's share of each gene in the mean sample."""
+        parts = reference.profile[genes] * self.amounts
+        return parts / parts.sum(axis=1, keepdims=True)
+
+    def expected(self, reference: Reference, genes: Ints) -> Floats:
+        """The mean sample, had it been measured like the reference."""
+        return reference.profile[genes] @ self.amounts
+
+
+def profile_error(reference: Reference, genes: Ints) -> Floats:
+    """The variance of each log profile, as a stand-in for the one in the bulk samples."""
+    return reference.error[genes] + calibration.TYPE_SPECIFIC_VARIANCE
+
+
+def fit_platform(reference: Reference, genes: Ints, mean: Floats) -> Platform:
+    """Fit the mean sample, with heavy-tailed log ratios."""
+    profile = reference.profile[genes]
+    uncertain = profile**2 * profile_error(reference, genes)
+    fit = regress(
+        profile,
+        mean[:, None],
+        np.full((1, profile.shape[1]), mean.sum() / profile.sum()),
+        lambda amounts, fitted: (uncertain @ (amounts**2).T / fitted**2, 1.0),
+        reference.rna_content,
+        calibration.MEAN_SAMPLE_PRIOR,
+    )
+    amounts = fit.amounts[0]
+    information = fit.cross(profile, profile, 2)[0] * np.outer(
+        amounts, amounts
+    ) + calibration.MEAN_SAMPLE_PRIOR * np.eye(len(amounts))
+    # Genes are taken as independent, but errors come in modules: a donor's more so than a platform's.
+    of_platform = np.average(fit.scale / fit.variances[:, 0], weights=fit.weights[:, 0])
+    modules = calibration.PLATFORM_MODULES * of_platform + calibration.DONOR_MODULES * (1 - of_platform)
+    return Platform(
+        amounts, modules * np.linalg.inv(information), float(np.sqrt(fit.scale[0])), fit.weights[:, 0]
+    )
+
+
+def chernoff_rate(value: Floats, mean: Floats, size: Floats) -> Floats:
+    """I(a), with P(the mean of n negative binomial cells is as far from `mean` as a) ≤ exp(−n I(a))."""
+    return special.xlogy(value, value * (mean + size) / (mean * (value + size))) + size * np.log(
+        (mean + size) / (value + size)
+    )
+
+
+def range_bound(reference: Reference, genes: Ints, per_cell: Floats) -> Floats:
+    """A bound on the chance that the types' sampled means all fall so far to one side of the bulk.
+
+    A mixture lies between its lowest and highest type. The bulk has so many cells that its own term
+    vanishes. Inside the range the bound is one.
+    """
+    means, value = reference.mean[genes], per_cell[:, None]
+    size = value / np.maximum(reference.overdispersion[genes] - 1, 1e-3) + 1e-12
+    tails = np.exp(-reference.n_cells * chernoff_rate(means, value + 1e-12, size)).sum(axis=1)
+    outside = (per_cell < means.min(axis=1)) | (per_cell > means.max(axis=1))
+    return np.where(outside, np.minimum(tails, 1), 1)
+
+
+@dataclass(frozen=True)
+class SampleFits:
+    """Amounts relative to the mean sample's (samples × types), with their covariances.
+
+    `transfer` is how each sample's amounts move with the logarithms of the mean sample's amounts.
+    """
+
+    amounts: Floats
+    covariance: Floats
+    transfer: Floats
+
+
+def fit_samples(
+    reference: Reference, genes: Ints, shares: Floats, mean: Floats, bulk: Floats, rna: Floats
+) -> SampleFits:
+    """Fit twice: genes that stray from the first fit across the samples weigh less in the second.
+
+    `shares` × `mean` is the corrected signature, and `rna` the RNA of a cell in its units.
+    """
+    signature, error = shares * mean[:, None], profile_error(reference, genes)
+    chunks = spans(bulk.shape[1], _SAMPLES_PER_CHUNK)
+    amounts = np.outer(np.median((bulk + 0.5) / (mean[:, None] + 0.5), axis=0), np.ones(len(rna)))
+
+    def variances(unsteady: Floats, amounts: Floats, fitted: Floats) -> tuple[Floats, Floats]:
+        # A profile's error matters only as far as a sample's shares of the gene differ from the mean's.
+        known = (signature**2 * error) @ (amounts**2).T / fitted**2
+        known += (shares**2 * error).sum(axis=1)[:, None] - 2 * (
+            signature * shares * error
+        ) @ amounts.T / fitted
+        by_donor = (signature**2 * reference.between[genes]) @ (amounts**2).T / fitted**2
+        return np.maximum(known, 0), (by_donor + calibration.SAMPLE_VARIANCE) * unsteady[:, None]
+
+    def fit_all(start: Floats, unsteady: Floats) -> list[Regression]:
+        def fit(chunk: slice) -> Regression:
+            return regress(
+                signature,
+                bulk[:, chunk],
+                start[chunk],
+                partial(variances, unsteady),
+                rna,
+                calibration.SAMPLE_PRIOR,
+            )
+
+        return list(parallel_map(fit, chunks))
+
+    fits = fit_all(amounts, np.ones(len(genes)))
+    strayed = np.sum(
+        [np.minimum(fit.residuals**2 / fit.variances, calibration.MOST_STRAYED).sum(axis=1) for fit in fits],
+        axis=0,
+    )
+    unsteady = (calibration.GENE_PRIOR_SAMPLES + strayed) / (
+        calibration.GENE_PRIOR_SAMPLES + bulk.shape[1] - 1
+    )
+    fits = fit_all(np.vstack([fit.amounts for fit in fits]), unsteady)
+
+    amounts = np.vstack([fit.amounts for fit in fits])
+    information = np.vstack([fit.cross(signature, signature, 2) for fit in fits])
+    covariance = invert_information(information, amounts)
+    transfer = covariance @ np.vstack([fit.cross(signature, shares, 1) for fit in fits])
+    # Where only the prior holds an amount above zero, the data put it at zero.
+    held_up = np.einsum("sjj->sj", information) * amounts**2 < 2 * calibration.SAMPLE_PRIOR
+    return SampleFits(
+        np.where(held_up & ~held_up.all(axis=1, keepdims=True), 0, amounts), covariance, transfer
+    )
+
+
+def invert_information(information: Floats, amounts: Floats) -> Floats:
+    """Covariances, bounded for types that the genes say nothing about by the size of the sample."""
+    bound = 1 / (3 * amounts.mean(axis=-1)) ** 2
+    return np.linalg.inv(information + bound[..., None, None] * np.eye(amounts.shape[-1]))

@@ -14,14 +14,12 @@ from functools import cached_property
 import numpy as np
 
 from genewinnow.arrays import Floats, Ints
+from genewinnow.bulk import calibration
 
 _FEWEST_SAMPLES, _FEWEST_GENES, _FEWEST_MARKERS = 5, 200, 10
 NEEDS = (
     f"{_FEWEST_SAMPLES} samples, {_FEWEST_GENES} well-measured genes and {_FEWEST_MARKERS} panel genes a type"
 )
-_MOST_CANDIDATES, _SEEDS, _GROUP = 400, 12, 10
-_PUREST = 15
-_HALF_TRUSTED_T = 4.5
 _MOST = 0.95
 
 
@@ -86,7 +84,9 @@ def find_unknown(cohort: Cohort) -> Unknown:
     _, evidence, share, se, level, genes, weights = max(trials, key=lambda trial: trial[0])
 
     # The group was picked from many, so weak evidence is discounted, the more so with few samples.
-    trust = evidence**4 / (evidence**4 + _HALF_TRUSTED_T**4 * (1 + 16 / (len(level) - 2)))
+    power = calibration.TRUST_POWER
+    doubt = calibration.HALF_TRUSTED_T**power * (1 + calibration.FEW_SAMPLES / (len(level) - 2))
+    trust = evidence**power / (evidence**power + doubt)
     trust *= np.clip(1 - np.exp(-weights @ cohort.log_ratio[genes]), 0, 1)
     absorbed = trust * _absorbed(cohort, level)
     share = trust * max(share, 0) + cohort.weights @ cohort.shares @ absorbed
@@ -111,18 +111,21 @@ def _beyond_known_types(amounts: Floats, x: Floats, y: Floats) -> Floats:
 
 def _foreign_groups(cohort: Cohort) -> Iterator[tuple[Ints, Floats, float]]:
     """Groups of too abundant genes that vary together: the genes, their weights, and how well they agree."""
-    count = int(np.clip(0.15 * len(cohort.surprise), 30, _MOST_CANDIDATES))
+    wanted = calibration.CANDIDATE_SHARE * len(cohort.surprise)
+    count = int(np.clip(wanted, calibration.FEWEST_CANDIDATES, calibration.MOST_CANDIDATES))
+    pseudocount = calibration.LEVEL_PSEUDOCOUNT
     candidates = np.argsort(-cohort.surprise, kind="stable")[:count]
-    rest = np.log((cohort.levels[candidates] + 0.2) / (cohort.explained[candidates] + 0.2))
+    rest = np.log((cohort.levels[candidates] + pseudocount) / (cohort.explained[candidates] + pseudocount))
     rest -= rest.mean(axis=1, keepdims=True)
     spread = rest.std(axis=1) + 1e-9
-    foreign = np.clip(1 - np.exp(-cohort.log_ratio[candidates]), 0, 1) * np.minimum(spread, 0.5) ** 2
-    foreign *= np.clip(cohort.surprise[candidates] / 1.5, 0, 1)
+    foreign = np.clip(1 - np.exp(-cohort.log_ratio[candidates]), 0, 1)
+    foreign *= np.minimum(spread, calibration.FULL_SPREAD) ** 2
+    foreign *= np.clip(cohort.surprise[candidates] / calibration.FULL_SURPRISE, 0, 1)
     standard = rest / spread[:, None]
     kinship = np.clip(2 * standard @ standard.T / rest.shape[1] - 1, 0, 1) ** 2 * foreign + 1e-12
-    coherence = np.sort(kinship, axis=1)[:, -_GROUP:].sum(axis=1) * foreign
-    for seed in np.argsort(-coherence, kind="stable")[:_SEEDS]:
-        group = np.argsort(-kinship[seed], kind="stable")[:_GROUP]
+    coherence = np.sort(kinship, axis=1)[:, -calibration.GROUP_SIZE :].sum(axis=1) * foreign
+    for seed in np.argsort(-coherence, kind="stable")[: calibration.N_GROUPS]:
+        group = np.argsort(-kinship[seed], kind="stable")[: calibration.GROUP_SIZE]
         yield (
             candidates[group],
             kinship[seed, group] ** 2 / (kinship[seed, group] ** 2).sum(),
@@ -135,7 +138,7 @@ def _absorbed(cohort: Cohort, level: Floats) -> Floats:
 
     The type's purest markers are free of it, so they fall short of the fit where the level is high.
     """
-    purest = np.argsort(-cohort.purity, axis=0, kind="stable")[:_PUREST]
+    purest = np.argsort(-cohort.purity, axis=0, kind="stable")[: calibration.N_PUREST]
     apart = cohort.explained[purest] - level
     slopes = ((cohort.levels[purest] - cohort.explained[purest]) * apart).sum(axis=2) / (apart**2).sum(axis=2)
     slope = np.maximum(np.median(slopes, axis=0), 0)
