@@ -7,7 +7,7 @@ from scipy import linalg, stats
 from genewinnow.bulk.reference.covariance import Covariances, LowRank
 from genewinnow.bulk.search import exchange, separation
 from genewinnow.bulk.search.criteria import optimality, robust_criteria
-from genewinnow.bulk.search.law import Law, composition_grid, contrast_basis
+from genewinnow.bulk.search.model import BulkModel, composition_grid, contrast_basis
 
 PANEL_A, PANEL_B = [[4, 2, 2], [4, 2, 0], [2, 1, 4]], [[2, 4, 2], [0, 2, 4], [0, 2, 3]]
 NO_LINKS = np.empty((0, 2), dtype=int)
@@ -24,7 +24,7 @@ def nothing(n_genes):
 def random_law(n_genes, seed=0, **options):
     rng = np.random.default_rng(seed)
     parts = (tuple(low_rank(rng, n_genes, scale=scale) for _ in range(3)) for scale in (2, 0.3))
-    return Law(rng.gamma(1, 4, (n_genes, 3)), Covariances(*parts), **options)
+    return BulkModel(rng.gamma(1, 4, (n_genes, 3)), Covariances(*parts), **options)
 
 
 @pytest.mark.parametrize(
@@ -38,8 +38,8 @@ def random_law(n_genes, seed=0, **options):
 def test_the_worked_example_of_decovart(means, correlation, determinant, smallest, trace):
     linked = np.array([1.0, 0, 1])
     within = LowRank(1 - correlation * linked, correlation**0.5 * linked[:, None])
-    law = Law(np.array(means, float), Covariances((within,) * 3, (nothing(3),) * 3), known_scale=True)
-    found = robust_criteria(law, composition_grid(law.mean)[1])
+    model = BulkModel(np.array(means, float), Covariances((within,) * 3, (nothing(3),) * 3), known_scale=True)
+    found = robust_criteria(model, composition_grid(model.mean)[1])
     assert np.exp(found["robust_d"]) == pytest.approx(determinant, rel=1e-12)
     assert found["robust_a"] == pytest.approx(trace, rel=1e-12)
     assert round(found["robust_e"], 2) == smallest
@@ -47,21 +47,21 @@ def test_the_worked_example_of_decovart(means, correlation, determinant, smalles
 
 @pytest.mark.parametrize("known_scale", [True, False])
 def test_information_is_the_variance_of_simulated_scores(known_scale):
-    law, start = random_law(6, n_cells=2, noise=0.01, known_scale=known_scale), np.array([0.5, 0.3, 0.2])
-    own, basis = law.covariances, contrast_basis(3)
+    model, start = random_law(6, n_cells=2, noise=0.01, known_scale=known_scale), np.array([0.5, 0.3, 0.2])
+    own, basis = model.covariances, contrast_basis(3)
 
     def normal(point):
         p, scale, phi = start + basis @ point[:2], 1 + point[2], 1 + point[3]
         parts = zip(p, own.between, own.within, strict=True)
         covariance = sum((scale * x) ** 2 * b.dense() + phi * x / 2 * w.dense() for x, b, w in parts)
         return stats.multivariate_normal(
-            scale * law.mean @ p, covariance + np.diag(0.01 * (law.mean @ start) ** 2)
+            scale * model.mean @ p, covariance + np.diag(0.01 * (model.mean @ start) ** 2)
         )
 
     draws = normal(np.zeros(4)).rvs(100_000, random_state=0)
     scores = [(normal(step).logpdf(draws) - normal(-step).logpdf(draws)) / 2e-5 for step in 1e-5 * np.eye(4)]
     expected = np.cov(scores)[:2, :2] if known_scale else linalg.inv(linalg.inv(np.cov(scores))[:2, :2])
-    np.testing.assert_allclose(law.information(start), expected, atol=0.02 * expected.max())
+    np.testing.assert_allclose(model.information(start), expected, atol=0.02 * expected.max())
 
 
 def test_too_few_genes_have_no_information():
@@ -81,9 +81,12 @@ def test_the_grid_makes_every_type_rare_once(n_types):
 def test_separation_matches_simulation():
     rng = np.random.default_rng(1)
     first, second, difference = low_rank(rng, 12), low_rank(rng, 12, 3), rng.normal(0, 0.8, 12)
-    laws = stats.multivariate_normal(difference, first.dense()), stats.multivariate_normal(cov=second.dense())
-    draws = [law.rvs(100_000, random_state=rng) for law in laws]
-    ours, theirs = (laws[0].logpdf(own) - laws[1].logpdf(own) for own in draws)
+    of_types = (
+        stats.multivariate_normal(difference, first.dense()),
+        stats.multivariate_normal(cov=second.dense()),
+    )
+    draws = [model.rvs(100_000, random_state=rng) for model in of_types]
+    ours, theirs = (of_types[0].logpdf(own) - of_types[1].logpdf(own) for own in draws)
     exponent = separation.exponents(difference, first, second)
     assert np.exp(separation.log_overlap(exponent)) == pytest.approx(
         (ours < 0).mean() + (theirs > 0).mean(), rel=0.06
@@ -133,32 +136,32 @@ def test_hotelling_has_its_formula_and_its_level_with_more_genes_than_cells():
     assert pvalue == 0.01
 
 
-def design(law, criterion="A", links=NO_LINKS):
-    return exchange.Design(law, composition_grid(law.mean)[1], criterion, links, np.eye(3))
+def design(model, criterion="A", links=NO_LINKS):
+    return exchange.WorkingPanel(model, composition_grid(model.mean)[1], criterion, links, np.eye(3))
 
 
 def test_rank_one_updates_equal_a_refit():
-    law = random_law(30, n_cells=1e12, noise=0.05)
-    searched, genes, basis = design(law), np.arange(4, 20), contrast_basis(3)
+    model = random_law(30, n_cells=1e12, noise=0.05)
+    searched, genes, basis = design(model), np.arange(4, 20), contrast_basis(3)
     for gene in [*range(20), *range(4)]:
         searched.switch(gene)
-    for fractions, errors in zip(composition_grid(law.mean)[1], searched.errors, strict=True):
-        slopes = law.mean[genes] @ np.column_stack([basis, fractions])
-        information = slopes.T @ linalg.solve(law.of(genes).covariance(fractions).dense(), slopes)
+    for fractions, errors in zip(composition_grid(model.mean)[1], searched.errors, strict=True):
+        slopes = model.mean[genes] @ np.column_stack([basis, fractions])
+        information = slopes.T @ linalg.solve(model.of(genes).covariance(fractions).dense(), slopes)
         expected = linalg.inv(information + np.diag([12, 12, 1 / 25]))[:2, :2]
         np.testing.assert_allclose(errors, expected, atol=0.01 * expected.max())
 
 
 @pytest.mark.parametrize("criterion", ["A", "D", "E"])
 def test_search_comes_near_the_best_of_all_panels(criterion):
-    law, gaps, gained = random_law(10, seed=3, n_cells=1e12, noise=0.05), [], []
+    model, gaps, gained = random_law(10, seed=3, n_cells=1e12, noise=0.05), [], []
     for size in (3, 4):
         every = []
         for genes in combinations(range(10), size):
-            exchange.search(own := design(law, criterion), size, genes, passes=0)
+            exchange.search(own := design(model, criterion), size, genes, passes=0)
             every.append(own.loss)
-        exchange.search(greedy := design(law, criterion), size, passes=0)
-        exchange.search(found := design(law, criterion), size)
+        exchange.search(greedy := design(model, criterion), size, passes=0)
+        exchange.search(found := design(model, criterion), size)
         gaps.append((found.loss - min(every)) / (np.median(every) - min(every)))
         gained.append(greedy.loss - found.loss)
     assert max(gaps) < 0.15
@@ -171,6 +174,6 @@ def test_only_a_move_by_pairs_finds_genes_that_differ_in_correlation_alone():
     within = tuple(LowRank(1 - own[:, 0] ** 2, own) for own in signs)
     mean = np.full((20, 3), 5.0)
     mean[:18, 2] += np.linspace(-4, 4, 18)
-    law = Law(mean, Covariances(within, (nothing(20),) * 3), n_cells=50)
-    assert {18, 19} <= set(exchange.search(design(law, links=np.array([[18, 19]])), 6))
-    assert not {18, 19} & set(exchange.search(design(law), 6))
+    model = BulkModel(mean, Covariances(within, (nothing(20),) * 3), n_cells=50)
+    assert {18, 19} <= set(exchange.search(design(model, links=np.array([[18, 19]])), 6))
+    assert not {18, 19} & set(exchange.search(design(model), 6))

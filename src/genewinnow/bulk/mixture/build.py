@@ -16,13 +16,13 @@ from genewinnow.bulk.mixture.fit import (
     require_enough_genes,
     with_measured_ratios,
 )
-from genewinnow.bulk.mixture.matched import match_donors, measure_ratios
+from genewinnow.bulk.mixture.matched import Matched, match_donors, measure_ratios
 from genewinnow.bulk.mixture.result import FITTED, UNKNOWN, Deconvolution
 from genewinnow.bulk.mixture.unknown import NEEDS
 from genewinnow.bulk.panel.result import Panel
 from genewinnow.bulk.settings import MixtureSettings
 from genewinnow.design.question import Question
-from genewinnow.errors import InputError, option
+from genewinnow.errors import InputError, option, plural
 from genewinnow.io.bulk.table import Bulk
 from genewinnow.io.metadata import read_sheet
 from genewinnow.status import USED, Note, as_note
@@ -55,7 +55,12 @@ def estimate_fractions(
         groups = {"group": compare.groups_of(design)} if design.levels else {}
         design = compare.among_fitted(design, fitted)
         notes += [Note(f"In the comparison: {note}", as_note(note).kind) for note in design.notes]
-    corrected, measured = _correct_platform(panel, matched, settings.units, notes)
+    corrected = panel
+    measured: dict[str, Floats] = {}
+    if matched is not None:
+        of_donors = match_donors(matched, panel.donors, panel.reference, settings.units)
+        corrected, measured, note = _correct_platform(panel, of_donors)
+        notes.append(note)
     mixture = fit_mixture(corrected, values if fitted.all() else values[:, fitted], table.present, settings)
     if settings.unknown and mixture.unknown is None:
         notes.append(
@@ -101,19 +106,20 @@ def _read_samples(panel: Panel, table: Bulk, units: str | None) -> tuple[Floats,
     return values, status, notes
 
 
-def _correct_platform(
-    panel: Panel, matched: Bulk | None, units: str | None, notes: list[str]
-) -> tuple[Panel, dict[str, Floats]]:
-    """The panel with the ratios that matched bulks show, and the gene table's columns about them."""
-    if matched is None:
-        return panel, {}
-    ratios = measure_ratios(panel, match_donors(matched, panel.donors, panel.reference, units), notes)
+def _correct_platform(panel: Panel, matched: Matched) -> tuple[Panel, dict[str, Floats], str]:
+    """The panel with the ratios that matched bulks show, the gene table's columns about them, and a note."""
+    ratios = measure_ratios(panel, matched)
     chosen = ratios.reindex(panel.chosen)
     columns = {
         "matched_log2_ratio": chosen["log_ratio"].to_numpy() / np.log(2),
         "matched_padj": chosen["padj"].to_numpy(),
     }
-    return with_measured_ratios(panel, ratios.index.to_numpy(), ratios["log_ratio"].to_numpy()), columns
+    note = (
+        f"Matched bulks of {plural(len(matched.donor), 'donor')} show a platform difference in "
+        f"{(ratios['padj'] <= 0.05).sum():,} of {plural(len(ratios), 'gene')}; the measured ratios are applied."
+    )
+    corrected = with_measured_ratios(panel, ratios.index.to_numpy(), ratios["log_ratio"].to_numpy())
+    return corrected, columns, note
 
 
 def sample_status(panel_counts: Floats) -> np.ndarray:
@@ -173,7 +179,7 @@ def sample_table(mixture: Mixture, samples: tuple[str, ...], status: np.ndarray)
         "correlation": (centred[0] * centred[1]).sum(axis=0) / norms,
         "excess": mixture.excess,
     }
-    unknown = 0 * mixture.excess if mixture.unknown is None else mixture.rna[:, -1]
+    unknown = np.zeros_like(mixture.excess) if mixture.unknown is None else mixture.rna[:, -1]
     faults = {
         "some RNA is of no known type": unknown > _LARGEST_UNKNOWN,
         "most genes are over twofold off": columns["misfit"] > _LARGEST_MISFIT,

@@ -20,7 +20,7 @@ from genewinnow.bulk.mixture.regression import (
     profile_error,
     range_bound,
 )
-from genewinnow.bulk.mixture.unknown import Cohort, Unknown, can_find_unknown, find_unknown
+from genewinnow.bulk.mixture.unknown import MeasuredGenes, Unknown, can_find_unknown, find_unknown
 from genewinnow.bulk.panel.result import Panel
 from genewinnow.bulk.reference.covariance import Covariances
 from genewinnow.bulk.reference.moments import Reference
@@ -123,7 +123,8 @@ def fit_normally(panel: SolverPanel, mean: MeanSample, bulk: Floats, solver: Sol
 
 def plain_fractions(panel: SolverPanel, bulk: Floats, present: Mask) -> Floats:
     """The default solver's cell fractions with no unknown content, and without the cost of intervals."""
-    mean, reference = _fit_mean_sample(panel, bulk, present), panel.reference
+    mean = _fit_mean_sample(panel, bulk, present)
+    reference = panel.reference
     fits = fit_robustly(panel, mean, bulk)
     return with_unknown(fits.amounts * mean.platform.amounts / reference.rna_content, None)
 
@@ -140,15 +141,20 @@ def fit_mixture(panel: SolverPanel, bulk: Floats, present: Mask, settings: Mixtu
         mean = replace(mean, genes=genes, platform=fit_platform(reference, genes, mean.values[genes]))
         bound = bound[inside]
 
-    genes, platform, sizes = mean.genes, mean.platform, mean.sizes
+    genes = mean.genes
+    platform = mean.platform
+    sizes = mean.sizes
     fits = resolve_name(settings.method.function)(panel, mean, bulk, settings.method)
     relative = fits.amounts / sizes[:, None]
     unknown = _find_unknown(panel, mean, bulk, fits, settings)
     if unknown is not None:
-        own = np.maximum(relative - np.outer(unknown.level, unknown.absorbed), 0)
-        fits = replace(fits, amounts=np.where(own.any(axis=1, keepdims=True), own, relative) * sizes[:, None])
+        known = np.maximum(relative - np.outer(unknown.level, unknown.absorbed), 0)
+        fits = replace(
+            fits, amounts=np.where(known.any(axis=1, keepdims=True), known, relative) * sizes[:, None]
+        )
     share = None if unknown is None else unknown.by_sample()
-    rna, as_fitted = fits.amounts * platform.amounts, (relative * platform.amounts).T
+    rna = fits.amounts * platform.amounts
+    as_fitted = (relative * platform.amounts).T
     return Mixture(
         genes=genes,
         platform=platform,
@@ -192,7 +198,8 @@ def require_enough_genes(panel: SolverPanel, genes: Ints, how: str) -> Ints:
 
 def _corrected_covariances(panel: SolverPanel, genes: Ints, platform: Platform, mean: Floats) -> Covariances:
     """The panel's covariances, in units in which the mean sample has one of each type."""
-    reference, places = panel.reference, np.flatnonzero(np.isin(panel.chosen, genes))
+    reference = panel.reference
+    places = np.flatnonzero(np.isin(panel.chosen, genes))
     scales = np.outer(platform.amounts / reference.rna_content, mean / platform.expected(reference, genes))
     # A unit holds this many times the average type's cells, whose variances add.
     crowding = scales[:, 0] / scales[:, 0].mean()
@@ -209,7 +216,8 @@ def _find_unknown(
     """The content of no known type, if it is wanted and the deep samples can show it."""
     reference = panel.reference
     measured = mean.background[mean.values[mean.background] >= _WELL_MEASURED]
-    deep, genes_per_type = mean.weights == 1, len(mean.genes) / len(reference.types)
+    deep = mean.weights == 1
+    genes_per_type = len(mean.genes) / len(reference.types)
     if not (settings.unknown and can_find_unknown(int(deep.sum()), len(measured), genes_per_type)):
         return None
     if settings.method is not ROBUST:
@@ -224,8 +232,10 @@ def _find_unknown(
 def _unknown(
     reference: Reference, platform: Platform, genes: Ints, bulk: Floats, relative: Floats
 ) -> Unknown:
-    mean, shares = bulk.mean(axis=1), platform.shares(reference, genes)
-    weights, levels = _gene_weights(mean), bulk / mean[:, None]
+    mean = bulk.mean(axis=1)
+    shares = platform.shares(reference, genes)
+    weights = _gene_weights(mean)
+    levels = bulk / mean[:, None]
     totals = weights @ levels
     log_ratio = np.log(mean / platform.expected(reference, genes))
     log_ratio -= np.average(np.clip(log_ratio, *np.quantile(log_ratio, [0.25, 0.75])), weights=weights)
@@ -236,8 +246,11 @@ def _unknown(
     )
     purity = reference.profile[genes] * np.exp(-np.sqrt(reference.sampling[genes]))
     purity /= reference.profile[genes].sum(axis=1, keepdims=True)
-    amounts, surprise = relative / totals[:, None], log_ratio / np.sqrt(variance)
-    found = find_unknown(Cohort(levels / totals, weights, shares, purity, amounts, log_ratio, surprise))
+    amounts = relative / totals[:, None]
+    surprise = log_ratio / np.sqrt(variance)
+    found = find_unknown(
+        MeasuredGenes(levels / totals, weights, shares, purity, amounts, log_ratio, surprise)
+    )
     return replace(found, genes=genes[found.genes])
 
 

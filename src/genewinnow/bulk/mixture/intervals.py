@@ -38,7 +38,8 @@ def draw_intervals(
     fits: SampleFits, platform: Platform, reference: Reference, unknown: Unknown | None, seed: int
 ) -> Intervals:
     """Combine the errors of the platform ratios, the sample's own fit, RNA content and unknown RNA."""
-    rng, n_types = np.random.default_rng(seed), len(platform.amounts)
+    rng = np.random.default_rng(seed)
+    n_types = len(platform.amounts)
     of_cohort, of_sample = rng.standard_normal((2, _DRAWS, n_types))
     of_content = rng.standard_t(calibration.CONTENT_DF, (_DRAWS, n_types))
     cohort = np.expm1(of_cohort @ _root(platform.covariance).T)

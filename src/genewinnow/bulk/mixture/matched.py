@@ -12,7 +12,7 @@ from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.bulk.mixture.fit import as_counts, require_enough_genes
 from genewinnow.bulk.panel.result import Panel
 from genewinnow.bulk.reference.moments import Reference
-from genewinnow.errors import InputError, listing, option, plural
+from genewinnow.errors import InputError, listing, option
 from genewinnow.io.bulk.table import Bulk
 from genewinnow.stats.compare import compare
 from genewinnow.stats.fdr import benjamini_hochberg
@@ -44,21 +44,14 @@ def match_donors(table: Bulk, donors: Sequence[str], reference: Reference, units
     return Matched(values[:, used], donor[used], table.present)
 
 
-def measure_ratios(panel: Panel, matched: Matched, notes: list[str]) -> pd.DataFrame:
+def measure_ratios(panel: Panel, matched: Matched) -> pd.DataFrame:
     """Each gene's platform ratio and its test, indexed by the gene's position."""
-    require_enough_genes(
-        panel, panel.chosen[matched.present[panel.chosen]], f"are in the {option('matched')} table"
-    )
+    present = panel.chosen[matched.present[panel.chosen]]
+    require_enough_genes(panel, present, f"are in the {option('matched')} table")
     is_wanted = (panel.genes["status"] == TESTED) | panel.genes["selected"]
     genes = np.flatnonzero(matched.present & is_wanted.to_numpy() & (panel.reference.totals > 0))
-    own = panel.donor_counts[np.ix_(matched.donor, genes)].T.astype(float)
-    agreement = paired_test(matched.values[genes], own)
-    notes.append(
-        f"Matched bulks of {plural(len(matched.donor), 'donor')} show a platform difference in "
-        f"{(agreement['padj'] <= 0.05).sum():,} of {plural(len(genes), 'gene')}; the measured "
-        "ratios are applied."
-    )
-    return agreement.set_axis(genes)
+    pseudobulk = panel.donor_counts[np.ix_(matched.donor, genes)].T.astype(float)
+    return paired_test(matched.values[genes], pseudobulk).set_axis(genes)
 
 
 def paired_test(bulk: Floats, pseudobulk: Floats) -> pd.DataFrame:

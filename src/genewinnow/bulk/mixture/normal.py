@@ -20,7 +20,8 @@ from genewinnow.running.threads import parallel_map
 
 _CELL_NUMBERS = (30.0, 1e2, 3e2, 1e3, 1e4, 1e6)
 _NOISES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3)
-_ROUNDS, _STEPS = 2, 6
+_ROUNDS = 2
+_STEPS = 6
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class NormalModel:
         """The covariance between donors, and that within them for a sample of one cell."""
         between, within = mixing_weights(cells, cells.sum(), 1)
         both = (combine(self.covariances.between, between), combine(self.covariances.within, within))
-        return both if full else tuple(LowRank(own.variances, own.factors[:, :0]) for own in both)
+        return both if full else tuple(LowRank(part.variances, part.factors[:, :0]) for part in both)
 
     def slopes(self, cells: Floats) -> list[LowRank]:
         """The covariance's derivative in each type's cells, with φ held."""
@@ -113,7 +114,8 @@ class NormalModel:
 
     def profiled(self, bulk: Floats, cells: Floats, full: bool) -> NormalModel:
         """The model with the likeliest noise and number of cells, on their grids."""
-        sources, fitted = self._sources(cells, full), self.mean @ cells
+        sources = self._sources(cells, full)
+        fitted = self.mean @ cells
 
         @cache
         def deviance(point: tuple[float, float]) -> float:
@@ -128,8 +130,8 @@ class NormalModel:
 
 
 def _total(sources: tuple[LowRank, ...], fitted: Floats, noise: float, n_cells: float) -> LowRank:
-    own = combine(sources, np.array([1, 1 / n_cells]))
-    return LowRank(own.diagonal + fitted + noise * fitted**2 + 1e-9, own.factors)
+    of_cells = combine(sources, np.array([1, 1 / n_cells]))
+    return LowRank(of_cells.diagonal + fitted + noise * fitted**2 + 1e-9, of_cells.factors)
 
 
 def normal_information(mean: Floats, covariance: LowRank, slopes: list[LowRank]) -> Floats:
@@ -165,9 +167,11 @@ def fit_normal(model: NormalModel, bulk: Floats, solver: Solver) -> tuple[Floats
         target = solved.T @ bulk
         if solver.learns_from_covariance and step >= _STEPS:
             # Fisher scoring from the point weighed at, with the covariance's own information.
-            residuals, whole = bulk - model.mean @ weighed_at, model.information(weighed_at)
+            residuals = bulk - model.mean @ weighed_at
+            whole = model.information(weighed_at)
             target = solved.T @ residuals + model.score_of_covariance(weighed_at, inverse, residuals)
-            target, information = target + whole @ weighed_at, whole
+            target = target + whole @ weighed_at
+            information = whole
         root = np.linalg.cholesky(information + np.diag(1e-9 * np.diag(information)))
         cells = nnls(root.T, np.linalg.solve(root, target))[0]
         cells = cells if cells.any() else weighed_at

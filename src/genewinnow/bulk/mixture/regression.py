@@ -19,7 +19,8 @@ from genewinnow.bulk.reference.moments import Reference
 from genewinnow.running.threads import parallel_map, spans
 from genewinnow.stats.donor_model.response import log_ratio
 
-_MOST_STEPS, _TOLERANCE = 40, 2e-4
+_MOST_STEPS = 40
+_TOLERANCE = 2e-4
 _SCALE_RANGE = (1e-3, 30.0)
 
 # From the amounts and the fitted values to two variances, genes × samples: one known, one up to a scale.
@@ -52,7 +53,9 @@ def regress(
     `pull` weighs a prior Σ log p on the cell fractions p, which are amounts over `rna`. It decides
     among types that the genes cannot tell apart, and keeps the logarithms finite.
     """
-    amounts, scale, n_types = start, np.full(len(start), 0.3), signature.shape[1]
+    amounts = start
+    scale = np.full(len(start), 0.3)
+    n_types = signature.shape[1]
     diagonal = np.arange(n_types)
     for step in range(_MOST_STEPS):
         fitted = signature @ amounts.T
@@ -139,7 +142,8 @@ def range_bound(reference: Reference, genes: Ints, per_cell: Floats) -> Floats:
     A mixture lies between its lowest and highest type. The bulk has so many cells that its own term
     vanishes. Inside the range the bound is one.
     """
-    means, value = reference.mean[genes], per_cell[:, None]
+    means = reference.mean[genes]
+    value = per_cell[:, None]
     size = value / np.maximum(reference.overdispersion[genes] - 1, 1e-3) + 1e-12
     tails = np.exp(-reference.n_cells * chernoff_rate(means, value + 1e-12, size)).sum(axis=1)
     outside = (per_cell < means.min(axis=1)) | (per_cell > means.max(axis=1))
@@ -165,7 +169,8 @@ def fit_samples(
 
     `shares` × `mean` is the corrected signature, and `rna` the RNA of a cell in its units.
     """
-    signature, error = shares * mean[:, None], profile_error(reference, genes)
+    signature = shares * mean[:, None]
+    error = profile_error(reference, genes)
     chunks = spans(bulk.shape[1], _SAMPLES_PER_CHUNK)
     amounts = np.outer(np.median((bulk + 0.5) / (mean[:, None] + 0.5), axis=0), np.ones(len(rna)))
 

@@ -15,13 +15,7 @@ from genewinnow.bulk.settings import MixtureSettings
 from genewinnow.design.question import Question
 from genewinnow.errors import InputError, listing, plural
 from genewinnow.io.folder import holds
-from genewinnow.results.base import (
-    Result,
-    as_record,
-    distinct_keys,
-    other_data,
-    storable,
-)
+from genewinnow.results.base import Result, as_record, distinct_keys, other_data, storable
 from genewinnow.results.rows import (
     CELL_TYPE,
     CONTRAST,
@@ -50,9 +44,7 @@ _FIT_STATUS = Column(TEXT, "'fitted', or else the reason why not")
 _TABLES = {
     "fractions": Table(
         "bulk sample",
-        {
-            "sample": _SAMPLE,
-        },
+        {"sample": _SAMPLE},
         keys=("sample",),
         wide="For each type, and for `unknown` if it is estimated, the fraction of cells",
     ),

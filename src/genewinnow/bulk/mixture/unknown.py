@@ -16,7 +16,9 @@ import numpy as np
 from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk import calibration
 
-_FEWEST_SAMPLES, _FEWEST_GENES, _FEWEST_MARKERS = 5, 200, 10
+_FEWEST_SAMPLES = 5
+_FEWEST_GENES = 200
+_FEWEST_MARKERS = 10
 NEEDS = (
     f"{_FEWEST_SAMPLES} samples, {_FEWEST_GENES} well-measured genes and {_FEWEST_MARKERS} panel genes a type"
 )
@@ -38,7 +40,7 @@ class Unknown:
 
 
 @dataclass(frozen=True)
-class Cohort:
+class MeasuredGenes:
     """Well-measured genes across the samples, and what the known types make of them.
 
     `levels` are genes' values over their mean (genes × samples), scaled so that each sample's sum by
@@ -67,18 +69,18 @@ def can_find_unknown(n_samples: int, n_measured: int, markers_per_type: float) -
     )
 
 
-def find_unknown(cohort: Cohort) -> Unknown:
+def find_unknown(measured: MeasuredGenes) -> Unknown:
     """Find the most telling group of foreign genes, and the share of RNA that goes with it."""
-    known = cohort.weights @ cohort.explained
+    known = measured.weights @ measured.explained
     known /= known.mean()
     trials = []
-    for genes, weights, coherence in _foreign_groups(cohort):
-        level = weights @ cohort.levels[genes]
+    for genes, weights, coherence in _foreign_groups(measured):
+        level = weights @ measured.levels[genes]
         level /= level.mean()
         # Each sample is (1 − share) × known + share × level, which is a regression through zero.
         share, se = _slope(level - known, 1 - known)
         # Genes of a known type that the reference underrates would pass too, so those types are held equal.
-        beyond = _slope(*_beyond_known_types(cohort.amounts, level - known, 1 - known))
+        beyond = _slope(*_beyond_known_types(measured.amounts, level - known, 1 - known))
         evidence = max(min(share / se, beyond[0] / beyond[1]), 0)
         trials.append((share / se * np.sqrt(coherence), evidence, share, se, level, genes, weights))
     _, evidence, share, se, level, genes, weights = max(trials, key=lambda trial: trial[0])
@@ -87,9 +89,9 @@ def find_unknown(cohort: Cohort) -> Unknown:
     power = calibration.TRUST_POWER
     doubt = calibration.HALF_TRUSTED_T**power * (1 + calibration.FEW_SAMPLES / (len(level) - 2))
     trust = evidence**power / (evidence**power + doubt)
-    trust *= np.clip(1 - np.exp(-weights @ cohort.log_ratio[genes]), 0, 1)
-    absorbed = trust * _absorbed(cohort, level)
-    share = trust * max(share, 0) + cohort.weights @ cohort.shares @ absorbed
+    trust *= np.clip(1 - np.exp(-weights @ measured.log_ratio[genes]), 0, 1)
+    absorbed = trust * _absorbed(measured, level)
+    share = trust * max(share, 0) + measured.weights @ measured.shares @ absorbed
     return Unknown(float(share), float(trust * se), level, absorbed, genes[weights > 0.01 * weights[0]])
 
 
@@ -109,18 +111,20 @@ def _beyond_known_types(amounts: Floats, x: Floats, y: Floats) -> Floats:
     return (both - held @ np.linalg.lstsq(held, both, rcond=1e-8)[0]).T
 
 
-def _foreign_groups(cohort: Cohort) -> Iterator[tuple[Ints, Floats, float]]:
+def _foreign_groups(measured: MeasuredGenes) -> Iterator[tuple[Ints, Floats, float]]:
     """Groups of too abundant genes that vary together: the genes, their weights, and how well they agree."""
-    wanted = calibration.CANDIDATE_SHARE * len(cohort.surprise)
+    wanted = calibration.CANDIDATE_SHARE * len(measured.surprise)
     count = int(np.clip(wanted, calibration.FEWEST_CANDIDATES, calibration.MOST_CANDIDATES))
     pseudocount = calibration.LEVEL_PSEUDOCOUNT
-    candidates = np.argsort(-cohort.surprise, kind="stable")[:count]
-    rest = np.log((cohort.levels[candidates] + pseudocount) / (cohort.explained[candidates] + pseudocount))
+    candidates = np.argsort(-measured.surprise, kind="stable")[:count]
+    rest = np.log(
+        (measured.levels[candidates] + pseudocount) / (measured.explained[candidates] + pseudocount)
+    )
     rest -= rest.mean(axis=1, keepdims=True)
     spread = rest.std(axis=1) + 1e-9
-    foreign = np.clip(1 - np.exp(-cohort.log_ratio[candidates]), 0, 1)
+    foreign = np.clip(1 - np.exp(-measured.log_ratio[candidates]), 0, 1)
     foreign *= np.minimum(spread, calibration.FULL_SPREAD) ** 2
-    foreign *= np.clip(cohort.surprise[candidates] / calibration.FULL_SURPRISE, 0, 1)
+    foreign *= np.clip(measured.surprise[candidates] / calibration.FULL_SURPRISE, 0, 1)
     standard = rest / spread[:, None]
     kinship = np.clip(2 * standard @ standard.T / rest.shape[1] - 1, 0, 1) ** 2 * foreign + 1e-12
     coherence = np.sort(kinship, axis=1)[:, -calibration.GROUP_SIZE :].sum(axis=1) * foreign
@@ -133,13 +137,15 @@ def _foreign_groups(cohort: Cohort) -> Iterator[tuple[Ints, Floats, float]]:
         )
 
 
-def _absorbed(cohort: Cohort, level: Floats) -> Floats:
+def _absorbed(measured: MeasuredGenes, level: Floats) -> Floats:
     """The share of each type's fitted amount that is really unknown RNA.
 
     The type's purest markers are free of it, so they fall short of the fit where the level is high.
     """
-    purest = np.argsort(-cohort.purity, axis=0, kind="stable")[: calibration.N_PUREST]
-    apart = cohort.explained[purest] - level
-    slopes = ((cohort.levels[purest] - cohort.explained[purest]) * apart).sum(axis=2) / (apart**2).sum(axis=2)
+    purest = np.argsort(-measured.purity, axis=0, kind="stable")[: calibration.N_PUREST]
+    apart = measured.explained[purest] - level
+    slopes = ((measured.levels[purest] - measured.explained[purest]) * apart).sum(axis=2) / (apart**2).sum(
+        axis=2
+    )
     slope = np.maximum(np.median(slopes, axis=0), 0)
     return slope / (1 + slope)

@@ -12,7 +12,7 @@ from genewinnow.arrays import Floats
 from genewinnow.bulk.panel.residuals import ResidualSums
 from genewinnow.errors import InputError, option
 
-Test = tuple[Floats, Floats]  # each gene's statistic and p-value
+Tested = tuple[Floats, Floats]  # each gene's statistic and p-value
 
 
 def without_types(n_types: int, n_columns: int) -> Floats:
@@ -33,7 +33,8 @@ class Anova:
     @cached_property
     def _fits(self) -> tuple[Floats, Floats, int, int]:
         """The squares that the full and the reduced design explain, and their ranks."""
-        explained, ranks = [], []
+        explained = []
+        ranks = []
         for turn in (np.eye(len(self.sums.gram)), without_types(len(self.n_cells), len(self.sums.gram))):
             values, vectors = np.linalg.eigh(turn.T @ self.sums.gram @ turn)
             keep = values > 1e-10 * values[-1]
@@ -70,15 +71,17 @@ class Anova:
         means, variances = self._type_moments
         return means.var(axis=0), variances.mean(axis=0)
 
-    def f_test(self) -> Test:
+    def f_test(self) -> Tested:
         """The quasi-likelihood F."""
         df = len(self.n_cells) - 1, self.n_cells.sum() - self._fits[2]
         statistic = self.between / df[0] / (self.within / df[1])
         return statistic, special.fdtrc(*df, statistic)
 
-    def welch_test(self) -> Test:
+    def welch_test(self) -> Tested:
         """Welch's one-way test, which lets each type have its own variance."""
-        (means, variances), count, n_types = self._type_moments, self.n_cells[:, None], len(self.n_cells)
+        (means, variances) = self._type_moments
+        count = self.n_cells[:, None]
+        n_types = len(self.n_cells)
         weights = count / variances
         shares = weights / weights.sum(axis=0)
         spread = (weights * (means - (shares * means).sum(axis=0)) ** 2).sum(axis=0) / (n_types - 1)

@@ -11,8 +11,8 @@ import pandas as pd
 from genewinnow.arrays import Ints, Mask
 from genewinnow.bulk.panel.anova import Anova
 from genewinnow.bulk.panel.residuals import cell_design, fit_depth_model, sum_residuals
-from genewinnow.bulk.panel.screen import Evidence, Rows, choose_test, donor_test, screen_genes
-from genewinnow.bulk.reference.cells import CellSample, ReferenceCells, draw_sample, read_cells
+from genewinnow.bulk.panel.screen import Evidence, Pseudobulks, choose_test, donor_test, screen_genes
+from genewinnow.bulk.reference.cells import CellSample, ReferenceCells, draw_by_type, read_reference
 from genewinnow.bulk.reference.covariance import Covariances, estimate_covariances
 from genewinnow.bulk.reference.moments import Reference, reference_moments
 from genewinnow.bulk.reference.quality import filter_cells, filter_genes, gene_classes
@@ -31,7 +31,7 @@ class Screened:
     """A reference after tiers (i) and (ii). `table` has a row for each gene that reached the second."""
 
     cells: ReferenceCells
-    rows: Rows
+    rows: Pseudobulks
     reference: Reference
     sample: CellSample
     names: GeneNames
@@ -69,7 +69,7 @@ def screen_reference(
     names = names_of(counts)
     quality = settings.quality
     classes = gene_classes(names, counts.var)
-    cells = read_cells(counts.obs, columns)
+    cells = read_reference(counts.obs, columns)
     if held_out is not None:
         cells = cells.without(np.isin(cells.cells, held_out), "held out for validation")
     if not is_sorted:
@@ -81,7 +81,8 @@ def screen_reference(
     reference = reference_moments(rows.sums, rows.groups, rows.donor, rows.cell_type, types, is_sorted)
     model = fit_depth_model(rows.sums, rows.groups)
     design = cell_design(cells)
-    chosen = draw_sample(cells, settings.cells_per_type, settings.seed)
+    rng = np.random.default_rng(settings.seed)
+    chosen = np.sort(draw_by_type(cells.cell_type.codes, cells.donor.codes, settings.cells_per_type, rng))
     sums, sampled = sum_residuals(counts, cells.cells, depth, design, model, chosen)
     sample = CellSample.of(sampled, chosen, cells, depth)
     if is_sorted:  # two profiles of one donor do not show how cells vary
@@ -104,7 +105,7 @@ def screen_reference(
 
 def _sum_rows(
     counts: Counts, cells: ReferenceCells, fewest: int, known: GroupSums | None
-) -> tuple[ReferenceCells, Rows]:
+) -> tuple[ReferenceCells, Pseudobulks]:
     cells = cells.without_rare_types(fewest)
     row, donor, _ = cells.rows()
     require_few_sums(len(donor), len(counts.genes))
@@ -117,10 +118,12 @@ def _sum_rows(
         del sums  # an atlas has no room for two
         sums = sum_groups(counts, group)
     cells = cells.without(sums.depth[cells.cells] == 0, "with no counts").without_rare_types(fewest)
-    return cells, Rows(sums, np.unique(sums.group[cells.cells]), *cells.rows()[1:])
+    return cells, Pseudobulks(sums, np.unique(sums.group[cells.cells]), *cells.rows()[1:])
 
 
-def _screen_profiles(rows: Rows, reference: Reference, genes: Ints) -> tuple[GeneTest | None, pd.DataFrame]:
+def _screen_profiles(
+    rows: Pseudobulks, reference: Reference, genes: Ints
+) -> tuple[GeneTest | None, pd.DataFrame]:
     """Sorted populations have no cells to test on, only their replicates."""
     can_test = rows.can_test(len(genes))
     statistic, pvalue = donor_test(rows, genes) if can_test else np.full((2, len(genes)), np.nan)

@@ -16,11 +16,15 @@ FEWEST_DISTINCT = 3
 _LEAST_FOLD = 1.5
 
 
+def mean_of_others(profile: Floats) -> Floats:
+    """For each gene and type, the mean of the other types."""
+    return (profile.sum(axis=1, keepdims=True) - profile) / (profile.shape[1] - 1)
+
+
 def marker_scores(reference: Reference, genes: Ints) -> Floats:
     """The log ratio of each type to the mean of the others, less one standard error; genes × types."""
     profile = reference.profile[genes]
-    others = (profile.sum(axis=1, keepdims=True) - profile) / (profile.shape[1] - 1)
-    return np.log(profile / np.maximum(others, 1e-300)) - np.sqrt(reference.sampling[genes])
+    return np.log(profile / np.maximum(mean_of_others(profile), 1e-300)) - np.sqrt(reference.sampling[genes])
 
 
 def in_turns(scores: Floats, size: int) -> Ints:

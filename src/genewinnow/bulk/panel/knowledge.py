@@ -24,7 +24,7 @@ GeneList = Iterable[str] | PathLike | None
 
 
 @dataclass(frozen=True)
-class Named:
+class GivenLists:
     """The user's lists, still as names."""
 
     include: list[str]
@@ -41,7 +41,7 @@ class Named:
         seeds: GeneList,
         sets: GeneSets | None,
         lineage: Lineage | None,
-    ) -> Named:
+    ) -> GivenLists:
         """Read each from its file, or take it as given."""
 
         def listed(genes: GeneList) -> list[str]:

@@ -17,31 +17,32 @@ from genewinnow.counts.sums import GroupSums
 from genewinnow.design.variables import standardise
 
 _NODES = 20
-_TREND_POINTS, _TREND_WIDTH = 40, 0.6
+_TREND_POINTS = 40
+_TREND_WIDTH = 0.6
 _DISPERSION_RANGE = (0.01, 20.0)
 
 
 @dataclass(frozen=True)
 class DepthNodes:
-    """`count` Chebyshev nodes for log depths that lie within `reach` of `middle`."""
+    """`count` Chebyshev nodes for log depths that lie within `half_width` of `middle`."""
 
     middle: float
-    reach: float
+    half_width: float
     count: int
 
     @classmethod
-    def spanning(cls, depth: Floats, count: int, more_per_reach: int = 0) -> DepthNodes:
+    def spanning(cls, depth: Floats, count: int, more_per_log: int = 0) -> DepthNodes:
         logs = np.log(depth)
-        reach = max(np.ptp(logs) / 2, 1e-3)
-        return cls((logs.max() + logs.min()) / 2, reach, count + int(more_per_reach * reach))
+        half_width = max(np.ptp(logs) / 2, 1e-3)
+        return cls((logs.max() + logs.min()) / 2, half_width, count + int(more_per_log * half_width))
 
     @property
     def depths(self) -> Floats:
-        return np.exp(self.middle + self.reach * chebyshev.chebpts1(self.count))
+        return np.exp(self.middle + self.half_width * chebyshev.chebpts1(self.count))
 
     def basis(self, depth: Floats) -> Floats:
         """Cells × polynomials."""
-        return chebyshev.chebvander((np.log(depth) - self.middle) / self.reach, self.count - 1)
+        return chebyshev.chebvander((np.log(depth) - self.middle) / self.half_width, self.count - 1)
 
     def weights(self, summed_basis: Floats) -> Floats:
         """Turn sums of `basis` over cells into the weights of the values at `depths`."""
@@ -93,14 +94,14 @@ def fit_depth_model(sums: GroupSums, rows: Ints) -> DepthModel:
     totals = sums.totals(rows)[0]
     rate = np.maximum(totals, 1e-3) / totals.sum()
     excess, exposure = sums.excess_variance(rows)
-    own = np.clip(excess / np.maximum(exposure, 1e-9), -1, _DISPERSION_RANGE[1])
+    of_gene = np.clip(excess / np.maximum(exposure, 1e-9), -1, _DISPERSION_RANGE[1])
     level = np.log(rate)
     points = np.linspace(level.min(), level.max(), _TREND_POINTS)
     # Rare genes say little about dispersion, and take that of their better-measured neighbours.
     weights = (
         np.exp(-0.5 * ((level - points[:, None]) / _TREND_WIDTH) ** 2) * np.minimum(exposure, 20) + 1e-12
     )
-    trend = np.clip(weights @ own / weights.sum(axis=1), *_DISPERSION_RANGE)
+    trend = np.clip(weights @ of_gene / weights.sum(axis=1), *_DISPERSION_RANGE)
     return DepthModel(rate, np.interp(level, points, trend))
 
 
@@ -161,16 +162,21 @@ class _Summariser:
     nodes: DepthNodes
 
     def __call__(self, block: Block) -> tuple[list[Floats], sparse.csr_matrix]:
-        design, matrix, own = self.design, block.counts, np.searchsorted(self.cells, block.cells)
+        design = self.design
+        matrix = block.counts
+        places = np.searchsorted(self.cells, block.cells)
         by_type = np.zeros((design.n_types, matrix.shape[1], 3))
         others = np.zeros((design.n_columns - design.n_types, matrix.shape[1]))
-        depth, parameters = self.depth[own], np.column_stack([self.model.rate, self.model.dispersion])
-        order = np.argsort(design.columns[own, 0], kind="stable")  # one type's sums fit in cache
+        depth = self.depth[places]
+        parameters = np.column_stack([self.model.rate, self.model.dispersion])
+        order = np.argsort(design.columns[places, 0], kind="stable")  # one type's sums fit in cache
         arrays = (matrix.data, matrix.indices, matrix.indptr, order)
-        _add_counts(*arrays, depth, parameters, design.columns[own], design.values[own], by_type, others)
-        dense = design.dense(own)
+        _add_counts(
+            *arrays, depth, parameters, design.columns[places], design.values[places], by_type, others
+        )
+        dense = design.dense(places)
         at_nodes = dense.T @ self.nodes.basis(depth)
-        return [by_type, others, dense.T @ dense, at_nodes], matrix[self.is_sampled[own]]
+        return [by_type, others, dense.T @ dense, at_nodes], matrix[self.is_sampled[places]]
 
 
 @kernel
@@ -188,14 +194,15 @@ def _add_counts(
 ) -> None:
     """A count x adds x/√v to its residual and (x² − 2xm)/v to its square, where v is its variance."""
     for cell in order:
-        own = by_type[columns[cell, 0]]
+        of_type = by_type[columns[cell, 0]]
         for at in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
-            gene, count = np.uint32(indices[at]), np.float64(data[at])
+            gene = np.uint32(indices[at])
+            count = np.float64(data[at])
             mean = depth[cell] * parameters[gene, 0]
             precision = 1 / (mean + parameters[gene, 1] * mean * mean)
             rise = count * np.sqrt(precision)
-            own[gene, 0] += rise
-            own[gene, 1] += count * (count - 2 * mean) * precision
-            own[gene, 2] += 1
+            of_type[gene, 0] += rise
+            of_type[gene, 1] += count * (count - 2 * mean) * precision
+            of_type[gene, 2] += 1
             for term in range(1, columns.shape[1]):
                 others[columns[cell, term] - len(by_type), gene] += rise * values[cell, term]

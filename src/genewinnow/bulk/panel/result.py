@@ -15,13 +15,7 @@ from genewinnow.bulk.reference.moments import Reference
 from genewinnow.bulk.settings import TEST_METHODS, GeneTest, PanelSettings, ReferenceColumns
 from genewinnow.errors import option, plural
 from genewinnow.genes import GeneNames
-from genewinnow.results.base import (
-    Result,
-    as_record,
-    distinct_keys,
-    gene_positions,
-    storable,
-)
+from genewinnow.results.base import Result, as_record, distinct_keys, gene_positions, storable
 from genewinnow.results.rows import (
     CELL_TYPE,
     FLAG,
@@ -131,9 +125,7 @@ _TABLES = {
     ),
     "signature": Table(
         "panel gene",
-        {
-            "gene": GENE,
-        },
+        {"gene": GENE},
         wide="For each cell type, the mean count in a cell",
     ),
     "criteria": Table(

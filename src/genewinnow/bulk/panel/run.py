@@ -10,7 +10,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from genewinnow.bulk.panel import build
-from genewinnow.bulk.panel.knowledge import Named, read_matched, require_possible
+from genewinnow.bulk.panel.knowledge import GivenLists, read_matched, require_possible
 from genewinnow.bulk.panel.result import Panel
 from genewinnow.bulk.panel.tabulate import describe_panel
 from genewinnow.bulk.search import validation
@@ -151,8 +151,8 @@ def select_panel(
     )
     settings = replace(settings, quality=quality, search=search)
     given = None if genes is None else read_gene_list(genes)
-    named = Named.read(include, exclude, seed_genes, gene_sets, lineage)
-    named.require_used(settings, given is not None, validate)
+    lists = GivenLists.read(include, exclude, seed_genes, gene_sets, lineage)
+    lists.require_used(settings, given is not None, validate)
     if matched is not None and not (validate or settings.auto_size):
         raise InputError(
             f"{option('matched')} serves only the cross-validation. "
@@ -180,7 +180,7 @@ def select_panel(
     )
     with running(threads, scheduler, quiet), source as counts:
         screened = build.screen_reference(counts, columns, settings, is_sorted)
-        knowledge, notes = named.located(screened)
+        knowledge, notes = lists.located(screened)
         chosen = None if given is None else build.given_panel(screened, given)
         notes = [*counts.notes, *describe_list(given or [], screened.names, option("genes")), *notes]
         counts = replace(counts, notes=tuple(notes))

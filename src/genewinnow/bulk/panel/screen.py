@@ -11,7 +11,7 @@ import pandas as pd
 
 from genewinnow.arrays import Ints
 from genewinnow.bulk.panel import refits
-from genewinnow.bulk.panel.anova import Anova, Test, deviance_pvalue
+from genewinnow.bulk.panel.anova import Anova, Tested, deviance_pvalue
 from genewinnow.bulk.panel.residuals import CellDesign, DepthModel
 from genewinnow.bulk.reference.cells import CellSample
 from genewinnow.bulk.settings import DONOR_TEST, F_TEST, TEST_METHODS, GeneTest, PanelSettings
@@ -25,11 +25,12 @@ from genewinnow.stats.fdr import benjamini_hochberg
 from genewinnow.stats.matrices import Design
 
 _VALUES_PER_CHUNK = 300_000
-_FEWEST_DONORS, _FEWEST_GENES = 3, 10
+_FEWEST_DONORS = 3
+_FEWEST_GENES = 10
 
 
 @dataclass(frozen=True)
-class Rows:
+class Pseudobulks:
     """The groups of `sums` that hold cells, each of one donor and type, sorted by donor."""
 
     sums: GroupSums
@@ -39,7 +40,8 @@ class Rows:
 
     def can_test(self, n_genes: int) -> bool:
         """Whether donors and genes are enough, and variation is left once donors and types are fitted."""
-        n_donors, n_types = len(np.unique(self.donor)), self.cell_type.max() + 1
+        n_donors = len(np.unique(self.donor))
+        n_types = self.cell_type.max() + 1
         spare = len(self.groups) - n_types - (n_donors - 1 if n_donors < len(self.groups) else 0)
         return bool(n_donors >= _FEWEST_DONORS and spare >= 2 and n_genes >= _FEWEST_GENES)
 
@@ -48,7 +50,7 @@ class Rows:
 class Evidence:
     """What the tests work from."""
 
-    rows: Rows
+    rows: Pseudobulks
     anova: Anova
     model: DepthModel
     design: CellDesign
@@ -70,7 +72,7 @@ def choose_test(name: str, can_use_donors: bool, has_adjustments: bool) -> GeneT
     return test
 
 
-def donor_test(rows: Rows, genes: Ints) -> Test:
+def donor_test(rows: Pseudobulks, genes: Ints) -> Tested:
     """The joint test of the types, with donors as the replicates."""
     n_types = rows.cell_type.max() + 1
     # The test is scaled by its first contrast: make that two types of middling depth, not of early names.
@@ -112,53 +114,53 @@ def screen_genes(test: GeneTest, genes: Ints, evidence: Evidence) -> pd.DataFram
     )
 
 
-def by_donors(evidence: Evidence, genes: Ints) -> Test:
+def by_donors(evidence: Evidence, genes: Ints) -> Tested:
     return donor_test(evidence.rows, genes)
 
 
-def by_f(evidence: Evidence, genes: Ints) -> Test:
+def by_f(evidence: Evidence, genes: Ints) -> Tested:
     statistic, pvalue = evidence.anova.f_test()
     return statistic[genes], pvalue[genes]
 
 
-def by_welch(evidence: Evidence, genes: Ints) -> Test:
+def by_welch(evidence: Evidence, genes: Ints) -> Tested:
     statistic, pvalue = evidence.anova.welch_test()
     return statistic[genes], pvalue[genes]
 
 
-def by_likelihood_ratio(evidence: Evidence, genes: Ints) -> Test:
+def by_likelihood_ratio(evidence: Evidence, genes: Ints) -> Tested:
     sample = evidence.sample
 
-    def test(chunk: Ints) -> Test:
+    def test(chunk: Ints) -> Tested:
         dispersion = evidence.model.dispersion[chunk]
         return refits.likelihood_ratio_test(sample.dense(chunk), sample.depth, sample.cell_type, dispersion)
 
     return _in_chunks(test, genes, sample)
 
 
-def by_location_and_scale(evidence: Evidence, genes: Ints) -> Test:
+def by_location_and_scale(evidence: Evidence, genes: Ints) -> Tested:
     sample = evidence.sample
 
-    def test(chunk: Ints) -> Test:
+    def test(chunk: Ints) -> Tested:
         return refits.location_scale_test(sample.dense(chunk), sample.depth, sample.cell_type)
 
     return _in_chunks(test, genes, sample)
 
 
-def by_permutation(evidence: Evidence, genes: Ints) -> Test:
+def by_permutation(evidence: Evidence, genes: Ints) -> Tested:
     sample = evidence.sample
     design = evidence.design.dense(sample.chosen)
     in_order = np.tile(np.arange(len(design)), (evidence.settings.permutations, 1))
     orders = np.random.default_rng(evidence.settings.seed).permuted(in_order, axis=1)
 
-    def test(chunk: Ints) -> Test:
+    def test(chunk: Ints) -> Tested:
         residuals = evidence.model.residuals(sample.dense(chunk), sample.depth, chunk)
         return refits.permutation_test(residuals, design, evidence.design.n_types, orders)
 
     return _in_chunks(test, genes, sample)
 
 
-def _in_chunks(test: Callable[[Ints], Test], genes: Ints, sample: CellSample) -> Test:
+def _in_chunks(test: Callable[[Ints], Tested], genes: Ints, sample: CellSample) -> Tested:
     chunks = [genes[span] for span in spans(len(genes), _VALUES_PER_CHUNK // len(sample.chosen) + 1)]
     statistic, pvalue = np.hstack(list(parallel_map(test, chunks)))
     return statistic, pvalue

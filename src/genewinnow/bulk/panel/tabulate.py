@@ -215,7 +215,8 @@ def _joined(lists: dict[str, Ints], n_genes: int) -> np.ndarray:
 
 
 def _annotated(genes: pd.DataFrame, pool: Pool, choice: Choice) -> pd.DataFrame:
-    known, genes = pool.knowledge, genes.copy()
+    known = pool.knowledge
+    genes = genes.copy()
     genes.loc[np.intersect1d(known.exclude, pool.screened.table.index), "reason"] = EXCLUDED
     if proposed := ({"user": known.include} if len(known.include) else {}) | choice.proposed:
         genes["proposed_by"] = _joined(proposed, len(genes))
@@ -247,7 +248,7 @@ def _link_table(pool: Pool, chosen: Ints) -> pd.DataFrame:
     return table.assign(selected=np.isin(pool.links, chosen).all(axis=1))
 
 
-def _score_beside_markers(pool: Pool, choice: Choice) -> dict[str, criteria.Scored]:
+def _score_beside_markers(pool: Pool, choice: Choice) -> dict[str, criteria.PanelScores]:
     """Score the panel, and as many plain markers after it, since those owe nothing to the model."""
     name = GIVEN if choice.is_given else pool.settings.strategy
     panels = {name: choice.genes}

@@ -83,7 +83,7 @@ class ReferenceCells:
         return row, keys // n_types, keys % n_types
 
 
-def read_cells(obs: pd.DataFrame, columns: ReferenceColumns) -> ReferenceCells:
+def read_reference(obs: pd.DataFrame, columns: ReferenceColumns) -> ReferenceCells:
     """Read the columns named, and account for every cell that lacks a label."""
     question = Question(
         donor=columns.donor or next(iter(columns.batches), ""),
@@ -136,8 +136,7 @@ class CellSample:
         return self.counts[:, genes].toarray().astype(float)
 
 
-def draw_sample(cells: ReferenceCells, most: int, seed: int) -> Ints:
+def draw_by_type(cell_type: Ints, donor: Ints, most: int, rng: np.random.Generator) -> Ints:
     """The positions of at most `most` cells of each type, drawn evenly from its donors."""
-    rng, kinds, donors = np.random.default_rng(seed), cells.cell_type.codes, cells.donor.codes
-    of_type = [np.flatnonzero(kinds == index) for index in range(kinds.max() + 1)]
-    return np.sort(np.concatenate([own[draw_evenly(donors[own], most, rng)] for own in of_type]))
+    of_type = (np.flatnonzero(cell_type == index) for index in np.unique(cell_type))
+    return np.concatenate([cells[draw_evenly(donor[cells], most, rng)] for cells in of_type])

@@ -13,7 +13,7 @@ from genewinnow.stats.donor_model.shared_axes import noise_edge
 from genewinnow.stats.matrices import membership
 
 _MOST_FACTORS = 8
-_LEAST_OWN = 0.1  # of a gene's variance, that factors never explain
+_LEAST_UNSHARED = 0.1  # of a gene's variance, that factors never explain
 
 
 @dataclass(frozen=True)
@@ -80,17 +80,19 @@ def shrink(deviations: Floats, df: int, variances: Floats) -> LowRank:
     is_wide = len(standard) < standard.shape[1]
     values, vectors = np.linalg.eigh(standard @ standard.T if is_wide else standard.T @ standard)
     strong = np.flatnonzero(values > noise_edge(df, n_genes) / df)[-_MOST_FACTORS:]
-    values, vectors = values[strong], vectors[:, strong]
+    values = values[strong]
+    vectors = vectors[:, strong]
     axes = standard.T @ vectors / np.sqrt(values) if is_wide else vectors
     # Strong axes take up much of the genes' unit variance, and only the rest is noise.
-    ratio, spare = n_genes / df, (n_genes - len(values)) * (1 - len(values) / df)
-    noise = np.clip((n_genes - values.sum()) / spare, _LEAST_OWN, 1) if spare > 0 else 1
+    ratio = n_genes / df
+    spare = (n_genes - len(values)) * (1 - len(values) / df)
+    noise = np.clip((n_genes - values.sum()) / spare, _LEAST_UNSHARED, 1) if spare > 0 else 1
     middle = values / noise - 1 - ratio
     spike = (middle + np.sqrt(np.maximum(middle**2 - 4 * ratio, 0))) / 2
     alignment = np.maximum(1 - ratio / spike**2, 0) / (1 + ratio / spike)
     loadings = axes * np.sqrt(noise * spike * alignment)
     shared = (loadings**2).sum(axis=1)
-    kept = np.minimum(shared, 1 - _LEAST_OWN)
+    kept = np.minimum(shared, 1 - _LEAST_UNSHARED)
     scale = np.sqrt(variances * kept / np.maximum(shared, 1e-12))
     return LowRank(variances * (1 - kept), loadings * scale[:, None])
 
@@ -110,18 +112,22 @@ def estimate_covariances(
     `cells` are sampled cells' counts of those genes, with each cell's donor and type. `rows` are each
     donor's shares of them, with its number of cells and type. Sorted populations have one 'cell' a donor.
     """
-    (counts, donor, cell_type), (shares, n_cells, row_type) = cells, rows
-    within, between = [], []
+    (counts, donor, cell_type) = cells
+    (shares, n_cells, row_type) = rows
+    within = []
+    between = []
     for index, mean in enumerate(reference.mean[genes].T):
         deviations, df = within_donors(counts[cell_type == index], donor[cell_type == index])
         # A gene never seen in a type still has its Poisson variance, which keeps the matrix invertible.
         variances = np.maximum((deviations**2).sum(axis=0) / df, mean) if df else np.zeros(len(genes))
         within.append(shrink(deviations, df, variances))
 
-        own = row_type == index
-        weights = np.sqrt(donor_weights(n_cells[own]))[:, None]
-        deviations = (shares[own] - np.average(shares[own], axis=0, weights=weights[:, 0] ** 2)) * weights
-        between.append(shrink(deviations, own.sum() - 1, reference.between[genes, index] * mean**2))
+        of_type = row_type == index
+        weights = np.sqrt(donor_weights(n_cells[of_type]))[:, None]
+        deviations = (
+            shares[of_type] - np.average(shares[of_type], axis=0, weights=weights[:, 0] ** 2)
+        ) * weights
+        between.append(shrink(deviations, of_type.sum() - 1, reference.between[genes, index] * mean**2))
     return Covariances(tuple(within), tuple(between))
 
 

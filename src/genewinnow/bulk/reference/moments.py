@@ -12,7 +12,8 @@ from genewinnow.counts.sums import GroupSums
 _HALF_WEIGHT_CELLS = 20  # donors count alike, but for those with few cells of a type
 _PRIOR_COUNTS = 0.5
 # What is assumed of donors when the reference has one: variances of log expression and log RNA content.
-_USUAL_BETWEEN, _USUAL_RNA_SPREAD = 0.1, 0.02
+_USUAL_BETWEEN = 0.1
+_USUAL_RNA_SPREAD = 0.02
 _DONOR_DEPTH_PRECISION = 2.0  # the prior's, on a donor's log depth
 _BETWEEN_PRIOR_WEIGHT = 250  # as much as two or three well-measured donors
 
@@ -71,20 +72,22 @@ def reference_moments(
 
     # The counts that one donor would need to give a profile as precise.
     effective_depth = 1 / np.bincount(cell_type, weights**2 / depth)
-    observed = np.column_stack([weights[own] / depth[own] @ sums.counts[rows[own]] for own in of_type])
-    overdispersion = np.column_stack([sums.overdispersion(rows[own]) for own in of_type])
+    observed = np.column_stack(
+        [weights[members] / depth[members] @ sums.counts[rows[members]] for members in of_type]
+    )
+    overdispersion = np.column_stack([sums.overdispersion(rows[members]) for members in of_type])
     evidence = effective_depth / overdispersion
     prior = np.sqrt(observed).mean(axis=1, keepdims=True) ** 2 + 0.1 / effective_depth.sum()
     profile = (observed * evidence + _PRIOR_COUNTS) / (evidence + _PRIOR_COUNTS / prior)
 
     excess, information = np.zeros((2, *profile.shape))
-    for index, own in enumerate(of_type):
-        if len(own) > 1:
-            expected = depth[own, None] * profile[:, index]
+    for index, members in enumerate(of_type):
+        if len(members) > 1:
+            expected = depth[members, None] * profile[:, index]
             noise = overdispersion[:, index] / expected
-            deviation = sums.counts[rows[own]] / expected - observed[:, index] / profile[:, index]
+            deviation = sums.counts[rows[members]] / expected - observed[:, index] / profile[:, index]
             precision = 1 / (noise + _USUAL_BETWEEN) ** 2
-            excess[:, index] = (precision * (deviation**2 / (1 - weights[own, None]) - noise)).sum(axis=0)
+            excess[:, index] = (precision * (deviation**2 / (1 - weights[members, None]) - noise)).sum(axis=0)
             information[:, index] = precision.sum(axis=0)
 
     effective_donors = 1 / np.bincount(cell_type, weights**2)
@@ -127,7 +130,8 @@ def _rna_content(
     Donors were sequenced to different depths, so types are compared within donors where they can be.
     `shares` are the donors' weights in each type's mean.
     """
-    n_types, values = cell_type.max() + 1, np.log(mean_depth)
+    n_types = cell_type.max() + 1
+    values = np.log(mean_depth)
     donor = np.unique(donor, return_inverse=True)[1]
     spread = _USUAL_RNA_SPREAD
     for _ in range(6):
@@ -154,7 +158,8 @@ def _two_way_fit(
     table = np.zeros((donor.max() + 1, cell_type.max() + 1))
     np.add.at(table, (donor, cell_type), weights)
     precision = table.sum(axis=1) + _DONOR_DEPTH_PRECISION
-    mix, by_donor = table / precision[:, None], np.bincount(donor, weights * values)
+    mix = table / precision[:, None]
+    by_donor = np.bincount(donor, weights * values)
     covariance = np.linalg.inv(np.diag(table.sum(axis=0)) - table.T @ mix)
     of_type = covariance @ (np.bincount(cell_type, weights * values) - by_donor @ mix)
     crossed = mix @ covariance

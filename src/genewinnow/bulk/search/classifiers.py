@@ -15,7 +15,8 @@ from genewinnow.arrays import Floats, Ints
 from genewinnow.running.threads import parallel_map
 
 _RIDGE = 1.0  # beside each unit of lasso, so that correlated genes enter together
-_FALL, _MOST_PENALTIES = 0.6, 12
+_FALL = 0.6
+_MOST_PENALTIES = 12
 _STEPS = 25
 
 
@@ -48,7 +49,8 @@ def multinomial_path(
     rate = 1.8 / float(np.linalg.norm(axis))
     now = np.zeros((values.shape[1], indicators.shape[1]), dtype=np.float32)
     for penalty in penalties:
-        ahead, reach = now, rate * penalty
+        ahead = now
+        threshold = rate * penalty
         for step in range(steps):
             residuals = (special.softmax(values @ ahead, axis=1) - indicators) * weights
             moved = ahead - rate * (values.T @ residuals)
@@ -58,8 +60,9 @@ def multinomial_path(
                 sizes = np.sqrt(np.bincount(group, (moved[:-1] ** 2).sum(axis=1)) / np.bincount(group))[
                     group, None
                 ]
-            moved[:-1] *= np.maximum(1 - reach / (sizes + 1e-20), 0) / (1 + reach * _RIDGE)
-            ahead, now = moved + step / (step + 3) * (moved - now), moved
+            moved[:-1] *= np.maximum(1 - threshold / (sizes + 1e-20), 0) / (1 + threshold * _RIDGE)
+            ahead = moved + step / (step + 3) * (moved - now)
+            now = moved
         yield now[:-1]
 
 
@@ -94,7 +97,8 @@ def discriminant(values: Floats, cell_type: Ints, wanted: int) -> Floats:
     between = (means - means.mean(axis=0)) / np.sqrt(
         weights[:, 0] @ (values - indicators @ means) ** 2 + 1e-3
     )
-    kept, scores = min(-(-wanted // max(len(means) - 1, 1)), values.shape[1] - 1), np.zeros(values.shape[1])
+    kept = min(-(-wanted // max(len(means) - 1, 1)), values.shape[1] - 1)
+    scores = np.zeros(values.shape[1])
     for _ in range(len(means) - 1):
         direction = np.linalg.eigh(between @ between.T)[1][:, -1]
         for _ in range(_STEPS):
@@ -129,7 +133,8 @@ def berm(values: Floats, cell_type: Ints, resamples: list[Ints], wanted: int) ->
 
     draws = np.array(list(parallel_map(fit, resamples)))
     low, high = np.quantile(draws, [0.025, 0.975], axis=0)
-    kept, scores = ((low > 0) | (high < 0)).any(axis=1), np.zeros(values.shape[1])
+    kept = ((low > 0) | (high < 0)).any(axis=1)
+    scores = np.zeros(values.shape[1])
     if kept.any():
         sizes = np.abs(draws.mean(axis=0)).max(axis=1)[kept]
         path = multinomial_path(values[:, kept], cell_type, _penalties(), gene_weights=sizes.max() / sizes)

@@ -11,7 +11,7 @@ from scipy import special
 
 from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk.search import separation
-from genewinnow.bulk.search.law import Law, contrast_basis
+from genewinnow.bulk.search.model import BulkModel, contrast_basis
 from genewinnow.bulk.search.pool import Pool
 from genewinnow.running.threads import parallel_map
 
@@ -21,7 +21,7 @@ _TESTED_CELLS = 100  # of each type
 
 
 @dataclass(frozen=True)
-class Scored:
+class PanelScores:
     """One gene list's criteria, its pairs of types, and the fractions' covariance in a balanced sample."""
 
     summary: dict[str, float]
@@ -41,30 +41,33 @@ def optimality(information: Floats) -> dict[str, float]:
     }
 
 
-def robust_criteria(law: Law, grid: Floats) -> dict[str, float]:
+def robust_criteria(model: BulkModel, grid: Floats) -> dict[str, float]:
     """D, E and A, each at its worst composition."""
-    return optimality(np.array([law.information(fractions) for fractions in grid]))
+    return optimality(np.array([model.information(fractions) for fractions in grid]))
 
 
-def mean_log_overlap(law: Law, pairs: Ints) -> float:
+def mean_log_overlap(model: BulkModel, pairs: Ints) -> float:
     """The log of the mean overlap of these pairs of types."""
-    laws = law.of_one_cell()
-    exponents = [separation.exponents(law.mean[:, a] - law.mean[:, b], laws[a], laws[b]) for a, b in pairs.T]
+    of_types = model.of_one_cell()
+    exponents = [
+        separation.exponents(model.mean[:, a] - model.mean[:, b], of_types[a], of_types[b])
+        for a, b in pairs.T
+    ]
     return float(special.logsumexp(separation.log_overlap(np.array(exponents)), b=1 / pairs.shape[1]))
 
 
-def score_genes(pool: Pool, genes: Ints) -> Scored:
-    """Judge any genes of the reference."""
-    law, grid, types = pool.law(genes), pool.grid[1], np.array(pool.screened.reference.types, dtype=object)
-    basis, laws, (first, second) = (
-        contrast_basis(law.n_types),
-        law.of_one_cell(),
-        np.triu_indices(law.n_types, 1),
-    )
-    information = np.array(list(parallel_map(law.information, grid)))
+def score_genes(pool: Pool, genes: Ints) -> PanelScores:
+    """Score any genes of the reference."""
+    model = pool.model(genes)
+    grid = pool.grid[1]
+    types = np.array(pool.screened.reference.types, dtype=object)
+    basis = contrast_basis(model.n_types)
+    of_types = model.of_one_cell()
+    (first, second) = np.triu_indices(model.n_types, 1)
+    information = np.array(list(parallel_map(model.information, grid)))
 
     def on_pair(pair: tuple[int, int]) -> dict[str, float]:
-        apart = law.mean[:, pair[0]] - law.mean[:, pair[1]], laws[pair[0]], laws[pair[1]]
+        apart = model.mean[:, pair[0]] - model.mean[:, pair[1]], of_types[pair[0]], of_types[pair[1]]
         exponent = separation.exponents(*apart)
         statistic, pvalue = _test_pair(pool, values, pair)
         return {
@@ -77,9 +80,9 @@ def score_genes(pool: Pool, genes: Ints) -> Scored:
 
     sample = pool.screened.sample
     values = np.sqrt(sample.dense(genes) / sample.depth[:, None])
-    pairs = pd.DataFrame(list(parallel_map(on_pair, combinations(range(law.n_types), 2))))
-    entropies = np.array(list(parallel_map(separation.spectral_entropy, laws)))
-    weighted = law.mean @ basis / np.sqrt(law.covariance(grid[0]).variances)[:, None]
+    pairs = pd.DataFrame(list(parallel_map(on_pair, combinations(range(model.n_types), 2))))
+    entropies = np.array(list(parallel_map(separation.spectral_entropy, of_types)))
+    weighted = model.mean @ basis / np.sqrt(model.covariance(grid[0]).variances)[:, None]
     summary = {
         "n_genes": len(genes),
         **optimality(information),
@@ -96,17 +99,19 @@ def score_genes(pool: Pool, genes: Ints) -> Scored:
     named = pd.DataFrame({"cell_type": types[first], "other": types[second]}).join(pairs)
     # What the genes say nothing of gets the variance of a fraction that could be anything.
     strengths, vectors = np.linalg.eigh(information[0])
-    return Scored(summary, named, basis @ (vectors / np.maximum(strengths, 1)) @ vectors.T @ basis.T)
+    return PanelScores(summary, named, basis @ (vectors / np.maximum(strengths, 1)) @ vectors.T @ basis.T)
 
 
 def _test_pair(pool: Pool, values: Floats, pair: tuple[int, int]) -> tuple[float, float]:
-    sample, rng = pool.screened.sample, np.random.default_rng([pool.settings.seed, *pair])
+    sample = pool.screened.sample
+    rng = np.random.default_rng([pool.settings.seed, *pair])
     cells = np.concatenate(
-        [rng.permutation(np.flatnonzero(sample.cell_type == own))[:_TESTED_CELLS] for own in pair]
+        [rng.permutation(np.flatnonzero(sample.cell_type == cell_type))[:_TESTED_CELLS] for cell_type in pair]
     )
     if len(cells) < 4:
         return np.nan, np.nan
-    is_first, donor = sample.cell_type[cells] == pair[0], sample.donor[cells]
+    is_first = sample.cell_type[cells] == pair[0]
+    donor = sample.donor[cells]
     if pool.screened.is_sorted:
-        donor = 0 * donor  # sorted profiles, each a replicate of its own
+        donor = np.zeros_like(donor)  # sorted profiles, each a replicate of its own
     return separation.hotelling_test(values[cells], is_first, donor, pool.settings.permutations, rng)

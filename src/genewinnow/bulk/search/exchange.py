@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from genewinnow.arrays import Floats, Ints, Mask
-from genewinnow.bulk.search.law import Law, contrast_basis
+from genewinnow.bulk.search.model import BulkModel, contrast_basis
 
 _MOST_FACTORS = 200
 _SCALE_PRIOR = 25.0
@@ -25,20 +25,23 @@ _PASSES = 2
 _NEGLIGIBLE = 1e-4
 
 
-class Design:
+class WorkingPanel:
     """A set of genes, with the covariance that it leaves the fractions at each composition.
 
     `links` are pairs of genes (pairs × 2). The errors that count are those of `totals` × the fractions.
     """
 
-    def __init__(self, law: Law, grid: Floats, criterion: str, links: Ints, totals: Floats) -> None:
-        n_types, self.criterion, self.links = law.n_types, criterion, links
+    def __init__(self, model: BulkModel, grid: Floats, criterion: str, links: Ints, totals: Floats) -> None:
+        n_types = model.n_types
+        self.criterion = criterion
+        self.links = links
         basis = contrast_basis(n_types)
         root = np.linalg.cholesky(basis.T @ totals.T @ totals @ basis).T
-        factors, factor_variances, variances = _factors(law, grid)
-        self._rows = np.hstack([law.mean, factors])
-        self._own = variances - factor_variances @ (factors**2).T
-        size, types = self._rows.shape[1], slice(n_types)
+        factors, factor_variances, variances = _factors(model, grid)
+        self._rows = np.hstack([model.mean, factors])
+        self._unshared = variances - factor_variances @ (factors**2).T
+        size = self._rows.shape[1]
+        types = slice(n_types)
 
         # Fractions start with the spread of a flat prior, so that the first genes have a gain too.
         self._covariance = np.zeros((len(grid), size, size))
@@ -55,21 +58,23 @@ class Design:
 
         to_slopes = (basis @ np.linalg.inv(root)).T
         self._of_variance, self._of_link = (
-            to_slopes @ s for s in _covariance_slopes(law, grid, variances, links)
+            to_slopes @ s for s in _covariance_slopes(model, grid, variances, links)
         )
-        self._uses_variance = (self._of_variance**2).sum(axis=1).max(initial=0) > _NEGLIGIBLE / law.n_types
-        self.inside: Mask = np.zeros(len(law.mean), dtype=bool)
+        self._uses_variance = (self._of_variance**2).sum(axis=1).max(initial=0) > _NEGLIGIBLE / model.n_types
+        self.inside: Mask = np.zeros(len(model.mean), dtype=bool)
 
     def _losses(self) -> tuple[Floats, Floats]:
         """Each composition's log loss, and the matrix H by which a fall of aaᵀ lowers it by about aᵀHa."""
         values, vectors = np.linalg.eigh(self._errors)
         values = np.maximum(values, 1e-12 * values[:, -1:])
         if self.criterion == "D":
-            losses, slopes = np.log(values).mean(axis=1), 1 / values / values.shape[1]
+            losses = np.log(values).mean(axis=1)
+            slopes = 1 / values / values.shape[1]
         else:
             power = 1 if self.criterion == "A" else _EIGEN_POWER
             total = (values**power).sum(axis=1, keepdims=True)
-            losses, slopes = np.log(total[:, 0]) / power, values ** (power - 1) / total
+            losses = np.log(total[:, 0]) / power
+            slopes = values ** (power - 1) / total
         return losses, (vectors * slopes[:, None, :]) @ vectors.swapaxes(1, 2)
 
     @property
@@ -89,15 +94,15 @@ class Design:
         weights = np.exp(_WORST_CASE[self.criterion] * (losses - losses.max()))
         weights /= weights.sum()
 
-        def gain(reach: Floats, leverage: Floats, own: Floats | float, inside: Mask) -> Floats:
-            total = np.maximum(own + np.where(inside, -leverage, leverage), 1e-300)
+        def gain(reach: Floats, leverage: Floats, variance: Floats | float, inside: Mask) -> Floats:
+            total = np.maximum(variance + np.where(inside, -leverage, leverage), 1e-300)
             return weights @ (np.einsum("cjg,cjg->cg", metric @ reach, reach) / total)
 
         def of_slopes(slopes: Floats, inside: Mask) -> Floats:
             reach = self._errors @ slopes
             return gain(reach, np.einsum("cjg,cjg->cg", reach, slopes), 1.0, inside)
 
-        alone = gain(self._reach, self._leverage, self._own, self.inside)
+        alone = gain(self._reach, self._leverage, self._unshared, self.inside)
         if self._uses_variance:
             alone += of_slopes(self._of_variance, self.inside)
         of_link = of_slopes(self._of_link, self.inside[self.links[:, 0]] & self.inside[self.links[:, 1]])
@@ -108,11 +113,13 @@ class Design:
     def switch(self, gene: int) -> None:
         """Add a gene, or remove it if it is in."""
         sign = -1.0 if self.inside[gene] else 1.0
-        self._observe(np.tile(self._rows[gene], (len(self._own), 1)), sign * self._own[:, gene])
+        self._observe(np.tile(self._rows[gene], (len(self._unshared), 1)), sign * self._unshared[:, gene])
         self.inside[gene] = True
         whole = (self.links == gene).any(axis=1) & self.inside[self.links].all(axis=1)
         slopes = [self._of_link[..., link] for link in np.flatnonzero(whole)]
-        for slope in slopes + [self._of_variance[..., gene]] * bool(self._uses_variance):
+        if self._uses_variance:
+            slopes.append(self._of_variance[..., gene])
+        for slope in slopes:
             self._observe(np.einsum("cj,cjr->cr", slope, self._to_errors), sign)
         self.inside[gene] = sign > 0
 
@@ -132,7 +139,8 @@ class Design:
         added: list[int] = []
         while len(added) < count:
             of_gene, of_pair = self.gains()
-            of_gene[self.inside], of_pair[self.inside[self.links].any(axis=1)] = -np.inf, -np.inf
+            of_gene[self.inside] = -np.inf
+            of_pair[self.inside[self.links].any(axis=1)] = -np.inf
             is_pair = count - len(added) > 1 and of_pair.max(initial=-np.inf) > 2 * of_gene.max()
             for gene in self.links[of_pair.argmax()].tolist() if is_pair else [int(of_gene.argmax())]:
                 self.switch(gene)
@@ -140,58 +148,61 @@ class Design:
         return added
 
 
-def search(design: Design, size: int, fixed: Sequence[int] = (), passes: int = _PASSES) -> Ints:
+def search(panel: WorkingPanel, size: int, fixed: Sequence[int] = (), passes: int = _PASSES) -> Ints:
     """Grow a panel from the fixed genes, then exchange its weaker genes while that lowers the loss."""
     for gene in fixed:
-        design.switch(gene)
-    free = design.fill(min(size, len(design.inside)) - len(fixed))
-    for _ in range(0 if design.inside.all() else passes):
-        start = design.loss
-        weakest = np.array(free, dtype=int)[np.argsort(design.gains()[0][free], kind="stable")].tolist()
+        panel.switch(gene)
+    free = panel.fill(min(size, len(panel.inside)) - len(fixed))
+    for _ in range(0 if panel.inside.all() else passes):
+        start = panel.loss
+        weakest = np.array(free, dtype=int)[np.argsort(panel.gains()[0][free], kind="stable")].tolist()
         for place, gene in enumerate(weakest[: max(len(weakest) // 4, 40)]):
-            partners = design.links[(design.links == gene).any(axis=1)].ravel().tolist()
+            partners = panel.links[(panel.links == gene).any(axis=1)].ravel().tolist()
             # Two leave together wherever a pair could take their place.
-            leaving = [gene, *partners, *weakest[place + 1 :]] if len(design.links) else [gene]
+            leaving = [gene, *partners, *weakest[place + 1 :]] if len(panel.links) else [gene]
             if gene in free:
-                _exchange(design, free, [each for each in dict.fromkeys(leaving) if each in free][:2])
-        if design.loss > start - _NEGLIGIBLE:
+                _exchange(panel, free, [each for each in dict.fromkeys(leaving) if each in free][:2])
+        if panel.loss > start - _NEGLIGIBLE:
             break
     return np.array([*fixed, *free], dtype=int)
 
 
-def _exchange(design: Design, free: list[int], leaving: list[int]) -> None:
-    before = design.loss
+def _exchange(panel: WorkingPanel, free: list[int], leaving: list[int]) -> None:
+    before = panel.loss
     for gene in leaving:
-        design.switch(gene)
-    entering = design.fill(len(leaving))
-    if design.loss < before - 1e-9 and set(entering) != set(leaving):
+        panel.switch(gene)
+    entering = panel.fill(len(leaving))
+    if panel.loss < before - 1e-9 and set(entering) != set(leaving):
         free[:] = [gene for gene in free if gene not in leaving] + entering
     else:
         for gene in sorted(set(entering) ^ set(leaving), key=lambda each: (each in entering, each)):
-            design.switch(gene)
+            panel.switch(gene)
 
 
-def _factors(law: Law, grid: Floats) -> tuple[Floats, Floats, Floats]:
+def _factors(model: BulkModel, grid: Floats) -> tuple[Floats, Floats, Floats]:
     """The strongest factors, their variances at each composition, and the genes' variances there."""
-    parts = law.covariances.between + law.covariances.within
+    parts = model.covariances.between + model.covariances.within
     factors = np.hstack([part.factors for part in parts])
-    weights = np.repeat(law.weights(grid), [part.factors.shape[1] for part in parts], axis=1)
-    variances = np.array([law.covariance(fractions).variances for fractions in grid])
+    weights = np.repeat(model.weights(grid), [part.factors.shape[1] for part in parts], axis=1)
+    variances = np.array([model.covariance(fractions).variances for fractions in grid])
     strength = (weights * (1 / variances @ factors**2)).max(axis=0)
     kept = np.argsort(-strength, kind="stable")[: min((strength > 100 * _NEGLIGIBLE).sum(), _MOST_FACTORS)]
     return factors[:, kept], weights[:, kept], variances
 
 
-def _covariance_slopes(law: Law, grid: Floats, variances: Floats, links: Ints) -> tuple[Floats, Floats]:
+def _covariance_slopes(
+    model: BulkModel, grid: Floats, variances: Floats, links: Ints
+) -> tuple[Floats, Floats]:
     """The slopes in each fraction of genes' log variances over √2, and of links' Fisher z.
 
     Both are compositions × types × genes or links. Only Σ_W counts: Σ_B rests on few donors, and
     would draw the search to the genes that vary most between them.
     """
-    within, (first, second) = law.covariances.within, links.T
-    relative = np.array([part.variances for part in within]) / law.n_cells / variances[:, None, :]
+    within = model.covariances.within
+    (first, second) = links.T
+    relative = np.array([part.variances for part in within]) / model.n_cells / variances[:, None, :]
     shared = np.array([(part.factors[first] * part.factors[second]).sum(axis=1) for part in within])
-    by_type = shared / law.n_cells / np.sqrt(variances[:, first] * variances[:, second])[:, None, :]
+    by_type = shared / model.n_cells / np.sqrt(variances[:, first] * variances[:, second])[:, None, :]
     correlation = grid[:, None, :] @ by_type
     slopes = by_type - correlation * (relative[..., first] + relative[..., second]) / 2
     return relative / np.sqrt(2), slopes / (1 - correlation**2)

@@ -42,10 +42,12 @@ def complete_tree(
 
 def members(tree: dict[str, str], types: tuple[str, ...]) -> Mask:
     """Which types lie under each node; nodes × types, in the order of `tree`."""
-    under, place = np.zeros((len(tree), len(types)), dtype=bool), {name: at for at, name in enumerate(tree)}
+    under = np.zeros((len(tree), len(types)), dtype=bool)
+    place = {name: at for at, name in enumerate(tree)}
     for index, name in enumerate(types):
         while name != ROOT:
-            under[place[name], index], name = True, tree[name]
+            under[place[name], index] = True
+            name = tree[name]
     return under
 
 
@@ -55,13 +57,15 @@ def branch_scores(reference: Reference, genes: Ints, tree: dict[str, str]) -> Fl
     It is the log ratio of the branch's lowest type to the rest, less one standard error. The rest is
     half its siblings and half all other types, since a bulk sample holds those too.
     """
-    profile, under = reference.profile[genes], members(tree, reference.types)
-    lowered, parents = profile * np.exp(-np.sqrt(reference.sampling[genes])), np.array(list(tree.values()))
+    profile = reference.profile[genes]
+    under = members(tree, reference.types)
+    lowered = profile * np.exp(-np.sqrt(reference.sampling[genes]))
+    parents = np.array(list(tree.values()))
     scores = []
-    for own, parent in zip(under, parents, strict=True):
-        if (siblings := under[parents == parent].any(axis=0) & ~own).any():
-            rest = (profile[:, siblings].mean(axis=1) + profile[:, ~own].mean(axis=1)) / 2
-            scores.append(np.log(lowered[:, own].min(axis=1) / rest))
+    for branch, parent in zip(under, parents, strict=True):
+        if (siblings := under[parents == parent].any(axis=0) & ~branch).any():
+            rest = (profile[:, siblings].mean(axis=1) + profile[:, ~branch].mean(axis=1)) / 2
+            scores.append(np.log(lowered[:, branch].min(axis=1) / rest))
     return np.column_stack(scores)
 
 
@@ -72,13 +76,15 @@ def lineage_fractions(
 
     A lineage's interval adds its types' intervals, on each side, as their errors correlate.
     """
-    under, known = members(tree, types), estimates[estimates["cell_type"].isin(types)]
+    under = members(tree, types)
+    known = estimates[estimates["cell_type"].isin(types)]
     fraction, low, high = (
         known[name].to_numpy().reshape(-1, len(types)) for name in ("fraction", "ci_low", "ci_high")
     )
-    correlation, totals = correlation[: len(types), : len(types)], fraction @ under.T
+    correlation = correlation[: len(types), : len(types)]
+    totals = fraction @ under.T
 
-    def reach(widths: Floats) -> Floats:
+    def half_width(widths: Floats) -> Floats:
         parts = widths[:, None, :] * under
         return np.sqrt(np.maximum((parts @ correlation * parts).sum(axis=2), 0))
 
@@ -88,8 +94,8 @@ def lineage_fractions(
         "lineage": list(tree) * len(totals),
         "parent": list(tree.values()) * len(totals),
         "fraction": totals.ravel(),
-        "ci_low": np.clip(totals - reach(fraction - low), 0, 1).ravel(),
-        "ci_high": np.clip(totals + reach(high - fraction), 0, 1).ravel(),
+        "ci_low": np.clip(totals - half_width(fraction - low), 0, 1).ravel(),
+        "ci_high": np.clip(totals + half_width(high - fraction), 0, 1).ravel(),
         "share_of_parent": (totals / of_parent.where(of_parent > 0).to_numpy()).ravel(),
     }
     return pd.DataFrame(columns)

@@ -13,16 +13,19 @@ from genewinnow.stats.matrices import membership
 
 _LEVEL = 0.05  # for all pairs together, or for all of a seed's neighbours
 _FEWEST_CELLS = 20
-_MOST_LINKS, _LARGEST_MODULE, _LARGEST_BOUNDARY = 1000, 10, 20
+_MOST_LINKS = 1000
+_LARGEST_MODULE = 10
+_LARGEST_BOUNDARY = 20
 _CLIP = 4.0
 _GENES_PER_CHUNK = 256
 
 
 def standard_residuals(sample: CellSample, genes: Ints, cell_type: int) -> Floats:
     """One type's cells × genes with mean 0 and variance 1, free of depth and donor. Bursts are clipped."""
-    own = sample.cell_type == cell_type
-    counts, depth = sample.counts[:, genes].tocsr()[own].toarray(), sample.depth[own]
-    donor = np.unique(sample.donor[own], return_inverse=True)[1]
+    of_type = sample.cell_type == cell_type
+    counts = sample.counts[:, genes].tocsr()[of_type].toarray()
+    depth = sample.depth[of_type]
+    donor = np.unique(sample.donor[of_type], return_inverse=True)[1]
     expected = (membership(donor) @ counts / np.bincount(donor, depth)[:, None])[donor] * depth[:, None]
     values = (counts - expected) / np.sqrt(expected + expected**2 / 4 + 1e-12)
     values = np.clip(values / (values.std(axis=0) + 1e-12), -_CLIP, _CLIP)
@@ -60,10 +63,12 @@ def differing_links(sample: CellSample, genes: Ints) -> Ints:
 
 def _small_trees(links: Ints, n_genes: int) -> Ints:
     """Kruskal's forest with a bound on each tree. A module's other links would count its signal again."""
-    tree, kept = np.arange(n_genes), []
+    tree = np.arange(n_genes)
+    kept = []
     sizes = np.ones(n_genes, dtype=int)
     for first, second in links:
-        ours, theirs = tree[first], tree[second]
+        ours = tree[first]
+        theirs = tree[second]
         if ours != theirs and sizes[ours] + sizes[theirs] <= _LARGEST_MODULE:
             tree[tree == theirs] = ours
             sizes[ours] += sizes[theirs]
@@ -82,12 +87,15 @@ def with_links(covariance: LowRank, counts: Floats, donor: Ints, links: Ints) ->
     deviations, df = within_donors(counts, donor)
     if df < _FEWEST_CELLS:
         return covariance
-    diagonal, added = covariance.diagonal.copy(), [covariance.factors]
+    diagonal = covariance.diagonal.copy()
+    added = [covariance.factors]
     graph = sparse.coo_matrix((np.ones(len(links)), tuple(links.T)), (len(diagonal),) * 2)
     tree = sparse.csgraph.connected_components(graph, directed=False)[1]
     for members in (np.flatnonzero(tree == label) for label in np.unique(tree[links])):
-        own, shared, scale = deviations[:, members], covariance.factors[members], np.sqrt(diagonal[members])
-        rest = (own.T @ own / df - shared @ shared.T) / np.outer(scale, scale)
+        of_tree = deviations[:, members]
+        shared = covariance.factors[members]
+        scale = np.sqrt(diagonal[members])
+        rest = (of_tree.T @ of_tree / df - shared @ shared.T) / np.outer(scale, scale)
         np.fill_diagonal(rest, 0)
         if np.abs(rest).max() * np.sqrt(df) < 3.5:  # this type shows no more than noise
             continue
@@ -120,8 +128,8 @@ def markov_boundary(residuals: Floats, gene: int) -> list[int]:
         boundary.append(best)
         rest -= np.outer(rest[:, best], rest[:, best] @ rest / norms[best] ** 2)
     while boundary:
-        own = residuals[:, [gene, *boundary]].astype(float)
-        precision = np.linalg.inv(own.T @ own + 1e-6 * np.eye(own.shape[1]))
+        kept = residuals[:, [gene, *boundary]].astype(float)
+        precision = np.linalg.inv(kept.T @ kept + 1e-6 * np.eye(kept.shape[1]))
         partial = np.abs(precision[0, 1:]) / np.sqrt(precision[0, 0] * np.diag(precision)[1:])
         if partial.min() >= bound:
             break

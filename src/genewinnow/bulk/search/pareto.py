@@ -11,7 +11,7 @@ from scipy import special
 from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.bulk.search import separation
 from genewinnow.bulk.search.criteria import CRITERION_COLUMNS, mean_log_overlap, robust_criteria
-from genewinnow.bulk.search.law import Law
+from genewinnow.bulk.search.model import BulkModel
 from genewinnow.bulk.settings import PanelSettings
 from genewinnow.running.threads import parallel_map
 
@@ -21,26 +21,28 @@ _WORST = 1e300
 
 
 def pareto_front(
-    law: Law, grid: Floats, links: Ints, starts: list[Ints], n_fixed: int, settings: PanelSettings
+    model: BulkModel, grid: Floats, links: Ints, starts: list[Ints], n_fixed: int, settings: PanelSettings
 ) -> tuple[list[Ints], pd.DataFrame]:
     """The panels that no other beats on both counts, and their table, in which one is `chosen`.
 
     All are as large as the `starts`, and hold the first `n_fixed` genes. The search takes only the
-    linked genes as correlated; its last generation is judged again under the whole covariance.
+    linked genes as correlated; its last generation is scored again under the whole covariance.
     """
-    laws = law.of_one_cell()
-    pairs = separation.closest_pairs(law.mean, np.column_stack([own.variances for own in laws]))
-    masks = np.array([np.isin(np.arange(len(law.mean)), start) for start in starts])
-    if n_fixed < len(starts[0]) < len(law.mean):
-        masks = _evolve(_Objectives(law, links, pairs), masks, n_fixed, settings)
+    of_types = model.of_one_cell()
+    pairs = separation.closest_pairs(
+        model.mean, np.column_stack([covariance.variances for covariance in of_types])
+    )
+    masks = np.array([np.isin(np.arange(len(model.mean)), start) for start in starts])
+    if n_fixed < len(starts[0]) < len(model.mean):
+        masks = _evolve(_Objectives(model, links, pairs), masks, n_fixed, settings)
     panels: list[Ints] = [np.flatnonzero(mask) for mask in np.unique(masks, axis=0)]
-    kappa = np.array([separation.condition_number(law.mean[genes]) for genes in panels])
+    kappa = np.array([separation.condition_number(model.mean[genes]) for genes in panels])
     spaced = np.unique(np.linspace(0, len(panels) - 1, _MOST_ON_FRONT).round().astype(int))
     order = np.argsort(kappa, kind="stable")[spaced]
-    overlap = np.array(list(parallel_map(lambda at: mean_log_overlap(law.of(panels[at]), pairs), order)))
+    overlap = np.array(list(parallel_map(lambda at: mean_log_overlap(model.of(panels[at]), pairs), order)))
     is_best = overlap < np.minimum.accumulate(np.append(np.inf, overlap[:-1]))
     panels = [panels[at] for at in order[is_best]]
-    table = pd.DataFrame(list(parallel_map(lambda genes: robust_criteria(law.of(genes), grid), panels)))
+    table = pd.DataFrame(list(parallel_map(lambda genes: robust_criteria(model.of(genes), grid), panels)))
     table.insert(0, "condition_number", kappa[order[is_best]])
     table.insert(1, "log10_overlap", overlap[is_best] / np.log(10))
     column, sign = CRITERION_COLUMNS[settings.search.criterion]
@@ -50,24 +52,26 @@ def pareto_front(
 class _Objectives:
     """Both objectives of many panels at once. Chernoff's exponents add over genes and links."""
 
-    def __init__(self, law: Law, links: Ints, pairs: Ints) -> None:
-        self.mean, self.links, laws = law.mean, links, law.of_one_cell()
-        variances = np.column_stack([own.variances for own in laws])
+    def __init__(self, model: BulkModel, links: Ints, pairs: Ints) -> None:
+        self.mean = model.mean
+        self.links = links
+        of_types = model.of_one_cell()
+        variances = np.column_stack([covariance.variances for covariance in of_types])
+        correlations = [
+            covariance.factors[links].prod(axis=1).sum(axis=1)
+            / np.sqrt(covariance.variances[links].prod(axis=1))
+            for covariance in of_types
+        ]
+        t = separation.POINTS
         by_pair = []
         for first, second in pairs.T:
-            difference = law.mean[:, first] - law.mean[:, second]
+            difference = model.mean[:, first] - model.mean[:, second]
             of_genes = separation.gene_exponents(difference, variances[:, first], variances[:, second])
-            ours, theirs = (
-                (own.factors[links].prod(axis=1).sum(axis=1) / np.sqrt(own.variances[links].prod(axis=1)))[
-                    :, None
-                ]
-                for own in (laws[first], laws[second])
-            )
-            t = separation.POINTS
+            ours = correlations[first][:, None]
+            theirs = correlations[second][:, None]
             logs = t * np.log1p(-(ours**2)) + (1 - t) * np.log1p(-(theirs**2))
-            by_pair.append(
-                np.vstack([of_genes, (logs - np.log1p(-((t * ours + (1 - t) * theirs) ** 2))) / 2])
-            )
+            of_links = (logs - np.log1p(-((t * ours + (1 - t) * theirs) ** 2))) / 2
+            by_pair.append(np.vstack([of_genes, of_links]))
         self.exponents = np.hstack(by_pair)
 
     def __call__(self, masks: Mask) -> Floats:
@@ -86,7 +90,9 @@ def _evolve(objectives: _Objectives, starts: Mask, n_fixed: int, settings: Panel
     from pymoo.operators.crossover.ux import UniformCrossover
     from pymoo.optimize import minimize
 
-    rng, size, n_genes = np.random.default_rng(settings.seed), int(starts[0].sum()), starts.shape[1]
+    rng = np.random.default_rng(settings.seed)
+    size = int(starts[0].sum())
+    n_genes = starts.shape[1]
 
     def mutate(masks: Mask, share: Floats | float = _MUTATED) -> Mask:
         """Bring in some genes at random, and drop others at random until the size is right."""

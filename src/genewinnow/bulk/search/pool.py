@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -15,7 +16,7 @@ from genewinnow.bulk.panel.build import Screened
 from genewinnow.bulk.reference.covariance import Covariances
 from genewinnow.bulk.reference.moments import Reference
 from genewinnow.bulk.search import lineage, network
-from genewinnow.bulk.search.law import Law, composition_grid
+from genewinnow.bulk.search.model import BulkModel, composition_grid
 from genewinnow.bulk.settings import PanelSettings
 
 READS_PER_GENE = 1000  # in a bulk sample, on average
@@ -57,6 +58,12 @@ def merged(*lists: Ints) -> Ints:
     return pd.unique(np.concatenate(lists).astype(int))
 
 
+def in_rounds(lists: Collection[Ints]) -> Ints:
+    """The genes of several lists, each once: every list's first, then every list's second, and so on."""
+    turn = np.concatenate([np.arange(len(genes)) for genes in lists])
+    return merged(np.concatenate(list(lists))[np.argsort(turn, kind="stable")])
+
+
 @dataclass(frozen=True)
 class Pool:
     """A screened reference with the user's knowledge. Costly parts are worked out once, on first use."""
@@ -64,7 +71,7 @@ class Pool:
     screened: Screened
     settings: PanelSettings
     knowledge: Knowledge = field(default_factory=Knowledge)
-    _laws: dict[bytes, Law] = field(default_factory=dict)
+    _models: dict[bytes, BulkModel] = field(default_factory=dict)
 
     @cached_property
     def present(self) -> Ints:
@@ -110,7 +117,8 @@ class Pool:
     @cached_property
     def links(self) -> Ints:
         """The pairs whose correlation differs between types, if the settings call for them."""
-        reference, search = self.screened.reference, self.settings.search
+        reference = self.screened.reference
+        search = self.settings.search
         if not (search.network or search.sees_covariance):
             return np.empty((0, 2), dtype=int)
         # Counting noise hides the correlations of rare genes, so those give way first.
@@ -120,9 +128,11 @@ class Pool:
     @cached_property
     def proposed(self) -> dict[str, Ints]:
         """Candidates that need not pass the gate: seeds with their Markov boundaries, and linked genes."""
-        found, seeds = {}, self.knowledge.seeds
+        found = {}
+        seeds = self.knowledge.seeds
         if len(seeds):
-            genes, grown = merged(seeds, self.present), [seeds]
+            genes = merged(seeds, self.present)
+            grown = [seeds]
             highest = self.screened.reference.profile[seeds].argmax(axis=1)
             for kind in np.unique(highest):
                 residuals = network.standard_residuals(self.screened.sample, genes, kind)
@@ -137,21 +147,18 @@ class Pool:
 
     def covariances(self, genes: Ints) -> Covariances:
         """The genes' covariances, with their links."""
-        plain, links, sample = (
-            self.screened.covariances(genes),
-            network.links_among(self.links, genes),
-            self.screened.sample,
-        )
+        plain = self.screened.covariances(genes)
+        links = network.links_among(self.links, genes)
+        sample = self.screened.sample
         if not len(links):
             return plain
-        counts, of_type = sample.dense(genes), sample.cell_type == np.arange(len(plain.within))[:, None]
-        within = zip(plain.within, of_type, strict=True)
-        return replace(
-            plain,
-            within=tuple(
-                network.with_links(part, counts[own], sample.donor[own], links) for part, own in within
-            ),
+        counts = sample.dense(genes)
+        of_type = sample.cell_type == np.arange(len(plain.within))[:, None]
+        within = tuple(
+            network.with_links(part, counts[cells], sample.donor[cells], links)
+            for part, cells in zip(plain.within, of_type, strict=True)
         )
+        return replace(plain, within=within)
 
     @cached_property
     def _fused(self) -> Reference:
@@ -172,16 +179,19 @@ class Pool:
     @cached_property
     def _real_means(self) -> Floats:
         """The means without the differences that are only noise, which a search would seek out."""
-        reference, flat = self._fused, np.setdiff1d(self.screened.table.index, self.screened.candidates)
+        reference = self._fused
+        flat = np.setdiff1d(self.screened.table.index, self.screened.candidates)
         profile = reference.profile.copy()
         profile[flat] = np.average(profile[flat], axis=1, weights=reference.n_cells)[:, None]
         return profile * reference.rna_content
 
-    def law(self, genes: Ints) -> Law:
-        """The law of a bulk sample on these genes."""
-        if (key := genes.tobytes()) not in self._laws:
-            reference, search, mean = self.screened.reference, self.settings.search, self._real_means[genes]
-            self._laws[key] = Law(
+    def model(self, genes: Ints) -> BulkModel:
+        """The model of a bulk sample on these genes."""
+        if (key := genes.tobytes()) not in self._models:
+            reference = self.screened.reference
+            search = self.settings.search
+            mean = self._real_means[genes]
+            self._models[key] = BulkModel(
                 mean,
                 self.covariances(genes),
                 search.bulk_cells,
@@ -189,4 +199,4 @@ class Pool:
                 1 / (reference.mean.mean() * (1 / READS_PER_GENE + _WEAK * search.platform_spread**2)),
                 reference.error[genes] * mean**2,
             )
-        return self._laws[key]
+        return self._models[key]

@@ -1,4 +1,4 @@
-"""How far apart the types' normal laws lie, and measures of a panel's geometry."""
+"""How far apart the types' normal distributions lie, and measures of a panel's geometry."""
 
 from __future__ import annotations
 
@@ -15,7 +15,9 @@ POINTS = np.linspace(0, 1, 17)[1:-1]
 
 def gene_exponents(difference: Floats, first: Floats, second: Floats) -> Floats:
     """K at `POINTS` (a new last axis) of single genes, from their means' difference and two variances."""
-    difference, first, second = difference[..., None], first[..., None], second[..., None]
+    difference = difference[..., None]
+    first = first[..., None]
+    second = second[..., None]
     mixed = POINTS * first + (1 - POINTS) * second
     logs = np.log(mixed) - POINTS * np.log(first) - (1 - POINTS) * np.log(second)
     return -(POINTS * (1 - POINTS) * difference**2 / mixed + logs) / 2
@@ -29,7 +31,8 @@ def exponents(difference: Floats, first: LowRank, second: LowRank) -> Floats:
     scales = np.sqrt(np.repeat(np.hstack([ends, 1 - ends, ends * (1 - ends)]), ranks, axis=1))
     precision = 1 / (ends * first.diagonal + (1 - ends) * second.diagonal)
     gram = (factors.T * precision[:, None, :]) @ factors * scales[:, :, None] * scales[:, None, :]
-    core, cross = gram[:, :-1, :-1] + np.eye(sum(ranks) - 1), gram[:, :-1, -1:]
+    core = gram[:, :-1, :-1] + np.eye(sum(ranks) - 1)
+    cross = gram[:, :-1, -1:]
     explained = (cross * np.linalg.solve(core, cross)).sum(axis=(1, 2))
     logs = np.linalg.slogdet(core)[1]
     correction = explained[1:-1] - logs[1:-1] + POINTS * logs[-1] + (1 - POINTS) * logs[0]
@@ -43,11 +46,13 @@ def log_overlap(exponent: Floats) -> Floats:
     stays accurate where the overlap is far too small to simulate.
     """
     padded = np.pad(exponent, [(0, 0)] * (exponent.ndim - 1) + [(1, 1)])
-    lowest, step = exponent.argmin(axis=-1), POINTS[0]
+    lowest = exponent.argmin(axis=-1)
+    step = POINTS[0]
     before, at, after = (np.take_along_axis(padded, lowest[..., None] + k, -1)[..., 0] for k in range(3))
     bend = np.maximum(before + after - 2 * at, 1e-300)
     shift = np.clip((before - after) / 2 / bend, -1, 1)
-    point, spread = POINTS[lowest] + shift * step, np.sqrt(bend / 2) / step
+    point = POINTS[lowest] + shift * step
+    spread = np.sqrt(bend / 2) / step
     tails = special.erfcx(point * spread) + special.erfcx((1 - point) * spread)
     return np.minimum(at - bend * shift**2 / 2 + np.log(tails / 2), 0)
 
@@ -65,9 +70,9 @@ def gene_jeffreys(difference: Floats, first: Floats, second: Floats) -> Floats:
 def jeffreys(difference: Floats, first: LowRank, second: LowRank) -> float:
     """The sum of both Kullback-Leibler divergences."""
     total = 0.0
-    for own, inverse in ((first, Inverse(second)), (second, Inverse(first))):
-        columns = np.column_stack([own.factors, difference])
-        total += inverse.diagonal @ own.diagonal + (columns * inverse.solve(columns)).sum()
+    for covariance, inverse in ((first, Inverse(second)), (second, Inverse(first))):
+        columns = np.column_stack([covariance.factors, difference])
+        total += inverse.diagonal @ covariance.diagonal + (columns * inverse.solve(columns)).sum()
     return total / 2 - len(difference)
 
 
@@ -107,8 +112,8 @@ def hotelling_test(
     hat = np.linalg.solve(gram + (n_cells - 2) * np.eye(n_cells), gram)
     contrast = is_first - is_first.mean()
     contrasts = np.tile(contrast / np.linalg.norm(contrast), (permutations + 1, 1))
-    for own in (donor == label for label in np.unique(donor)):
-        contrasts[1:, own] = rng.permuted(contrasts[1:, own], axis=1)
+    for of_donor in (donor == label for label in np.unique(donor)):
+        contrasts[1:, of_donor] = rng.permuted(contrasts[1:, of_donor], axis=1)
     explained = (contrasts @ hat * contrasts).sum(axis=1)
     statistic = (n_cells - 2) * explained[0] / (1 - explained[0])
     return float(statistic), float((explained >= explained[0] * (1 - 1e-9)).mean())

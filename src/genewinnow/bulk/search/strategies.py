@@ -13,7 +13,7 @@ from genewinnow.bulk.panel import choose
 from genewinnow.bulk.search import exchange, lineage, separation, union
 from genewinnow.bulk.search.network import links_among
 from genewinnow.bulk.search.pareto import pareto_front
-from genewinnow.bulk.search.pool import Choice, Pool, merged
+from genewinnow.bulk.search.pool import Choice, Pool, in_rounds, merged
 from genewinnow.bulk.settings import STRATEGY_METHODS
 from genewinnow.errors import plural
 
@@ -43,7 +43,8 @@ def variance_ratio(pool: Pool, size: int, fixed: Ints) -> Choice:
 
 def condition_number(pool: Pool, size: int, fixed: Ints) -> Choice:
     """Of the marker lists between a quarter of the size and all of it, the best conditioned."""
-    genes, mean = markers(pool, size, fixed).genes, pool.screened.reference.mean
+    genes = markers(pool, size, fixed).genes
+    mean = pool.screened.reference.mean
     fewest = max(len(genes) // 4, len(fixed), min(mean.shape[1], len(genes)))
     lengths = np.unique(np.linspace(fewest, len(genes), 40).round().astype(int))
     best = min(lengths, key=lambda length: separation.condition_number(mean[genes[:length]]))
@@ -58,18 +59,21 @@ def four_scores(pool: Pool, size: int, fixed: Ints) -> Choice:
 
 def _on_front(pool: Pool, size: int, fixed: Ints, shortlist: Choice) -> Choice:
     genes = merged(fixed, shortlist.genes, *pool.proposed.values())
-    place, others = np.arange(len(genes)), [pool.markers(len(genes)), *pool.proposed.values()]
+    place = np.arange(len(genes))
+    others = [pool.markers(len(genes)), *pool.proposed.values()]
     position = dict(zip(genes.tolist(), place.tolist(), strict=True))
-    ranked = [np.array([position[gene] for gene in own.tolist() if gene in position]) for own in others]
+    ranked = [np.array([position[gene] for gene in listed.tolist() if gene in position]) for listed in others]
     starts = [
-        merged(place[: len(fixed)], own[: size // share], place)[:size] for own in ranked for share in (1, 2)
+        merged(place[: len(fixed)], listed[: size // share], place)[:size]
+        for listed in ranked
+        for share in (1, 2)
     ]
     links = links_among(pool.links, genes)
     panels, table = pareto_front(
-        pool.law(genes), pool.grid[1], links, [place[:size], *starts], len(fixed), pool.settings
+        pool.model(genes), pool.grid[1], links, [place[:size], *starts], len(fixed), pool.settings
     )
     names = pool.screened.names.names
-    table["genes"] = [",".join(names[gene] for gene in genes[own]) for own in panels]
+    table["genes"] = [",".join(names[gene] for gene in genes[listed]) for listed in panels]
     chosen = genes[panels[table["chosen"].to_numpy().argmax()]]
     return Choice(chosen, table, shortlist.proposed | pool.proposed)
 
@@ -93,9 +97,10 @@ def information(pool: Pool, size: int, fixed: Ints) -> Choice:
         candidates = merged(pool.markers(3 * most // 4), pool.by_effect_size(most))[:most]
     genes = merged(fixed, candidates, pool.links.ravel(), *pool.proposed.values())
     totals = lineage.members(pool.tree, pool.screened.reference.types).astype(float)
-    links, criterion = links_among(pool.links, genes), pool.settings.search.criterion
-    design = exchange.Design(pool.law(genes), pool.grid[1], criterion, links, totals)
-    return Choice(genes[exchange.search(design, size, range(len(fixed)))], proposed=pool.proposed)
+    links = links_among(pool.links, genes)
+    criterion = pool.settings.search.criterion
+    panel = exchange.WorkingPanel(pool.model(genes), pool.grid[1], criterion, links, totals)
+    return Choice(genes[exchange.search(panel, size, range(len(fixed)))], proposed=pool.proposed)
 
 
 def all_genes(pool: Pool, _size: int, fixed: Ints) -> Choice:
@@ -126,5 +131,4 @@ def _covering(pool: Pool, chosen: Ints, room: int) -> Ints:
         return chosen[:0]
     order = merged(chosen, pool.markers(len(pool.gated)))
     best = [order[np.isin(order, members)][:cover] for members in pool.knowledge.gene_sets.values()]
-    turn = np.concatenate([np.arange(len(own)) for own in best])
-    return merged(np.concatenate(best)[np.argsort(turn, kind="stable")])[:room]
+    return in_rounds(best)[:room]

@@ -10,15 +10,16 @@ from pkgutil import resolve_name
 import numpy as np
 
 from genewinnow.arrays import Floats, Ints
-from genewinnow.bulk.panel.choose import in_turns
+from genewinnow.bulk.panel.choose import in_turns, mean_of_others
+from genewinnow.bulk.reference.cells import draw_by_type
 from genewinnow.bulk.search import classifiers, separation
-from genewinnow.bulk.search.pool import Choice, Pool, merged
+from genewinnow.bulk.search.pool import Choice, Pool, in_rounds, merged
 from genewinnow.bulk.settings import GENERATOR_METHODS
-from genewinnow.counts.sampling import draw_evenly
 from genewinnow.errors import InputError, option
 
 FEWEST_DONORS = 3
-_CELLS_PER_TYPE, _LEAST_CLASSIFIED = 120, 400
+_CELLS_PER_TYPE = 120
+_LEAST_CLASSIFIED = 400
 _STABLE = 0.6  # of the resamples
 
 
@@ -29,16 +30,18 @@ def has_donors(pool: Pool) -> bool:
 
 def four_scores(pool: Pool, size: int) -> Choice:
     """The scores take turns to name their best remaining gene, as do any further candidates."""
-    reference, genes = pool.screened.reference, pool.gated
+    reference = pool.screened.reference
+    genes = pool.gated
     profile = reference.profile[genes]
-    others = (profile.sum(axis=1, keepdims=True) - profile) / (profile.shape[1] - 1)
+    others = mean_of_others(profile)
     errors = profile**2 * reference.error[genes]
     of_others = (errors.sum(axis=1, keepdims=True) - errors) / ((profile.shape[1] - 1) * others) ** 2
     contrasts = np.log(profile / others) / np.sqrt(reference.error[genes] + np.maximum(of_others, 0))
 
     mean = reference.mean[genes]
     variances = mean * reference.overdispersion[genes] + reference.between[genes] * mean**2
-    divergences, overlaps = [], []
+    divergences = []
+    overlaps = []
     for first, second in separation.closest_pairs(mean, variances).T:
         pair = mean[:, first] - mean[:, second], variances[:, first], variances[:, second]
         divergences.append(separation.gene_jeffreys(*pair))
@@ -51,30 +54,33 @@ def four_scores(pool: Pool, size: int) -> Choice:
         "overlap": genes[in_turns(-np.column_stack(overlaps), size)],
         **pool.proposed,
     }
-    turn = np.concatenate([np.arange(len(own)) for own in lists.values()])
-    chosen = merged(np.concatenate(list(lists.values()))[np.argsort(turn, kind="stable")])[:size]
+    chosen = in_rounds(lists.values())[:size]
     depth = next(
-        n for n in range(size + 1) if np.isin(chosen, merged(*(own[:n] for own in lists.values()))).all()
+        n
+        for n in range(size + 1)
+        if np.isin(chosen, merged(*(listed[:n] for listed in lists.values()))).all()
     )
     notes = ("With fewer than three donors, four-scores took cells as its replicates.",)
     return Choice(
         chosen,
-        proposed={name: own[:depth] for name, own in lists.items()},
+        proposed={name: listed[:depth] for name, listed in lists.items()},
         notes=() if has_donors(pool) else notes,
     )
 
 
 def classified(pool: Pool, size: int) -> Ints:
     """The genes that the chosen classifier keeps in most resamples of donors, steadiest first."""
-    sample, search = pool.screened.sample, pool.settings.search
-    rng, count = np.random.default_rng(pool.settings.seed), max(_LEAST_CLASSIFIED, size) // 2
+    sample = pool.screened.sample
+    search = pool.settings.search
+    rng = np.random.default_rng(pool.settings.seed)
+    count = max(_LEAST_CLASSIFIED, size) // 2
     genes = merged(pool.markers(count), pool.by_effect_size(count))
     if len(genes) < 2:
         return genes
-    of_type = [np.flatnonzero(sample.cell_type == kind) for kind in np.unique(sample.cell_type)]
-    cells = np.concatenate([own[draw_evenly(sample.donor[own], _CELLS_PER_TYPE, rng)] for own in of_type])
+    cells = draw_by_type(sample.cell_type, sample.donor, _CELLS_PER_TYPE, rng)
     values = np.log1p(sample.dense(genes)[cells] * (np.median(sample.depth) / sample.depth[cells, None]))
-    values, kinds = (values - values.mean(axis=0)) / (values.std(axis=0) + 1e-12), sample.cell_type[cells]
+    values = (values - values.mean(axis=0)) / (values.std(axis=0) + 1e-12)
+    kinds = sample.cell_type[cells]
 
     unit = (
         np.unique(sample.donor[cells], return_inverse=True)[1] if has_donors(pool) else np.arange(len(cells))

@@ -16,7 +16,7 @@ from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.bulk.mixture.fit import plain_fractions
 from genewinnow.bulk.mixture.matched import Matched
 from genewinnow.bulk.panel.build import Screened, bare_panel, screen_reference
-from genewinnow.bulk.search.law import RARE
+from genewinnow.bulk.search.model import RARE
 from genewinnow.bulk.search.pool import READS_PER_GENE, Pool
 from genewinnow.bulk.search.strategies import choose_genes
 from genewinnow.bulk.settings import MARKERS, ReferenceColumns
@@ -66,16 +66,18 @@ def validate(
 ) -> Validation:
     """Score the strategy, and the model-free one beside it, at this size or at several up to it."""
     sizes = _size_grid(pool, most) if pool.settings.auto_size else [most]
-    screened, settings = pool.screened, pool.settings
+    screened = pool.screened
+    settings = pool.settings
     fold, notes = _folds(screened, settings.search.folds, settings.seed, matched)
-    folds, strategies = range(fold.max() + 1), list(dict.fromkeys([settings.strategy, MARKERS.name]))
+    folds = range(fold.max() + 1)
+    strategies = list(dict.fromkeys([settings.strategy, MARKERS.name]))
     bulks = [
-        _mixtures(counts, pool, fold == own, own)
+        _mixtures(counts, pool, fold == scored_fold, scored_fold)
         if matched is None
-        else _matched(screened, fold == own, matched)
-        for own in folds
+        else _matched(screened, fold == scored_fold, matched)
+        for scored_fold in folds
     ]
-    left_out: list[tuple[int, ...]] = [(own,) for own in folds]
+    left_out: list[tuple[int, ...]] = [(scored_fold,) for scored_fold in folds]
     left_out += combinations(folds, 2) if len(sizes) > 1 else []
     records = []
     with step("Cross-validating", len(left_out)) as advance, hidden_steps():
@@ -89,10 +91,12 @@ def validate(
                 for strategy in strategies:
                     for size in sizes:
                         genes = choose_genes(inner, strategy, size).genes
-                        for own in out:
-                            outer = sum(out) - own if len(out) == 2 else -1
-                            place = {"strategy": strategy, "size": size, "fold": own, "outer": outer}
-                            records.append(place | _score(inner, genes, screened.reference.types, bulks[own]))
+                        for scored_fold in out:
+                            outer = sum(out) - scored_fold if len(out) == 2 else -1
+                            place = {"strategy": strategy, "size": size, "fold": scored_fold, "outer": outer}
+                            records.append(
+                                place | _score(inner, genes, screened.reference.types, bulks[scored_fold])
+                            )
             except InputError as error:
                 raise InputError(
                     f"Too little is left of the reference in a fold of the cross-validation. {error} "
@@ -104,8 +108,10 @@ def validate(
 
 def _folds(screened: Screened, most: int, seed: int, matched: Matched | None) -> tuple[Ints, tuple[str, ...]]:
     """Each cell's fold. Donors with the same types are dealt in turn, so that folds share the types out."""
-    cells, rng = screened.cells, np.random.default_rng(seed)
-    donor, kinds = cells.donor.codes.astype(int), cells.cell_type.codes.astype(int)
+    cells = screened.cells
+    rng = np.random.default_rng(seed)
+    donor = cells.donor.codes.astype(int)
+    kinds = cells.cell_type.codes.astype(int)
     notes: tuple[str, ...] = ()
     if donor.max() < 2 and not screened.is_sorted:
         donor = np.arange(len(donor))
@@ -135,15 +141,18 @@ def _folds(screened: Screened, most: int, seed: int, matched: Matched | None) ->
 
 def _mixtures(counts: Counts, pool: Pool, held: Mask, fold: int) -> Bulks:
     """Samples mixed from the held-out donors' cells, each with one rare type, on simulated platforms."""
-    cells, n_types = pool.screened.cells, len(pool.screened.reference.types)
+    cells = pool.screened.cells
+    n_types = len(pool.screened.reference.types)
     rng = np.random.default_rng([pool.settings.seed, fold])
     row, donor, kind = cells.rows()
-    rows, first, own_row = np.unique(row[held], return_index=True, return_inverse=True)
+    rows, first, held_row = np.unique(row[held], return_index=True, return_inverse=True)
     group = np.full(len(counts.obs), -1, dtype=np.int32)
-    group[cells.cells[held]] = own_row
+    group[cells.cells[held]] = held_row
     summed = pool.screened.rows.sums.within(group) or sum_groups(counts, group)
     sums = summed.counts[summed.group[cells.cells[held][first]]]
-    n_cells, donor, kind = np.bincount(own_row), donor[rows], kind[rows]
+    n_cells = np.bincount(held_row)
+    donor = donor[rows]
+    kind = kind[rows]
     of_type = kind == np.arange(n_types)[:, None]
     pooled = of_type @ sums / np.maximum(of_type @ n_cells, 1)[:, None]
 
@@ -154,10 +163,12 @@ def _mixtures(counts: Counts, pool: Pool, held: Mask, fold: int) -> Bulks:
     fractions /= fractions.sum(axis=1, keepdims=True)
     means = []
     for shares, who in zip(fractions, np.resize(np.unique(donor), _SAMPLES), strict=True):
-        profiles, own = pooled.copy(), (donor == who) & (n_cells >= _FEWEST_CELLS)
-        profiles[kind[own]] = sums[own] / n_cells[own, None]
+        profiles = pooled.copy()
+        of_donor = (donor == who) & (n_cells >= _FEWEST_CELLS)
+        profiles[kind[of_donor]] = sums[of_donor] / n_cells[of_donor, None]
         means.append(shares @ profiles / (shares @ profiles).mean())
-    spread, n_genes = pool.settings.search.platform_spread, sums.shape[1]
+    spread = pool.settings.search.platform_spread
+    n_genes = sums.shape[1]
     ratios = np.exp(spread * np.clip(rng.laplace(0, 2**-0.5, (_PLATFORMS, n_genes)), -5, 5))
     platforms = [rng.poisson(READS_PER_GENE * ratio * means).T.astype(float) for ratio in ratios]
     return Bulks(platforms, fractions, np.ones(n_genes, dtype=bool))
@@ -166,11 +177,11 @@ def _mixtures(counts: Counts, pool: Pool, held: Mask, fold: int) -> Bulks:
 def _matched(screened: Screened, held: Mask, matched: Matched) -> Bulks:
     """The held-out donors' own bulks. The truth is each donor's shares of cells in the reference."""
     cells = screened.cells
-    own = np.isin(matched.donor, cells.donor.codes[held])
+    is_held = np.isin(matched.donor, cells.donor.codes[held])
     numbers = (membership(cells.donor.codes) @ np.eye(len(screened.reference.types))[cells.cell_type.codes])[
-        matched.donor[own]
+        matched.donor[is_held]
     ]
-    return Bulks([matched.values[:, own]], numbers / numbers.sum(axis=1, keepdims=True), matched.present)
+    return Bulks([matched.values[:, is_held]], numbers / numbers.sum(axis=1, keepdims=True), matched.present)
 
 
 def _score(pool: Pool, genes: Ints, types: tuple[str, ...], bulks: Bulks) -> dict[str, float]:
@@ -179,8 +190,9 @@ def _score(pool: Pool, genes: Ints, types: tuple[str, ...], bulks: Bulks) -> dic
     total = bulks.fractions[:, known].sum(axis=1, keepdims=True)
     truth = bulks.fractions[:, known] / np.maximum(total, 1e-300)
     panel = bare_panel(pool.screened, genes)
-    found = np.array([plain_fractions(panel, own, bulks.present) for own in bulks.platforms])
-    squares, is_rare = (found - truth) ** 2, (truth > 0) & (truth <= _RARE_BELOW)
+    found = np.array([plain_fractions(panel, values, bulks.present) for values in bulks.platforms])
+    squares = (found - truth) ** 2
+    is_rare = (truth > 0) & (truth <= _RARE_BELOW)
     return {
         "rmse": float(np.sqrt(squares.mean())),
         "worst_type_rmse": float(np.sqrt(squares.mean(axis=(0, 1)).max())),
@@ -191,7 +203,8 @@ def _score(pool: Pool, genes: Ints, types: tuple[str, ...], bulks: Bulks) -> dic
 def one_standard_error(scores: pd.DataFrame) -> int:
     """The smallest size that is within one standard error of the best size, on all three measures."""
     by_size = scores.assign(rare_recall=-scores["rare_recall"]).groupby("size")[_MEASURES]
-    means, errors = by_size.mean(), by_size.sem().fillna(0)
+    means = by_size.mean()
+    errors = by_size.sem().fillna(0)
     best = means["rmse"].idxmin()
     return int(means.index[~(means > means.loc[best] + errors.loc[best]).any(axis=1)][0])
 
@@ -203,12 +216,14 @@ def _averaged(scores: pd.DataFrame, by: list[str]) -> pd.DataFrame:
 
 
 def _summarise(scores: pd.DataFrame, strategy: str, notes: tuple[str, ...]) -> Validation:
-    plain, outer = scores[scores["outer"] < 0], []
-    for (name, fold), own in plain.groupby(["strategy", "fold"], sort=False):
+    plain = scores[scores["outer"] < 0]
+    outer = []
+    for (name, fold), of_fold in plain.groupby(["strategy", "fold"], sort=False):
         inner = scores[(scores["strategy"] == name) & (scores["outer"] == fold)]
-        outer.append(own[own["size"] == one_standard_error(inner)] if len(inner) else own)
+        outer.append(of_fold[of_fold["size"] == one_standard_error(inner)] if len(inner) else of_fold)
     size = one_standard_error(plain[plain["strategy"] == strategy])
-    sizes, chosen = _averaged(plain, ["strategy", "size"]), pd.concat(outer)
+    sizes = _averaged(plain, ["strategy", "size"])
+    chosen = pd.concat(outer)
     sizes["chosen"] = (sizes["strategy"] == strategy) & (sizes["size"] == size)
     nested = _averaged(chosen, ["strategy"])
     nested.insert(1, "median_size", chosen.groupby("strategy", sort=False)["size"].median().to_numpy())

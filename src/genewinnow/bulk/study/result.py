@@ -10,18 +10,8 @@ import pandas as pd
 
 from genewinnow.bulk.settings import StudySettings
 from genewinnow.errors import plural
-from genewinnow.results.base import (
-    Result,
-    as_record,
-)
-from genewinnow.results.rows import (
-    NUMBER,
-    TEXT,
-    WHOLE,
-    Column,
-    Table,
-    with_errors,
-)
+from genewinnow.results.base import Result, as_record
+from genewinnow.results.rows import NUMBER, TEXT, WHOLE, Column, Table, with_errors
 from genewinnow.simulate.screening import GENE_CLASSES
 from genewinnow.status import Note
 

@@ -13,7 +13,7 @@ from scipy import special
 from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk.mixture.fit import RANGE_LEVEL, fit_mixture, plain_fractions
 from genewinnow.bulk.panel.build import bare_panel, screen_reference
-from genewinnow.bulk.search.law import composition_grid
+from genewinnow.bulk.search.model import composition_grid
 from genewinnow.bulk.search.pool import Pool
 from genewinnow.bulk.search.strategies import choose_genes
 from genewinnow.bulk.settings import (

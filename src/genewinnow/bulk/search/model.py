@@ -1,4 +1,4 @@
-"""The normal law of a bulk sample on some genes, and the compositions at which a panel is judged."""
+"""The normal model of a bulk sample on some genes, and the compositions at which a panel is scored."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _CROWDED = 0.9  # what the few types of a sparse or collinear composition hold
 
 
 @dataclass(frozen=True)
-class Law:
+class BulkModel:
     """At fractions p, counts per cell have mean μp and covariance Σ p_j² Σ_B,j + Σ p_j Σ_W,j / n + D.
 
     D holds `noise` × (μp)² for the platform, μp / `reads` for counting, and Σ p_j² × `error` for the
@@ -36,8 +36,8 @@ class Law:
     def n_types(self) -> int:
         return int(self.mean.shape[1])
 
-    def of(self, genes: Ints) -> Law:
-        """The law of some of the genes."""
+    def of(self, genes: Ints) -> BulkModel:
+        """The model of some of the genes."""
         error = None if self.error is None else self.error[genes]
         return replace(self, mean=self.mean[genes], covariances=self.covariances.of(genes), error=error)
 
@@ -46,11 +46,12 @@ class Law:
         return np.concatenate(mixing_weights(fractions, 1, self.n_cells), axis=-1)
 
     def covariance(self, fractions: Floats) -> LowRank:
-        own = combine(self.covariances.between + self.covariances.within, self.weights(fractions))
+        of_cells = combine(self.covariances.between + self.covariances.within, self.weights(fractions))
         fitted = self.mean @ fractions
         noise = self.noise * fitted**2 + fitted / self.reads
         return LowRank(
-            own.diagonal + noise + (0 if self.error is None else self.error @ fractions**2), own.factors
+            of_cells.diagonal + noise + (0 if self.error is None else self.error @ fractions**2),
+            of_cells.factors,
         )
 
     def of_one_cell(self) -> list[LowRank]:
