@@ -231,7 +231,7 @@ def test_every_design_is_tested_drawn_and_saved(name, tmp_path):
     result = gw.deconvolve(bulk, panel(), samples=SHEET, **options)
     assert list(result.comparisons["contrast"].unique()) == contrasts
     assert result.comparisons["pvalue"].between(0, 1).all()
-    assert result.paired == (name == "paired")
+    assert ("Paired design" in repr(result)) == (name == "paired")
     assert result.random_batches == (("pool",) if name == "nested" else ())
     gw.plot.fractions(result, cell_types="type1")
     result.save(tmp_path / "out")

@@ -235,7 +235,10 @@ def test_validation_without_donors_says_what_it_is_worth():
         ({"strategy": "all-genes", "size": 9}, "Leave out --size"),
         ({"strategy": "information", "size": 3000}, "at most 2,000"),
         ({"search": gw.SearchSettings(cover=1)}, "needs --gene-sets"),
-        ({"strategy": "four-scores", "search": gw.SearchSettings(generator="group-lasso")}, "gene_sets="),
+        (
+            {"strategy": "four-scores", "search": gw.SearchSettings(generator="group-lasso")},
+            "groups from --gene-sets",
+        ),
         ({"matched": pd.DataFrame()}, "Add --size auto"),
         ({"lineage": {"a": ["tpye1"]}}, "Did you mean 'type1'"),
         ({"lineage": {"a": ["tpye1"]}, "size": "auto"}, "^'tpye1' is not a cell type"),

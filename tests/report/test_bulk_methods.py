@@ -59,10 +59,3 @@ def test_each_solver_has_its_own_words():
         describe_methods(replace(result, settings=replace(result.settings, solver=s)))[0] for s in SOLVERS
     }
     assert len(texts) == len(SOLVERS)
-
-
-def test_a_strategy_without_a_description_is_named():
-    chosen = case("plain").panel
-    settings = replace(chosen.settings)
-    object.__setattr__(settings, "strategy", "novel")
-    assert "the strategy 'novel'" in describe_panel(replace(chosen, settings=settings))[0]

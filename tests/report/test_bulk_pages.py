@@ -2,11 +2,13 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
-from plot.bulk_cases import MIXTURES, PANELS, case
+from plot.bulk_cases import MIXTURES, PANELS, TISSUE, case
 from plot.cases import MARKUP
 from report.pages import drawn, point_at
 
+import genewinnow as gw
 from genewinnow.bulk.charts.mixture import type_colours
 from genewinnow.bulk.mixture import page as deconvolve
 from genewinnow.bulk.panel import page as panel
@@ -78,6 +80,33 @@ def test_groups_are_drawn_apart_and_compared(view):
     ill = drawn(page, "intervals", "ill")
     assert [point["x"] for point in ill] == [4, 5, 6, 7]
     np.testing.assert_allclose([point["y"] for point in ill], result.fractions["type2"][1::2], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("options", "method"),
+    [
+        ({"condition": "days"}, "least squares on days"),
+        ({"condition": "dose", "control": "low"}, "clustering by sample"),
+        ({"condition": "arm", "subject": "person", "adjust": "days"}, "adjusted for days"),
+        ({"condition": "arm", "formula": "~ arm + (1|pool)"}, "clustering by pool"),
+    ],
+)
+def test_every_design_has_its_comparisons_and_method(view, options, method):
+    bulk = TISSUE.bulk(12)[0]
+    sheet = {
+        "arm": np.repeat(["pre", "post"], 6),
+        "person": [*"abcdef"] * 2,
+        "dose": ["low", "mid", "high"] * 4,
+        "days": 100 * np.arange(12) ** 1.5,
+        "pool": np.repeat([*"pqrstu"], 2),
+    }
+    result = gw.deconvolve(bulk, case("plain").panel, samples=pd.DataFrame(sheet, bulk.columns), **options)
+    page = view(result, deconvolve.write_report)
+    assert is_whole(page, result)
+    assert method in page.text_content("main")
+    shown = " ".join(page.locator("#comparison-table td").all_text_contents())
+    assert not any(word in shown for word in ("NaN", "null", "undefined"))
+    assert any(text.strip("−0.%") for text in column(page, "comparison", 6))
 
 
 def test_genes_are_found_by_reason_and_from_the_signature(view):

@@ -26,7 +26,6 @@ MOST_ABSORBED = 0.6  # of the unknown RNA, that may have been counted as known t
 # Unknown content. Set by the complete and the incomplete references of `benchmarks/bulk_mixtures.py`.
 SURPRISE_VARIANCE = 0.1  # added to the platform's, so that on a quiet one small ratios are no surprise
 CANDIDATE_SHARE = 0.15  # of the measured genes, the most surprising are searched for a foreign group
-FEWEST_CANDIDATES = 30  # leaves several groups to choose from, where genes are few
 MOST_CANDIDATES = 400  # keeps genes that are merely abundant out of the groups, and the search quick
 LEVEL_PSEUDOCOUNT = 0.2  # keeps a level near zero from making a gene seem to vary
 FULL_SPREAD = 0.5  # a gene that varies more than this, in logs, is no more foreign for it

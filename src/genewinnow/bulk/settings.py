@@ -188,7 +188,6 @@ STRATEGY_METHODS = _by_name(
         refuses=("lineage",),
     ),
 )
-SEARCHES = tuple(name for name, strategy in STRATEGY_METHODS.items() if strategy.is_search)
 
 _PROPOSE = "genewinnow.bulk.search.union"
 GENERATOR_METHODS = _by_name(

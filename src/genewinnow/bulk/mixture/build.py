@@ -88,7 +88,6 @@ def estimate_fractions(
         settings=settings,
         panel=given,
         question=question,
-        paired=design is not None and design.paired,
         random_batches=() if design is None else design.columns.random,
         fingerprint=hashlib.sha256(np.ascontiguousarray(table.values[panel.chosen]).data).hexdigest(),
         notes=(*notes, *panel.notes),
@@ -116,7 +115,8 @@ def _correct_platform(panel: Panel, matched: Matched) -> tuple[Panel, dict[str, 
     }
     note = (
         f"Matched bulks of {plural(len(matched.donor), 'donor')} show a platform difference in "
-        f"{(ratios['padj'] <= 0.05).sum():,} of {plural(len(ratios), 'gene')}; the measured ratios are applied."
+        f"{(ratios['padj'] <= 0.05).sum():,} of {plural(len(ratios), 'gene')}; the measured ratios "
+        "are applied."
     )
     corrected = with_measured_ratios(panel, ratios.index.to_numpy(), ratios["log_ratio"].to_numpy())
     return corrected, columns, note

@@ -142,8 +142,6 @@ class Deconvolution(Result):
         The panel that was used.
     question : Question or None
         The columns of the sheet that were compared by, if any.
-    paired : bool
-        Whether some subjects were compared with themselves.
     random_batches : tuple of str
         The batches that were the comparison's replicates.
     settings : MixtureSettings
@@ -185,7 +183,6 @@ class Deconvolution(Result):
     panel: Panel
     fingerprint: str
     question: Question | None = None
-    paired: bool = False
     random_batches: tuple[str, ...] = ()
 
     @property

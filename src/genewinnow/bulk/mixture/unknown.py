@@ -113,8 +113,7 @@ def _beyond_known_types(amounts: Floats, x: Floats, y: Floats) -> Floats:
 
 def _foreign_groups(measured: MeasuredGenes) -> Iterator[tuple[Ints, Floats, float]]:
     """Groups of too abundant genes that vary together: the genes, their weights, and how well they agree."""
-    wanted = calibration.CANDIDATE_SHARE * len(measured.surprise)
-    count = int(np.clip(wanted, calibration.FEWEST_CANDIDATES, calibration.MOST_CANDIDATES))
+    count = int(min(calibration.CANDIDATE_SHARE * len(measured.surprise), calibration.MOST_CANDIDATES))
     pseudocount = calibration.LEVEL_PSEUDOCOUNT
     candidates = np.argsort(-measured.surprise, kind="stable")[:count]
     rest = np.log(

@@ -118,7 +118,7 @@ def stability(score: Callable[[Ints], Floats], resamples: Sequence[Ints], wanted
     return ((scores >= bounds) & (scores > 0)).mean(axis=0) + 1e-4 * scores.mean(axis=0)
 
 
-def berm(values: Floats, cell_type: Ints, resamples: list[Ints], wanted: int) -> Floats:
+def berm(values: Floats, cell_type: Ints, resamples: Sequence[Ints], wanted: int) -> Floats:
     """Keep the genes with a coefficient whose 95% bootstrap interval leaves out zero, and refit on those.
 
     The refit is an elastic net that penalises a gene less the larger its mean coefficient was.

@@ -5,22 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from genewinnow.bulk.mixture.result import Deconvolution
-from genewinnow.bulk.panel.page.methods import DECOVART, WORKS, panel_sentences
+from genewinnow.bulk.panel.page.methods import WORKS, panel_sentences
 from genewinnow.errors import plural
 from genewinnow.figures.frame import Citations, joined
 
-_NORMAL_SOLVERS = {
-    "wls": "weighted least squares, with the covariance's diagonal",
-    "gls": "generalised least squares, with the covariance at a fixed starting composition",
-    "fgls": "feasible generalised least squares, with the covariance at the estimate",
-    "ml": "maximum likelihood",
-    "sandwich": "weighted least squares, with a sandwich estimate of the errors",
+_WORKS = WORKS | {
+    "Bell and McCaffrey 2002": "Bell RM, McCaffrey DF (2002). Bias reduction in standard errors for linear "
+    "regression with multi-stage samples. Survey Methodology 28:169–181.",
 }
 
 
 def describe_methods(result: Deconvolution) -> tuple[str, list[str]]:
     """The paragraph, and the references that it cites."""
-    cite = Citations(WORKS)
+    cite = Citations(_WORKS)
     sentences = [*panel_sentences(result.panel, cite), *_fit(result, cite), *_inference(result, cite)]
     return " ".join(sentences), cite.references()
 
@@ -37,13 +34,10 @@ def _fit(result: Deconvolution, cite: Citations) -> Iterator[str]:
         f"Each gene's ratio of bulk to reference was estimated from the {'mean ' if n_samples > 1 else ''}"
         "sample, with heavy-tailed errors, and used to correct the signature."
     )
-    if settings.solver == "robust":
-        how = "Student-t regression of its log values on the log of the mixed profiles"
-    elif settings.solver in _NORMAL_SOLVERS:
+    how = settings.method.sentence
+    if citation := settings.method.citation:
         model = "sorted populations" if result.panel.is_sorted else "single cells"
-        how = f"{_NORMAL_SOLVERS[settings.solver]}, in DeCovarT's normal model for {model} {cite(DECOVART)}"
-    else:
-        how = f"the solver '{settings.solver}'"
+        how += f", in DeCovarT's normal model for {model} {cite(citation)}"
     yield f"Each sample was then fitted, with non-negative amounts, by {how}."
     if result.panel.is_sorted:
         yield "Fractions are shares of RNA, as sorted profiles do not show how much of it a cell holds."
@@ -67,6 +61,21 @@ def _inference(result: Deconvolution, cite: Citations) -> Iterator[str]:
     yield f"The 95% intervals came from simulated errors of {joined(errors)} (seed {seed})."
     if len(result.comparisons):
         yield (
-            f"Each type's fraction was compared between groups by Welch's t-test {cite('Welch 1947')}, with "
-            f"p-values adjusted over the types of each contrast {cite('Benjamini and Hochberg 1995')}."
+            f"Each type's fraction was {_comparison(result, cite)}, with p-values adjusted over the types of "
+            f"each contrast {cite('Benjamini and Hochberg 1995')}."
         )
+
+
+def _comparison(result: Deconvolution, cite: Citations) -> str:
+    question = result.question
+    is_between_two = result.comparisons["n_case"].notna().all()
+    if question is None or (
+        is_between_two and not (question.formula or question.covariates or question.donor)
+    ):
+        return f"compared between groups by Welch's t-test {cite('Welch 1947')}"
+    text = f"fitted by least squares on {question.formula or question.condition}"
+    if question.covariates:
+        text += f", adjusted for {joined(question.covariates)}"
+    units = joined(result.random_batches) if result.random_batches else question.donor or "sample"
+    errors = f"errors that are robust to clustering by {units} {cite('Bell and McCaffrey 2002')}"
+    return f"{text}, and tested by {errors}"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from importlib.metadata import version
 
 from genewinnow.bulk.panel.result import EXCLUDED, Panel
-from genewinnow.bulk.settings import SEARCHES
+from genewinnow.bulk.settings import GeneTest
 from genewinnow.errors import plural
 from genewinnow.figures.frame import Citations, joined
 from genewinnow.status import TESTED, USED
@@ -17,20 +17,6 @@ WORKS = {
     "bastienchassagnol/DeCovarT.",
     "Freedman and Lane 1983": "Freedman D, Lane D (1983). A nonstochastic interpretation of reported "
     "significance levels. Journal of Business and Economic Statistics 1:292–298.",
-}
-_STRATEGIES = {
-    "markers": "letting each type in turn take its best remaining marker, by its log ratio to the mean of "
-    "the other types less one standard error",
-    "effect-size": "effect size, the variation between types over that within them",
-    "variance-ratio": "the ratio of the sums of squares between and within types, whatever the test said",
-    "condition-number": "taking the list of one-versus-rest markers with the smallest condition number",
-    "four-scores": "uniting four scores: contrasts between types, a sparse classifier, the Jeffreys "
-    "divergence and the overlap",
-    "pareto": "NSGA-II on the condition number and the types' overlap, and then by Fisher information",
-    "stable-pareto": "NSGA-II on the condition number and the types' overlap within a shortlist, and then by "
-    "Fisher information",
-    "information": "greedy and exchange search on the Fisher information of the fractions",
-    "all-genes": "keeping every gene that passed the filters",
 }
 
 
@@ -86,57 +72,46 @@ def _filters(panel: Panel) -> Iterator[str]:
 
 
 def _gate(panel: Panel, cite: Citations) -> Iterator[str]:
-    if panel.test == "none":
+    test = panel.gate
+    if test is None:
         yield "The profiles had too few replicates for a test of differences between types."
         return
-    yield f"Differences between types were tested by {_test(panel, cite)}."
+    yield f"Differences between types were tested by {_test(panel, test, cite)}."
     adjustments = [*panel.columns.batches, *panel.columns.covariates]
-    if adjustments and panel.test != "donors" and not panel.is_sorted:
+    if adjustments and "donors" not in test.needs and not panel.is_sorted:
         yield f"The test adjusted for {joined(adjustments)}."
-    if panel.test in ("donors", "f", "welch", "likelihood-ratio") and not panel.is_sorted:
+    if test.is_backed and not panel.is_sorted:
         yield "Each gene took the larger of that p-value and one from a deviance test of the types' sums."
     passed = int((panel.genes["padj"] <= panel.settings.fdr).sum())
     yield (
         f"At a false discovery rate of {panel.settings.fdr:g} {cite('Benjamini and Hochberg 1995')}, "
         f"{plural(passed, 'gene')} passed."
     )
-    if panel.test != "donors":
+    if "donors" not in test.needs:
         yield "Cells were the replicates, so these p-values served only as a screen."
 
 
-def _test(panel: Panel, cite: Citations) -> str:
-    residuals = "negative binomial Pearson residuals"
-    sampled = f"in at most {panel.settings.cells_per_type:,} cells of each type"
-    if panel.test == "donors":
-        return (
-            "a moderated joint test in a log-linear model fitted by penalised quasi-likelihood "
-            f"{cite('Breslow and Clayton 1993')}, "
-            f"with {'profiles' if panel.is_sorted else 'donors'} as the replicates"
-        )
-    if panel.test == "permutation":
-        return (
-            f"{panel.settings.permutations:,} permutations of {residuals} "
-            f"{cite('Freedman and Lane 1983')}, {sampled}"
-        )
-    return {
-        "f": f"an F-test on {residuals}",
-        "welch": f"a Welch-type test on {residuals}",
-        "likelihood-ratio": f"a negative binomial likelihood ratio test, {sampled}",
-        "location-scale": f"a negative binomial test of both mean and dispersion, {sampled}",
-    }.get(panel.test, f"the test '{panel.test}'")
+def _test(panel: Panel, test: GeneTest, cite: Citations) -> str:
+    text = test.sentence.format(permutations=panel.settings.permutations)
+    if test.citation:
+        text += f" {cite(test.citation)}"
+    if "donors" in test.needs:
+        text += f", with {'profiles' if panel.is_sorted else 'donors'} as the replicates"
+    if "sampled cells" in test.needs:
+        text += f", in at most {panel.settings.cells_per_type:,} cells of each type"
+    return text
 
 
 def _choice(panel: Panel) -> str:
-    strategy = panel.settings.strategy
+    strategy = panel.settings.method
     size = plural(len(panel.chosen), "gene")
     if not len(panel.chosen):
         return "No gene was left for a panel."
     if panel.is_given:
         return f"The panel of {size} was given beforehand, and kept whatever the screen made of it."
     search = panel.settings.search
-    how = _STRATEGIES.get(strategy, f"the strategy {strategy!r}")
-    text = f"A panel of {size} was chosen by {how}."
-    if strategy in SEARCHES:
+    text = f"A panel of {size} was chosen by {strategy.sentence}."
+    if strategy.is_search:
         text += (
             f" The criterion was {search.criterion}-optimality, for bulks of {search.bulk_cells:,.0f} cells "
             f"and a platform spread of {search.platform_spread:g}."

@@ -30,15 +30,22 @@
 
   function listComparisons() {
     const tests = GW.columns(data.comparisons);
-    const side = (row) => (tests.padj(row) < -Math.log10(0.05) ? "" : tests.difference(row) > 0 ? "up" : "down");
+    const isCalled = (row) => tests.padj(row) >= -Math.log10(0.05) && !Number.isNaN(tests.difference(row));
+    const side = (row) => (!isCalled(row) ? "" : tests.difference(row) > 0 ? "up" : "down");
+    const hasGroups = (row) => !Number.isNaN(tests.mean_case(row));
+    // A slope may be tiny in the units of its column.
+    const effect = (value, row) =>
+      hasGroups(row) || Number.isNaN(value) ? format.percent(value) : `${Number((100 * value).toPrecision(3))}%`;
+    const interval = (_, row) =>
+      Number.isNaN(tests.ci_low(row)) ? "–" : `${effect(tests.ci_low(row), row)} to ${effect(tests.ci_high(row), row)}`;
     new GW.Table("comparison-table", { noun: "comparisons" }).show([
       { title: "Cell type", value: tests.cell_type },
       { title: "Contrast", value: tests.contrast },
-      { title: "Samples", value: (row) => `${tests.n_case(row)} vs ${tests.n_control(row)}`, minor: true },
+      { title: "Samples", value: (row) => (hasGroups(row) ? `${tests.n_case(row)} vs ${tests.n_control(row)}` : "–"), minor: true },
       numberColumn("Case mean", tests.mean_case, percent),
       numberColumn("Control mean", tests.mean_control, percent),
-      numberColumn("Difference", tests.difference, { ...percent, style: side, hint: "In percentage points" }),
-      intervalColumn(tests),
+      numberColumn("Difference", tests.difference, { text: effect, style: side, hint: "In percentage points; a slope is per unit" }),
+      { ...intervalColumn(tests), text: interval },
       GW.pvalueColumn("Adjusted p", tests.padj),
     ], GW.range(data.comparisons.length).sort((a, b) => tests.padj(b) - tests.padj(a)));
   }
