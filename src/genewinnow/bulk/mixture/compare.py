@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.arrays import Mask
-from genewinnow.design.compare import compare_values
+from genewinnow.design.compare import compare_values, require_testable
 from genewinnow.design.contrasts import Contrast, _level_vectors
 from genewinnow.design.labels import Caller
 from genewinnow.design.question import Question
@@ -34,8 +34,11 @@ def read_design(sheet: pd.DataFrame, question: Question) -> Samples:
 
 def among_fitted(design: Samples, fitted: Mask) -> Samples:
     """Leave out the samples that cannot be fitted, and refuse a design with nothing left to test."""
+    if fitted[design.used].all():
+        require_testable(design)
+        return design
     design = design.without(design.used[~fitted[design.used]], "that could not be fitted")
-    # The status depends only on which rows have values.
+    # Only the test itself leaves out the rows that have lost all their samples.
     status = compare_values(design, pd.DataFrame(design.means(np.zeros(len(design.used)))))["status"]
     if not (status == TESTED).any():
         require_any_type({ALL_CELLS: status.iloc[0]})

@@ -12,7 +12,7 @@ from scipy import sparse
 from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.bulk.settings import MOST_TYPES, ReferenceColumns
 from genewinnow.counts.sampling import draw_evenly
-from genewinnow.design.labels import Caller
+from genewinnow.design import labels
 from genewinnow.design.question import Question
 from genewinnow.design.roles import describe_dropped
 from genewinnow.design.samples import Samples, read_samples
@@ -85,6 +85,12 @@ class ReferenceCells:
 
 def read_reference(obs: pd.DataFrame, columns: ReferenceColumns) -> ReferenceCells:
     """Read the columns named, and account for every cell that lacks a label."""
+    types = labels.column(obs, columns.cell_type, "cell_type")[labels.select_cells(obs, columns.where)]
+    if (n_types := len(labels.as_labels(types).categories)) > MOST_TYPES:
+        raise InputError(
+            f"Column '{columns.cell_type}' has {n_types:,} labels, and the limit is {MOST_TYPES} cell types. "
+            f"Merge them into broader types, or choose some with {option('where')}."
+        )
     question = Question(
         donor=columns.donor or next(iter(columns.batches), ""),
         condition="",
@@ -94,12 +100,7 @@ def read_reference(obs: pd.DataFrame, columns: ReferenceColumns) -> ReferenceCel
         where=columns.where,
         exact_labels=columns.exact_labels,
     )
-    samples = read_samples(obs, question, Caller({"donor": "donor" if columns.donor else "batch"}))
-    if len(samples.cell_types) > MOST_TYPES:
-        raise InputError(
-            f"Column '{columns.cell_type}' has {len(samples.cell_types):,} labels, and the limit is "
-            f"{MOST_TYPES} cell types. Merge them into broader types, or choose some with {option('where')}."
-        )
+    samples = read_samples(obs, question, labels.Caller({"donor": "donor" if columns.donor else "batch"}))
     notes = list(samples.notes)
     renamed = {}
     for name in sorted(_RESERVED.intersection(samples.cell_types)):
@@ -128,7 +129,8 @@ class CellSample:
     @classmethod
     def of(cls, counts: sparse.csr_matrix, chosen: Ints, cells: ReferenceCells, depth: Floats) -> CellSample:
         """The sample whose `counts` were read. `depth` is given for all of the reference's cells."""
-        kinds, donors = (labels.codes[chosen].astype(int) for labels in (cells.cell_type, cells.donor))
+        kinds = cells.cell_type.codes[chosen].astype(int)
+        donors = cells.donor.codes[chosen].astype(int)
         return cls(counts.tocsc(), chosen, kinds, donors, depth[chosen])
 
     def dense(self, genes: Ints) -> Floats:
