@@ -124,9 +124,8 @@ def fit_normally(panel: SolverPanel, mean: MeanSample, bulk: Floats, solver: Sol
 def plain_fractions(panel: SolverPanel, bulk: Floats, present: Mask) -> Floats:
     """The default solver's cell fractions with no unknown content, and without the cost of intervals."""
     mean = _fit_mean_sample(panel, bulk, present)
-    reference = panel.reference
     fits = fit_robustly(panel, mean, bulk)
-    return with_unknown(fits.amounts * mean.platform.amounts / reference.rna_content, None)
+    return with_unknown(fits.amounts * mean.platform.amounts / panel.reference.rna_content, None)
 
 
 def fit_mixture(panel: SolverPanel, bulk: Floats, present: Mask, settings: MixtureSettings) -> Mixture:
@@ -214,16 +213,15 @@ def _find_unknown(
     panel: SolverPanel, mean: MeanSample, bulk: Floats, fits: SampleFits, settings: MixtureSettings
 ) -> Unknown | None:
     """The content of no known type, if it is wanted and the deep samples can show it."""
-    reference = panel.reference
     measured = mean.background[mean.values[mean.background] >= _WELL_MEASURED]
     deep = mean.weights == 1
-    genes_per_type = len(mean.genes) / len(reference.types)
+    genes_per_type = len(mean.genes) / len(panel.reference.types)
     if not (settings.unknown and can_find_unknown(int(deep.sum()), len(measured), genes_per_type)):
         return None
     if settings.method is not ROBUST:
         fits = fit_robustly(panel, mean, bulk)
     scaled = (bulk[measured] / mean.sizes)[:, deep], (fits.amounts / mean.sizes[:, None])[deep]
-    unknown = _unknown(reference, mean.platform, measured, *scaled)
+    unknown = _unknown(panel.reference, mean.platform, measured, *scaled)
     level = np.ones(len(deep))  # a shallow sample is given the cohort's mean
     level[deep] = unknown.level
     return replace(unknown, level=level)

@@ -78,8 +78,7 @@ def score_genes(pool: Pool, genes: Ints) -> PanelScores:
             "hotelling_pvalue": pvalue,
         }
 
-    sample = pool.screened.sample
-    values = np.sqrt(sample.dense(genes) / sample.depth[:, None])
+    values = np.sqrt(pool.screened.sample.dense(genes) / pool.screened.sample.depth[:, None])
     pairs = pd.DataFrame(list(parallel_map(on_pair, combinations(range(model.n_types), 2))))
     entropies = np.array(list(parallel_map(separation.spectral_entropy, of_types)))
     weighted = model.mean @ basis / np.sqrt(model.covariance(grid[0]).variances)[:, None]

@@ -117,12 +117,10 @@ class Pool:
     @cached_property
     def links(self) -> Ints:
         """The pairs whose correlation differs between types, if the settings call for them."""
-        reference = self.screened.reference
-        search = self.settings.search
-        if not (search.network or search.sees_covariance):
+        if not (self.settings.search.network or self.settings.search.sees_covariance):
             return np.empty((0, 2), dtype=int)
         # Counting noise hides the correlations of rare genes, so those give way first.
-        order = np.argsort(-reference.totals[self.present], kind="stable")
+        order = np.argsort(-self.screened.reference.totals[self.present], kind="stable")
         return network.differing_links(self.screened.sample, np.sort(self.present[order[:_MOST_IN_NETWORK]]))
 
     @cached_property

@@ -127,13 +127,12 @@ def discriminant(training: Training) -> Ints:
 
 def group_lasso(training: Training) -> Ints:
     """A gene's group is the first gene set that has it, or itself alone."""
-    gene_sets = training.pool.knowledge.gene_sets
-    if not gene_sets:
+    if not training.pool.knowledge.gene_sets:
         raise InputError(
             f"The group lasso takes its groups from {option('gene_sets')}. Give some, or another generator."
         )
     group = np.arange(len(training.genes))
-    for index, members in reversed(list(enumerate(gene_sets.values()))):
+    for index, members in reversed(list(enumerate(training.pool.knowledge.gene_sets.values()))):
         group[np.isin(training.genes, members)] = len(group) + index
     return training.steadiest(
         partial(classifiers.elastic_net, group=np.unique(group, return_inverse=True)[1])
