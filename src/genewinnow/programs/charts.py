@@ -380,8 +380,13 @@ def stability_chart(genes: pd.DataFrame) -> Chart:
 def donor_charts(result: Programs) -> list[Chart]:
     """For each program, each donor's mean score by condition. Lines join a donor's conditions."""
     rows = result.donor_scores[result.donor_scores["used"]]
-    x, levels = pd.factorize(rows["condition"], sort=True)
-    across = named_axis(levels)
+    slopes = result.activity[result.activity["contrast"] == result.columns.condition]
+    if slopes["difference"].notna().any():
+        x = rows["condition"].to_numpy(dtype=float)
+        across = Axis(str(result.columns.condition))
+    else:
+        x, levels = pd.factorize(rows["condition"], sort=True)
+        across = named_axis(levels)
     names = rows["donor"]
     path = joining_path(names, x)
     charts = []

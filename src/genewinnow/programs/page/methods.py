@@ -43,7 +43,7 @@ def describe_methods(result: Source) -> tuple[str, list[str]]:
         sentences.append(f"The search was repeated in two disjoint halves of the {result.halves}.")
     if len(result.activity):
         sentences.append(
-            f"Donors' mean scores were compared between the levels of '{columns.condition}' by least "
-            "squares, with standard errors clustered by donor."
+            f"Donors' mean scores were regressed on '{columns.condition}' by least squares, with standard "
+            "errors clustered by donor, or by batch where batches were a random effect."
         )
     return " ".join(sentences), cite.references()
