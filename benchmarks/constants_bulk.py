@@ -21,8 +21,7 @@ import genewinnow as gw
 from genewinnow.bulk import calibration
 from genewinnow.bulk.mixture.build import estimate_fractions
 from genewinnow.bulk.settings import MixtureSettings
-from genewinnow.io.bulk import read_bulk
-from genewinnow.io.bulk.table import Bulk
+from genewinnow.io.bulk import Bulk, read_bulk
 from genewinnow.running.threads import use_threads
 
 LARGEST = {"MOST_ABSORBED": 0.95}  # a share

@@ -1,6 +1,7 @@
 """A message names an option as its caller would type it."""
 
 import ast
+import inspect
 from pathlib import Path
 
 import pytest
@@ -43,6 +44,7 @@ def test_a_worker_spells_for_its_caller():
 
 def test_every_name_that_is_spelt_is_a_real_option():
     real = {name for command in cli.COMMANDS.values() for name in command.options}
+    real |= set(inspect.signature(gw.fit_autoencoder).parameters)  # it has no command
     spelt = {
         (path.name, node.args[0].value)
         for path in Path(gw.__file__).parent.rglob("*.py")

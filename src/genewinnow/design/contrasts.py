@@ -112,7 +112,7 @@ def _parse(columns: Columns, text: str) -> Contrast:
     if (term := text.removesuffix(" (joint)")) in columns.terms:
         return Contrast(text, _joint_weights(columns, term))
     known = _named_vectors(columns)
-    levels = _level_vectors(columns)
+    levels = level_vectors(columns)
     sides = text.split(" vs ")
     if len(set(sides)) == len(sides) == 2 and all(side in levels for side in sides):
         return Contrast(text, (levels[sides[0]] - levels[sides[1]])[None])
@@ -138,7 +138,7 @@ def _parse(columns: Columns, text: str) -> Contrast:
     return Contrast(text, weights[independent_columns(weights.T)])
 
 
-def _level_vectors(columns: Columns) -> dict[str, Floats]:
+def level_vectors(columns: Columns) -> dict[str, Floats]:
     """Each level of the condition: its average row beside an interaction, or else its column."""
     if columns.level_means is not None:
         return dict(zip(columns.levels, columns.level_means, strict=True))
@@ -150,7 +150,7 @@ def _level_vectors(columns: Columns) -> dict[str, Floats]:
 def _named_vectors(columns: Columns) -> dict[str, Floats]:
     """Each column and each level of the condition, by name. The control's column is zero."""
     known: dict[str, Floats] = dict(zip(columns.names, np.eye(len(columns.names)), strict=True))
-    levels = _level_vectors(columns)
+    levels = level_vectors(columns)
     if levels:
         known.setdefault(f"{columns.condition}[{columns.levels[0]}]", np.zeros(len(columns.names)))
     return {level: vector for level, vector in levels.items() if not re.fullmatch(_NUMBER, level)} | known

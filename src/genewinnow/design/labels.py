@@ -46,8 +46,7 @@ class Caller:
 
     def option(self, role: str, value: object = None) -> str:
         """The caller's option for a role, spelt for a message."""
-        role = python_name(role)
-        return option(self.names.get(role) or role, value)
+        return option(self.names.get(role, role) or "formula", value)  # a formula can give any role
 
     def offers(self, role: str) -> bool:
         """Whether advice may name this role's option."""
@@ -55,12 +54,6 @@ class Caller:
 
 
 DE = Caller()
-
-
-def python_name(role: str) -> str:
-    """A role's Python name, also if it comes spelt for a message."""
-    name = role.strip("-=").replace("-", "_")
-    return "covariates" if name == "covariate" else name
 
 
 def own_name(table: pd.DataFrame, name: str) -> str:
@@ -82,7 +75,7 @@ def column(table: pd.DataFrame, name: str, role: str, what: str = "", caller: Ca
     values = table[name]
     if isinstance(values, pd.DataFrame):
         raise InputError(f"{what.capitalize()} has several columns called '{name}'. Rename all but one.")
-    _require_few_values(values, python_name(role), caller)
+    _require_few_values(values, role, caller)
     return values
 
 

@@ -10,7 +10,6 @@ import pandas as pd
 from genewinnow.arrays import Ints, Mask
 from genewinnow.design import labels
 from genewinnow.design.labels import DE, Caller
-from genewinnow.design.variables import Variable, read_variable, require_few_levels, without_redundant
 from genewinnow.errors import InputError, listing, option, plural
 
 _NAME_INDIVIDUALS = ("donor", "sample", "batch")
@@ -48,7 +47,7 @@ def read_labels(
     table: pd.DataFrame, name: str, role: str, caller: Caller = DE, exact_labels: bool = False
 ) -> pd.Categorical:
     """The labels of the column that has a role, each with one spelling."""
-    read = labels.as_identifiers if labels.python_name(role) in _NAME_INDIVIDUALS else labels.as_labels
+    read = labels.as_identifiers if role in _NAME_INDIVIDUALS else labels.as_labels
     values = read(labels.column(table, name, role, caller=caller))
     if not exact_labels:
         labels.require_one_spelling(values, name)
@@ -58,17 +57,6 @@ def read_labels(
 def one_label(label: str, n_cells: int) -> pd.Categorical:
     """What stands in for a column that was not named."""
     return pd.Categorical.from_codes(np.zeros(n_cells, dtype=int), [label])
-
-
-def read_adjustments(
-    obs: pd.DataFrame, cells: Ints, options: Mapping[str, str], donor: pd.Categorical, notes: list[str]
-) -> dict[str, Variable]:
-    """Some cells' covariates and batches, without those that add nothing."""
-    table = obs.iloc[cells] if options else obs
-    read = {name: read_variable(table, name, role, donor, notes) for name, role in options.items()}
-    adjustments = without_redundant(read, notes)
-    require_few_levels(adjustments)
-    return adjustments
 
 
 def describe_dropped(donor: pd.Categorical, dropped: Mask, why: str, noun: str = "cell") -> str:

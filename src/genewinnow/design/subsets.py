@@ -58,6 +58,8 @@ def describe_rows(
     rows = samples.rows.assign(n_cells=_count_cells(samples, depth), status=USED)
     fewest = max(minimums.min_cells_per_donor, 1)
     rows.loc[rows["n_cells"] < fewest, "status"] = f"fewer than {plural(fewest, 'cell')}"
+    is_empty = np.bincount(samples.group[samples.group >= 0], minlength=len(rows)) == 0
+    rows.loc[is_empty & (rows["status"] == USED), "status"] = "no counts"
     if has_counts is not None:
         rows.loc[~has_counts & (samples.summed | (rows["status"] == USED)), "status"] = "no counts"
     for fault, is_faulty in (faults or {}).items():

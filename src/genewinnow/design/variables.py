@@ -28,7 +28,7 @@ def read_variable(
 ) -> Variable:
     """Read a column as labels or numbers, note the choice, and refuse missing values."""
     values = labels.column(table, name, role, caller=caller)
-    is_batch = labels.python_name(role) == "batch"
+    is_batch = role == "batch"
     variable = None if is_batch else labels.as_numbers(values, name, caller)
     if variable is not None and labels.looks_like_codes(variable, name):
         notes.append(f"'{name}' holds codes such as 1, 2, 3, and is fitted as groups, not as a slope.")
@@ -47,7 +47,7 @@ def read_variable(
             )
     if (missing := pd.isna(variable)).any():
         raise InputError(
-            f"Column '{name}' has no value for cells of donor {listing(donor[missing].unique())}. "
+            f"Column '{name}' has no value for donor {listing(donor[missing].unique())}. "
             f"Fill it in, remove those cells, or leave '{name}' out of {caller.option(role)}."
         )
     return variable

@@ -36,11 +36,11 @@ from genewinnow.io.cells.file_sheet import names_several
 from genewinnow.io.cells.find_counts import assess_matrix, find_counts
 from genewinnow.io.cells.formats import read_contents
 from genewinnow.io.cells.sample import require_filtered
-from genewinnow.io.headed_table import table_from
 from genewinnow.io.metadata import join_metadata, with_named_index
 from genewinnow.io.profiles import sort_out
 from genewinnow.io.sources import PathLike, is_path
 from genewinnow.io.summed import is_bulk_table, open_summed
+from genewinnow.io.text import table_from
 from genewinnow.options import Where, as_conditions
 from genewinnow.running.threads import use_threads
 

@@ -54,7 +54,7 @@ def composition(result: Deconvolution, *, ax: Axes | None = None) -> Figure:
     {deconvolve}
     >>> figure = gw.plot.composition(result)
     """
-    return draw([FractionCharts(_mixture(result)).composition()], ax)
+    return draw([FractionCharts(result.in_order()).composition()], ax)
 
 
 @documented
@@ -81,7 +81,7 @@ def fractions(
     {deconvolve}
     >>> figure = gw.plot.fractions(result, cell_types="type1")
     """
-    result = _mixture(result)
+    result = result.in_order()
     known = list(result.fractions.columns[1:])
     names = known if cell_types is None else [cell_types] if isinstance(cell_types, str) else list(cell_types)
     if not names:
@@ -205,7 +205,7 @@ def observed_against_fitted(
     {deconvolve}
     >>> figure = gw.plot.observed_against_fitted(result, sample="sample2")
     """
-    result = _mixture(result)
+    result = result.in_order()
     names = result.samples["sample"].to_list()
     if sample is None:
         column = int(worst_first(result)[0])
@@ -270,7 +270,7 @@ def trade_offs(result: Deconvolution, *, ax: Axes | None = None) -> Figure:
     {deconvolve}
     >>> figure = gw.plot.trade_offs(result)
     """
-    return draw([trade_offs_chart(_mixture(result))], ax)
+    return draw([trade_offs_chart(result.in_order())], ax)
 
 
 def trade_offs_chart(result: Deconvolution) -> Chart:
@@ -283,9 +283,3 @@ def trade_offs_chart(result: Deconvolution) -> Chart:
     side = 3.4 + 0.2 * len(types)
     down = named_axis(types, reverse=True)
     return Chart("Types that trade off", named_axis(types), down, [tiles], (side + 1.2, side))
-
-
-def _mixture(result: object) -> Deconvolution:
-    if not isinstance(result, Deconvolution):
-        raise InputError("This plot shows bulk samples. Give it the result of `deconvolve`.")
-    return result.in_order()

@@ -23,7 +23,7 @@ from genewinnow.bulk.panel.result import Panel
 from genewinnow.bulk.settings import MixtureSettings
 from genewinnow.design.question import Question
 from genewinnow.errors import InputError, option, plural
-from genewinnow.io.bulk.table import Bulk
+from genewinnow.io.bulk import Bulk
 from genewinnow.io.metadata import read_sheet
 from genewinnow.status import USED, Note, as_note
 

@@ -13,12 +13,10 @@ import pandas as pd
 
 from genewinnow.arrays import Mask
 from genewinnow.design.compare import compare_values, require_testable
-from genewinnow.design.contrasts import Contrast, _level_vectors
+from genewinnow.design.contrasts import Contrast, level_vectors
 from genewinnow.design.labels import Caller
 from genewinnow.design.question import Question
-from genewinnow.design.samples import ALL_CELLS, Samples, read_samples
-from genewinnow.design.subsets import require_any_type
-from genewinnow.status import TESTED
+from genewinnow.design.samples import Samples, read_samples
 
 _CALLER = Caller(
     names={"donor": "subject", "covariates": "adjust", "batch": "", "sample": "", "cell_type": ""},
@@ -34,14 +32,9 @@ def read_design(sheet: pd.DataFrame, question: Question) -> Samples:
 
 def among_fitted(design: Samples, fitted: Mask) -> Samples:
     """Leave out the samples that cannot be fitted, and refuse a design with nothing left to test."""
-    if fitted[design.used].all():
-        require_testable(design)
-        return design
-    design = design.without(design.used[~fitted[design.used]], "that could not be fitted")
-    # Only the test itself leaves out the rows that have lost all their samples.
-    status = compare_values(design, pd.DataFrame(design.means(np.zeros(len(design.used)))))["status"]
-    if not (status == TESTED).any():
-        require_any_type({ALL_CELLS: status.iloc[0]})
+    if not fitted[design.used].all():
+        design = design.without(design.used[~fitted[design.used]], "that could not be fitted")
+    require_testable(design)
     return design
 
 
@@ -69,7 +62,7 @@ def compare_fractions(fractions: pd.DataFrame, design: Samples) -> pd.DataFrame:
 
 def _levels_compared(design: Samples, contrast: Contrast) -> tuple[str, str]:
     """The control and the case, if the contrast is their difference, however it was written."""
-    vectors = {} if contrast.is_joint else _level_vectors(design.columns)
+    vectors = {} if contrast.is_joint else level_vectors(design.columns)
     for control, case in permutations(vectors, 2):
         if np.allclose(vectors[case] - vectors[control], contrast.weights[0]):
             return control, case

@@ -13,7 +13,7 @@ from genewinnow.bulk.mixture.fit import as_counts, require_enough_genes
 from genewinnow.bulk.panel.result import Panel
 from genewinnow.bulk.reference.moments import Reference
 from genewinnow.errors import InputError, listing, option
-from genewinnow.io.bulk.table import Bulk
+from genewinnow.io.bulk import Bulk
 from genewinnow.stats.compare import compare
 from genewinnow.stats.fdr import benjamini_hochberg
 from genewinnow.status import TESTED

@@ -29,9 +29,9 @@ from genewinnow.io.cells import CellSource
 from genewinnow.io.cells.formats import holds_cells
 from genewinnow.io.folder import read_model, read_run
 from genewinnow.io.gene_sets import GeneSets
-from genewinnow.io.headed_table import table_from
 from genewinnow.io.metadata import Lineage
 from genewinnow.io.sources import PathLike, is_path, unwrapped
+from genewinnow.io.text import table_from
 from genewinnow.options import as_conditions, as_tuple
 from genewinnow.running.cluster import Scheduler
 from genewinnow.running.context import running

@@ -23,8 +23,8 @@ from genewinnow.errors import InputError, listing, not_found, option
 from genewinnow.genes import GeneNames, from_columns, gene_names, names_of, pair_genes, some_names
 from genewinnow.io.cells import CellSource, OpenCounts, open_counts
 from genewinnow.io.cells.contents import choose_maps, is_anndata
-from genewinnow.io.headed_table import read_table
 from genewinnow.io.sources import is_path
+from genewinnow.io.text import read_table
 from genewinnow.programs.cells import CALLER, draw_sample, read_cells
 from genewinnow.programs.discover import SearchSpace
 from genewinnow.programs.residuals import Normaliser

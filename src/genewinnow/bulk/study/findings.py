@@ -1,7 +1,0 @@
-"""Former names, now in `bulk.study.result`."""
-
-from genewinnow.bulk.study.result import KEPT, QUESTIONS, REGIMES, STRATEGIES, Study
-
-StudyFindings = Study
-
-__all__ = ["KEPT", "QUESTIONS", "REGIMES", "STRATEGIES", "StudyFindings"]

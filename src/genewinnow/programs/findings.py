@@ -1,7 +1,0 @@
-"""Former names, now in `programs.result`."""
-
-from genewinnow.programs.result import CALL_FDR, Programs
-
-ProgramFindings = Programs
-
-__all__ = ["CALL_FDR", "ProgramFindings"]
