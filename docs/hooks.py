@@ -51,7 +51,7 @@ class FilledDocstrings(griffe.Extension):
         if obj.docstring and "{options}" in obj.docstring.value and obj.name != "documented":
             obj.docstring.value = pkgutil.resolve_name(obj.path).__doc__
             if obj.is_class:  # its fields are described as parameters
-                for name in list(obj.attributes):
+                for name in obj.attributes.keys() & obj.members.keys():
                     del obj.members[name]
 
 

@@ -1,10 +1,12 @@
 """Results saved by earlier releases still open whole. The folders in `stored/` are never rewritten."""
 
+from dataclasses import replace
+
 import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
-from support import STORED
+from support import STORED, analyse, cohort
 
 import genewinnow as gw
 
@@ -54,3 +56,17 @@ def test_a_stored_autoencoder_scores_cells_as_it_did():
     cells = ad.AnnData(pd.DataFrame(counts, ["a", "b"], [f"GENE{number:04d}" for number in range(24)]))
     scores = model.transform(cells).iloc[:, 1:]
     np.testing.assert_allclose(scores, [[0.165896, 0.069736], [-0.346561, 0.209664]], atol=1e-5)
+
+
+def test_a_retest_says_that_the_design_is_the_stored_one():
+    again = gw.load(STORED / "1" / "de").retest(fdr=0.1).retest(fdr=0.2)
+    assert sum("0.2.0 or earlier stored" in note for note in again.notes) == 1
+
+
+def test_a_stored_interaction_gives_no_average_that_it_lacks():
+    result = analyse(cohort(), formula="~ condition * sex")
+    columns = replace(result.census.columns, level_means=None)  # as the first format has it
+    stored = replace(result, census=replace(result.census, columns=columns))
+    with pytest.raises(gw.InputError, match=r"condition\[case\]"):
+        stored.retest(contrast="case vs control")
+    assert stored.retest(contrast="condition[case]").genes["log2fc"].equals(result.genes["log2fc"][:200])

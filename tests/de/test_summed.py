@@ -156,8 +156,9 @@ def test_designs_need_no_cells():
 
 def test_every_sample_has_a_result_or_a_reason():
     rows = summed(cohort())
+    rows.X = rows.X.copy()
     rows.X[1] = 0
-    rows.X[2] *= 100  # as a cell, it would tower
+    rows.X[2] *= 100  # as a cell, it would be an outlier
     table, sheet = as_table(rows)
     result = analyse(table, summed=True, metadata=sheet[:-1])
     assert "no row for 1 sample: 's9'" in said(result)

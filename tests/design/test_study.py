@@ -35,7 +35,7 @@ def test_a_donor_lost_to_a_missing_label_is_named():
     "values", [[*AGES[:9], np.nan], ["F", "M"] * 4 + ["F", ""], [*map(str, AGES[:9]), "NA"]]
 )
 def test_a_missing_covariate_names_the_donor_and_the_column(values):
-    assert "'x' has no value for cells of donor 'donor10'" in refusal(cohort(x=values), covariates="x")
+    assert "'x' has no value for donor 'donor10'" in refusal(cohort(x=values), covariates="x")
 
 
 @pytest.mark.parametrize(

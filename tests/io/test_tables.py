@@ -69,10 +69,7 @@ def test_a_table_that_makes_no_sense_is_refused(text, cause, as_file):
 
 def test_ragged_rows_of_spaced_names_are_never_split_at_the_spaces(as_file):
     text = "cell type,major lineage,root\nCD4 T,T cell\nCD8 T,T cell\nnaive B,B cell,all\n"
-    with pytest.raises(InputError, match="same number of cells"):
-        read_table(as_file(text))
-    padded = read_table(as_file(text.replace("T cell", "T cell,")))
-    assert padded["major lineage"].tolist() == ["T cell", "T cell", "B cell"]
+    assert read_table(as_file(text))["major lineage"].tolist() == ["T cell", "T cell", "B cell"]
 
 
 def test_a_sheet_with_two_columns_that_could_name_the_samples():
@@ -168,3 +165,15 @@ def test_replacing_a_column_is_said(donors, clean):
 def test_written_names_cannot_run_as_spreadsheet_formulas(tmp_path):
     write_table(pd.DataFrame({"gene": ["=1+1", "a\tb"], "@x": [-1.5, np.nan]}), tmp_path / "out.tsv")
     assert (tmp_path / "out.tsv").read_text() == "gene\t'@x\n'=1+1\t-1.5\n\"a\tb\"\t\n"
+
+
+@pytest.mark.parametrize("delimiter", ["\t", ",", ";"])
+@pytest.mark.parametrize(
+    "labels", [["3' v3", "5' v2"], ["T cell, CD4", "B cell, naive"], ["Alzheimer's"] * 2]
+)
+def test_spaces_and_apostrophes_in_labels_do_not_part_columns(labels, delimiter, tmp_path):
+    table = pd.DataFrame(
+        {"Sample ID": [f"Pt {number} day 0" for number in range(30)], "Kit version": labels * 15}
+    )
+    table.to_csv(tmp_path / "sheet.txt", sep=delimiter, index=False)
+    assert read_table(tmp_path / "sheet.txt").to_numpy().tolist() == table.to_numpy().tolist()

@@ -89,6 +89,27 @@ class Tables:
     enrichment: pd.DataFrame
 
 
+_STORED_DESIGN = (
+    "The design is the one that version 0.2.0 or earlier stored: batches are fixed effects, no covariate of "
+    "depth is left out, and beside an interaction an effect is that in the first level, or at zero. "
+    "Run the analysis again for today's design."
+)
+
+
+def _require_averages(columns: Columns, contrasts: Sequence[str]) -> None:
+    """Refuse bare levels where a stored design lacks what averages them over an interaction."""
+    has_interaction = len(set(np.array(columns.terms)[columns.is_condition])) > 1
+    if not columns.levels or columns.level_means is not None or not has_interaction:
+        return
+    for text in contrasts:
+        if f"{columns.condition}[" not in text and any(level in text for level in columns.levels[1:]):
+            raise InputError(
+                f"'{text}' is an average over an interaction, which this result was saved without. Run the "
+                f"analysis again, or ask for '{columns.condition}[{columns.levels[1]}]': the effect in the "
+                "other variable's first level, or at zero."
+            )
+
+
 def _mark_de_notes(outline: Outline) -> None:
     """The design was the first note."""
     for holder in (outline, outline["census"]):
@@ -399,6 +420,10 @@ class DEResult(Result, Tables):
         if gene_sets is not None:
             sets, notes = match_sets(read_gene_sets(gene_sets), census.names)
             census = replace(census, notes=(*not_of_kind(census.notes, "gene sets"), *notes))
+        if "shift_is_real" in self.summary and not settings.as_published:
+            census = replace(census, notes=(*census.notes, _STORED_DESIGN))
+        if contrast is not None:
+            _require_averages(census.columns, question.contrasts)
         contrasts = read_contrasts(census.columns, question.contrasts)
         prepare.require_few_tests(len(entries), len(contrasts), len(census.genes))
         with running(threads, scheduler, quiet):

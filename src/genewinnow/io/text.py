@@ -41,6 +41,7 @@ _GAP = re.compile("[ \u00a0\u202f'’]")
 _NUMBER = re.compile(
     rf"[-+−]?(?:\d+(?:(?:[.,]|{_GAP.pattern})\d{{3}})*(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?"
 )
+_ONLY_DECIMAL_COMMAS = re.compile(r"(?:[^,]|(?<=\d),(?=\d))*")
 _GROUPED = {
     ",": re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
     ".": re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
@@ -101,9 +102,17 @@ def read_head(text: IO[str]) -> tuple[str, Rows]:
     used = [line[:_SAMPLE_WIDTH].rstrip("\n") for line in lines if line.strip() and not line.startswith("# ")]
     # The first lines hold the header, and the last are past any titles.
     del used[_SAMPLE_LINES:-_SAMPLE_LINES]
-    dialect = clevercsv.Detector().detect("\n".join(used), delimiters=_DELIMITERS)
+    dialect = clevercsv.Detector().detect("\n".join(used), delimiters=_candidates(used))
     delimiter = (dialect and dialect.delimiter) or "\t"  # a table of one column has none
     return delimiter, list(split(lines, delimiter))
+
+
+def _candidates(lines: list[str]) -> str:
+    """Names hold spaces, so those part the columns only where nothing else does in every line."""
+    marks = [mark for mark in "\t;," if all(mark in line for line in lines)]
+    if marks == [","] and all(_ONLY_DECIMAL_COMMAS.fullmatch(line) for line in lines):
+        marks = []
+    return "".join(marks) or _DELIMITERS
 
 
 def pass_rows(text: IO[str], delimiter: str, count: int) -> None:

@@ -413,7 +413,7 @@ class Programs(Result):
             lines.append(f"{plural(len(called), 'difference')} in activity at an FDR of {CALL_FDR}.")
             for row in called.itertuples():
                 # A joint test has no single difference.
-                size = "differs" if np.isnan(row.difference) else f"{row.difference:+.2f}"
+                size = "differs" if np.isnan(row.difference) else f"{row.difference:+.3g}"
                 lines.append(f"  {row.program}, {row.contrast}: {size} (padj {row.padj:.2g})")
         return lines
 

@@ -165,6 +165,7 @@ class Keyed:
             return table
         if moved := [level for level in table.index.names if level is not None and level not in table]:
             table = table.reset_index(moved)  # `set_index` took these columns away
+            table = table.astype(original.dtypes.filter(moved))
         try:
             rows = _find_rows(name, table, original, self.KEYS.get(name, ()))
             if name in self.WIDE:
