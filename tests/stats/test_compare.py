@@ -64,3 +64,33 @@ def test_constant_values_show_no_difference():
     matrix = np.column_stack([np.ones(6), np.arange(6) > 2])
     found = compare(np.tile([0, 0.3, 1e9], (6, 1)), matrix, np.arange(6), np.array([0, 1]))
     assert (found.pvalue > 0.9).all()
+
+
+def test_a_group_of_one_gives_students_test():
+    values = noise(7, 20)
+    found = compare(values, np.column_stack([np.ones(7), np.arange(7) == 0]), np.arange(7), np.array([0, 1]))
+    np.testing.assert_allclose(found.pvalue, stats.ttest_ind(values[:1], values[1:]).pvalue)
+
+
+ARM = np.arange(20) % 2
+MALE = np.isin(np.arange(20), [0, 1, 2, 4, 6])
+DOSES = np.repeat([0, 1, 2], 4)
+LEVERAGED = {
+    "one run with a sample of each arm": ([np.arange(20) < 2, ARM * (np.arange(20) >= 2), ARM], 1),
+    "one male in an arm": ([ARM, MALE, ARM * MALE], 1),
+    "one sample at a dose, jointly": (np.eye(4)[[*DOSES, 3]].T[1:], 3),
+    "a far dose": ([[*DOSES, 100]], 1),
+    "a less far dose": ([[*DOSES, 7]], 1),
+}
+
+
+@pytest.mark.parametrize("visits", [1, 3])
+@pytest.mark.parametrize("name", LEVERAGED)
+def test_a_contrast_that_rests_on_a_donor_fitted_exactly_holds_its_level(name, visits):
+    columns, n_tested = LEVERAGED[name]
+    donor = np.repeat(np.arange(len(columns[0])), visits)
+    matrix = np.column_stack([np.ones(len(columns[0])), *columns])[donor]
+    values = noise(2 * len(donor), 4000)
+    values = values[len(donor) :] + 2 * values[donor]
+    found = compare(values, matrix, donor, np.eye(matrix.shape[1])[-n_tested:])
+    assert 0.025 < np.mean(found.pvalue < 0.05) < 0.065

@@ -2,6 +2,7 @@
 
 The errors are Bell and McCaffrey's (2002). Two unpaired groups give Welch's test, whole pairs the paired
 t-test, and a joint test within donors gives Hotelling's T² (Pustejovsky and Tipton 2018).
+A donor that the model fits exactly, or nearly, shows no error of its own, and takes the pooled variance.
 """
 
 from __future__ import annotations
@@ -17,6 +18,8 @@ from genewinnow.stats.matrices import independent_columns
 
 _TINY = 1e-9
 _LEAST_SE = 1e-12
+_MOST_LEVERAGE = 0.7  # a group of two has 0.5, and keeps its own variance as in Welch's test
+_POOLED = 2  # a stratum beside the sides of a contrast, which are -1, 0 and 1
 
 
 @dataclass(frozen=True)
@@ -45,26 +48,66 @@ def compare(values: Floats, matrix: Floats, donor: Ints, contrast: Floats) -> Co
     weights = np.atleast_2d(contrast)[:, kept] / norms @ np.linalg.solve(triangle, basis.T)
     values = values - values[0]  # so that a constant has no effect by rounding
     members = [np.flatnonzero(donor == each) for each in np.unique(donor)]
-    influence = np.stack([_influence(weights, basis, rows) for rows in members], axis=1)
-    sides = np.stack([weights[:, rows].sum(axis=1) for rows in members], axis=1)
-    tests = [_t_test(values, *parts) for parts in zip(weights, influence, sides, strict=True)]
+    parts = [_influence(weights, basis, rows) for rows in members]
+    pooled = _pooled_influence([unseen for _, unseen in parts], basis, members)
+    influence = np.concatenate([np.stack([seen for seen, _ in parts], axis=1), pooled], axis=1)
+    sums = np.stack([weights[:, rows].sum(axis=1) for rows in members], axis=1)
+    sides = np.sign(sums) * (np.abs(sums) > _TINY * np.abs(weights).max(axis=1, keepdims=True))
+    sides = np.pad(sides, ((0, 0), (0, pooled.shape[1])), constant_values=_POOLED)
+    tests = [_t_test(values, *each) for each in zip(weights, influence, sides, strict=True)]
     return tests[0] if len(tests) == 1 else _joint_test(values, influence, tests)
 
 
-def _influence(weights: Floats, basis: Floats, rows: Ints) -> Floats:
-    """The weights on all values that give one donor's part in each estimate's error."""
-    residual_maker = -basis[rows] @ basis.T
-    residual_maker[np.arange(len(rows)), rows] += 1
-    strength, vectors = np.linalg.eigh(residual_maker[:, rows])
-    inverse_root = (vectors * (strength > _TINY) / np.sqrt(np.maximum(strength, _TINY))) @ vectors.T
-    return weights[:, rows] @ inverse_root @ residual_maker
+def _residual_maker(basis: Floats, rows: Ints) -> Floats:
+    """The weights on all values that give the residuals of some rows."""
+    maker = -basis[rows] @ basis.T
+    maker[np.arange(len(rows)), rows] += 1
+    return maker
 
 
-def _t_test(values: Floats, weights: Floats, influence: Floats, sides: Floats) -> Comparison:
+def _influence(weights: Floats, basis: Floats, rows: Ints) -> tuple[Floats, Floats]:
+    """The weights on all values that give one donor's part in each estimate's error.
+
+    Second comes the part of the donor's own weights whose error its residuals cannot show.
+    """
+    maker = _residual_maker(basis, rows)
+    strength, vectors = np.linalg.eigh(maker[:, rows])
+    is_seen = strength > 1 - _MOST_LEVERAGE
+    inverse_root = (vectors * is_seen / np.sqrt(np.maximum(strength, _TINY))) @ vectors.T
+    unseen = weights[:, rows] @ (vectors * ~is_seen) @ vectors.T
+    unseen[np.abs(unseen) < _TINY * np.abs(weights).max(axis=1, keepdims=True)] = 0
+    return weights[:, rows] @ inverse_root @ maker, unseen
+
+
+def _pooled_influence(unseen: list[Floats], basis: Floats, members: list[Ints]) -> Floats:
+    """Further parts of the errors, which give the unseen weights the variance of all donors' residuals.
+
+    A donor's mean takes the variance between donors, and the rest the variance within them.
+    """
+    parts = [np.empty((len(unseen[0]), 0, len(basis)))]
+    if not any(weights.any() for weights in unseen):
+        return parts[0]
+    makers = [_residual_maker(basis, rows) for rows in members]
+    between = np.stack([maker.mean(axis=0) for maker in makers])
+    within = np.vstack([maker - maker.mean(axis=0) for maker in makers])
+    of_means = np.column_stack([weights.sum(axis=1) for weights in unseen])
+    of_rest = np.hstack([weights - weights.mean(axis=1, keepdims=True) for weights in unseen])
+    variance_of_mean = np.mean([1 / len(rows) for rows in members])
+    for weights, residuals, variance in ((of_means, between, variance_of_mean), (of_rest, within, 1)):
+        if np.sum(residuals**2) < _TINY:
+            residuals = np.vstack(makers)
+        directions, lengths, _ = np.linalg.svd(weights, full_matrices=False)
+        scale = np.sqrt(variance / max(np.sum(residuals**2), _TINY))
+        parts += [
+            np.multiply.outer(root, scale * residuals) for root in (directions * lengths).T[lengths > 0]
+        ]
+    return np.concatenate(parts, axis=1)
+
+
+def _t_test(values: Floats, weights: Floats, influence: Floats, side: Floats) -> Comparison:
     effect = weights @ values
     squares = (influence @ values) ** 2
     se = np.maximum(np.sqrt(squares.sum(axis=0)), _LEAST_SE)
-    side = np.sign(sides) * (np.abs(sides) > _TINY * np.abs(weights).max())
     df = _satterthwaite(influence @ influence.T, squares, side)
     half_width = special.stdtrit(df, 0.975) * se
     pvalue = 2 * special.stdtr(df, -np.abs(effect) / se)
