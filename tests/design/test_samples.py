@@ -162,18 +162,55 @@ def test_nested_pools_are_the_replicates(options):
 
 @pytest.mark.parametrize(
     ("pool", "random"),
-    [((np.arange(24) + 2) // 4, ("pool",)), (np.arange(24) % 4, ()), ([0] * 11 + [1, 0] + [1] * 11, ())],
-    ids=["partly nested", "crossed", "too few to be random"],
+    [
+        ((np.arange(24) + 1) // 4, ("pool",)),
+        ((np.arange(24) + 2) // 4, ()),
+        (np.arange(24) % 4, ()),
+        ([0, 1] * 5 + [2, 3] + [2, 3] * 5 + [0, 1], ()),
+        ([0] * 11 + [1] + [1] * 12, ()),
+    ],
+    ids=["one donor bridges", "two of each bridge", "crossed", "crossed at 5:1", "too few to be random"],
 )
-def test_a_batch_is_random_if_fixed_effects_would_lose_most(pool, random):
+def test_a_batch_is_random_if_fixed_effects_would_rest_on_one_donor(pool, random):
     samples = read_samples(sheet(pool=pool), replace(SHEET, formula="~ arm + (1|pool)"))
     assert samples.columns.random == random
     assert ("as a fixed effect" in samples.notes[-1]) == (not random)
 
 
 def test_a_partly_nested_batch_stays_fixed_if_it_would_split_pairs():
-    table = sheet(donor=[*range(12)] * 2, pool=(np.arange(24) + 2) // 4)
+    table = sheet(donor=[*range(12)] * 2, pool=(np.arange(24) + 1) // 4)
     assert not read_samples(table, replace(SHEET, batches=("pool",))).columns.random
+
+
+@pytest.mark.parametrize("apart", [[2] * 4, [2, 3] * 2])
+def test_a_level_in_runs_of_its_own_leaves_the_others_compared_within_runs(apart):
+    table = sheet(arm=["control", "case"] * 10 + ["other"] * 4, run=[0] * 10 + [1] * 10 + apart)
+    values = np.random.default_rng(0).normal(size=24)
+    found = effects(table, values, batches=("run",))[0]
+    alone = effects(table[:20], values[:20], batches=("run",))[0]
+    assert found["pvalue"]["case vs control"] == pytest.approx(alone["pvalue"].item())
+
+
+def test_a_few_cells_in_another_pool_change_no_unit():
+    table = cells(sheet(pool=np.arange(24) // 4))
+    question = replace(CELLS, batches=("pool",))
+    clean = read_samples(table, question)
+    table.loc[[0, 100, 479], "pool"] = [3, 4, 0]
+    assert read_samples(table, question).unit.tolist() == clean.unit.tolist()
+
+
+def test_pools_that_share_donors_are_one_unit():
+    table = cells(sheet(pool=np.arange(24) // 6 * 2))
+    table.loc[::2, "pool"] += 1
+    assert set(read_samples(table, replace(CELLS, batches=("pool",))).unit) == {
+        f"{pool} + {pool + 1}" for pool in (0, 2, 4, 6)
+    }
+
+
+def test_a_site_with_a_pool_of_each_arm_is_not_one_unit():
+    table = sheet(pool=np.arange(24) // 3, site=np.repeat(list("uuvmmwwx"), 3))
+    samples = read_samples(table, replace(SHEET, batches=("pool", "site")))
+    assert set(samples.unit) == {"u", "v", "m, 3", "m, 4", "w", "x"}
 
 
 def test_pools_within_studies_make_the_studies_the_replicates():

@@ -9,7 +9,7 @@ import pandas as pd
 
 from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.design import labels
-from genewinnow.design.batches import choose_random, information_left
+from genewinnow.design.batches import choose_random, without_strays
 from genewinnow.design.contrasts import Columns, Contrast, read_contrasts
 from genewinnow.design.formula import Terms, formula_variables, plain_terms, random_terms, read_terms
 from genewinnow.design.identity import check_recorded_pairing, stray_cells
@@ -202,7 +202,7 @@ def describe_pairing(rows: pd.DataFrame) -> str:
 
 
 def _with_random_batches(samples: Samples, question: Question) -> Samples:
-    """Make batches the units, if fixed effects for them would lose a contrast or most of its information."""
+    """Make batches the units, if fixed effects for them leave no contrast a real comparison."""
     names = [name for name in question.batches if name in samples.adjustments]
     if not names:
         return samples
@@ -211,17 +211,17 @@ def _with_random_batches(samples: Samples, question: Question) -> Samples:
     sample = _sample_numbers(rows, samples.variables).to_numpy()
     first = np.unique(sample, return_index=True)[1]
     by_cell = {name: values[used] for name, values in samples.adjustments.items()}
-    means = [_means(values, sample[samples.group[used]]) for values in by_cell.values()]
+    of_cell = sample[samples.group[used]]
+    n_cells = None if samples.n_cells is None else samples.n_cells[used]
+    batches = {name: without_strays(by_cell[name], of_cell, n_cells) for name in names}
+    means = [_means(values, of_cell) for values in (by_cell | batches).values()]
     matrix = np.column_stack([samples.comparison[first], *means])
-    information = {name: information_left(matrix, samples.columns, samples.contrasts, name) for name in names}
-    member = rows.groupby(["donor", "condition"], sort=False).ngroup().to_numpy()
-    members = rows.assign(arm=rows["condition"] if samples.levels else "")
-    members = members.drop_duplicates(["donor", "condition"])
-    random, unit = choose_random(information, by_cell, member[samples.group[used]], members)
+    sheet = rows.assign(arm=rows["condition"] if samples.levels else "").iloc[first]
+    random, unit = choose_random(matrix, samples.columns, samples.contrasts, batches, of_cell, sheet)
     if unit is None:
         return samples
 
-    order = np.lexsort((unit.codes[member], pd.factorize(rows["cell_type"])[0]))
+    order = np.lexsort((unit.codes[sample], pd.factorize(rows["cell_type"])[0]))
     fixed = {name: values for name, values in samples.adjustments.items() if name not in random}
     columns = name_columns(question, samples.terms, samples.variables.iloc[first], fixed)
     note = (
@@ -229,14 +229,14 @@ def _with_random_batches(samples: Samples, question: Question) -> Samples:
         f"effect. Its {len(unit.categories)} batches are the replicates, and the checks move or leave out "
         "whole batches."
     )
-    if (pd.Series(unit.codes[member]).groupby(rows["donor"]).nunique() > 1).any():
+    if (pd.Series(unit.codes[sample]).groupby(rows["donor"]).nunique() > 1).any():
         note += " A donor's samples in different batches are not compared with one another."
     return replace(
         samples,
         rows=rows.iloc[order].reset_index(drop=True),
         variables=samples.variables.iloc[order].reset_index(drop=True),
         comparison=samples.comparison[order],
-        unit=np.asarray(unit)[member[order]],
+        unit=np.asarray(unit)[sample[order]],
         group=np.append(np.argsort(order), -1).astype(np.int32)[samples.group],
         adjustments=fixed,
         columns=replace(columns, random=random),
