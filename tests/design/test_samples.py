@@ -223,3 +223,75 @@ def test_one_pool_in_an_arm_is_refused(pool):
     samples = read_samples(sheet(pool=pool), replace(SHEET, batches=("pool",)))
     with pytest.raises(gw.InputError, match=r"'pool' is confounded.*Leaving it out would report its effect"):
         require_testable(samples)
+
+
+def unequal_pairs(sizes):
+    table = pd.DataFrame({"donor": np.repeat(range(len(sizes)), 2), "arm": ["control", "case"] * len(sizes)})
+    return cells(table, np.ravel(sizes))
+
+
+@pytest.mark.parametrize("sizes", [[(200, 15)] * 6 + [(0, 15)] * 2, [(300, 22)] * 5 + [(22, 300)]])
+def test_unequal_pairs_are_not_strays(sizes):
+    samples = read_samples(unequal_pairs(sizes), CELLS)
+    assert samples.paired
+    assert (samples.group >= 0).all()
+
+
+def test_one_donors_dozen_cells_are_strays():
+    assert not read_samples(unequal_pairs([(300, 12), (300, 0), (0, 300), (0, 300)]), CELLS).paired
+
+
+@pytest.mark.parametrize("options", [{}, {"covariates": ("donor",)}])
+def test_an_error_that_follows_from_dropped_strays_says_so(options):
+    table = unequal_pairs([(300, 8)] * 5 + [(8, 300)])
+    with pytest.raises(gw.InputError, match=r"after dropping 48 cells.*--paired"):
+        require_testable(read_samples(table, replace(CELLS, **options)))
+    require_testable(read_samples(table, replace(CELLS, paired=True, **options)))
+
+
+@pytest.mark.parametrize(
+    ("caller", "given", "advice", "followed"),
+    [
+        (Caller(), {"covariates": ("pool",)}, "give it as --batch", {"batches": ("pool",)}),
+        (Caller(), {"formula": "~ arm + pool"}, "write '(1|pool)'", {"formula": "~ arm + (1|pool)"}),
+        (BULK, {"covariates": ("pool",)}, "~ arm + (1|pool)", {"formula": "~ arm + (1|pool)"}),
+    ],
+)
+def test_nested_pools_given_as_a_covariate_are_told_the_way_out(caller, given, advice, followed):
+    table = sheet(pool=np.repeat(list("abcdef"), 4))
+    with pytest.raises(gw.InputError) as error:
+        require_testable(read_samples(table, replace(SHEET, **given), caller))
+    assert advice in str(error.value)
+    assert "two or more labels" not in str(error.value)
+    require_testable(read_samples(table, replace(SHEET, **followed), caller))
+
+
+def test_a_contrast_between_runs_can_be_asked_for_alone():
+    table = sheet(arm=["control", "case"] * 10 + ["other"] * 4, run=[0] * 10 + [1] * 10 + [2, 3] * 2)
+    values = np.random.default_rng(0).normal(size=24)
+    name = "other vs control"
+    assert "alone as --contrast" in effects(table, values, batches=("run",))[0]["status"][name]
+    assert effects(table, values, batches=("run",), contrasts=(name,))[0]["status"][name] == "tested"
+
+
+def test_pools_that_are_nested_in_one_cell_type_can_be_tested_in_it_alone():
+    nested = sheet(kind="T", pool=np.arange(24) // 4)
+    table = pd.concat([nested, sheet(kind="B", pool=6 + np.arange(24) % 3)], ignore_index=True)
+    question = replace(SHEET, cell_type="kind", batches=("pool",))
+    samples = read_samples(table, question)
+    found = compare_values(samples, pd.DataFrame(np.random.default_rng(0).normal(size=48)))
+    status = found.set_index("cell_type")["status"]
+    assert status["B"] == "tested"
+    assert "--where" in status["T"]
+    require_testable(read_samples(table, replace(question, where=("kind=T",))))
+
+
+def test_donors_within_pools_are_read_as_pools():
+    samples = read_samples(sheet(pool=np.arange(24) // 4), replace(SHEET, formula="~ arm + (1|pool/donor)"))
+    assert samples.columns.random == ("pool",)
+
+
+def test_numbers_as_a_factor_are_named_as_they_were_written():
+    question = Question("donor", "dose", summed=True, formula="~ factor(dose)")
+    names = read_samples(sheet(dose=[0, 0.5, 1, 10] * 6), question).columns.names
+    assert names[1:] == ("factor(dose)[0.5]", "factor(dose)[1]", "factor(dose)[10]")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -34,6 +34,7 @@ class Columns:
     Adding `constant` to the coefficients raises every row by one. Beside an interaction, `level_means`
     has the average row of each level of the condition. `inestimable` are the columns that need a
     combination which no sample has. `random` are the batches that are a random effect, and so no columns.
+    `remedies` says what to do about a term if it proves confounded with a contrast.
     """
 
     names: tuple[str, ...]
@@ -47,6 +48,7 @@ class Columns:
     level_means: Floats | None = None
     inestimable: tuple[str, ...] = ()
     random: tuple[str, ...] = ()
+    remedies: dict[str, str] = field(default_factory=dict)
 
     @property
     def is_adjustment(self) -> Mask:

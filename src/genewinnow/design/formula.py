@@ -20,7 +20,8 @@ from genewinnow.design.variables import MOST_COLUMNS
 from genewinnow.errors import InputError, not_found, option
 
 INTERCEPT = "Intercept"
-_RANDOM_TERM = r"\(\s*1\s*\|\s*(`[^`]*`|[\w.]+)\s*\)"
+_NAME = r"`[^`]*`|[\w.]+"
+_RANDOM_TERM = rf"\(\s*1\s*\|\s*((?:{_NAME})(?:\s*/\s*(?:{_NAME}))*)\s*\)"
 # Quoted text, or a name with dots as R allows, which Python would read as an attribute.
 _DOTTED_NAME = re.compile(
     r"""`[^`]*`|'[^']*'|"[^"]*"|(?<![\w.])(?!np\.|contr\.)([^\W\d]\w*(?:\.\w+)+)(?![\w.(])"""
@@ -57,8 +58,14 @@ def formula_variables(question: Question, columns: Iterable[str]) -> list[str]:
 
 
 def random_terms(question: Question) -> list[str]:
-    """The columns that the formula gives as '(1|column)'."""
-    return [name.strip("`") for name in re.findall(_RANDOM_TERM, question.formula or "")]
+    """The columns that the formula gives as '(1|column)' or '(1|outer/inner)'."""
+    terms = re.findall(_RANDOM_TERM, question.formula or "")
+    return [name.strip("`") for term in terms for name in re.findall(_NAME, term)]
+
+
+def as_term(name: str) -> str:
+    """A column's name as a formula needs it."""
+    return name if name.isidentifier() else f"`{name}`"
 
 
 def plain_terms(question: Question) -> set[str]:
@@ -92,8 +99,8 @@ def _write(terms: Iterable[Any], rewritten: dict[str, str]) -> str:
 
 
 def _as_written(factor: Any) -> str:
-    if factor.eval_method.value == "lookup" and not factor.expr.isidentifier():
-        return f"`{factor.expr}`"
+    if factor.eval_method.value == "lookup":
+        return as_term(factor.expr)
     is_bare = factor.eval_method.value != "python" or re.fullmatch(r"[\w.]+\([^()]*\)", factor.expr)
     return factor.expr if is_bare else f"{{{factor.expr}}}"
 
@@ -178,7 +185,7 @@ def _from_formula(question: Question, variables: pd.DataFrame) -> Terms:
     matrix = _model_matrix(question, formula, variables)
     spec = matrix.model_spec
     owners = [term for term, columns in spec.term_indices.items() for _ in columns]
-    names = [name.replace("[T.", "[") for name in spec.column_names]
+    names = [re.sub(r"\)\[(-?\d+)\.0\]", r")[\1]", name.replace("[T.", "[")) for name in spec.column_names]
     finite = np.isfinite(np.asarray(matrix, dtype=float)).all(axis=0)
     if not finite.all():
         raise InputError(

@@ -28,6 +28,7 @@ _Y_GENES = (
 _FEWEST_SEX_COUNTS = 10
 _CLEAR_SHARE = 0.85
 _MOST_STRAY_SHARE = 0.1
+_FEWEST_SAMPLED_CELLS = 10
 
 
 def recorded_sex(obs: pd.DataFrame) -> pd.Series | None:
@@ -72,7 +73,8 @@ def check_recorded_pairing(
 def stray_cells(donor: pd.Categorical, condition: pd.Categorical) -> Mask:
     """The cells outside their donor's main condition, if they are too few to make the study paired.
 
-    A condition that is no donor's main one is a small arm of a paired study.
+    A condition that is no donor's main one is a small arm of a paired study. The study is also paired if
+    most donors of an arm, and more than one, have enough cells elsewhere to be a sample.
     """
     pair = donor.codes.astype(np.int64) * len(condition.categories) + condition.codes
     pairs, sizes = np.unique(pair, return_counts=True)
@@ -80,8 +82,12 @@ def stray_cells(donor: pd.Categorical, condition: pd.Categorical) -> Mask:
     main = table.groupby("donor")["size"].idxmax().to_numpy()
     paired = table[table["donor"].duplicated(keep=False)]
     n_stray = paired["size"].drop(main, errors="ignore").sum()
-    has_every_arm = len(np.unique(main % len(condition.categories))) == len(condition.categories)
-    if has_every_arm and n_stray < _MOST_STRAY_SHARE * paired["size"].sum():
+    arm = main % len(condition.categories)
+    has_every_arm = len(np.unique(arm)) == len(condition.categories)
+    has_second_sample = (table["size"] >= _FEWEST_SAMPLED_CELLS).groupby(table["donor"]).sum() > 1
+    n_pairs = np.bincount(arm, has_second_sample)
+    has_true_pairs = np.any((n_pairs > 1) & (2 * n_pairs > np.bincount(arm)))
+    if has_every_arm and not has_true_pairs and n_stray < _MOST_STRAY_SHARE * paired["size"].sum():
         return ~np.isin(pair, main)
     return np.zeros(len(pair), dtype=bool)
 

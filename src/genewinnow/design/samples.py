@@ -9,9 +9,9 @@ import pandas as pd
 
 from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.design import labels
-from genewinnow.design.batches import choose_random, without_strays
+from genewinnow.design.batches import FEWEST_PER_ARM, choose_random, without_strays
 from genewinnow.design.contrasts import Columns, Contrast, read_contrasts
-from genewinnow.design.formula import Terms, formula_variables, plain_terms, random_terms, read_terms
+from genewinnow.design.formula import Terms, as_term, formula_variables, plain_terms, random_terms, read_terms
 from genewinnow.design.identity import check_recorded_pairing, stray_cells
 from genewinnow.design.labels import DE, Caller
 from genewinnow.design.layout import (
@@ -40,6 +40,7 @@ from genewinnow.status import USED, Note
 
 ALL_CELLS = "all"
 MOST_ROWS_PER_DONOR = 100
+_STRAY = "whose '{}' is not that of most of their donor's cells"
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ class Samples:
     For each input cell: `group` is its row, or −1; `status` is 'used', or why not; `adjustments` are its
     covariates and fixed batches; and `n_cells` has the cells that a `summed` line holds, if known.
 
-    `pairing` is a sentence on the design, and `notes` start with it if there is a condition.
+    `pairing` is a sentence on the design, and `notes` start with it if there is a condition. `strays` is
+    for errors to end with, if cells were dropped as mislabelled.
     """
 
     rows: pd.DataFrame
@@ -72,6 +74,7 @@ class Samples:
     paired: bool
     pairing: str
     notes: tuple[str, ...]
+    strays: str = ""
 
     @property
     def levels(self) -> tuple[str, ...]:
@@ -128,6 +131,7 @@ def read_samples(obs: pd.DataFrame, question: Question, caller: Caller = DE) -> 
     for fault, cells in _unusable_cells(roles, table.index, question, notes).items():
         status = _marked(status, chosen[cells], fault)
         usable &= ~cells
+    strays = _describe_strays(status, question)
     if not usable.all():
         chosen = chosen[usable]
         table = table[usable]
@@ -144,7 +148,7 @@ def read_samples(obs: pd.DataFrame, question: Question, caller: Caller = DE) -> 
     paired = bool((rows.groupby("donor")["condition"].nunique() > 1).any())
     if paired and not question.paired:
         check_recorded_pairing(table, roles["donor"], roles["condition"], question.condition)
-    adjustments = _read_adjustments(table, question, caller, roles["donor"], paired, notes)
+    adjustments = _read_adjustments(table, question, caller, roles["donor"], paired, strays, notes)
     if question.summed and len(rows) < len(row):
         notes.append(_describe_pooling(row, question, caller))
 
@@ -177,9 +181,12 @@ def read_samples(obs: pd.DataFrame, question: Question, caller: Caller = DE) -> 
         paired=paired,
         pairing=pairing,
         notes=tuple(filter(None, (pairing, *notes))),
+        strays=strays,
     )
     if samples.contrasts and not caller.as_published:
         samples = _with_random_batches(samples, question)
+        remedies = _remedies(samples, question, caller)
+        samples = replace(samples, columns=replace(samples.columns, remedies=remedies))
     if crossed := [name for name in random if name in samples.adjustments]:
         note = f"{listing(crossed)} is fitted as a fixed effect, so that groups are compared within it."
         samples = replace(samples, notes=(*samples.notes, note))
@@ -242,6 +249,53 @@ def _with_random_batches(samples: Samples, question: Question) -> Samples:
         columns=replace(columns, random=random),
         contrasts=read_contrasts(columns, question.contrasts),
         notes=(*samples.notes, note),
+    )
+
+
+def _remedies(samples: Samples, question: Question, caller: Caller) -> dict[str, str]:
+    """The way out for each column that would be a random effect, if it were asked for in another way."""
+    remedies = {question.donor: samples.strays} if samples.strays else {}
+    row = samples.group[samples.used]
+    arm = pd.factorize(samples.rows["condition"])[0] if samples.levels else np.zeros(len(samples.rows), int)
+    variables = {name: values.array for name, values in samples.variables.items()}
+    for name, values in (variables | samples.adjustments).items():
+        if name in (question.condition, question.donor) or not isinstance(values, pd.Categorical):
+            continue
+        is_in_formula = name not in samples.adjustments
+        codes = values.codes[row if is_in_formula else samples.used]
+        n_labels = (membership(arm[row]) @ membership(codes).T).getnnz(axis=1)
+        if (n_labels < FEWEST_PER_ARM).any():
+            continue
+        term = f"(1|{as_term(name)})"
+        start = f"If '{name}' labels batches, make them the replicates:"
+        if is_in_formula:
+            remedies[name] = f"{start} write '{term}' in its place in {option('formula')}"
+        elif name not in question.batches:
+            way = f"give it as {caller.option('batch')}"
+            if not caller.offers("batch"):
+                formula = question.formula or f"~ {as_term(question.condition)}"
+                way = "give " + option("formula", f"{formula} + {term}")
+            remedies[name] = f"{start} leave it out of {caller.option('covariates')}, and {way}"
+        elif len(samples.contrasts) > 1:
+            remedies[name] = (
+                f"'{name}' is a fixed effect as long as any contrast can be made within its batches. To make "
+                f"them the replicates, run again with this one alone as {option('contrast')}"
+            )
+        else:
+            remedies[name] = (
+                "Its batches cannot be the replicates either, as they share donors or also serve to compare "
+                f"other cell types. If each cell type has its own, choose one with {option('where')}"
+            )
+    return remedies
+
+
+def _describe_strays(status: pd.Categorical, question: Question) -> str:
+    fault = _STRAY.format(question.condition)
+    if fault not in status.categories:
+        return ""
+    return (
+        f"This is after dropping {plural(int((status == fault).sum()), 'cell')} {fault}. If those donors "
+        f"were sampled under both, pass {option('paired', True)}"
     )
 
 
@@ -380,7 +434,7 @@ def _unusable_cells(
     ):
         is_stray = np.zeros_like(usable)
         is_stray[usable] = stray_cells(donor[usable], condition[usable].remove_unused_categories())
-        drop(f"whose '{question.condition}' is not that of most of their donor's cells", is_stray)
+        drop(_STRAY.format(question.condition), is_stray)
         if is_stray.any():
             notes[-1] += f" If those donors were sampled under both, pass {option('paired', True)}."
     return found
@@ -459,6 +513,7 @@ def _read_adjustments(
     caller: Caller,
     donor: pd.Categorical,
     paired: bool,
+    strays: str,
     notes: list[str],
 ) -> dict[str, Variable]:
     roles = adjusting_options(question.covariates, question.batches)
@@ -468,7 +523,7 @@ def _read_adjustments(
             raise InputError(
                 f"The donor column '{question.donor}' is confounded with '{question.condition}': each donor "
                 "has one condition, so adjusting for donors would remove its effect. Leave it out of "
-                f"{named_by}; donors are already the replicates."
+                f"{named_by}; donors are already the replicates.{f' {strays}.' if strays else ''}"
             )
         notes.append(f"'{question.donor}' is left out of {named_by}: pairing covers it.")
     in_formula = plain_terms(question)

@@ -173,6 +173,8 @@ def _shortfalls(rows: pd.DataFrame, samples: Samples, minimums: Minimums) -> tup
                 f"too few batches: '{level}' lies in one of {listing(samples.columns.random)}, and each "
                 f"condition needs {FEWEST_PER_ARM}"
             )
+    if reasons and samples.strays:
+        reasons[-1] += f". {samples.strays}"
     return tuple(reasons)
 
 
@@ -225,11 +227,14 @@ def why_untestable(subset: Subset, columns: Columns, contrast: Contrast) -> str 
             culprits = fewer
     if independent_columns(matrix).sum() == len(matrix) and len(culprits) > 1:
         return _too_many_columns(subset)
+    remedies = [columns.remedies[term] for term in culprits if term in columns.remedies]
+    remedy = ". ".join(remedies) or (
+        "Add donors that break the pattern; a batch needs two or more labels in each group"
+    )
     return (
         f"{listing(culprits)} is confounded with {listing(sorted(wanted))}: the groups compared do not "
         "overlap in it, so their effects cannot be told apart. Leaving it out would report its "
-        "effect as a difference between the groups. Add donors that break the pattern; a batch needs two or "
-        "more labels in each group"
+        f"effect as a difference between the groups. {remedy}"
     )
 
 
