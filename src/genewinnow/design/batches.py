@@ -23,7 +23,8 @@ _NOTHING, _ONE_UNIT, _REPLICATED = range(3)
 
 def without_strays(batch: pd.Categorical, sample: Ints, n_cells: Ints | None) -> pd.Categorical:
     """Give a sample's main batch to the few cells that it has in another. Lines may hold `n_cells`."""
-    sizes = (membership(sample, n_cells) @ membership(batch.codes).T).toarray()
+    weights = None if n_cells is None else n_cells.astype(float)
+    sizes = (membership(sample, weights) @ membership(batch.codes).T).toarray()
     is_stray = sizes < np.maximum(_MOST_STRAY_SHARE * sizes.max(axis=1, keepdims=True), _FEWEST_CELLS)
     is_stray &= sizes < sizes.max(axis=1, keepdims=True)
     codes = np.where(is_stray[sample, batch.codes], sizes.argmax(axis=1)[sample], batch.codes)

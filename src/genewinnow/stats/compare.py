@@ -7,6 +7,7 @@ A donor that the model fits exactly, or nearly, shows no error of its own, and t
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -79,7 +80,7 @@ def _influence(weights: Floats, basis: Floats, rows: Ints) -> tuple[Floats, Floa
     return weights[:, rows] @ inverse_root @ maker, unseen
 
 
-def _pooled_influence(unseen: list[Floats], basis: Floats, members: list[Ints]) -> Floats:
+def _pooled_influence(unseen: list[Floats], basis: Floats, members: Sequence[Ints]) -> Floats:
     """Further parts of the errors, which give the unseen weights the variance of all donors' residuals.
 
     A donor's mean takes the variance between donors, and the rest the variance within them.
