@@ -213,6 +213,19 @@ def test_a_site_with_a_pool_of_each_arm_is_not_one_unit():
     assert set(samples.unit) == {"u", "v", "m, 3", "m, 4", "w", "x"}
 
 
+def test_pools_that_hold_the_same_donors_are_compared_as_pairs():
+    table = sheet(donor=[*range(12)] * 2, pool=np.arange(24) // 4)
+    values = np.random.default_rng(0).normal(size=24)
+    means = values.reshape(2, 3, 4).mean(axis=2)
+    found = effects(table, values, batches=("pool",))[0]
+    assert found["pvalue"].item() == pytest.approx(stats.ttest_rel(*means).pvalue)
+
+
+def test_pools_that_mix_the_donors_anew_are_not_pairs():
+    table = sheet(donor=[*range(12)] * 2, pool=[0, 1, 2] * 4 + [3] * 4 + [4] * 4 + [5] * 4)
+    assert len(set(read_samples(table, replace(SHEET, batches=("pool",))).unit)) == 6
+
+
 def test_pools_within_studies_make_the_studies_the_replicates():
     table = sheet(pool=np.arange(24) // 2, study=np.repeat(list("abcd"), 6))
     assert set(read_samples(table, replace(SHEET, batches=("pool", "study"))).unit) == set("abcd")

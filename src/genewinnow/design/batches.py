@@ -16,6 +16,7 @@ FEWEST_PER_ARM = 2
 _FEWEST_BY_CHOICE = 4  # with fewer batches, what fixed effects leave of a contrast is the better test
 _MOST_STRAY_SHARE = 0.2  # of the cells in a sample's main batch
 _FEWEST_CELLS = 3
+_FEWEST_PAIRED = 3  # two would leave one degree of freedom
 _TINY = 1e-6
 # What fixed effects for a batch leave of a contrast, from the worst to the best.
 _NOTHING, _ONE_UNIT, _REPLICATED = range(3)
@@ -64,7 +65,7 @@ def choose_random(
                 unit = found[member]
                 break
         else:
-            return random, unit
+            return random, None if unit is None else _paired(unit, sheet)
 
 
 def _left_by(batch: str, matrix: Floats, columns: Columns, contrasts: Sequence[Contrast], unit: Ints) -> int:
@@ -134,6 +135,22 @@ def _units(batches: Sequence[pd.Categorical], member: Ints, condition: Floats) -
         names = np.where(is_split, names + ", " + labels_in_unit(batch).to_numpy(object), names)
     order = np.argsort(batches[0].codes, kind="stable")
     return pd.Categorical(names[np.unique(member, return_index=True)[1]], pd.unique(names[order]))
+
+
+def _paired(unit: pd.Categorical, sheet: pd.DataFrame) -> pd.Categorical:
+    """Join the units that hold the same donors under different conditions, if all units pair up so.
+
+    Each joined unit then holds the whole comparison, so its error comes from the spread between them.
+    """
+    is_complete = sheet.groupby("donor")["condition"].nunique().min() == sheet["condition"].nunique()
+    joined = _joined([unit], pd.factorize(sheet["donor"])[0])
+    batches = pd.DataFrame({"joined": joined, "condition": sheet["condition"].to_numpy(), "unit": unit})
+    batches = batches.drop_duplicates()
+    has_one_of_each = not (batches.duplicated(["joined", "condition"]) | batches.duplicated("unit")).any()
+    if not (is_complete and has_one_of_each and joined.max() + 1 >= _FEWEST_PAIRED):
+        return unit
+    names = batches["unit"].astype(object).groupby(batches["joined"]).agg(" + ".join)
+    return pd.Categorical.from_codes(joined, names.to_numpy())
 
 
 def _joined(batches: Sequence[pd.Categorical], member: Ints) -> Ints:

@@ -238,6 +238,8 @@ def _with_random_batches(samples: Samples, question: Question) -> Samples:
     )
     if (pd.Series(unit.codes[sample]).groupby(rows["donor"]).nunique() > 1).any():
         note += " A donor's samples in different batches are not compared with one another."
+    elif samples.paired:
+        note += " Batches that hold the same donors count as one."
     return replace(
         samples,
         rows=rows.iloc[order].reset_index(drop=True),
