@@ -2,7 +2,15 @@ import pandas as pd
 import pytest
 
 from genewinnow import InputError
-from genewinnow.genes import GeneNames, from_columns, gene_names, locate, match_sets, pair_genes
+from genewinnow.genes import (
+    GeneNames,
+    from_columns,
+    gene_names,
+    locate,
+    match_sets,
+    match_weighted_sets,
+    pair_genes,
+)
 
 SYMBOLS = ("CD3E", "MS4A1", "NKX2-1")
 IDS = ("ENSG00000198851", "ENSG00000156738", "ENSG00000136352")
@@ -91,3 +99,26 @@ def test_a_few_genes_that_go_by_their_id_do_not_hide_a_clash_of_names():
     known = from_columns([*ids[:8], *(f"G{number}" for number in range(32))])
     with pytest.raises(InputError, match=r"8 of 40.*'ENSG00000000008'.*'G0'.*only symbols"):
         match_sets({"set": ids}, known)
+
+
+@pytest.mark.parametrize("prefixes", [["GRCh38_"], ["hg19-"], ["GRCh38_", "mm10___"]])
+def test_a_genome_before_the_names_is_no_part_of_the_symbols(prefixes):
+    bare = ["RPL3", "MT-CO1", "XIST", "HLA-A", "CD4", "ENSG00000000003"]
+    names = from_columns([prefix + name for prefix in prefixes for name in bare])
+    assert names.symbols == from_columns(bare).symbols * len(prefixes)
+    assert names.ids == from_columns(bare).ids * len(prefixes)
+
+
+@pytest.mark.parametrize(
+    "names", [["LOC_Os01g01010", "LOC_Os01g01019", "LOC_Os01g01030"], ["MT-CO1", "MT-CO2"], ["g_1", "g_2"]]
+)
+def test_a_prefix_that_hides_no_familiar_name_stays(names):
+    assert list(from_columns(names).symbols) == names
+
+
+def test_weights_follow_their_genes_into_the_data():
+    known = from_columns(["ENSG00000000001", "ENSG00000000002", "ENSG00000000003"], [["A", "B", ""]])
+    matched, _ = match_weighted_sets({"signed": {"B": -2.0, "Z": 5.0, "A": 0.5}, "plain": ["B"]}, known)
+    assert (matched["signed"].genes.tolist(), matched["signed"].weights.tolist()) == ([0, 1], [0.5, -2])
+    assert matched["plain"].weights.tolist() == [1]
+    assert known.shown == ("A", "B", "ENSG00000000003")

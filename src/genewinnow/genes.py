@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -11,7 +12,7 @@ from enum import IntEnum
 import numpy as np
 import pandas as pd
 
-from genewinnow.arrays import Ints, Mask
+from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.counts.counts import Counts
 from genewinnow.errors import InputError, as_text, listing, plural
 from genewinnow.status import Note
@@ -22,6 +23,8 @@ RIBOSOMAL = r"RP[LS]\d+(A|L|AL|X|Y)?\d?|RPLP[012]|RPSA"
 _ID = r"(ENS[A-Z]{0,6}G\d{6,})(?:\.\d+(?:_\d+)?)?(?:_PAR_Y)?"
 _ID_FIRST = re.compile(rf"{_ID}(?:\s*[|_: ]\s*(.*))?", re.IGNORECASE)
 _ID_LAST = re.compile(rf"(.+?)\s*[|_: ]\s*{_ID}", re.IGNORECASE)
+_PREFIX = re.compile(r"[^_]+_+|[^-]+-+")  # Seurat turns underscores into dashes
+_FAMILIAR = re.compile(f"{MITOCHONDRIAL}|{RIBOSOMAL}|{_ID}|XIST", re.IGNORECASE)
 _SYMBOL_AND_ENTREZ = re.compile(r"([^|?]+)\|\d+")
 _SYMBOL_HEADING = re.compile(r"(gene|feature|hgnc|mgi)?symbols?|(externalgene|gene|feature)(short)?names?")
 _NO_NAME = frozenset({"", "nan", "NaN", "NA", "<NA>", "None", "NaT", "#N/A", "-"})
@@ -37,6 +40,11 @@ class GeneNames:
     names: tuple[str, ...]
     symbols: tuple[str, ...]
     ids: tuple[str, ...]
+
+    @property
+    def shown(self) -> tuple[str, ...]:
+        """What readers know each gene by: its symbol, or else its name."""
+        return tuple(symbol or name for symbol, name in zip(self.symbols, self.names, strict=True))
 
 
 class MatchedBy(IntEnum):
@@ -114,8 +122,26 @@ def from_columns(names: Sequence[str], others: Iterable[Sequence[str]] = ()) -> 
     return GeneNames(tuple(names), tuple(symbols), tuple(ids))
 
 
+def _without_genomes(names: list[str]) -> list[str]:
+    """Take off the prefix that Cell Ranger gives each genome's genes, as in 'GRCh38_RPL3'.
+
+    Nearly all names must have one, and it must hide familiar names: rice's 'LOC_' is part of the name.
+    """
+    probe = names[:: max(len(names) // 200, 1)]
+    tally = Counter(found[0] for name in probe if (found := _PREFIX.match(name)))
+    common = {prefix: count for prefix, count in tally.items() if count > max(len(probe) / 10, 1)}
+    if sum(common.values()) < 0.9 * len(probe):
+        return names
+    bare = [
+        name[found.end() :] if (found := _PREFIX.match(name)) and found[0] in common else name
+        for name in names
+    ]
+    is_familiar = any(new != old and _FAMILIAR.fullmatch(new) for new, old in zip(bare, names, strict=True))
+    return bare if is_familiar else names
+
+
 def _split_all(names: Sequence[str]) -> tuple[list[str], list[str]]:
-    symbols = [name.strip() for name in names]
+    symbols = _without_genomes([name.strip() for name in names])
     ids = [""] * len(names)
     for at, name in enumerate(symbols):
         if len(name) > 9 or "|" in name:  # spares most symbols the patterns
@@ -215,20 +241,38 @@ def bearers(names: Sequence[str], known: GeneNames) -> list[list[int]]:
     return found
 
 
+@dataclass(frozen=True)
+class GeneSet:
+    """A set's positions among the known genes, in order, and their signed weights."""
+
+    genes: Ints
+    weights: Floats
+
+
 def match_sets(
-    sets: Mapping[str, Sequence[str]], known: GeneNames, what: str = _SETS, enough: int = _FEWEST
+    sets: Mapping[str, Iterable[str]], known: GeneNames, what: str = _SETS, enough: int = _FEWEST
 ) -> tuple[dict[str, Ints], list[str]]:
     """Each set's positions among the known genes, and sentences on the match. Too few is an error."""
+    matched, notes = match_weighted_sets(sets, known, what, enough)
+    return {name: found.genes for name, found in matched.items()}, notes
+
+
+def match_weighted_sets(
+    sets: Mapping[str, Iterable[str]], known: GeneNames, what: str = _SETS, enough: int = _FEWEST
+) -> tuple[dict[str, GeneSet], list[str]]:
+    """As `match_sets`, with the weights of sets that map their genes to some. Other weights are 1."""
     if not sets:
         return {}, []
     names = list(dict.fromkeys(gene for members in sets.values() for gene in members))
     # A few genes of a set may be all that a targeted assay holds.
     positions, note = find_list(names, known, min(enough, math.ceil(len(names) / 10)), what)
     found = dict(zip(names, positions, strict=True))
-    matched = {
-        name: np.unique([at for gene in members for at in found[gene]]).astype(int)
-        for name, members in sets.items()
-    }
+    matched = {}
+    for name, members in sets.items():
+        weights = members if isinstance(members, Mapping) else dict.fromkeys(members, 1.0)
+        held = {at: weight for gene, weight in weights.items() for at in found[gene]}
+        genes = sorted(held)
+        matched[name] = GeneSet(np.array(genes, int), np.array([held[at] for at in genes], float))
     return matched, [Note(note, "gene sets")]
 
 

@@ -30,6 +30,7 @@ FLAG = "bool"
 FLAG_OR_EMPTY = "boolean"
 
 GENE = Column(TEXT, "The gene's name in the input")
+SYMBOL = Column(TEXT, "The gene's symbol, or else its name")
 GENE_INDEX = Column(WHOLE, "The gene's position in the input, which tells repeated names apart")
 CELL_TYPE = Column(TEXT, "The cell type")
 CONTRAST = Column(TEXT, "What is compared")

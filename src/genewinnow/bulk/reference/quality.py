@@ -25,7 +25,7 @@ _MAD_TO_SD = 1.4826
 
 def gene_classes(names: GeneNames, var: pd.DataFrame) -> dict[str, Mask]:
     """Mitochondrial, ribosomal, sex-linked and X genes of human or mouse, by symbol or by chromosome."""
-    symbols = pd.Series([symbol or name for symbol, name in zip(names.symbols, names.names, strict=True)])
+    symbols = pd.Series(names.shown)
     symbols = symbols.str.upper()
     column = next((name for name in var.columns if _CHROMOSOME_COLUMN.fullmatch(str(name))), None)
     chromosome = pd.Series([""] * len(symbols) if column is None else as_names(var[column]))
