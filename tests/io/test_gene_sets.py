@@ -1,3 +1,5 @@
+import json
+
 import pandas as pd
 import pytest
 
@@ -83,3 +85,95 @@ def test_a_list_matches_by_whichever_column_the_data_have(name, tmp_path):
     (table.to_excel if name.endswith("xlsx") else table.to_csv)(tmp_path / name)
     for known in (["ACTB", "CD3E"], ["ENSG00000075624", "ENSG00000198851"]):
         assert locate(read_gene_list(tmp_path / name), from_columns(known)).tolist() == [1, 0]
+
+
+SETS = {
+    "T cells": ["CD3E", "CD3D", "IL7R"],
+    "B": ["MS4A1", "CD79A"],
+    "naive": ["IL7R", "CCR7", "SELL", "LEF1"],
+}
+LONG = pd.DataFrame([(name, gene) for name in SETS for gene in SETS[name]], columns=["source", "target"])
+WIDE = pd.DataFrame({name: pd.Series(genes) for name, genes in SETS.items()})
+
+
+def in_rows(gap, between="\t"):
+    return "".join(name + gap + between.join(genes) + "\n" for name, genes in SETS.items())
+
+
+def long_table(*header, sep="\t"):
+    return LONG.to_csv(sep=sep, index=False, header=list(header) or False)
+
+
+FORMS = {
+    "gmt.txt": in_rows("\t\t"),
+    "described.tsv": in_rows("\tna\t"),
+    "open quote.gmt": in_rows('\t"as in 2020\t'),
+    "open quote.txt": in_rows('\t"as in 2020\t'),
+    "bare.gmt": in_rows("\t"),
+    "bare.txt": in_rows("\t"),
+    "rows.csv": in_rows(",", ","),
+    "joined.tsv": in_rows("\t", ", "),
+    "joined under headings.tsv": "population\tmarkers\n" + in_rows("\t", ","),
+    "columns.gmx": WIDE.to_csv(sep="\t", index=False).replace("\n", "\nna\tna\tna\n", 1),
+    "columns.txt": WIDE.to_csv(sep="\t", index=False).replace("\n", "\nna\tna\tna\n", 1),
+    "columns.csv": WIDE.to_csv(index=False),
+    "columns from R.csv": WIDE.to_csv(index=False, na_rep="NA"),
+    "msigdbr.csv": long_table("gs_name", "gene_symbol", sep=","),
+    "markers.tsv": long_table("cell type", "marker gene"),
+    "other words.tsv": long_table("Zelltyp", "Gen"),
+    "other sets.tsv": long_table("lineage", "gene"),
+    "no header.tsv": long_table(),
+    "genes first.tsv": LONG[["target", "source"]].to_csv(sep="\t", index=False, header=False),
+    "numbered rows.csv": LONG.assign(collection="mine", p=0.01).to_csv(),
+    "marks.csv": pd.crosstab(LONG["target"], LONG["source"]).rename_axis("gene").to_csv(),
+    "sets.json": json.dumps({name: {"geneSymbols": genes} for name, genes in SETS.items()}),
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_every_form_gives_the_same_sets(name, tmp_path):
+    (tmp_path / name).write_text(FORMS[name])
+    assert read_gene_sets(tmp_path / name) == {
+        name: dict.fromkeys(genes, 1.0) for name, genes in SETS.items()
+    }
+
+
+@pytest.mark.parametrize("table", [LONG, WIDE, LONG.set_index("source"), LONG.astype("category")])
+def test_a_table_in_memory(table):
+    assert {name: list(genes) for name, genes in read_gene_sets(table).items()} == SETS
+
+
+@pytest.mark.parametrize("heading", ["weight", "mor", "effect"])
+def test_a_network_keeps_its_signs_and_weights(heading, tmp_path):
+    network = pd.DataFrame(
+        {"source": ["MYC", "MYC", "TP53"], "target": ["TERT", "CDKN1A", "CDKN1A"], heading: [0.5, -1, 2]}
+    )
+    network.to_csv(tmp_path / "net.csv", sep=";", decimal=",")
+    expected = {"MYC": {"TERT": 0.5, "CDKN1A": -1.0}, "TP53": {"CDKN1A": 2.0}}
+    assert (
+        read_gene_sets(network)
+        == read_gene_sets(tmp_path / "net.csv")
+        == read_gene_sets(expected)
+        == expected
+    )
+
+
+@pytest.mark.parametrize(("weights", "cause"), [([1, -1], "two different weights"), ([1, None], "a number")])
+def test_doubtful_weights_are_refused(weights, cause):
+    with pytest.raises(InputError, match=cause):
+        read_gene_sets(pd.DataFrame({"source": "MYC", "target": "TERT", "weight": weights}))
+
+
+def test_sets_of_one_name_in_two_files_stay_apart(tmp_path):
+    (tmp_path / "a.gmt").write_text("T\t\tCD3E\n")
+    (tmp_path / "b.gmt").write_text("T\t\tACTB\n")
+    assert positions([tmp_path / "a.gmt", tmp_path / "b.gmt"]) == {"T": [0, 3], "T (b.gmt)": [2]}
+
+
+def test_a_table_that_could_be_read_either_way_is_settled_by_its_name(tmp_path):
+    for name in ("sets.txt", "sets.gmt", "sets.gmx"):
+        (tmp_path / name).write_text("MYC\tTP53\tJUN\nTERT\tMDM2\tFOS\nNPM1\tBAX\tATF3\n")
+    with pytest.raises(InputError, match=r"\.gmt if each row"):
+        read_gene_sets(tmp_path / "sets.txt")
+    assert list(read_gene_sets(tmp_path / "sets.gmt")["MYC"]) == ["TP53", "JUN"]
+    assert list(read_gene_sets(tmp_path / "sets.gmx")["MYC"]) == ["TERT", "NPM1"]

@@ -1,55 +1,137 @@
-"""Gene sets from GMT files and plain lists, and lists of genes from tables."""
+"""Gene sets and lists of genes, from files, tables and dicts."""
 
 from __future__ import annotations
 
+import json
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from genewinnow.errors import InputError
+from genewinnow.errors import InputError, as_text
 from genewinnow.genes import as_names, holds_ids
 from genewinnow.io.names import heads_genes, is_total
-from genewinnow.io.sources import PathLike, suffix
-from genewinnow.io.text import Rows, is_number, open_text, read_rows, split, trimmed, with_row_names
+from genewinnow.io.set_layouts import Members, Named, find_sets, weighted
+from genewinnow.io.sources import PathLike, is_path, reading, suffix
+from genewinnow.io.text import (
+    Rows,
+    as_rows,
+    is_number,
+    is_workbook,
+    open_text,
+    read_rows,
+    read_workbook,
+    trimmed,
+    with_row_names,
+)
 
-GeneSets = PathLike | Sequence[PathLike] | Mapping[str, Iterable[str]]
+GeneSets = PathLike | Sequence[PathLike] | Mapping[str, Iterable[str]] | pd.DataFrame
 _VAGUE_HEADING = re.compile(r"x|V1|(name|id)s?", re.IGNORECASE)
 _MOST_TITLES = 6
+_AS_GMT = "Save the sets as GMT: a line for each, with its name, a description and its genes, tabs between."
 
 
-def read_gene_sets(source: GeneSets) -> dict[str, list[str]]:
-    """Read one or more files, or take sets as given. A list is one set, named after its file."""
-    if isinstance(source, Mapping):
-        return {
-            str(name): [str(gene).strip() for gene in ([genes] if isinstance(genes, str) else genes)]
-            for name, genes in source.items()
-        }
-    sets: dict[str, list[str]] = {}
-    for path in map(Path, [source] if isinstance(source, str | os.PathLike) else source):
-        for name, genes in _read_file(path):
-            if sets.setdefault(name, genes) != genes:
-                raise InputError(f"Two different gene sets are called '{name}'. Rename the one in '{path}'.")
+def read_gene_sets(source: GeneSets | None) -> dict[str, Members]:
+    """Each set's genes with their weights, which are 1 unless given. A list is one set, named after its file.
+
+    A set whose name an earlier source has used for other genes gets its own source's name in brackets.
+    """
+    if source is None:
+        return {}
+    sets: dict[str, Members] = {}
+    for one in source if isinstance(source, list | tuple) else [source]:
+        label = Path(one).name if is_path(one) else "table"
+        own: dict[str, Members] = {}
+        for name, genes in _read_source(one):
+            if own.setdefault(name, genes) != genes:
+                raise InputError(f"Two different gene sets are called '{name}' in '{label}'. Rename one.")
+        for name, genes in own.items():
+            free = name
+            while sets.setdefault(free, genes) != genes:
+                free = f"{free} ({label})"
     return sets
 
 
-def _read_file(path: Path) -> list[tuple[str, list[str]]]:
-    if suffix(path) != ".gmt":
-        return [(Path(path.name.removesuffix(".gz")).stem, _every_name(_gene_rows(path)))]
+def _read_source(source: Any) -> Iterable[Named]:
+    if is_path(source):
+        return _read_file(Path(source))
+    if isinstance(source, pd.DataFrame):
+        return _read_frame(source)
+    if isinstance(source, Mapping | pd.Series):
+        return [(as_text(name), _as_members(name, genes)) for name, genes in source.items()]
+    raise InputError(
+        f"Gene sets cannot be read from a {type(source).__name__}. Give a file, a table with the columns "
+        "'source' and 'target', or a dict from each set's name to its genes."
+    )
+
+
+def _as_members(name: object, genes: Any) -> Members:
+    """A set given as its genes, or as a weight for each."""
+    if isinstance(genes, Mapping) or (isinstance(genes, pd.Series) and genes.dtype.kind == "f"):
+        return weighted(as_text(name), ((as_text(gene), as_text(weight)) for gene, weight in genes.items()))
+    listed = genes if isinstance(genes, Iterable) and not isinstance(genes, str) else [genes]
+    return dict.fromkeys(filter(None, as_names(pd.Series(list(listed), dtype=object))), 1.0)
+
+
+def _read_frame(table: pd.DataFrame) -> list[Named]:
+    if any(table.index.names) or table.index.dtype.kind not in "iu":
+        table = table.reset_index(allow_duplicates=True, names=[n or "" for n in table.index.names])
+    columns = [[as_text(name), *as_names(values)] for name, values in table.items()]
+    return _read_table([list(row) for row in zip(*columns, strict=True)], "", Path("table"), "genes")
+
+
+def _read_file(path: Path) -> list[Named]:
+    stem = Path(path.name.removesuffix(".gz")).stem
+    if is_workbook(path):
+        sheets = {name: as_rows(cells, None) for name, cells in read_workbook(path).items() if cells.size}
+        if len(sheets) < 2:
+            return _read_table(next(iter(sheets.values()), []), "", path, stem)
+        return [found for name, rows in sheets.items() for found in _read_table(rows, "", path, name)]
+    if suffix(path) in (".yaml", ".yml", ".xml", ".rds", ".rdata", ".rda"):
+        raise InputError(f"Gene sets are not read from {suffix(path)} files such as '{path}'. {_AS_GMT}")
     with open_text(path) as text:
-        rows = _require_rows(split(text, "\t"), path)
-    if any(len(row) < 3 for row in rows):
+        content = text.read()
+    if content.lstrip().startswith("{"):
+        return list(_read_json(content, path))
+    lines = [line for line in content.split("\n") if line.strip() and not line.startswith("# ")]
+    has_tabs = 2 * sum("\t" in line for line in lines) >= len(lines)
+    if suffix(path) == ".gmt" and not has_tabs:
         raise InputError(f"Each line of '{path}' needs a name, a description and genes, with tabs between.")
-    return [(row[0], [gene for gene in row[2:] if gene]) for row in rows]
+    # A description may open a quote and never close it, so tabs alone split.
+    tabbed = ("\t", [[_unquoted(cell) for cell in line.split("\t")] for line in lines])
+    delimiter, rows = tabbed if has_tabs else read_rows(path)
+    return _read_table(rows, delimiter, path, stem)
+
+
+def _read_json(content: str, path: Path) -> Iterator[Named]:
+    """A dict of lists, or MSigDB's dict of records."""
+    with reading(path, _AS_GMT):
+        for name, genes in json.loads(content).items():
+            yield name, _as_members(name, genes.get("geneSymbols", genes) if type(genes) is dict else genes)
+
+
+def _unquoted(cell: str) -> str:
+    cell = cell.strip()
+    return cell[1:-1].replace('""', '"').strip() if cell[:1] == cell[-1:] == '"' else cell
+
+
+def _read_table(rows: Rows, delimiter: str, path: Path, name: str) -> list[Named]:
+    rows = _require_rows(map(trimmed, rows), path)
+    if (sets := find_sets(rows, f"'{path}'", suffix(path), delimiter)) is None:
+        return [(name, dict.fromkeys(_every_name(_gene_rows(delimiter, rows, path)), 1.0))]
+    if not any(genes for _, genes in sets):
+        raise InputError(f"'{path}' names no genes. {_AS_GMT}")
+    return sets
 
 
 def read_gene_list(source: PathLike | Iterable[str]) -> list[str]:
     """Genes as given, or from a file: the column headed as genes, or else the first name on each line."""
     if not isinstance(source, str | os.PathLike):
         return [str(gene).strip() for gene in source]
-    lines = [_words(" ".join(row)) for row in _gene_rows(Path(source))]
+    lines = [_words(" ".join(row)) for row in _gene_rows(*read_rows(Path(source)), Path(source))]
     if len(lines) == 1:
         lines = [[word] for word in lines[0] if not _is_heading(word)]
     return [next((word for word in line if not is_number(word)), line[0]) for line in lines]
@@ -62,9 +144,8 @@ def _require_rows(rows: Iterable[list[str]], path: Path) -> Rows:
     return kept
 
 
-def _gene_rows(path: Path) -> Rows:
+def _gene_rows(delimiter: str, rows: Rows, path: Path) -> Rows:
     """A list's rows without titles and heading; of a table with a header, only the genes."""
-    delimiter, rows = read_rows(path)
     rows = _require_rows(map(trimmed, rows), path)
     if delimiter == " " and sum(len(row) > 1 for row in rows) <= max(len(rows) / 2, 1):
         rows = [[" ".join(row)] for row in rows]  # a plain list, with spaces in a title or a name
