@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -28,13 +28,13 @@ from genewinnow.io.text import (
     with_row_names,
 )
 
-GeneSets = PathLike | Sequence[PathLike] | Mapping[str, Iterable[str]] | pd.DataFrame
+GeneSets: TypeAlias = PathLike | Sequence[PathLike] | Mapping[str, Iterable[str]] | pd.DataFrame
 _VAGUE_HEADING = re.compile(r"x|V1|(name|id)s?", re.IGNORECASE)
 _MOST_TITLES = 6
 _AS_GMT = "Save the sets as GMT: a line for each, with its name, a description and its genes, tabs between."
 
 
-def read_gene_sets(source: GeneSets | None) -> dict[str, Members]:
+def read_gene_sets(source: GeneSets | None) -> dict[str, Any]:
     """Each set's genes with their weights, which are 1 unless given. A list is one set, named after its file.
 
     A set whose name an earlier source has used for other genes gets its own source's name in brackets.
