@@ -7,6 +7,7 @@ from matplotlib.cbook import boxplot_stats
 from planted import cells, find, standard
 
 import genewinnow as gw
+from genewinnow.programs import charts
 
 
 def drawn(figure):
@@ -26,7 +27,21 @@ def test_figures_show_the_results_numbers():
     image = drawn(gw.plot.program_correlation(result))[0].images[0].get_array()
     np.testing.assert_allclose(image, result.scores[result.names].corr(), atol=1e-6)
     maps = drawn(gw.plot.program_map(result, ["program_2"], genes=2))
-    assert [axes.get_title() for axes in maps[:3]] == ["program_2", *own["gene"][:2]]
+    assert [axes.get_title().split()[0] for axes in maps[:3]] == ["program_2", *own["gene"][:2]]
+
+
+def test_activity_is_drawn_for_each_type():
+    result = find(cells(1200, case_only=True), condition="condition", cell_type="type")
+    donors, differences = drawn(charts.program_activity(result, 2))[:2]
+    means = result.donor_scores.query("used")
+    points = np.vstack([cloud.get_offsets() for cloud in donors.collections])
+    for place, tick in enumerate(donors.get_xticklabels()):
+        expected = means.loc[means["cell_type"] == tick.get_text(), "program_2"]
+        np.testing.assert_allclose(np.sort(points[points[:, 0].round() == place, 1]), np.sort(expected))
+    tests = result.activity.query("program == 'program_2' and status == 'tested'")
+    np.testing.assert_allclose(differences.collections[-1].get_offsets()[:, 0], tests["difference"])
+    with pytest.raises(gw.InputError, match="compared no conditions"):
+        charts.program_activity(find(cells()))
 
 
 def test_boxes_are_those_of_matplotlib():

@@ -117,3 +117,38 @@ def test_the_autoencoder_reads_covariates_as_the_design_does():
     assert "fitted as groups" in repr(model)
     assert np.isfinite(model.evaluate(data[data.obs["lane"] > 1]).explained)
     assert gw.fit_autoencoder(data, 2, quick, batch="kit").coding.columns == ["kit=25", "kit=40"]
+
+
+def fewer_of_a_type():
+    """Cases have lost most cells of one type, which is also the deepest. No type's activity differs."""
+    data = cells(2400, n_donors=12, imbalance=0)
+    rng = np.random.default_rng(0)
+    is_of_type = (data.obs["type"] == "type0").to_numpy()
+    data = with_matrix(
+        data, rng.binomial(data.X.toarray().astype(int), np.where(is_of_type, 1, 0.5)[:, None])
+    )
+    is_lost = is_of_type & (data.obs["condition"] == "case") & (rng.random(len(data)) < 0.7)
+    return data[~is_lost].copy()
+
+
+def test_a_change_of_shares_is_no_change_within_types():
+    data = fewer_of_a_type()
+    assert find(data, condition="condition").activity["padj"].min() < 0.01
+    result = find(data, condition="condition", cell_type="type")
+    assert len(result.activity) == 2 * len(result.names)
+    assert result.activity["padj"].min() > 0.05
+    test = result.activity.iloc[-1]
+    means = result.donor_scores[result.donor_scores["cell_type"] == test["cell_type"]]
+    groups = [means.loc[means["condition"] == level, test["program"]] for level in ("case", "control")]
+    assert test["pvalue"] == pytest.approx(stats.ttest_ind(*groups, equal_var=False).pvalue)
+
+
+def test_a_type_that_cannot_be_tested_has_a_reason(tmp_path):
+    data = labelled()
+    data.obs["kind"] = np.where(np.arange(len(data)) < 12, "rare", "common")
+    result = find(data, condition="condition", cell_type="kind", covariates="kind")
+    status = result.activity.groupby("cell_type")["status"].first()
+    assert (status["common"], status["rare"].startswith("too few donors")) == ("tested", True)
+    assert "in common, case vs control: +" in repr(result)
+    assert "not tested for 'case vs control' in 'rare'" in repr(result)
+    result.save(tmp_path / "out")

@@ -118,7 +118,7 @@ def test_command_line(command, tmp_path):
     )
     assert (done.status, "3 programs" in done.err, "1 difference" in done.err) == (0, True, True)
     table = pd.read_csv(tmp_path / "out/programs.tsv", sep="\t")
-    assert list(table.columns[:5]) == ["program", "gene", "weight", "frequency", "padj"]
+    assert list(table.columns[:5]) == ["program", "gene", "symbol", "weight", "frequency"]
     assert command("score", "out", path, "-o", "new").status == 0
     pd.testing.assert_frame_equal(
         *(pd.read_csv(tmp_path / name / "scores.tsv.gz", sep="\t") for name in ("out", "new"))
@@ -178,7 +178,7 @@ def test_conditions_of_unlike_depth_are_compared_at_one_depth():
     data = cells(case_only=True)
     is_case = (data.obs["condition"] == "case").to_numpy()
     result = find(thinned(data, np.where(is_case, 1 / 3, 1)[:, None]), condition="condition")
-    assert float(re.search(r"differ (.+)-fold in depth", repr(result))[1]) == pytest.approx(3, rel=0.2)
+    assert float(re.search(r"differ up to (.+)-fold in depth", repr(result))[1]) == pytest.approx(3, rel=0.2)
     assert (result.activity["padj"] <= 0.05).sum() == 1  # the program that only cases have
     assert "thinned" not in repr(standard())
 

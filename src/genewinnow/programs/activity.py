@@ -12,9 +12,9 @@ from genewinnow.counts.blocks import Block
 from genewinnow.design.compare import compare_values
 from genewinnow.design.labels import as_identifiers
 from genewinnow.design.limits import Minimums
-from genewinnow.design.samples import Samples
+from genewinnow.design.samples import ALL_CELLS, Samples
 from genewinnow.design.subsets import describe_rows
-from genewinnow.errors import listing
+from genewinnow.errors import listing, option
 from genewinnow.programs.cells import Cells
 from genewinnow.programs.result import Programs
 from genewinnow.status import TESTED, USED
@@ -34,13 +34,21 @@ def compare_activity(
     rows["used"] = rows["status"] == USED
 
     notes = [f"Activity is compared with '{samples.levels[0]}'."] if samples.levels else []
-    for reason, donors in rows[~rows["used"]].groupby("status")["donor"]:
-        notes.append(f"The comparison leaves out a sample of donor {listing(donors.unique())}: {reason}.")
-    for contrast, reason in tests.groupby("contrast", sort=False)["status"].first().items():
-        if reason != TESTED:
-            notes.append(f"Activity is not tested for '{contrast}': {reason}.")
+    by_type = samples.cell_types != (ALL_CELLS,)
+    if not by_type:
+        notes.append(
+            "Activity is averaged over all cells, so it also moves with the shares of cell types. "
+            f"To compare it within each type, name their column with {option('cell_type')}."
+        )
+    for reason, left_out in rows[~rows["used"]].groupby("status"):
+        where = f" in {listing(left_out['cell_type'].unique())}" if by_type else ""
+        donors = listing(left_out["donor"].unique())
+        notes.append(f"The comparison leaves out a sample of donor {donors}{where}: {reason}.")
+    for row in tests[tests["status"] != TESTED].drop_duplicates(["cell_type", "contrast"]).itertuples():
+        where = f" in '{row.cell_type}'" if by_type else ""
+        notes.append(f"Activity is not tested for '{row.contrast}'{where}: {row.status}.")
 
-    keys = ["donor", "condition", "sample"] if rows["sample"].any() else ["donor", "condition"]
+    keys = ["cell_type", "donor", "condition", *(["sample"] if rows["sample"].any() else [])]
     table = rows[[*keys, "n_cells", "used"]].join(means)[rows["n_cells"] > 0]
     table = table.sort_values(keys, key=lambda names: pd.Series(as_identifiers(names)), ignore_index=True)
     return tests[list(Programs.TABLES["activity"].columns)], table, notes
@@ -54,21 +62,34 @@ def plan_thinning(
     An error in the scores' depth trend is shared by all shallow donors, so no test of donors would see it.
     """
     samples = cells.samples
-    if samples.comparison.shape[1] == len(samples.levels):
-        medians = pd.Series(size).groupby(cells.condition[chosen], observed=False).median()
-        shares = (medians.min() / medians).fillna(1).to_numpy()[cells.condition.codes]
-    else:  # a slope or a formula: only the part of depth that follows its columns is taken out
-        row = samples.group[cells.used]
-        medians = pd.Series(np.log(size)).groupby(row[chosen]).median()
-        trend = samples.comparison @ np.linalg.pinv(samples.comparison[medians.index]) @ medians.to_numpy()
-        shares = np.minimum(np.exp(trend[medians.index].min() - trend), 1)[row]
-    if shares.min() >= 1 / _LIKE_DEPTH:
+    row = samples.group[cells.used]
+    of_rows = np.ones(len(samples.rows))
+    # Types differ in depth, so each is levelled by itself: a change of their shares is no change of depth.
+    for rows in samples.rows.groupby("cell_type").indices.values():
+        inside = np.isin(row[chosen], rows)
+        if inside.any():
+            of_rows[rows] = _shares_kept(samples, row[chosen][inside], np.log(size[inside]))[rows]
+    shares = of_rows[row]
+    if shares.min() == 1:
         return None, []
     note = (
-        f"The conditions differ {1 / shares.min():.1f}-fold in depth, so activity is compared on "
+        f"The conditions differ up to {1 / shares.min():.1f}-fold in depth, so activity is compared on "
         "counts thinned to the shallowest one's."
     )
     return _thinner(cells.used, shares, seed), [note]
+
+
+def _shares_kept(samples: Samples, row: Ints, log_size: Floats) -> Floats:
+    """For each row of the design, the share of its counts that levels these cells' conditions."""
+    if samples.comparison.shape[1] == len(samples.levels):
+        condition = samples.rows["condition"].to_numpy()
+        medians = pd.Series(log_size).groupby(condition[row]).median()
+        shares = np.exp(medians.min() - medians).reindex(condition).fillna(1).to_numpy()
+    else:  # a slope or a formula: only the part of depth that follows its columns is taken out
+        medians = pd.Series(log_size).groupby(row).median()
+        trend = samples.comparison @ np.linalg.pinv(samples.comparison[medians.index]) @ medians.to_numpy()
+        shares = np.minimum(np.exp(trend[medians.index].min() - trend), 1)
+    return shares if shares[row].min() < 1 / _LIKE_DEPTH else np.ones(len(shares))
 
 
 def _thinner(cells: Ints, shares: Floats, seed: int) -> Callable[[Block], Block]:

@@ -33,7 +33,7 @@ _CELLS_PER_STRATUM = 8
 _FEWEST_DETECTED = 5
 _LEAST_DETECTED_SHARE = 1 / 400
 _HOUSEKEEPING = re.compile(f"{MITOCHONDRIAL}|{RIBOSOMAL}", re.IGNORECASE)
-CALLER = Caller({"cell_type": ""}, guesses_control=True)
+CALLER = Caller(guesses_control=True)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,8 +31,10 @@ from genewinnow.figures.chart import (
     joining_path,
     named_axis,
 )
+from genewinnow.genes import some_names
 from genewinnow.programs.autoencoder.result import Autoencoder
-from genewinnow.programs.result import Programs
+from genewinnow.programs.enrichment import CALL_FDR
+from genewinnow.programs.result import Programs, position_of, titled
 from genewinnow.programs.view import View
 
 if TYPE_CHECKING:
@@ -58,6 +60,7 @@ documented = documenter(
     From `find_programs`, `fit_autoencoder` or `load`.""",
     program="""program : str or int
     The program's name, or its number from 1.""",
+    cells=_CELLS,
     find=_CELLS + '\n>>> programs = gw.find_programs(cells, donor="donor", stability=False)',
     fit=_CELLS + "\n>>> model = gw.fit_autoencoder(cells, 2, gw.AutoencoderSettings(iterations=4))",
 )
@@ -67,10 +70,12 @@ documented = documenter(
 class Shown:
     """What charts show of either kind of result.
 
-    `scores` are those of the view's cells, and `genes` has a row for each gene of each program.
+    `scores` are those of the view's cells, and `genes` has a row for each gene of each program. Its `layer`
+    is the gene's place among the view's, or −1. `titles` are the `names` with their labels.
     """
 
     names: list[str]
+    titles: list[str]
     scores: Floats
     genes: pd.DataFrame
     view: View
@@ -78,11 +83,7 @@ class Shown:
 
     def position(self, program: str | int) -> int:
         """Of a program given by name, or by its number from 1."""
-        if isinstance(program, int) and 1 <= program <= len(self.names):
-            return program - 1
-        if program not in self.names:
-            raise not_found(str(program), "a program of this result", self.names)
-        return self.names.index(str(program))
+        return position_of(program, self.names)
 
     def genes_of(self, position: int) -> pd.DataFrame:
         return self.genes[self.genes["program"] == self.names[position]]
@@ -107,15 +108,23 @@ def shown(result: Source) -> Shown:
     if isinstance(result, Programs):
         names = result.names
         genes = result.programs
-        known = result.scaling.names.names
+        titles = list(map(titled, names, result.summary["label"]))
+        known = result.scaling.names
     else:
-        names = list(result.dimensions)
+        names = titles = list(result.dimensions)
         genes = result.top_genes(len(result.names.names))
-        known = (result.names if result.scaling is None else result.scaling.names).names
+        known = result.names if result.scaling is None else result.scaling.names
     if result.view is None or result.scores is None:
         raise InputError("This autoencoder keeps no cells to show. Plot the programs that it belongs to.")
     scores = result.scores[names].to_numpy(np.float32)[result.view.cells]
-    return Shown(names, scores, genes, result.view, [known[gene] for gene in result.view.genes])
+    in_view = some_names(known, result.view.genes)
+    if "gene_index" in genes:
+        layer = pd.Index(result.view.genes).get_indexer(genes["gene_index"])
+    else:
+        layer = np.array(
+            [in_view.names.index(gene) if gene in in_view.names else -1 for gene in genes["gene"]]
+        )
+    return Shown(names, titles, scores, genes.assign(layer=layer), result.view, list(in_view.shown))
 
 
 def _some_programs(result: Source) -> Shown:
@@ -155,7 +164,7 @@ def program_genes(result: Source, program: str | int = 1, *, n: int = 25, ax: Ax
     found = _some_programs(result)
     at = found.position(program)
     genes = found.genes_of(at).head(n)
-    chart = _signed_bars(found.names[at], genes["gene"], genes["weight"], "weight")
+    chart = _signed_bars(found.titles[at], genes["symbol"], genes["weight"], "weight")
     if "score_weight" in genes:
         rows = genes["score_weight"] != 0
         places = np.arange(len(genes))
@@ -205,7 +214,7 @@ def program_scores(
     scores = found.scores[:, at]
     groups = pd.Series("cells", range(len(scores))) if by is None else found.label(by)
     marks = [*_clouds(scores.argsort().argsort(), scores, groups, 1.5), Guide("y", 0)]
-    return draw([Chart(found.names[at], Axis("cells, in order"), Axis("score"), marks)], ax)
+    return draw([Chart(found.titles[at], Axis("cells, in order"), Axis("score"), marks)], ax)
 
 
 def _clouds(x: Any, y: Any, groups: pd.Series, radius: float) -> list[Mark]:
@@ -256,7 +265,7 @@ def box_charts(found: Shown, groups: pd.Series, *, outliers: bool) -> list[Chart
     across = named_axis(levels, str(groups.name))
     notes = np.array([plural(count, "cell") for count in np.bincount(codes)])
     charts = []
-    for at, name in enumerate(found.names):
+    for at, name in enumerate(found.titles):
         lowest, lower, median, upper, highest = boxes[:, at]
         marks: list[Mark] = [
             Intervals(places, lowest, highest, colour=palette.INK),
@@ -307,11 +316,11 @@ def program_map(
         raise not_found(basis, "a map that the result keeps (basis)", found.view.maps)
     charts = []
     for at in map(found.position, found.names if programs is None else programs):
-        charts.append(map_chart(found.view, basis, found.names[at], found.scores[:, at], "score"))
-        listed = found.genes_of(at)["gene"]
-        for gene in listed[listed.isin(found.view_genes)].head(genes):
-            values = found.view.expression[:, found.view_genes.index(gene)].astype(float)
-            charts.append(map_chart(found.view, basis, gene, values, "expression"))
+        charts.append(map_chart(found.view, basis, found.titles[at], found.scores[:, at], "score"))
+        layers = found.genes_of(at)["layer"]
+        for layer in layers[layers >= 0].head(genes):
+            values = found.view.expression[:, layer].astype(float)
+            charts.append(map_chart(found.view, basis, found.view_genes[layer], values, "expression"))
     if not charts:
         raise InputError("programs= is empty. Name a program, or leave it out to see all.")
     return draw(charts, ax)
@@ -366,7 +375,7 @@ def program_correlation(result: Source, *, ax: Axes | None = None) -> Figure:
 def stability_chart(genes: pd.DataFrame) -> Chart:
     """How often each of a program's genes is listed, against its weight."""
     x, y = genes["weight"], genes["frequency"]
-    names = genes["gene"]
+    names = genes["symbol"]
     marks = [Points(x, y, 2.3, names=names)]
     if "score_weight" in genes:
         in_score = genes["score_weight"] != 0
@@ -377,23 +386,81 @@ def stability_chart(genes: pd.DataFrame) -> Chart:
     return Chart("Stability", Axis("weight"), Axis("frequency", low=0, high=1.05), marks)
 
 
-def donor_charts(result: Programs) -> list[Chart]:
-    """For each program, each donor's mean score by condition. Lines join a donor's conditions."""
+@documented
+def program_activity(result: Programs, program: str | int = 1, *, ax: Sequence[Axes] | None = None) -> Figure:
+    """Plot each donor's mean score by cell type and condition, and the differences with their 95% intervals.
+
+    Parameters
+    ----------
+    result : Programs
+        From `find_programs` with a condition, or from `load`.
+    {options}
+
+    {returns}
+
+    {raises}
+        If the result has no such program, or compared no conditions.
+
+    {examples}
+    {cells}
+    >>> programs = gw.find_programs(cells, donor="donor", condition="condition", stability=False)
+    >>> figure = gw.plot.program_activity(programs, 1)
+    """
+    found = _some_programs(result)
+    at = found.position(program)
+    if not len(result.activity):
+        raise InputError(f"This result compared no conditions. Run it again with {option('condition')}.")
+    result = result.in_order()
+    return draw([donor_charts(result, found.titles)[at], difference_charts(result)[at]], ax)
+
+
+def donor_charts(result: Programs, titles: list[str]) -> list[Chart]:
+    """For each program, each donor's mean score by condition. Lines join a donor's conditions in a type."""
     rows = result.donor_scores[result.donor_scores["used"]]
     slopes = result.activity[result.activity["contrast"] == result.columns.condition]
+    groups = rows["cell_type"]
+    x, levels = pd.factorize(rows["condition"], sort=True)
+    across = named_axis(levels)
     if slopes["difference"].notna().any():
         x = rows["condition"].to_numpy(dtype=float)
         across = Axis(str(result.columns.condition))
-    else:
-        x, levels = pd.factorize(rows["condition"], sort=True)
-        across = named_axis(levels)
+    elif result.columns.cell_type:
+        place, types = pd.factorize(rows["cell_type"])
+        x = place + 0.8 * ((x + 0.5) / len(levels) - 0.5)
+        across = named_axis(types)
+        groups = rows["condition"]
     names = rows["donor"]
-    path = joining_path(names, x)
+    path = joining_path(zip(rows["cell_type"], names, strict=True), x)
     charts = []
-    for name in result.names:
+    for name, title in zip(result.names, titles, strict=True):
         y = rows[name].to_numpy()
         line = Line(np.append(x, np.nan)[path], np.append(y, np.nan)[path], colour=palette.QUIET)
-        charts.append(Chart(name, across, Axis("mean score"), [line, Points(x, y, 3, names=names)]))
+        points = _clouds(x, y, groups, 2.3) if result.columns.cell_type else [Points(x, y, 3)]
+        marks = [line, *(replace(mark, names=names) for mark in points)]
+        charts.append(Chart(title, across, Axis("mean score"), marks))
+    return charts
+
+
+def difference_charts(result: Programs) -> list[Chart]:
+    """For each program, a row for each cell type and contrast, with the difference and its interval."""
+    charts = []
+    for name in result.names:
+        tests = result.activity[result.activity["program"] == name]
+        rows = (
+            tests["cell_type"] + ": " + tests["contrast"] if result.columns.cell_type else tests["contrast"]
+        )
+        places = np.arange(len(tests))
+        known = tests["difference"].notna()
+        colour = np.where(tests["padj"] <= CALL_FDR, palette.UP, palette.INK)
+        marks = [
+            Guide("x", 0),
+            Intervals(places, tests["ci_low"], tests["ci_high"], across=True, rows=known, colour=colour),
+            Points(tests["difference"], places, 3, rows=known, names=rows, colour=colour),
+        ]
+        remarks = ["not tested" if np.isnan(padj) else f"padj {padj:.2g}" for padj in tests["padj"]]
+        down = named_axis(rows, reverse=True)
+        size = (6, max(4.4, 0.2 * len(tests)))
+        charts.append(Chart("Differences", Axis("difference in score"), down, marks, size, remarks=remarks))
     return charts
 
 
@@ -458,7 +525,7 @@ def gene_shares(result: Source, dimension: str | int = 1, *, n: int = 25, ax: Ax
         raise not_found(str(name), "a dimension", fitted.dimensions)
     genes = fitted.top_genes(len(fitted.names.names))
     genes = genes[genes["program"] == name].nlargest(n, "share")
-    return draw([_signed_bars(str(name), genes["gene"], genes["share"], "share of the variance")], ax)
+    return draw([_signed_bars(str(name), genes["symbol"], genes["share"], "share of the variance")], ax)
 
 
 @documented

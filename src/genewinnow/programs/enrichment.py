@@ -13,6 +13,7 @@ from genewinnow.stats.fdr import benjamini_hochberg
 from genewinnow.stats.matrices import membership
 from genewinnow.status import TESTED
 
+CALL_FDR = 0.05  # of gene sets, and of differences in activity
 _FEWEST_GENES = 5
 _GENES_PER_BIN = 200
 _MOST_BINS = 20
@@ -54,3 +55,15 @@ def enrichment(
     table["padj"] = benjamini_hochberg(table["pvalue"].to_numpy())
     table["status"] = np.where(table["pvalue"].isna(), f"fewer than {_FEWEST_GENES} tested genes", TESTED)
     return table.sort_values("pvalue", kind="stable", ignore_index=True)
+
+
+def label_programs(enriched: pd.DataFrame, programs: list[str]) -> pd.Series:
+    """Each program's best called set, or ''. Its induced genes name it before its repressed ones do."""
+    labels: dict[str, str] = {}
+    if len(enriched):
+        called = enriched[enriched["padj"] <= CALL_FDR]
+        # Very small p-values are all zero, and then the larger overlap decides.
+        ranked = called.sort_values(["direction", "pvalue", "n_listed"], ascending=[False, True, False])
+        for row in ranked.itertuples():
+            labels.setdefault(row.program, row.gene_set + ("" if row.direction == "up" else " (down)"))
+    return pd.Series([labels.get(program, "") for program in programs], dtype=str)

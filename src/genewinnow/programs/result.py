@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -11,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.arrays import Floats
-from genewinnow.errors import plural
+from genewinnow.design.samples import ALL_CELLS
+from genewinnow.errors import InputError, not_found, plural
 from genewinnow.genes import match_sets
 from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.io.drafts import whole_file
@@ -19,8 +21,8 @@ from genewinnow.io.gene_sets import GeneSets, read_gene_sets
 from genewinnow.io.sources import PathLike
 from genewinnow.options import Where, as_conditions
 from genewinnow.programs.autoencoder.result import Autoencoder
-from genewinnow.programs.enrichment import enrichment
-from genewinnow.programs.scoring import SCORES, Transform, score_cells
+from genewinnow.programs.enrichment import CALL_FDR, enrichment, label_programs
+from genewinnow.programs.scoring import SCORES, Transform, gene_rows, score_cells
 from genewinnow.programs.settings import ProgramColumns, ProgramSettings
 from genewinnow.programs.view import View
 from genewinnow.results.base import (
@@ -32,6 +34,7 @@ from genewinnow.results.base import (
     storable,
 )
 from genewinnow.results.rows import (
+    CELL_TYPE,
     CONTRAST,
     FLAG,
     GENE,
@@ -41,6 +44,7 @@ from genewinnow.results.rows import (
     PADJ,
     PVALUE,
     STATUS,
+    SYMBOL,
     TEXT,
     WHOLE,
     Column,
@@ -53,16 +57,16 @@ from genewinnow.status import TESTED, not_of_kind
 if TYPE_CHECKING:
     import anndata as ad
 
-CALL_FDR = 0.05  # of differences in activity, and of gene sets
-
 _PROGRAM = Column(TEXT, "The program")
 _CELL = Column(TEXT, "The cell's name")
+_CELL_TYPE = CELL_TYPE._replace(meaning=f"The cell type, or '{ALL_CELLS}' if none was named")
 _TABLES = {
     "programs": Table(
         "listed gene of a program",
         {
             "program": _PROGRAM,
             "gene": GENE,
+            "symbol": SYMBOL,
             "weight": Column(NUMBER, "The signed loading, in standard deviations"),
             "frequency": Column(NUMBER, "How often the gene is listed under resampling"),
             "padj": PADJ,
@@ -80,6 +84,7 @@ _TABLES = {
         "input gene",
         {
             "gene": GENE,
+            "symbol": SYMBOL,
             "status": STATUS,
             "mean_count": Column(NUMBER, "Its mean count in a fitted cell"),
             "searched": Column(FLAG, "Whether the search for programs used it"),
@@ -101,6 +106,7 @@ _TABLES = {
         {
             "program": _PROGRAM,
             "gene": GENE,
+            "symbol": SYMBOL,
             "weight": Column(NUMBER, "What the gene's standardised residual is multiplied by"),
             "gene_index": GENE_INDEX,
         },
@@ -109,6 +115,7 @@ _TABLES = {
         "program",
         {
             "program": _PROGRAM,
+            "label": Column(TEXT, "The gene set that matches it best, if any is called"),
             "top_genes": Column(TEXT, "The genes that name it best"),
             "n_up": Column(WHOLE, "Its induced genes"),
             "n_down": Column(WHOLE, "Its repressed genes"),
@@ -121,9 +128,10 @@ _TABLES = {
         keys=("program",),
     ),
     "activity": Table(
-        "program and contrast, if a condition was named",
+        "program, cell type and contrast, if a condition was named",
         {
             "program": _PROGRAM,
+            "cell_type": _CELL_TYPE,
             "contrast": CONTRAST,
             "difference": Column(NUMBER, "How much higher the mean score is in cases, or per unit"),
             "se": Column(NUMBER, "Its standard error"),
@@ -135,8 +143,9 @@ _TABLES = {
         },
     ),
     "donor_scores": Table(
-        "donor and condition, if a condition was named",
+        "cell type, donor and condition, if a condition was named",
         {
+            "cell_type": _CELL_TYPE,
             "donor": Column(TEXT, "The donor"),
             "condition": Column(TEXT, "The condition"),
             "sample": Column(TEXT, "The sample, if their column was named", optional=True),
@@ -229,6 +238,27 @@ class Programs(Result):
     n_fitted: int
     halves: str  # 'donors', 'cells', or '' if recurrence was not measured
 
+    def __post_init__(self, _made: Any) -> None:
+        self._complete_tables()
+        super().__post_init__(_made)
+
+    def _complete_tables(self) -> None:
+        """Work out the columns that the folder of an earlier release lacks."""
+        shown = self.scaling.names.shown
+        derive: dict[tuple[str, str], Callable[[], Iterable[str]]] = {
+            ("genes", "symbol"): lambda: shown,
+            ("programs", "symbol"): lambda: [shown[gene] for gene in self.programs["gene_index"]],
+            ("summary", "label"): lambda: label_programs(self.enrichment, list(self.summary["program"])),
+            ("activity", "cell_type"): lambda: [ALL_CELLS] * len(self.activity),
+            ("donor_scores", "cell_type"): lambda: [ALL_CELLS] * len(self.donor_scores),
+        }
+        for (name, column), values in derive.items():
+            table = getattr(self, name)
+            if len(table.columns) and column not in table:
+                table = vars(self)[name] = table.copy()
+                place = list(_TABLES[name].columns).index(column)
+                table.insert(place, column, pd.Series(list(values()), table.index, str))
+
     @property
     def names(self) -> list[str]:
         """The programs' names, strongest first."""
@@ -265,9 +295,8 @@ class Programs(Result):
         """The few genes that compute each score. A score is their standardised residuals times `weight`."""
         program, row = np.nonzero(self.score_weights.T)
         gene = self.scaling.genes[row]
-        known = np.array(self.scaling.names.names, object)
-        names = {"program": np.array(self.names, str)[program], "gene": known[gene]}
-        return pd.DataFrame(names | {"weight": self.score_weights[row, program], "gene_index": gene})
+        table = gene_rows(self.names, program, self.scaling.names, gene)
+        return table.assign(weight=self.score_weights[row, program], gene_index=gene)
 
     @property
     def autoencoder(self) -> Autoencoder | None:
@@ -319,8 +348,13 @@ class Programs(Result):
         with running(threads, scheduler, quiet), source as counts:
             return score_cells(counts, self.scaling, self.score_weights, self.names, as_conditions(where))
 
-    def gene_lists(self) -> dict[str, list[str]]:
+    def gene_lists(self, symbols: bool = False) -> dict[str, list[str]]:
         """Get each program's induced genes, and its repressed ones if it has any.
+
+        Parameters
+        ----------
+        symbols : bool
+            Give the genes' symbols, and not their names in the input.
 
         Returns
         -------
@@ -334,11 +368,12 @@ class Programs(Result):
         """
         lists: dict[str, list[str]] = {}
         for row in self.in_order().programs.itertuples():
-            lists.setdefault(f"{row.program}_{'up' if row.weight > 0 else 'down'}", []).append(row.gene)
+            name = f"{row.program}_{'up' if row.weight > 0 else 'down'}"
+            lists.setdefault(name, []).append(row.symbol if symbols else row.gene)
         return lists
 
     def write_gmt(self, path: PathLike) -> None:
-        """Write `gene_lists` in the GMT format.
+        """Write `gene_lists` in the GMT format, with the genes' symbols.
 
         Parameters
         ----------
@@ -354,8 +389,43 @@ class Programs(Result):
             draft.write_text(self._as_gmt(), encoding="utf-8", newline="\n")
 
     def _as_gmt(self) -> str:
-        rows = [[name, f"FDR {self.settings.fdr:g}", *genes] for name, genes in self.gene_lists().items()]
-        return "".join("\t".join(re.sub(r"[\t\r\n]", " ", text) for text in row) + "\n" for row in rows)
+        lines = []
+        for name, genes in self.gene_lists(symbols=True).items():
+            row = [_one_word(name), f"FDR_{self.settings.fdr:g}", *dict.fromkeys(genes)]
+            lines.append("\t".join(map(_as_gmt_field, row)) + "\n")
+        return "".join(lines)
+
+    def rename(self, names: Mapping[str, str] | Mapping[int, str]) -> Programs:
+        """Give programs names of your own, in every table, plot and file.
+
+        Parameters
+        ----------
+        names : dict
+            The new name of some programs, each given by its name or by its number from 1.
+
+        Returns
+        -------
+        Programs
+            The same result under the new names. This one is not changed.
+
+        Raises
+        ------
+        InputError
+            If there is no such program, or a new name is empty or taken.
+        """
+        result = self.in_order()
+        new = _new_names(result.names, names)
+        changed: dict[str, Any] = {}
+        for name, declared in _TABLES.items():
+            table = vars(result).get(name)
+            if table is not None and declared.wide:
+                changed[name] = table.rename(columns=new)
+            elif table is not None and "program" in table:
+                changed[name] = table.assign(program=table["program"].map(new).astype(str))
+        if self.encoder is not None:
+            dimensions = tuple(new.get(name, name) for name in self.encoder.dimensions)
+            changed["encoder"] = replace(self.encoder, dimensions=dimensions)
+        return replace(self, **changed)
 
     def enrich(self, gene_sets: GeneSets) -> Programs:
         """Test gene sets against the programs' lists.
@@ -368,7 +438,7 @@ class Programs(Result):
         Returns
         -------
         Programs
-            The same result, with `enrichment` for these sets.
+            The same result, with `enrichment` for these sets, and each program labelled by its best one.
 
         Raises
         ------
@@ -377,7 +447,9 @@ class Programs(Result):
         """
         sets, notes = match_sets(read_gene_sets(gene_sets), self.scaling.names)
         table = enrichment(self.weights().to_numpy(), self.names, self.in_order().genes, sets)
-        return replace(self, enrichment=table, notes=(*not_of_kind(self.notes, "gene sets"), *notes))
+        summary = self.in_order().summary.assign(label=label_programs(table, self.names))
+        kept = not_of_kind(self.notes, "gene sets")
+        return replace(self, summary=summary, enrichment=table, notes=(*kept, *notes))
 
     def headline(self) -> str:
         """Say how many programs were found, in how many cells.
@@ -407,14 +479,16 @@ class Programs(Result):
         lines = [self.headline()]
         for row in self.summary.itertuples():
             recurs = f"; in {row.halves_found} of 2 halves of the {self.halves}" if self.halves else ""
-            lines.append(f"  {row.program}: {row.top_genes} ({row.n_up} up, {row.n_down} down{recurs})")
+            title = titled(row.program, row.label)
+            lines.append(f"  {title}: {row.top_genes} ({row.n_up} up, {row.n_down} down{recurs})")
         if len(self.activity):
             called = self.activity[self.activity["padj"] <= CALL_FDR]
             lines.append(f"{plural(len(called), 'difference')} in activity at an FDR of {CALL_FDR}.")
             for row in called.itertuples():
                 # A joint test has no single difference.
                 size = "differs" if np.isnan(row.difference) else f"{row.difference:+.3g}"
-                lines.append(f"  {row.program}, {row.contrast}: {size} (padj {row.padj:.2g})")
+                where = f" in {row.cell_type}" if self.columns.cell_type else ""
+                lines.append(f"  {row.program}{where}, {row.contrast}: {size} (padj {row.padj:.2g})")
         return lines
 
     def _summary(self) -> list[str]:
@@ -458,3 +532,44 @@ class Programs(Result):
             "fdr": self.settings.fdr,
             **{name: storable(table) for name, table in tables.items() if len(table)},
         }
+
+
+def titled(program: str, label: str) -> str:
+    """A program's name, with its label if it has one."""
+    return f"{program} [{label}]" if label else program
+
+
+def position_of(program: str | int, names: list[str]) -> int:
+    """Of a program given by name, or by its number from 1."""
+    if isinstance(program, int | np.integer) and 1 <= program <= len(names):
+        return program - 1
+    if program not in names:
+        raise not_found(str(program), "a program of this result", names)
+    return names.index(str(program))
+
+
+def _new_names(old: list[str], wanted: Mapping[Any, str]) -> dict[str, str]:
+    """Every program's name after renaming. They head columns beside others, and name the sets of a GMT."""
+    if not isinstance(wanted, Mapping):
+        raise InputError("Give the new names as a dict, as in {'program_1': 'interferon'}.")
+    new = dict(zip(old, old, strict=True))
+    for program, name in wanted.items():
+        if not isinstance(name, str) or not name.strip():
+            raise InputError(f"{name!r} cannot name a program. Give some text.")
+        new[old[position_of(program, old)]] = name.strip()
+    taken = {column for table in _TABLES.values() if table.wide for column in table.columns}
+    for name in new.values():
+        if _one_word(name) in taken:
+            raise InputError(f"The name '{name}' is taken by another program or column. Choose another.")
+        taken.add(_one_word(name))
+    return new
+
+
+def _one_word(name: str) -> str:
+    """Some readers split a GMT at any space."""
+    return re.sub(r"\s", "_", name)
+
+
+def _as_gmt_field(text: str) -> str:
+    """A GMT has no quotes, and a spreadsheet would run a name such as '=1+1'."""
+    return re.sub(r"^(?= *[-+=@])", "'", re.sub(r"[\t\r\n]", " ", text))

@@ -13,7 +13,7 @@ import pandas as pd
 from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.design.compare import require_testable
 from genewinnow.errors import as_text, listing, option, plural
-from genewinnow.genes import match_sets, names_of, some_names
+from genewinnow.genes import GeneNames, match_sets, names_of, some_names
 from genewinnow.io.cells import CellSource, OpenCounts, open_counts
 from genewinnow.io.gene_sets import GeneSets, read_gene_sets
 from genewinnow.io.sources import PathLike
@@ -25,10 +25,10 @@ from genewinnow.programs.autoencoder import stability
 from genewinnow.programs.autoencoder.fit import measure
 from genewinnow.programs.autoencoder.result import Autoencoder
 from genewinnow.programs.cells import Cells, Subsample, check_expressed_pairing, draw_sample, read_cells
-from genewinnow.programs.enrichment import enrichment
+from genewinnow.programs.enrichment import enrichment, label_programs
 from genewinnow.programs.residuals import Normaliser
 from genewinnow.programs.result import Programs
-from genewinnow.programs.scoring import Transform, score_table
+from genewinnow.programs.scoring import Transform, gene_rows, score_table
 from genewinnow.programs.settings import (
     MOST_PROGRAMS,
     OPTIONS,
@@ -77,6 +77,7 @@ def find_programs(
     condition: str | None = None,
     control: object = None,
     case: object = None,
+    cell_type: str | None = None,
     sample: str | None = None,
     formula: str | None = None,
     contrast: str | Sequence[str] | None = None,
@@ -100,7 +101,8 @@ def find_programs(
 
     Programs are sought among the cells of each donor and batch. With a `condition`, their activity is
     compared between groups, with donors as the replicates, in any design that `differential_expression`
-    takes. Of the cells' columns, the result holds only those that are named here.
+    takes, and within each `cell_type` if that is named. Of the cells' columns, the result holds only those
+    that are named here.
 
     Parameters
     ----------
@@ -135,6 +137,7 @@ def find_programs(
         condition=condition,
         control=None if control is None else as_text(control),
         case=None if case is None else as_text(case),
+        cell_type=cell_type,
         sample=sample,
         formula=formula,
         contrasts=as_tuple(contrast),
@@ -161,6 +164,7 @@ def _find(
     """Fit on a sample, list each program's genes, then score every cell."""
     rng = np.random.default_rng(settings.seed)
     names = names_of(counts)
+    shown = pd.Index(names.shown)
     require_small_sample(min(settings.fit_cells, len(counts.obs)), min(settings.n_genes, len(counts.genes)))
     cells = read_cells(counts, columns)
     require_showable(counts.obs.iloc[cells.used], columns.show)
@@ -173,11 +177,11 @@ def _find(
     with step("Searching for programs"):
         space, anchors = discover.find_anchors(Normaliser(subsample.sample, size_weights), genes)
     scaling = space.scaling(names)
-    listed = _list_genes(counts.genes, cells, subsample, space, anchors, scaling, settings, rng)
+    listed = _list_genes(shown, cells, subsample, space, anchors, scaling, settings, rng)
     programs = listed.programs
     lists = listed.values["weight"]
     weights = listed.values["score_weight"][genes]
-    summary = _summary(programs, counts.genes, listed.values, listed.anchors)
+    summary = _summary(programs, shown, listed.values, listed.anchors)
     recurrence, halves = _recurrence(cells, subsample, space, lists, settings, rng)
     notes = [*cells.notes, *subsample.notes, *listed.notes]
 
@@ -193,15 +197,17 @@ def _find(
             cells.samples, compared[cells.used], programs
         )
         notes += [*activity_notes, *thinning_notes]
-    gene_table = _gene_table(counts.genes, subsample, genes, lists)
+    gene_table = _gene_table(names, subsample, genes, lists)
+    enriched = enrichment(lists, programs, gene_table, gene_sets)
+    summary.insert(1, "label", label_programs(enriched, programs))
     return Programs(
-        programs=_list_table(programs, counts.genes, listed.values),
+        programs=_list_table(programs, names, listed.values),
         genes=gene_table,
         scores=score_table(counts.obs.index, scores, programs),
         summary=summary.assign(**recurrence),
         activity=activity,
         donor_scores=donor_scores,
-        enrichment=enrichment(lists, programs, gene_table, gene_sets),
+        enrichment=enriched,
         dropped_cells=_dropped_table(counts.obs.index, cells.samples.status),
         scaling=scaling,
         score_weights=weights,
@@ -362,8 +368,10 @@ def _count_notes(found: int, k: int | None, n_fitted: int, n_used: int) -> list[
     return notes
 
 
-def _gene_table(genes: pd.Index, subsample: Subsample, searched: Ints, lists: Floats) -> pd.DataFrame:
-    table = pd.DataFrame({"gene": genes, "status": subsample.gene_status.astype(str)})
+def _gene_table(names: GeneNames, subsample: Subsample, searched: Ints, lists: Floats) -> pd.DataFrame:
+    table = pd.DataFrame(
+        {"gene": names.names, "symbol": names.shown, "status": subsample.gene_status.astype(str)}
+    )
     totals = np.asarray(subsample.sample.counts.sum(axis=1), float).ravel()
     table["mean_count"] = totals / len(subsample.chosen)
     return table.assign(searched=table.index.isin(searched), n_programs=np.count_nonzero(lists, axis=1))
@@ -375,12 +383,12 @@ def _dropped_table(cells: pd.Index, status: pd.Categorical) -> pd.DataFrame:
     return table.astype(str).assign(cell_index=dropped)
 
 
-def _list_table(programs: list[str], genes: pd.Index, values: dict[str, Floats]) -> pd.DataFrame:
+def _list_table(programs: list[str], names: GeneNames, values: dict[str, Floats]) -> pd.DataFrame:
     gene, program = np.nonzero(values["weight"])
     order = np.lexsort((-np.abs(values["weight"][gene, program]), program))
     gene = gene[order]
     program = program[order]
-    table = pd.DataFrame({"program": np.array(programs, str)[program], "gene": genes[gene]}).astype(str)
+    table = gene_rows(programs, program, names, gene)
     return table.assign(**{name: column[gene, program] for name, column in values.items()}, gene_index=gene)
 
 

@@ -139,6 +139,13 @@ def score_table(cells: pd.Index, scores: Floats, programs: list[str]) -> pd.Data
     return pd.DataFrame({"cell": cells.astype(str).to_numpy(), **dict(zip(programs, scores.T, strict=True))})
 
 
+def gene_rows(programs: Sequence[str], program: Ints, names: GeneNames, gene: Ints) -> pd.DataFrame:
+    """`program`, `gene` and `symbol`, for pairs of positions."""
+    columns = {"program": (programs, program), "gene": (names.names, gene), "symbol": (names.shown, gene)}
+    table = pd.DataFrame({name: np.array(texts, object)[at] for name, (texts, at) in columns.items()})
+    return table.astype(str)
+
+
 def score_cells(
     counts: Counts, scaling: Transform, weights: Floats, programs: list[str], where: Sequence[str] = ()
 ) -> pd.DataFrame:

@@ -55,6 +55,7 @@ class ProgramColumns:
         None, "The reference level. By default it is guessed, and numbers are a slope.", "Test", "LEVEL"
     )
     case: str | None = setting(None, _AS_IN_DE["case"], "Test", "LEVEL")
+    cell_type: str | None = setting(None, "Compare activity within each cell type of this column.", "Test")
     sample: str | None = setting(None, _AS_IN_DE["sample"], "Test")
     formula: str | None = setting(None, _AS_IN_DE["formula"], "Test", "TEXT")
     contrasts: tuple[str, ...] = setting((), _AS_IN_DE["contrasts"], "Test", "TEXT", keyword="contrast")
@@ -67,7 +68,8 @@ class ProgramColumns:
     @property
     def named(self) -> tuple[str, ...]:
         """The columns whose values the result may hold. The page first groups cells by the first."""
-        names = (*self.show, self.condition, *self.covariates, *self.batches, self.donor, self.sample)
+        adjusted = (*self.covariates, *self.batches)
+        names = (*self.show, self.cell_type, self.condition, *adjusted, self.donor, self.sample)
         return tuple(name for name in names if name is not None)
 
     @property
@@ -78,6 +80,8 @@ class ProgramColumns:
     def question(self) -> Question:
         """What is asked of the design."""
         roles = {name: value for name, value in vars(self).items() if name != "show"}
+        if not self.condition and self.cell_type in (*self.covariates, *self.batches):
+            roles["cell_type"] = None  # nothing is compared, so the column only adjusts the search
         return replace(Question(**roles), donor=self.donor or "", condition=self.condition or "")
 
 

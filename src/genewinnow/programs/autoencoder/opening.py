@@ -210,11 +210,12 @@ def _column_per_program(table: pd.DataFrame) -> pd.DataFrame:
     weight = as_numbers(table["weight"], "weight")
     if weight is None:
         raise InputError("The prior's column 'weight' must hold numbers. Check the table.")
-    row, genes = pd.factorize(table["gene"].fillna("").astype(str))
+    named = table.filter(_NAME_COLUMNS).fillna("").astype(str)
+    row, genes = pd.factorize(named["gene"])
     position, programs = pd.factorize(table["program"].fillna("").astype(str))
     weights = np.zeros((len(genes), len(programs)))
     np.add.at(weights, (row, position), weight)
-    return pd.DataFrame(weights, genes, programs)
+    return named.drop_duplicates("gene").reset_index(drop=True).join(pd.DataFrame(weights, columns=programs))
 
 
 def _read_file(path: Path) -> pd.DataFrame:

@@ -29,11 +29,11 @@ from genewinnow.programs.autoencoder.decoder import split_softmax
 from genewinnow.programs.autoencoder.fit import Model, Problem, Quality, Trainer, encode, measure
 from genewinnow.programs.autoencoder.opening import CovariateCoding
 from genewinnow.programs.autoencoder.stability import Stability
-from genewinnow.programs.scoring import Transform, coverage, score_cells, score_table
+from genewinnow.programs.scoring import Transform, coverage, gene_rows, score_cells, score_table
 from genewinnow.programs.settings import ProgramSettings
 from genewinnow.programs.view import View
 from genewinnow.results.base import Result, as_record, other_data, storable
-from genewinnow.results.rows import GENE, NUMBER, TEXT, Column, Table
+from genewinnow.results.rows import GENE, NUMBER, SYMBOL, TEXT, Column, Table
 from genewinnow.running.context import running
 from genewinnow.running.threads import use_threads
 from genewinnow.settings import require_choice, require_whole
@@ -67,6 +67,7 @@ _TABLES = {
         {
             "program": Column(TEXT, "The dimension"),
             "gene": GENE,
+            "symbol": SYMBOL,
             "weight": Column(NUMBER, "The encoder's weight"),
             "share": Column(NUMBER, "The gene's share of the dimension's variance"),
             "frequency": Column(NUMBER, "The share of runs that select the gene", optional=True),
@@ -153,9 +154,7 @@ class Autoencoder(Result):
             A row for each dimension and gene, largest first.
         """
         dimension, gene = np.nonzero(self.model.weights.T)
-        table = pd.DataFrame(
-            {"program": np.array(self.dimensions)[dimension], "gene": np.array(self.names.names)[gene]}
-        )
+        table = gene_rows(self.dimensions, dimension, self.names, gene)
         table["weight"] = self.model.weights[gene, dimension]
         table["share"] = self.quality.gene_shares[gene, dimension]
         for name in ("frequency", "sign_consistency", "sd") if self.stability else ():

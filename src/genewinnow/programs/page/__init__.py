@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,12 @@ from genewinnow.figures.frame import write_page
 from genewinnow.figures.frame.packing import Rounded
 from genewinnow.programs import charts
 from genewinnow.programs.charts import Shown, Source, shown
+from genewinnow.programs.enrichment import CALL_FDR
 from genewinnow.programs.page.methods import describe_methods
-from genewinnow.programs.result import CALL_FDR, Programs
+from genewinnow.programs.result import Programs
+from genewinnow.results.rows import stack
 
-_GENE_COLUMNS = ("gene", "weight", "frequency", "score_weight", "share")
+_GENE_COLUMNS = ("symbol", "gene", "layer", "weight", "frequency", "score_weight", "share")
 _MOST_SETS = 5
 
 
@@ -25,6 +28,8 @@ def write_report(result: Source, path: str | Path) -> None:
     """Write the programs as one HTML file that works offline."""
     result = result.in_order()
     found = shown(result)
+    if isinstance(result, Programs):
+        found = replace(found, genes=_with_unlisted_scorers(found.genes, result.scoring))
     data = _page_data(found) if found.names else {"programs": []}
     text: dict[str, Any] = {
         "names": found.names,
@@ -35,14 +40,22 @@ def write_report(result: Source, path: str | Path) -> None:
     text["methods"], text["references"] = describe_methods(result)
     if isinstance(result, Programs):
         text |= _list_text(result)
-        data["donors"] = charts.donor_charts(result) if len(result.activity) else []
+        if len(result.activity):
+            data["donors"] = charts.donor_charts(result, found.titles)
+            data["differences"] = charts.difference_charts(result)
     else:
-        tops = found.genes.groupby("program").head(8).groupby("program")["gene"].agg(", ".join)
-        rows = [{"program": name, "top_genes": tops.get(name, "")} for name in found.names]
+        tops = found.genes.groupby("program").head(8).groupby("program")["symbol"].agg(", ".join)
+        rows = [{"program": name, "label": "", "top_genes": tops.get(name, "")} for name in found.names]
         headline = f"An autoencoder that explains {result.quality.explained:.1%} of the variance."
         text |= {"headline": f"{headline} Its genes have no error rate.", "rows": rows, "is_listed": False}
         text |= {"annotations": result.annotations or {}, "activity": [], "sets": [], "halves": ""}
     write_page(Path(path), [Path(__file__).parent], ["main.js"], text, data)
+
+
+def _with_unlisted_scorers(listed: pd.DataFrame, scoring: pd.DataFrame) -> pd.DataFrame:
+    """A gene can help to compute a score and yet miss the list. It then has no weight and no p-value."""
+    scorers = scoring.rename(columns={"weight": "score_weight"}).assign(layer=-1)
+    return stack([listed, scorers]).drop_duplicates(["program", "gene_index"], ignore_index=True)
 
 
 def _list_text(result: Programs) -> dict[str, Any]:
@@ -56,6 +69,9 @@ def _list_text(result: Programs) -> dict[str, Any]:
         "halves": result.halves,
         "annotations": {},
         "activity": result.activity.to_dict("records"),
+        "by_type": bool(result.columns.cell_type),
+        "n_called": int((result.activity["padj"] <= CALL_FDR).sum()) if len(result.activity) else 0,
+        "call_fdr": CALL_FDR,
         "sets": sets.to_dict("records"),
     }
 
@@ -69,9 +85,9 @@ def _page_data(found: Shown) -> dict[str, Any]:
         columns = {name: genes[name] for name in _GENE_COLUMNS if name in genes}
         if "padj" in genes:
             columns["padj"] = minus_log10(np.maximum(genes["padj"], 1e-300))
-        stability = charts.stability_chart(genes) if "frequency" in genes else None
+        stability = charts.stability_chart(genes.dropna(subset="weight")) if "frequency" in genes else None
         programs.append(
-            {"name": found.names[at], "genes": columns, "stability": stability} | _shaded("score", scores)
+            {"name": found.titles[at], "genes": columns, "stability": stability} | _shaded("score", scores)
         )
     labels = []
     for name, values in view.labels.items():
@@ -85,7 +101,6 @@ def _page_data(found: Shown) -> dict[str, Any]:
         "programs": programs,
         "labels": labels,
         "genes": [_shaded("expression", values.astype(float)) for values in view.expression.T],
-        "geneNames": found.view_genes,
         "maps": [charts.map_chart(view, basis, "", blank) for basis in view.maps],
     }
 

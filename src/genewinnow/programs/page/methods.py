@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from importlib.metadata import version
+
 from genewinnow.errors import listing
 from genewinnow.figures.frame import Citations
 from genewinnow.programs.charts import Source
@@ -16,18 +18,21 @@ def describe_methods(result: Source) -> tuple[str, list[str]]:
     """The text, and its references."""
     cite = Citations(_WORKS)
     autoencoder = f"boosting autoencoder {cite('Hackenberg et al. 2025')}"
+    tool = f"genewinnow {version('genewinnow')}"
     if not isinstance(result, Programs):
         model = result.model
         values = "z-scored values" if result.scaling is None else "standardised Pearson residuals"
         text = (
             f"A {autoencoder} with {len(result.dimensions)} dimensions was fitted to {values} of "
             f"{len(result.names.names):,} genes, with {model.settings.boosting.steps} boosting steps in "
-            f"each of {len(model.history):,} iterations. Number {model.best + 1} had the lowest loss."
+            f"each of {len(model.history):,} iterations. Number {model.best + 1} had the lowest loss. "
+            f"The fit was made with {tool} (seed {model.settings.seed})."
         )
         return text, cite.references()
     columns = result.columns
     removed = [name for name in (columns.donor, *columns.batches, *columns.covariates) if name]
     sentences = [
+        f"Gene programs were found with {tool} (seed {result.settings.seed}).",
         f"Counts of {result.n_fitted:,} cells were turned into clipped negative binomial Pearson "
         f"residuals, adjusted for depth{f' and for {listing(removed, 30)}' if removed else ''}.",
         f"Programs were sought among {len(result.scaling.genes):,} variable genes, and kept if their "
@@ -42,8 +47,9 @@ def describe_methods(result: Source) -> tuple[str, list[str]]:
     if result.halves:
         sentences.append(f"The search was repeated in two disjoint halves of the {result.halves}.")
     if len(result.activity):
+        within = f" within each level of '{columns.cell_type}'" if columns.cell_type else ""
         sentences.append(
-            f"Donors' mean scores were regressed on '{columns.condition}' by least squares, with standard "
-            "errors clustered by donor, or by batch where batches were a random effect."
+            f"Donors' mean scores{within} were regressed on '{columns.condition}' by least squares, with "
+            "standard errors clustered by donor, or by batch where batches were a random effect."
         )
     return " ".join(sentences), cite.references()

@@ -8,14 +8,17 @@
   const table = new GW.Table("gene-table", { pageSize: 14, noun: "genes", onPick: pickGene });
 
   function pickGene(row) {
-    const at = data.geneNames.indexOf(GW.unpack(program.genes).gene[row]);
+    const { layer, symbol } = GW.unpack(program.genes);
+    const at = layer[row];
     table.pick(row);
     byId("colour").value = at < 0 ? "" : `genes:${at}`;
     paint();
+    if (at < 0) byId("map-note").textContent = `The page holds only the leading genes' expression, and not that of ${symbol[row]}. The map shows the program's score.`;
   }
 
   function paint() {
     const [kind, at] = byId("colour").value.split(":");
+    byId("map-note").textContent = "";
     const layer = kind ? data[kind][at] : program;
     const map = (layer.maps ?? data.maps)[byId("basis").value];
     GW.draw("map", map, { swap: { cells: GW.unpack(layer.cells) } });
@@ -28,14 +31,15 @@
     const numbers = GW.unpack(program.genes);
     const number = (title, name, more) => numbers[name] && { title, value: (row) => numbers[name][row], numeric: true, descending: true, ...more };
     const columns = [
-      { title: "Gene", value: (row) => numbers.gene[row] },
+      { title: "Gene", value: (row) => numbers.symbol[row] },
+      numbers.gene.some((name, row) => name !== numbers.symbol[row]) && { title: "Name in the input", value: (row) => numbers.gene[row], minor: true },
       number("Weight", "weight", { style: (row) => (numbers.weight[row] > 0 ? "up" : "down") }),
       numbers.padj && GW.pvalueColumn("Adjusted p", (row) => numbers.padj[row]),
-      number("Frequency", "frequency", { text: (value) => value.toFixed(2) }),
+      number("Frequency", "frequency", { text: (value) => (Number.isNaN(value) ? "–" : value.toFixed(2)) }),
       number("In score", "score_weight", { hint: "The gene's weight in the score", minor: true }),
       number("Share", "share", { hint: "Of the dimension's variance", minor: true }),
     ];
-    const keeps = { all: () => true, score: (row) => numbers.score_weight[row], down: (row) => numbers.weight[row] < 0 };
+    const keeps = { all: (row) => !Number.isNaN(numbers.weight[row]), score: (row) => numbers.score_weight[row], down: (row) => numbers.weight[row] < 0 };
     table.show(columns.filter(Boolean), GW.range(numbers.gene.length).filter(keeps[byId("filter")?.value ?? "all"]));
   }
 
@@ -51,7 +55,7 @@
     listGenes();
     byId("stability-card").hidden = !program.stability;
     GW.draw("stability", program.stability, { onPick: pickGene });
-    if (data.donors?.length) GW.draw("donors", data.donors[number]);
+    for (const id of ["donors", "differences"]) if (data[id]) GW.draw(id, data[id][number]);
     document.body.dataset.drawn = number;
   }
 
