@@ -14,7 +14,7 @@ import pandas as pd
 
 from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.counts.counts import Counts
-from genewinnow.errors import InputError, as_text, listing, plural
+from genewinnow.errors import InputError, as_text, listing, not_found, plural
 from genewinnow.status import Note
 
 MITOCHONDRIAL = r"MT-.*"
@@ -45,6 +45,15 @@ class GeneNames:
     def shown(self) -> tuple[str, ...]:
         """What readers know each gene by: its symbol, or else its name."""
         return tuple(symbol or name for symbol, name in zip(self.symbols, self.names, strict=True))
+
+    @property
+    def hide_symbols(self) -> bool:
+        """Whether most names are not the symbols, as with an index of Ensembl ids."""
+        return 2 * sum(map(str.__ne__, self.shown, self.names)) > len(self.names)
+
+    def shown_at(self, genes: Ints | pd.Series) -> np.ndarray:
+        """`shown` for the genes at some positions."""
+        return np.array(self.shown, dtype=object)[np.asarray(genes)]
 
 
 class MatchedBy(IntEnum):
@@ -163,6 +172,15 @@ def _split(name: str) -> tuple[str, str]:
 def locate(names: Sequence[str], known: GeneNames) -> Ints:
     """Each name's position in `known`, or -1: by exact name, id or symbol, and then ignoring case."""
     return match(from_columns(names), known)[0]
+
+
+def find_genes(names: Sequence[str], known: GeneNames) -> Ints:
+    """As `locate`, for genes that the user asks a result about. An unknown one is an error."""
+    positions = locate(names, known)
+    for name, at in zip(names, positions, strict=True):
+        if at < 0:
+            raise not_found(name, "a gene of this result", dict.fromkeys(known.shown + known.names))
+    return positions
 
 
 def match(genes: GeneNames, known: GeneNames) -> tuple[Ints, Ints]:

@@ -201,3 +201,12 @@ def test_interferon_genes_lead_the_report_of_real_b_cells(view):
     page.fill("#gene-table input", "ISG15, IFI6, IFIT1, MX1")
     assert set(column(page)[:4]) == {"ISG15", "IFI6", "IFIT1", "MX1"}
     assert min(numbers(column(page, 3)[:4])) > 2
+
+
+def test_genes_named_by_id_are_shown_by_symbol_and_found_by_either(view):
+    cells = cohort().copy()
+    cells.var["feature_name"] = cells.var_names
+    cells.var_names = [f"ENSG{number:011d}" for number in range(cells.n_vars)]
+    page = view(analyse(cells))
+    page.fill("#gene-table input", "GENE0003, ENSG00000000005")
+    assert set(column(page)) == {"GENE0003", "GENE0005"}

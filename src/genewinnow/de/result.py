@@ -21,7 +21,7 @@ from genewinnow.de.wording import answer, collect_notes
 from genewinnow.design.contrasts import Columns, read_contrasts
 from genewinnow.design.question import Question
 from genewinnow.errors import InputError, listing, not_found, option
-from genewinnow.genes import GeneNames, from_columns, match_sets
+from genewinnow.genes import GeneNames, find_genes, from_columns, match_sets
 from genewinnow.io.archive import Outline
 from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.io.gene_sets import GeneSets, read_gene_sets
@@ -35,6 +35,7 @@ from genewinnow.results.base import (
     mark_set_notes,
     other_data,
     storable,
+    with_symbols,
 )
 from genewinnow.running.cluster import Scheduler
 from genewinnow.running.context import running
@@ -124,6 +125,10 @@ def _add_gene_names(outline: Outline) -> None:
         census["names"] = asdict(from_columns(census["genes"]))
 
 
+def _add_symbols(outline: Outline) -> None:
+    outline["genes"] = with_symbols(outline["genes"], outline["census"]["names"])
+
+
 def _add_baseline(outline: Outline) -> None:
     """The summary named no baseline, so it gets empty text in each row."""
     types = outline["summary"]["cell_type"]
@@ -173,7 +178,7 @@ class DEResult(Result, Tables):
     COMMAND: ClassVar = "de"
     KEY: ClassVar = "de"
     TABLES: ClassVar = schema.TABLES
-    MIGRATIONS: ClassVar = {1: (_mark_de_notes, _add_gene_names, _add_baseline)}
+    MIGRATIONS: ClassVar = {1: (_mark_de_notes, _add_gene_names, _add_symbols, _add_baseline)}
 
     question: Question
     settings: Settings
@@ -303,7 +308,7 @@ class DEResult(Result, Tables):
         Parameters
         ----------
         names : list of str
-            The genes' names.
+            The genes' names, symbols or Ensembl ids.
 
         Returns
         -------
@@ -315,10 +320,7 @@ class DEResult(Result, Tables):
         InputError
             If no gene has one of the names.
         """
-        for name in names:
-            if name not in self.census.genes:
-                raise not_found(name, "a gene of this result", self.census.genes)
-        return np.array([self.census.genes.index(name) for name in names], dtype=int)
+        return find_genes(names, self.census.names)
 
     def donor_counts(self) -> pd.DataFrame:
         """Get the pseudobulk counts, for use in other tools.
@@ -556,6 +558,7 @@ def assemble(
     from genewinnow.de.testing import gather
 
     tables = gather(by_cell_type, settings)
+    tables.genes["symbol"] = census.names.shown_at(tables.genes["gene_index"])
     return DEResult(
         **vars(tables),
         question=question,

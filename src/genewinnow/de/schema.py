@@ -17,6 +17,7 @@ from genewinnow.results.rows import (
     PADJ,
     PVALUE,
     STATUS,
+    SYMBOL,
     TEXT,
     WHOLE,
     WHOLE_OR_EMPTY,
@@ -32,6 +33,7 @@ TABLES = {
         "input gene, cell type and contrast",
         {
             "gene": GENE,
+            "symbol": SYMBOL,
             "cell_type": CELL_TYPE,
             "contrast": CONTRAST,
             "mean_count": Column(NUMBER, "Per cell, or per sample if the numbers of cells are unknown"),

@@ -16,6 +16,7 @@ import pandas as pd
 
 from genewinnow.arrays import Ints
 from genewinnow.errors import InputError, not_found, plural
+from genewinnow.genes import GeneNames
 from genewinnow.io.archive import Migration, Outline, write_archive
 from genewinnow.io.folder import MODEL, result_folder
 from genewinnow.io.sources import PathLike
@@ -212,6 +213,12 @@ def mark_set_notes(outline: Outline) -> None:
         {"text": note, "kind": "gene sets"} if " of the gene sets matched " in note else note
         for note in outline["notes"]
     ]
+
+
+def with_symbols(table: Outline, names: Outline) -> Outline:
+    """A stored table of genes of format 1, with the column of symbols that it lacked."""
+    symbols = {"codes": table["gene_index"]["values"], "distinct": GeneNames(**names).shown, "kind": "str"}
+    return {"gene": table["gene"], "symbol": symbols, **table}
 
 
 def as_record(*settings: Any) -> dict[str, Any]:

@@ -221,7 +221,7 @@ def observed_against_fitted(
 def sample_chart(result: Deconvolution, column: int, n_labels: int) -> Chart:
     """The sample in this column of `observed` and `fitted`."""
     genes = result.genes[result.genes["status"] == USED]
-    names = genes["gene"]
+    names = result.panel.names.shown_at(genes["gene_index"])
     fitted, observed = result.fitted[:, column], result.observed[:, column]
     x, y = fitted + 1, observed + 1
     marks = [

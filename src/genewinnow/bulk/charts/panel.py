@@ -85,7 +85,7 @@ def signature_chart(panel: Panel) -> Chart:
     ramp = Ramp("relative to highest type", 0, 1, palette.AMOUNTS)
     tiles = Tiles(profile / profile.max(axis=0), ramp, id="levels")
     title = f"{plural(len(genes), 'panel gene')}, by their highest type"
-    across = named_axis((panel.names.names[gene] for gene in genes), title)
+    across = named_axis(panel.names.shown_at(genes), title)
     if len(genes) > _MOST_NAMED:
         across = replace(across, ticks=())
     return Chart("Signature", across, named_axis(types, reverse=True), [tiles], (9, 2.2 + 0.2 * len(types)))

@@ -15,7 +15,8 @@ from genewinnow.bulk.reference.moments import Reference
 from genewinnow.bulk.settings import TEST_METHODS, GeneTest, PanelSettings, ReferenceColumns
 from genewinnow.errors import option, plural
 from genewinnow.genes import GeneNames
-from genewinnow.results.base import Result, as_record, distinct_keys, gene_positions, storable
+from genewinnow.io.archive import Outline
+from genewinnow.results.base import Result, as_record, distinct_keys, gene_positions, storable, with_symbols
 from genewinnow.results.rows import (
     CELL_TYPE,
     FLAG,
@@ -25,6 +26,7 @@ from genewinnow.results.rows import (
     PADJ,
     PVALUE,
     STATUS,
+    SYMBOL,
     TEXT,
     WHOLE,
     WHOLE_OR_EMPTY,
@@ -61,6 +63,7 @@ _TABLES = {
         "input gene",
         {
             "gene": GENE,
+            "symbol": SYMBOL,
             "selected": Column(FLAG, "Whether the gene is in the panel"),
             "status": STATUS,
             "statistic": Column(NUMBER, "Of the test for a difference between types"),
@@ -190,18 +193,25 @@ _TABLES = {
             "n_genes": Column(WHOLE, "Its genes in the reference"),
             "n_passed": Column(WHOLE, "Those that passed the gate"),
             "n_selected": Column(WHOLE, "Those in the panel"),
-            "selected": Column(TEXT, "Their names"),
+            "selected": Column(TEXT, "Their symbols"),
         },
     ),
     "links": Table(
         "pair of genes whose correlation differs between types",
         {
             "gene": GENE,
+            "symbol": SYMBOL,
             "other": Column(TEXT, "The other gene"),
+            "other_symbol": SYMBOL,
             "selected": Column(FLAG, "Whether both are in the panel"),
         },
     ),
 }
+
+
+def add_symbols(outline: Outline) -> None:
+    """Format 1 had no column of symbols."""
+    outline["genes"] = with_symbols(outline["genes"], outline["names"])
 
 
 @dataclass(frozen=True, repr=False)
@@ -247,6 +257,7 @@ class Panel(Result):
     COMMAND: ClassVar = "panel"
     KEY: ClassVar = "panel"
     TABLES: ClassVar = _TABLES
+    MIGRATIONS: ClassVar = {1: (add_symbols,)}
 
     genes: pd.DataFrame
     cell_types: pd.DataFrame

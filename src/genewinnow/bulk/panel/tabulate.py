@@ -144,6 +144,7 @@ def _gene_table(screened: Screened, chosen: Ints) -> pd.DataFrame:
     table = pd.DataFrame(
         {
             "gene": screened.names.names,
+            "symbol": screened.names.shown,
             "selected": selected,
             "status": np.where(stopped == "", TESTED, stopped),
             **numbers[["statistic", "padj", "effect_size"]],
@@ -226,7 +227,7 @@ def _annotated(genes: pd.DataFrame, pool: Pool, choice: Choice) -> pd.DataFrame:
 
 
 def _set_table(pool: Pool, chosen: Ints) -> pd.DataFrame:
-    names = pool.screened.names.names
+    names = pool.screened.names.shown
     records = [
         {
             "gene_set": name,
@@ -243,8 +244,9 @@ def _set_table(pool: Pool, chosen: Ints) -> pd.DataFrame:
 def _link_table(pool: Pool, chosen: Ints) -> pd.DataFrame:
     if not len(pool.links):
         return pd.DataFrame()
-    names = np.array(pool.screened.names.names, dtype=object)
-    table = pd.DataFrame(names[pool.links], columns=["gene", "other"])
+    names = np.array([pool.screened.names.names, pool.screened.names.shown], dtype=object).T
+    columns = ["gene", "symbol", "other", "other_symbol"]
+    table = pd.DataFrame(names[pool.links].reshape(-1, len(columns)), columns=columns)
     return table.assign(selected=np.isin(pool.links, chosen).all(axis=1))
 
 

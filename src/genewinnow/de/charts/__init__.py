@@ -87,6 +87,7 @@ class ShownContrast:
 def comparison(result: DEResult, cell_type: str | None, contrast: str | None) -> ShownContrast:
     """Pick a tested cell type and contrast; by default the only cell type, and its first contrast."""
     genes = result.tested_genes(cell_type, contrast)
+    genes = genes.assign(symbol=result.census.names.shown_at(genes["gene_index"]))
     is_uncalled = genes["padj"] > result.settings.fdr
     genes = genes.iloc[np.lexsort((-genes["statistic"].abs(), genes["pvalue"], is_uncalled))]
     return ShownContrast(genes["cell_type"].iloc[0], genes["contrast"].iloc[0], genes, result.settings.fdr)

@@ -249,7 +249,7 @@ def dispersion_chart(
         # Evenly spaced in expression, so that the sample looks like the whole.
         genes = genes.sort_values("mean_count", kind="stable").iloc[:: -(-len(genes) // most)]
     x, y = genes[against], genes["relative_rate"]
-    names = genes["gene"]
+    names = genes["symbol"]
     marks: list[Mark] = []
     for status, colour in palette.DISPERSION.items():
         rows = genes["dispersion_status"] == status

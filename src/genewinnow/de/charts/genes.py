@@ -27,6 +27,8 @@ from genewinnow.figures.chart import (
     joining_path,
     named_axis,
 )
+from genewinnow.genes import bearers, match_sets
+from genewinnow.io.gene_sets import read_gene_sets
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -93,7 +95,7 @@ def volcano_chart(result: DEResult, test: ShownContrast, sets: Mapping[str, Mask
     if test.fdr_height is not None:
         marks.append(Guide("y", test.fdr_height, label=f"FDR {test.fdr:g}"))
     leading = np.flatnonzero(called)[: max(n_labels, 0)]
-    marks.append(Labels(x[leading], y[leading], names=test.genes["gene"].iloc[leading], id="leading"))
+    marks.append(Labels(x[leading], y[leading], names=test.genes["symbol"].iloc[leading], id="leading"))
     across = Axis(fold_change_label(result), margin=0.08)
     if test.is_joint:
         across = Axis("mean count (a joint test has no fold change)", "log")
@@ -151,7 +153,7 @@ def forest(
         ]
     across = Axis(f"{fold_change_label(result)}, with 95% interval")
     return draw(
-        [Chart(test.title, across, named_axis(table["gene"]), marks, (6, 1.8 + 0.19 * len(shown)))], ax
+        [Chart(test.title, across, named_axis(table["symbol"]), marks, (6, 1.8 + 0.19 * len(shown)))], ax
     )
 
 
@@ -206,7 +208,7 @@ def gene(
     Parameters
     ----------
     name : str
-        The gene.
+        The gene's name, symbol or Ensembl id.
     {options}
 
     {returns}
@@ -221,7 +223,8 @@ def gene(
     result = result.in_order()
     test = comparison(result, cell_type, contrast)
     (index,) = result.gene_positions([name])
-    return draw([gene_chart(result, test, donor_rows(result, test.cell_type), name, index)], ax)
+    symbol = result.census.names.shown[index]
+    return draw([gene_chart(result, test, donor_rows(result, test.cell_type), symbol, index)], ax)
 
 
 def gene_chart(result: DEResult, test: ShownContrast, donors: pd.DataFrame, name: str, index: int) -> Chart:
@@ -254,10 +257,13 @@ def _chosen(result: DEResult, test: ShownContrast, genes: int | str | Sequence[s
         shown = np.arange(min(genes, len(test.genes)))
     else:
         names = [genes] if isinstance(genes, str) else list(genes)
-        shown = np.flatnonzero(test.genes["gene"].isin(names))
-        if missing := sorted(set(names) - set(test.genes["gene"].iloc[shown])):
-            result.gene_positions(missing)  # a misspelt name gets the better message
-            raise InputError(f"'{missing[0]}' was not tested in '{test.cell_type}'. Leave it out of genes=.")
+        result.gene_positions(names)  # a misspelt name gets the better message
+        found = bearers(names, result.census.names)
+        tested = set(test.genes["gene_index"])
+        for name, positions in zip(names, found, strict=True):
+            if tested.isdisjoint(positions):
+                raise InputError(f"'{name}' was not tested in '{test.cell_type}'. Leave it out of genes=.")
+        shown = np.flatnonzero(test.genes["gene_index"].isin([at for positions in found for at in positions]))
     if not len(shown):
         raise InputError("genes= must be a number above 0, or at least one name.")
     return shown
@@ -266,10 +272,8 @@ def _chosen(result: DEResult, test: ShownContrast, genes: int | str | Sequence[s
 def _members(result: DEResult, test: ShownContrast, wanted: Marked) -> dict[str, Mask]:
     """Which of the tested genes are in each set to be marked."""
     if isinstance(wanted, Mapping):
-        return {
-            name: test.genes["gene"].isin([held] if isinstance(held, str) else held).to_numpy()
-            for name, held in wanted.items()
-        }
+        sets = match_sets(read_gene_sets(wanted), result.census.names, enough=1)[0]
+        return {name: np.isin(test.genes["gene_index"], genes) for name, genes in sets.items()}
     if wanted is None:
         wanted = list(result.gene_sets) if len(result.gene_sets) <= len(palette.MARKS) else []
     names = [wanted] if isinstance(wanted, str) else wanted

@@ -102,7 +102,7 @@ def _test(result: DEResult, test: ShownContrast, row: Any) -> dict[str, Any]:
         typical = power.iloc[np.searchsorted(power["n_genes"].cumsum(), power["n_genes"].sum() / 2)].to_dict()
     return {
         "row": row,
-        "leading": calls["gene"].iloc[:_LEADING].to_list(),
+        "leading": calls["symbol"].iloc[:_LEADING].to_list(),
         # More calls by chance than the FDR allows among the real ones.
         "shuffles_call": checked
         and row.n_shuffles > 0

@@ -28,8 +28,10 @@ def page_data(
     """What the scripts read. Each test and cell type has `charts`, under the ids of their places."""
     n_leading = _leading_genes(tests, donors)
     sets = list(result.gene_sets.values())
+    names = result.census.names
     return {
-        "genes": np.array(result.census.genes, dtype=object),
+        "genes": np.array(names.shown, dtype=object),
+        "geneIds": np.array(names.names, dtype=object) if names.hide_symbols else None,
         "foldChange": fold_change_label(result),
         "hasCells": result.has_cells,
         "setNames": list(result.gene_sets),

@@ -63,7 +63,8 @@ def panel_data(panel: Panel) -> dict[str, Any]:
     pairs = panel.pairs.sort_values("n_distinct", kind="stable")
     return {
         "isSorted": panel.is_sorted,
-        "genes": table,
+        "genes": table.assign(gene=panel.names.shown),
+        "ids": np.array(panel.names.names, dtype=object) if panel.names.hide_symbols else None,
         "listed": np.lexsort((-effect, order)),
         "signature": _signature(panel) if len(panel.chosen) else None,
         "signatureGenes": signature_genes(panel),

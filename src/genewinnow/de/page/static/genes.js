@@ -4,6 +4,7 @@
 GW.genes = (() => {
   const { data, format, byId } = GW;
   const geneNames = GW.unpack(data.genes);
+  const geneIds = data.geneIds && GW.unpack(data.geneIds);
   let test, type, genes;
   let picked = 0;
   let markedSet = "";
@@ -61,6 +62,7 @@ GW.genes = (() => {
     const overall = GW.pvalueColumn("Across types", (row) => genes.padjAll[row], "Adjusted over all cell types");
     return [
       { title: "Gene", value: name },
+      ...(geneIds ? [GW.idColumn((row) => geneIds[genes.gene[row]])] : []),
       { title: "Mean count", hint: data.hasCells ? "Per cell" : "Per sample",
         value: (row) => genes.mean[row], numeric: true, descending: true, minor: true },
       ...(test.joint ? [] : effects),

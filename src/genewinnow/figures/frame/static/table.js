@@ -3,9 +3,9 @@
 
 /**
  * Fills the `table` macro's element. Rows are numbers, which the caller's functions look up.
- * A column is {title, value(row), text(value, row)?, style(row)?, numeric?, descending?, reversed?, hint?, minor?}.
+ * A column is {title, value(row), text(value, row)?, style(row)?, numeric?, descending?, reversed?, hint?, minor?, searched?}.
  * `descending` sorts from the top at first click; `reversed` says that the text falls as the value rises.
- * `minor` columns are hidden on phones. The first column names the row, and is what the search reads.
+ * `minor` columns are hidden on phones. The first column names the row. The search reads it, and any that is `searched`.
  */
 GW.Table = class {
   constructor(id, { pageSize = 10, noun = "rows", onPick = null } = {}) {
@@ -53,10 +53,11 @@ GW.Table = class {
     const terms = this.search.value.toLowerCase().split(",").map((term) => term.trim()).filter(Boolean);
     if (!terms.length) return this.rows;
     const [exact, partial] = [[], []];
+    const searched = this.columns.filter((column, index) => index === 0 || column.searched);
     for (const row of this.rows) {
-      const name = this.columns[0].value(row).toLowerCase();
-      if (terms.includes(name)) exact.push(row);
-      else if (terms.some((term) => name.includes(term))) partial.push(row);
+      const names = searched.map((column) => column.value(row).toLowerCase());
+      if (names.some((name) => terms.includes(name))) exact.push(row);
+      else if (names.some((name) => terms.some((term) => name.includes(term)))) partial.push(row);
     }
     return exact.concat(partial);
   }
@@ -114,6 +115,9 @@ GW.Table = class {
 
 /** A column of numbers, which sorts from the top. */
 GW.numberColumn = (title, value, options = {}) => ({ title, value, numeric: true, descending: true, ...options });
+
+/** The genes' names in the input, beside their symbols. */
+GW.idColumn = (value) => ({ title: "Name in the input", value, minor: true, searched: true, style: () => "muted" });
 
 /** A column of p-values, from a function that gives their −log10. */
 GW.pvalueColumn = (title, value, hint) => ({

@@ -4,6 +4,7 @@
   const { format, byId, numberColumn } = GW;
   const { panel } = GW.data;
   const genes = GW.columns(panel.genes);
+  const ids = panel.ids && GW.unpack(panel.ids);
   const geneTable = new GW.Table("gene-table", { noun: "genes" });
   const whole = { text: format.count };
   const fate = (row) => genes.reason(row) || "in the panel";
@@ -12,6 +13,7 @@
     const wanted = byId("gene-filter").value;
     geneTable.show([
       { title: "Gene", value: genes.gene },
+      ...(ids ? [GW.idColumn((row) => ids[row])] : []),
       { title: "Order chosen", value: genes.order, numeric: true, ...whole },
       { title: "Highest in", value: genes.highest_in },
       numberColumn("Mean count", genes.mean_count, { minor: true }),
