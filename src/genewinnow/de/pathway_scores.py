@@ -1,0 +1,54 @@
+"""Each sample's score for a gene set. They are worked out when asked for, as sets can be many thousands."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.de.donor_test import direction_numbers, fit_pseudobulk
+from genewinnow.de.pathways import SetMatrix
+from genewinnow.de.result import DEResult
+from genewinnow.design.contrasts import read_contrasts
+from genewinnow.errors import InputError, not_found, option
+from genewinnow.genes import GeneSet
+from genewinnow.stats.gene_sets import gene_changes, set_scores
+
+
+def require_sets(result: DEResult, names: Sequence[str] = ()) -> None:
+    """Refuse a result that has no gene sets, or lacks one of these."""
+    if not result.gene_sets:
+        raise InputError(f"This result has no gene sets. Give some to `retest` with {option('gene_sets')}.")
+    for name in names:
+        if name not in result.gene_sets:
+            raise not_found(name, "a gene set of this result", result.gene_sets)
+
+
+def sample_scores(
+    result: DEResult, cell_type: str, wanted: Mapping[str, Sequence[str]]
+) -> dict[str, pd.DataFrame]:
+    """For tested contrasts and the names of sets in each: scores in log2, as rows of the census × sets.
+
+    A set with no tested gene has missing scores.
+    """
+    census = result.census
+    cohort = result.cell_type(cell_type).cohort
+    assert cohort is not None
+    contrasts = [
+        each for each in read_contrasts(census.columns, result.question.contrasts) if each.name in wanted
+    ]
+    model = fit_pseudobulk(census.counts, cohort, census.columns.is_condition, contrasts).model
+    tables = {}
+    for contrast, directions in direction_numbers(contrasts).items():
+        chosen = {name: _stored_set(result, name) for name in wanted[contrast]}
+        sets = SetMatrix.of(chosen, census.names).among(cohort.genes)
+        scores = set_scores(gene_changes(model, directions[0]), sets.weights, model.response.values)
+        scores[np.diff(sets.weights.indptr) == 0] = np.nan
+        tables[contrast] = pd.DataFrame(scores.T / np.log(2), cohort.rows, list(chosen))
+    return tables
+
+
+def _stored_set(result: DEResult, name: str) -> GeneSet:
+    genes = result.gene_sets[name]
+    return GeneSet(genes, np.ones(len(genes)))
