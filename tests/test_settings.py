@@ -18,6 +18,7 @@ CALLS = {
     "inspect": gw.inspect,
     "de": gw.differential_expression,
     "retest": gw.DEResult.retest,
+    "proportions": gw.differential_abundance,
     "programs": gw.find_programs,
     "score": gw.Programs.score,
     "panel": gw.select_panel,

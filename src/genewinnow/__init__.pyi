@@ -25,6 +25,8 @@ from .programs.result import Programs as Programs
 from .programs.run import find_programs as find_programs
 from .programs.settings import AutoencoderSettings as AutoencoderSettings
 from .programs.settings import BoostingSettings as BoostingSettings
+from .proportions.result import Proportions as Proportions
+from .proportions.run import differential_abundance as differential_abundance
 from .results.base import Result as Result
 
 __version__: str

@@ -23,6 +23,7 @@ from genewinnow.bulk.settings import MIXTURE_OPTIONS, PANEL_OPTIONS, STUDY_OPTIO
 from genewinnow.de.settings import OPTIONS as DE_OPTIONS
 from genewinnow.errors import InputError, flag, plural, printable, spell_flags
 from genewinnow.programs.settings import OPTIONS as PROGRAM_OPTIONS
+from genewinnow.proportions.settings import OPTIONS as PROPORTION_OPTIONS
 from genewinnow.running.progress import show_progress, step
 from genewinnow.settings import INPUT, REQUIRED, RUNNING, Option
 
@@ -225,6 +226,12 @@ COMMANDS = {
             **RUNNING,
             **_SAVING,
         },
+    ),
+    "proportions": Command(
+        "Find the cell types that became more or less common.",
+        "differential_abundance",
+        {"data": _paths("Files of cells, or a table of their labels or of their numbers.", "CELLS...")},
+        PROPORTION_OPTIONS | _REPORTED,
     ),
     "programs": Command(
         "Find gene programs, and list each one's genes at a false discovery rate.",

@@ -13,12 +13,13 @@ from genewinnow.io.folder import read_model, read_run
 from genewinnow.io.sources import PathLike
 from genewinnow.programs.autoencoder.result import Autoencoder
 from genewinnow.programs.result import Programs
+from genewinnow.proportions.result import Proportions
 from genewinnow.results.base import Result
 
 __all__ = ["KINDS", "Result", "load"]
 
 KINDS: dict[str, type[Result]] = {
-    kind.COMMAND: kind for kind in (DEResult, Panel, Deconvolution, Programs, Autoencoder, Study)
+    kind.COMMAND: kind for kind in (DEResult, Proportions, Panel, Deconvolution, Programs, Autoencoder, Study)
 }
 
 
@@ -32,7 +33,7 @@ def load(folder: PathLike) -> Result:
 
     Returns
     -------
-    DEResult, Programs, Autoencoder, Panel, Deconvolution or Study
+    DEResult, Proportions, Programs, Autoencoder, Panel, Deconvolution or Study
         The result as it was saved.
 
     Raises

@@ -28,3 +28,5 @@ from .programs.charts import program_map as program_map
 from .programs.charts import program_scores as program_scores
 from .programs.charts import scores_by_group as scores_by_group
 from .programs.charts import training as training
+from .proportions.charts import type_changes as type_changes
+from .proportions.charts import type_shares as type_shares

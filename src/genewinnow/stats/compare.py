@@ -36,27 +36,51 @@ class Comparison:
     pvalue: Floats
 
 
-def compare(values: Floats, matrix: Floats, donor: Ints, contrast: Floats) -> Comparison:
+def compare(
+    values: Floats,
+    matrix: Floats,
+    donor: Ints,
+    contrast: Floats,
+    precision: Floats | None = None,
+    pooled: bool = False,
+) -> Comparison:
     """Test a contrast in each column of `values`, rows × quantities.
 
     `matrix` is the design, and may have redundant columns. Rows with one `donor` may be correlated.
     `contrast` has estimable weights on the design's columns, which a constant does not move. Several
-    rows of them make a joint test.
+    rows of them make a joint test. `precision` weights the rows. With `pooled`, all donors are taken to
+    have one variance, as in Student's test.
     """
+    root = np.ones((len(matrix), 1)) if precision is None else np.sqrt(precision / precision.max())[:, None]
+    weights, basis = least_squares(matrix * root, contrast)
+    values = (values - values[0]) * root  # so that a constant has no effect by rounding
+    members = [np.flatnonzero(donor == each) for each in np.unique(donor)]
+    if pooled:
+        influence = _pooled_influence([weights[:, rows] for rows in members], basis, members)
+        influence = influence[:, influence.any(axis=(0, 2))]
+        sides = np.full(influence.shape[:2], _POOLED)
+    else:
+        influence, sides = _own_influence(weights, basis, members)
+    tests = [_t_test(values, *each) for each in zip(weights, influence, sides, strict=True)]
+    return tests[0] if len(tests) == 1 else _joint_test(values, influence, tests)
+
+
+def least_squares(matrix: Floats, contrast: Floats) -> tuple[Floats, Floats]:
+    """The weights on the rows that estimate a contrast, and the design's orthonormal basis."""
     kept = independent_columns(matrix)
     norms = np.linalg.norm(matrix[:, kept], axis=0)
     basis, triangle = np.linalg.qr(matrix[:, kept] / norms)
-    weights = np.atleast_2d(contrast)[:, kept] / norms @ np.linalg.solve(triangle, basis.T)
-    values = values - values[0]  # so that a constant has no effect by rounding
-    members = [np.flatnonzero(donor == each) for each in np.unique(donor)]
+    return np.atleast_2d(contrast)[:, kept] / norms @ np.linalg.solve(triangle, basis.T), basis
+
+
+def _own_influence(weights: Floats, basis: Floats, members: Sequence[Ints]) -> tuple[Floats, Floats]:
+    """Each donor's part in the errors, and the side of the contrast that it is on."""
     parts = [_influence(weights, basis, rows) for rows in members]
     pooled = _pooled_influence([unseen for _, unseen in parts], basis, members)
     influence = np.concatenate([np.stack([seen for seen, _ in parts], axis=1), pooled], axis=1)
     sums = np.stack([weights[:, rows].sum(axis=1) for rows in members], axis=1)
     sides = np.sign(sums) * (np.abs(sums) > _TINY * np.abs(weights).max(axis=1, keepdims=True))
-    sides = np.pad(sides, ((0, 0), (0, pooled.shape[1])), constant_values=_POOLED)
-    tests = [_t_test(values, *each) for each in zip(weights, influence, sides, strict=True)]
-    return tests[0] if len(tests) == 1 else _joint_test(values, influence, tests)
+    return influence, np.pad(sides, ((0, 0), (0, pooled.shape[1])), constant_values=_POOLED)
 
 
 def _residual_maker(basis: Floats, rows: Ints) -> Floats:
