@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+import base64
+import gzip
+import re
+import zlib
+from contextlib import suppress
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
@@ -133,3 +138,18 @@ def assert_recovers(result: gw.DEResult, truth: pd.Series, **which: str) -> None
     assert np.median(genes["log2fc"][changed] / planted[changed]) == pytest.approx(1, abs=0.2)
     assert called[changed].mean() > 0.7
     assert changed[called].mean() > 0.75
+
+
+def unpacked(path):
+    """A file's bytes, and those of all that is compressed in it."""
+    content = path.read_bytes()
+    yield content
+    if path.suffix == ".gz":
+        yield gzip.decompress(content)
+    if path.suffix == ".npz":
+        with np.load(path) as arrays:
+            yield from (array.tobytes() for array in arrays.values())
+    for text in re.findall(rb"[A-Za-z0-9+/]{24,}={0,2}", content) if path.suffix == ".html" else ():
+        with suppress(ValueError, zlib.error):
+            yield (packed := base64.b64decode(text))
+            yield zlib.decompress(packed, wbits=47)

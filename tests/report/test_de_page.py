@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from plot.cases import CASES, MARKUP, case
 from report.pages import drawn, point_at
-from support import analyse, shared_file
+from support import analyse, cohort, shared_file
 
 import genewinnow as gw
 from genewinnow.de.charts import comparison

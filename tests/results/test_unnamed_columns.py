@@ -1,10 +1,5 @@
 """A result folder is made to be shared, so it holds no column that the command did not name."""
 
-import base64
-import gzip
-import re
-import zlib
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +7,7 @@ import pandas as pd
 import planted
 import pytest
 from plot.bulk_cases import TISSUE
-from support import STORED, typed_cohort, write
+from support import STORED, typed_cohort, unpacked, write
 
 import genewinnow as gw
 from genewinnow.de import run as de
@@ -34,21 +29,6 @@ def with_secrets(table, by="donor"):
 def secret_cells(cells):
     with_secrets(cells.obs)
     return cells
-
-
-def unpacked(path):
-    """A file's bytes, and those of all that is compressed in it."""
-    content = path.read_bytes()
-    yield content
-    if path.suffix == ".gz":
-        yield gzip.decompress(content)
-    if path.suffix == ".npz":
-        with np.load(path) as arrays:
-            yield from (array.tobytes() for array in arrays.values())
-    for text in re.findall(rb"[A-Za-z0-9+/]{24,}={0,2}", content) if path.suffix == ".html" else ():
-        with suppress(ValueError, zlib.error):
-            yield (packed := base64.b64decode(text))
-            yield zlib.decompress(packed, wbits=47)
 
 
 def leaks(folder):

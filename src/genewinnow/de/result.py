@@ -463,7 +463,13 @@ class DEResult(Result, Tables):
             )
 
     def save(
-        self, folder: PathLike, *, overwrite: bool = False, report: bool = True, counts: bool = False
+        self,
+        folder: PathLike,
+        *,
+        overwrite: bool = False,
+        report: bool = True,
+        counts: bool = False,
+        mask_donors: bool = False,
     ) -> None:
         """Write a result folder, whole or not at all. `genewinnow.load` opens it.
 
@@ -477,14 +483,21 @@ class DEResult(Result, Tables):
             Write `report.html`.
         counts : bool
             Also write the pseudobulk counts, as `donor_counts.tsv`.
+        mask_donors : bool
+            Give donors, samples and cells numbers in place of their names, in all that is written. The key
+            goes beside the folder, into `<folder>.key.tsv`. The result in memory keeps its names.
 
         Raises
         ------
         InputError
             If the folder is taken or cannot be written, or a table has lost rows in place.
         """
-        more = {"donor_counts": self.donor_counts().reset_index()} if counts else {}
-        self._save(Path(folder), overwrite, report, **more)
+        result = self._as_saved(Path(folder), overwrite, mask_donors)
+        more = {"donor_counts": result.donor_counts().reset_index()} if counts else {}
+        result._save(Path(folder), overwrite, report, **more)
+
+    def _after_masking(self) -> DEResult:
+        return replace(self, donors=self.donors.assign(id=pseudobulk_ids(self.donors)))
 
     def _summary(self) -> list[str]:
         answers = [
@@ -543,6 +556,14 @@ class DEResult(Result, Tables):
             "summary": repr(self),
             "genes": storable(self.genes),
         }
+
+
+def pseudobulk_ids(donors: pd.DataFrame) -> pd.Series:
+    """A distinct name for each row of the table `donors`."""
+    labels = donors[["cell_type", "donor", "condition", "sample"]].to_numpy()
+    ids = pd.Series(["|".join(filter(None, row)) for row in labels])
+    repeat = ids.groupby(ids).cumcount()
+    return ids.where(repeat == 0, ids + "|" + (repeat + 1).astype(str))
 
 
 def assemble(

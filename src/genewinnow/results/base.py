@@ -18,9 +18,10 @@ from genewinnow.arrays import Ints
 from genewinnow.errors import InputError, not_found, plural
 from genewinnow.genes import GeneNames
 from genewinnow.io.archive import Migration, Outline, write_archive
-from genewinnow.io.folder import MODEL, result_folder
+from genewinnow.io.folder import MODEL, require_writable, result_folder
 from genewinnow.io.sources import PathLike
 from genewinnow.io.tables import write_table
+from genewinnow.results.masking import key_path, masked, write_key
 from genewinnow.results.rows import NUMBER, Column, Keyed, Table
 from genewinnow.status import as_note
 
@@ -113,7 +114,9 @@ class Result(Keyed):
         columns = _all_columns(cls.TABLES[table])
         return pd.DataFrame(list(columns.values()), pd.Index(list(columns), name="column"))
 
-    def save(self, folder: PathLike, *, overwrite: bool = False, report: bool = True) -> None:
+    def save(
+        self, folder: PathLike, *, overwrite: bool = False, report: bool = True, mask_donors: bool = False
+    ) -> None:
         """Write a result folder, whole or not at all. `genewinnow.load` opens it.
 
         Parameters
@@ -124,16 +127,29 @@ class Result(Keyed):
             Replace an older result there. Other files are never replaced.
         report : bool
             Write `report.html`.
+        mask_donors : bool
+            Give donors, samples and cells numbers in place of their names, in all that is written. The key
+            goes beside the folder, into `<folder>.key.tsv`. The result in memory keeps its names.
 
         Raises
         ------
         InputError
             If the folder is taken or cannot be written, or a table has lost rows in place.
         """
-        self._save(Path(folder), overwrite, report)
+        self._as_saved(Path(folder), overwrite, mask_donors)._save(Path(folder), overwrite, report)
+
+    def _as_saved(self, folder: Path, overwrite: bool, mask_donors: bool) -> Self:
+        """The result that goes into a folder. The key of a masked one is written first."""
+        result = self.in_order()._to_share()
+        if not mask_donors:
+            return result
+        require_writable(folder, overwrite)
+        result, key = masked(result)
+        write_key(key, key_path(folder))
+        return result._after_masking()
 
     def _save(self, folder: Path, overwrite: bool, report: bool, **more: pd.DataFrame) -> None:
-        result = self.in_order()._to_share()
+        result = self.in_order()
         record = {"command": self.COMMAND, **result._record(), "notes": list(result.notes)}
         with result_folder(folder, record, overwrite) as draft:
             result._write_files(draft)
@@ -191,6 +207,10 @@ class Result(Keyed):
 
     def _to_share(self) -> Self:
         """The result without what a folder must not hold."""
+        return self
+
+    def _after_masking(self) -> Self:
+        """The result with the labels that are made of names made again."""
         return self
 
 
