@@ -72,10 +72,9 @@ class SetMatrix:
         genes = np.concatenate([[], *(each.genes for each in sets.values())]).astype(int)
         weights = np.concatenate([[], *(each.weights for each in sets.values())])
         starts = np.cumsum([0, *(len(each.genes) for each in sets.values())])
-        labels = [symbol or name for symbol, name in zip(known.symbols, known.names, strict=True)]
-        matrix = sparse.csr_matrix((weights, genes, starts), (len(sets), len(labels)))
+        matrix = sparse.csr_matrix((weights, genes, starts), (len(sets), len(known.names)))
         matrix.eliminate_zeros()
-        return cls(list(sets), matrix, np.array(labels, dtype=object))
+        return cls(list(sets), matrix, np.array(known.shown, dtype=object))
 
     def among(self, genes: Ints) -> SetMatrix:
         """The sets within some of the genes, with 1 as the largest weight of each."""
