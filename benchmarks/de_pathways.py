@@ -168,6 +168,17 @@ def interferon_and_speed() -> None:
     show("Interferon-treated B cells", best.assign(padj=best["padj"].map("{:.1e}".format)))
 
     rng = np.random.default_rng(0)
+    genes = result.tested_genes()["gene"].to_numpy()
+    drawn = {
+        str(at): list(rng.choice(genes, size, replace=False))
+        for at, size in enumerate([5, 15, 50, 200] * 1500)
+    }
+    table = result.retest(gene_sets=drawn).enrichment
+    shares = {
+        f"p < {level}": table["pvalue"].lt(level).groupby(table["n_tested"]).mean() for level in (0.05, 0.001)
+    }
+    show("Random sets of genes in those cells", pd.DataFrame(shares).round(4).reset_index())
+
     rows = samples_of("lymphoblasts").copy()
     rows.obs["condition"] = np.tile(["control", "case"], rows.n_obs // 2)
     result = gw.differential_expression(rows, **ARMS, summed=True, checks=False)

@@ -7,10 +7,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from genewinnow.de.donor_test import direction_numbers, fit_pseudobulk
 from genewinnow.de.pathways import SetMatrix
+from genewinnow.de.refit import refitted
 from genewinnow.de.result import DEResult
-from genewinnow.design.contrasts import read_contrasts
 from genewinnow.errors import InputError, not_found, option
 from genewinnow.genes import GeneSet
 from genewinnow.stats.gene_sets import gene_changes, set_scores
@@ -32,20 +31,13 @@ def sample_scores(
 
     A set with no tested gene has missing scores.
     """
-    census = result.census
-    cohort = result.cell_type(cell_type).cohort
-    assert cohort is not None
-    contrasts = [
-        each for each in read_contrasts(census.columns, result.question.contrasts) if each.name in wanted
-    ]
-    model = fit_pseudobulk(census.counts, cohort, census.columns.is_condition, contrasts).model
     tables = {}
-    for contrast, directions in direction_numbers(contrasts).items():
+    for contrast, fit, direction in refitted(result, cell_type, wanted):
         chosen = {name: _stored_set(result, name) for name in wanted[contrast]}
-        sets = SetMatrix.of(chosen, census.names).among(cohort.genes)
-        scores = set_scores(gene_changes(model, directions[0]), sets.weights, model.response.values)
+        sets = SetMatrix.of(chosen, result.census.names).among(fit.cohort.genes)
+        scores = set_scores(gene_changes(fit.model, direction), sets.weights, fit.model.response.values)
         scores[np.diff(sets.weights.indptr) == 0] = np.nan
-        tables[contrast] = pd.DataFrame(scores.T / np.log(2), cohort.rows, list(chosen))
+        tables[contrast] = pd.DataFrame(scores.T / np.log(2), fit.cohort.rows, list(chosen))
     return tables
 
 

@@ -100,7 +100,12 @@ def effects_chart(result: DEResult, rows: pd.DataFrame, names: Sequence[str]) ->
     )
     called = padj <= result.settings.fdr
     label = f"mean {fold_change_label(result)}"
-    down = named_axis(map(_shortened, names), reverse=True)
+    # Collections start every name alike, as in 'HALLMARK_'.
+    collection = names[0].partition("_")[0]
+    if not all(name.startswith(f"{collection}_") for name in names):
+        collection = ""
+    start = len(collection) + 1 if collection else 0
+    down = named_axis((_shortened(name[start:]) for name in names), collection, reverse=True)
     title = rows["contrast"].iloc[0]
     height = 2 + 0.25 * len(names)
     if len(types) > 1:

@@ -6,15 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.de.outcome import GeneTest, Outcome
 from genewinnow.running.threads import parallel_map
+from genewinnow.stats.forecast import detectable_size
 
 _EXPRESSION_EDGES = np.array([0, 0.01, 0.03, 0.1, 0.3, 1, 3, 10])
 _DEEP_EDGES = np.array([100, 1000])  # for samples, where most genes lie above those
-_POWER = 0.8
 _PROBE_GENES = 300
 _PROBE_QUANTILE = 0.02
 _SAFETY = 2.0
@@ -55,12 +54,11 @@ def detectable_change(outcome: Outcome, mean_count: Floats, fdr: float, min_log2
     edges = np.append(_EXPRESSION_EDGES, _DEEP_EDGES[np.quantile(mean_count, 0.9) > _DEEP_EDGES])
     levels = pd.DataFrame(genes).groupby(np.digitize(mean_count, edges))
     typical = levels.median()
-    tail = typical["cutoff"] / (1 if min_log2fc else 2)
-    needed = special.stdtrit(typical["df"], _POWER) - special.stdtrit(typical["df"], tail)
+    se, df, cutoff = (typical[name].to_numpy() for name in ("se", "df", "cutoff"))
     table = {
         "mean_count": typical["mean_count"],
         "n_genes": levels.size(),
-        "detectable_log2fc": min_log2fc + np.abs(outcome.baseline).max() + needed * typical["se"],
+        "detectable_log2fc": np.abs(outcome.baseline).max() + detectable_size(se, df, cutoff, min_log2fc),
     }
     return pd.DataFrame(table).reset_index(drop=True)
 

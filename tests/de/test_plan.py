@@ -1,0 +1,104 @@
+"""Plans, beside the studies that they foretell."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from plot.cases import case
+from scipy import stats
+from support import CLEAR, analyse
+
+import genewinnow as gw
+from genewinnow.de.charts.plan import plan as plot_plan
+from genewinnow.de.plan import plan_study, plan_text, what_was_detectable
+from genewinnow.simulate import case_control
+from genewinnow.stats.forecast import Pilot, Study, detectable_size
+from genewinnow.status import TESTED
+
+
+@cache
+def study(n_donors, n_cells, share=0.3):
+    return analyse(
+        case_control(n_donors, n_donors, n_cells, replace(CLEAR, n_genes=1000, share_changed=share))
+    )
+
+
+def test_the_forecast_is_that_of_benjamini_and_hochberg_on_known_effects():
+    rng = np.random.default_rng(0)
+    truth = np.where(rng.random(8000) < 0.15, rng.normal(0, 2.5, 8000), 0)
+    parts = rng.normal(size=(8000, 8))
+    parts /= np.linalg.norm(parts, axis=1, keepdims=True)
+    ones = np.ones(8000)
+    pilot = Pilot(truth + rng.normal(size=8000), ones, 1000 * ones, ones / 2, parts, 8, 0, 0.05)
+    for size, gain in ((Study(3), 3), (Study(2, 4), 2 / (0.5 + 0.5 / 4))):
+        pvalues = 2 * stats.norm.sf(np.abs(truth * np.sqrt(gain) + rng.normal(size=8000)))
+        called = (stats.false_discovery_control(pvalues) <= 0.05).sum()
+        [row] = pilot.forecasts([size])
+        assert row["expected_calls"] == pytest.approx(called, rel=0.15)
+        assert row["ci_low"] < called < row["ci_high"]
+
+
+def test_the_detectable_size_has_its_power():
+    size = detectable_size(0.5, 30, 0.001, 0)
+    assert stats.nct.sf(stats.t.isf(0.0005, 30), 30, size / 0.5) == pytest.approx(0.8, abs=0.02)
+
+
+def test_more_donors_and_more_cells_are_foretold():
+    table = plan_study(study(4, 15), [4, 12], [15, 60]).set_index(["donors", "cells"])
+    for size in ((4, 15), (12, 15), (4, 60)):
+        assert table["expected_calls"][size] == pytest.approx(len(study(*size).calls), rel=0.3)
+    assert table["detectable_log2fc"][12, 15] < 0.6 * table["detectable_log2fc"][4, 15]
+    assert table["sampling_share"][4, 60] < table["sampling_share"][4, 15]
+    assert (table["calls_with_double_cells"] >= table["expected_calls"]).all()
+    assert set(table["donors_now"]) == {4}
+
+
+def test_a_result_with_no_calls_says_what_it_could_have_found():
+    result = study(4, 15, 0)
+    [row] = result.summary.itertuples()
+    numbers = [
+        float(word)
+        for word in what_was_detectable(result, row).split()
+        if word[0].isdigit() and "%" not in word
+    ]
+    now, half, donors = numbers
+    table = plan_study(result, [4, int(donors) // 2])
+    assert list(table["ci_low"]) == [0, 0]
+    assert list(table["detectable_log2fc"]) == pytest.approx([now, half], rel=0.15)
+    assert what_was_detectable(study(4, 15), next(study(4, 15).summary.itertuples())) == ""
+
+
+@pytest.mark.parametrize(
+    "name", ["paired", "repeated", "types", "threshold", "continuous", "interaction", "published"]
+)
+def test_every_test_of_every_design_gets_a_plan_or_a_reason(name):
+    result = case(name)
+    table = plan_study(result, [2, 40])
+    assert list(table["contrast"][::2]) == list(result.summary["contrast"])
+    planned = table[table["status"] == TESTED]
+    assert planned.empty == (name == "published")
+    assert planned["expected_calls"].between(planned["ci_low"], planned["ci_high"]).all()
+    assert (np.diff(planned["detectable_log2fc"])[::2] < 0).all()
+    assert plan_text(table).count("no plan") == (len(table) - len(planned)) / 2
+
+
+def test_summed_counts_are_planned_without_cells():
+    counts = study(4, 15).donor_counts()
+    sheet = study(4, 15).donors.set_index("id")[["donor", "condition"]]
+    result = analyse(counts, metadata=sheet, summed=True)
+    assert plan_study(result)["expected_calls"].is_monotonic_increasing
+    assert "twice the reads" in plan_text(plan_study(result))
+    with pytest.raises(gw.InputError, match="n_cells"):
+        plan_study(result, cells=100)
+
+
+@pytest.mark.parametrize("donors", [1, [], [4.5], "ten", float("nan"), None])
+def test_a_size_must_be_a_whole_number(donors):
+    with pytest.raises(gw.InputError, match="whole numbers"):
+        plan_study(study(4, 15), donors)
+
+
+def test_the_plot_shows_the_table():
+    [*_, line] = plot_plan(study(4, 15), donors=[12, 6]).axes[0].lines
+    assert list(line.get_ydata()) == list(plan_study(study(4, 15), [6, 12])["expected_calls"])
