@@ -239,7 +239,7 @@ def test_every_design_is_tested_drawn_and_saved(name, tmp_path):
 
 
 def test_a_hopeless_design_is_refused_before_the_fit(monkeypatch):
-    monkeypatch.setattr("genewinnow.bulk.mixture.build.fit_mixture", None)
+    monkeypatch.setattr("genewinnow.bulk.mixture.cohorts.fit_mixture", None)
     bulk = TISSUE.bulk(12)[0]
     with pytest.raises(gw.InputError, match="confounded"):
         gw.deconvolve(bulk, panel(), samples=SHEET, condition="arm", adjust="pool")

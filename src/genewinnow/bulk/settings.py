@@ -481,6 +481,7 @@ MIXTURE_OPTIONS = {
     **options_of(MixtureSettings),
     "matched": Option("Bulks of the reference's own donors, named as they are.", "Fit", "TABLE", Path),
     "samples": Option("A sheet with a row for each bulk sample.", "Groups", "TABLE", Path),
+    "platform": Option("The sheet's column of platforms. By default they are told from the values.", "Fit"),
     "condition": Option("The sheet's column to compare the fractions by.", "Groups"),
     "control": Option("The reference level. By default the one that reads like it.", "Groups", "LEVEL"),
     "subject": Option("The sheet's column of the bulk samples' donors, which pairs them.", "Groups"),

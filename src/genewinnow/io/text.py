@@ -50,11 +50,14 @@ _GROUPED = {
 
 def is_delimited(path: Path) -> bool:
     """Whether a file is named as a text table is."""
-    return suffix(path) in _TEXTS
+    return suffix(path) in _TEXTS or (suffix(path) == ".xls" and not is_workbook(path))
 
 
 def is_workbook(path: Path) -> bool:
-    """Whether a file is named as a spreadsheet's own format."""
+    """Whether a file is of a spreadsheet's own format. Sequencing services name text tables .xls."""
+    if suffix(path) == ".xls" and path.is_file():
+        with reading(path), open_bytes(path) as stream:
+            return stream.read(4) in (b"\xd0\xcf\x11\xe0", b"PK\x03\x04")
     return suffix(path) in _WORKBOOKS
 
 
@@ -242,6 +245,7 @@ class Start:
     row: int
     headings: list[str] | None
     titles: list[str]
+    n_about_genes: int = 0  # columns after the first, where the format counts them
 
 
 def find_start(rows: Rows, where: str) -> Start:

@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.arrays import Floats, Mask, placed
-from genewinnow.bulk.mixture import compare
+from genewinnow.bulk.mixture import cohorts, compare
 from genewinnow.bulk.mixture.fit import (
     Mixture,
     as_counts,
-    fit_mixture,
     require_enough_genes,
     with_measured_ratios,
 )
@@ -22,8 +21,9 @@ from genewinnow.bulk.mixture.unknown import NEEDS
 from genewinnow.bulk.panel.result import Panel
 from genewinnow.bulk.settings import MixtureSettings
 from genewinnow.design.question import Question
-from genewinnow.errors import InputError, option, plural
+from genewinnow.errors import InputError, as_text, listing, not_found, option, plural
 from genewinnow.io.bulk import Bulk
+from genewinnow.io.bulk.columns import UNLIKE_EXPRESSION
 from genewinnow.io.metadata import read_sheet
 from genewinnow.status import USED, Note, as_note
 
@@ -42,43 +42,70 @@ def estimate_fractions(
     sheet: pd.DataFrame | None,
     question: Question | None,
     settings: MixtureSettings,
+    platform: str | None = None,
 ) -> Deconvolution:
     """Fit the samples that can be fitted, and give the others their reason."""
     given = panel  # the result hands out this one, which notices later changes to its tables
     panel = panel.in_order()
-    values, status, notes = _read_samples(panel, table, settings.units)
+    require_enough_genes(panel, panel.chosen[table.present[panel.chosen]], "are in the bulk table")
+    status = np.array(table.reasons, dtype=object)
+    status[(status == "") & cohorts.unlike_any_type(panel.reference, table.values, table.present)] = (
+        UNLIKE_EXPRESSION
+    )
+    is_sample = status == ""
+    rows = (
+        None if sheet is None else read_sheet(sheet, list(np.array(table.samples, dtype=object)[is_sample]))
+    )
+    platforms = _platforms(panel, table, is_sample, rows, platform)
+    values, notes = _as_reads(panel, table, platforms, settings.units)
+    status[is_sample] = sample_status(values[panel.chosen][:, is_sample]) if is_sample.any() else []
     fitted = status == FITTED
-    design = None
+    if not fitted.any():
+        raise InputError(f"Every sample has {status[0]}. Check the table, and {option('units')}.")
     groups = {}
-    if question is not None:
-        design = compare.read_design(read_sheet(sheet, table.samples), question)
-        groups = {"group": compare.groups_of(design)} if design.levels else {}
-        design = compare.among_fitted(design, fitted)
-        notes += [Note(f"In the comparison: {note}", as_note(note).kind) for note in design.notes]
+    if len(set(platforms[fitted])) > 1:
+        groups["platform"] = platforms
+        notes.append(_describe_platforms(table.samples, platforms, fitted, platform))
+    design = None
+    if question is not None and rows is not None:
+        design = compare.read_design(rows, question)
+        if design.levels:
+            groups["group"] = np.full(len(status), "", dtype=object)
+            groups["group"][is_sample] = compare.groups_of(design)
+        design, said = compare.across_platforms(
+            design, rows, question, platforms[is_sample], fitted[is_sample]
+        )
+        notes += [Note(f"In the comparison: {note}", as_note(note).kind) for note in (*design.notes, *said)]
     corrected = panel
     measured: dict[str, Floats] = {}
     if matched is not None:
         of_donors = match_donors(matched, panel.donors, panel.reference, settings.units)
         corrected, measured, note = _correct_platform(panel, of_donors)
         notes.append(note)
-    mixture = fit_mixture(corrected, values if fitted.all() else values[:, fitted], table.present, settings)
+    of_fitted = values if fitted.all() else values[:, fitted]
+    parts = cohorts.fit_cohorts(corrected, of_fitted, table.present, platforms[fitted], settings)
+    mixture = cohorts.joined(parts)
+    if settings.unknown and mixture.unknown is not None and any(p.mixture.unknown is None for p in parts):
+        notes.append(f"Unknown content is given as 0 on platforms that lack {NEEDS}.")
     if settings.unknown and mixture.unknown is None:
         notes.append(
             f"Unknown content is not estimated, as that needs {NEEDS}. "
             "Fractions are shares of the known types."
         )
     fractions = fraction_table(panel, mixture, table.samples, fitted)
-    samples = sample_table(mixture, table.samples, status).assign(**groups)
+    samples = sample_table(parts, table.samples, status).assign(**groups)
     columns = list(Deconvolution.TABLES["comparisons"].columns)
     comparisons = pd.DataFrame(columns=columns)
     if design is not None:
-        comparisons = compare.compare_fractions(fractions.iloc[:, 1:], design)[columns]
+        comparisons = compare.compare_fractions(fractions.iloc[is_sample, 1:], design)[columns]
     foreign = () if mixture.unknown is None or mixture.unknown.share < 0.01 else mixture.unknown.genes
     return Deconvolution(
         fractions=fractions,
         estimates=estimate_table(panel, mixture, fractions, status),
         samples=samples,
-        genes=gene_table(panel, mixture, table.present, values.sum(axis=1) > 0).assign(**measured),
+        genes=gene_table(
+            panel, parts[0].mixture, table.present, of_fitted[:, parts[0].samples].sum(axis=1) > 0
+        ).assign(**measured),
         comparisons=comparisons,
         observed=mixture.observed.astype(np.float32),
         fitted=mixture.fitted.astype(np.float32),
@@ -94,15 +121,55 @@ def estimate_fractions(
     )
 
 
-def _read_samples(panel: Panel, table: Bulk, units: str | None) -> tuple[Floats, np.ndarray, list[str]]:
-    """The values on the scale of reads, each sample's status, and notes on both."""
-    require_enough_genes(panel, panel.chosen[table.present[panel.chosen]], "are in the bulk table")
-    values, units = as_counts(table.values, table.present, panel.reference, units)
-    notes = [*table.notes, f"The bulk values are taken as {'counts' if units == 'counts' else 'TPM'}."]
-    status = sample_status(values[panel.chosen])
-    if not (status == FITTED).any():
-        raise InputError(f"Every sample has {status[0]}. Check the table, and {option('units')}.")
-    return values, status, notes
+def _platforms(
+    panel: Panel, table: Bulk, is_sample: Mask, rows: pd.DataFrame | None, column: str | None
+) -> np.ndarray:
+    """Each sample's platform, by the sheet or as found, and '' for the other columns."""
+    platforms = np.full(len(is_sample), "", dtype=object)
+    if column is None or rows is None:
+        values = table.values if is_sample.all() else table.values[:, is_sample]
+        found = cohorts.find_platforms(panel.reference, values, table.present)
+        platforms[is_sample] = [f"platform {number + 1}" for number in found]
+        return platforms
+    if column not in rows:
+        raise not_found(column, "a column of the sheet", rows.columns)
+    named = ["" if pd.isna(value) else as_text(value) for value in rows.loc[:, [column]].iloc[:, 0]]
+    if lacking := [sample for sample, name in zip(rows.index, named, strict=True) if not name]:
+        raise InputError(f"The sheet has no '{column}' for {listing(lacking)}. Name every sample's platform.")
+    platforms[is_sample] = named
+    return platforms
+
+
+def _describe_platforms(
+    samples: tuple[str, ...], platforms: np.ndarray, fitted: Mask, column: str | None
+) -> str:
+    names = np.array(samples, dtype=object)
+    groups = "; ".join(
+        f"{name}: {listing(names[fitted & (platforms == name)], 3)}"
+        for name in dict.fromkeys(platforms[fitted])
+    )
+    how = f"Each platform in '{column}' has its own gene ratios ({groups})."
+    if column is None:
+        how = (
+            "Most genes differ between groups of samples, as they do between platforms, so each group has "
+            f"its own gene ratios ({groups}). To set the groups yourself, use {option('platform')}."
+        )
+    return Note(f"{how} The table of genes describes the largest.", "warning")
+
+
+def _as_reads(
+    panel: Panel, table: Bulk, platforms: np.ndarray, units: str | None
+) -> tuple[Floats, list[str]]:
+    """The values on the scale of reads, and notes on them. Platforms may differ in their units."""
+    values = np.zeros_like(table.values)
+    taken = {}
+    for name in dict.fromkeys(filter(None, platforms)):
+        own = platforms == name
+        values[:, own], found = as_counts(table.values[:, own], table.present, panel.reference, units)
+        taken[name] = "counts" if found == "counts" else "TPM"
+    kinds = set(taken.values())
+    said = kinds.pop() if len(kinds) == 1 else ", ".join(f"{unit} ({name})" for name, unit in taken.items())
+    return values, [*table.notes, f"The bulk values are taken as {said}."]
 
 
 def _correct_platform(panel: Panel, matched: Matched) -> tuple[Panel, dict[str, Floats], str]:
@@ -168,8 +235,17 @@ def estimate_table(
     )
 
 
-def sample_table(mixture: Mixture, samples: tuple[str, ...], status: np.ndarray) -> pd.DataFrame:
+def sample_table(parts: list[cohorts.Part], samples: tuple[str, ...], status: np.ndarray) -> pd.DataFrame:
     """Each sample's goodness of fit, and what is wrong with it."""
+    fitted = np.flatnonzero(status == FITTED)
+    fits = pd.concat([_goodness(part.mixture).set_axis(fitted[part.samples]) for part in parts])
+    fits = fits.reindex(range(len(status))).fillna({"flag": ""})
+    return pd.DataFrame(
+        {"sample": samples, "status": status, **{name: fits[name].to_numpy() for name in fits}}
+    )
+
+
+def _goodness(mixture: Mixture) -> pd.DataFrame:
     observed, expected, fitted = (np.log(x + 1) for x in (mixture.observed, mixture.expected, mixture.fitted))
     centred = [values - values.mean(axis=0) for values in (observed, expected)]
     norms = np.linalg.norm(centred, axis=1).prod(axis=0) + 1e-300
@@ -185,10 +261,9 @@ def sample_table(mixture: Mixture, samples: tuple[str, ...], status: np.ndarray)
         "most genes are over twofold off": columns["misfit"] > _LARGEST_MISFIT,
         "much RNA is in genes that no type expresses so highly": mixture.excess > _LARGEST_EXCESS,
     }
-    flag = np.full(len(status), "", dtype=object)
-    flag[status == FITTED] = np.select(list(faults.values()), list(faults), "")
-    numbers = {name: placed(values, status == FITTED, len(status)) for name, values in columns.items()}
-    return pd.DataFrame({"sample": samples, "status": status, "flag": flag, **numbers})
+    return pd.DataFrame(
+        {"flag": np.select(list(faults.values()), list(faults), "").astype(object), **columns}
+    )
 
 
 def gene_table(panel: Panel, mixture: Mixture, present: Mask, has_counts: Mask) -> pd.DataFrame:

@@ -17,6 +17,8 @@ from genewinnow.design.contrasts import Contrast, level_vectors
 from genewinnow.design.labels import Caller
 from genewinnow.design.question import Question
 from genewinnow.design.samples import Samples, read_samples
+from genewinnow.errors import InputError
+from genewinnow.status import Note
 
 _CALLER = Caller(
     names={"donor": "subject", "covariates": "adjust", "batch": "", "sample": "", "cell_type": ""},
@@ -36,6 +38,29 @@ def among_fitted(design: Samples, fitted: Mask) -> Samples:
         design = design.without(design.used[~fitted[design.used]], "that could not be fitted")
     require_testable(design)
     return design
+
+
+def across_platforms(
+    design: Samples, sheet: pd.DataFrame, question: Question, platforms: np.ndarray, fitted: Mask
+) -> tuple[Samples, list[str]]:
+    """As `among_fitted`, adjusted if possible for the platforms, each of which has errors of its own."""
+    design = among_fitted(design, fitted)
+    if len(set(platforms[design.used])) < 2:
+        return design, []
+    named = [sheet[name] for name in sheet if name in question.covariates or name in (question.formula or "")]
+    if any((pd.factorize(column)[0] == pd.factorize(platforms)[0]).all() for column in named):
+        return design, []
+    name = "bulk_platform"
+    if question.formula:
+        question = replace(question, formula=f"{question.formula} + {name}")
+    else:
+        question = replace(question, covariates=(*question.covariates, name))
+    try:
+        adjusted = among_fitted(read_design(sheet.assign(**{name: platforms}), question), fitted)
+    except InputError:
+        warning = "The platforms cannot be told from the groups, so a difference may be one of platforms."
+        return design, [Note(warning, "warning")]
+    return adjusted, ["The differences are adjusted for the platform."]
 
 
 def groups_of(design: Samples) -> np.ndarray:

@@ -29,7 +29,7 @@ from genewinnow.errors import InputError, option, plural
 
 _READS_BEHIND_TPM = 5e6  # TPM hides its depth; this sets the counting noise that is assumed
 _WELL_MEASURED = 20
-_SHALLOW = 0.1  # below this share of the usual depth, a sample weighs less in the mean
+SHALLOW = 0.1  # below this share of the usual depth, a sample weighs less in the mean
 _MOST_EXCESS_OF_A_GENE = 0.01  # one gene may be a platform's quirk, however abundant
 RANGE_LEVEL = 0.05
 
@@ -95,7 +95,7 @@ def _fit_mean_sample(panel: SolverPanel, bulk: Floats, present: Mask) -> MeanSam
     is_used = present & panel.background
     is_used[panel.chosen] = present[panel.chosen]
     sizes = _sizes(bulk if is_used.all() else bulk[is_used])
-    weights = np.minimum(sizes / (_SHALLOW * np.median(sizes)), 1)
+    weights = np.minimum(sizes / (SHALLOW * np.median(sizes)), 1)
     mean = bulk @ (weights / sizes) / weights.sum()
     is_used &= mean > 0
     genes = require_enough_genes(

@@ -71,6 +71,7 @@ _TABLES = {
             "correlation": Column(NUMBER, "With the reference's prediction"),
             "excess": Column(NUMBER, "The share of RNA beyond ten times that prediction"),
             "group": Column(TEXT, "The sample's condition", optional=True),
+            "platform": Column(TEXT, "The samples with which it shares its gene ratios", optional=True),
         },
         keys=("sample",),
     ),

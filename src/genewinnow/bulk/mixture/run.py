@@ -24,7 +24,7 @@ from genewinnow.bulk.settings import (
 )
 from genewinnow.design.question import Question
 from genewinnow.errors import InputError, as_text, option, plural
-from genewinnow.io.bulk import read_bulk, require_bulk_files
+from genewinnow.io.bulk import BulkSource, read_bulk, require_bulk_files
 from genewinnow.io.cells import CellSource
 from genewinnow.io.cells.formats import holds_cells
 from genewinnow.io.folder import read_model, read_run
@@ -41,7 +41,7 @@ from genewinnow.settings import documented
 
 @documented(MIXTURE_OPTIONS)
 def deconvolve(
-    bulk: pd.DataFrame | PathLike | Sequence[PathLike],
+    bulk: BulkSource,
     reference: Panel | CellSource | pd.DataFrame,
     *,
     cell_type: str | None = None,
@@ -68,6 +68,7 @@ def deconvolve(
     range_filter: bool = MixtureSettings.range_filter,
     matched: pd.DataFrame | PathLike | Sequence[PathLike] | None = None,
     samples: pd.DataFrame | PathLike | None = None,
+    platform: str | None = None,
     condition: str | None = None,
     control: object = None,
     case: object = None,
@@ -90,8 +91,8 @@ def deconvolve(
 
     Parameters
     ----------
-    bulk : DataFrame, path or list of paths
-        Tables of genes × samples, as counts or TPM.
+    bulk : DataFrame, AnnData, path or list of paths
+        Tables of genes × samples, as counts or TPM. In an AnnData, the observations are the samples.
     reference : Panel, AnnData, DataFrame, path or list of them
         A panel or its saved folder; or cells or sorted profiles, from which a panel is first made. Only
         then do the options from `cell_type` to `fdr` apply, and `search`, `quality`, `layer`, `metadata`
@@ -138,7 +139,12 @@ def deconvolve(
         paired=paired,
         exact_labels=exact_labels,
     )
-    compares = samples is not None or question != Question("", "", summed=True, exact_labels=exact_labels)
+    asks = question != Question("", "", summed=True, exact_labels=exact_labels)
+    compares = asks or (samples is not None and not platform)
+    if platform and samples is None:
+        raise InputError(
+            f"{option('platform')} names a column of a sheet. Give the sheet as {option('samples')}."
+        )
     if compares and (samples is None or not condition):
         raise InputError(
             f"A comparison needs both a sheet ({option('samples')}) and its column ({option('condition')})."
@@ -159,7 +165,7 @@ def deconvolve(
     with running(threads, quiet=quiet), step("Fitting samples"):
         matched_table = None if matched is None else read_bulk(matched, panel.names)
         return estimate_fractions(
-            panel, table, matched_table, sheet, question if compares else None, settings
+            panel, table, matched_table, sheet, question if compares else None, settings, platform
         )
 
 

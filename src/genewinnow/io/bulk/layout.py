@@ -13,17 +13,26 @@ import pandas as pd
 from genewinnow.arrays import Floats, Mask
 from genewinnow.errors import InputError, as_text, listing
 from genewinnow.genes import GeneNames, as_names, from_columns, holds_ids, is_symbol_heading
+from genewinnow.io.bulk.columns import in_other_units, reasons_against
 from genewinnow.io.bulk.sheet import Sheet
+from genewinnow.io.bulk.units import one_unit
 from genewinnow.io.names import ANNOTATION, HEADS_NAMES, STAR_ROWS, heading_key, is_total, read_genes
 from genewinnow.io.text import is_missing, is_number, to_numbers
 
 _COORDINATES = {"start", "end", "stop"}
 _COUNT_COLUMNS = {"expectedcount", "numreads", "estcounts", "unstranded"}  # RSEM, Salmon, kallisto, GDC
+_TRANSCRIPT = re.compile(r"ENS[A-Z]*T\d+(\.\d+)?(_PAR_Y)?")
 _HEADS_SAMPLES = re.compile(r"(sample|celltype|donor|patient)s?(id|name)?")
 _PROBE = 200
+_ADD_SYMBOLS = "Add a column 'symbol' with each row's gene symbol. Rows of one gene are then summed."
+_OTHER_IDS = (
+    ("Entrez ids or row numbers", r"\d+", _ADD_SYMBOLS),
+    ("transcript ids", rf"{_TRANSCRIPT.pattern}|[NX][MR]_\d+(\.\d+)?", _ADD_SYMBOLS),
+    ("a microarray's probes", r"\d+(_[a-z])?_at|ILMN_\d+|A_\d+_P\d+", _ADD_SYMBOLS),
+)
 AMOUNTS = "counts or TPM"
 _FILE_ENDING = re.compile(
-    r"([._-]?(ReadsPerGene\.out|genes\.results|quant(\.genes)?\.sf|^abundance)|\.(htseq|counts?))?"
+    r"([._-]?(ReadsPerGene\.out|genes\.results|quant(\.genes)?\.sf|^abundance|(genes)?\.fpkm_tracking|_series_matrix)|\.(htseq|counts?))?"
     r"(\.(tab|tsv|csv|txt|gct|xls[xm]?|ods))?(\.gz)?$",
     re.IGNORECASE,
 )
@@ -35,12 +44,16 @@ _HIGHEST_LOG = 30  # log2 of a billion reads
 
 @dataclass(frozen=True)
 class BulkTable:
-    """One table's genes x samples, checked but not yet matched. Genes and samples may repeat."""
+    """One table's genes x samples, checked but not yet matched. Genes and samples may repeat.
+
+    A column with one of the `reasons` is no sample, and its values are zeros.
+    """
 
     where: str
     genes: GeneNames
     samples: list[str]
     values: Floats
+    reasons: list[str]
     notes: list[str]
 
 
@@ -58,7 +71,7 @@ def interpret(sheet: Sheet, path: Path | None, known: GeneNames | None, amounts:
             f"No column of {sheet.where} holds a sample's values (it has {listing(headings)}). Give a table "
             f"with gene names and a column of {amounts} for each sample."
         )
-    texts = {at: as_names(cells[at]) for at in np.flatnonzero(is_text).tolist()}
+    texts = {at: _by_gene(as_names(cells[at])) for at in np.flatnonzero(is_text).tolist()}
     hits = _Hits(known)
     numeric = np.flatnonzero(~is_text).tolist()
     across = [headings[at] for at in numeric]
@@ -87,6 +100,10 @@ def interpret(sheet: Sheet, path: Path | None, known: GeneNames | None, amounts:
         columns = [texts[at] for at in used]
         values = to_numbers(cells[numeric], sheet.where, sheet.delimiter)
         kept, names = _samples(sheet, across, columns[0], path, notes)
+        if (is_repeat := in_other_units(np.nan_to_num(values[:, kept], posinf=0, neginf=0))).any():
+            notes.append("Some columns repeat the samples in another unit. Their counts were read.")
+            kept = np.array(kept)[~is_repeat].tolist()
+            names = [name for name, repeats in zip(names, is_repeat, strict=True) if not repeats]
         if len(kept) < len(numeric):
             numeric = [numeric[at] for at in kept]
             values = values[:, kept]
@@ -103,7 +120,10 @@ def interpret(sheet: Sheet, path: Path | None, known: GeneNames | None, amounts:
         values = values[np.ix_(is_gene, is_sample)]
         names = [name for name, keep in zip(names, is_sample, strict=True) if keep]
         cells = cells.iloc[is_sample, is_gene] if is_transposed else cells.iloc[is_gene, is_sample]
-    table = BulkTable(sheet.where, genes, names, values, notes)
+    reasons = reasons_against(values)
+    if any(reasons):
+        values = np.where(np.array(reasons) == "", values, 0)
+    table = BulkTable(sheet.where, genes, names, values, reasons, notes)
     _check(table, cells, is_transposed, amounts)
     return table
 
@@ -131,6 +151,24 @@ class _Hits:
         return len(found)
 
 
+def _by_gene(names: list[str]) -> list[str]:
+    """GENCODE names a transcript 'transcript|gene|…|symbol|length|type|', which shows its gene."""
+    if not (names and names[0].count("|") >= 5 and _TRANSCRIPT.match(names[0])):
+        return names
+    fields = (name.split("|") for name in names)
+    return [f"{parts[1]}|{parts[5]}" if len(parts) > 5 else "|".join(parts) for parts in fields]
+
+
+def require_gene_names(genes: GeneNames, known: GeneNames | None, where: str) -> None:
+    """Name the kinds of id that are not translated, where the known genes do not have them too."""
+    if known is None or not set(genes.names[:_PROBE]).isdisjoint(known.names):
+        return
+    names = genes.names[:: max(len(genes.names) // _PROBE, 1)]
+    for kind, pattern, way_out in _OTHER_IDS:
+        if 2 * sum(bool(re.fullmatch(pattern, name)) for name in names) > len(names):
+            raise InputError(f"The rows of {where} are named by {kind}, like {listing(names[:3])}. {way_out}")
+
+
 def _typed(cell: object) -> str:
     return "" if pd.isna(cell) else as_text(cell)
 
@@ -154,17 +192,16 @@ def _without_empty_rows(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
 
 def _text_columns(cells: pd.DataFrame, headings: list[str]) -> Mask:
     """Columns of names or annotation. A sample with a few bad values is still a sample."""
-    keys = [heading_key(heading) for heading in headings]
+    keys = [re.sub("^gene(?=chr|str|start|end|desc)", "", heading_key(heading)) for heading in headings]
     has_loci = any(key.startswith(("chr", "seqname", "strand")) and ANNOTATION.fullmatch(key) for key in keys)
     is_text = np.array([bool(ANNOTATION.fullmatch(k)) or (has_loci and k in _COORDINATES) for k in keys])
     is_text[0] = True
     step = max(len(cells) // _PROBE, 1)
     for at, dtype in enumerate(cells.dtypes):
         if dtype.kind not in "iuf" and not is_text[at]:
-            given = [
-                text for text in map(_typed, cells[at].dropna().tolist()[::step]) if not is_missing(text)
-            ]
-            is_text[at] = 10 * sum(map(is_number, given)) < len(given)
+            typed = list(map(_typed, cells[at].dropna().tolist()[::step]))
+            given = [text for text in typed if not is_missing(text)]
+            is_text[at] = 10 * sum(map(is_number, given)) < len(given) or set(typed) == {"-"}
     return is_text
 
 
@@ -224,6 +261,9 @@ def _samples(
             f"In {sheet.where}, a column of numbers has no name in the header ({listing(headings)}). Name "
             "every sample, and check that no row has more values than the header."
         )
+    if chosen := one_unit(headings):
+        notes.append(f"Of each sample's columns, the one with {chosen.unit} was read.")
+        return chosen.columns, [sample or name for sample in _shorten_paths(chosen.samples)]
     return list(range(count)), _shorten_paths(headings)
 
 

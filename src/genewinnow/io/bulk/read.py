@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -23,9 +24,17 @@ from genewinnow.genes import (
     some_names,
 )
 from genewinnow.genes import unmatched as unmatched_names
-from genewinnow.io.bulk.layout import AMOUNTS, BulkTable, interpret, sample_of_file
+from genewinnow.io.bulk.columns import reasons_against
+from genewinnow.io.bulk.layout import AMOUNTS, BulkTable, interpret, require_gene_names, sample_of_file
+from genewinnow.io.bulk.objects import from_object, holds_object
 from genewinnow.io.bulk.sheet import from_file, from_frame, require_file
 from genewinnow.io.sources import PathLike, is_path
+from genewinnow.status import Note
+
+if TYPE_CHECKING:
+    import anndata as ad
+
+BulkSource: TypeAlias = "pd.DataFrame | ad.AnnData | PathLike | Sequence[PathLike]"
 
 
 @dataclass(frozen=True)
@@ -37,20 +46,21 @@ class Bulk:
     present: Mask  # the known genes that every table has
     unmatched: tuple[str, ...]  # the tables' genes that match none
     notes: tuple[str, ...]  # what was done, in sentences for the summary
+    reasons: tuple[str, ...]  # why each column is no sample, or ''. Such a column holds zeros
 
 
-def read_bulk(
-    sources: pd.DataFrame | PathLike | Sequence[PathLike], known: GeneNames, amounts: str = AMOUNTS
-) -> Bulk:
+def read_bulk(sources: BulkSource, known: GeneNames, amounts: str = AMOUNTS) -> Bulk:
     """Read one table, or several files joined by gene, and match the genes to `known`."""
-    inputs = [sources] if isinstance(sources, pd.DataFrame) else _distinct_paths(sources)
+    inputs = _inputs(sources)
     parts = []
     names = []
     notes = []
+    reasons = []
     for source in inputs:
         table = _read(source, known, amounts)
         parts.append(align(table, known))
         names.append(table.samples)
+        reasons += table.reasons
         notes.append((table.where, parts[-1].notes + table.notes))
     if len(parts) == 1:
         values = parts[0].values
@@ -60,18 +70,21 @@ def read_bulk(
     else:
         values, present, said = _join(parts, notes)
         typed = _names_across_files(names, inputs)
+        reasons = [old or new for old, new in zip(reasons, reasons_against(values[present]), strict=True)]
+        values[:, np.array(reasons) != ""] = 0
     final = _number_repeats(typed)
     given = (name for group in names for name in group)
     if renamed := [new for old, new in zip(given, final, strict=True) if new != old]:
         said.append(f"Samples that share a name were renamed: {listing(renamed, 5)}.")
     unmatched = dict.fromkeys(name for part in parts for name in part.unmatched)
-    return Bulk(tuple(final), values, present, tuple(unmatched), tuple(said))
+    return Bulk(tuple(final), values, present, tuple(unmatched), tuple(said), tuple(reasons))
 
 
-def require_bulk_files(sources: pd.DataFrame | PathLike | Sequence[PathLike]) -> None:
+def require_bulk_files(sources: BulkSource) -> None:
     """Refuse wrong paths without reading anything, so that no panel is made in vain."""
-    for path in [] if isinstance(sources, pd.DataFrame) else _distinct_paths(sources):
-        require_file(path)
+    for path in filter(is_path, _inputs(sources)):
+        if not holds_object(path):
+            require_file(Path(path))
 
 
 def read_profiles(
@@ -82,36 +95,53 @@ def read_profiles(
     positions, names = pd.factorize(np.array(table.genes.names, dtype=object))
     genes = some_names(table.genes, np.unique(positions, return_index=True)[1])
     values = pd.DataFrame(sum_rows(table.values, positions, len(names)), index=names, columns=table.samples)
-    return genes, values, [*describe_sums(positions, genes.names), *table.notes]
+    values, said = _without_set_aside(values, table.reasons)
+    return genes, values, [*describe_sums(positions, genes.names), *table.notes, *said]
 
 
-def read_joined(
-    sources: pd.DataFrame | PathLike | Sequence[PathLike], amounts: str = AMOUNTS
-) -> tuple[GeneNames, pd.DataFrame, list[str]]:
+def read_joined(sources: BulkSource, amounts: str = AMOUNTS) -> tuple[GeneNames, pd.DataFrame, list[str]]:
     """As `read_profiles`, for one table or for several files on the genes that all of them have."""
-    inputs = [sources] if isinstance(sources, pd.DataFrame) else _distinct_paths(sources)
+    inputs = _inputs(sources)
     genes, table, notes = read_profiles(inputs[0], amounts)
     if len(inputs) == 1:
         return genes, table, notes
     joined = read_bulk(sources, genes, amounts)
     genes = some_names(genes, np.flatnonzero(joined.present))
     table = pd.DataFrame(joined.values[joined.present], list(genes.names), joined.samples)
-    return genes, table, [f"{len(inputs):,} files were joined on the genes that all of them have.", *notes]
+    table, said = _without_set_aside(table, joined.reasons)
+    notes = [f"{len(inputs):,} files were joined on the genes that all of them have.", *notes, *said]
+    return genes, table, list(dict.fromkeys(notes))
 
 
-def _read(source: pd.DataFrame | PathLike, known: GeneNames | None, amounts: str) -> BulkTable:
+def _without_set_aside(table: pd.DataFrame, reasons: Sequence[str]) -> tuple[pd.DataFrame, list[str]]:
+    """The columns that are samples, and a warning about the others."""
+    why = np.array(reasons, dtype=object)
+    notes: list[str] = [
+        Note(f"Set aside, with {reason}: {listing(table.columns[why == reason], len(why))}.", "warning")
+        for reason in dict.fromkeys(filter(None, reasons))
+    ]
+    return table.loc[:, why == ""] if notes else table, notes
+
+
+def _read(source: Any, known: GeneNames | None, amounts: str) -> BulkTable:
     if isinstance(source, pd.DataFrame):
         return interpret(from_frame(source), None, known, amounts)
+    if holds_object(source):
+        return interpret(from_object(source), None, known, amounts)
     path = Path(source)
     return interpret(from_file(path), path, known, amounts)
 
 
-def _distinct_paths(sources: PathLike | Sequence[PathLike]) -> list[Path]:
+def _inputs(sources: Any) -> list[Any]:
     if is_path(sources):
         return [Path(sources)]
+    if isinstance(sources, pd.DataFrame) or holds_object(sources):
+        return [sources]
     given = list(sources) if np.iterable(sources) else []
     if not given or not all(map(is_path, given)):
-        raise InputError("Give the bulk samples as one DataFrame, a file's path, or a list of paths.")
+        raise InputError(
+            "Give the bulk samples as one DataFrame or AnnData, a file's path, or a list of paths."
+        )
     paths = [Path(source) for source in given]
     seen = set()
     for path in paths:
@@ -198,6 +228,8 @@ def align(table: BulkTable, known: GeneNames) -> Aligned:
     present = best[:-1] < MatchedBy.NOTHING
     unmatched = unmatched_names(table.genes, positions)
     fewest = fewest_matches(int(present.sum()) + len(unmatched), len(known.names))
+    if present.sum() < fewest:
+        require_gene_names(table.genes, known, table.where)
     what = f"{table.where} (samples {listing(table.samples, 3)})"
     require_matches(table.genes, known, positions, fewest, what, "the reference")
     notes = describe_matches(table.genes, known, positions, ways, "the table", "the reference")

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
@@ -71,7 +72,45 @@ def from_file(path: Path) -> Sheet:
     if is_workbook(path):
         return _read_workbook(read_workbook(path), where)
     with open_text(path) as text:
+        first = text.readline(100)
+        text.seek(0)
+        if first.startswith(("!Series_", "!Sample_", "!series_matrix")):
+            return _read_text(_series_table(text, where), where)
         return _read_text(text, where)
+
+
+def _series_table(text: IO[str], where: str) -> IO[str]:
+    """The table of a GEO series matrix, in which all other lines start with '!'."""
+    lines = [line for line in text if line.strip() and not line.startswith("!")]
+    if len(lines) < 2:
+        raise InputError(
+            f"{where} is a GEO series matrix with no table of values, as is usual for RNA-seq. Give the "
+            "table of counts from the supplementary files on the series' page."
+        )
+    return io.StringIO("".join(lines))
+
+
+def _find_start(rows: Rows, where: str) -> Start:
+    """As `find_start`, for headers that go on below the samples' names."""
+    shape = rows[1] if len(rows) > 3 and rows[0][0] == "#1.3" else []
+    if len(shape) > 3 and all(map(str.isdecimal, shape[:4])):
+        # GCT 1.3 says how many columns describe the genes, and how many rows the samples.
+        return Start(3 + int(shape[3]), rows[2], [], n_about_genes=int(shape[2]))
+    start = find_start(rows, where)
+    above = [row for row in rows[: start.row] if any(row)]
+    if not start.headings or len(above) < 2 or len(above[-2]) != len(start.headings):
+        return start
+    upper = above[-2]
+    lower = start.headings
+    if len(set(lower[1:])) == len(lower[1:]) and (len(lower) > 2 or "REF" not in upper[0]):
+        return start
+    # As in TCGA's Firehose: the samples' names, and under each its unit.
+    if len(set(zip(upper[1:], lower[1:], strict=True))) < len(lower[1:]) or not all(upper[1:]):
+        return start
+    names = upper[1:]
+    if len(set(names)) < len(names):
+        names = [f"{name} {unit}" for name, unit in zip(names, lower[1:], strict=True)]
+    return replace(start, headings=[lower[0], *names], titles=start.titles[:-1])
 
 
 def _read_workbook(sheets: dict[str, pd.DataFrame], where: str) -> Sheet:
@@ -80,7 +119,7 @@ def _read_workbook(sheets: dict[str, pd.DataFrame], where: str) -> Sheet:
     name = (tables or list(heads))[0]
     if len(tables) > 1:  # a cover sheet may hold a few numbers too
         name = next(name for name in tables if 10 * sheets[name].size >= max(sheets[t].size for t in tables))
-    start = find_start(heads[name], where)
+    start = _find_start(heads[name], where)
     others = [other for other in sheets if other != name and sheets[other].size]
     notes = [f"Sheet '{name}' was read, and not {listing(others)}."] if others else []
     cells = sheets[name].iloc[start.row :]
@@ -89,7 +128,7 @@ def _read_workbook(sheets: dict[str, pd.DataFrame], where: str) -> Sheet:
 
 def _read_text(text: IO[str], where: str) -> Sheet:
     delimiter, head = read_head(text)
-    start = find_start(head, where)
+    start = _find_start(head, where)
     rows = head[start.row :]
     if not rows:
         raise InputError(f"There is a header but no values in {where}. Give a table of genes by samples.")
@@ -121,6 +160,10 @@ def _sheet(where: str, start: Start, cells: pd.DataFrame, notes: list[str], deli
     width = cells.shape[1]
     headings = [*(start.headings or []), *[""] * width][:width]
     kept = [at for at in range(width) if headings[at] or cells[at].notna().any()]
+    about_genes = range(1, min(1 + start.n_about_genes, width))
+    if numeric := [at for at in about_genes if cells[at].dtype.kind in "iuf" and at in kept]:
+        notes = [*notes, f"Columns about the genes were left out: {listing(headings[at] for at in numeric)}."]
+        kept = [at for at in kept if at not in numeric]
     if len(kept) < width:
         cells = cells[kept].set_axis(range(len(kept)), axis=1)
     if start.titles:

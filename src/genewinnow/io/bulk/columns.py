@@ -1,0 +1,206 @@
+"""Which columns of numbers are samples, told from their values and not from their names."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from genewinnow.arrays import Floats, Ints, Mask
+
+UNLIKE_EXPRESSION = "values that do not follow gene expression"
+COMPUTED = "values computed from other columns"
+NO_VALUES = "no values"
+
+FEWEST_GENES = 100  # fewer show nothing for sure
+_PROBE = 3000  # genes that stand for the table
+_WHOLE_TRANSCRIPTOME = 5000
+# Bulk samples are at least 10 times higher in a table's high genes than in its low ones.
+LEAST_CONTRAST = 3.0
+_CONCENTRATED = 0.4  # of a column's sum, in its highest tenth of genes
+_EXACT = 1e-3  # a relative error that counting noise exceeds, and printed digits do not
+_MOST_SUMMARIES = 6
+_HIGHEST_LOG = 30  # log2 of a billion reads
+
+
+def reasons_against(values: Floats) -> list[str]:
+    """Why each column of genes × columns is no sample, or ''. Columns of zeros are samples with no reads."""
+    reasons = np.full(values.shape[1], "", dtype=object)
+    if values.shape[1] < 2 or len(values) < FEWEST_GENES:
+        return list(reasons)
+    reasons[np.isnan(values).all(axis=0) & ~np.isnan(values).all()] = NO_VALUES
+    probe = np.nan_to_num(values[:: max(len(values) // _PROBE, 1)], nan=0, posinf=0, neginf=0)
+    if np.count_nonzero(np.ptp(probe, axis=1)) < FEWEST_GENES // 2:  # a few genes, padded with a constant
+        return list(reasons)
+    held = np.flatnonzero(probe.any(axis=0))
+    is_wide = len(values) >= _WHOLE_TRANSCRIPTOME
+    reasons[held[_unlike_the_rest(probe[:, held], is_wide)]] = UNLIKE_EXPRESSION
+    held = held[reasons[held] == ""]
+    if len(held) > 2:
+        reasons[held[_computed(probe[:, held])]] = COMPUTED
+    return list(reasons)
+
+
+def contrast(values: Floats, level: Floats) -> Floats:
+    """Each column's mean in the tenth of genes of highest `level`, over its mean in the lower half.
+
+    Unlike a correlation, it does not fall with a library's depth.
+    """
+    order = np.argsort(level, kind="stable")
+    high = values[order[-(len(order) // 10) :]].mean(axis=0)
+    low = values[level <= level[order[len(order) // 2]]].mean(axis=0)
+    return high / (low + 1e-6 * high + 1e-300)
+
+
+def _ranks(values: Floats) -> Floats:
+    """Columns whose products are Spearman's correlations."""
+    ranks = np.empty(values.shape)
+    for at, column in enumerate(values.T):
+        _, place, count = np.unique(column, return_inverse=True, return_counts=True)
+        ranks[:, at] = (np.cumsum(count) - count / 2)[place]
+    ranks -= ranks.mean(axis=0)
+    return ranks / (np.linalg.norm(ranks, axis=0) + 1e-300)
+
+
+def _unlike_the_rest(values: Floats, is_wide: bool) -> Mask:
+    """Columns that are no higher in the genes in which the samples are: annotation, statistics, blanks."""
+    sizes = np.abs(values)
+    shares = sizes / sizes.sum(axis=0)
+    concentration = np.sort(shares, axis=0)[-(len(values) // 10) :].sum(axis=0)
+    is_signed = (values < 0).mean(axis=0) > 0.05
+    zeros = (values == 0).mean(axis=0)
+    is_noise = (values % 1 == 0).all(axis=0) & (values.var(axis=0) < 2 * values.mean(axis=0))  # Poisson's
+    can_lead = (concentration >= _CONCENTRATED) & ~is_signed & ~is_noise & (zeros < 0.95)
+    can_lead &= (sizes.max(axis=0) > 1) | (sizes.max() <= _HIGHEST_LOG)  # p-values are skewed too
+    leaders = np.flatnonzero(can_lead)
+    if not len(leaders):
+        return np.zeros(values.shape[1], dtype=bool)
+    leaders = leaders[:: len(leaders) // 100 + 1]
+    ranks = _ranks(values[:, leaders])
+    agreement = ranks.T @ ranks
+    typical = np.argmax((np.maximum(agreement, 0) ** 3).sum(axis=0) * concentration[leaders])
+    core = leaders[agreement[typical] > 0.5]
+    level = shares[:, core].mean(axis=1)
+    contrasts = contrast(sizes, level)
+    usual = np.median(contrasts[core])
+    is_unlike = contrasts < min(LEAST_CONTRAST, np.sqrt(usual))
+    # Expressed genes are longer than silent ones, but no gene has length zero, and lengths are more even.
+    is_even = (zeros == 0) & (concentration < 0.9 * concentration[core].min())
+    most = np.inf if np.median(zeros[core]) > 0.1 else 2 * LEAST_CONTRAST
+    is_unlike |= is_even & (contrasts < min(np.sqrt(usual), most))
+    # Samples need not agree in a table of markers, or where all of them are noisy.
+    do_agree = 2 * len(core) > max(len(leaders), int((zeros[~is_noise] > 0).sum()))
+    if not (is_wide and do_agree):
+        is_sure = do_agree or concentration[core].min() > 1.5 * _CONCENTRATED
+        is_flat = concentration < 0.6 * np.median(concentration[core])
+        is_unlike &= is_noise | is_flat | (is_sure & (is_even | ~can_lead))
+    is_unlike |= is_signed & (contrasts < np.sqrt(usual))
+    # A sample in logs is a fault that the user should mend, unless it is the log of the samples' mean.
+    small = np.flatnonzero(values.max(axis=0) <= _HIGHEST_LOG)
+    small = small[~np.isin(small, core) & (values[:, small] % 1 != 0).any(axis=0)]
+    follows = _ranks(values[:, small]).T @ _ranks(level[:, None])[:, 0]
+    for at, correlation in zip(small, follows, strict=True):
+        if correlation > 0.7 and not is_signed[at] and concentration[at] < _CONCENTRATED:
+            is_unlike[at] = correlation > 0.999
+        elif correlation > 0.7 and is_signed[at]:
+            is_unlike[at] = True
+    return is_unlike
+
+
+def _computed(values: Floats) -> Mask:
+    """Sums, means and other summaries of the samples, or of groups of them."""
+    level = np.median(values, axis=1)
+    genes = np.argsort(-level, kind="stable")[: max(len(values) // 4, FEWEST_GENES // 2)]
+    values = values[genes[level[genes] > 0]]
+    if len(values) < FEWEST_GENES // 2:
+        return np.zeros(values.shape[1], dtype=bool)
+    is_computed = np.zeros(values.shape[1], dtype=bool)
+    if 2 < len(held := np.flatnonzero(values.any(axis=0))) < len(values) / 3:
+        is_computed[held[_averages(values[:, held])]] = True
+    rest = np.flatnonzero(~is_computed)
+    is_computed[rest] = _are_summaries(values[:: max(len(values) // 60, 1), rest])
+    return is_computed
+
+
+def _are_summaries(values: Floats) -> Mask:
+    """Columns at either end that are a statistic of each row of the columns between."""
+    count = values.shape[1]
+    is_summary = np.zeros(count, dtype=bool)
+    rounding = np.where((values % 1 == 0).all(axis=0), 0.5, 0.005)
+    slack = np.minimum(rounding, 0.05 * np.abs(values)) + _EXACT * np.abs(values)
+    for n_outside in range(1, min(_MOST_SUMMARIES, count - 2) + 1):
+        for start in range(n_outside + 1):
+            stop = count - n_outside + start
+            block = values[:, start:stop]
+            spread = block.var(axis=1, ddof=1)
+            statistics = [block.sum(axis=1), block.mean(axis=1), spread, np.sqrt(spread), block.std(axis=1)]
+            statistics += [np.median(block, axis=1), block.max(axis=1), block.min(axis=1)]
+            for at in (*range(start), *range(stop, count)):
+                fits = np.abs(np.array(statistics) - values[:, at]) <= slack[:, at]
+                if fits.mean(axis=1).max() > 0.95:
+                    is_summary[at] |= not np.isclose(block, values[:, [at]]).all(axis=0).any()  # no mere copy
+    return is_summary
+
+
+def _averages(values: Floats) -> Ints:
+    """Columns that add up some others with equal weights, before or after scaling them to one depth."""
+    none = np.zeros(0, dtype=int)
+    level = np.median(values, axis=1, keepdims=True)
+    scaled = values / level
+    norms = np.linalg.norm(scaled, axis=0)
+    scaled /= norms
+    rounding = np.where((values % 1 == 0).all(axis=0), 0.5, 0.005) * np.linalg.norm(1 / level) / norms
+    slack = _EXACT + np.minimum(rounding, 0.02)
+    unexplained = np.diag(np.linalg.inv(scaled.T @ scaled + 1e-12 * np.eye(len(norms)))) ** -0.5
+    suspects = np.flatnonzero(unexplained < slack)
+    if not len(suspects):
+        return none
+    from scipy.optimize import nnls  # slow to import
+
+    triangle = np.linalg.qr(scaled).R
+    kept = np.ones(len(norms), dtype=bool)
+    # A sum is its parts with positive weights. A part is the sum less the others, which needs negative ones.
+    for at in suspects[::-1]:
+        kept[at] = False
+        kept[at] = nnls(triangle[:, kept], triangle[:, at], maxiter=100 * len(norms))[1] >= slack[at]
+    found = []
+    n_mixed = 0
+    sizes = np.median(values / level, axis=0)[kept]
+    for at in np.flatnonzero(~kept):
+        weights = nnls(triangle[:, kept], triangle[:, at], maxiter=100 * len(norms))[0]
+        parts = weights > 0.02 * weights.max()
+        raw = (weights / norms[kept])[parts]
+        if len(raw) < 2:
+            continue  # a copy of one sample
+        at_one_depth = raw * sizes[parts]
+        if np.ptp(raw) <= 0.05 * raw.mean() or at_one_depth.std() <= 0.2 * at_one_depth.mean():
+            found.append(at)
+        else:
+            n_mixed += 1
+    return none if n_mixed > 1 else np.array(found, dtype=int)  # mixtures made by computer are samples
+
+
+def in_other_units(values: Floats) -> Mask:
+    """Columns that repeat the counts of each sample in another unit, in blocks or side by side.
+
+    A unit such as FPKM differs from the counts by a factor for each gene and one for each sample.
+    """
+    is_repeat = np.zeros(values.shape[1], dtype=bool)
+    probe = values[:: max(len(values) // _PROBE, 1)]
+    is_whole = (probe % 1 == 0).all(axis=0)
+    counts = np.flatnonzero(is_whole & probe.any(axis=0))
+    others = np.flatnonzero(~is_whole)
+    if len(counts) < 2 or not len(others) or len(others) % len(counts):
+        return is_repeat
+    lowest = probe[:, others].min(axis=1)
+    probe = probe[(lowest > 0) & (lowest >= np.median(lowest)) & (probe[:, counts].min(axis=1) > 0)]
+    if len(probe) < FEWEST_GENES // 4:
+        return is_repeat
+    logs = np.log(probe)
+
+    def scatter(logs: Floats) -> float:
+        logs = logs - logs.mean(axis=1, keepdims=True)
+        return float(np.median(np.abs(logs - np.median(logs, axis=0))))
+
+    for unit in (*others.reshape(-1, len(counts)), *others.reshape(len(counts), -1).T):
+        if scatter(logs[:, unit] - logs[:, counts]) < 0.25 * scatter(logs[:, counts]):
+            is_repeat[unit] = True
+    return is_repeat

@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+from tissues import TISSUE, profiles
+
+from genewinnow.io.bulk import read_joined
+
+BULK = TISSUE.bulk(6)[0]
+SIZE = len(BULK)
+RNG = np.random.default_rng(0)
+OTHERS = {
+    "start": RNG.integers(1, 2e8, SIZE),
+    "length": RNG.integers(200, 9000, SIZE),
+    "GC": RNG.uniform(35, 65, SIZE).round(1),
+    "fold change": RNG.normal(size=SIZE),
+    "p-value with gaps": np.where(RNG.random(SIZE) < 0.3, np.nan, RNG.random(SIZE) ** 2),
+    "blank": RNG.poisson(20, SIZE),
+    "sparse blank": RNG.poisson(0.3, SIZE),
+    "missing": np.nan,
+    "sum": BULK.sum(axis=1),
+    "rounded mean": BULK.mean(axis=1).round(),
+    "mean at one depth": (BULK / BULK.sum() * 1e6).mean(axis=1),
+    "mean of a group": BULK.iloc[:, :3].mean(axis=1),
+    "median": BULK.median(axis=1),
+    "deviation": BULK.std(axis=1),
+    "log of the mean": np.log2((BULK / BULK.sum() * 1e6).mean(axis=1) + 1),
+}
+
+
+@pytest.mark.parametrize("kind", OTHERS)
+@pytest.mark.parametrize("place", [0, 6])
+def test_a_column_that_is_no_sample_is_set_aside_under_any_name(kind, place):
+    table = BULK.copy()
+    table.insert(place, "sample7", OTHERS[kind])
+    _, read, notes = read_joined(table)
+    np.testing.assert_array_equal(read, BULK)
+    assert notes[-1].startswith("Set aside") and "'sample7'" in notes[-1]
+
+
+def test_more_such_columns_than_samples():
+    _, read, _ = read_joined(BULK.assign(**{f"x{at}": column for at, column in enumerate(OTHERS.values())}))
+    assert list(read) == list(BULK)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        profiles(1),
+        BULK.assign(copy=BULK["sample1"], shallow=RNG.binomial(BULK["sample1"], 0.001), empty=0),
+        (1000 * TISSUE.means @ TISSUE.bulk(12)[1].T).round(),
+    ],
+    ids=["pure types", "copied and shallow", "mixed by computer"],
+)
+def test_odd_samples_stay(table):
+    assert list(read_joined(table)[1]) == list(table)
+
+
+def test_a_blank_library_among_files_of_one_sample(tmp_path):
+    table = BULK.assign(blank=OTHERS["blank"])
+    for name in table:
+        table[name].to_csv(tmp_path / f"{name}.txt", sep="\t", header=False)
+    for names in (list(table), list(table)[::-1]):
+        _, read, notes = read_joined([tmp_path / f"{name}.txt" for name in names])
+        np.testing.assert_array_equal(read[list(BULK)], BULK)
+        assert "blank" not in read and "'blank'" in notes[-1]
