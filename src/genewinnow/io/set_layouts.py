@@ -111,9 +111,8 @@ def _is_named_row(row: list[str]) -> bool:
 def _in_rows(rows: Rows) -> list[Named]:
     """GMT, whose second cells are descriptions unless they are spelt as the genes are."""
     seconds = [row[1] if row[1] != row[0] else "" for row in rows if row[1:]]
-    is_filler = len(seconds) > 2 and len(set(seconds)) == 1
     spelling = _Spelling([row[2:] for row in rows] if any(row[2:] for row in rows) else [seconds])
-    first = 1 if spelling.share(seconds) > 0.5 and not is_filler else 2
+    first = 1 if spelling.share(seconds) > 0.5 else 2
     sets = []
     for row in rows:
         if not row[0]:

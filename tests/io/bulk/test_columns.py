@@ -1,7 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 from tissues import TISSUE, profiles
 
+from genewinnow.errors import InputError
 from genewinnow.io.bulk import read_joined
 
 BULK = TISSUE.bulk(6)[0]
@@ -16,6 +18,8 @@ OTHERS = {
     "blank": RNG.poisson(20, SIZE),
     "sparse blank": RNG.poisson(0.3, SIZE),
     "missing": np.nan,
+    "few genes": BULK["sample1"] * (RNG.random(SIZE) < 0.1),
+    "one gene": (np.arange(SIZE) == 5) * 1e6,
     "sum": BULK.sum(axis=1),
     "rounded mean": BULK.mean(axis=1).round(),
     "mean at one depth": (BULK / BULK.sum() * 1e6).mean(axis=1),
@@ -45,10 +49,11 @@ def test_more_such_columns_than_samples():
     "table",
     [
         profiles(1),
+        pd.DataFrame(dict.fromkeys("abc", BULK["sample1"])),
         BULK.assign(copy=BULK["sample1"], shallow=RNG.binomial(BULK["sample1"], 0.001), empty=0),
         (1000 * TISSUE.means @ TISSUE.bulk(12)[1].T).round(),
     ],
-    ids=["pure types", "copied and shallow", "mixed by computer"],
+    ids=["pure types", "all alike", "copied and shallow", "mixed by computer"],
 )
 def test_odd_samples_stay(table):
     assert list(read_joined(table)[1]) == list(table)
@@ -62,3 +67,16 @@ def test_a_blank_library_among_files_of_one_sample(tmp_path):
         _, read, notes = read_joined([tmp_path / f"{name}.txt" for name in names])
         np.testing.assert_array_equal(read[list(BULK)], BULK)
         assert "blank" not in read and "'blank'" in notes[-1]
+
+
+def test_fpkm_of_some_genes_does_not_pass_for_counts():
+    rng = np.random.default_rng(1)
+    means = rng.lognormal(5, 2, (8000, 1)) * rng.lognormal(0, 0.7, (8000, 6)) * [1, 1, 2, 2, 3, 3]
+    counts = pd.DataFrame(rng.poisson(means), [f"G{gene}" for gene in range(8000)], [*"abcdef"])
+    fpkm = counts / rng.lognormal(7.7, 0.7, (8000, 1)) / counts.sum() * 1e9
+    for table in (fpkm[fpkm.mean(axis=1) > 1], fpkm[fpkm.mean(axis=1) > 5], counts.add_suffix("_FPKM")):
+        with pytest.raises(InputError, match="does not hold raw counts"):
+            read_joined(table, "raw counts")
+    estimated = counts * rng.lognormal(0, 0.1, counts.shape)  # as tximport scales them
+    for table in (estimated, estimated[estimated.mean(axis=1) > 10]):
+        assert read_joined(table, "raw counts")[1].shape == table.shape

@@ -8,6 +8,7 @@ from genewinnow.arrays import Floats, Ints, Mask
 
 UNLIKE_EXPRESSION = "values that do not follow gene expression"
 COMPUTED = "values computed from other columns"
+FEW_GENES = "reads in too few genes for their number"
 NO_VALUES = "no values"
 
 FEWEST_GENES = 100  # fewer show nothing for sure
@@ -34,9 +35,25 @@ def reasons_against(values: Floats) -> list[str]:
     is_wide = len(values) >= _WHOLE_TRANSCRIPTOME
     reasons[held[_unlike_the_rest(probe[:, held], is_wide)]] = UNLIKE_EXPRESSION
     held = held[reasons[held] == ""]
-    if len(held) > 2:
-        reasons[held[_computed(probe[:, held])]] = COMPUTED
+    if len(held) > 2 and (is_computed := _computed(probe[:, held])).any():
+        reasons[held[is_computed]] = COMPUTED
+        held = held[~is_computed]  # the samples alone show more sharply what is unlike them
+        reasons[held[_unlike_the_rest(probe[:, held], is_wide)]] = UNLIKE_EXPRESSION
     return list(reasons)
+
+
+def lack_genes(values: Floats) -> Mask:
+    """Libraries that have none of most genes which all the others have, though they are deep enough to."""
+    is_lacking = np.zeros(values.shape[1], dtype=bool)
+    depths = values.sum(axis=0)
+    if len(held := np.flatnonzero(depths > 0)) < 4 or len(values) < FEWEST_GENES:
+        return is_lacking
+    probe = values[:: max(len(values) // _PROBE, 1), held]
+    expected = np.outer(np.quantile(probe / depths[held], 0.25, axis=1), depths[held])
+    is_due = expected >= 5
+    n_due = is_due.sum(axis=0)
+    is_lacking[held] = (n_due >= 20) & (2 * (is_due & (probe == 0)).sum(axis=0) > n_due)
+    return is_lacking
 
 
 def contrast(values: Floats, level: Floats) -> Floats:
@@ -159,6 +176,8 @@ def _averages(values: Floats) -> Ints:
     kept = np.ones(len(norms), dtype=bool)
     # A sum is its parts with positive weights. A part is the sum less the others, which needs negative ones.
     for at in suspects[::-1]:
+        if kept.sum() == 1:  # all are copies of one, and SciPy cannot fit on no columns
+            break
         kept[at] = False
         kept[at] = nnls(triangle[:, kept], triangle[:, at], maxiter=100 * len(norms))[1] >= slack[at]
     found = []

@@ -24,16 +24,18 @@ from genewinnow.genes import (
     some_names,
 )
 from genewinnow.genes import unmatched as unmatched_names
-from genewinnow.io.bulk.columns import reasons_against
+from genewinnow.io.bulk.columns import FEW_GENES, lack_genes, reasons_against
 from genewinnow.io.bulk.layout import AMOUNTS, BulkTable, interpret, require_gene_names, sample_of_file
 from genewinnow.io.bulk.objects import from_object, holds_object
 from genewinnow.io.bulk.sheet import from_file, from_frame, require_file
+from genewinnow.io.bulk.units import why_not_counts
 from genewinnow.io.sources import PathLike, is_path
 from genewinnow.status import Note
 
 if TYPE_CHECKING:
     import anndata as ad
 
+RAW_COUNTS = "raw counts"  # as `amounts`, it has other units refused
 BulkSource: TypeAlias = "pd.DataFrame | ad.AnnData | PathLike | Sequence[PathLike]"
 
 
@@ -100,17 +102,25 @@ def read_profiles(
 
 
 def read_joined(sources: BulkSource, amounts: str = AMOUNTS) -> tuple[GeneNames, pd.DataFrame, list[str]]:
-    """As `read_profiles`, for one table or for several files on the genes that all of them have."""
+    """As `read_profiles`, for one table or for several files on the genes that all of them have.
+
+    These are the samples of a study, so one that lacks the genes of all the others has failed.
+    """
     inputs = _inputs(sources)
     genes, table, notes = read_profiles(inputs[0], amounts)
-    if len(inputs) == 1:
-        return genes, table, notes
-    joined = read_bulk(sources, genes, amounts)
-    genes = some_names(genes, np.flatnonzero(joined.present))
-    table = pd.DataFrame(joined.values[joined.present], list(genes.names), joined.samples)
-    table, said = _without_set_aside(table, joined.reasons)
-    notes = [f"{len(inputs):,} files were joined on the genes that all of them have.", *notes, *said]
-    return genes, table, list(dict.fromkeys(notes))
+    if len(inputs) > 1:
+        joined = read_bulk(sources, genes, amounts)
+        genes = some_names(genes, np.flatnonzero(joined.present))
+        table = pd.DataFrame(joined.values[joined.present], list(genes.names), joined.samples)
+        table, said = _without_set_aside(table, joined.reasons)
+        notes = [f"{len(inputs):,} files were joined on the genes that all of them have.", *notes, *said]
+    table, said = _without_set_aside(table, np.where(lack_genes(table.to_numpy()), FEW_GENES, "").tolist())
+    if amounts == RAW_COUNTS and (sign := why_not_counts(list(table.columns), table.to_numpy())):
+        raise InputError(
+            f"The table does not hold raw counts: it is normalised, like TPM, CPM or FPKM ({sign}). Give the "
+            "counts from before normalisation. Those of salmon or RSEM will do."
+        )
+    return genes, table, list(dict.fromkeys([*notes, *said]))
 
 
 def _without_set_aside(table: pd.DataFrame, reasons: Sequence[str]) -> tuple[pd.DataFrame, list[str]]:

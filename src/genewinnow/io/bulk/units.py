@@ -1,10 +1,14 @@
-"""Headings that name a unit, for tables that hold each sample in several."""
+"""A table's units, by its headings and by its values."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
+
+import numpy as np
+
+from genewinnow.arrays import Floats
 
 # In order of preference. Only the first five measure expression.
 _UNITS = {
@@ -18,10 +22,11 @@ _UNITS = {
 }
 _N_AMOUNTS = 5
 _PATTERNS = {
-    unit: re.compile(rf"(?:(.*?)[ _.:-]+)?\(?(?:{words})\)?|(?:{words})[ _.:-]+(.+)", re.IGNORECASE)
+    unit: re.compile(rf"(?:(.*?)[ _.:-]+)??\(?(?:{words})\)?|(?:{words})[ _.:-]+(.+)", re.IGNORECASE)
     for unit, words in _UNITS.items()
 }
 _UNSAID = "no unit in its name"
+_WIDE = 3000  # genes, whose reads come to well over a million unless depths differ, as in sums of cells
 
 
 class Chosen(NamedTuple):
@@ -54,6 +59,26 @@ def one_unit(headings: Sequence[str]) -> Chosen | None:
         if unit == best or (sample in lone and "" not in by_unit[best])
     ]
     return Chosen(best, columns, [split[at][0] if split[at][1] == best else headings[at] for at in columns])
+
+
+def why_not_counts(headings: Sequence[str], values: Floats) -> str | None:
+    """What shows that genes × samples are FPKM or TPM, even if only some of the genes are there."""
+    if len(headings) and {_split(heading)[1] for heading in headings} <= {"TPM", "FPKM"}:
+        return "its headings say so"
+    values = values[:, values.any(axis=0)]
+    held = values[values > 0]
+    if not len(held) or np.mean(held % 1 == 0) > 0.05:  # the counts of salmon and RSEM are often whole
+        return None
+    mean = values.mean(axis=1)
+    weak = (mean > 0) & (mean < 3)
+    if weak.sum() >= 100 and values.shape[1] >= 4:
+        is_dense = np.mean(values[weak] == 0) < 0.3 * np.exp(-mean[weak]).mean()
+        return "its weak genes are hardly ever zero" if is_dense else None
+    totals = values.sum(axis=0)
+    is_even = len(totals) >= 4 and totals.max() < min(1.5 * totals.min(), 1.1e6)
+    return (
+        "no value is whole, and all totals are small and alike" if is_even and len(values) >= _WIDE else None
+    )
 
 
 def _split(heading: str) -> tuple[str, str]:
