@@ -119,7 +119,7 @@ def _unlike_the_rest(values: Floats, is_wide: bool) -> Mask:
             is_unlike[at] = correlation > 0.999
         elif correlation > 0.7 and is_signed[at]:
             is_unlike[at] = True
-    return is_unlike
+    return is_unlike & (np.count_nonzero(values, axis=0) >= 5)  # fewer genes show nothing
 
 
 def _computed(values: Floats) -> Mask:
