@@ -56,17 +56,13 @@ def test_more_donors_and_more_cells_are_foretold():
 
 def test_a_result_with_no_calls_says_what_it_could_have_found():
     result = study(4, 15, 0)
-    [row] = result.summary.itertuples()
-    numbers = [
-        float(word)
-        for word in what_was_detectable(result, row).split()
-        if word[0].isdigit() and "%" not in word
-    ]
+    [sentence] = what_was_detectable(result).values()
+    numbers = [float(word) for word in sentence.split() if word[0].isdigit() and "%" not in word]
     now, half, donors = numbers
     table = plan_study(result, [4, int(donors) // 2])
     assert list(table["ci_low"]) == [0, 0]
     assert list(table["detectable_log2fc"]) == pytest.approx([now, half], rel=0.15)
-    assert what_was_detectable(study(4, 15), next(study(4, 15).summary.itertuples())) == ""
+    assert not what_was_detectable(study(4, 15))
 
 
 @pytest.mark.parametrize(

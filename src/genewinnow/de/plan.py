@@ -141,17 +141,24 @@ def _arm_size(result: DEResult, rows: pd.DataFrame, influence: Floats) -> float:
     return float(squares.sum() / (squares / arms["donor"].nunique()).sum())
 
 
-def what_was_detectable(result: DEResult, row: Any) -> str:
-    """For a row of `summary` with no calls: what could have been found, and at what cost. It fits nothing."""
-    if row.status != TESTED or row.n_called or _why_not(result, row._asdict()):
-        return ""
-    genes = result.all_genes(row.cell_type, row.contrast)
+def what_was_detectable(result: DEResult) -> dict[Any, str]:
+    """By cell type and contrast, where nothing was called: what could have been. It fits nothing."""
+    summary = result.summary
+    empty = summary[(summary["status"] == TESTED) & summary["n_called"].eq(0).fillna(False)]
+    if empty.empty or result.settings.as_published:
+        return {}
+    keys = ["cell_type", "contrast"]
+    typical = result.genes.groupby(keys)[["log2fc_se", "df"]].median().dropna()  # a joint test has no error
+    rows = empty.join(typical, on=keys, how="inner")
+    return {(row.cell_type, row.contrast): _detectable_sentence(result, row) for row in rows.itertuples()}
+
+
+def _detectable_sentence(result: DEResult, row: Any) -> str:
     threshold = result.settings.min_log2fc
     cutoff = list_cutoff(result.settings.fdr, 1, row.n_tested)
-    n_units = _n_units(result, row.cell_type)
     times = np.arange(row.n_donors, 4 * row.n_donors + 1) / row.n_donors  # four times halve any change
-    df = genes["df"].median() + (times - 1) * n_units
-    needed = detectable_size(genes["log2fc_se"].median() / np.sqrt(times), df, cutoff, threshold)
+    df = row.df + (times - 1) * _n_units(result, row.cell_type)
+    needed = detectable_size(row.log2fc_se / np.sqrt(times), df, cutoff, threshold)
     half = (needed[0] + threshold) / 2
     enough = round(row.n_donors * times[np.argmax(needed <= half + 1e-9)])
     return (
