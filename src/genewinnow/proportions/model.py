@@ -7,6 +7,7 @@ the largest group of types that keep their ratios to one another.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -16,6 +17,7 @@ from genewinnow.proportions import calibration
 from genewinnow.stats.compare import compare, least_squares
 from genewinnow.stats.matrices import independent_columns, membership
 
+_TINY = 1e-9
 _ROUNDS = 3
 _WEIGHT_STEP = 4  # types whose noise differs by less than this factor share their samples' weights
 _GRID = 500
@@ -35,6 +37,14 @@ class Cohort:
     unit: Ints
     repeats: Floats
     pair: Ints
+
+    @cached_property
+    def basis(self) -> Floats:
+        return np.linalg.qr(self.matrix[:, independent_columns(self.matrix)])[0]
+
+    @property
+    def df(self) -> int:
+        return len(self.basis) - self.basis.shape[1]
 
 
 @dataclass(frozen=True)
@@ -65,7 +75,7 @@ def estimate_changes(cohort: Cohort, contrast: Floats, reference: int | None = N
 
 def _expected(counts: Floats, weight: Floats) -> Floats:
     """The counts if nothing differed between samples but their sizes, as measured by the weighted types."""
-    sizes = counts.sum(axis=1)
+    sizes = np.maximum(counts.sum(axis=1), 0.5)  # a sample may have only types that are too rare to test
     totals = counts.sum(axis=0)
     for _ in range(_ROUNDS):
         sizes = sizes * np.exp(_log_ratios(counts, np.outer(sizes / sizes.sum(), totals)) @ weight)
@@ -76,17 +86,21 @@ def _log_ratios(counts: Floats, means: Floats) -> Floats:
     return np.log((counts + calibration.LINEAR_BELOW) / (means + calibration.LINEAR_BELOW))
 
 
-def response(counts: Floats, means: Floats) -> Floats:
-    """log(n/μ) for large counts and (n − μ)/μ for small ones, with a mean near zero at any depth."""
-    padded = means + calibration.LINEAR_BELOW
-    return _log_ratios(counts, means) * padded / means + 1 / (2 * padded)
+def response(counts: Floats, means: Floats, floor: float = 0) -> Floats:
+    """log(n/μ) for large counts and (n − μ)/μ for small ones, with a mean near zero at any depth.
+
+    Counts are also small below `floor` × μ.
+    """
+    offset = calibration.LINEAR_BELOW + floor * means
+    padded = means + offset
+    return np.log((counts + offset) / padded) * padded / means + 1 / (2 * padded)
 
 
 def _noise(cohort: Cohort) -> tuple[Floats, Floats]:
     """Each type's weight by how little it varies within groups, and its variance beyond sampling."""
     counts = cohort.counts
-    basis = np.linalg.qr(cohort.matrix[:, independent_columns(cohort.matrix)])[0]
-    df = len(basis) - basis.shape[1]
+    basis = cohort.basis
+    df = cohort.df
     weight = np.full(counts.shape[1], 1 / counts.shape[1])
     for _ in range(_ROUNDS):
         means = _expected(counts, weight)
@@ -108,7 +122,9 @@ def _against(cohort: Cohort, contrast: Floats, weight: Floats, between: Floats) 
     tested = np.flatnonzero(others.any(axis=0))
     mixing = np.eye(len(weight))[:, tested] - others[:, tested] / others[:, tested].sum(axis=0)
     means = _expected(cohort.counts, weight)
-    values = response(cohort.counts, means) @ mixing
+    # Few samples cannot average out a near-empty one, so their scale tames it. `stretch` leads back to logs.
+    values = response(cohort.counts, means, calibration.FLOOR / cohort.df) @ mixing
+    logs = response(cohort.counts, means) @ mixing
     sampling = 1 / means @ mixing**2
 
     # A type's sampling variance in a sample is `scarcity` × its variance between donors ÷ the sample's size.
@@ -122,9 +138,18 @@ def _against(cohort: Cohort, contrast: Floats, weight: Floats, between: Floats) 
         alike = steps == step
         found[:, alike] = _fit(cohort, contrast, values[:, alike], sampling[:, alike], precision)
     effect, *errors = found
+    variance, df = moderate(*errors)
+    stretch = _slopes(logs, values, 1 / (between[tested] + sampling))
     filled = np.full((3, len(weight)), np.nan)
-    filled[:, tested] = effect, *moderate(*errors)
+    filled[:, tested] = effect * stretch, variance * stretch**2, df
     return Changes(filled[0], filled[1], filled[2], weight)
+
+
+def _slopes(values: Floats, on: Floats, weights: Floats) -> Floats:
+    """The weighted regression slope in each column, or one where nothing varies."""
+    centred = on - np.average(on, axis=0, weights=weights)
+    products, squares = (np.sum(weights * centred * each, axis=0) + _TINY for each in (values, centred))
+    return products / squares
 
 
 def _fit(cohort: Cohort, contrast: Floats, values: Floats, sampling: Floats, precision: Floats) -> Floats:
@@ -157,7 +182,9 @@ def moderate(variance: Floats, df: Floats, sampling: Floats, unit: Floats) -> tu
     prior_df = np.interp(-excess, -special.polygamma(1, grid / 2), grid)
     prior = usual * np.exp(logs.mean() + special.digamma(prior_df / 2) - np.log(prior_df / 2))
     # A type far more variable than the rest, as one that a single donor has, keeps its own variance.
-    lent = prior_df * np.minimum(len(df) * special.fdtrc(df, prior_df, variance / prior), 1)
+    lent = prior_df * np.minimum(
+        len(df) * special.fdtrc(df, prior_df, variance / prior) / calibration.OUTLYING, 1
+    )
     return np.maximum((df * variance + lent * prior) / (df + lent), sampling), df + lent
 
 

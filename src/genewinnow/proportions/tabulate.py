@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ from genewinnow.proportions.census import Census, take_census
 from genewinnow.proportions.model import Cohort, estimate_changes
 from genewinnow.proportions.result import REFERENCE, SHARE, STEADY, TABLES, Proportions
 from genewinnow.proportions.settings import FEWEST_DONORS, LIMITS, Settings
+from genewinnow.stats.compare import least_squares
 from genewinnow.stats.fdr import benjamini_hochberg
 from genewinnow.status import TESTED, USED, Note
 
@@ -32,14 +34,8 @@ def compare_types(
     `samples` is as `read_samples` gives it, before any cells are dropped for their counts.
     """
     census = take_census(samples)
-    said = [*samples.notes, *notes]
-    try:
-        if samples.summed and samples.n_cells is None:
-            raise UntestableError(f"no column '{N_CELLS}' says how many cells each row holds")
-        said += _describe_left_out(census)
-        tests = _test_all(census, samples.cell_types, settings, said)
-    except UntestableError as error:
-        tests = [pd.DataFrame({"status": [str(error)] * len(samples.cell_types)}) for _ in samples.contrasts]
+    said = [*samples.notes, *notes, *(_describe_left_out(census) if _is_counted(samples) else ())]
+    tests = list(_test_all(census, samples, settings, said))
     shares = _sample_table(census, samples)
     parts = [
         test.assign(cell_type=samples.cell_types, contrast=contrast.name)
@@ -56,14 +52,37 @@ def compare_types(
         adjusted_for=tuple(name for name in samples.adjustments if name not in census.of_cells),
         random_batches=samples.columns.random,
         fingerprint=fingerprint,
-        notes=tuple(said),
+        notes=tuple(dict.fromkeys(said)),
     )
 
 
 def _test_all(
-    census: Census, names: Sequence[str], settings: Settings, notes: list[str]
-) -> list[pd.DataFrame]:
+    census: Census, samples: Samples, settings: Settings, notes: list[str]
+) -> Iterator[pd.DataFrame]:
+    for contrast in samples.contrasts:
+        try:
+            if not _is_counted(samples):
+                raise UntestableError(f"no column '{N_CELLS}' says how many cells each row holds")
+            yield _test_contrast(census, contrast, samples.cell_types, settings, notes)
+        except UntestableError as error:
+            yield pd.DataFrame({"status": [str(error)] * len(samples.cell_types)})
+
+
+def _is_counted(samples: Samples) -> bool:
+    return not samples.summed or samples.n_cells is not None
+
+
+def _test_contrast(
+    census: Census,
+    contrast: Contrast,
+    names: Sequence[str],
+    settings: Settings,
+    notes: list[str],
+) -> pd.DataFrame:
     subset = census.subset()
+    if reason := why_untestable(subset, census.whole.columns, contrast):
+        raise UntestableError(reason)
+    subset = _compared_groups(census, subset, contrast)
     rows = census.rows.iloc[subset.rows]
     counts = census.counts[subset.rows]
     status = np.full(len(names), TESTED, dtype=object)
@@ -71,7 +90,7 @@ def _test_all(
     status[n_donors < FEWEST_DONORS] = "found in only one donor"
     status[counts.sum(axis=0) < LIMITS.min_cells] = f"fewer than {LIMITS.min_cells} cells"
     kept = np.flatnonzero(status == TESTED)
-    reference = _choose_reference(names, status, counts.sum(axis=0), settings, notes)
+    reference = _choose_reference(names, status, census.counts.sum(axis=0), settings, notes)
     cohort = Cohort(
         counts=counts[:, kept],
         matrix=subset.matrix,
@@ -80,15 +99,21 @@ def _test_all(
         pair=pd.factorize(rows["donor"])[0] if census.whole.paired else np.arange(len(rows)),
     )
     place = None if reference is None else int(np.searchsorted(kept, reference))
-    tests = []
-    for contrast in census.whole.contrasts:
-        if reason := why_untestable(subset, census.whole.columns, contrast):
-            tests.append(pd.DataFrame({"status": [reason] * len(names)}))
-            continue
-        test = _test(cohort, contrast, place).set_axis(kept).reindex(range(len(names))).assign(status=status)
-        test.loc[status == TESTED, "relative_to"] = STEADY if reference is None else names[reference]
-        tests.append(test)
-    return tests
+    test = _test(cohort, contrast, place).set_axis(kept).reindex(range(len(names))).assign(status=status)
+    relative_to = STEADY if reference is None else names[reference]
+    return test.assign(relative_to=np.where(status == TESTED, relative_to, ""))
+
+
+def _compared_groups(census: Census, subset: Subset, contrast: Contrast) -> Subset:
+    """Leave out groups that have no part in the estimate: their spread and their types say nothing of it."""
+    if not census.whole.levels:
+        return subset
+    influence = np.abs(least_squares(subset.matrix, contrast.weights)[0]).max(axis=0)
+    arm = census.rows["condition"].to_numpy()[subset.rows]
+    kept = np.isin(arm, arm[influence > 1e-9 * influence.max()])
+    unit = pd.factorize(subset.donor[kept])[0]
+    fewer = replace(subset, rows=subset.rows[kept], matrix=subset.matrix[kept], donor=unit)
+    return subset if why_untestable(fewer, census.whole.columns, contrast) else fewer
 
 
 def _choose_reference(
@@ -145,7 +170,7 @@ def _test(cohort: Cohort, contrast: Contrast, reference: int | None) -> pd.DataF
 
 def _sample_table(census: Census, samples: Samples) -> pd.DataFrame:
     n_samples, n_types = census.counts.shape
-    is_known = not samples.summed or samples.n_cells is not None
+    is_known = _is_counted(samples)
     counts = census.counts if is_known else np.full_like(census.counts, np.nan)
     totals = counts.sum(axis=1, keepdims=True)
     index = np.repeat(np.arange(n_samples), n_types)
