@@ -15,7 +15,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from support import ARMS, HAS_R, PEERS, SHARED, show, yardstick
+from support import ARMS, HAS_R, PEERS, SHARED, yardstick
+from support import show as show_rows
 
 import genewinnow as gw
 from genewinnow.proportions import calibration
@@ -36,6 +37,10 @@ HALVED = {
     "CMV": ("gong2025_cmv_age", "Negative", "Positive"),
     "lupus": ("perez2022_lupus", "Healthy", "SLE"),
 }
+
+
+def show(title: str, table: pd.DataFrame) -> None:
+    show_rows(title, table.map(lambda value: f"{value:.3g}").reset_index())
 
 
 @cache

@@ -51,6 +51,13 @@ def by_de(table, **options):
     return result.summary, result.notes
 
 
+def by_proportions(table, **options):
+    result = gw.differential_abundance(
+        labelled(table), donor="donor", condition="arm", cell_type="type", **options
+    )
+    return result.types.query("status != 'reference'"), result.notes
+
+
 def by_programs(table, **options):
     result = gw.find_programs(labelled(table), donor="donor", condition="arm", stability=False, **options)
     return result.activity, result.notes
@@ -64,7 +71,7 @@ def by_deconvolve(table, covariates=None, **options):
     return result.comparisons, result.notes
 
 
-ANALYSES = pytest.mark.parametrize("analysis", [by_de, by_programs, by_deconvolve])
+ANALYSES = pytest.mark.parametrize("analysis", [by_de, by_proportions, by_programs, by_deconvolve])
 # name: columns, options, tested contrasts, words of the notes
 DESIGNS = {
     "two groups": ({"arm": TWO * 8}, {"control": "control"}, ["case vs control"], "Unpaired"),

@@ -135,15 +135,21 @@ def _demo(quiet: bool, threads: int | None = None) -> Demo:
 
 def _demo_summary(result: Demo, folder: Path) -> str:
     """Each question with its verdict and the command that repeats it, and then the reports."""
-    from genewinnow.demo import BULK, CELLS, REPORTS
+    from genewinnow.demo import BULK, CELLS, NUMBERS, REPORTS
 
     cells = shlex.quote((folder / CELLS).as_posix())
     bulk = shlex.quote((folder / BULK).as_posix())
+    numbers = shlex.quote((folder / NUMBERS).as_posix())
     answers = {
         "Which genes differ between cases and controls?": [
             *result.check_de(),
             f"$ genewinnow de {cells} --donor donor --condition condition --control control "
             "--cell-type cell_type --covariate sex --batch batch -o my-de",
+        ],
+        "Which cell types became more or less common?": [
+            *result.check_proportions(),
+            f"$ genewinnow proportions {numbers} --donor donor --condition condition --control control "
+            "--cell-type cell_type -o my-proportions",
         ],
         "Which genes make up each expression program?": [
             *result.check_programs(),
@@ -160,7 +166,7 @@ def _demo_summary(result: Demo, folder: Path) -> str:
         f"\nSimulated {result.cells.n_obs:,} cells of {result.cells.obs['donor'].nunique()} donors, and "
         f"{len(result.true_fractions)} bulk samples. The commands below repeat each analysis."
     )
-    closing = {"Open the reports:": [f"{name:<11}{folder / file}" for name, file in REPORTS.items()]}
+    closing = {"Open the reports:": [f"{name:<12}{folder / file}" for name, file in REPORTS.items()]}
     sections = ("\n  ".join([title, *lines]) for title, lines in (answers | closing).items())
     return "\n\n".join([opening, *sections])
 

@@ -23,25 +23,37 @@ from genewinnow.io.folder import read_run, result_folder
 from genewinnow.io.tables import write_table
 from genewinnow.programs.result import Programs
 from genewinnow.programs.run import find_programs
+from genewinnow.proportions.result import Proportions
+from genewinnow.proportions.run import differential_abundance
 from genewinnow.simulate import demo_bulk, demo_cohort
 
 CELLS = "cells.h5ad"
 BULK = "bulk.tsv"
+NUMBERS = "cell_numbers.tsv"
 REPORTS = {"de": "report.html"} | {
-    name: f"{name}-report.html" for name in ("programs", "panel", "deconvolve")
+    name: f"{name}-report.html" for name in ("proportions", "programs", "panel", "deconvolve")
 }
-_MAIN_TABLES = {"programs": "programs.tsv", "panel": "signature.tsv", "deconvolve": "fractions.tsv"}
+_MAIN_TABLES = {
+    "proportions": "types.tsv",
+    "programs": "programs.tsv",
+    "panel": "signature.tsv",
+    "deconvolve": "fractions.tsv",
+}
+_LOST_TYPE = "Neuron"
+_LOST_SHARE = 0.7
 _SAME_PROGRAM = 0.5  # the least correlation of a score with the planted activity
 
 
 @dataclass(frozen=True)
 class Demo:
-    """The inputs, which carry the truth, and the four results."""
+    """The inputs, which carry the truth, and the results."""
 
     cells: ad.AnnData
     bulk: pd.DataFrame
     true_fractions: pd.DataFrame
+    numbers: pd.DataFrame
     de: DEResult
+    proportions: Proportions
     programs: Programs
     panel: Panel
     deconvolve: Deconvolution
@@ -59,6 +71,7 @@ class Demo:
                     shutil.copyfile(scratch / command / table, draft / table)
                     shutil.copyfile(scratch / command / "report.html", draft / REPORTS[command])
                 self.cells.write_h5ad(draft / CELLS)
+                write_table(self.numbers, draft / NUMBERS)
                 write_table(self.bulk.reset_index(names="gene"), draft / BULK)
                 write_table(self.true_fractions.reset_index(names="sample"), draft / "true_fractions.tsv")
 
@@ -74,6 +87,18 @@ class Demo:
                 verdict = f"{plural(len(called), 'call')}, and no change was planted"
             lines.append(f"{cell_type}: {verdict}.")
         return lines
+
+    def check_proportions(self) -> list[str]:
+        """Each type's shares and verdict, beside the one loss that was planted."""
+        called = set(self.proportions.calls["cell_type"])
+        return [
+            f"For this, {_LOST_SHARE:.0%} of the cases' cells of type {_LOST_TYPE} were taken away.",
+            *(
+                f"{row.cell_type}: from {row.mean_share_control:.0%} to {row.mean_share_case:.0%} of cells, "
+                f"{'called' if row.cell_type in called else 'not called'}."
+                for row in self.proportions.types.itertuples()
+            ),
+        ]
 
     def check_programs(self) -> list[str]:
         """Each program's list beside the planted program whose activity its score follows best."""
@@ -115,8 +140,19 @@ class Demo:
         ]
 
 
+def _numbers_after_loss(obs: pd.DataFrame) -> pd.DataFrame:
+    """Each donor's cells of each type, had the cases lost most of one type."""
+    numbers = (
+        obs.groupby(["donor", "condition", "cell_type"], observed=True).size().reset_index(name="n_cells")
+    )
+    is_hit = (numbers["condition"] == "case") & (numbers["cell_type"] == _LOST_TYPE)
+    return numbers.assign(
+        n_cells=np.random.default_rng(0).binomial(numbers["n_cells"], 1 - _LOST_SHARE * is_hit)
+    )
+
+
 def run_demo(threads: int | None = None, quiet: bool = True) -> Demo:
-    """Simulate the tissue, and answer the three questions."""
+    """Simulate the tissue, and answer each question."""
     cells = demo_cohort()
     bulk, true_fractions = demo_bulk()
     de = differential_expression(
@@ -130,7 +166,11 @@ def run_demo(threads: int | None = None, quiet: bool = True) -> Demo:
         threads=threads,
         quiet=quiet,
     )
+    numbers = _numbers_after_loss(cells.obs)
+    proportions = differential_abundance(
+        numbers, donor="donor", condition="condition", control="control", cell_type="cell_type", quiet=quiet
+    )
     programs = find_programs(cells, donor="donor", covariates="cell_type", threads=threads, quiet=quiet)
     panel = select_panel(cells, cell_type="cell_type", donor="donor", threads=threads, quiet=quiet)
     mixture = deconvolve(bulk, panel, threads=threads, quiet=quiet)
-    return Demo(cells, bulk, true_fractions, de, programs, panel, mixture)
+    return Demo(cells, bulk, true_fractions, numbers, de, proportions, programs, panel, mixture)

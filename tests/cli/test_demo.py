@@ -40,6 +40,8 @@ def test_the_answers_are_close_to_the_planted_truth(analysed):
     (true, calls, planted), _, (null_calls,) = map(numbers, analysed.check_de())
     assert true > max(0.85 * calls, 0.5 * planted)
     assert null_calls <= 1
+    verdicts = {line.split(":")[0]: line.endswith(", called.") for line in analysed.check_proportions()[1:]}
+    assert verdicts == {"Astrocyte": False, "Microglia": False, "Neuron": True}
     programs, (true, listed, planted) = map(numbers, analysed.check_programs()[:2])
     assert programs == [4, 4]
     assert true > 0.85 * max(listed, planted)
@@ -66,10 +68,11 @@ def test_the_verdicts_notice_a_wrong_answer(analysed):
 def test_the_printed_commands_repeat_the_results_and_the_reports_come_last(command):
     finished = command("demo", "-o", "first try")
     assert finished.status == 0
-    reports = dict(line.split(maxsplit=1) for line in finished.err.splitlines()[-4:])
+    reports = dict(line.split(maxsplit=1) for line in finished.err.splitlines()[-5:])
     shortcuts = {"de": ["--no-checks"], "programs": ["--no-stability"]}
     compared = {
         "de": ("genes.tsv", "statistic"),
+        "proportions": ("types.tsv", "log2fc"),
         "programs": ("programs.tsv", "weight"),
         "panel": ("signature.tsv", "Neuron"),
         "deconvolve": ("fractions.tsv", "Neuron"),
@@ -83,7 +86,7 @@ def test_the_printed_commands_repeat_the_results_and_the_reports_come_last(comma
         table, column = compared[name]
         again, first = (read(Path(folder) / table)[column] for folder in (options[-1], report.parent))
         np.testing.assert_allclose(again, first, rtol=1e-5)
-    assert len({Path(report).read_bytes() for report in reports.values()}) == 4
+    assert len({Path(report).read_bytes() for report in reports.values()}) == 5
 
 
 def test_it_replaces_its_own_folder_whole_or_not_at_all(command, clean, monkeypatch, tmp_path):

@@ -15,6 +15,7 @@ COMMANDS = [
     "demo",
     DE,
     "retest absent",
+    "proportions cells.h5ad --donor d --condition c --cell-type t",
     "programs cells.h5ad",
     "score absent cells.h5ad",
     "panel cells.h5ad --cell-type t",

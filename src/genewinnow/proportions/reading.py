@@ -53,6 +53,8 @@ def read_labels(
         raise InputError(f"{option('type_columns')} is for one table. Give cells {option('cell_type')}.")
     else:
         table, notes = _labels_of_cells(data, question, metadata, added)
+    if not len(table):
+        raise InputError("The table of cells has no rows. Check how it was made.")
     if _counts_cells(table, question):
         return _without_empty_combinations(table, question), replace(question, summed=True), notes
     return table, question, notes
@@ -143,7 +145,7 @@ def _counts_cells(table: pd.DataFrame, question: Question) -> bool:
     if labels.own_name(table, N_CELLS) in table:
         keys[N_CELLS] = pd.factorize(labels.column(table, N_CELLS, "summed"))[0]
         return question.summed or (~keys.duplicated()).sum() >= _LEAST_DISTINCT * len(keys)
-    if question.summed or (len(keys) and not keys.duplicated().any()):
+    if question.summed or not keys.duplicated().any():
         raise InputError(
             f"These rows are not single cells, and no column '{N_CELLS}' says how many cells each holds. "
             f"Give that name to the column that does. If they are cells, check that {option('donor')} names "

@@ -191,16 +191,16 @@ def answers(result: Proportions) -> dict[str, str]:
         for kind, chosen in (kinds | {"They are": calls["log2fc"].isna()}).items():
             if chosen.any():
                 words.append(f"{kind}: {listing(calls['cell_type'][chosen])}.")
-        words.append(f"Changes are relative to {_describe_reference(rows)}.")
+        words.append(f"Changes are relative to {_describe_reference(rows, result.settings.fdr)}.")
         if n_untested := int((~rows["status"].isin([TESTED, REFERENCE])).sum()):
             words.append(f"Too rare to test: {plural(n_untested, 'type')}.")
         found[contrast] = " ".join(words)
     return found
 
 
-def _describe_reference(rows: pd.DataFrame) -> str:
+def _describe_reference(rows: pd.DataFrame, fdr: float) -> str:
     if (named := rows["status"] == REFERENCE).any():
         return listing(rows["cell_type"][named])
-    heaviest = rows[rows["reference_weight"] > 0.5 / len(rows)].nlargest(_MOST_NAMED, "reference_weight")
-    chiefly = f", chiefly {listing(heaviest['cell_type'])}" if len(heaviest) else ""
-    return f"the types that keep their ratios to one another{chiefly}"
+    heaviest = rows[rows["padj"] > fdr].dropna(subset="log2fc").nlargest(_MOST_NAMED, "reference_weight")
+    examples = f", such as {listing(heaviest['cell_type'])}" if len(heaviest) else ""
+    return f"{STEADY}: those whose ratios to one another changed least{examples}"

@@ -24,6 +24,13 @@ from genewinnow.settings import documented
 from genewinnow.status import TESTED
 
 
+class _OfLabels(Question):
+    @property
+    def noun(self) -> str:
+        """A sample has a row of numbers for each of its types."""
+        return "row" if self.summed else "cell"
+
+
 @documented(OPTIONS)
 def differential_abundance(
     data: CellSource | pd.DataFrame,
@@ -106,7 +113,7 @@ def differential_abundance(
         raise InputError(f"Name the column to compare by with {option('condition')}.")
     with running(threads, None, quiet), step("Comparing the shares of cell types"):
         table, question, notes = read_labels(data, question, as_tuple(type_columns), metadata)
-        samples = read_samples(table, question)
+        samples = read_samples(table, _OfLabels(**vars(question)))
         if (named := settings.reference_type) is not None and named not in samples.cell_types:
             raise not_found(named, f"a cell type ({option('reference_type')})", samples.cell_types)
         result = compare_types(samples, question, settings, notes)

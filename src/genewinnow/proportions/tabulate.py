@@ -14,7 +14,7 @@ from genewinnow.arrays import Floats
 from genewinnow.design.contrasts import Contrast
 from genewinnow.design.question import Question
 from genewinnow.design.samples import Samples
-from genewinnow.design.subsets import why_untestable
+from genewinnow.design.subsets import Subset, why_untestable
 from genewinnow.design.summed import N_CELLS
 from genewinnow.errors import UntestableError, listing, option, plural
 from genewinnow.proportions.census import Census, take_census

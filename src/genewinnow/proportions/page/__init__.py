@@ -76,8 +76,8 @@ def describe_methods(result: Proportions) -> tuple[str, list[str]]:
     reference = (
         f"'{named.iloc[0]}'"
         if len(named)
-        else "a weighted mean of the other types, each weighted by its precision and by the probability that "
-        "it shares the commonest change"
+        else "a mean of the other types, weighted by their precision and by the probability that they share "
+        "the commonest change"
     )
     model = f"the model {question.formula}" if question.formula else f"'{question.condition}'"
     adjusted = [f"'{name}'" for name in result.adjusted_for]
@@ -88,7 +88,8 @@ def describe_methods(result: Proportions) -> tuple[str, list[str]]:
         f"{used['sample_index'].nunique()} samples of {used['donor'].nunique()} donors.",
         f"Samples needed {LIMITS.min_cells_per_donor} cells, and types {LIMITS.min_cells} cells from two or "
         "more donors.",
-        f"Each type's log ratio to {reference} was regressed on {model}"
+        f"The reference was {reference}.",
+        f"Each type's log ratio to it, with an offset for small counts, was regressed on {model}"
         + (f", adjusting for {joined(adjusted)}" if adjusted else "")
         + ", with less weight on samples of few cells.",
         f"Standard errors took {units} as the replicates, and were the larger of the pooled and the "
