@@ -1,6 +1,6 @@
 """`differential_abundance` on real counts of cell types, beside edgeR and limma's logit and CLR tests.
 
-python benchmarks/type_proportions.py [planted] [shuffled] [halves] [designs] [known] [speed] [constants]
+python benchmarks/type_proportions.py [planted nulls shuffled halves designs known speed constants]
 """
 
 from __future__ import annotations
@@ -101,6 +101,16 @@ def planted() -> None:
     scores = planted_scores(range(40))
     show("Planted changes, and nulls, of 40 seeds", scores)
     show("Means", scores.groupby("method").mean())
+
+
+def nulls() -> None:
+    """Forty seeds cannot tell a rate of 5% from one of 10%."""
+    cases = yardstick("proportions")
+    found = {
+        name: with_a_call(analyse([cases.draw(name, seed, null=True)[0] for seed in range(100, 300)], False))
+        for name in cases.COHORTS
+    }
+    show("Nulls with a call, of 200 further seeds", pd.DataFrame(found).T)
 
 
 def shuffled() -> None:
@@ -210,6 +220,8 @@ def constants() -> None:
 
 
 if __name__ == "__main__":
-    PARTS = {part.__name__: part for part in (planted, shuffled, halves, designs, known, speed, constants)}
+    PARTS = {
+        part.__name__: part for part in (planted, nulls, shuffled, halves, designs, known, speed, constants)
+    }
     for part in sys.argv[1:] or list(PARTS)[:-1]:
         PARTS[part]()
