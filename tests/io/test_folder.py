@@ -94,12 +94,59 @@ def test_ctrl_c_at_any_moment(tmp_path):
 
 def test_of_two_runs_that_save_at_once_one_wins_whole(tmp_path):
     with (
-        pytest.raises(gw.InputError, match="cannot be written"),
+        pytest.raises(gw.InputError, match="another run is writing there"),
         folder.result_folder(tmp_path / "out", {"text": "first"}, overwrite=True) as draft,
     ):
         (draft / "a.tsv").write_text("first")
         save(tmp_path / "out", "second")
     assert whole_text(tmp_path / "out") == "second"
+
+
+def test_the_loser_names_a_run_that_is_still_writing(tmp_path):
+    winner = folder.result_folder(tmp_path / "out", {"text": "second"}, overwrite=False)
+    with (
+        pytest.raises(gw.InputError, match=rf"another run \(process {os.getpid()}\)"),
+        folder.result_folder(tmp_path / "out", {"text": "first"}, overwrite=False),
+    ):
+        winner.__enter__()
+    winner.__exit__(None, None, None)
+    assert folder.read_run(tmp_path / "out")["text"] == "second"
+
+
+def test_a_rival_at_any_moment_is_named_and_one_result_is_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(folder, "_PACKAGES", ())  # reading their versions takes most of the time
+    n_lost = 0
+    for moment in itertools.count():
+        lines = itertools.count()
+        (out := tmp_path / str(moment) / "out").parent.mkdir()
+
+        def rival(lines=lines, moment=moment, out=out):
+            if next(lines) == moment:
+                save(out, "second")
+
+        try:
+            with before_each_line(rival):
+                save(out, "first")
+        except gw.InputError as error:
+            assert "another run" in str(error)
+            assert whole_text(out) == "second"
+            n_lost += 1
+        assert whole_text(out)
+        if next(lines) <= moment:
+            break
+    assert n_lost > 10
+
+
+def test_a_run_that_finished_meanwhile_is_named(tmp_path):
+    with folder.result_folder(tmp_path / "out", {"command": "panel"}, overwrite=False):
+        pass
+    with pytest.raises(gw.InputError, match=r"another run \(panel\) wrote on 20"):
+        folder.require_writable(tmp_path / "out", overwrite=False)
+
+
+def test_a_run_goes_on_when_another_clears_the_checkpoints(tmp_path):
+    path = tmp_path / "out.checkpoints" / "checkpoint-1.npz"
+    assert folder.checkpointed(int, path, lambda: folder.clear_checkpoints(path.parent) or 7) == (7, False)
 
 
 def test_runs_to_neighbouring_folders_leave_each_other_alone(tmp_path):

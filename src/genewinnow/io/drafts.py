@@ -6,6 +6,7 @@ renamed before it is deleted, so a live run that loses its draft fails, and neve
 
 from __future__ import annotations
 
+import errno
 import os
 import secrets
 import shutil
@@ -16,6 +17,12 @@ from pathlib import Path
 
 from genewinnow.errors import InputError, flag, option
 
+_SIGNS_OF_A_RIVAL = (errno.ENOENT, errno.EEXIST, errno.ENOTEMPTY)  # when a folder is renamed
+
+
+class RivalError(InputError):
+    """Another run writes to the same place."""
+
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
@@ -23,9 +30,12 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        way = "Check the free space and the permissions there"
+        if os.name == "nt" and isinstance(error, PermissionError):  # Windows moves nothing that is open
+            way = "Close its files in other programs, check the permissions there"
         raise InputError(
-            f"'{path}' cannot be written ({error.strerror or error}). Check the free space and the "
-            f"permissions there, or choose another place{with_output()}."
+            f"'{path}' cannot be written ({error.strerror or error}). {way}, or choose another "
+            f"place{with_output()}."
         ) from error
 
 
@@ -47,7 +57,7 @@ def whole_file(path: Path) -> Iterator[Path]:
         if path.exists() and not path.is_file():  # a pipe, such as /dev/stdout, cannot be replaced
             yield path
             return
-        with _draft_for(target) as draft:
+        with _draft_for(target, path) as draft:
             yield draft / path.name
             _flush(draft / path.name)
             _keep_permissions(target, draft / path.name)
@@ -60,7 +70,7 @@ def whole_folder(folder: Path) -> Iterator[Path]:
     target = real_path(folder)
     with writing(folder):
         target.parent.mkdir(parents=True, exist_ok=True)
-        with _draft_for(target) as draft:
+        with _draft_for(target, folder) as draft:
             _keep_permissions(target, draft)
             yield draft
             for path in draft.iterdir():
@@ -69,6 +79,10 @@ def whole_folder(folder: Path) -> Iterator[Path]:
                 if target.exists():
                     target.rename(_former(target))
                 draft.rename(target)
+            except OSError as error:
+                if error.errno in _SIGNS_OF_A_RIVAL:
+                    raise _lost_to_rival(draft, target, folder) from error
+                raise
             finally:
                 _restore_or_discard_former(target)
 
@@ -79,7 +93,7 @@ def try_writing(folder: Path) -> None:
     existing = next(path for path in target.parents if path.exists())
     rest = target.relative_to(existing)
     # Named for the whole path, lest runs to two folders under one new parent clear each other's.
-    with _draft_for(existing / "\n".join(rest.parts)) as draft:
+    with _draft_for(existing / "\n".join(rest.parts), folder) as draft:
         (draft / rest).mkdir(parents=True)
         (draft / _new_draft(target).name).write_bytes(b"\n")
 
@@ -87,7 +101,7 @@ def try_writing(folder: Path) -> None:
 def _clear_leftovers(target: Path) -> None:
     """Undo what a killed run left beside `target`."""
     _restore_or_discard_former(target)
-    for draft in list(target.parent.glob(f"{_prefix(target)}.*.draft")):
+    for draft in _drafts_of(target):
         _discard(draft, target)
 
 
@@ -104,14 +118,33 @@ def last_whole(folder: Path) -> Path:
 
 
 @contextmanager
-def _draft_for(target: Path) -> Iterator[Path]:
+def _draft_for(target: Path, as_given: Path) -> Iterator[Path]:
     _clear_leftovers(target)
     draft = _new_draft(target)
     try:
         draft.mkdir()
-        yield draft
+        try:
+            yield draft
+        except Exception as error:  # each library has its own word for a missing folder
+            if not draft.exists():
+                raise _lost_to_rival(draft, target, as_given) from error
+            raise
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def _lost_to_rival(draft: Path, target: Path, as_given: Path) -> RivalError:
+    """The other run's draft tells its process, unless it has finished."""
+    others = [other for other in _drafts_of(target) if other != draft]
+    who = f" (process {others[0].name.split('.')[2]})" if others else ""
+    return RivalError(
+        f"'{as_given}' cannot be written, because another run{who} is writing there too. "
+        f"Give each run a place of its own{with_output()}."
+    )
+
+
+def _drafts_of(target: Path) -> list[Path]:
+    return list(target.parent.glob(f"{_prefix(target)}.*.draft"))
 
 
 def _restore_or_discard_former(target: Path) -> None:
@@ -119,7 +152,8 @@ def _restore_or_discard_former(target: Path) -> None:
         if target.exists():
             _discard(former, target)
         else:
-            former.rename(target)
+            with suppress(FileNotFoundError):  # another run has just done so
+                former.rename(target)
 
 
 def _discard(folder: Path, target: Path) -> None:
@@ -133,7 +167,7 @@ def _prefix(target: Path) -> str:
 
 
 def _new_draft(target: Path) -> Path:
-    return target.parent / f"{_prefix(target)}.{secrets.token_hex(4)}.draft"
+    return target.parent / f"{_prefix(target)}.{os.getpid()}.{secrets.token_hex(4)}.draft"
 
 
 def _former(target: Path) -> Path:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import metadata
@@ -54,7 +55,9 @@ def _is_same(one: Path, other: Path) -> bool:
 
 def _require_a_place(folder: Path) -> None:
     target = drafts.real_path(folder)
-    existing = next(path for path in (target, *target.parents) if os.path.lexists(path))
+    existing = next((path for path in (target, *target.parents) if os.path.lexists(path)), None)
+    if existing is None:
+        raise InputError(f"There is no drive '{target.anchor}'. Choose another folder{with_output()}.")
     if not existing.is_dir():
         raise InputError(
             f"'{existing}' is a file, so '{folder}' cannot be a folder. Choose another{with_output()}."
@@ -84,9 +87,11 @@ def _require_replaceable(folder: Path, overwrite: bool) -> None:
             f"those are never replaced. Move them, or choose a new folder{with_output()}."
         )
     if held and not overwrite:
+        # The other run may have finished while this one worked.
+        written = time.strftime("%Y-%m-%d at %H:%M:%S", time.localtime(target.stat().st_mtime))
         raise InputError(
-            f"'{folder}' already holds a result. Pass {option('overwrite', True)}, or choose a new folder"
-            f"{with_output()}."
+            f"'{folder}' already holds a result, which another run ({read_run(target).get('command')}) wrote "
+            f"on {written}. Pass {option('overwrite', True)}, or choose a new folder{with_output()}."
         )
 
 
@@ -101,7 +106,7 @@ def result_folder(folder: Path, run: dict[str, Any], overwrite: bool) -> Iterato
         record["files"] = sorted([RUN, *(path.name for path in draft.iterdir())])
         if (draft / MODEL).exists():
             record["model_sha256"] = digest(draft / MODEL)
-        (draft / RUN).write_text(json.dumps(record, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+        (draft / RUN).write_bytes(f"{json.dumps(record, indent=2, allow_nan=False)}\n".encode())
         _require_replaceable(folder, overwrite)
 
 
@@ -155,8 +160,13 @@ def checkpointed(kind: type[Value], path: Path | None, compute: Callable[[], Val
             with suppress(OSError):
                 path.parent.rmdir()
         raise
-    with drafts.whole_file(path) as draft:
-        write_archive(value, draft)
+    try:
+        with drafts.whole_file(path) as draft:
+            write_archive(value, draft)
+    except InputError as error:
+        # Another run to the same folder may be writing this checkpoint, or have cleared them all.
+        if path.parent.exists() and not isinstance(error, drafts.RivalError):
+            raise
     return value, False
 
 
