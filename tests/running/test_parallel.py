@@ -1,7 +1,11 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy  # noqa: F401  (loads BLAS)
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
+from genewinnow.running import blas
 from genewinnow.running.threads import parallel_map, spans, use_threads
 
 
@@ -23,6 +27,37 @@ def test_a_nested_map_stays_on_its_thread():
         return set(parallel_map(lambda _: threading.get_ident(), range(4))) - {threading.get_ident()}
 
     assert list(parallel_map(inner_threads, range(2))) == [set(), set()]
+
+
+def blas_threads():
+    return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+
+class PerThreadBlas(threading.local):
+    """Like MKL, or OpenBLAS on OpenMP."""
+
+    num_threads = 3
+
+    def set_num_threads(self, threads):
+        self.num_threads = threads
+
+
+@pytest.mark.parametrize("per_thread", [False, True])
+def test_overlapping_calls_keep_blas_serial_and_leave_it_as_it_was(per_thread, monkeypatch):
+    library = PerThreadBlas()
+    seen = (lambda: {library.num_threads}) if per_thread else blas_threads
+    if per_thread:
+        monkeypatch.setattr(blas, "_libraries", lambda _: [library])
+    first, second = use_threads(2), use_threads(2)
+    with threadpool_limits(3, "blas"), ThreadPoolExecutor(1) as other:
+        assert seen() == {3}
+        first.__enter__()
+        other.submit(second.__enter__).result()
+        assert list(parallel_map(lambda _: seen(), range(2))) == [{1}, {1}]
+        first.__exit__(None, None, None)
+        assert other.submit(seen).result() == {1}
+        other.submit(second.__exit__, None, None, None).result()
+        assert seen() == other.submit(seen).result() == {3}
 
 
 def test_a_workers_error_reaches_the_caller():

@@ -116,6 +116,16 @@ def test_a_worker_with_another_release_is_refused(client, monkeypatch):
     assert "this is 0.0.0. Install the same" in refusal(cohort(), scheduler=client)
 
 
+def test_a_worker_on_another_python_is_refused(client, monkeypatch):
+    said = f"worker runs Python {dask_cluster._PYTHON}, and this is Python 3.9."
+    with use_scheduler(client, None):  # as if it had joined later
+        monkeypatch.setattr(dask_cluster, "_PYTHON", "3.9")
+        with pytest.raises(gw.InputError, match=said):
+            list(spread_map(abs, [1]))
+    with pytest.raises(gw.InputError, match=said), use_scheduler(client, None):
+        pass
+
+
 def test_a_local_cluster_listens_on_this_machine_alone(client):
     processes = [psutil.Process(), *map(psutil.Process, client.run(os.getpid).values())]
     ports = [own for process in processes for own in process.net_connections() if own.status == "LISTEN"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import operator
 import pickle
+import sys
 import threading
 import weakref
 from collections import deque
@@ -12,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from contextvars import Context
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
 from typing import Any
@@ -31,6 +32,7 @@ except ImportError as error:
     ) from error
 
 _RELEASE = version("genewinnow")
+_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"  # a function travels as its bytecode
 _SECONDS_TO_CONNECT = 10
 _TASKS_PER_CENSUS = 32  # workers come and go
 
@@ -62,6 +64,7 @@ def connect(scheduler: Any, threads: int | None) -> Iterator[Cluster]:
             )
         cluster = Cluster(client)
         stack.callback(cluster.leave)
+        cluster.require_same_python()
         if not cluster.n_threads():  # said even when quiet, as the wait has no end
             logging.getLogger("genewinnow").warning("Waiting for workers to join the scheduler.")
         yield cluster
@@ -108,6 +111,13 @@ class Cluster:
         with _explaining_faults():
             return sum(self._client.nthreads().values())
 
+    def require_same_python(self) -> None:
+        """Ask the workers that are there. Each task checks those that join later."""
+        with _explaining_faults():
+            workers = self._client.get_versions()["workers"]
+        for worker in workers.values():
+            _require_python(".".join(worker["packages"]["python"].split(".")[:2]), _PYTHON)
+
     def map(self, function: Callable[[Item], Output], items: Iterable[Item]) -> Iterator[Output]:
         """Yield each item's result in order. Few results wait on the workers at a time."""
         task = self._send(function, all_threads=False)
@@ -151,12 +161,14 @@ class _Task:
     release: str
     function: bytes
     all_threads: bool
+    python: str = field(default_factory=lambda: _PYTHON)
 
     def __call__(self, arguments: bytes) -> Any:
         if self.release != _RELEASE:
             raise InputError(
                 f"A worker has genewinnow {_RELEASE}, and this is {self.release}. Install the same on all."
             )
+        _require_python(_PYTHON, self.python)
         threads = distributed.get_worker().state.nthreads if self.all_threads else 0
         return Context().run(self._run, threads, arguments)
 
@@ -171,7 +183,16 @@ class _Task:
         return pickle.loads(self.function)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Task, (self.release, self.function, self.all_threads)
+        # Every release takes these three, and so lives to say that it is another release.
+        return _Task, (self.release, self.function, self.all_threads), {"python": self.python}
+
+
+def _require_python(of_worker: str, of_caller: str) -> None:
+    if of_worker != of_caller:
+        raise InputError(
+            f"A Dask worker runs Python {of_worker}, and this is Python {of_caller}. "
+            "Start the workers in this Python environment."
+        )
 
 
 def _result(future: Any) -> Any:

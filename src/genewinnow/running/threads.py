@@ -8,23 +8,16 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
-from typing import Any, TypeVar
-
-from threadpoolctl import ThreadpoolController
+from typing import TypeVar
 
 from genewinnow.errors import InputError, option
+from genewinnow.running.blas import keep_blas_serial, serial_blas
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")
 
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)  # 0 inside a worker
 _MOST_BY_DEFAULT = 16  # each thread holds a block, and memory bandwidth gives out about here
-
-
-@cache
-def _blas() -> Any:
-    return ThreadpoolController()
 
 
 def _available_cores() -> int:
@@ -44,19 +37,19 @@ def use_threads(threads: int | None) -> Iterator[None]:
         raise InputError(f"{option('threads')} must be 1 or more, not {threads}.")
     token = _threads.set(threads and usable_threads(threads))
     try:
-        with _blas().limit(limits=1, user_api="blas"):
+        with serial_blas():
             yield
     finally:
         _threads.reset(token)
 
 
 def keep_threads(threads: int) -> None:
-    """Set the threads of a cluster's worker, where 0 is none beyond the task's own.
+    """Set the threads of a pool's or a cluster's worker, where 0 is none beyond the task's own.
 
     BLAS stays at one: a task that restored it would change the rounding of others that still run.
     """
     _threads.set(threads)
-    _blas().limit(limits=1, user_api="blas")
+    keep_blas_serial()
 
 
 def parallel_map(function: Callable[[Item], Output], items: Iterable[Item]) -> Iterator[Output]:
@@ -66,8 +59,8 @@ def parallel_map(function: Callable[[Item], Output], items: Iterable[Item]) -> I
         yield from map(function, items)
         return
     waiting: deque[Future[Output]] = deque()
-    pool = ThreadPoolExecutor(threads, initializer=_threads.set, initargs=(0,))
-    with _blas().limit(limits=1, user_api="blas"):
+    pool = ThreadPoolExecutor(threads, initializer=keep_threads, initargs=(0,))
+    with serial_blas():
         try:
             for item in items:
                 waiting.append(pool.submit(function, item))
