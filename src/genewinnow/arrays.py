@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import update_wrapper
 from threading import Lock
 from typing import Any, TypeVar, cast
@@ -17,6 +19,35 @@ Mask = NDArray[np.bool_]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+def _compile(function: Callable[..., Any]) -> Any:
+    """Numba keeps machine code in NUMBA_CACHE_DIR, beside the source, or in the user's home.
+
+    Failing those, each process compiles anew. In a temporary folder, another user could plant code.
+    """
+    import numba
+
+    if numba.config.DISABLE_JIT:
+        return function
+    # Sums may be reordered so that loops vectorise; NaN and infinity keep their meaning.
+    compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+    # For a user without a home, Numba would make one called '~' in the current folder.
+    if numba.config.CACHE_DIR or os.path.expanduser("~") != "~":  # noqa: PTH111
+        with suppress(RuntimeError):  # no place can be written
+            compiled.enable_caching()
+            compiled._cache.save_overload = _if_there_is_room(compiled._cache.save_overload)
+    return compiled
+
+
+def _if_there_is_room(save: Callable[..., None]) -> Callable[..., None]:
+    """A home that is over its quota still passes Numba's test, which writes an empty file."""
+
+    def try_saving(*arguments: Any) -> None:
+        with suppress(OSError):
+            save(*arguments)
+
+    return try_saving
+
+
 class _Kernel:
     """A function that meets Numba when first called, so that a command with no kernel never imports it."""
 
@@ -28,11 +59,7 @@ class _Kernel:
     def _dispatcher(self) -> Any:
         with self._lock:
             if self._compiled is None:
-                import numba
-
-                # Sums may be reordered so that loops vectorise; NaN and infinity keep their meaning.
-                options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
-                self._compiled = numba.njit(self._function, cache=True, **options)
+                self._compiled = _compile(self._function)
         return self._compiled
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
@@ -48,7 +75,7 @@ class _Kernel:
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use, keep the machine code on disk, and let threads run it side by side."""
+    """Compile on first use, keep the machine code if possible, and let threads run it side by side."""
     return cast(Function, _Kernel(function))
 
 

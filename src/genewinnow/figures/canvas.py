@@ -9,16 +9,6 @@ from textwrap import fill
 from typing import Any
 
 import numpy as np
-from matplotlib import rcParams
-from matplotlib.artist import Artist
-from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import RendererAgg
-from matplotlib.collections import PolyCollection
-from matplotlib.colors import LinearSegmentedColormap
-from matplotlib.figure import Figure
-from matplotlib.font_manager import fontManager
-from matplotlib.ticker import MaxNLocator, PercentFormatter
-from matplotlib.transforms import Bbox, ScaledTranslation
 
 from genewinnow.errors import InputError, printable
 from genewinnow.figures.chart import (
@@ -34,7 +24,20 @@ from genewinnow.figures.chart import (
     Ramp,
     Tiles,
 )
+from genewinnow.figures.homeless import unremarked_cache
 from genewinnow.figures.palette import INK, MISSING
+
+with unremarked_cache():
+    from matplotlib import rcParams
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+    from matplotlib.backends.backend_agg import RendererAgg
+    from matplotlib.collections import PolyCollection
+    from matplotlib.colors import LinearSegmentedColormap
+    from matplotlib.figure import Figure
+    from matplotlib.font_manager import fontManager
+    from matplotlib.ticker import MaxNLocator, PercentFormatter
+    from matplotlib.transforms import Bbox, ScaledTranslation
 
 _PANELS_PER_ROW = 3
 _LABEL_SIZE = 8
