@@ -69,12 +69,13 @@ def select_cohort(
             f"from at least {_FEWEST_GENES}. Give it all genes, not a selection"
         )
     rng = np.random.default_rng(settings.seed)
+    n_shuffles = 0 if samples.columns.is_screen else settings.n_shuffles  # each contrast draws its own there
     return Cohort(
         **vars(subset),
         genes=genes,
         # Of summed rows, nothing is known of how their cells vary.
         overdispersion=np.ones(len(genes)) if samples.summed else sums.overdispersion(subset.rows)[genes],
-        shuffles=draw_shuffles(samples, subset.rows, subset.donor, subset.matrix, settings.n_shuffles, rng),
+        shuffles=draw_shuffles(samples, subset.rows, subset.donor, subset.matrix, n_shuffles, rng),
         is_control=_controls_among(is_control, genes),
     )
 

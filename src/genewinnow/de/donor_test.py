@@ -17,10 +17,12 @@ from genewinnow.de.settings import Settings
 from genewinnow.design.contrasts import Contrast
 from genewinnow.stats.donor_model import calibration
 from genewinnow.stats.donor_model.donor_spread import Effect, without_each_donor
-from genewinnow.stats.donor_model.estimates import Estimate, estimate_effects
+from genewinnow.stats.donor_model.estimates import Estimate, as_shown, estimate_effects
 from genewinnow.stats.donor_model.joint import joint_statistic
+from genewinnow.stats.donor_model.linear import fit_linear
 from genewinnow.stats.donor_model.model import DonorModel, fit_counts, fit_response, refit_for_test
 from genewinnow.stats.donor_model.response import SummedCounts
+from genewinnow.stats.donor_model.screen import ScreenNoise
 from genewinnow.stats.donor_model.weighted_fdr import kinds_of_gene, weigh
 from genewinnow.stats.fdr import unchanged_share
 from genewinnow.stats.matrices import Design, independent_columns, is_estimable
@@ -88,7 +90,7 @@ class DonorTest:
     """`model` is fitted for testing, and `shown` are its directions' effects at the counts' own means.
 
     `matrix` has all of the design's columns; `cell_axes` has none for `pseudobulk`. `kinds` group
-    the genes for their weights.
+    the genes for their weights. Some levels of a screen have the `noise` that all its levels measured.
     """
 
     model: DonorModel
@@ -100,9 +102,13 @@ class DonorTest:
     kinds: list[Floats]
     min_log2fc: float = 0
     has_controls: bool = False
+    noise: ScreenNoise | None = None
 
     @cached_property
     def _estimates(self) -> list[Estimate]:
+        if self.noise is not None:
+            tested = zip(self.shown, self.noise.errors(self.model), strict=True)
+            return [as_shown(value, effect, self.has_controls) for value, effect in tested]
         return estimate_effects(self.model, self.shown, self.cell_axes, self.has_controls)
 
     @cached_property
@@ -194,7 +200,14 @@ class DonorTest:
             return {}
         kept = independent_columns(matrix)
         weighting = replace(self.model.weighting, design=Design(matrix[:, kept], self.model.design.donor))
-        model = fit_response(self.model.response, weighting, _directions(contrasts, kept), is_last=True)
+        response = self.model.response
+        directions = _directions(contrasts, kept)
+        if self.noise is None:
+            model = fit_response(response, weighting, directions, is_last=True)
+        else:
+            model = DonorModel(
+                response, fit_linear(weighting, response.values, directions, with_strata=False), {}
+            )
         shown = model.fit.directions @ model.fit.coefficients
         outcomes = replace(self, model=model, shown=shown, matrix=matrix, contrasts=contrasts).outcomes
         return {name: outcome.padj for name, outcome in outcomes.items()}

@@ -24,7 +24,7 @@ from genewinnow.design.labels import Caller
 from genewinnow.design.limits import require_shared_donors
 from genewinnow.design.question import Question
 from genewinnow.design.samples import Samples, read_samples
-from genewinnow.design.subsets import describe_rows, redundant_terms, require_any_type, why_untestable
+from genewinnow.design.subsets import describe_rows, redundant_terms, require_any_type, with_reasons
 from genewinnow.design.summed import check_rows
 from genewinnow.errors import InputError, UntestableError, listing, option, plural
 from genewinnow.genes import names_of
@@ -57,7 +57,12 @@ def survey(counts: Counts, question: Question, settings: Settings) -> Prepared:
     if not settings.as_published:
         question, left_out = without_depth(counts, question)
         said += left_out
-    samples = read_samples(counts.obs, question, Caller(as_published=settings.as_published))
+    samples = read_samples(
+        counts.obs,
+        question,
+        Caller(as_published=settings.as_published),
+        takes_screens=not settings.as_published,
+    )
     if settings.as_published:
         require_two_unpaired_arms(question, samples.levels, samples.paired)
     if settings.limits.min_cells_per_donor > 1 and not question.summed:
@@ -89,6 +94,11 @@ def survey(counts: Counts, question: Question, settings: Settings) -> Prepared:
     if len(empty := counts.obs.index[(samples.group >= 0) & (sums.depth == 0)]):
         which = f": {listing(empty, 20)}" if question.summed else ""
         notes.append(f"Dropped {plural(len(empty), question.noun)} with no counts{which}.")
+    if samples.columns.is_screen:
+        notes.append(
+            f"'{question.condition}' has {len(samples.levels):,} levels, and is tested as a screen: all of "
+            "them measure each gene's noise, and no model is fitted to single cells."
+        )
     if settings.as_published and settings.checks:
         notes.append("The published test does not hold its FDR. It is not shuffled: that needs whole refits.")
     if counts.genes.has_duplicates:
@@ -155,7 +165,7 @@ def with_reason(entry: CellType, columns: Columns, contrasts: Sequence[Contrast]
     """Give a cell type a reason if it can estimate none of the contrasts. Its cohort stays, for retests."""
     if entry.cohort is None:
         return entry
-    reasons = [why_untestable(entry.cohort, columns, contrast) for contrast in contrasts]
+    reasons = [reason for _, reason in with_reasons(entry.cohort, columns, contrasts)]
     return replace(entry, reason=str(reasons[0]) if all(reasons) else "")
 
 
@@ -175,7 +185,7 @@ def fit_cell_type(counts: Counts, prepared: Prepared, planned: CellType, setting
         values = prepared.layout.of_cells(cohort.cells)[:, cohort.within_rows]
         factors = row_factors(counts, cohort.cells, values, row, depth, prepared.sums.counts[cohort.rows])
         planned = replace(planned, cohort=replace(cohort, factors=factors[:, cohort.genes]))
-    if not settings.fits_cells:
+    if not settings.fits_cells or prepared.census.columns.is_screen:
         return planned
     covariates = prepared.layout.cell_covariates(cohort.cells, depth)
     embedding = embed(counts, cohort, covariates, row, prepared.sums.counts, settings)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pkgutil import resolve_name
 from typing import Any
@@ -18,19 +18,23 @@ from genewinnow.de.checks.donors import place_rows
 from genewinnow.de.checks.gene_sets import enrichment
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.donor_test import DonorTest, Pseudobulk, direction_numbers, fit_pseudobulk
-from genewinnow.de.outcome import GeneTest, adjust
+from genewinnow.de.outcome import GeneTest, Outcome, adjust
 from genewinnow.de.result import CellType, PseudobulkTable, Tables
 from genewinnow.de.schema import conform, stack
+from genewinnow.de.screen import AnyLevel, ScreenCohort, fit_screen_cohort
 from genewinnow.de.settings import METHODS, Settings
-from genewinnow.design.contrasts import Contrast
-from genewinnow.design.subsets import why_untestable
+from genewinnow.design.contrasts import Contrast, read_contrasts
+from genewinnow.design.subsets import with_reasons
 from genewinnow.running.progress import step
+from genewinnow.running.threads import parallel_map
 from genewinnow.stats.donor_model import calibration
 from genewinnow.stats.donor_model.donor_spread import Effect
 from genewinnow.stats.donor_model.estimates import shrink
 from genewinnow.status import TESTED, USED
 
 _Parts = dict[str, list[pd.DataFrame]]
+_Found = dict[str, pd.DataFrame]
+_OF_OUTCOME = ("log2fc", "log2fc_se", "statistic", "df", "pvalue", "pvalue_weighted", "padj")
 
 
 def test_cell_type(
@@ -42,41 +46,123 @@ def test_cell_type(
 ) -> Tables:
     """Test each contrast and run the checks. What cannot be tested gets rows with the reason."""
     cohort = entry.cohort
-    reasons = {
-        contrast.name: entry.reason if cohort is None else why_untestable(cohort, census.columns, contrast)
-        for contrast in contrasts
-    }
-    testable = [contrast for contrast in contrasts if not reasons[contrast.name]]
+    if cohort is None:
+        reasoned: Sequence[tuple[Contrast, str | None]] = [(contrast, entry.reason) for contrast in contrasts]
+    else:
+        reasoned = with_reasons(cohort, census.columns, contrasts)
+    testable = [contrast for contrast, reason in reasoned if not reason]
     rows = census.rows[census.rows["cell_type"] == entry.name]
     used = rows[rows["status"] == USED] if cohort is not None else rows
-    n_cells = used["n_cells"].sum() if rows["n_cells"].notna().all() else None  # summed rows may not say
+    size = _size(used, rows["n_cells"].notna().all())
     totals = census.counts[used.index].sum(axis=0, dtype=float)
     genes = pd.DataFrame({"gene": census.genes, "gene_index": range(len(totals))})
-    genes["mean_count"] = totals / max(len(used) if n_cells is None else n_cells, 1)
-    size = {"n_donors": used["donor"].nunique(), "n_samples": len(used), "n_cells": n_cells}
-    parts: _Parts = {field.name: [] for field in fields(Tables)}
+    genes["mean_count"] = totals / max(len(used) if size["n_cells"] is None else size["n_cells"], 1)
 
-    analysis = _analyse(census, entry, cohort, testable, settings) if cohort and testable else None
-    for contrast in contrasts:
-        if analysis is None or reasons[contrast.name]:
-            status = reasons[contrast.name]
-            tables = {"genes": genes.assign(status=status), "summary": pd.DataFrame([{"status": status}])}
-        else:
-            tables = analysis.tables(contrast, genes, gene_sets)
-        tables["summary"] = tables["summary"].assign(**size)
-        for name, table in tables.items():
-            parts[name].append(table.assign(cell_type=entry.name, contrast=contrast.name))
-    if analysis is None:
-        parts["donors"].append(rows.assign(status=rows["status"].replace(USED, "cell type not tested")))
+    def finished(contrast: Contrast, tables: _Found) -> _Found:
+        summary = tables["summary"]
+        tables["summary"] = summary.assign(**{name: size[name] for name in size if name not in summary})
+        return {
+            name: conform(name, [table.assign(cell_type=entry.name, contrast=contrast.name)])
+            for name, table in tables.items()
+        }
+
+    found: dict[str, _Found] = {}
+    if cohort is None or not testable:
+        donors = rows.assign(status=rows["status"].replace(USED, "cell type not tested"))
+    elif cohort.level is None:
+        analysis = _analyse(census, entry, cohort, testable, settings)
+        found = {each.name: finished(each, analysis.tables(each, genes, gene_sets)) for each in testable}
+        donors = rows.join(analysis.describe_rows())
     else:
-        parts["donors"].append(rows.join(analysis.describe_rows()))
-    return Tables(**{name: conform(name, tables) for name, tables in parts.items()})
+        with step("Fitting what the levels share"):
+            screen = fit_screen_cohort(census.counts, cohort, cohort.level, settings)
+        for contrast, tables in _test_screen(census, entry, screen, testable, genes, gene_sets):
+            found[contrast.name] = finished(contrast, tables)
+        donors = rows.join(screen.places)
+        del screen  # to make room for joining the tables
+    parts: _Parts = {field.name: [] for field in fields(Tables)}
+    parts["donors"].append(conform("donors", [donors]))
+    for contrast, reason in reasoned:
+        if reason:
+            untested = {"genes": genes.assign(status=reason), "summary": pd.DataFrame([{"status": reason}])}
+            found[contrast.name] = finished(contrast, untested)
+        for name, table in found.pop(contrast.name).items():
+            parts[name].append(table)
+    return Tables(**{name: stack(tables) if tables else conform(name, []) for name, tables in parts.items()})
+
+
+def _size(used: pd.DataFrame, has_cells: bool) -> dict[str, Any]:
+    """Summed rows may not say how many cells they hold."""
+    n_cells = used["n_cells"].sum() if has_cells else None
+    return {"n_donors": used["donor"].nunique(), "n_samples": len(used), "n_cells": n_cells}
+
+
+def _test_screen(
+    census: PseudobulkTable,
+    entry: CellType,
+    screen: ScreenCohort,
+    contrasts: Sequence[Contrast],
+    genes: pd.DataFrame,
+    gene_sets: Mapping[str, Ints],
+) -> Iterator[tuple[Contrast, _Found]]:
+    """The tables of each contrast, and last those of the joint test, which is made from every level's."""
+    settings = screen.settings
+    joint = [contrast for contrast in contrasts if not contrast.levels]
+    asked = {contrast.name: contrast for contrast in contrasts if contrast.levels}
+    usual = with_reasons(screen.cohort, census.columns, read_contrasts(census.columns, ())) if joint else []
+    of_joint = {contrast.name: contrast for contrast, reason in usual if contrast.levels and not reason}
+    has_cells = census.rows["n_cells"].notna().all()
+
+    def analyse(contrast: Contrast) -> tuple[Contrast, Outcome, _Found]:
+        pseudobulk, test = screen.test(contrast)
+        if contrast.name not in asked:
+            return contrast, test.outcomes[contrast.name], {}
+        shuffles = calls_by_chance(test, pseudobulk.cohort.shuffles, settings.fdr)
+        analysis = _Analysis(census, entry, pseudobulk, test, shuffles, settings)
+        tables = analysis.tables(pseudobulk.contrasts[0], genes, gene_sets)
+        size = _size(census.rows.iloc[pseudobulk.cohort.rows], has_cells)
+        return contrast, test.outcomes[contrast.name], tables | {"summary": tables["summary"].assign(**size)}
+
+    any_level = AnyLevel()
+    with step("Testing each level", len(of_joint | asked)) as advance:
+        for contrast, outcome, tables in parallel_map(analyse, (of_joint | asked).values()):
+            advance()
+            if contrast.name in of_joint:
+                any_level.add(outcome)
+            if tables:
+                yield contrast, tables
+    for contrast in joint:
+        outcome = any_level.outcome()
+        tested = pd.DataFrame({name: getattr(outcome, name) for name in _OF_OUTCOME})
+        summary = pd.DataFrame([_summarise(outcome, settings.fdr)])
+        yield contrast, {"genes": _among_all(census, screen.cohort, genes, tested), "summary": summary}
+
+
+def _summarise(outcome: Outcome, fdr: float) -> dict[str, Any]:
+    called = outcome.padj <= fdr
+    summary = {"status": TESTED, "n_tested": len(called), "n_called": called.sum()}
+    summary |= {"n_up": (outcome.log2fc[called] > 0).sum(), "n_down": (outcome.log2fc[called] < 0).sum()}
+    summary |= {"shared_axes": outcome.n_axes, "shift_removed": outcome.share_removed}
+    summary["baseline"] = outcome.baseline_from
+    summary["baseline_low"], summary["baseline_high"] = outcome.baseline
+    return summary
+
+
+def _among_all(
+    census: PseudobulkTable, cohort: Cohort, genes: pd.DataFrame, tested: pd.DataFrame
+) -> pd.DataFrame:
+    """The tested genes' results among all genes, each with its status."""
+    texts = np.array([TESTED, "no counts", "too few counts"], dtype=object)
+    status = texts[np.where(genes["mean_count"] == 0, 1, 2)]
+    status = np.where(census.is_gene, status, why_barred(census.is_gene, census.unlisted))
+    status[cohort.genes] = TESTED
+    return genes.assign(status=status).join(tested.set_axis(cohort.genes))
 
 
 def gather(by_cell_type: Sequence[Tables], settings: Settings) -> Tables:
     """Join the cell types' tables, and add the FDR across all of them."""
     names = [field.name for field in fields(Tables)]
-    joined = {name: stack([getattr(tables, name) for tables in by_cell_type]) for name in names}
+    joined = {name: _stacked([getattr(tables, name) for tables in by_cell_type]) for name in names}
     genes = joined["genes"]
     donors = joined["donors"]
     weighted = genes["pvalue_weighted"].to_numpy()
@@ -91,6 +177,11 @@ def gather(by_cell_type: Sequence[Tables], settings: Settings) -> Tables:
     repeat = ids.groupby(ids).cumcount()
     donors["id"] = ids.where(repeat == 0, ids + "|" + (repeat + 1).astype(str))
     return Tables(**joined)
+
+
+def _stacked(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """A screen's one table of genes is too large to copy."""
+    return tables[0].copy(deep=False) if len(tables) == 1 else stack(tables)
 
 
 def _analyse(
@@ -137,11 +228,7 @@ class _Analysis:
         cohort = self.pseudobulk.cohort
         tested = self._gene_results(contrast)
         called = (tested["padj"] <= self.settings.fdr).to_numpy()
-        summary = {"status": TESTED, "n_tested": len(tested), "n_called": called.sum()}
-        summary |= {"n_up": (outcome.log2fc[called] > 0).sum(), "n_down": (outcome.log2fc[called] < 0).sum()}
-        summary |= {"shared_axes": outcome.n_axes, "shift_removed": outcome.share_removed}
-        summary["baseline"] = outcome.baseline_from
-        summary["baseline_low"], summary["baseline_high"] = outcome.baseline
+        summary = _summarise(outcome, self.settings.fdr)
         if self.entry.embedding is not None:
             summary["rank"] = self.entry.embedding.factors.rank
         tables = {}
@@ -164,19 +251,12 @@ class _Analysis:
             tables["enrichment"] = enrichment(
                 self.pseudobulk.model, directions, members, called, self.settings.seed
             )
-        status = np.select(
-            [~self.census.is_gene, genes["mean_count"] == 0],
-            [why_barred(self.census.is_gene, self.census.unlisted), "no counts"],
-            "too few counts",
-        ).astype(object)
-        status[cohort.genes] = TESTED
-        tables["genes"] = genes.assign(status=status).join(tested.set_axis(cohort.genes))
+        tables["genes"] = _among_all(self.census, cohort, genes, tested)
         return tables | {"summary": pd.DataFrame([summary])}
 
     def _gene_results(self, contrast: Contrast) -> pd.DataFrame:
         outcome = self.test.outcomes[contrast.name]
-        names = ("log2fc", "log2fc_se", "statistic", "df", "pvalue", "pvalue_weighted", "padj")
-        table = {name: getattr(outcome, name) for name in names}
+        table = {name: getattr(outcome, name) for name in _OF_OUTCOME}
         if not contrast.is_joint:
             low, high = outcome.baseline
             half_width = special.stdtrit(outcome.df, 0.975) * outcome.log2fc_se
@@ -200,7 +280,7 @@ class _Analysis:
         donors = cohort.batches or census.rows["donor"].iloc[cohort.rows].unique()
         table = reliance_on_donors(self.test, contrast.name, called, list(donors), self.settings.fdr)
         sources = np.full(len(table), "", dtype=object)
-        for direction in direction_numbers(self.pseudobulk.contrasts)[contrast.name]:
+        for direction in direction_numbers(self.pseudobulk.contrasts)[contrast.name] if called.any() else ():
             mix = fit.mixes[direction]
             sides: Floats = fit.influence(mix).mean(axis=1)
             sides[np.abs(sides) < 0.1 * np.abs(sides).max()] = 0

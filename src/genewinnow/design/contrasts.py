@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from genewinnow.arrays import Floats, Mask
+from genewinnow.design.variables import MOST_COLUMNS
 from genewinnow.errors import InputError, listing, not_found, option
 from genewinnow.stats.matrices import independent_columns
 
@@ -17,10 +18,14 @@ _NUMBER = r"\d+\.?\d*|\.\d+"
 
 @dataclass(frozen=True)
 class Contrast:
-    """Weights on the design's columns. Several rows make a joint test."""
+    """Weights on the design's columns. Several rows make a joint test.
+
+    In a screen the weights are on the `levels` with these numbers. Its joint test of all levels lists none.
+    """
 
     name: str
     weights: Floats
+    levels: tuple[int, ...] = ()
 
     @property
     def is_joint(self) -> bool:
@@ -51,6 +56,11 @@ class Columns:
     remedies: dict[str, str] = field(default_factory=dict)
 
     @property
+    def is_screen(self) -> bool:
+        """Whether the levels are so many that they are absorbed, and have no columns."""
+        return bool(self.levels) and not self.is_condition.any()
+
+    @property
     def is_adjustment(self) -> Mask:
         return np.arange(len(self.names)) >= len(self.names) - self.n_adjustments
 
@@ -60,6 +70,8 @@ class Columns:
 
 def read_contrasts(columns: Columns, texts: Sequence[str]) -> tuple[Contrast, ...]:
     """Parse the contrasts asked for. With none, test each column of the condition, and each term jointly."""
+    if columns.is_screen:
+        return _of_screen(columns, texts)
     contrasts = [_parse(columns, text) for text in dict.fromkeys(map(str.strip, texts))] or _usual(columns)
     for contrast in contrasts:
         if np.abs(contrast.weights @ columns.constant).max() > 1e-6:
@@ -68,6 +80,43 @@ def read_contrasts(columns: Columns, texts: Sequence[str]) -> tuple[Contrast, ..
                 f"Give {option('contrast')} a difference among {listing(columns.names, 30)}."
             )
     return tuple(contrasts)
+
+
+def _of_screen(columns: Columns, texts: Sequence[str]) -> tuple[Contrast, ...]:
+    control, *others = columns.levels
+    usual = [
+        Contrast(f"{level} vs {control}", np.array([[-1.0, 1.0]]), (0, number))
+        for number, level in enumerate(others, start=1)
+    ]
+    usual.append(Contrast(f"{columns.condition} (joint)", np.empty((len(others), 0))))
+    named = {contrast.name: contrast for contrast in usual} | {
+        columns.condition: replace(usual[-1], name=columns.condition)
+    }
+    asked = [named.get(text) or _among_levels(columns, text) for text in dict.fromkeys(map(str.strip, texts))]
+    return tuple(asked or usual)
+
+
+def _among_levels(columns: Columns, text: str) -> Contrast:
+    """Read a screen's contrast as if its levels had columns."""
+    added = [f"{columns.condition}[{level}]" for level in columns.levels[1:]]
+    spelt_out = replace(
+        columns,
+        names=(*added, *columns.names),
+        terms=(*[columns.condition] * len(added), *columns.terms),
+        is_condition=np.pad(columns.is_condition, (len(added), 0), constant_values=True),
+        constant=np.pad(columns.constant, (len(added), 0)),
+    )
+    [contrast] = read_contrasts(spelt_out, [text])
+    weights, on_others = np.hsplit(contrast.weights, [len(added)])
+    weights = np.column_stack([-weights.sum(axis=1), weights])
+    levels = np.flatnonzero(np.abs(weights).max(axis=0) > 1e-12)
+    if on_others.any() or len(levels) > MOST_COLUMNS:
+        raise InputError(
+            f"'{columns.condition}' has so many levels that it is tested as a screen, where a contrast "
+            f"compares up to {MOST_COLUMNS} levels and nothing else. To test '{text}', merge levels, choose "
+            f"some with {option('where')}, or give the model as {option('formula')}."
+        )
+    return Contrast(text, weights[:, levels], tuple(levels.tolist()))
 
 
 def _usual(columns: Columns) -> list[Contrast]:

@@ -42,6 +42,9 @@ class Terms:
     centres: dict[str, float] = field(default_factory=dict)
 
 
+INTERCEPT_ALONE = Terms((INTERCEPT,), (INTERCEPT,), (False,), lambda rows: np.ones((len(rows), 1)))
+
+
 def formula_variables(question: Question, columns: Iterable[str]) -> list[str]:
     """The columns of the cell table that the formula uses."""
     if question.formula is None:
@@ -130,7 +133,7 @@ def read_terms(question: Question, variables: pd.DataFrame) -> Terms:
         return _from_formula(question, variables)
     name = question.condition
     if not name:
-        return Terms((INTERCEPT,), (INTERCEPT,), (False,), lambda rows: np.ones((len(rows), 1)))
+        return INTERCEPT_ALONE
     has_levels = isinstance(variables[name].dtype, pd.CategoricalDtype)
     names = [f"{name}[{level}]" for level in variables[name].cat.categories[1:]] if has_levels else [name]
     count = len(names)
@@ -232,11 +235,36 @@ def _centres(question: Question, formula: Any, variables: pd.DataFrame) -> dict[
     factors = {factor.expr: factor for term in formula if len(term.factors) > 1 for factor in term.factors}
     centres = {}
     for name, factor in factors.items():
+        if _is_shifted(factor):
+            continue
         if all(term - {name} in terms for term in terms if name in term and len(term) > 1):
             values = np.asarray(_model_matrix(question, f"0 + {_as_written(factor)}", variables), dtype=float)
             if values.shape[1] == 1 and abs(values.mean()) > 1e-9 * values.std() > 0:
                 centres[name] = float(values.mean())
     return centres
+
+
+def _is_shifted(factor: Any) -> bool:
+    """Whether a number is added or taken off, as in 'I(age - 60)', which says where effects should hold."""
+    if factor.eval_method.value != "python":
+        return False
+    node = ast.parse(re.sub("`[^`]*`", "column", factor.expr), mode="eval").body
+    if isinstance(node, ast.Call) and ast.unparse(node.func) == "I" and node.args:
+        node = node.args[0]
+    return _has_shift(node)
+
+
+def _has_shift(node: ast.expr) -> bool:
+    """Also where the result is rescaled, as in '(age - 60) / 10'."""
+    if isinstance(node, ast.UnaryOp):
+        return _has_shift(node.operand)
+    if not isinstance(node, ast.BinOp):
+        return False
+    sides = (node.left, node.right)
+    has_number = any(not any(isinstance(part, ast.Name) for part in ast.walk(side)) for side in sides)
+    if isinstance(node.op, ast.Add | ast.Sub):
+        return has_number or any(map(_has_shift, sides))
+    return has_number and isinstance(node.op, ast.Mult | ast.Div) and any(map(_has_shift, sides))
 
 
 def _least_width(factor: str, variables: pd.DataFrame) -> int:

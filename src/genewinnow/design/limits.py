@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from genewinnow.errors import InputError, option
 from genewinnow.settings import setting
 
+MOST_LEVELS_AS_COLUMNS = 12  # a condition with more makes a screen
 _MOST_DONORS_OF_ONE_CELL = 200
 
 

@@ -11,7 +11,15 @@ from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.design import labels
 from genewinnow.design.batches import FEWEST_PER_ARM, choose_random, without_strays
 from genewinnow.design.contrasts import Columns, Contrast, read_contrasts
-from genewinnow.design.formula import Terms, as_term, formula_variables, plain_terms, random_terms, read_terms
+from genewinnow.design.formula import (
+    INTERCEPT_ALONE,
+    Terms,
+    as_term,
+    formula_variables,
+    plain_terms,
+    random_terms,
+    read_terms,
+)
 from genewinnow.design.identity import check_recorded_pairing, stray_cells
 from genewinnow.design.labels import DE, Caller
 from genewinnow.design.layout import (
@@ -22,6 +30,7 @@ from genewinnow.design.layout import (
     name_columns,
     with_shared_references,
 )
+from genewinnow.design.limits import MOST_LEVELS_AS_COLUMNS
 from genewinnow.design.question import MOST_CELL_TYPES, Question
 from genewinnow.design.roles import (
     adjusting_options,
@@ -32,7 +41,7 @@ from genewinnow.design.roles import (
     require_one_role,
 )
 from genewinnow.design.summed import read_cell_numbers
-from genewinnow.design.variables import Variable, read_variable, require_few_levels
+from genewinnow.design.variables import MOST_COLUMNS, Variable, read_variable, require_few_levels
 from genewinnow.design.vocabulary import default_control
 from genewinnow.errors import InputError, as_text, listing, option, plural
 from genewinnow.stats.matrices import membership
@@ -117,8 +126,13 @@ class Samples:
         return replace(self, group=group, status=_marked(self.status, cells, why), notes=(*self.notes, note))
 
 
-def read_samples(obs: pd.DataFrame, question: Question, caller: Caller = DE) -> Samples:
-    """Read the columns that the question names, and account for every cell that cannot take part."""
+def read_samples(
+    obs: pd.DataFrame, question: Question, caller: Caller = DE, takes_screens: bool = False
+) -> Samples:
+    """Read the columns that the question names, and account for every cell that cannot take part.
+
+    If the analysis `takes_screens`, a condition with many levels gets no columns.
+    """
     random = [name for name in random_terms(question) if name not in (question.donor, question.sample)]
     question = replace(question, batches=tuple(dict.fromkeys([*question.batches, *random])))
     _require_consistent(question, caller)
@@ -142,7 +156,8 @@ def read_samples(obs: pd.DataFrame, question: Question, caller: Caller = DE) -> 
             roles["donor"] = _donors_within_arms(roles["donor"], roles["condition"])
 
     by_cell = _read_variables(table, roles, question, caller, notes)
-    row, first = _group_cells(roles, by_cell, question, caller)
+    is_screen = takes_screens and _is_screen(roles, question)
+    row, first = _group_cells(roles, by_cell, question, caller, is_screen)
     rows = pd.DataFrame({role: _as_text(values[first]) for role, values in roles.items()})
     rows = rows.reindex(columns=["cell_type", "donor", "condition", "sample"], fill_value="")
     paired = bool((rows.groupby("donor")["condition"].nunique() > 1).any())
@@ -152,11 +167,11 @@ def read_samples(obs: pd.DataFrame, question: Question, caller: Caller = DE) -> 
     if question.summed and len(rows) < len(row):
         notes.append(_describe_pooling(row, question, caller))
 
-    require_few_levels(by_cell | adjustments)
+    require_few_levels(adjustments if is_screen else by_cell | adjustments)
     variables = pd.DataFrame({name: values[first] for name, values in by_cell.items()}, rows.index)
     variables = with_shared_references(question, variables)
     distinct = variables[~_sample_numbers(rows, variables).duplicated()]
-    terms = read_terms(question, distinct)
+    terms = INTERCEPT_ALONE if is_screen else read_terms(question, distinct)
     columns = name_columns(question, terms, distinct, adjustments)
     notes += describe_columns(question, terms, distinct, adjustments)
 
@@ -183,7 +198,7 @@ def read_samples(obs: pd.DataFrame, question: Question, caller: Caller = DE) -> 
         notes=tuple(filter(None, (pairing, *notes))),
         strays=strays,
     )
-    if samples.contrasts and not caller.as_published:
+    if samples.contrasts and not (caller.as_published or is_screen):
         samples = _with_random_batches(samples, question)
         remedies = _remedies(samples, question, caller)
         samples = replace(samples, columns=replace(samples.columns, remedies=remedies))
@@ -191,6 +206,20 @@ def read_samples(obs: pd.DataFrame, question: Question, caller: Caller = DE) -> 
         note = f"{listing(crossed)} is fitted as a fixed effect, so that groups are compared within it."
         samples = replace(samples, notes=(*samples.notes, note))
     return samples
+
+
+def _is_screen(roles: dict[str, Variable], question: Question) -> bool:
+    """Whether many levels share fewer replicates, or have replicates of their own that nothing groups."""
+    condition = roles.get("condition")
+    if question.formula or not isinstance(condition, pd.Categorical):
+        return False
+    if (n_levels := len(condition.categories)) <= MOST_LEVELS_AS_COLUMNS:
+        return False
+    donor: pd.Categorical = roles["donor"]
+    n_donors = len(donor.categories)
+    if len(np.unique(donor.codes.astype(np.int64) * n_levels + condition.codes)) > n_donors:
+        return n_donors <= min(n_levels, MOST_COLUMNS)
+    return not (question.batches or question.sample)
 
 
 def describe_pairing(rows: pd.DataFrame) -> str:
@@ -537,7 +566,11 @@ def _read_adjustments(
 
 
 def _group_cells(
-    roles: dict[str, Variable], variables: dict[str, Variable], question: Question, caller: Caller
+    roles: dict[str, Variable],
+    variables: dict[str, Variable],
+    question: Question,
+    caller: Caller,
+    is_screen: bool,
 ) -> tuple[Ints, Ints]:
     """Each cell's row, and each row's first cell."""
     keys = pd.DataFrame(dict(enumerate([*roles.values(), *variables.values()])))
@@ -545,9 +578,18 @@ def _group_cells(
     first = np.unique(row, return_index=True)[1]
     by_donor = keys.iloc[first].groupby([0, 1], observed=True)
     nearly_single_cells = len(row) < 2 * len(first) and len(first) > 4 * by_donor.ngroups
-    if (nearly_single_cells and not question.summed) or by_donor.size().max() > MOST_ROWS_PER_DONOR:
+    parts = keys.iloc[first].groupby([0, 1, 2], observed=True) if is_screen else by_donor
+    if (nearly_single_cells and not question.summed) or parts.size().max() > MOST_ROWS_PER_DONOR:
         names = [*(getattr(question, role) for role in roles), *variables]
         culprit = names[by_donor.nunique().max().idxmax()]
+        if is_screen and not nearly_single_cells:
+            culprit = question.sample
+        elif culprit == question.condition and question.formula and not nearly_single_cells:
+            raise InputError(
+                f"Column '{culprit}' splits a donor into more than {MOST_ROWS_PER_DONOR} parts, the limit "
+                f"with a formula. To test a screen, leave {option('formula')} out, and name the other "
+                f"columns as {caller.option('covariates')}."
+            )
         if question.summed:
             raise InputError(
                 f"Column '{culprit}' splits a donor into more than {MOST_ROWS_PER_DONOR} samples, which is "

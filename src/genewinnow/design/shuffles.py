@@ -33,8 +33,7 @@ def draw_shuffles(
             if len(found) == count:
                 break
             source = _reassign(level, donor, strata, rng)
-            moved = level[source]
-            split = (moved ^ moved[0] if level.max() == 1 else moved).tobytes()  # a mirror image is no news
+            split = _split(level[source])
             if split not in seen:
                 seen.add(split)
                 shuffled = variables.copy()
@@ -43,6 +42,25 @@ def draw_shuffles(
                 if rank < independent_columns(np.hstack([matrix, columns])).sum() < len(rows):
                     found.append(columns)
     return np.reshape(found, (len(found), len(rows), is_condition.sum()))
+
+
+def shuffle_levels(level: Ints, donor: Ints, count: int, rng: np.random.Generator) -> Floats:
+    """The same for a few levels of a screen, numbered from 0: an indicator for each but the first."""
+    indicators = np.eye(level.max() + 1)[level]
+    found: dict[bytes, Floats] = {}
+    for _ in range(_TRIES_PER_SHUFFLE * count):
+        if len(found) == count:
+            break
+        source = _reassign(level, donor, np.zeros(donor.max() + 1, dtype=int), rng)
+        columns = indicators[source, 1:]
+        if indicators.shape[1] < independent_columns(np.hstack([indicators, columns])).sum() < len(level):
+            found.setdefault(_split(level[source]), columns)
+    return np.reshape(list(found.values()), (len(found), len(level), level.max()))
+
+
+def _split(level: Ints) -> bytes:
+    """What tells one assignment from another. A mirror image is no news."""
+    return (level ^ level[0] if level.max() == 1 else level).tobytes()
 
 
 def _strata(samples: Samples, matrix: Floats, donor: Ints) -> Ints:

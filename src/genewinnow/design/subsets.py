@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,8 @@ from genewinnow.stats.matrices import Design, independent_columns, is_estimable,
 from genewinnow.status import USED
 
 _LEAST_WITHIN = 2 / 3  # below it, slopes measured within rows are too unsure to carry between them
+_REASONS_SHOWN = 3
+_TINY = 1e-6
 _SMALL_ARM = {what: f"too few {what} with this condition" for what in ("batches", "cells", "donors")}
 
 
@@ -28,6 +30,8 @@ class Subset:
     `donor` numbers the rows' independent units: donors, or the batches that are named in `batches` if
     those are a random effect. `shortfalls` says why levels of the condition were left out. The columns
     `within_rows` are empty in `matrix`: the analysis adjusts for them among each row's cells.
+
+    In a screen, `level` numbers each row's level, and `shortfalls` has a text, often empty, for every level.
     """
 
     rows: Ints
@@ -37,6 +41,7 @@ class Subset:
     shortfalls: tuple[str, ...]
     within_rows: Mask
     batches: tuple[str, ...] = ()
+    level: Ints | None = None
 
     def design(self) -> Design:
         """The design without its redundant columns."""
@@ -100,7 +105,8 @@ def select_rows(
     of_type = described[described["cell_type"] == cell_type]
     used = of_type[of_type["status"] == USED]
     shortfalls = _shortfalls(of_type, samples, minimums)
-    _require_enough(used, shortfalls, minimums)
+    is_screen = samples.columns.is_screen
+    _require_enough(used, _in_brief(shortfalls) if is_screen else shortfalls, minimums)
     rows = used.index.to_numpy()
     depth = np.ones(len(samples.group)) if depth is None else depth
     cells = np.flatnonzero(np.isin(samples.group, rows) & (depth > 0))
@@ -108,7 +114,9 @@ def select_rows(
     row = np.searchsorted(rows, samples.group[cells])
     within_rows = np.zeros(values.shape[1], dtype=bool)
     if adjusts_cells and not samples.summed:
-        tested = np.count_nonzero(np.vstack([contrast.weights for contrast in samples.contrasts]), axis=0) > 0
+        tested = np.zeros_like(within_rows)
+        for contrast in () if is_screen else samples.contrasts:
+            tested |= contrast.weights.any(axis=0)
         within_rows = _varies_within_rows(values, row, depth[cells], samples.columns, tested)
     matrix = row_means(values, row, depth[cells]) * ~within_rows
     matrix[:, : samples.comparison.shape[1]] = samples.comparison[rows]
@@ -122,6 +130,7 @@ def select_rows(
         shortfalls=shortfalls,
         within_rows=within_rows,
         batches=tuple(names) if samples.columns.random else (),
+        level=pd.Index(samples.levels).get_indexer(used["condition"]) if is_screen else None,
     )
 
 
@@ -154,8 +163,9 @@ def _shortfalls(rows: pd.DataFrame, samples: Samples, minimums: Minimums) -> tup
     if len(faults):
         enough += f" (not counting those with {' or '.join(faults)})"
     reasons = []
+    rows_of = large.groupby("condition").indices
     for level in samples.levels:
-        arm = large[large["condition"] == level]
+        arm = large.iloc[rows_of.get(level, [])]
         n_donors = arm["donor"].nunique()
         n_cells = int(arm["n_cells"].sum())
         if n_donors < minimums.min_donors_per_arm:
@@ -173,9 +183,18 @@ def _shortfalls(rows: pd.DataFrame, samples: Samples, minimums: Minimums) -> tup
                 f"too few batches: '{level}' lies in one of {listing(samples.columns.random)}, and each "
                 f"condition needs {FEWEST_PER_ARM}"
             )
-    if reasons and samples.strays:
+        elif samples.columns.is_screen:
+            reasons.append("")
+    if reasons and reasons[-1] and samples.strays:
         reasons[-1] += f". {samples.strays}"
     return tuple(reasons)
+
+
+def _in_brief(shortfalls: Iterable[str]) -> tuple[str, ...]:
+    """A few of a screen's reasons, which may be thousands."""
+    reasons = list(filter(None, shortfalls))
+    more = [f"and so for {len(reasons) - _REASONS_SHOWN:,} more"] if len(reasons) > _REASONS_SHOWN else []
+    return (*reasons[:_REASONS_SHOWN], *more)
 
 
 def _require_enough(used: pd.DataFrame, shortfalls: tuple[str, ...], minimums: Minimums) -> None:
@@ -201,6 +220,71 @@ def require_any_type(reasons: Mapping[str, str]) -> None:
             raise InputError(f"Nothing can be tested: {distinct.pop()}.")
         each = " ".join(f"'{name}': {reason}." for name, reason in list(reasons.items())[:6])
         raise InputError(f"None of the {len(reasons)} cell types can be tested. {each}")
+
+
+def with_reasons(
+    subset: Subset, columns: Columns, contrasts: Sequence[Contrast]
+) -> list[tuple[Contrast, str | None]]:
+    """Each contrast as a subset can test it, and the reason if it cannot."""
+    if subset.level is not None:
+        return list(zip(contrasts, _why_not_in_screen(subset, subset.level, columns, contrasts), strict=True))
+    narrowed = [_among_present(subset, columns, contrast) for contrast in contrasts]
+    return [(contrast, why_untestable(subset, columns, contrast)) for contrast in narrowed]
+
+
+def _among_present(subset: Subset, columns: Columns, contrast: Contrast) -> Contrast:
+    """The joint test of a term, without the levels that were left out. These may include the control."""
+    if not (
+        subset.shortfalls and contrast.is_joint and contrast.name.removesuffix(" (joint)") in columns.terms
+    ):
+        return contrast
+    weights = contrast.weights
+    present = weights[(weights > 0) @ subset.matrix.any(axis=0)]
+    for candidate in (present, present[1:] - present[:1]):
+        if len(candidate) and is_estimable(subset.matrix * ~columns.is_adjustment, candidate):
+            return replace(contrast, weights=candidate)
+    return contrast
+
+
+def shared_columns(subset: Subset, level: Ints) -> Floats:
+    """What a screen's levels share: the intercept, adjustments, and donors that hold several levels."""
+    is_paired = len(np.unique(subset.donor * (level.max() + 1) + level)) > subset.donor.max() + 1
+    donors = subset.donor[:, None] == np.arange(1, subset.donor.max() + 1 if is_paired else 1)
+    return np.column_stack([subset.matrix, donors])
+
+
+def _why_not_in_screen(
+    subset: Subset, level: Ints, columns: Columns, contrasts: Sequence[Contrast]
+) -> list[str | None]:
+    """Levels can be compared if they differ only in what also varies within levels."""
+    shared = shared_columns(subset, level)
+    shared = shared / np.maximum(np.abs(shared).max(axis=0), 1e-300)
+    means = np.zeros((len(columns.levels), shared.shape[1]))
+    means[: level.max() + 1] = membership(level, 1 / np.bincount(level)[level]) @ shared
+    _, strength, directions = np.linalg.svd(shared - means[level], full_matrices=False)
+    seen = directions[strength > _TINY]
+    unseen = means - means @ seen.T @ seen
+    if len(level) - len(np.unique(level)) <= len(seen):
+        return [_too_many_columns(subset)] * len(contrasts)
+    terms = np.array([*columns.terms, *["the donor"] * (shared.shape[1] - len(columns.terms))])
+
+    def reason(levels: Sequence[int], weights: Floats) -> str | None:
+        if shortfalls := _in_brief(subset.shortfalls[each] for each in levels):
+            return "; ".join(shortfalls)
+        if (is_culprit := np.abs(weights @ unseen[list(levels)]).max(axis=0) > _TINY).any():
+            return (
+                f"{listing(dict.fromkeys(terms[is_culprit].tolist()))} is confounded with "
+                f"'{columns.condition}': the levels compared do not overlap in it, so their effects cannot "
+                "be told apart. Each batch and replicate needs cells of the control"
+            )
+        return None
+
+    def reason_of_joint() -> str | None:
+        reasons = (reason((0, each), np.array([[-1, 1]])) for each in range(1, len(columns.levels)))
+        first = next(reasons)
+        return first if first and all(reasons) else None
+
+    return [reason(each.levels, each.weights) if each.levels else reason_of_joint() for each in contrasts]
 
 
 def why_untestable(subset: Subset, columns: Columns, contrast: Contrast) -> str | None:

@@ -5,12 +5,15 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from genewinnow.arrays import Floats, Ints
+from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.design.identity import expressed_sex, sex_genes
 from genewinnow.design.vocabulary import SEX_OF_WORD
 from genewinnow.genes import GeneNames
+from genewinnow.stats.donor_model.linear import LinearFit, Weighting
 from genewinnow.stats.donor_model.model import DonorModel
+from genewinnow.stats.donor_model.screen import within_levels
 
+_MOST_ROWS_DECOMPOSED = 1000  # whole, which takes cubic time
 _OUTLIER_RATIO = 2.0
 _OUTLIER_SPREADS = 3.0
 
@@ -21,19 +24,39 @@ def place_rows(model: DonorModel) -> pd.DataFrame:
     `outlier_score` is the row's mean squared residual, relative to the median row's.
     """
     weighting = model.weighting
-    values = model.response.values
-    gene_weights = 1 / (weighting.sampling.mean(axis=0) + 0.1)
-    centred = (values - np.average(values, axis=0, weights=weighting.weights)) * np.sqrt(gene_weights)
-    strength, vectors = np.linalg.eigh(centred @ centred.T / gene_weights.sum())
-    place = vectors[:, :-3:-1] * np.sqrt(np.maximum(strength[:-3:-1], 0))
-    place *= np.where((place**3).sum(axis=0) < 0, -1, 1)
-
     weights = weighting.marginal_weights
     basis = np.linalg.qr(model.design.matrix * np.sqrt(np.median(weights, axis=1))[:, None])[0]
-    free = 1 - (basis**2).sum(axis=1)
-    # Genes ruled by sampling noise say little about a donor.
-    informative = model.response.abundance >= np.quantile(model.response.abundance, 0.75)
-    squares = (model.fit.residuals**2 * weights)[:, informative].mean(axis=1)
+    squares = (model.fit.residuals**2 * weights)[:, _informative(model.response.abundance)].mean(axis=1)
+    return _described(_places(model.response.values, weighting), squares, 1 - (basis**2).sum(axis=1))
+
+
+def place_screen_rows(fit: LinearFit, abundance: Floats) -> pd.DataFrame:
+    """The same for the rows of a screen, which stray if they differ from their level's other rows."""
+    squares, free = within_levels(fit.of_genes(np.flatnonzero(_informative(abundance))))
+    return _described(_places(fit.values, fit.weighting), squares.mean(axis=1), free.mean(axis=1))
+
+
+def _informative(abundance: Floats) -> Mask:
+    """Genes ruled by sampling noise say little about a donor."""
+    return abundance >= np.quantile(abundance, 0.75)
+
+
+def _places(values: Floats, weighting: Weighting) -> Floats:
+    gene_weights = 1 / (weighting.sampling.mean(axis=0) + 0.1)
+    centred = values - np.average(values, axis=0, weights=weighting.weights)
+    centred *= np.sqrt(gene_weights)
+    if len(values) <= _MOST_ROWS_DECOMPOSED:
+        strength, vectors = np.linalg.eigh(centred @ centred.T / gene_weights.sum())
+    else:
+        from scipy.sparse.linalg import svds
+
+        vectors, singular, _ = svds(centred, 2, tol=1e-2, v0=np.cos(np.arange(min(centred.shape))))
+        strength = singular**2 / gene_weights.sum()
+    place = vectors[:, :-3:-1] * np.sqrt(np.maximum(strength[:-3:-1], 0))
+    return place * np.where((place**3).sum(axis=0) < 0, -1, 1)
+
+
+def _described(place: Floats, squares: Floats, free: Floats) -> pd.DataFrame:
     score = np.where(free > 0.05, squares / np.maximum(free, 0.05), np.nan)
     score /= max(np.nanmedian(score), 1e-12) if np.isfinite(score).any() else 1
     logs = np.log(np.maximum(np.nan_to_num(score, nan=1), 1e-6))

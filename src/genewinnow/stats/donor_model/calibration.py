@@ -21,6 +21,10 @@ TOWARD_NULL = (
 POOLED_FROM = 0.25  # of the largest influence; unequal variance matters little among donors above it
 POOLED_OVER = 0.3  # those this much further up count alike, which gains degrees of freedom
 
+# Screens, chosen on seeds 40 to 49 of `de_screens.py`
+CHANGED_Z = 3.0  # a level this far from the others does not measure the gene's noise: its effect may vary
+LEVEL_DF = 20  # what the other levels' noise is worth for one level, beside the spread of its own replicates
+
 # Shared axes
 ALWAYS_GIVEN_BACK = 0.3  # of the removed variance: the axes were chosen on the donors that they adjust
 CLEAR_Z = 3.0  # the two estimates are compared by their genes beyond this

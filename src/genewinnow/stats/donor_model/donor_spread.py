@@ -39,18 +39,24 @@ class Effect:
 def jackknife_errors(model: DonorModel, mixes: Floats, values: Floats) -> list[Effect]:
     """Give the estimates of each mix (`values`, mixes × genes) their error."""
 
-    def jackknife(part: LinearFit) -> list[Floats]:
-        delete = donor_deletion(part)
-        return [_evidence(part, mix, *delete(mix)) for mix in mixes]
-
     effects = []
     for value, (assumed, per_row, squares, df, share) in zip(
-        values, model.fit.by_genes(jackknife), strict=True
+        values, jackknife(model.fit, mixes), strict=True
     ):
         posterior = Scaled(moderate(Stratum(squares, df, share), per_row, model.response.abundance), share)
         se = np.sqrt(assumed * posterior.multiplier)
         effects.append(Effect(value, se, model.bounded(posterior.df_at(value / se))))
     return effects
+
+
+def jackknife(fit: LinearFit, mixes: Floats) -> list[Floats]:
+    """For each mix, what the donors' spread says of its variance. See `_evidence`."""
+
+    def of_part(part: LinearFit) -> list[Floats]:
+        delete = donor_deletion(part)
+        return [_evidence(part, mix, *delete(mix)) for mix in mixes]
+
+    return fit.by_genes(of_part)
 
 
 def _evidence(part: LinearFit, mix: Floats, shift: Floats, added: Floats) -> Floats:

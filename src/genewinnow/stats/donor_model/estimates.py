@@ -42,10 +42,7 @@ def estimate_effects(
     mixes = model.fit.mixes
     tested = jackknife_errors(model, mixes, model.fit.directions @ model.fit.coefficients)
     stretches = [_stretch(value, effect) for value, effect in zip(shown, tested, strict=True)]
-    estimates = [
-        _from_baseline(Effect(value, effect.se * stretch, effect.df), has_controls)
-        for value, effect, stretch in zip(shown, tested, stretches, strict=True)
-    ]
+    estimates = [as_shown(value, effect, has_controls) for value, effect in zip(shown, tested, strict=True)]
     cell_axes = cell_axes[:, : len(cell_axes) // GENES_PER_AXIS]
     if has_controls or (with_axes := fit_with_axes(model, cell_axes)) is None:
         return estimates
@@ -62,7 +59,9 @@ def _stretch(shown: Floats, tested: Effect) -> Floats:
     return (shown**2 + tested.se**2) / (np.abs(shown * tested.value) + tested.se**2)
 
 
-def _from_baseline(effect: Effect, has_controls: bool) -> Estimate:
+def as_shown(shown: Floats, tested: Effect, has_controls: bool) -> Estimate:
+    """The effects at the counts' own means, with the test's error, and measured from their baseline."""
+    effect = Effect(shown, tested.se * _stretch(shown, tested), tested.df)
     baseline = Baseline() if has_controls else find_baseline(effect)
     measured = Effect(effect.value - baseline.centre, np.sqrt(effect.se**2 + baseline.variance), effect.df)
     return Estimate(measured, measured, baseline)

@@ -284,12 +284,12 @@ def _strata(part: Weighting, coefficients: Floats, residuals: Floats, inverse: F
         squares = design.by_donor(weights * (residuals - means[design.donor]) ** 2)
         precisions = part.donor_weights - design.by_donor(weights**2) / part.donor_weights
         strata = [
-            _pool(squares, spare * unfitted, part.variances["row"] * precisions / np.maximum(spare, 1)),
-            _pool(means**2 / part.mean_variance, free, part.shrinkage),
+            pool(squares, spare * unfitted, part.variances["row"] * precisions / np.maximum(spare, 1)),
+            pool(means**2 / part.mean_variance, free, part.shrinkage),
         ]
     else:
         free = np.maximum(1 - weights * _fitted_variance(design, inverse), 1e-9)
-        strata = [_pool(weights * residuals**2, free, part.variances["row"] * weights)]
+        strata = [pool(weights * residuals**2, free, part.variances["row"] * weights)]
     if k:
         known = np.maximum(1 - left_to_prior / k, 1e-9)
         squares = (coefficients[-k:] ** 2).sum(axis=0) / part.variances["loading"] / known
@@ -297,7 +297,7 @@ def _strata(part: Weighting, coefficients: Floats, residuals: Floats, inverse: F
     return np.array(strata)
 
 
-def _pool(squares: Floats, df: Floats, share: Floats) -> list[Floats]:
+def pool(squares: Floats, df: Floats, share: Floats) -> list[Floats]:
     """Join units into one stratum, each weighted by its share: a donor of three cells says little."""
     weighted = share * df
     first = weighted.sum(axis=0)

@@ -117,12 +117,17 @@ def fit_counts(summed: SummedCounts, design: Design, directions: Floats) -> Dono
 
 
 def refit_for_test(summed: SummedCounts, model: DonorModel, is_tested: Mask) -> DonorModel:
-    """One more round, at means moved toward those without the tested columns.
+    """One more round, at the response for the test."""
+    response = response_for_test(summed, model, is_tested)
+    weighting = Weighting(model.design, response.sampling, model.variances)
+    return fit_response(response, weighting, model.fit.directions, is_last=True)
+
+
+def response_for_test(summed: SummedCounts, model: DonorModel, is_tested: Mask) -> Response:
+    """The response at means moved toward those without the tested columns.
 
     At its own mean, a group with few counts looks so unsure that a larger fall gives a weaker test.
     """
     columns = model.design.matrix[:, is_tested]
     coefficients = model.fit.coefficients[is_tested]
-    response = summed.around(model.fit.fitted, tested=lambda genes: columns @ coefficients[:, genes])
-    weighting = Weighting(model.design, response.sampling, model.variances)
-    return fit_response(response, weighting, model.fit.directions, is_last=True)
+    return summed.around(model.fit.fitted, tested=lambda genes: columns @ coefficients[:, genes])

@@ -43,16 +43,19 @@ class SummedCounts:
     """Counts, rows × genes, whose sampling variance is `overdispersion` × their mean.
 
     `factors` are known multiples of the means, by row and gene. `is_control` marks genes known not to change.
+    A part of a larger table has that table's `known_sizes`, and its counts for each unit of size as `rates`.
     """
 
     counts: Floats
     overdispersion: Floats
     factors: Floats | None = None
     is_control: Mask | None = None
+    known_sizes: Floats | None = None
+    rates: Floats | None = None
 
     @cached_property
     def _gene_totals(self) -> Floats:
-        return self.counts.sum(axis=0)
+        return self.counts.sum(axis=0) if self.rates is None else self.rates * self.sizes.sum()
 
     @cached_property
     def sizes(self) -> Floats:
@@ -60,6 +63,8 @@ class SummedCounts:
 
         Unlike the total count, it does not follow a few abundant genes. Control genes, if any, set it alone.
         """
+        if self.known_sizes is not None:
+            return self.known_sizes
         if (controls := self.is_control) is not None:
             factors = None if self.factors is None else self.factors[:, controls]
             sizes = SummedCounts(self.counts[:, controls], self.overdispersion[controls], factors).sizes

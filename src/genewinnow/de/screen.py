@@ -1,0 +1,139 @@
+"""A screen's cohort: one fit of what its levels share, then each contrast as a small cohort of its own."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.arrays import Floats, Ints
+from genewinnow.de.checks.donors import place_screen_rows
+from genewinnow.de.cohort import Cohort
+from genewinnow.de.donor_test import DonorTest, Pseudobulk
+from genewinnow.de.outcome import Outcome
+from genewinnow.de.settings import Settings
+from genewinnow.design.contrasts import Contrast
+from genewinnow.design.limits import MOST_LEVELS_AS_COLUMNS
+from genewinnow.design.shuffles import shuffle_levels
+from genewinnow.design.subsets import shared_columns
+from genewinnow.stats.donor_model import calibration
+from genewinnow.stats.donor_model.screen import Screen, fit_screen
+from genewinnow.stats.donor_model.weighted_fdr import kinds_of_gene
+from genewinnow.stats.matrices import Design, independent_columns
+
+
+@dataclass(frozen=True)
+class ScreenCohort:
+    """The model's rows are the cohort's in this `order`, and have these `level`s. `places` describes them."""
+
+    cohort: Cohort
+    level: Ints
+    order: Ints
+    model: Screen
+    places: pd.DataFrame
+    settings: Settings
+
+    @cached_property
+    def _kinds(self) -> list[Floats]:
+        return kinds_of_gene(np.log(self.model.rates), np.empty(0))
+
+    @cached_property
+    def _n_shuffles(self) -> int:
+        """By default the contrasts share the shuffles of a design with few levels, down to one each."""
+        count = self.settings.n_shuffles
+        if self.settings.shuffles is not None:
+            return count
+        return -(-count * MOST_LEVELS_AS_COLUMNS // self.model.design.n_donors)
+
+    def test(self, contrast: Contrast) -> tuple[Pseudobulk, DonorTest]:
+        """Test a contrast on the rows of its levels. Their cohort lists no cells."""
+        bounds = np.searchsorted(self.level, np.add.outer(contrast.levels, [0, 1]))
+        own = np.concatenate([np.arange(*each) for each in bounds])
+        own = own[np.argsort(self.order[own])]
+        rows = self.order[own]
+        level = np.searchsorted(contrast.levels, self.level[own])
+        donor = pd.factorize(self.cohort.donor[rows])[0]
+        matrix = np.eye(len(contrast.levels))[level]
+        matrix[:, 0] = 1
+        is_condition = np.arange(matrix.shape[1]) > 0
+        contrasts = [Contrast(contrast.name, contrast.weights * is_condition)]
+        summed = self.model.counts_of(own)
+        # The counts seed the shuffles, so that levels get different ones, whatever their names.
+        rng = np.random.default_rng([self.settings.seed, int(summed.counts.sum())])
+        cohort = replace(
+            self.cohort,
+            rows=self.cohort.rows[rows],
+            donor=donor,
+            cells=self.cohort.cells[:0],
+            matrix=matrix,
+            shortfalls=(),
+            within_rows=np.zeros_like(is_condition),
+            level=None,
+            overdispersion=summed.overdispersion,
+            shuffles=shuffle_levels(level, donor, self._n_shuffles, rng),
+            factors=summed.factors,
+        )
+        model, for_test = self.model.fit_part(summed, Design(matrix, donor), contrasts[0].weights)
+        test = DonorTest(
+            model=for_test,
+            shown=model.fit.directions @ model.fit.coefficients,
+            matrix=matrix,
+            is_condition=is_condition,
+            contrasts=contrasts,
+            cell_axes=np.empty((len(cohort.genes), 0)),
+            kinds=self._kinds,
+            min_log2fc=self.settings.min_log2fc,
+            has_controls=cohort.is_control is not None,
+            noise=self.model.noise_of(own),
+        )
+        return Pseudobulk(cohort, is_condition, contrasts, summed, model), test
+
+
+def fit_screen_cohort(counts: Floats, cohort: Cohort, level: Ints, settings: Settings) -> ScreenCohort:
+    """Fit all levels of a cohort, and describe its rows."""
+    order = np.argsort(level, kind="stable")
+    factors = None if cohort.factors is None else cohort.factors[order]
+    summed = replace(cohort, rows=cohort.rows[order], factors=factors).summed(counts)
+    shared = shared_columns(cohort, level)[order]
+    design = Design(shared[:, independent_columns(shared)], pd.factorize(level[order])[0])
+    model, fit = fit_screen(summed, design)
+    places = place_screen_rows(fit, np.log(model.rates)) if settings.checks else pd.DataFrame(index=order)
+    places = places.assign(effective_count=model.summed.sizes[:, 0]).set_axis(cohort.rows[order])
+    return ScreenCohort(cohort, level[order], order, model, places, settings)
+
+
+@dataclass
+class AnyLevel:
+    """The joint test of a screen, gathered level by level: whether any of them changes a gene.
+
+    Few levels change any one gene, and F would drown them in the rest. So the p-value is the smallest
+    of theirs, with Bonferroni's correction. The statistic is their mean squared t.
+    """
+
+    count: int = 0
+    squares: Floats | float = 0
+    df: Floats | float = np.inf
+    least: Floats | float = 1
+
+    def add(self, outcome: Outcome) -> None:
+        self.count += 1
+        self.squares = self.squares + outcome.statistic**2
+        self.df = np.minimum(self.df, outcome.df)
+        self.least = np.minimum(self.least, outcome.pvalue)
+
+    def outcome(self) -> Outcome:
+        pvalue = np.minimum(self.count * np.asarray(self.least), 1)
+        none = np.full(len(pvalue), np.nan)
+        statistic = np.asarray(self.squares) / self.count
+        return Outcome(
+            none,
+            none,
+            statistic,
+            np.asarray(self.df),
+            pvalue,
+            pvalue,
+            calibration.SHORT_LIST,
+            (np.nan, np.nan),
+        )
