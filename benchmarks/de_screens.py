@@ -14,7 +14,6 @@ from unittest import mock
 import anndata as ad
 import numpy as np
 import pandas as pd
-from scipy import stats
 from support import CELLS, PEERS, averaged, show, sum_cells
 
 import genewinnow as gw
@@ -49,7 +48,7 @@ def peer(method: str, screen: ad.AnnData, guides: pd.Index) -> pd.DataFrame:
             folder / "rows.tsv", sep="\t", index=False
         )
         subprocess.run(["Rscript", PEERS / "screen.R", method, folder], check=True)
-        padj = stats.false_discovery_control(np.loadtxt(folder / "pvalues.tsv"), axis=0)
+        padj = np.genfromtxt(folder / "padj.tsv")
     return pd.DataFrame(padj, kept, guides).reindex(range(len(counts)))
 
 

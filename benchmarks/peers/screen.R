@@ -1,5 +1,5 @@
 # Tests each guide against the first in one model, ~ replicate + guide: "Rscript screen.R <method> <folder>".
-# The folder has counts.tsv (genes x rows) and rows.tsv, and gains pvalues.tsv (genes x guides).
+# The folder has counts.tsv (genes x rows) and rows.tsv, and gains padj.tsv (genes x guides).
 suppressMessages(library(edgeR))
 
 arguments <- commandArgs(trailingOnly = TRUE)
@@ -12,6 +12,8 @@ if (arguments[1] == "edgeR") {
   fit <- glmQLFit(y, design, robust = TRUE)
   pvalues <- sapply(guides, function(guide) glmQLFTest(fit, coef = guide)$table$PValue)
 } else {
-  pvalues <- eBayes(lmFit(voom(y, design), design), robust = TRUE)$p.value[, guides]
+  kept <- filterByExpr(y, design)  # voom needs it, and edgeR does not
+  pvalues <- matrix(NA, nrow(y), length(guides))
+  pvalues[kept, ] <- eBayes(lmFit(voom(y[kept, ], design), design), robust = TRUE)$p.value[, guides]
 }
-write.table(pvalues, inside("pvalues.tsv"), sep = "\t", row.names = FALSE, col.names = FALSE)
+write.table(apply(pvalues, 2, p.adjust, "BH"), inside("padj.tsv"), sep = "\t", row.names = FALSE, col.names = FALSE)

@@ -23,7 +23,9 @@ POOLED_OVER = 0.3  # those this much further up count alike, which gains degrees
 
 # Screens, chosen on seeds 40 to 49 of `de_screens.py`
 CHANGED_Z = 3.0  # a level this far from the others does not measure the gene's noise: its effect may vary
-LEVEL_DF = 20  # what the other levels' noise is worth for one level, beside the spread of its own replicates
+LEVEL_DF = 60  # what the other levels' noise is worth for one level, beside the spread of its own replicates
+ODD_SPREAD = 3e-4  # a spread as rare as this halves that worth, so that one odd replicate makes no call
+ODD_DF = 6  # what the worth falls to
 
 # Shared axes
 ALWAYS_GIVEN_BACK = 0.3  # of the removed variance: the axes were chosen on the donors that they adjust

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 
 from genewinnow.arrays import Floats, Ints
 from genewinnow.stats.donor_model import calibration
@@ -129,7 +130,11 @@ class ScreenNoise:
             imbalance = self.shared.T @ fit.influence(mix)
             of_shared = np.einsum("pg,pqg,qg->g", imbalance, self.covariance, imbalance)
             prior_df = 1 / (1 / calibration.LEVEL_DF + share**2 * self.row_spread / 2)
-            multiplier = (prior_df * self._excess(squares, df) + squares) / (prior_df + df)
+            excess = self._excess(squares, df)
+            rarity = special.chdtrc(df, squares / excess)
+            doubt = calibration.ODD_SPREAD / (calibration.ODD_SPREAD + rarity)
+            prior_df -= doubt * np.maximum(prior_df - calibration.ODD_DF, 0)
+            multiplier = (prior_df * excess + squares) / (prior_df + df)
             se = np.sqrt(multiplier * (assumed + of_shared))
             effects.append(Effect(fit.effect(mix), se, model.bounded(prior_df + df)))
         return effects
