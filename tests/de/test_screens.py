@@ -48,7 +48,7 @@ def test_planted_changes_are_found_beside_a_deep_control(sums, result):
     guides = result.summary.iloc[:-1]
     assert (guides["n_shuffles"] > 0).all()
     assert (guides["n_samples"] == 8).all()
-    assert result.calls["robust"].notna().sum() == called.sum()
+    assert result.calls["robust"].notna().all()
 
 
 def test_the_joint_test_asks_whether_any_guide_changes_a_gene(result):

@@ -23,6 +23,8 @@ from genewinnow.stats.donor_model.screen import Screen, fit_screen
 from genewinnow.stats.donor_model.weighted_fdr import kinds_of_gene
 from genewinnow.stats.matrices import Design, independent_columns
 
+_CHECKS = ("worst_pvalue", "depends_on_donor", "ambient_source")
+
 
 @dataclass(frozen=True)
 class ScreenCohort:
@@ -104,7 +106,6 @@ def fit_screen_cohort(counts: Floats, cohort: Cohort, level: Ints, settings: Set
     return ScreenCohort(cohort, level[order], order, model, places, settings)
 
 
-@dataclass
 class AnyLevel:
     """The joint test of a screen, gathered level by level: whether any of them changes a gene.
 
@@ -112,28 +113,36 @@ class AnyLevel:
     of theirs, with Bonferroni's correction. The statistic is their mean squared t.
     """
 
-    count: int = 0
-    squares: Floats | float = 0
-    df: Floats | float = np.inf
-    least: Floats | float = 1
+    def __init__(self, n_genes: int) -> None:
+        self._count = 0
+        self._squares = np.zeros(n_genes)
+        self._df = np.full(n_genes, np.inf)
+        self._least = np.full(n_genes, np.inf)
+        self._checks = {name: np.full(n_genes, np.nan, dtype=object) for name in _CHECKS}
 
-    def add(self, outcome: Outcome) -> None:
-        self.count += 1
-        self.squares = self.squares + outcome.statistic**2
-        self.df = np.minimum(self.df, outcome.df)
-        self.least = np.minimum(self.least, outcome.pvalue)
+    def add(self, tested: pd.DataFrame) -> None:
+        """Take in a level's table of tested genes."""
+        self._count += 1
+        self._squares += tested["statistic"].to_numpy() ** 2
+        self._df = np.minimum(self._df, tested["df"].to_numpy())
+        leads = tested["pvalue"].to_numpy() < self._least
+        self._least[leads] = tested["pvalue"].to_numpy()[leads]
+        for name in self._checks.keys() & set(tested):
+            self._checks[name][leads] = tested[name].to_numpy()[leads]
 
     def outcome(self) -> Outcome:
-        pvalue = np.minimum(self.count * np.asarray(self.least), 1)
+        pvalue = np.minimum(self._count * self._least, 1)
         none = np.full(len(pvalue), np.nan)
-        statistic = np.asarray(self.squares) / self.count
+        statistic = self._squares / self._count
         return Outcome(
-            none,
-            none,
-            statistic,
-            np.asarray(self.df),
-            pvalue,
-            pvalue,
-            calibration.SHORT_LIST,
-            (np.nan, np.nan),
+            none, none, statistic, self._df, pvalue, pvalue, calibration.SHORT_LIST, (np.nan, np.nan)
         )
+
+    def checks(self, fdr: float) -> pd.DataFrame:
+        """The checks of each call, from the level with the smallest p-value."""
+        outcome = self.outcome()
+        table = pd.DataFrame(self._checks)[outcome.padj <= fdr]
+        worst = np.minimum(self._count * table["worst_pvalue"].astype(float), 1)
+        robust = (worst <= outcome.cutoffs(fdr)[table.index]).astype(object).where(worst.notna())
+        culprit = table["depends_on_donor"].where(robust.eq(False), "")
+        return table.assign(worst_pvalue=worst, robust=robust, depends_on_donor=culprit)

@@ -113,29 +113,31 @@ def _test_screen(
     of_joint = {contrast.name: contrast for contrast, reason in usual if contrast.levels and not reason}
     has_cells = census.rows["n_cells"].notna().all()
 
-    def analyse(contrast: Contrast) -> tuple[Contrast, Outcome, _Found]:
+    def analyse(contrast: Contrast) -> tuple[Contrast, _Found]:
         pseudobulk, test = screen.test(contrast)
-        if contrast.name not in asked:
-            return contrast, test.outcomes[contrast.name], {}
         shuffles = calls_by_chance(test, pseudobulk.cohort.shuffles, settings.fdr)
         analysis = _Analysis(census, entry, pseudobulk, test, shuffles, settings)
         tables = analysis.tables(pseudobulk.contrasts[0], genes, gene_sets)
         size = _size(census.rows.iloc[pseudobulk.cohort.rows], has_cells)
-        return contrast, test.outcomes[contrast.name], tables | {"summary": tables["summary"].assign(**size)}
+        return contrast, tables | {"summary": tables["summary"].assign(**size)}
 
-    any_level = AnyLevel()
+    any_level = AnyLevel(len(screen.cohort.genes))
     with step("Testing each level", len(of_joint | asked)) as advance:
-        for contrast, outcome, tables in parallel_map(analyse, (of_joint | asked).values()):
+        for contrast, tables in parallel_map(analyse, (of_joint | asked).values()):
             advance()
             if contrast.name in of_joint:
-                any_level.add(outcome)
-            if tables:
+                any_level.add(tables["genes"].iloc[screen.cohort.genes])
+            if contrast.name in asked:
                 yield contrast, tables
     for contrast in joint:
         outcome = any_level.outcome()
         tested = pd.DataFrame({name: getattr(outcome, name) for name in _OF_OUTCOME})
-        summary = pd.DataFrame([_summarise(outcome, settings.fdr)])
-        yield contrast, {"genes": _among_all(census, screen.cohort, genes, tested), "summary": summary}
+        summary = _summarise(outcome, settings.fdr)
+        if settings.checks:
+            tested = tested.join(any_level.checks(settings.fdr))
+            summary |= _summarise_checks(tested, pd.Series([], dtype=int))
+        among_all = _among_all(census, screen.cohort, genes, tested)
+        yield contrast, {"genes": among_all, "summary": pd.DataFrame([summary])}
 
 
 def _summarise(outcome: Outcome, fdr: float) -> dict[str, Any]:
@@ -146,6 +148,16 @@ def _summarise(outcome: Outcome, fdr: float) -> dict[str, Any]:
     summary["baseline"] = outcome.baseline_from
     summary["baseline_low"], summary["baseline_high"] = outcome.baseline
     return summary
+
+
+def _summarise_checks(tested: pd.DataFrame, chance_calls: pd.Series) -> dict[str, Any]:
+    return {
+        "n_shuffles": len(chance_calls),
+        "shuffles_with_calls": (chance_calls > 0).sum(),
+        "calls_per_shuffle": chance_calls.mean(),
+        "n_fragile": tested["robust"].eq(False).sum(),
+        "n_ambient": tested["ambient_source"].dropna().ne("").sum(),
+    }
 
 
 def _among_all(
@@ -236,10 +248,7 @@ class _Analysis:
             tested = tested.join(self._check_calls(contrast, called))
             shuffles = self.shuffles[self.shuffles["contrast"] == contrast.name]
             tables["shuffles"] = shuffles
-            summary |= {"n_shuffles": len(shuffles), "shuffles_with_calls": (shuffles["n_called"] > 0).sum()}
-            summary["calls_per_shuffle"] = shuffles["n_called"].mean()
-            summary["n_fragile"] = tested["robust"].eq(False).sum()
-            summary["n_ambient"] = tested["ambient_source"].dropna().ne("").sum()
+            summary |= _summarise_checks(tested, shuffles["n_called"])
             if not contrast.is_joint:
                 mean_count = genes["mean_count"].to_numpy()[cohort.genes]
                 tables["power"] = detectable_change(
