@@ -58,13 +58,18 @@ def test_cell_type(
     genes = pd.DataFrame({"gene": census.genes, "gene_index": range(len(totals))})
     genes["mean_count"] = totals / max(len(used) if size["n_cells"] is None else size["n_cells"], 1)
 
+    runs = _Runs(len(contrasts))
+    place = {contrast.name: number for number, contrast in enumerate(contrasts)}
+
     def finished(contrast: Contrast, tables: _Found) -> _Found:
         summary = tables["summary"]
         tables["summary"] = summary.assign(**{name: size[name] for name in size if name not in summary})
-        return {
+        tables = {
             name: conform(name, [table.assign(cell_type=entry.name, contrast=contrast.name)])
             for name, table in tables.items()
         }
+        runs.put(place[contrast.name], tables.pop("genes"))
+        return tables
 
     found: dict[str, _Found] = {}
     if cohort is None or not testable:
@@ -79,7 +84,6 @@ def test_cell_type(
         for contrast, tables in _test_screen(census, entry, screen, testable, genes, gene_sets):
             found[contrast.name] = finished(contrast, tables)
         donors = rows.join(screen.places)
-        del screen  # to make room for joining the tables
     parts: _Parts = {field.name: [] for field in fields(Tables)}
     parts["donors"].append(conform("donors", [donors]))
     for contrast, reason in reasoned:
@@ -88,7 +92,33 @@ def test_cell_type(
             found[contrast.name] = finished(contrast, untested)
         for name, table in found.pop(contrast.name).items():
             parts[name].append(table)
-    return Tables(**{name: stack(tables) if tables else conform(name, []) for name, tables in parts.items()})
+    joined = {name: stack(tables) if tables else conform(name, []) for name, tables in parts.items()}
+    return Tables(**joined | {"genes": runs.joined()})
+
+
+class _Runs:
+    """Tables of one shape, written into their places. Joining them afterwards would take a copy."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._columns: dict[str, Any] = {}
+
+    def put(self, number: int, table: pd.DataFrame) -> None:
+        for name, column in table.items():
+            is_plain = isinstance(column.dtype, np.dtype)
+            if name not in self._columns:
+                shape = (self._count, len(table))
+                self._columns[str(name)] = np.empty(shape, column.dtype) if is_plain else [None] * self._count
+            self._columns[str(name)][number] = column.to_numpy() if is_plain else column
+
+    def joined(self) -> pd.DataFrame:
+        columns = {
+            name: pd.concat(runs, ignore_index=True)
+            if isinstance(runs, list)
+            else pd.Series(runs.ravel(), dtype=runs.dtype, copy=False)
+            for name, runs in self._columns.items()
+        }
+        return pd.DataFrame(columns, copy=False)
 
 
 def _size(used: pd.DataFrame, has_cells: bool) -> dict[str, Any]:
