@@ -304,3 +304,20 @@ def test_pooled_and_weighted_comparisons_are_the_textbook_ones():
 def test_known_changes_are_found(name, control, contrast, kind, sign):
     found = run(shared_file(f"proportions/{name}.tsv"), control=control, cell_type=None, type_columns="n:*")
     assert np.sign(found.calls.set_index(["contrast", "cell_type"])["log2fc"][contrast, kind]) == sign
+
+
+def test_a_screen_gets_a_reason_and_a_page(tmp_path):
+    guides = ["control", *(f"g{at}" for at in range(15))]
+    data = pd.concat(long(draw(seed), condition=guides, donor=f"r{seed}") for seed in range(3))
+    question = Question(**ROLES, cell_type="cell_type", summed=True)
+    found = compare_types(read_samples(data, question, takes_screens=True), question, Settings())
+    assert found.types["status"].str.contains("screen").sum() == len(MEANS)
+    found.save(tmp_path / "out")
+    assert set(run(data, case="g3").types["status"]) == {"tested"}
+
+
+def test_a_group_of_one_donor_leaves_the_others_their_tests():
+    lone = long(draw(5)[:1], [True], condition="lone", donor="x")
+    statuses = run(pd.concat([table(), lone])).types.groupby("contrast")["status"].first()
+    assert statuses["case vs control"] == statuses["condition (joint)"] == "tested"
+    assert "too few donors" in statuses["lone vs control"]

@@ -25,7 +25,7 @@ from genewinnow.figures.chart import (
 )
 from genewinnow.options import as_tuple
 from genewinnow.proportions.result import REFERENCE, SHARE, STEADY, Proportions
-from genewinnow.status import USED
+from genewinnow.status import TESTED, USED
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -63,13 +63,15 @@ def type_shares(
     {returns}
 
     {raises}
-        If the result has no such cell type.
+        If the result has no such cell type, or tested none.
 
     {examples}
     {example}
     >>> figure = gw.plot.type_shares(result)
     """
     result = result.in_order()
+    if not (result.types["status"] == TESTED).any():
+        raise InputError(f"No type was tested: {result.types['status'].iloc[0]}. See the table `samples`.")
     known = by_evidence(result)
     names = [as_text(name) for name in as_tuple(cell_types)] or known[:_MOST_PANELS]
     for name in names:

@@ -14,7 +14,7 @@ from genewinnow.arrays import Floats
 from genewinnow.design.contrasts import Contrast
 from genewinnow.design.question import Question
 from genewinnow.design.samples import Samples
-from genewinnow.design.subsets import Subset, why_untestable
+from genewinnow.design.subsets import Subset, why_untestable, with_reasons
 from genewinnow.design.summed import N_CELLS
 from genewinnow.errors import UntestableError, listing, option, plural
 from genewinnow.proportions.census import Census, take_census
@@ -33,6 +33,10 @@ def compare_types(
 
     `samples` is as `read_samples` gives it, before any cells are dropped for their counts.
     """
+    if samples.columns.is_screen:  # one reason stands for all of its levels
+        whole = Contrast(f"{question.condition} (joint)", np.zeros((1, len(samples.columns.names))))
+        samples = replace(samples, contrasts=(whole,))
+    levels = () if samples.columns.is_screen else samples.levels
     census = take_census(samples)
     said = [*samples.notes, *notes, *(_describe_left_out(census) if _is_counted(samples) else ())]
     tests = list(_test_all(census, samples, settings, said))
@@ -41,14 +45,14 @@ def compare_types(
         test.assign(cell_type=samples.cell_types, contrast=contrast.name)
         for contrast, test in zip(samples.contrasts, tests, strict=True)
     ]
-    types = _with_shares(TABLES["types"].conform(parts), shares, samples.levels)
+    types = _with_shares(TABLES["types"].conform(parts), shares, levels)
     fingerprint = hashlib.sha256(census.counts.tobytes()).hexdigest()
     return Proportions(
         types=types,
         samples=shares,
         question=question,
         settings=settings,
-        levels=samples.levels,
+        levels=levels,
         adjusted_for=tuple(name for name in samples.adjustments if name not in census.of_cells),
         random_batches=samples.columns.random,
         fingerprint=fingerprint,
@@ -61,6 +65,11 @@ def _test_all(
 ) -> Iterator[pd.DataFrame]:
     for contrast in samples.contrasts:
         try:
+            if samples.columns.is_screen:
+                raise UntestableError(
+                    f"a screen has too many levels. Test shares on their own, and choose levels with "
+                    f"{option('case')} or {option('where')}"
+                )
             if not _is_counted(samples):
                 raise UntestableError(f"no column '{N_CELLS}' says how many cells each row holds")
             yield _test_contrast(census, contrast, samples.cell_types, settings, notes)
@@ -80,7 +89,8 @@ def _test_contrast(
     notes: list[str],
 ) -> pd.DataFrame:
     subset = census.subset()
-    if reason := why_untestable(subset, census.whole.columns, contrast):
+    [(contrast, reason)] = with_reasons(subset, census.whole.columns, [contrast])
+    if reason:
         raise UntestableError(reason)
     subset = _compared_groups(census, subset, contrast)
     rows = census.rows.iloc[subset.rows]

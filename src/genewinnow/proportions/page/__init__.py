@@ -41,7 +41,7 @@ def section(result: Proportions) -> tuple[dict[str, Any], dict[str, Any]]:
     """What proportions.html and its script need, each under the name `proportions`."""
     result = result.in_order()
     contrasts = with_effects(result)
-    shown = by_evidence(result)[:_MOST_PANELS] if (result.samples["status"] == USED).any() else []
+    shown = by_evidence(result)[:_MOST_PANELS] if (result.types["status"] == TESTED).any() else []
     shares = [f"{SHARE}_{level}" for level in result.levels] or [SHARE]
     columns = ["cell_type", *shares, "log2fc", "ci_low", "ci_high", "pvalue", "padj", "status"]
     tables = {
