@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from genewinnow.arrays import Ints, Mask
+from genewinnow.counts.audit import Audit, with_traits
 from genewinnow.counts.blocks import BadValueError, Block, read_block
 from genewinnow.errors import InputError, option
 from genewinnow.running.cluster import on_cluster, spread_map
@@ -26,6 +27,7 @@ NOT_IN_EVERY_FILE = "not in every file"
 # Small blocks keep threads busy on a small data set. Large ones shrink more when they are summarised.
 _BLOCK_SIZES = (1024, 4096)
 _BLOCKS_WANTED = 64
+_BLOCKS_READ_AGAIN = 12
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class Counts:
     block_size: int | None = None
     unlisted: tuple[int, ...] = ()  # genes that some file does not list; their `is_gene` is false
     precision: type = np.float32  # of the blocks; summed rows need more
+    audit: Audit | None = None  # looks at each cell the first time that it is read
 
     def pieces(self, cells: Ints | None = None) -> list[Ints]:
         """The cells (sorted), cut into the blocks that hold any of them."""
@@ -64,6 +67,20 @@ class Counts:
         On a cluster, all that the function refers to is sent along, so it should not refer to these counts.
         """
         pieces = self.pieces(cells)
+        if self.audit is None or self.audit.has_seen(cells):
+            yield from self._map(function, pieces, label)
+            return
+        for summary, read, traits in self._map(partial(with_traits, function), pieces, label):
+            self.audit.record(read, traits)
+            yield summary
+        self.audit.judge(self.obs, self.name, self._read_some)
+
+    def _read_some(self, cells: Ints) -> sparse.csr_matrix:
+        """Those of some cells that lie in the few blocks with most of them."""
+        pieces = sorted(self.pieces(cells), key=len, reverse=True)[:_BLOCKS_READ_AGAIN]
+        return sparse.vstack([read_block(self.matrix, self.is_gene, p).counts for p in pieces], format="csr")
+
+    def _map(self, function: Callable[[Block], Summary], pieces: list[Ints], label: str) -> Iterator[Summary]:
         read = partial(read_block, self.matrix, self.is_gene, precision=self.precision)
         if self._must_be_sent:
             summaries = spread_map(function, map(read, pieces))

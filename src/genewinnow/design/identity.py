@@ -19,6 +19,7 @@ _AGE_COLUMN = re.compile(
 )
 _UNKNOWN_SEX = frozenset({"unknown", "u", "?", "not reported", "mixed", "other"})
 _AGE_SLACK = 2  # years that rounding or a later visit can explain
+_AGE_SLACK_SHARE = 0.5  # of the standard deviation between donors; strangers differ by 2 of it
 _XIST = ("XIST", "ENSG00000229807", "ENSMUSG00000086503")
 _Y_GENES = (
     *("RPS4Y1", "DDX3Y", "KDM5D", "UTY", "EIF1AY", "USP9Y", "NLGN4Y", "ZFY", "EIF2S3Y"),
@@ -63,10 +64,12 @@ def check_recorded_pairing(
     for name in obs.columns:
         if str(name).lower() != condition_name.lower() and _AGE_COLUMN.fullmatch(str(name)):
             age = pd.Series(labels.parse_numbers(labels.as_labels(labels.column(obs, name, "age"))))
-            steps = age.groupby(keys, observed=True).mean().groupby(level=0, observed=True).diff().dropna()
-            for _, step in steps.groupby(level=1, observed=True):
-                if step.min() < -_AGE_SLACK and step.max() > _AGE_SLACK:
-                    differing = step.index[np.abs(step) > _AGE_SLACK].get_level_values(0)
+            by_donor = age.groupby(keys, observed=True).mean().groupby(level=0, observed=True)
+            # In months, or over years, one person's ages still lie close, beside the donors' differences.
+            slack = max(_AGE_SLACK, _AGE_SLACK_SHARE * by_donor.mean().std(ddof=0))
+            for _, step in by_donor.diff().dropna().groupby(level=1, observed=True):
+                if step.min() < -slack and step.max() > slack:
+                    differing = step.index[np.abs(step) > slack].get_level_values(0)
                     raise _not_one_person(list(differing), f"'{name}'")
 
 
@@ -113,5 +116,7 @@ def check_expressed_pairing(rows: pd.DataFrame) -> None:
     known = rows[rows["expressed_sex"] != ""].groupby("donor", observed=True)
     paired = known["condition"].nunique() > 1
     changing = paired & (known["expressed_sex"].nunique() > 1)
-    if changing.any() and changing.sum() >= 0.15 * paired.sum():
+    # After a transplant, blood has its giver's sex. A record that stays the same then vouches for the person.
+    is_on_record = "sex_mismatch" in rows and known["sex_mismatch"].any()[changing].all()
+    if changing.any() and changing.sum() >= 0.15 * paired.sum() and not is_on_record:
         raise _not_one_person(list(changing.index[changing]), "sex, going by XIST and Y genes")

@@ -21,6 +21,7 @@ _NAMES_A_GROUPING = re.compile(
     re.IGNORECASE,
 )
 _MOST_CODES = 12
+_FEWEST_MEASURED = 30  # different values
 MOST_DONORS = 10_000
 MOST_LABELS = 50_000
 _MAY_BE_NUMBERS = ("covariates", "formula")
@@ -211,6 +212,26 @@ def looks_like_codes(numbers: np.ndarray, name: str) -> bool:
         return False
     counted_off = distinct[0] in (0, 1) and np.all(np.diff(distinct) == 1) and len(distinct) <= _MOST_CODES
     return bool(counted_off or _NAMES_A_GROUPING.search(name))
+
+
+def looks_measured(labels: pd.Categorical) -> bool:
+    """Whether labels are numbers that thin out from a peak to single cells, as a measurement's values do.
+
+    How many cells a donor has does not follow from the donor's number, and donors' cells lie together.
+    """
+    if len(labels.categories) < _FEWEST_MEASURED:
+        return False
+    numbers = _parse_numbers(labels.categories)
+    if np.isnan(numbers).any() or np.mean(np.diff(labels.codes) != 0) < 0.5:
+        return False
+    order = np.argsort(numbers)
+    sizes = np.bincount(labels.codes[labels.codes >= 0], minlength=len(numbers))[order]
+    density = pd.Series(sizes / np.maximum(np.gradient(numbers[order]), np.finfo(float).tiny))
+    tenth = len(sizes) // 10
+    peak = density.rolling(2 * tenth + 1, center=True, min_periods=1).median().argmax()
+    distance = pd.Series(np.abs(np.arange(len(sizes)) - peak))
+    has_thin_end = min(np.median(sizes[:tenth]), np.median(sizes[-tenth:])) <= 2
+    return bool(has_thin_end and density.nunique() > 1 and density.rank().corr(distance.rank()) < -0.7)
 
 
 def select_cells(obs: pd.DataFrame, conditions: Sequence[str]) -> Mask:

@@ -10,6 +10,7 @@ import pandas as pd
 from genewinnow.arrays import Ints, Mask
 from genewinnow.design import labels
 from genewinnow.design.labels import DE, Caller
+from genewinnow.design.vocabulary import nobodies
 from genewinnow.errors import InputError, listing, option, plural
 
 _NAME_INDIVIDUALS = ("donor", "sample", "batch")
@@ -49,9 +50,25 @@ def read_labels(
     """The labels of the column that has a role, each with one spelling."""
     read = labels.as_identifiers if role in _NAME_INDIVIDUALS else labels.as_labels
     values = read(labels.column(table, name, role, caller=caller))
+    if role == "donor":
+        values = _people(values, name, caller)
     if not exact_labels:
         labels.require_one_spelling(values, name)
     return values
+
+
+def _people(donors: pd.Categorical, name: str, caller: Caller) -> pd.Categorical:
+    """The donors, with a missing value where a name like 'pooled' stands for no one person."""
+    if labels.looks_measured(donors):
+        raise InputError(
+            f"Column '{name}' holds a measurement of each cell ({listing(donors[:3])}), and names nobody: "
+            f"its {len(donors.categories):,} numbers thin out from the middle to the ends. Name the "
+            f"column of donors with {caller.option('donor')}."
+        )
+    blanks = nobodies(list(donors.categories))
+    if blanks and len(blanks) == len(donors.categories):
+        return one_label(", ".join(blanks), len(donors))  # one specimen, as if no donor were named
+    return donors.remove_categories(blanks) if blanks else donors
 
 
 def one_label(label: str, n_cells: int) -> pd.Categorical:

@@ -45,6 +45,11 @@ _CELL_WORDS = re.compile(
     r"astro|oligo|excitatory|inhibitory|platelets?|plasma|stromal?|myeloid|lymphoid|progenitors?)\b"
 )
 _PLACEHOLDER = re.compile(r"un(known|assigned|labell?ed|classified|determined)|missing|ambiguous|doublets?|")
+# As CELLxGENE marks cells of no one donor, and as demultiplexing does.
+_NOBODY = re.compile(
+    r"pool(ed)?( donors?)?|mixed|multiple( donors?)?|multiplets?|negative|"
+    r"not (assigned|available|reported|known)"
+)
 _SEXES = (("f", "m"), ("female", "male"), ("woman", "man"), ("xx", "xy"))
 SEX_OF_WORD = {word: sex for pair in _SEXES for word, sex in zip(pair, ("female", "male"), strict=True)}
 _TECHNICAL_VALUES = ({"g1", "s", "g2m"}, {"singlet", "doublet"})
@@ -99,6 +104,12 @@ def likely_control(levels: Sequence[str]) -> str | None:
 def placeholders(levels: Sequence[str]) -> list[str]:
     """The labels that stand for no label."""
     return [level for level in levels if _PLACEHOLDER.fullmatch(_words(level))]
+
+
+def nobodies(donors: Sequence[str]) -> list[str]:
+    """The donors' names that stand for no one person. CELLxGENE's 'na' is one, and the initials 'NA' not."""
+    signs = (_PLACEHOLDER.fullmatch, _NOBODY.fullmatch)
+    return [name for name in donors if name == "na" or any(reads_so(_words(name)) for reads_so in signs)]
 
 
 def _holds_control_word(words: str) -> bool:

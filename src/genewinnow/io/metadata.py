@@ -12,7 +12,7 @@ import pandas as pd
 
 from genewinnow.arrays import Mask
 from genewinnow.design.labels import as_identifiers, column, own_name
-from genewinnow.design.vocabulary import SAMPLE, read_name
+from genewinnow.design.vocabulary import SAMPLE, nobodies, read_name
 from genewinnow.errors import InputError, as_text, listing, not_found, option
 from genewinnow.io.sources import PathLike
 from genewinnow.io.text import table_from
@@ -89,7 +89,7 @@ def _rows_by_cell(obs: pd.DataFrame, table: pd.DataFrame, keys: Sequence[str]) -
             "are samples, call their column 'sample' in both the table and the cells."
         )
     lacking = labels.categories.difference(table.index)
-    if len(lacking):
+    if len(lacking := lacking.difference(nobodies(list(lacking)))):
         raise InputError(f"The metadata table has no row for {kind} {listing(lacking)}. Add what is missing.")
     return kind, table.drop(columns=[kind], errors="ignore").reindex(np.asarray(labels))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from scipy import sparse
 from genewinnow.counts.counts import Counts
 from genewinnow.errors import InputError, listing
 from genewinnow.io.bulk import read_profiles
+from genewinnow.io.cells.contents import Contents
 from genewinnow.io.cells.file_sheet import files_of_sheet
 from genewinnow.io.cells.table import from_grid, read_grid, rows_are_genes
 from genewinnow.io.metadata import read_sheet, with_columns
@@ -25,6 +27,7 @@ NAMED_TYPE = "named type"
 _REPLICATE = re.compile(r"(?<=.)([._ -]+(rep(licate)?[._ -]?)?\d+| \(\d+\))$", re.IGNORECASE)
 _DEPTH = 5e6  # given to profiles that are not counts
 _FEWEST_CELLS = 50
+_CELLS_PER_TYPE = 3  # at least, on average
 _LEAST_BULK_DEPTH = 100_000
 _MORE_THAN_MARKERS = 5000
 
@@ -50,8 +53,26 @@ def sort_out(source: Any, metadata: pd.DataFrame | PathLike | None) -> tuple[boo
     table = None if metadata is None else table_from(metadata)
     is_by_cells = rows_are_genes(grid.texts, grid.headings, table) is False
     if _are_cells(grid.values if is_by_cells else grid.values.T):
-        return False, from_grid(grid, table)
+        return False, _with_named_types(from_grid(grid, table))
     return True, source
+
+
+def _with_named_types(contents: Contents) -> Contents:
+    """Cells that are headed by their types, as for CIBERSORTx, get those as column `NAMED_TYPE`."""
+    names = pd.Series(contents.obs.index, dtype=object)
+    if names.is_unique:  # R and pandas number the repeats of a heading, but not its first use
+        stems = names.str.replace(r"\.\d+$", "", regex=True)
+        names = stems if stems.isin(names).all() else names
+    if not 1 < names.nunique() <= len(names) / _CELLS_PER_TYPE:
+        return contents
+    note = f"The cells are headed by their types, which are column '{NAMED_TYPE}'."
+    obs = contents.obs.assign(**{NAMED_TYPE: names.to_numpy()})
+    return replace(contents, obs=obs, notes=(*contents.notes, note))
+
+
+def names_types(source: object) -> bool:
+    """Whether what `sort_out` gave holds cells that are headed by their types."""
+    return isinstance(source, Contents) and NAMED_TYPE in source.obs
 
 
 def _are_cells(values: sparse.spmatrix) -> bool:

@@ -76,6 +76,48 @@ def gunzip(packed: Path | IO[bytes]) -> IO[bytes]:
     return io.BufferedReader(igzip.open(packed), 2**20)  # type: ignore[no-untyped-call]
 
 
+def unzstd(packed: IO[bytes]) -> IO[bytes]:
+    """The bytes within a zstd file."""
+    return io.BufferedReader(_Zstd(packed), 2**20)
+
+
+class _Zstd(io.RawIOBase):
+    """zstandard's reader only goes forward, so going back starts it again."""
+
+    def __init__(self, packed: IO[bytes]) -> None:
+        self._packed = packed
+        self._restart()
+
+    def _restart(self) -> None:
+        import zstandard
+
+        self._packed.seek(0)
+        self._error = zstandard.ZstdError
+        unpacker = zstandard.ZstdDecompressor()
+        self._reader = unpacker.stream_reader(self._packed, read_across_frames=True, closefd=False)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            return self._reader.readinto(buffer)
+        except self._error as error:
+            raise OSError(error) from error
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        place = offset + (self._reader.tell() if whence == io.SEEK_CUR else 0)
+        if place < self._reader.tell():
+            self._restart()
+        try:
+            return self._reader.seek(place)
+        except self._error as error:
+            raise OSError(error) from error
+
+
 def open_bytes(path: Path) -> IO[bytes]:
     """A file's bytes, unpacked if it is named .gz."""
     return gunzip(path) if path.suffix.lower() == ".gz" else path.open("rb")

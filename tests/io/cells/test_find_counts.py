@@ -18,7 +18,7 @@ from support import (
     write,
 )
 
-from genewinnow.io.cells.find_counts import why_not_counts
+from genewinnow.counts.kinds import why_not_counts
 from genewinnow.simulate import case_control
 
 

@@ -52,7 +52,7 @@ def values(column):
         *("seurat5_split.rds", "seurat5_feature_types.rds", "workspace.RData"),
         *("sce_ranges.rds", "sce_other_names.rds", "sce_from_seurat.rds", "sce_10x.rds", "sce_delayed.rds"),
         *("sce_old_assays.rds", "summarized.rds", "sparse.rds", "dense.rds", "frame.rds"),
-        *("cells_in_rows.rds", "plain_list.rds"),
+        *("cells_in_rows.rds", "plain_list.rds", "eset.rds", "eset.Robj"),
     ],
 )
 def test_the_raw_rna_counts_are_the_default(file):

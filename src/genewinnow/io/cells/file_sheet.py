@@ -8,19 +8,25 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from genewinnow.arrays import Ints
 from genewinnow.errors import InputError, as_text
+from genewinnow.io.cells.tenx import samples_of_run
 from genewinnow.io.metadata import KeyColumn, choose_key
 from genewinnow.io.sources import as_list, is_path
 from genewinnow.io.text import is_delimited, is_workbook, read_table
 
-_SUFFIX = re.compile(r"(\.(h5ad|h5|zarr|mtx|rds|rdata|rda|[ct]sv|txt|tab))?(\.gz)?$", re.IGNORECASE)
+_SUFFIX = re.compile(
+    r"(\.(h5ad|h5mu|h5|loom|zarr|mtx|rds|rdata|rda|robj|[ct]sv|txt|tab))?(\.gz)?$", re.IGNORECASE
+)
 _WRITTEN_BY_TOOLS = re.compile(
-    r"(^|[._-])((sample_)?(filtered|raw)_(feature|gene)_bc_matri\w+|matrix)$|^(outs|count|filtered|raw)$",
+    r"(^|[._-])((sample_)?(filtered|raw)_(feature|gene)_bc_matri\w+|(cell_feature_)?matrix|Solo\.out)$|"
+    r"^(outs|count|filtered|raw|per_sample_outs|Gene(Full\w*)?|counts_(un)?filtered|cells_x_genes(\.total)?|"
+    r"af_quant|alevin|quants_mat)$",
     re.IGNORECASE,
 )
 _HEADS_FILES = re.compile(r"(file|path|folder)[\W_]?(name|path)?", re.IGNORECASE)
@@ -56,9 +62,14 @@ def _is_genome(parts: list[str], at: int) -> bool:
     return at > 0 and parts[at - 1].endswith("gene_bc_matrices")
 
 
+def with_samples_apart(source: object) -> list[Any]:
+    """The sources, with a run of several samples as one source for each."""
+    return [each for one in as_list(source) for each in samples_of_run(one) or [one]]
+
+
 def names_several(source: object) -> bool:
-    """Whether a source is a list of several, or a sheet that names files."""
-    sources = as_list(source)
+    """Whether a source is a list of several, a run of several samples, or a sheet that names files."""
+    sources = with_samples_apart(source)
     return len(sources) != 1 or files_of_sheet(sources[0]) is not None
 
 

@@ -11,16 +11,18 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.arrays import Floats
+from genewinnow.counts.audit import Audit
 from genewinnow.counts.counts import Counts
+from genewinnow.design.labels import own_name
 from genewinnow.errors import InputError, listing, plural
 from genewinnow.io.cells.contents import CellSource, Contents, is_anndata
-from genewinnow.io.cells.file_sheet import files_of_sheet
+from genewinnow.io.cells.file_sheet import files_of_sheet, with_samples_apart
 from genewinnow.io.cells.sample import find_listed, guarded, keep_cells, name_columns, open_sample
 from genewinnow.io.cells.several import COUNTS_OF_EACH_FILE, AddedLabels, Stack, stack_files
 from genewinnow.io.cells.stacked import PartStore, genes_per_cell, loaded
 from genewinnow.io.cells.stored import stays_on_disk
 from genewinnow.io.metadata import join_metadata
-from genewinnow.io.sources import PathLike, as_list
+from genewinnow.io.sources import PathLike
 from genewinnow.io.text import read_table
 
 
@@ -40,7 +42,7 @@ def open_counts(
     metadata_keys: Sequence[str] = (),
 ) -> Iterator[OpenCounts]:
     """Find the raw counts of a data set, which may be in several files. A large matrix stays on disk."""
-    sources = as_list(source)
+    sources = with_samples_apart(source)
     if not sources:
         raise InputError("The list of files is empty. Check the pattern that made it.")
     if metadata is None or isinstance(metadata, pd.DataFrame):
@@ -57,11 +59,12 @@ def open_counts(
             sources = [*files]
     with closing(PartStore()) as store:
         if len(sources) == 1 and labels.sheet is None:
-            yield as_counts(_open_one(sources[0], layer, labels))
+            stack = _open_one(sources[0], layer, labels)
         else:
-            yield as_counts(
-                stack_files(sources, None if layer == COUNTS_OF_EACH_FILE else layer, labels, store)
-            )
+            stack = stack_files(sources, None if layer == COUNTS_OF_EACH_FILE else layer, labels, store)
+        obs = stack.sample.obs
+        units = [name for key in metadata_keys if (name := own_name(obs, key)) in obs.columns]
+        yield replace(as_counts(stack), audit=Audit(len(obs), units, is_named=layer is not None))
 
 
 def _open_one(source: object, layer: str | None, labels: AddedLabels) -> Stack:

@@ -15,13 +15,12 @@ from genewinnow.arrays import Floats, Mask
 from genewinnow.counts.blocks import read_rows
 from genewinnow.errors import InputError, as_text, option, plural
 from genewinnow.io.cells.contents import GENE, LeftOut
+from genewinnow.io.cells.features import describe_lack_of_genes, with_feature_types
 from genewinnow.io.cells.find_counts import find_counts
 from genewinnow.io.cells.formats import read_contents
 from genewinnow.io.cells.stacked import genes_per_cell, take_rows
-from genewinnow.io.names import heading_key
 from genewinnow.io.sources import is_path, reading
 
-_HEADS_TYPES = ("featuretypes", "featuretype", "type", "modality")
 _FEWEST_DROPLETS = 1000
 _EMPTY_BELOW = 20
 _FEWEST_CELLS = 20
@@ -66,25 +65,15 @@ def open_sample(
         raise InputError("The data set has no cells.")
     with guarded(source):
         name, matrix = find_counts(contents.matrices, layer, summed)
-        var = _with_feature_types(contents.read_var(name))
+        var = with_feature_types(contents.read_var(name))
     if tuple(matrix.shape) != (len(obs), len(var)) or not len(var):
         raise InputError(
             f"'{name}' is {matrix.shape[0]} × {matrix.shape[1]}, but the data set names "
             f"{plural(len(obs), 'cell')} and {plural(len(var), 'gene')}. Save it again."
         )
     origin = f"Counts come from {name if name in ('X', 'raw') else f'layer {name!r}'}."
-    return RawCounts(matrix, name, obs, var, (origin, *contents.notes), contents.maps)
-
-
-def _with_feature_types(var: pd.DataFrame) -> pd.DataFrame:
-    """Put other tools' marks of what is a gene as Cell Ranger puts them."""
-    for heading, values in var.items():
-        if heading_key(str(heading)) in _HEADS_TYPES and (is_gene := values.isin([GENE, "GEX"])).any():
-            return var.assign(feature_types=np.where(is_gene, GENE, values.astype(object)))
-    is_antibody = var.index.astype(str).str.endswith(("|pAbO", "_pAbO"))  # from BD Rhapsody
-    if is_antibody.any():
-        return var.assign(feature_types=np.where(is_antibody, "Antibody Capture", GENE).astype(object))
-    return var
+    notes = (origin, *describe_lack_of_genes(var), *contents.notes)
+    return RawCounts(matrix, name, obs, var, notes, contents.maps)
 
 
 def name_columns(table: pd.DataFrame | None) -> list[pd.Index]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -18,10 +17,10 @@ from scipy import sparse
 from genewinnow.arrays import Ints
 from genewinnow.counts.blocks import as_floats, compress
 from genewinnow.errors import InputError
+from genewinnow.io.cells.chunks import absent_chunks, matrix_lost_chunks
 from genewinnow.running.cluster import on_cluster
 
 MOST_VALUES_IN_MEMORY = 20_000_000
-_ZARR_METADATA = frozenset({"zarr.json", ".zarray", ".zattrs"})
 
 
 def stays_on_disk(n_values: int) -> bool:
@@ -44,6 +43,8 @@ def open_store(path: Path) -> Iterator[Any]:
             ) from error
         yield root
         return
+    import hdf5plugin  # noqa: F401  # gives HDF5 the filters zstd and Blosc
+
     try:
         file = h5py.File(path, "r", rdcc_nbytes=0)  # no chunk is read twice, so a cache only adds a copy
     except OSError as error:
@@ -93,7 +94,7 @@ class StoredMatrix:
     def scattered_rows(self, rows: Ints) -> sparse.csr_matrix | None:
         """Only these rows (sorted); or None where they cannot be read apart, as in a compressed file."""
         with self._open() as node:
-            if not isinstance(node, h5py.Group) or node["data"].compression or node["indices"].compression:
+            if not isinstance(node, h5py.Group) or _n_filters(node["data"]) or _n_filters(node["indices"]):
                 return None
             indptr = node["indptr"][rows[0] : rows[-1] + 2].astype(np.int64)
             starts = indptr[rows - rows[0]]
@@ -138,10 +139,14 @@ class StoredMatrix:
         )
 
 
+def _n_filters(array: h5py.Dataset) -> int:
+    return array.id.get_create_plist().get_nfilters()
+
+
 def _read_values(array: Any, start: int, stop: int) -> np.ndarray:
     """A stretch of a vector. HDF5 inflates gzip slowly and on one thread at a time, so ISA-L does that."""
     is_gzip = isinstance(array, h5py.Dataset) and array.compression == "gzip"
-    if not is_gzip or array.id.get_create_plist().get_nfilters() != 1 + array.shuffle or stop > len(array):
+    if not is_gzip or _n_filters(array) != 1 + array.shuffle or stop > len(array):
         return array[start:stop]
     [size] = array.chunks
     dtype = array.dtype
@@ -173,13 +178,13 @@ def open_matrix(path: Path, key: str, shape: Any) -> StoredMatrix:
             is_whole = len(indptr) == n_rows + 1 and indptr[0] == 0 and (np.diff(indptr) >= 0).all()
             if not (is_whole and indptr[-1] <= min(sizes)):
                 raise ValueError(f"the parts of '{key}' do not fit together")
-            if path.is_dir() and any(_lacks_chunks(node[n], path / key / n) for n in ("data", "indices")):
-                raise ValueError(f"chunks of '{key}' are missing")
+        if path.is_dir() and _lacks_chunks(node, path / key):
+            raise ValueError(f"chunks of '{key}' are missing")
     return StoredMatrix(path.resolve(), key, (n_rows, n_columns))
 
 
-def _lacks_chunks(array: Any, folder: Path) -> bool:
-    """Zarr reads a lost chunk as zeros. It omits chunks of zeros too, but a sparse matrix has none."""
-    length = (getattr(array, "shards", None) or array.chunks)[0]
-    n_files = sum(file.name not in _ZARR_METADATA and file.is_file() for file in folder.rglob("*"))
-    return bool(n_files < math.ceil(array.shape[0] / length))
+def _lacks_chunks(node: Any, folder: Path) -> bool:
+    if hasattr(node, "shape"):
+        return matrix_lost_chunks(node, folder)
+    # A sparse matrix has no chunk of zeros to omit.
+    return any(absent_chunks(node[name], folder / name).any() for name in ("data", "indices"))

@@ -16,6 +16,7 @@ from genewinnow.design.vocabulary import read_name
 from genewinnow.errors import InputError, as_text, listing, plural
 from genewinnow.genes import MITOCHONDRIAL, RIBOSOMAL, holds_ids, is_symbol_heading
 from genewinnow.io.cells.contents import Contents
+from genewinnow.io.cells.numeric_labels import find_numeric_labels
 from genewinnow.io.names import ANNOTATION, HEADS_NAMES, heading_key, heads_genes, is_total, read_genes
 from genewinnow.io.text import (
     Rows,
@@ -220,10 +221,14 @@ def from_grid(grid: Grid, metadata: pd.DataFrame | None) -> Contents:
     obs, var = (columns, rows) if is_by_genes else (rows, columns)
     matrix = grid.values.T.tocsr() if is_by_genes else grid.values
     notes = [f"The table's rows were read as {'genes' if is_by_genes else 'cells'}."]
+    matrix, obs, var = _with_numeric_labels(matrix, obs, var)
     if len(obs.columns):
-        notes.append(f"These columns are labels, and not genes: {listing(obs.columns, 20)}.")
+        along = "rows" if is_by_genes else "columns"
+        notes.append(f"These {along} are labels, and not genes: {listing(obs.columns, 20)}.")
     symbols = [var.iloc[:, at].tolist() for at, name in enumerate(var) if is_symbol_heading(name)]
     names, is_gene = read_genes([var.index.tolist(), *symbols[:1]], None, notes)
+    if not is_gene.any():
+        raise InputError(f"The genes of '{grid.path}' have no names. Fill them in.")
     is_cell = np.array([not is_total(name) for name in obs.index])
     if not is_cell.all():
         notes.append(f"Totals are not cells and were left out: {listing(obs.index[~is_cell])}.")
@@ -233,6 +238,18 @@ def from_grid(grid: Grid, metadata: pd.DataFrame | None) -> Contents:
         matrix = matrix[is_cell][:, is_gene]
     var = var.set_axis(pd.Index(names.names, dtype=object))
     return Contents({"X": lambda: matrix}, obs, lambda _: var, tuple(notes))
+
+
+def _with_numeric_labels(
+    matrix: sparse.csr_matrix, obs: pd.DataFrame, var: pd.DataFrame
+) -> tuple[sparse.csr_matrix, pd.DataFrame, pd.DataFrame]:
+    """Move the numbers that describe the cells from the matrix to their labels."""
+    found = find_numeric_labels(matrix, var.index.tolist())
+    if not len(found := found[[not is_total(name) for name in var.index[found]]]):
+        return matrix, obs, var
+    labels = pd.DataFrame(matrix[:, found].toarray(), obs.index, var.index[found])
+    genes = np.delete(np.arange(len(var)), found)
+    return matrix[:, genes], pd.concat([obs, labels], axis=1), var.iloc[genes]
 
 
 def _headed(heading: str) -> tuple[bool, bool]:

@@ -18,21 +18,34 @@ from genewinnow.genes import holds_ids, is_symbol_heading
 from genewinnow.io.cells.contents import GENE, Contents, LeftOut, by_rows
 from genewinnow.io.cells.stacked import genes_per_cell, take_rows
 from genewinnow.io.cells.stored import open_matrix, open_store
-from genewinnow.io.sources import open_bytes
+from genewinnow.io.sources import is_path, open_bytes
 from genewinnow.io.text import open_text
 
 NAME_LIST = re.compile(r".*(barcodes|features)\.[tc]sv(\.gz)?", re.IGNORECASE)
 _WORDS = {"barcodes": "barcodes|cells", "features": "features|genes"}
 _ROLES = "matrix|counts?|barcodes|cells|features|genes"
+_SAMPLES = "per_sample_outs"
 # Where a run's folder keeps its cells. The .h5 comes first, as it is the quicker to read.
 _IN_A_RUN = (
     "*filtered_feature_bc_matrix.h5",
     "filtered_gene_bc_matrices_h5.h5",
     "*filtered_feature_bc_matrix",
     "filtered_gene_bc_matrices*",
+    "cell_feature_matrix.h5",  # Xenium
+    "cell_feature_matrix",
+    _SAMPLES,  # cellranger multi
     "outs",
     "count",
+    "*Solo.out",  # STARsolo
+    "filtered",
+    "counts_filtered",  # kb-python
+    "counts_unfiltered",
+    "af_quant",  # alevin-fry
+    "alevin",
 )
+# Of the matrices that a tool writes side by side, the one with all counts.
+_MAIN = re.compile(r"(matrix|cells_x_genes(\.total)?)\.mtx(\.gz)?")
+_BESIDE_MAIN = re.compile(r"cells_x_genes\.|UniqueAndMult-")
 _VAR_COLUMNS = {"id": "gene_ids", "feature_type": "feature_types", "genome": "genome"}
 
 
@@ -45,11 +58,28 @@ def list_matrices(folder: Path) -> list[Path]:
     """The matrices of cells in a folder, or in a run's folder the subfolders that lead to them."""
     files = [path for path in sorted(folder.iterdir()) if not path.name.startswith(".")]
     found = _unpacked_first([path for path in files if is_matrix_market(path)])
+    if all(_BESIDE_MAIN.match(path.name) or _MAIN.fullmatch(path.name) for path in found):
+        found = [path for path in found if _MAIN.fullmatch(path.name)] or found
     for pattern in _IN_A_RUN:
         found = found or [path for path in files if path.match(pattern)]
+    if folder.name.endswith("Solo.out"):  # with and without introns, which is for the user to choose
+        found = [path for path in files if path.is_dir() and path.name.startswith("Gene")]
+    if folder.name == _SAMPLES:
+        found = [path for path in files if path.is_dir()]
     if not found and folder.name.endswith("gene_bc_matrices"):
         found = [path for path in files if path.is_dir()]  # one for each genome
     return found
+
+
+def samples_of_run(source: object) -> list[Path]:
+    """The folders of the samples, if the source is a run of cellranger multi that has several."""
+    if not is_path(source):
+        return []
+    path = Path(source)
+    for folder in (path / "outs" / _SAMPLES, path / _SAMPLES, path):
+        if folder.name == _SAMPLES and folder.is_dir() and len(samples := list_matrices(folder)) > 1:
+            return samples
+    return []
 
 
 def find_matrix(folder: Path) -> Path:
@@ -61,9 +91,14 @@ def find_matrix(folder: Path) -> Path:
             f"'{folder}' holds several matrices: {listing((path.name for path in found), 4)}. "
             "Name the one to read, or each of them if they are samples."
         )
+    if not found and (folder / "quants_mat.gz").exists():
+        raise InputError(
+            f"'{folder}' holds alevin's binary EDS format, which is not read. Count again with Matrix Market "
+            "output: alevin-fry's use-mtx, or salmon alevin's dumpMtx."
+        )
     if not found:
         raise InputError(
-            f"The folder '{folder}' holds no matrix.mtx, no filtered matrix from Cell Ranger and no Zarr "
+            f"The folder '{folder}' holds no matrix.mtx, no filtered matrix of a run and no Zarr "
             f"store (it has {listing((path.name for path in files), 4) or 'no files'}). "
             "Name the files of cells."
         )
@@ -82,6 +117,9 @@ def read_matrix_market(path: Path) -> Contents:
     barcodes, features = _find_lists(path)
     cells = _read_list(barcodes)
     genes = _read_list(features)
+    symbols = features.with_name(features.name.replace(".genes.", ".genes.names."))  # from kb-python
+    if symbols != features and symbols.exists() and len(names := _read_list(symbols)) == len(genes):
+        genes = pd.concat([genes, names], axis=1, ignore_index=True)
     # Cell Ranger writes genes × cells and no headers, but others do either.
     fits = [
         (n_genes, n_cells, is_by_genes)
@@ -94,6 +132,8 @@ def read_matrix_market(path: Path) -> Contents:
             f"{plural(len(genes), 'gene')} and '{barcodes.name}' {plural(len(cells), 'cell')}. "
             "Check that the three files are whole, and from one sample."
         )
+    if path.name.startswith(("cells_x_genes", "quants_mat")):  # matters if the matrix is square
+        fits.reverse()
     n_genes, n_cells, is_by_genes = max(fits, key=lambda fit: fit[:2] == (len(genes), len(cells)))
     obs = _as_obs(_headed(cells, n_cells))
     var = _as_var(_headed(genes, n_genes))
@@ -117,6 +157,11 @@ def _find_lists(matrix: Path) -> tuple[Path, Path]:
             and cells.exists()
             and genes.exists()
         ):
+            return cells, genes
+    stem = matrix.name.partition(".")[0]
+    for ends in ((".barcodes.txt", ".genes.txt"), ("_rows.txt", "_cols.txt")):  # kb-python, alevin-fry
+        cells, genes = (matrix.with_name(stem + end) for end in ends)
+        if cells.exists() and genes.exists():
             return cells, genes
     return _companion(matrix, "barcodes"), _companion(matrix, "features")
 
@@ -209,7 +254,7 @@ def read_h5(path: Path, groups: list[str]) -> Contents:
         )
     with open_store(path) as file:
         group = file[groups[0]]
-        barcodes = _decoded(group["barcodes"][:])
+        barcodes = decoded(group["barcodes"][:])
         shape = group["shape"][:][::-1]
         var = _read_features(group)
         is_denoised = "droplet_latents" in file or "latent_cell_probability" in group
@@ -232,11 +277,11 @@ def _read_features(group: Any) -> pd.DataFrame:
     else:
         names = group["gene_names"]
         columns = {"gene_ids": group["genes"]} if "genes" in group else {}
-    values = {name: _decoded(column[:]) for name, column in columns.items()}
-    return pd.DataFrame(values, pd.Index(_decoded(names[:]), dtype=object))
+    values = {name: decoded(column[:]) for name, column in columns.items()}
+    return pd.DataFrame(values, pd.Index(decoded(names[:]), dtype=object))
 
 
-def _decoded(values: np.ndarray) -> np.ndarray:
+def decoded(values: np.ndarray) -> np.ndarray:
     """HDF5's strings of bytes as text, and anything else as it is."""
     if values.dtype.kind not in "SO":
         return values

@@ -5,8 +5,8 @@
 #   Rscript make.R seurat5        Seurat 5.5.1, R 4.5
 #   Rscript make.R bioconductor   SingleCellExperiment 1.20, HDF5Array 1.26, Seurat 4.3.0, R 4.2
 #   Rscript make.R plain          Matrix 1.5, Seurat 4.3.0, R 4.2
+#   Rscript make.R biobase        Biobase 2.58, R 4.2
 # Two files are imitations, as marked below: seurat5_bpcells.rds and sce_old_assays.rds.
-library(Matrix)
 part <- commandArgs(TRUE)[1]
 set.seed(1)
 
@@ -20,6 +20,20 @@ if (part == "truth") {
   quit()
 }
 
+if (part == "biobase") {
+  dense <- as.matrix(read.csv("counts.csv", row.names = 1))
+  about <- function(...) Biobase::AnnotatedDataFrame(data.frame(...))
+  eset <- Biobase::ExpressionSet(
+    dense,
+    about(donor = factor(rep(1:8, times = 10)), row.names = colnames(dense)),
+    about(gene_ids = sprintf("ENSG%011d", 1:50), row.names = rownames(dense))
+  )
+  saveRDS(eset, "eset.rds")
+  save(eset, file = "eset.Robj")
+  quit()
+}
+
+library(Matrix)
 suppressPackageStartupMessages(library(Seurat))
 dense <- as.matrix(read.csv("counts.csv", row.names = 1))
 counts <- as(Matrix(dense * 1, sparse = TRUE), "CsparseMatrix")

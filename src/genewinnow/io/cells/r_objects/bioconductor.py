@@ -1,4 +1,4 @@
-"""SummarizedExperiment, and the classes built on it, such as SingleCellExperiment."""
+"""SummarizedExperiment, and the classes built on it, such as SingleCellExperiment; and ExpressionSet."""
 
 from __future__ import annotations
 
@@ -39,6 +39,27 @@ def from_summarized(summarized: RValue) -> Experiment:
         assays[f"altExp.{name}" if name in assays else name] = assay
     maps = as_maps(_within(internal, "reducedDims"), len(obs))
     return Experiment(f"a {summarized.r_class}", obs, assays, maps, tuple(notes))
+
+
+def is_expression_set(value: RValue) -> bool:
+    return bool(value.slot("assayData") and value.slot("phenoData") and value.slot("featureData"))
+
+
+def from_expression_set(eset: RValue) -> Experiment:
+    """Biobase's ExpressionSet, or a class built like it, such as Monocle 2's CellDataSet."""
+    cells, genes = (eset.slot(name, "data") for name in ("phenoData", "featureData"))
+    obs, left_out = as_table(cells)
+    obs.index = pd.Index(row_names(cells) or numbered(len(obs)), dtype=object)
+    var = as_table(genes)[0]
+    var.index = pd.Index(row_names(genes) or numbered(len(var)), dtype=object)
+    stored = eset.slot("assayData").pairs() or eset.slot("assayData").entries()
+    if "exprs" in stored and "counts" not in stored:  # the others are errors, calls and the like
+        stored = {"exprs": stored["exprs"]}
+    layers = {
+        name: (Piece(matrix, np.arange(len(var)), np.arange(len(obs))),) for name, matrix in stored.items()
+    }
+    kind = f"{'an' if eset.r_class == 'ExpressionSet' else 'a'} {eset.r_class}"
+    return Experiment(kind, obs, {"": Assay(var, layers)}, notes=note_left_out(left_out))
 
 
 def _within(internal: dict[str, RValue], name: str) -> dict[str, RValue]:

@@ -10,7 +10,12 @@ import pandas as pd
 
 from genewinnow.errors import InputError, listing
 from genewinnow.io.cells.contents import Contents
-from genewinnow.io.cells.r_objects.bioconductor import from_summarized, is_summarized
+from genewinnow.io.cells.r_objects.bioconductor import (
+    from_expression_set,
+    from_summarized,
+    is_expression_set,
+    is_summarized,
+)
 from genewinnow.io.cells.r_objects.experiment import Assay, Experiment, as_contents, join_list, numbered
 from genewinnow.io.cells.r_objects.matrices import Piece, is_matrix, shape_of
 from genewinnow.io.cells.r_objects.parser import parse
@@ -59,7 +64,7 @@ def _is_usable(value: RValue) -> bool:
 
 
 def _is_object(value: RValue) -> bool:
-    return is_seurat(value) or is_summarized(value)
+    return is_seurat(value) or is_summarized(value) or is_expression_set(value)
 
 
 def _holds_objects(value: RValue) -> bool:
@@ -79,6 +84,8 @@ def _experiment(value: RValue) -> Experiment:
         return from_seurat(value)
     if is_summarized(value):
         return from_summarized(value)
+    if is_expression_set(value):
+        return from_expression_set(value)
     if _holds_objects(value):
         parts = {name: _experiment(part) for name, part in value.entries().items()}
         return join_list(parts) if len(parts) > 1 else next(iter(parts.values()))

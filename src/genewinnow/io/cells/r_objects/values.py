@@ -14,11 +14,16 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
-from genewinnow.io.sources import gunzip, reading
+from genewinnow.io.sources import gunzip, reading, unzstd
 
 NUMBER_KINDS = ("INT", "REAL", "LGL")
 _MISSING_INTEGER = np.iinfo(np.int32).min
-_UNPACKERS: dict[bytes, Callable[[Any], Any]] = {b"\x1f\x8b": gunzip, b"BZ": bz2.open, b"\xfd7": lzma.open}
+_UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
+    b"\x1f\x8b": gunzip,
+    b"BZ": bz2.open,
+    b"\xfd7": lzma.open,
+    b"\x28\xb5": unzstd,
+}
 _VALUES_PER_READ = 1 << 17
 _TIME_UNITS = {"Date": "D", "POSIXct": "s"}
 
