@@ -1,4 +1,4 @@
-"""Screens: errors and power beside edgeR and voom, real cells, the switch from few levels, and the cost."""
+"""Screens: errors and power beside voom, real cells, the switch from few levels, and the cost."""
 
 from __future__ import annotations
 
@@ -37,8 +37,8 @@ def ours(screen: ad.AnnData, **options: Any) -> pd.DataFrame:
     return table.filter(like=" vs ").dropna(axis=1, how="all").rename(columns=lambda name: name.split()[0])
 
 
-def peer(method: str, screen: ad.AnnData, guides: pd.Index) -> pd.DataFrame:
-    """The same from a peer, on the same guides."""
+def voom(screen: ad.AnnData, guides: pd.Index) -> pd.DataFrame:
+    """The same from voom, on the same guides."""
     counts, rows = sum_cells(screen[screen.obs["guide"].isin(["NT", *guides])], ["replicate", "guide"])
     kept = np.flatnonzero(counts.sum(axis=1) >= 10)
     with tempfile.TemporaryDirectory() as name:
@@ -47,7 +47,7 @@ def peer(method: str, screen: ad.AnnData, guides: pd.Index) -> pd.DataFrame:
         rows.assign(guide=guides.get_indexer(rows["guide"])).to_csv(
             folder / "rows.tsv", sep="\t", index=False
         )
-        subprocess.run(["Rscript", PEERS / "screen.R", method, folder], check=True)
+        subprocess.run(["Rscript", PEERS / "screen.R", folder], check=True)
         padj = np.genfromtxt(folder / "padj.tsv")
     return pd.DataFrame(padj, kept, guides).reindex(range(len(counts)))
 
@@ -71,7 +71,7 @@ def planted(options: argparse.Namespace) -> None:
         for seed in options.seeds:
             screen = planted_screen(**shape, seed=seed)
             padj = ours(screen)
-            found = {"genewinnow": padj} | {each: peer(each, screen, padj.columns) for each in options.peers}
+            found = {"genewinnow": padj, "voom": voom(screen, padj.columns)}
             for method, table in found.items():
                 records.append({"screen": name, "method": method} | scores(table, screen.varm["log2fc"]))
     show("40 guides and 1,000 genes", averaged(pd.DataFrame(records), ["screen", "method"]))
@@ -113,7 +113,10 @@ def real(options: argparse.Namespace) -> None:
             obs = pd.DataFrame({"replicate": null.obs["donor"], "guide": labels})
             padj = ours(ad.AnnData(null.X, obs, null.var))
             records.append({"cells": name, "guides with a call": (padj <= 0.05).any().mean()})
-    show("Real cells dealt to 24 guides at random", averaged(pd.DataFrame(records), ["cells"]))
+    show(
+        "Real cells dealt to 24 guides at random",
+        pd.DataFrame(records).groupby("cells", as_index=False).mean().round(3),
+    )
 
 
 def cost(options: argparse.Namespace) -> None:
@@ -133,8 +136,7 @@ def main() -> None:
     parts = {part.__name__: part for part in (planted, switch, real, cost)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(4))
-    parser.add_argument("--peers", nargs="*", default=["edgeR", "voom"])
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(6))
     parser.add_argument("--guides", type=int, default=1000, help="for the cost")
     parser.add_argument("--cells", action="store_true", help="the cost from cells, not from sums")
     options = parser.parse_args()
