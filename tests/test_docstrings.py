@@ -10,7 +10,17 @@ import genewinnow as gw
 from genewinnow.errors import spell_flags
 
 # Analyses make these, so their fields are attributes and not parameters.
-RESULTS = {"Autoencoder", "DEResult", "Deconvolution", "Inspection", "Panel", "Programs", "Result", "Study"}
+RESULTS = {
+    "Autoencoder",
+    "DEResult",
+    "Deconvolution",
+    "Inspection",
+    "Panel",
+    "Programs",
+    "Proportions",
+    "Result",
+    "Study",
+}
 
 
 def public(owner, prefix=""):

@@ -82,6 +82,10 @@ def run(command: Command, given: dict[str, Any]) -> None:
         result.save(output, **saving)
     if not given["quiet"]:
         click.echo(printable(command.summary(result, output)), err=True)
+    if saving.get("mask_donors"):
+        click.echo(
+            printable(f"The key to the names is {folder.key_path(output)}. Do not share it."), err=True
+        )
     if command.resumes:
         folder.clear_checkpoints(given["checkpoints"])
 
@@ -186,7 +190,9 @@ _OUTPUT = {
     "overwrite": Option("Replace an older result there.", "Output", kind=bool, default=False),
 }
 _REPORTED = _OUTPUT | {"report": Option("Write report.html.", "Output", kind=bool, default=True)}
-_SAVING = _REPORTED | {
+_MASKING = "Write numbers in place of donors' and samples' names. The key goes beside the folder."
+_SHARED = _REPORTED | {"mask_donors": Option(_MASKING, "Output", kind=bool, default=False)}
+_SAVING = _SHARED | {
     "export_counts": Option("Also write the counts summed by donor.", "Output", kind=bool, default=False)
 }
 _RETESTED = ("contrast", "fdr", "min_log2fc", "gene_sets", "cap")
@@ -237,13 +243,13 @@ COMMANDS = {
         "Find the cell types that became more or less common.",
         "differential_abundance",
         {"data": _paths("Files of cells, or a table of their labels or of their numbers.", "CELLS...")},
-        PROPORTION_OPTIONS | _REPORTED,
+        PROPORTION_OPTIONS | _SHARED,
     ),
     "programs": Command(
         "Find gene programs, and list each one's genes at a false discovery rate.",
         "find_programs",
         {"data": _COUNTS},
-        PROGRAM_OPTIONS | _REPORTED,
+        PROGRAM_OPTIONS | _SHARED,
     ),
     "score": Command(
         "Score new cells with saved programs.",
@@ -256,7 +262,7 @@ COMMANDS = {
         "Choose the genes that tell cell types apart in bulk RNA-seq.",
         "select_panel",
         {"data": _paths("Files of cells, or a table of sorted profiles.", "COUNTS...")},
-        PANEL_OPTIONS | _REPORTED,
+        PANEL_OPTIONS | _SHARED,
     ),
     "deconvolve": Command(
         "Estimate the fractions of cell types in bulk RNA-seq samples.",
@@ -267,7 +273,7 @@ COMMANDS = {
                 _paths("Cells, sorted profiles, or a panel's folder.", "PATH"), group="Reference"
             ),
             **MIXTURE_OPTIONS,
-            **_REPORTED,
+            **_SHARED,
         },
     ),
     "study": Command(

@@ -15,6 +15,7 @@ Where = Mapping[str, Any] | Names
 # The Python call of each command that has another name there.
 CALLS = {
     "de": "differential_expression",
+    "proportions": "differential_abundance",
     "programs": "find_programs",
     "autoencoder": "fit_autoencoder",
     "panel": "select_panel",

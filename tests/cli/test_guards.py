@@ -88,6 +88,8 @@ def test_a_signal_in_mid_save_leaves_the_older_result(number, command, home, mon
 
     before = contents(home)
     monkeypatch.setattr(storing, "write_archive", stopped_inside_a_library)
+    inherited = signal.signal(number, signal.SIG_DFL)  # a job in the background ignores Ctrl-C
     finished = command("retest", "de", "-o", "panel", "--overwrite", "--quiet")
+    signal.signal(number, inherited)
     assert (finished.status, finished.err) == (128 + number, "Stopped.\n")
     assert contents(home) == before

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from plot.bulk_cases import TISSUE
-from support import STORED, analyse, cohort, paired_cohort, typed_cohort, unpacked
+from support import STORED, analyse, cohort, paired_cohort, typed_cohort, unpacked, write
 
 import genewinnow as gw
 
@@ -118,3 +118,12 @@ def test_a_result_that_names_nobody_says_so(tmp_path):
     with pytest.raises(gw.InputError, match="--donor"):
         gw.find_programs(cells, stability=False).save(tmp_path / "out", mask_donors=True)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("analysis", ["de --method pseudobulk", "proportions"])
+def test_the_command_says_where_the_key_is(analysis, command, tmp_path):
+    write(named(typed_cohort()), tmp_path / "cells.h5ad")
+    roles = "--donor patient --condition condition --control control --cell-type cell_type"
+    finished = command(*f"{analysis} cells.h5ad {roles} --mask-donors --quiet -o out".split())
+    assert str(tmp_path / "out.key.tsv") in finished.err
+    assert not [path for path in (tmp_path / "out").iterdir() if b"Secret" in b"".join(unpacked(path))]

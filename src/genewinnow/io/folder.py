@@ -170,6 +170,11 @@ def checkpointed(kind: type[Value], path: Path | None, compute: Callable[[], Val
     return value, False
 
 
+def key_path(folder: Path) -> Path:
+    """Where the key to a masked folder's names is kept."""
+    return Path(f"{drafts.real_path(folder)}.key.tsv")
+
+
 def checkpoint_folder(folder: Path) -> Path:
     """Where a run that writes to `folder` keeps its finished parts."""
     return Path(f"{drafts.real_path(folder)}.checkpoints")

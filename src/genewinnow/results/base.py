@@ -18,10 +18,10 @@ from genewinnow.arrays import Ints
 from genewinnow.errors import InputError, not_found, plural
 from genewinnow.genes import GeneNames
 from genewinnow.io.archive import Migration, Outline, write_archive
-from genewinnow.io.folder import MODEL, require_writable, result_folder
+from genewinnow.io.folder import MODEL, key_path, require_writable, result_folder
 from genewinnow.io.sources import PathLike
 from genewinnow.io.tables import write_table
-from genewinnow.results.masking import key_path, masked, write_key
+from genewinnow.results.masking import masked, write_key
 from genewinnow.results.rows import NUMBER, Column, Keyed, Table
 from genewinnow.status import as_note
 

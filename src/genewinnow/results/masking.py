@@ -56,11 +56,6 @@ def masked(result: Value) -> tuple[Value, pd.DataFrame]:
     return _map_texts(labelled, mask_prose), pd.DataFrame(rows, columns=["kind", "name", "alias"])
 
 
-def key_path(folder: Path) -> Path:
-    """Where the key of a masked folder is kept."""
-    return Path(f"{drafts.real_path(folder)}.key.tsv")
-
-
 def write_key(key: pd.DataFrame, path: Path) -> None:
     """Write the key for its owner's eyes. Another key there is set aside, as shared copies may need it."""
     with drafts.writing(path):
