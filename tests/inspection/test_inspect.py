@@ -221,7 +221,7 @@ def test_printed_commands_run(command, tmp_path):
     finished = command("inspect", *arguments)
     assert (finished.status, finished.err) == (0, "")
     assert finished.out == f"{gw.inspect('my cells.h5ad', where={'batch': ['a', 'b']})}\n"
-    assert run_printed(command, finished.out) == ["de", "programs", "panel"]
+    assert run_printed(command, finished.out) == ["de", "proportions", "programs", "panel"]
     assert len(gw.load("de-result").donors["donor"].unique()) == 8
     assert "-o de-result-2" in command("inspect", *arguments).out
     assert "A result of genewinnow de" in command("inspect", "de-result").out
@@ -334,7 +334,9 @@ def test_samples_of_one_donor_are_not_taken_for_donors():
 def test_no_command_is_offered_for_counts_that_are_seen_to_be_unusable(value, said):
     cells = unpaired()
     cells.X = cells.X * value
-    assert gw.inspect(cells).commands["obstacle"].str.contains(said).all()
+    commands = gw.inspect(cells).commands.set_index("command")
+    assert commands["obstacle"].drop("proportions").str.contains(said).all()
+    assert commands["line"]["proportions"]
 
 
 def test_a_second_factor_is_pointed_out():
@@ -360,4 +362,54 @@ def test_a_file_of_cells_for_each_sample(command, tmp_path):
     assert "--metadata" in gw.inspect(files).commands["obstacle"][0]
     out = command("inspect", *files, "--metadata", "sheet.csv").out
     assert "Paired design: 6 of 6" in out
-    assert run_printed(command, out) == ["de", "programs", "panel"]
+    assert run_printed(command, out) == ["de", "proportions", "programs", "panel"]
+
+
+@pytest.mark.parametrize("form", ["cells", "long", "wide", "prefixed"])
+def test_a_table_without_genes_gets_proportions(form, command):
+    cells = unpaired().obs.sample(frac=0.9, random_state=0)
+    samples = ["donor", "condition", "sex", "age"]
+    long = cells.groupby([*samples, "cell_type"]).size().rename("n_cells")
+    wide = long.unstack(fill_value=0)
+    forms = {
+        "cells": cells,
+        "long": long,
+        "wide": wide.assign(All=wide.sum(axis=1)),
+        "prefixed": wide.add_prefix("n_"),
+    }
+    forms[form].to_csv("table.csv")
+    assert gw.inspect("table.csv").cells["n_cells"].sum() == len(cells)
+    assert run_printed(command, command("inspect", "table.csv").out) == ["proportions"]
+    assert sorted(gw.load("proportions-result").types["cell_type"]) == sorted(TYPES)
+
+
+def test_a_cross_tabulation_takes_its_labels_from_a_sheet(command):
+    cells = unpaired().obs.sample(frac=0.9, random_state=0)
+    pd.crosstab(cells["donor"], cells["cell_type"]).to_csv("table.csv")
+    cells[["donor", "condition"]].drop_duplicates().to_csv("sheet.csv", index=False)
+    assert "--metadata" in command("inspect", "table.csv").out
+    out = command("inspect", "table.csv", "--metadata", "sheet.csv").out
+    assert run_printed(command, out) == ["proportions"]
+
+
+def test_an_annotated_bulk_table_is_still_bulk():
+    counts = np.random.default_rng(0).poisson(np.geomspace(5, 5000, 60)[:, None], (60, 4))
+    table = pd.DataFrame(counts, [f"G{at}" for at in range(60)], [f"patient {at}" for at in range(4)])
+    assert gw.inspect(table.assign(status=["KNOWN", "NOVEL"] * 30)).kind == "bulk"
+
+
+def test_programs_are_compared_within_cell_types():
+    assert "condition='condition', control='healthy', cell_type='cell_type'" in line(
+        gw.inspect(unpaired()), "programs"
+    )
+
+
+@pytest.mark.parametrize("control", ["non-targeting", "NT", "control"])
+def test_a_screen_tests_every_target_against_the_control(control):
+    targets = [control, *(f"NT5C{at}" for at in range(19))]
+    table = pd.DataFrame({"replicate": np.repeat(list("abc"), 40), "gene": targets * 6})
+    table["guide"] = table["gene"] + np.resize(np.repeat(["_1", "_2"], 20), 120)
+    data = cells_of(table, per_type=2)
+    del data.obs["cell_type"]
+    call = line(gw.inspect(data), "de").removesuffix(")") + ", method='pseudobulk', checks=False)"
+    assert {f"{target} vs {control}" for target in targets[1:]} <= set(eval(call).genes["contrast"])

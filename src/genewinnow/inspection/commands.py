@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
@@ -12,8 +11,11 @@ from rich.cells import cell_len
 
 from genewinnow.errors import flag
 from genewinnow.inspection.proposals import Options, Proposal
+from genewinnow.inspection.shell import Shell, can_quote, quote, users_shell
 from genewinnow.inspection.text import WIDTH
 from genewinnow.options import CALLS
+
+_CALLS = CALLS | {"proportions": "differential_abundance"}
 
 
 def tabulate_commands(
@@ -21,12 +23,13 @@ def tabulate_commands(
 ) -> pd.DataFrame:
     """Each command's `line`, or its `obstacle`. `in_memory` names the options that are not files."""
     rows = []
+    shell = users_shell()
     for each in proposals:
         options = each.options | {name: value for name, value in shared.items() if value}
         if each.obstacle:
             line = ""
-        elif files and not in_memory:
-            line = as_shell(each.command, files, options)
+        elif files and not in_memory and all(can_quote(word, shell) for word in _words(files, options)):
+            line = as_shell(each.command, files, options, shell)
         else:
             data = repr(files[0] if len(files) == 1 else list(files)) if files else "data"
             line = as_python(each.command, data, options, in_memory)
@@ -34,23 +37,29 @@ def tabulate_commands(
     return pd.DataFrame(rows, columns=["command", "line", "obstacle", "notes"])
 
 
-def as_shell(command: str, files: Sequence[str], options: Options) -> str:
+def _words(files: Sequence[str], options: Options) -> list[str]:
+    values = [value if isinstance(value, tuple) else (value,) for value in options.values()]
+    return [*files, *(each for value in values for each in value if isinstance(each, str))]
+
+
+def as_shell(command: str, files: Sequence[str], options: Options, shell: Shell) -> str:
     """The command, writing to a folder that does not exist yet."""
     parts = [
         f"genewinnow {command}",
-        *(_quote(f"./{each}" if each.startswith("-") else each) for each in files),
+        *(quote(f"./{each}" if each.startswith("-") else each, shell) for each in files),
     ]
     for name, value in options.items():
         if isinstance(value, bool):
             parts += [flag(name)] if value else []
         elif value is not None:
             parts += [
-                f"{flag(name)} {_quote(each)}" for each in ([value] if isinstance(value, str) else value)
+                f"{flag(name)} {quote(each, shell)}"
+                for each in ([value] if isinstance(value, str) else value)
             ]
     folders = (f"{command}-result{'' if number == 1 else f'-{number}'}" for number in count(1))
-    return _fold(
-        [*parts, f"{flag('output')} {next(name for name in folders if not Path(name).exists())}"], " \\"
-    )
+    parts.append(f"{flag('output')} {next(name for name in folders if not Path(name).exists())}")
+    # cmd and PowerShell continue a line in different ways.
+    return _fold(parts, " \\") if shell == "posix" else " ".join(parts)
 
 
 def as_python(command: str, data: str, options: Options, variables: Sequence[str] = ()) -> str:
@@ -59,15 +68,7 @@ def as_python(command: str, data: str, options: Options, variables: Sequence[str
     arguments = [data, *(f"{name}={each!r}" for name, each in given.items())]
     arguments += [f"{name}={name}" for name in variables]
     parts = [f"{argument}," for argument in arguments[:-1]] + [f"{arguments[-1]})"]
-    return _fold([f"gw.{CALLS.get(command, command)}({parts[0]}", *parts[1:]], "")
-
-
-def _quote(text: str) -> str:
-    if text.isprintable():
-        return shlex.quote(text)
-    # Bash and Zsh read these escapes, and the terminal never sees the bytes themselves.
-    escaped = "".join(f"\\x{byte:02x}" for byte in text.encode(errors="surrogateescape"))
-    return f"$'{escaped}'"
+    return _fold([f"gw.{_CALLS.get(command, command)}({parts[0]}", *parts[1:]], "")
 
 
 def _fold(parts: Sequence[str], continuation: str) -> str:

@@ -18,7 +18,14 @@ from genewinnow.errors import InputError, option, plural
 from genewinnow.genes import GeneNames, holds_ids
 from genewinnow.inspection.columns import Grouping, read_columns
 from genewinnow.inspection.design import count_cells, find_confounders, thin_out
-from genewinnow.inspection.proposals import Proposal, control_of, propose_de, propose_panel, propose_programs
+from genewinnow.inspection.proposals import (
+    Proposal,
+    control_of,
+    propose_de,
+    propose_panel,
+    propose_programs,
+    propose_proportions,
+)
 from genewinnow.inspection.result import Inspection
 from genewinnow.inspection.roles import Roles, assign_roles
 from genewinnow.inspection.text import examples
@@ -31,13 +38,15 @@ _MOST_BULK = 2000
 class CellLabels:
     """The cell table. `joined(cells, keys)` is some of its rows, had the metadata been joined on `keys`.
 
-    Its rows are samples if it is `summed`.
+    Its rows are samples if it is `summed`. A table without genes may give each row's number of cells.
     """
 
     obs: pd.DataFrame
     joined: Callable[[Ints, Sequence[str]], pd.DataFrame]
     keys: tuple[str, ...] = ()
     summed: bool = False
+    n_cells: Ints | None = None
+    has_genes: bool = True
 
 
 def describe_labels(
@@ -45,7 +54,7 @@ def describe_labels(
 ) -> tuple[Inspection, list[Proposal]]:
     """Add what the labels show, and propose the analyses."""
     obs = given.obs
-    noun = "sample" if given.summed else "cell"
+    noun = "cell" if not given.summed else "sample" if given.has_genes else "row"
     groupings, columns = read_columns(obs, given.summed)
     if donor is not None and donor == condition:
         raise InputError(
@@ -55,12 +64,12 @@ def describe_labels(
         groupings, _named(obs, groupings, donor, "donor"), _named(obs, groupings, condition, "condition")
     )
     few = thin_out(roles, len(obs))
-    cells = count_cells(roles, noun)
+    cells = count_cells(roles, noun if given.has_genes else "cell", given.n_cells)
 
     def table_for(keys: Sequence[str]) -> pd.DataFrame:
         return given.joined(few, keys)
 
-    de, pairing = propose_de(roles, table_for, given.keys, given.summed)
+    de, pairing = propose_de(roles, table_for, given.keys, given.summed, given.has_genes)
     confounded = find_confounders(roles, few)
     control, about_control = control_of(roles)
     design = [pairing or _pairing(cells), about_control]
@@ -76,9 +85,14 @@ def describe_labels(
         design=tuple(filter(None, design)),
         confounded=confounded,
     )
+    if not given.has_genes:
+        return found, [replace(propose_proportions(de, roles, table_for), notes=de.notes)]
     if given.summed:
         return found, [de]
-    return found, [de, propose_programs(roles, table_for, len(obs)), propose_panel(roles, table_for)]
+    proposals = [de, propose_programs(de, roles, table_for, len(obs)), propose_panel(roles, table_for)]
+    if words.CELL_TYPE in roles.chosen and not de.obstacle:
+        proposals.insert(1, propose_proportions(de, roles, table_for))
+    return found, proposals
 
 
 def labels_look_summed(obs: pd.DataFrame, donor: str | None) -> bool:

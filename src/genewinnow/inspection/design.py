@@ -24,13 +24,14 @@ def is_continuous(condition: Grouping) -> bool:
     return condition.numbers is not None and len(condition.levels) > _MOST_NUMERIC_ARMS
 
 
-def count_cells(roles: Roles, noun: str = "cell") -> pd.DataFrame:
+def count_cells(roles: Roles, noun: str = "cell", numbers: Ints | None = None) -> pd.DataFrame:
     """The labelled cells, or samples, of each donor, condition and cell type, as far as those are known."""
     parts = {role: roles.column(role) for role in (words.DONOR, words.CONDITION, words.CELL_TYPE)}
     table = pd.DataFrame({role.replace(" ", "_"): column.labels for role, column in parts.items() if column})
     if table.empty:
         return pd.DataFrame({f"n_{noun}s": []}, dtype=int)
-    return table.groupby(list(table), observed=True).size().reset_index(name=f"n_{noun}s")
+    counted = table.assign(n=1 if numbers is None else numbers)
+    return counted.groupby(list(table), observed=True)["n"].sum().reset_index(name=f"n_{noun}s")
 
 
 def thin_out(roles: Roles, n_cells: int) -> Ints:

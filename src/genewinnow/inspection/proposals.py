@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import pandas as pd
 
@@ -16,7 +17,7 @@ from genewinnow.design.samples import Samples, read_samples
 from genewinnow.design.subsets import describe_rows, redundant_terms, select_rows, why_untestable
 from genewinnow.errors import InputError, PairingError, UntestableError, listing, option
 from genewinnow.inspection.design import is_continuous
-from genewinnow.inspection.roles import MOST_TYPES, Roles
+from genewinnow.inspection.roles import MOST_TYPES, Roles, screen_control
 from genewinnow.status import USED
 
 Options = dict[str, str | bool | tuple[str, ...] | None]
@@ -87,7 +88,7 @@ def control_of(roles: Roles) -> tuple[str | None, str]:
     condition = roles.column(words.CONDITION)
     if condition is None or is_continuous(condition):
         return None, "" if condition is None else "It is tested as a slope."
-    if (control := words.likely_control(condition.levels)) is not None:
+    if (control := screen_control(condition) or words.likely_control(condition.levels)) is not None:
         return control, f"The control is likely '{control}'."
     first = condition.levels[0]
     return (
@@ -97,7 +98,7 @@ def control_of(roles: Roles) -> tuple[str | None, str]:
 
 
 def propose_de(
-    roles: Roles, table_for: TableFor, keys: Sequence[str], summed: bool = False
+    roles: Roles, table_for: TableFor, keys: Sequence[str], summed: bool = False, has_genes: bool = True
 ) -> tuple[Proposal, str]:
     """The comparison, and a sentence on its pairing. `keys` may be needed to join the metadata."""
     donor = roles.name(words.DONOR)
@@ -109,7 +110,7 @@ def propose_de(
         for role in lacking:
             if shaped := roles.candidates[role]:
                 obstacle += f" The {role} may be {listing((found.name for found in shaped), 4)}."
-        if summed:
+        if summed and has_genes:
             obstacle += f" Then it takes these rows with {option('summed', True)}."
         return Proposal("de", obstacle=obstacle), ""
     question = Question(
@@ -124,7 +125,9 @@ def propose_de(
         return Proposal("de", obstacle=f"Nothing can be tested: {trial.obstacle}."), ""
     question, left_out = _with_adjustments(question, roles, obs)
     notes += _other_conditions(roles)
-    if trial.too_small:
+    if screen_control(tested := roles.chosen[words.CONDITION].column):
+        notes.append(f"This tests each of the other {len(tested.levels) - 1:,} values against the control.")
+    if trial.too_small and has_genes:
         notes.append(f"Too few cells or donors to test: {listing(trial.too_small, 4)}.")
     options: Options = {
         name: getattr(question, name)
@@ -137,6 +140,11 @@ def propose_de(
 def _other_conditions(roles: Roles) -> list[str]:
     """A second factor of the study is the user's to handle, but must not pass unseen."""
     chosen, *others = roles.candidates[words.CONDITION]
+    if screen_control(chosen.column):
+        guides = [found for found in others if found.column.splits(chosen.column)]
+        others = [found for found in others if found not in guides]
+        if guides and not others:
+            return [f"To test each guide, inspect with {option('condition', guides[0].name)}."]
     names = [found.name for found in others if not (found.is_guess or chosen.column.determines(found.column))]
     adding = f"{option('covariates')} or {option('formula')}"
     way = f"Choose one value with {option('where')}, or add it with {adding}."
@@ -207,8 +215,26 @@ def _by_donor(table_for: TableFor, roles: Roles) -> pd.DataFrame:
         ) from error
 
 
-def propose_programs(roles: Roles, table_for: TableFor, n_cells: int) -> Proposal:
-    """Programs need no labels, but use the donors if there are any."""
+def propose_proportions(de: Proposal, roles: Roles, table_for: TableFor) -> Proposal:
+    """The design of `de`, asked of the numbers of cells. It is quick enough to be tried whole."""
+    from genewinnow.proportions.run import differential_abundance
+
+    if de.obstacle:
+        return Proposal("proportions", obstacle=de.obstacle)
+    if words.CELL_TYPE not in roles.chosen:
+        obstacle = f"It needs a column with two or more cell types; {_add_it()}."
+        return Proposal("proportions", obstacle=obstacle)
+    options: dict[str, Any] = de.options | {"summed": False}
+    try:
+        obs = table_for([name for name in (options["sample"], options["donor"]) if name is not None])
+        differential_abundance(obs, **options, threads=1)
+    except InputError as error:
+        return Proposal("proportions", obstacle=str(error))
+    return Proposal("proportions", options)
+
+
+def propose_programs(de: Proposal, roles: Roles, table_for: TableFor, n_cells: int) -> Proposal:
+    """Programs need no labels. Where `de` has a design, their activity is compared under it."""
     donor = roles.column(words.DONOR)
     notes = []
     n_labelled = n_cells if donor is None else int((donor.labels.codes >= 0).sum())
@@ -216,6 +242,8 @@ def propose_programs(roles: Roles, table_for: TableFor, n_cells: int) -> Proposa
         return Proposal("programs", obstacle=f"It needs {FEWEST_CELLS} cells, and there are {n_labelled}.")
     if donor is not None and n_labelled < _FEWEST_CELLS_PER_DONOR * len(donor.levels):
         return Proposal("programs", obstacle=f"There are too few cells for {len(donor.levels):,} donors.")
+    if not de.obstacle and words.CELL_TYPE in roles.chosen:
+        return Proposal("programs", de.options)
     try:
         _by_donor(table_for, roles)
     except InputError as error:

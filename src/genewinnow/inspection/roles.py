@@ -16,6 +16,9 @@ MOST_TYPES = 100  # of a panel
 _MOST_ARMS = 12
 _MOST_UNNAMED_ARMS = 4
 _FEWEST_UNNAMED_DONORS = 4
+_UNTARGETED = re.compile(
+    r"(sg|g)?[\W_]?(no[nt]?[\W_]?target|safe[\W_]?(harbou?r|target)|ntc?(g?[\W_]*\d+)?$)", re.I
+)
 _OF_DONORS = (words.SEX, words.AGE, words.CONDITION)
 
 
@@ -167,6 +170,17 @@ def _cell_types(free: list[Grouping], units: list[Grouping]) -> list[Candidate]:
     return best_first(found)
 
 
+def screen_control(column: Grouping) -> str | None:
+    """The control among many guides or targets. Of several, the one with most cells."""
+    if column.size <= _MOST_ARMS or column.numbers is not None or column.kind not in ("", words.CONDITION):
+        return None
+    # Among hundreds of genes, some only look like a word for a control, as CTRL and NEG do.
+    controls = [level for level in column.levels if _UNTARGETED.match(level)] or [
+        level for level in column.levels if words.read_values([level]) == words.CONDITION
+    ]
+    return str(column.labels.value_counts()[controls].idxmax()) if controls else None
+
+
 def _conditions(free: list[Grouping], units: list[Grouping]) -> list[Candidate]:
     found = []
     for column in free:
@@ -178,6 +192,10 @@ def _conditions(free: list[Grouping], units: list[Grouping]) -> list[Candidate]:
             signs = _by_words(column, words.CONDITION)
             merit = 2 * len(signs) + (column.by_values == words.CONDITION) + len(constant) + 1 / column.size
             found.append(Candidate(column, merit, (*signs, *constant, *within)))
+        elif (control := screen_control(column)) is not None:
+            # Targets go before their guides, which have fewer cells each.
+            signs = (f"a screen, with the control '{control}'", *within)
+            found.append(Candidate(column, (5 if within else 1) + 1 / column.size, signs))
         elif column.by_name == words.CONDITION and column.kind == words.SEX:
             found.append(Candidate(column, 1, ("its name",), is_guess=True))
         elif not column.kind and units and column.size <= (_MOST_UNNAMED_ARMS if constant else 2):

@@ -30,6 +30,7 @@ from genewinnow.inspection.describe import (
 from genewinnow.inspection.others import are_bulk_files, inspect_bulk, inspect_result, is_result, paths_of
 from genewinnow.inspection.proposals import Options, Proposal
 from genewinnow.inspection.result import Inspection
+from genewinnow.inspection.tallies import inspect_tally, table_without_genes
 from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.io.cells.contents import Contents
 from genewinnow.io.cells.file_sheet import names_several
@@ -65,8 +66,8 @@ def inspect(
     Parameters
     ----------
     data
-        An AnnData, a DataFrame of genes × samples, or the path of a file or a result folder. Several
-        files of cells can be given as a list.
+        An AnnData, a DataFrame of genes × samples or of cells' labels, or the path of a file or a result
+        folder. Several files of cells can be given as a list.
     donor
         The column that names the individuals, where `inspect` cannot tell or chooses wrongly.
     condition
@@ -103,10 +104,20 @@ def inspect(
         if is_for_cells:
             raise InputError(f"'{folder}' is a result, which is inspected without options. Leave them out.")
         return inspect_result(folder)
+    table = None if metadata is None else table_from(metadata)
+    shared: Options = {
+        "layer": layer,
+        "metadata": str(metadata) if is_path(metadata) else None,
+        "where": conditions,
+    }
+    in_memory = ["metadata"] if isinstance(metadata, pd.DataFrame) else []
+    if layer is None and (tally := table_without_genes(data, donor)) is not None:
+        with use_threads(1):
+            found, proposals = inspect_tally(tally, table, conditions, donor, condition)
+        return replace(found, commands=tabulate_commands(proposals, paths_of(data), shared, in_memory))
     is_bulk, source = (False, data) if is_for_cells else sort_out(data, None)
     if is_bulk or (not is_for_cells and are_bulk_files(source)):
         return inspect_bulk(source if is_bulk else paths_of(data))
-    table = None if metadata is None else table_from(metadata)
     with ExitStack() as stack:
         is_table = table is not None and is_bulk_table(source)
         contents = None if is_table or names_several(source) else read_contents(source, table)
@@ -122,12 +133,6 @@ def inspect(
             opening = open_counts(contents or source, layer=layer, metadata=metadata, metadata_keys=keys)
             counts = stack.enter_context(opening)
             found, proposals = _inspect_cells(_as_contents(counts), None, conditions, donor, condition, None)
-    shared: Options = {
-        "layer": layer,
-        "metadata": str(metadata) if is_path(metadata) else None,
-        "where": conditions,
-    }
-    in_memory = ["metadata"] if isinstance(metadata, pd.DataFrame) else []
     return replace(found, commands=tabulate_commands(proposals, paths_of(data), shared, in_memory))
 
 
@@ -159,7 +164,11 @@ def _inspect_cells(
     with use_threads(1):
         found, proposals = describe_labels(found, labels, donor, condition)
     if obstacle := obstacle or _fault_in_some_rows(matrix, kept):
-        proposals = [Proposal(each.command, obstacle=obstacle) for each in proposals]
+        # `proportions` reads only the labels.
+        proposals = [
+            each if each.command == "proportions" else Proposal(each.command, obstacle=obstacle)
+            for each in proposals
+        ]
     return found, proposals
 
 

@@ -43,7 +43,9 @@ def grid(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> str:
     for row in rows:
         table.add_row(*(Text(visible(cell)) for cell in row))
     page = io.StringIO()
-    console = Console(file=page, width=WIDTH, height=25, color_system=None, force_jupyter=False)
+    console = Console(
+        file=page, width=WIDTH, height=25, color_system=None, force_jupyter=False, legacy_windows=False
+    )
     console.print(Padding(table, (0, 0, 0, 2), expand=False))
     return "\n".join(line.rstrip() for line in page.getvalue().splitlines())
 
