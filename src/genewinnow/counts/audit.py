@@ -14,7 +14,7 @@ from scipy import sparse
 
 from genewinnow.arrays import Floats, Ints, kernel
 from genewinnow.counts.blocks import Block
-from genewinnow.counts.kinds import DOUBTS, FEWEST_VALUES, why_not_counts
+from genewinnow.counts.kinds import DOUBTS, FEWEST_VALUES, LARGEST_LOG, why_not_counts
 from genewinnow.errors import InputError, listing, option, plural
 
 Summary = TypeVar("Summary")
@@ -24,6 +24,7 @@ _PARTS = 1024  # of one count, to which totals are exact
 _SUSPECTS = 2  # donors, for each way of being unlike the rest
 _CELLS_READ_AGAIN = 100
 _FEWEST_CELLS = 3
+_NEARLY_EQUAL = 0.05  # the standard deviation of totals, over their mean
 _UNMISTAKABLE = 20  # values, with which no two cells are equal by chance
 _MOST_TWINS = 0.2  # of a donor's cells
 _FEWEST_MEASURED = 10  # different values
@@ -135,8 +136,8 @@ def _suspects(cells: pd.DataFrame) -> Iterator[Ints]:
     spread = units["total"].std() / units["total"].mean()
     is_large = units.size() >= _FEWEST_CELLS
     # Logs have low peaks. Scaling up leaves no ones, and normalising leaves equal totals.
-    for trait in (peak, 1 / lowest, spread[units.size() >= 2 * _FEWEST_CELLS]):
-        unusual = trait[is_large & (trait < 0.6 * trait.quantile(0.75))]
+    for trait, ceiling in ((peak, LARGEST_LOG), (1 / lowest, np.inf), (spread, _NEARLY_EQUAL)):
+        unusual = trait[is_large & (trait < min(0.6 * trait.quantile(0.75), ceiling))]
         for unit in unusual.nsmallest(_SUSPECTS).index:
             yield cells.index[cells["unit"] == unit].to_numpy()
 

@@ -18,7 +18,7 @@ FEWEST_VALUES = 6  # that a cell needs to show a pattern
 _OFTEN = 8  # times in one cell
 _SURELY_SEEN = 20  # an expected number, which chance does not bring to zero
 _LOWEST_CAP = 10  # counts that were cut off at this keep nearly all of their differences
-_LARGEST_LOG = 25
+LARGEST_LOG = 25
 _MOST_STEPS = 4  # between the two nearest values of a cell
 
 
@@ -40,7 +40,8 @@ def why_not_counts(cells: sparse.csr_matrix) -> str | None:
             return LOGGED
         if _evens_out(one, totals[held]):
             return NORMALISED
-    if len(totals) > 2 and np.std(totals) < 0.01 * np.mean(totals):
+    closeness = 0.01 if len(totals) >= 10 else 1e-5  # a few cells may be of one depth by chance
+    if len(totals) > 2 and np.std(totals) < closeness * np.mean(totals):
         return NORMALISED
     if _varies_too_little(cells):
         return LOGGED
@@ -71,7 +72,7 @@ def _why_on_a_lattice(cells: sparse.csr_matrix) -> str | None:
     if len(units) >= fewest:
         # A correction takes a little away. It adds nothing.
         return NORMALISED if np.quantile(units, 0.9) > 1.05 or np.std(np.log(units)) > 0.25 else None
-    if cells.data.max() < _LARGEST_LOG:
+    if cells.data.max() < LARGEST_LOG:
         for base in (np.e, 2, 10):
             if len(_units([base**row - 1 for row in rows])) >= fewest:
                 return LOGGED
@@ -101,7 +102,7 @@ def _varies_too_little(cells: sparse.csr_matrix) -> bool:
     """Counts vary at least as Poisson counts do. On a log scale, abundant genes fall far short."""
     n_cells, n_genes = cells.shape
     peak = cells.data.max()
-    if peak >= _LARGEST_LOG or n_cells < 2:
+    if peak >= LARGEST_LOG or n_cells < 2:
         return False
     mean = np.asarray(cells.mean(axis=0)).ravel()
     if peak >= _LOWEST_CAP:
