@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import CLEAR, analyse, assert_same, cohort, refusal
+from support import CLEAR, analyse, assert_same, cohort, refusal, said
 
 import genewinnow as gw
 from genewinnow.design.labels import as_identifiers, looks_measured
@@ -16,7 +16,8 @@ def test_placeholders_are_not_people(names):
     turn = np.arange(cells.n_obs) % 10
     expected = analyse(cells[turn > 1])
     cells.obs["donor"] = np.select([turn == 0, turn == 1], names, cells.obs["donor"].astype(str))
-    assert_same(analyse(cells), expected)
+    assert_same(result := analyse(cells), expected)
+    assert all(f"'{name}'" in said(result) for name in names)
     cells.obs = cells.obs[["donor"]]
     assert_same(analyse(cells, metadata=sheet), expected)
 

@@ -143,8 +143,8 @@ def test_only_ages_that_go_both_ways_refuse_a_pairing():
 def test_genotypes_that_differ_in_case():
     table = sheet(arm=["AA", "Aa", "aa"] * 8)
     with pytest.raises(gw.InputError, match="--exact-labels"):
-        read_samples(table, replace(SHEET, control="AA"))
-    found = effects(table, np.arange(24) % 3, control="AA", exact_labels=True)[0]
+        read_samples(sheet(arm=["WT", "Wt", "ko"] * 8), replace(SHEET, control="WT"))
+    found = effects(table, np.arange(24) % 3, control="AA")[0]
     assert found["effect"][["Aa vs AA", "aa vs AA"]].tolist() == pytest.approx([1, 2])
 
 

@@ -20,6 +20,7 @@ _NAMES_A_GROUPING = re.compile(
     r"[\s._-]*(id|no|nr|num|number)?$",
     re.IGNORECASE,
 )
+_GENOTYPE = re.compile(r"(([a-z])\2 ?)+|([a-z]\w*)/\3")  # as in AA, AaBb or Sod/sod
 _MOST_CODES = 12
 _FEWEST_MEASURED = 30  # different values
 MOST_DONORS = 10_000
@@ -132,14 +133,14 @@ def _natural_order(text: str) -> tuple[list[str | int], str]:
 
 
 def require_one_spelling(labels: pd.Categorical, name: str) -> None:
-    """Refuse labels that differ only in how they were typed: they may be one group, or genotypes."""
+    """Refuse labels that differ only in how they were typed, unless they are written as genotypes are."""
     spellings: dict[str, list[str]] = {}
     for label in labels.remove_unused_categories().categories:
         plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
         spellings.setdefault(plain, []).append(label)
-    for alike in spellings.values():
-        if len(alike) > 1:
-            is_case = len({label.casefold() for label in alike}) == 1
+    for plain, alike in spellings.items():
+        is_case = len({label.casefold() for label in alike}) == 1
+        if len(alike) > 1 and not (is_case and _GENOTYPE.fullmatch(plain)):
             raise InputError(
                 f"Column '{name}' has {listing(alike)}, which differ only in "
                 f"{'letter case' if is_case else 'spacing, a full stop or the form of their letters'}. "

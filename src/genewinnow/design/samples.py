@@ -42,7 +42,7 @@ from genewinnow.design.roles import (
 )
 from genewinnow.design.summed import read_cell_numbers
 from genewinnow.design.variables import MOST_COLUMNS, Variable, read_variable, require_few_levels
-from genewinnow.design.vocabulary import default_control
+from genewinnow.design.vocabulary import default_control, nobodies
 from genewinnow.errors import InputError, as_text, listing, option, plural
 from genewinnow.stats.matrices import membership
 from genewinnow.status import USED, Note
@@ -398,6 +398,12 @@ def _read_roles(
     roles: dict[str, Variable] = {"cell_type": types}
     if question.donor or question.sample:
         roles["donor"] = read("donor" if question.donor else "sample")
+        if question.donor and pd.isna(roles["donor"]).any():
+            given = labels.as_identifiers(labels.column(table, question.donor, "donor"))
+            if blanks := nobodies(list(given.categories)):
+                notes.append(
+                    f"In '{question.donor}', {listing(blanks)} is no one person, and counts as missing."
+                )
     elif question.summed:
         names = table.index.astype(str)
         roles["donor"] = pd.Categorical(names, names.unique())

@@ -145,3 +145,6 @@ def test_a_reference_may_head_its_cells_by_type(is_numbered, tmp_path):
     is_sorted, source = sort_out(path, None)
     assert not is_sorted
     assert list(read(source)[1][NAMED_TYPE]) == list(types)
+    cells.obs["type"] = types
+    found, expected = gw.select_panel(path, fdr=1), gw.select_panel(cells, cell_type="type", fdr=1)
+    np.testing.assert_allclose(found.genes["statistic"], expected.genes["statistic"])

@@ -30,7 +30,7 @@ from genewinnow.genes import describe_list
 from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.io.gene_sets import GeneSets, read_gene_list
 from genewinnow.io.metadata import Lineage
-from genewinnow.io.profiles import NAMED_TYPE, PROFILE, profiles_as_counts, sort_out
+from genewinnow.io.profiles import NAMED_TYPE, PROFILE, names_types, profiles_as_counts, sort_out
 from genewinnow.io.sources import PathLike, require_present
 from genewinnow.options import as_conditions, as_tuple
 from genewinnow.running.cluster import Scheduler
@@ -164,7 +164,7 @@ def select_panel(
         _require_suited_to_profiles(bool(layer or batch or covariates), test, cell_type, donor, metadata)
         donor = donor or PROFILE
         source: Any = nullcontext(profiles_as_counts(given_as, metadata))
-    elif cell_type is None:
+    elif cell_type is None and not names_types(given_as):
         raise InputError(
             f"Say with {option('cell_type')} which column of the reference holds the cell types."
         )
