@@ -17,7 +17,7 @@ from genewinnow.de.cohort import Cohort
 from genewinnow.de.embedding import Embedding
 from genewinnow.de.posterior import DonorPosterior
 from genewinnow.de.settings import Settings
-from genewinnow.de.wording import answer, collect_notes
+from genewinnow.de.wording import answer, collect_notes, leading_tests, screen_overview
 from genewinnow.design.contrasts import Columns, read_contrasts
 from genewinnow.design.question import Question
 from genewinnow.errors import InputError, listing, not_found, option
@@ -44,6 +44,7 @@ from genewinnow.status import TESTED, USED, not_of_kind, of_kind
 if TYPE_CHECKING:
     import anndata as ad
 
+_MOST_ANSWERS = 10  # of a screen, in the summary
 _ANNOTATED = ("log2fc", "log2fc_se", "pvalue", "padj")
 
 
@@ -500,10 +501,15 @@ class DEResult(Result, Tables):
         return replace(self, donors=self.donors.assign(id=pseudobulk_ids(self.donors)))
 
     def _summary(self) -> list[str]:
+        is_screen = self.census.columns.is_screen and len(self.summary) > _MOST_ANSWERS
+        shown = leading_tests(self.summary, _MOST_ANSWERS) if is_screen else self.summary
         answers = [
             f"{row.cell_type}, {row.contrast}: {answer(row, self.settings.fdr, self.unit)}"
-            for row in self.summary.itertuples()
+            for row in shown.itertuples()
         ]
+        if is_screen:
+            rest = "Those have the most calls. The table `summary` has every comparison, or its reason."
+            answers = [screen_overview(self.summary, self.settings.fdr), *answers, rest]
         return [*of_kind(self.notes, "design"), *answers, *not_of_kind(self.notes, "design")]
 
     def _record(self) -> dict[str, Any]:

@@ -180,6 +180,8 @@ def analyse(
 ) -> DEResult:
     """Read the design and sum the cells, then fit and test each cell type."""
     prepared = prepare.survey(counts, question, settings)
+    if prepared.census.columns.is_screen:  # it is tested from its sums
+        settings = replace(settings, method=method_for(settings.method, summed=True))
     planned = [prepare.plan_cell_type(prepared, name, settings) for name in prepared.layout.cell_types]
     prepare.require_any_testable(planned)
 

@@ -47,6 +47,27 @@ def _name_rows(rows: pd.DataFrame, census: PseudobulkTable) -> str:
     return f"{noun} {listing(names, 20)}"
 
 
+def leading_tests(summary: pd.DataFrame, most: int) -> pd.DataFrame:
+    """The tested rows of a screen's summary that have the most calls."""
+    tested = summary[summary["status"] == TESTED]
+    return tested.sort_values("n_called", ascending=False, kind="stable").iloc[:most]
+
+
+def screen_overview(summary: pd.DataFrame, fdr: float) -> str:
+    """A screen's comparisons in a few sentences."""
+    tested = summary[summary["status"] == TESTED]
+    sentences = [
+        f"Genes differ at FDR {fdr:g} in {(tested['n_called'] > 0).sum():,} of "
+        f"{plural(len(tested), 'tested comparison')}."
+    ]
+    if n_shuffles := tested["n_shuffles"].sum():
+        n_with_calls = tested["shuffles_with_calls"].sum()
+        sentences.append(f"Shuffled labels gave calls in {n_with_calls:,} of {n_shuffles:,} tries.")
+    if n_untested := len(summary) - len(tested):
+        sentences.append(f"{plural(n_untested, 'comparison')} could not be tested.")
+    return " ".join(sentences)
+
+
 def answer(row: Any, fdr: float, unit: str = "donor") -> str:
     """One row of the summary table as a sentence or two. `unit` is what the checks leave out."""
     if row.status != TESTED:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,10 +11,13 @@ import pandas as pd
 
 from genewinnow.arrays import Floats, Mask
 from genewinnow.de.result import DEResult
+from genewinnow.de.wording import leading_tests
+from genewinnow.design.contrasts import read_contrasts
 from genewinnow.errors import InputError
 from genewinnow.figures.chart import documenter, minus_log10
 from genewinnow.status import USED
 
+_MOST_LEVELS = 8
 _JITTER = 0.36
 _GOLDEN_RATIO = 0.6180339887
 
@@ -99,17 +103,37 @@ def fold_change_label(result: DEResult) -> str:
     return "log2 fold change" + (f" per unit of {result.question.condition}" if is_slope else "")
 
 
-def donor_rows(result: DEResult, cell_type: str) -> pd.DataFrame:
+def _compared_levels(result: DEResult, cell_type: str, contrast: str) -> list[str]:
+    """The levels of a screen's contrast. For its joint test, the control and those with the most calls."""
+    columns = result.census.columns
+    [found] = read_contrasts(columns, [contrast])
+    compared = [found]
+    if not found.levels:
+        leading = leading_tests(result.summary[result.summary["cell_type"] == cell_type], _MOST_LEVELS)
+        compared = list(read_contrasts(columns, list(leading["contrast"])))
+    return [columns.levels[at] for at in sorted({0, *(at for each in compared for at in each.levels)})]
+
+
+def levels_of(result: DEResult, donors: pd.DataFrame) -> Sequence[str]:
+    """The levels that the column `level` of `donor_rows` numbers."""
+    columns = result.census.columns
+    present = set(donors["condition"])
+    return [level for level in columns.levels if level in present] if columns.is_screen else columns.levels
+
+
+def donor_rows(result: DEResult, cell_type: str, contrast: str | None = None) -> pd.DataFrame:
     """A cell type's used rows of `donors`, indexed by their rows of `census.counts`, with drawing places.
 
     `level` numbers the condition (0 if it is continuous), and `x` is the row's place on its axis.
     Rows of one donor and condition share a `visit`; a line through a donor's visits shows the pairing.
     `unit` is what the checks leave out: the donor, or its batch where batches are a random effect.
+    Of a screen, a `contrast` keeps only the levels that it compares.
     """
     donors = result.donors
-    levels = result.census.columns.levels
     rows = donors[(donors["cell_type"] == cell_type) & (donors["status"] == USED)]
-    if levels:
+    if contrast and result.census.columns.is_screen:
+        rows = rows[rows["condition"].isin(_compared_levels(result, cell_type, contrast))]
+    if levels := levels_of(result, rows):
         level = pd.Index(levels).get_indexer(rows["condition"])
         x = level + _JITTER * ((pd.factorize(rows["donor"])[0] * _GOLDEN_RATIO + 0.5) % 1 - 0.5)
     else:

@@ -10,10 +10,18 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.arrays import Floats, Mask
-from genewinnow.de.charts import ShownContrast, comparison, documented, donor_rows, fold_change_label
+from genewinnow.de.charts import (
+    ShownContrast,
+    comparison,
+    documented,
+    donor_rows,
+    fold_change_label,
+    levels_of,
+)
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.embedding import Embedding, Observations
 from genewinnow.de.result import DEResult
+from genewinnow.design.limits import MOST_LEVELS_AS_COLUMNS
 from genewinnow.errors import InputError, not_found, option, plural
 from genewinnow.figures import palette
 from genewinnow.figures.chart import (
@@ -152,8 +160,11 @@ def donor_map_chart(result: DEResult, cell_type: str, donors: pd.DataFrame) -> C
     names = donors["label"]
     notes = donors["n_cells"].map("{:,.0f} cells".format) if result.has_cells else None
     marks: list[Mark] = []
-    for number, level in enumerate(result.census.columns.levels):
-        rows = donors["level"] == number
+    levels = levels_of(result, donors)
+    if result.census.columns.is_screen and len(levels) > MOST_LEVELS_AS_COLUMNS:
+        levels = [levels[0], "other levels"]
+    for number, level in enumerate(levels):
+        rows = donors["level"].clip(upper=len(levels) - 1) == number
         colour = palette.group_colour(number)
         marks.append(Points(x, y, 3.2, rows=rows, label=level, colour=colour, names=names, notes=notes))
     if not marks:

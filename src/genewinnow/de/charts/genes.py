@@ -10,7 +10,14 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.arrays import Ints, Mask
-from genewinnow.de.charts import ShownContrast, comparison, documented, donor_rows, fold_change_label
+from genewinnow.de.charts import (
+    ShownContrast,
+    comparison,
+    documented,
+    donor_rows,
+    fold_change_label,
+    levels_of,
+)
 from genewinnow.de.result import DEResult
 from genewinnow.errors import InputError, not_found
 from genewinnow.figures import palette
@@ -224,7 +231,9 @@ def gene(
     test = comparison(result, cell_type, contrast)
     (index,) = result.gene_positions([name])
     symbol = result.census.names.shown[index]
-    return draw([gene_chart(result, test, donor_rows(result, test.cell_type), symbol, index)], ax)
+    return draw(
+        [gene_chart(result, test, donor_rows(result, test.cell_type, test.contrast), symbol, index)], ax
+    )
 
 
 def gene_chart(result: DEResult, test: ShownContrast, donors: pd.DataFrame, name: str, index: int) -> Chart:
@@ -245,7 +254,7 @@ def gene_chart(result: DEResult, test: ShownContrast, donors: pd.DataFrame, name
         Points(x, y, 5, "ring", rows=is_decisive, colour=palette.INK, id="decisive"),
         Labels(x, y, rows=is_decisive, names=donors["label"], id="decisive"),
     ]
-    levels = result.census.columns.levels
+    levels = levels_of(result, donors)
     across = named_axis(levels, result.question.condition) if levels else Axis(result.question.condition)
     up = Axis("counts per million", zero=True)
     return Chart(f"{name}, {test.title}\n{verdict}", across, up, marks, (max(4.8, 0.9 * len(levels)), 4.2))

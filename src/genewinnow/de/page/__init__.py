@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -12,35 +13,50 @@ import pandas as pd
 
 from genewinnow.de.charts import ShownContrast, comparison, donor_rows
 from genewinnow.de.charts.checks import FAR_SDS, agreement
-from genewinnow.de.page.data import DISPERSION_GENES, page_data
+from genewinnow.de.page.data import DISPERSION_GENES, Panel, page_data
 from genewinnow.de.page.methods import describe_methods
 from genewinnow.de.result import DEResult
-from genewinnow.de.wording import answer
+from genewinnow.de.wording import answer, leading_tests, screen_overview
 from genewinnow.figures.frame import write_page
 from genewinnow.status import TESTED, USED, not_of_kind, of_kind
 
 _SCRIPTS = ("genes.js", "main.js")
 _LEADING = 6
+_SCREEN_ROWS = 200_000  # genes × the tests of a screen that the page shows in full
+_SCREEN_TESTS = (10, 25)
 
 
 def write_report(result: DEResult, path: str | Path) -> None:
     """Write the result as one HTML file that works offline."""
     result = result.in_order()
-    tested = result.summary[result.summary["status"] == TESTED]
-    tests = [comparison(result, row.cell_type, row.contrast) for row in tested.itertuples()]
-    donors = {name: donor_rows(result, name) for name in tested["cell_type"].unique()}
-    data = page_data(result, tests, donors)
-    text = page_text(result, tests, donors)
+    panels = _panels(result)
+    data = page_data(result, panels)
+    text = page_text(result, panels)
     text["methods"], text["references"] = describe_methods(result)
     write_page(Path(path), [Path(__file__).parent], _SCRIPTS, text, data)
 
 
-def page_text(
-    result: DEResult, tests: Sequence[ShownContrast], donors: Mapping[str, pd.DataFrame]
-) -> dict[str, Any]:
+def _panels(result: DEResult) -> list[Panel]:
+    """All tests; or of a screen, as many as fit of those with the most calls."""
+    is_screen = result.census.columns.is_screen
+    tested = result.summary[result.summary["status"] == TESTED]
+    if is_screen:
+        tested = leading_tests(tested, int(np.clip(_SCREEN_ROWS // len(result.census.genes), *_SCREEN_TESTS)))
+    tests = [comparison(result, row.cell_type, row.contrast) for row in tested.itertuples()]
+    if is_screen:
+        return [Panel([test], donor_rows(result, test.cell_type, test.contrast)) for test in tests]
+    by_type = groupby(tests, lambda test: test.cell_type)
+    return [Panel(list(own), donor_rows(result, name)) for name, own in by_type]
+
+
+def page_text(result: DEResult, panels: Sequence[Panel]) -> dict[str, Any]:
     """The templates' context. `tests` and `cell_types` are numbered as in the page's data."""
     summary = result.summary
     settings = result.settings
+    is_screen = result.census.columns.is_screen
+    if is_screen:
+        summary = summary.sort_values("n_called", ascending=False, kind="stable")
+    tests = [test for panel in panels for test in panel.tests]
     numbers = {(test.cell_type, test.contrast): number for number, test in enumerate(tests)}
     answers = [
         {
@@ -50,13 +66,15 @@ def page_text(
         }
         for row in summary.itertuples()
     ]
-    rows = summary[summary["status"] == TESTED].itertuples()
+    rows = [entry["row"] for entry in answers if entry["test"] is not None]
     return {
         "question": result.question,
         "settings": settings,
         "design": " ".join(of_kind(result.notes, "design")),
         "notes": not_of_kind(result.notes, "design"),
-        "answers": answers,
+        "answers": answers[: len(tests)] if is_screen else answers,
+        "other_answers": answers[len(tests) :] if is_screen else [],
+        "overview": screen_overview(summary, settings.fdr) if is_screen else "",
         "n_contrasts": summary["contrast"].nunique(),
         "n_cell_types": len(result.cell_types),
         "n_input_genes": len(result.census.genes),
@@ -68,10 +86,7 @@ def page_text(
         "dropped": _dropped(result),
         "gene_sets": list(result.gene_sets),
         "tests": [_test(result, test, row) for test, row in zip(tests, rows, strict=True)],
-        "cell_types": [
-            _cell_type(result, next(test for test in tests if test.cell_type == name), rows)
-            for name, rows in donors.items()
-        ],
+        "cell_types": [_cell_type(result, panel.tests[0], panel.donors) for panel in panels],
     }
 
 
@@ -85,8 +100,10 @@ def _dropped(result: DEResult) -> list[dict[str, Any]]:
         del statuses[TESTED]
         donors = result.donors[result.donors["cell_type"] == row.cell_type]
         left_out = donors[donors["status"] != USED]
+        used = donors[donors["status"] == USED]  # a screen's summary counts only the levels compared
+        size = {"n_donors": used["donor"].nunique(), "n_samples": len(used), "n_cells": used["n_cells"].sum()}
         found.append(
-            {"row": row, "genes": statuses.most_common(), "n_samples": len(left_out)}
+            {"row": row._asdict() | size, "genes": statuses.most_common(), "n_samples": len(left_out)}
             | {"n_cells": int(left_out["n_cells"].sum())}
         )
     return found

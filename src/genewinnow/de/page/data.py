@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,11 +22,17 @@ _FEWEST_LEADING = 50
 _N_LABELS = 10
 
 
-def page_data(
-    result: DEResult, tests: Sequence[ShownContrast], donors: Mapping[str, pd.DataFrame]
-) -> dict[str, Any]:
+class Panel(NamedTuple):
+    """Tests that are drawn on the same `donor_rows`: those of a cell type, or one of a screen."""
+
+    tests: Sequence[ShownContrast]
+    donors: pd.DataFrame
+
+
+def page_data(result: DEResult, panels: Sequence[Panel]) -> dict[str, Any]:
     """What the scripts read. Each test and cell type has `charts`, under the ids of their places."""
-    n_leading = _leading_genes(tests, donors)
+    n_leading = _leading_genes(panels)
+    has_several_types = len({panel.tests[0].cell_type for panel in panels}) > 1
     sets = list(result.gene_sets.values())
     names = result.census.names
     return {
@@ -36,23 +42,20 @@ def page_data(
         "hasCells": result.has_cells,
         "setNames": list(result.gene_sets),
         "sets": {"members": np.concatenate([[], *sets]), "starts": np.cumsum([0, *map(len, sets)])},
-        "cellTypes": [
-            _cell_type(result, [test for test in tests if test.cell_type == name], rows, n_leading)
-            for name, rows in donors.items()
-        ],
+        "cellTypes": [_cell_type(result, *panel, n_leading) for panel in panels],
         "tests": [
-            _test(result, test, len(donors) > 1) | {"type": list(donors).index(test.cell_type)}
-            for test in tests
+            _test(result, test, has_several_types) | {"type": number}
+            for number, panel in enumerate(panels)
+            for test in panel.tests
         ],
     }
 
 
-def _leading_genes(tests: Sequence[ShownContrast], donors: Mapping[str, pd.DataFrame]) -> int:
+def _leading_genes(panels: Sequence[Panel]) -> int:
     """How many genes of each test have their donors' values in the page."""
-    n_genes = {test.cell_type: len(test.genes) for test in tests}
-    if sum(len(rows) * n_genes[name] for name, rows in donors.items()) <= MOST_DONOR_VALUES:
-        return max(n_genes.values())
-    return max(MOST_DONOR_VALUES // sum(len(donors[test.cell_type]) for test in tests), _FEWEST_LEADING)
+    if sum(len(rows) * len(tests[0].genes) for tests, rows in panels) <= MOST_DONOR_VALUES:
+        return max(len(tests[0].genes) for tests, _ in panels)
+    return max(MOST_DONOR_VALUES // sum(len(rows) * len(tests) for tests, rows in panels), _FEWEST_LEADING)
 
 
 def _test(result: DEResult, test: ShownContrast, has_several_types: bool) -> dict[str, Any]:

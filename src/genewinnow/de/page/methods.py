@@ -11,7 +11,7 @@ import pandas as pd
 from genewinnow.de.outcome import CONTROL_GENES, TWO_READINGS
 from genewinnow.de.result import DEResult
 from genewinnow.design.contrasts import read_contrasts
-from genewinnow.errors import plural
+from genewinnow.errors import listing, plural
 from genewinnow.figures.frame import Citations, joined
 from genewinnow.status import TESTED, USED
 
@@ -64,9 +64,10 @@ def _design(result: DEResult, tested: pd.DataFrame) -> Iterator[str]:
     kind = "" if columns.levels else ", taken as continuous"
     formula = f", in the model {question.formula}" if question.formula else ""
     contrasts = tested["contrast"].unique().tolist()
+    named = listing(contrasts, 3) if columns.is_screen else joined(map(repr, contrasts))
     yield (
         f"The variable of interest was '{question.condition}'{kind}{formula}; the "
-        f"{'contrast was' if len(contrasts) == 1 else 'contrasts were'} {joined(map(repr, contrasts))}."
+        f"{'contrast was' if len(contrasts) == 1 else 'contrasts were'} {named}."
     )
     if result.census.paired:
         n_paired = (used.groupby("donor")["condition"].nunique() > 1).sum()
@@ -147,6 +148,15 @@ def _donor_test(result: DEResult, tested: pd.DataFrame, cite: Citations) -> Iter
         f"{', ' if is_nested else ' and '}{parts}. Variances were moderated by empirical Bayes, with a "
         "prior learned from genes of similar abundance."
     )
+    if result.census.columns.is_screen:
+        yield (
+            "The effects of replicates and covariates, and each gene's variance, were estimated from all "
+            "levels together. Standard errors combined that variance with a jackknife over donors. P-values "
+            "came from moderated t-tests"
+            + (f" against a log2 fold change of ±{settings.min_log2fc:g}" if settings.min_log2fc else "")
+            + ", and the joint test of all levels took the smallest of them, with Bonferroni's correction."
+        )
+        return
     if settings.method == "esvd":
         yield _fit(result, tested, cite)
     cells = "in the factorisation's variation within samples and " if settings.method == "esvd" else ""
