@@ -48,6 +48,7 @@ def test_a_set_of_one_gene_is_not_a_set_of_letters():
     [
         ("a.txt", "", "names no genes"),
         ("a.txt", "ENSG00000198851\n", "'ENSG00000198851'.*'CD3E'"),
+        ("a.csv", "set,gene\nT,CD3E\nT,ACTB\nt,MT-CO1\n", "look like one"),
         ("a.gmt", "T cells,about,CD3E\n", "with tabs between"),
         ("a.gmt", "T\t\tCD3E\nT\t\tACTB\n", "Two different gene sets are called 'T'"),
     ],
@@ -56,6 +57,14 @@ def test_unusable_files_are_refused(name, text, cause, tmp_path):
     (tmp_path / name).write_text(text)
     with pytest.raises(InputError, match=cause):
         positions(tmp_path / name)
+
+
+def test_short_columns_before_a_long_one(tmp_path):
+    sets = {f"set {at}": ["CD3E"] for at in range(60)} | {"long set": ["CD3E", "ACTB", "LYZ"]}
+    pd.DataFrame({name: pd.Series(genes) for name, genes in sets.items()}).to_csv(
+        tmp_path / "a.csv", index=False
+    )
+    assert {name: list(genes) for name, genes in read_gene_sets(tmp_path / "a.csv").items()} == sets
 
 
 LISTS = {
@@ -109,6 +118,12 @@ FORMS = {
     "described.tsv": in_rows("\tna\t"),
     "open quote.gmt": in_rows('\t"as in 2020\t'),
     "open quote.txt": in_rows('\t"as in 2020\t'),
+    "two open quotes.gmt": in_rows("\t\t").replace("\t\t", '\t"from\t', 1).replace("\t\t", '\tto"\t', 1),
+    "two header rows.csv": "First part,Second part\n" + long_table("source", "target", sep=","),
+    "odd space.tsv": long_table("source", "target").replace("T cells", "T\u00a0cells", 1),
+    "typed.txt": in_rows(": ", ", "),
+    "blocks.txt": in_rows(":\n", "\n"),
+    "numbered columns.csv": WIDE.to_csv(),
     "bare.gmt": in_rows("\t"),
     "bare.txt": in_rows("\t"),
     "rows.csv": in_rows(",", ","),

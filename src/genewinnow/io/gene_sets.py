@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import csv
 import json
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -30,6 +34,7 @@ from genewinnow.io.text import (
 
 GeneSets: TypeAlias = PathLike | Sequence[PathLike] | Mapping[str, Iterable[str]] | pd.DataFrame
 _VAGUE_HEADING = re.compile(r"x|V1|(name|id)s?", re.IGNORECASE)
+_NAMES_A_SET = re.compile(r">(.+)|([^,;:\"]+):(?: (.*))?")
 _MOST_TITLES = 6
 _AS_GMT = "Save the sets as GMT: a line for each, with its name, a description and its genes, tabs between."
 
@@ -93,16 +98,17 @@ def _read_file(path: Path) -> list[Named]:
     if suffix(path) in (".yaml", ".yml", ".xml", ".rds", ".rdata", ".rda"):
         raise InputError(f"Gene sets are not read from {suffix(path)} files such as '{path}'. {_AS_GMT}")
     with open_text(path) as text:
-        content = text.read()
+        if "\0" in (content := text.read()):
+            raise ValueError("it is not plain text")
     if content.lstrip().startswith("{"):
         return list(_read_json(content, path))
     lines = [line for line in content.split("\n") if line.strip() and not line.startswith("# ")]
+    if typed := _typed_sets(lines):
+        return typed
     has_tabs = 2 * sum("\t" in line for line in lines) >= len(lines)
     if suffix(path) == ".gmt" and not has_tabs:
         raise InputError(f"Each line of '{path}' needs a name, a description and genes, with tabs between.")
-    # A description may open a quote and never close it, so tabs alone split.
-    tabbed = ("\t", [[_unquoted(cell) for cell in line.split("\t")] for line in lines])
-    delimiter, rows = tabbed if has_tabs else read_rows(path)
+    delimiter, rows = ("\t", _split_by_tabs(lines)) if has_tabs else read_rows(path)
     return _read_table(rows, delimiter, path, stem)
 
 
@@ -113,13 +119,40 @@ def _read_json(content: str, path: Path) -> Iterator[Named]:
             yield name, _as_members(name, genes.get("geneSymbols", genes) if type(genes) is dict else genes)
 
 
+def _typed_sets(lines: list[str]) -> list[Named]:
+    """Sets as people type them: 'name: genes' or '>name', with any further genes on the lines below."""
+    starts = [_NAMES_A_SET.fullmatch(line.strip()) for line in lines]
+    if sum(map(bool, starts)) < 2 or not starts[0] or any("\t" in line.strip() for line in lines):
+        return []
+    sets: list[Named] = []
+    for line, start in zip(lines, starts, strict=True):
+        if start:
+            sets.append(((start[1] or start[2]).strip(), {}))
+        sets[-1][1].update(dict.fromkeys(_words((start[3] or "") if start else line.lstrip(" -")), 1.0))
+    return sets if all(genes for _, genes in sets) else []
+
+
+def _split_by_tabs(lines: list[str]) -> Rows:
+    """A description may open a quote that a later one closes, or none. No quote reaches into another set."""
+    with suppress(csv.Error):
+        rows = list(csv.reader((line + "\n" for line in lines), delimiter="\t", strict=True))
+        if not any("\t" in cell and "\n" in cell for row in rows for cell in row):
+            return rows
+    return [[_unquoted(cell) for cell in line.split("\t")] for line in lines]
+
+
 def _unquoted(cell: str) -> str:
     cell = cell.strip()
     return cell[1:-1].replace('""', '"').strip() if cell[:1] == cell[-1:] == '"' else cell
 
 
+def _plain(cell: str) -> str:
+    """Names that look alike are one name, so that a space that does not break splits no set."""
+    return (cell if cell.isascii() else unicodedata.normalize("NFKC", cell)).strip()
+
+
 def _read_table(rows: Rows, delimiter: str, path: Path, name: str) -> list[Named]:
-    rows = _require_rows(map(trimmed, rows), path)
+    rows = _require_rows((trimmed([_plain(cell) for cell in row]) for row in rows), path)
     if (sets := find_sets(rows, f"'{path}'", suffix(path), delimiter)) is None:
         return [(name, dict.fromkeys(_every_name(_gene_rows(delimiter, rows, path)), 1.0))]
     if not any(genes for _, genes in sets):
@@ -138,7 +171,11 @@ def read_gene_list(source: PathLike | Iterable[str]) -> list[str]:
 
 
 def _require_rows(rows: Iterable[list[str]], path: Path) -> Rows:
-    kept = [row for row in rows if _words(" ".join(row[:50])) and not row[0].startswith(("#", "sep=", "```"))]
+    kept = [
+        row
+        for row in rows
+        if _words(" ".join(islice(filter(None, row), 50))) and not row[0].startswith(("#", "sep=", "```"))
+    ]
     if not kept:
         raise InputError(f"'{path}' names no genes. Give a GMT file, or a list with a gene on each line.")
     return kept

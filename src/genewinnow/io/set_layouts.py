@@ -34,6 +34,7 @@ _SPELLINGS = {
     "capitalised": re.compile(r"(mt-)?[A-Z][a-z\d.-]+|\w+Rik"),
     "small": re.compile(r"[a-z][a-z\d.-]+"),
 }
+_MOST_HEADER_ROWS = 3
 _SAMPLED = 300  # rows and columns that show how a table spells its genes
 
 
@@ -49,10 +50,30 @@ def find_sets(rows: Rows, where: str, ending: str, delimiter: str) -> list[Named
     rows = [row for row in rows[top:] if not is_total(row[0])]
     if len(rows) < 2:
         return _in_rows(rows) if rows and rows[0][2:] and _is_named_row(rows[0]) else None
-    header = with_row_names(rows[0], rows[1:])
-    if any(_heads_members(cell) for cell in header) and not _Spelling(rows[1:]).share(header[2:]) > 0.5:
-        return _under_headings(header, rows[1:], where)
+    for at, row in enumerate(rows[: min(_MOST_HEADER_ROWS, len(rows) - 1)]):
+        header = with_row_names(row, rows[at + 1 : at + _SAMPLED])
+        is_of_descriptions = at > 0 and (len(set(row)) < len(row) or any(map(is_missing, row[1:])))
+        is_a_set = _Spelling(rows[at + 1 : at + _SAMPLED]).share(header[2:]) > 0.5
+        if any(map(_heads_members, header)) and not (is_of_descriptions or is_a_set):
+            return _under_headings(header, rows[at + 1 :], where)
+    if _are_numbered(rows):
+        rows = [rows[0] if rows[0][0] else rows[0][1:], *(row[1:] for row in rows[1:])]
+        if max(map(len, rows)) < 2 or not all(rows):
+            return None
+    if (
+        delimiter == " "
+        and _share_of_symbols([row[0] for row in rows]) > 0.5
+        and not _repeats(_columns(rows, 1)[0])
+    ):
+        return None  # a list, with remarks or several genes on a line
     return _without_headings(rows, where)
+
+
+def _are_numbered(rows: Rows) -> bool:
+    """Whether the first column only counts the rows, as pandas and R write it."""
+    numbers = [row[0] for row in rows[1:]]
+    counts_rows = any(numbers == [str(at + first) for at in range(len(numbers))] for first in (0, 1))
+    return counts_rows and (not rows[0][0] or len(rows[0]) < len(rows[1]))
 
 
 def weighted(name: str, members: Iterable[tuple[str, str]]) -> Members:
@@ -91,6 +112,11 @@ def _kind(cell: str) -> str:
     first = _BETWEEN_GENES.split(cell)[0]
     other = "words" if re.search(r"[\s:/]", first) else "other"
     return next((kind for kind, pattern in _SPELLINGS.items() if pattern.fullmatch(first)), other)
+
+
+def _share_of_symbols(cells: list[str]) -> float:
+    some = cells[:: len(cells) // _SAMPLED + 1]
+    return sum(_kind(cell) in ("capitals", "capitalised") for cell in some) / len(some)
 
 
 def _turned(rows: Rows) -> Rows:
@@ -234,6 +260,13 @@ def _long(names: list[str], genes: list[str], weights: list[str] | None) -> list
                 f"The gene '{cell}' is in a row that names no gene set. Name one, or remove the row."
             )
         members.setdefault(name, []).extend((gene, weight) for gene in _genes(cell))
+    spellings: dict[str, str] = {}
+    for name, pairs in members.items():
+        first = spellings.setdefault(name.casefold().rstrip("."), name)
+        if first != name and min(len(pairs), len(members[first])) == 1:
+            raise InputError(
+                f"The gene sets '{first}' and '{name}' look like one. Spell them alike, or apart."
+            )
     return [(name, weighted(name, pairs)) for name, pairs in members.items()]
 
 
@@ -259,9 +292,9 @@ def _without_headings(rows: Rows, where: str) -> list[Named] | None:
     lengths = list(map(len, rows))
     if down <= 0.5 or lengths[2:] != sorted(lengths[2:], reverse=True) or lengths[0] < width:
         return None if down > 0.5 and min(lengths) < 3 else _in_rows(rows)
-    if width > 2 and _repeats([row[1] for row in rows]):
+    if width > 2 and len(set(_columns(rows, 2)[1])) == 1:  # one description for all
         return _in_rows(rows)
-    if _repeats(rows[1]):
+    if len(rows) > 2 and len(set(rows[1])) == 1:
         return _in_rows(_turned(rows))
     raise InputError(
         f"It is not clear how {where} holds its gene sets. End its name with .gmt if each row is a set, or "
@@ -279,6 +312,9 @@ def _long_by_values(rows: Rows, width: int) -> list[Named] | None:
     if len(words) < 2:
         return None
     of_sets, of_genes = sorted(words[:2], key=lambda at: len(set(columns[at])))
+    as_genes = [_share_of_symbols(columns[at]) for at in (of_sets, of_genes)]
+    if _repeats(columns[of_genes][1:]) and as_genes[0] > max(as_genes[1], 0.9):  # more sets than genes
+        of_sets, of_genes = of_genes, of_sets
     if not _repeats(columns[of_sets][1:]) or (of_sets > of_genes and len(words) > 2):
         return None
     names, genes = columns[of_sets], columns[of_genes]

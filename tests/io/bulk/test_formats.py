@@ -131,3 +131,17 @@ def test_matrices_and_data_frames_from_r(tmp_path):
     subprocess.run(["Rscript", "-e", script], cwd=tmp_path, check=True)
     for name in ("matrix.rds", "turned.rds", "frame.rds", "x.RData", "edger.rds"):
         assert_holds(read_bulk(tmp_path / name, KNOWN), COUNTS)
+
+
+def test_rounded_logs_are_refused_and_shallow_counts_are_not():
+    with pytest.raises(InputError, match="log-transformed and rounded"):
+        read_bulk(np.log2(COUNTS + 1).round(), KNOWN)
+    shallow = COUNTS.apply(
+        lambda counts: np.random.default_rng(counts.sum()).binomial(counts, 20 / counts.max())
+    )
+    assert_holds(read_bulk(shallow, KNOWN), shallow)
+
+
+def test_a_table_that_lost_its_gene_names(tmp_path):
+    with pytest.raises(InputError, match="no gene names"):
+        read(tmp_path, "bare.tsv", tsv(COUNTS, index=False))

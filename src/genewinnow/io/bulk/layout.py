@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from genewinnow.arrays import Floats, Mask
+from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.errors import InputError, as_text, listing
 from genewinnow.genes import GeneNames, as_names, from_columns, holds_ids, is_symbol_heading
 from genewinnow.io.bulk.columns import in_other_units, reasons_against
@@ -87,6 +87,9 @@ def interpret(sheet: Sheet, path: Path | None, known: GeneNames | None, amounts:
                 f"'{headings[0]}'. Add a first column that names the samples."
             )
         used = [_sample_column(texts, headings)]
+        if known is not None:  # a gene's column may hold nothing but faults
+            numeric = sorted(numeric + [at for at in texts if at not in used and headings[at] in known.names])
+            across = [headings[at] for at in numeric]
         names = [_typed(cell) for cell in cells[used[0]].tolist()]
         columns = [across]
         cells = cells[numeric]
@@ -98,6 +101,11 @@ def interpret(sheet: Sheet, path: Path | None, known: GeneNames | None, amounts:
             numeric = [0, *numeric]
             across = [headings[0], *across]
         columns = [texts[at] for at in used]
+        if used == [0] and _is_sample(headings[0], columns[0]) and len(set(columns[0])) < 0.95 * len(cells):
+            raise InputError(
+                f"The rows of {sheet.where} have no gene names: its first column is the sample "
+                f"'{headings[0]}'. Add a first column that names the genes."
+            )
         values = to_numbers(cells[numeric], sheet.where, sheet.delimiter)
         kept, names = _samples(sheet, across, columns[0], path, notes)
         if (is_repeat := in_other_units(np.nan_to_num(values[:, kept], posinf=0, neginf=0))).any():
@@ -303,6 +311,11 @@ def _check(table: BulkTable, cells: pd.DataFrame, is_transposed: bool, amounts: 
             f"In {where}, gene '{table.genes.names[gene]}' has {fault} in sample '{table.samples[sample]}'."
             f"{more} {way_out}"
         )
+    if len(rounded := _rounded_logs(values)):
+        raise InputError(
+            f"The values of sample {listing(table.samples[at] for at in rounded)} in {where} look "
+            f"log-transformed and rounded: they are even and small. {linear}"
+        )
     if (some := logged_among_linear(values)) or looks_logged(values):
         largest = (values[:, some] if some else values).max()
         which = f"of sample {listing(table.samples[at] for at in some)} " if some else ""
@@ -340,6 +353,20 @@ def looks_logged(values: Floats) -> bool:
     if are_percentages or np.mean(held != np.round(held)) < 0.5:
         return False
     return bool(held.std() < 2 * held.mean())
+
+
+def _rounded_logs(values: Floats) -> Ints:
+    """The samples of small whole numbers in which few are 1. Counts as small as that are mostly 1."""
+    small = np.flatnonzero(values.max(axis=0) <= _HIGHEST_LOG)
+    some = values[:, small]
+    detected = np.count_nonzero(some, axis=0)
+    is_even = (some % 1 == 0).all(axis=0) & (detected >= 100) & ((some == 1).sum(axis=0) < 0.45 * detected)
+    some = some[:, is_even]
+    if some.shape[1] > 1:  # logs are far steadier from sample to sample than counts of their size
+        is_sure = some.var(axis=1, ddof=1).sum() < 0.5 * some.mean(axis=1).sum()
+    else:
+        is_sure = np.count_nonzero(some) >= 5000
+    return small[is_even & is_sure]
 
 
 def logged_among_linear(values: Floats) -> list[int]:
