@@ -398,6 +398,13 @@ def test_an_annotated_bulk_table_is_still_bulk():
     assert gw.inspect(table.assign(status=["KNOWN", "NOVEL"] * 30)).kind == "bulk"
 
 
+def test_a_screen_may_have_more_guides_than_a_design_has_columns():
+    guides = ["NT", *(f"g{at}" for at in range(120))]
+    data = cells_of(pd.DataFrame({"replicate": np.repeat(list("abc"), 121), "guide": guides * 3}), per_type=2)
+    del data.obs["cell_type"]
+    assert "condition='guide', control='NT'" in line(gw.inspect(data), "de")
+
+
 def test_programs_are_compared_within_cell_types():
     assert "condition='condition', control='healthy', cell_type='cell_type'" in line(
         gw.inspect(unpaired()), "programs"

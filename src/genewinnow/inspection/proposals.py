@@ -14,7 +14,7 @@ from genewinnow.design.identity import recorded_sex
 from genewinnow.design.limits import Minimums
 from genewinnow.design.question import Question
 from genewinnow.design.samples import Samples, read_samples
-from genewinnow.design.subsets import describe_rows, redundant_terms, select_rows, why_untestable
+from genewinnow.design.subsets import describe_rows, redundant_terms, select_rows, with_reasons
 from genewinnow.errors import InputError, PairingError, UntestableError, listing, option
 from genewinnow.inspection.design import is_continuous
 from genewinnow.inspection.roles import MOST_TYPES, Roles, screen_control
@@ -55,7 +55,7 @@ class _Trial:
 
 
 def _try_design(obs: pd.DataFrame, question: Question) -> _Trial:
-    samples = read_samples(obs, question)
+    samples = read_samples(obs, question, takes_screens=True)
     recorded_sex(obs)  # refuses two columns of that name
     rows = describe_rows(samples, Minimums())
     used = rows[rows["status"] == USED].groupby("cell_type")
@@ -69,7 +69,7 @@ def _try_design(obs: pd.DataFrame, question: Question) -> _Trial:
         except UntestableError as error:
             reasons.append(str(error))
             continue
-        faults = [why_untestable(subset, samples.columns, contrast) for contrast in samples.contrasts]
+        faults = [reason for _, reason in with_reasons(subset, samples.columns, samples.contrasts)]
         if all(faults):
             reasons.append(str(faults[0]))
             continue
@@ -242,7 +242,11 @@ def propose_programs(de: Proposal, roles: Roles, table_for: TableFor, n_cells: i
         return Proposal("programs", obstacle=f"It needs {FEWEST_CELLS} cells, and there are {n_labelled}.")
     if donor is not None and n_labelled < _FEWEST_CELLS_PER_DONOR * len(donor.levels):
         return Proposal("programs", obstacle=f"There are too few cells for {len(donor.levels):,} donors.")
-    if not de.obstacle and words.CELL_TYPE in roles.chosen:
+    if (
+        not de.obstacle
+        and words.CELL_TYPE in roles.chosen
+        and not screen_control(roles.chosen[words.CONDITION].column)
+    ):
         return Proposal("programs", de.options)
     try:
         _by_donor(table_for, roles)
