@@ -69,6 +69,8 @@ def test_isal_is_required_only_where_it_has_wheels(system, machine, has_wheels):
 def test_the_standard_library_stands_in_for_isal(monkeypatch):
     monkeypatch.setitem(sys.modules, "isal.igzip", None)
     assert runpy.run_path(str(PACKAGE / "io" / "deflate.py"))["igzip"] is gzip
+    users = [path.name for path in PACKAGE.rglob("*.py") if any(n[:4] == "isal" for n in imported(path))]
+    assert users == ["deflate.py"]
 
 
 @pytest.mark.skipif(os.name == "nt", reason="the home is found in another way")

@@ -5,7 +5,7 @@ Nothing heavy is imported until a command runs, so that `--help` is quick.
 
 from __future__ import annotations
 
-import shlex
+import os
 import signal
 import sys
 import warnings
@@ -62,7 +62,8 @@ def run(command: Command, given: dict[str, Any]) -> None:
 
     output = given.pop("output", None)
     if output is None:  # such a command only prints
-        click.echo(_call(command, given))
+        coding = sys.stdout.encoding  # on Windows, that of a file lacks most letters
+        click.echo(str(_call(command, given)).encode(coding, "backslashreplace").decode(coding))
         return
 
     values = [item for value in given.values() for item in (value if isinstance(value, list) else [value])]
@@ -140,10 +141,11 @@ def _demo(quiet: bool, threads: int | None = None) -> Demo:
 def _demo_summary(result: Demo, folder: Path) -> str:
     """Each question with its verdict and the command that repeats it, and then the reports."""
     from genewinnow.demo import BULK, CELLS, NUMBERS, REPORTS
+    from genewinnow.inspection.shell import quote
 
-    cells = shlex.quote((folder / CELLS).as_posix())
-    bulk = shlex.quote((folder / BULK).as_posix())
-    numbers = shlex.quote((folder / NUMBERS).as_posix())
+    cells = quote((folder / CELLS).as_posix())
+    bulk = quote((folder / BULK).as_posix())
+    numbers = quote((folder / NUMBERS).as_posix())
     answers = {
         "Which genes differ between cases and controls?": [
             *result.check_de(),
@@ -327,6 +329,17 @@ def _parameters(command: Command) -> Iterator[click.Parameter]:
             yield new(type=about.kind, multiple=about.repeats, required=about.default is REQUIRED)
 
 
+def _expanded(values: tuple[Any, ...]) -> list[Any]:
+    """The shells of Windows leave a pattern such as *.h5 to the program."""
+    if os.name != "nt" or not isinstance(values[0], Path):
+        return list(values)
+    return [
+        found
+        for path in values
+        for found in ([] if path.exists() else sorted(path.parent.glob(path.name))) or [path]
+    ]
+
+
 class _Subcommand(click.Command):
     def __init__(self, name: str, command: Command) -> None:
         super().__init__(
@@ -345,7 +358,7 @@ class _Subcommand(click.Command):
             if name in self.command.options and self.command.options[name].default is True:
                 given[name] = not value
             elif value not in (None, ()):
-                given[name] = list(value) if isinstance(value, tuple) else value
+                given[name] = _expanded(value) if isinstance(value, tuple) else value
         with stopping_cleanly():
             run(self.command, given)
 
@@ -412,7 +425,7 @@ def main() -> None:
     """Run the command line. Input that must be fixed gives one message and exit status 2."""
     spell_flags(True)
     try:
-        app(prog_name="genewinnow")
+        app(prog_name="genewinnow", windows_expand_args=False)  # which would rewrite '~ a*b'
     except InputError as error:
         click.echo(printable(f"Error: {error}"), err=True)
         sys.exit(2)

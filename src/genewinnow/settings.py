@@ -140,7 +140,7 @@ def require_choices(settings: Any) -> None:
 _ALIASES_IN_WORDS = {
     "CellSource": "AnnData | path | list of them",
     "Floats": "ndarray",
-    "GeneSets": "path | list of paths | dict of gene lists",
+    "GeneSets": "path | list of paths | dict | DataFrame",
     "Lineage": "path | DataFrame | dict",
     "PathLike": "path",
     "Scheduler": "str | distributed.Client | None",

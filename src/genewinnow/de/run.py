@@ -152,7 +152,7 @@ def differential_expression(
         posterior=changed(posterior or PosteriorSettings(), cap=None if cap is None else float(cap)),
         control_genes=None if control_genes is None else as_tuple(read_gene_list(control_genes)),
     )
-    sets = read_gene_sets(gene_sets or {})
+    sets = read_gene_sets(gene_sets)
     with (
         running(threads, scheduler, quiet),
         open_rows(data, question, layer, metadata) as counts,

@@ -227,7 +227,7 @@ def method_for(method: MethodName, summed: bool) -> MethodName:
 
 OPTIONS = {
     **options_of(Question, Settings, FitSettings, PosteriorSettings),
-    "gene_sets": Option("Gene sets to mark and test: GMT files or lists.", "Test", kind=Path, repeats=True),
+    "gene_sets": Option("Gene sets to mark and test: GMT, tables or lists.", "Test", kind=Path, repeats=True),
     **INPUT,
     **RUNNING,
 }

@@ -15,8 +15,6 @@ from genewinnow.inspection.shell import Shell, can_quote, quote, users_shell
 from genewinnow.inspection.text import WIDTH
 from genewinnow.options import CALLS
 
-_CALLS = CALLS | {"proportions": "differential_abundance"}
-
 
 def tabulate_commands(
     proposals: Sequence[Proposal], files: Sequence[str], shared: Options, in_memory: Sequence[str]
@@ -68,7 +66,7 @@ def as_python(command: str, data: str, options: Options, variables: Sequence[str
     arguments = [data, *(f"{name}={each!r}" for name, each in given.items())]
     arguments += [f"{name}={name}" for name in variables]
     parts = [f"{argument}," for argument in arguments[:-1]] + [f"{arguments[-1]})"]
-    return _fold([f"gw.{_CALLS.get(command, command)}({parts[0]}", *parts[1:]], "")
+    return _fold([f"gw.{CALLS.get(command, command)}({parts[0]}", *parts[1:]], "")
 
 
 def _fold(parts: Sequence[str], continuation: str) -> str:

@@ -39,7 +39,7 @@ _MOST_TITLES = 6
 _AS_GMT = "Save the sets as GMT: a line for each, with its name, a description and its genes, tabs between."
 
 
-def read_gene_sets(source: GeneSets | None) -> dict[str, Any]:
+def read_gene_sets(source: GeneSets | None) -> dict[str, Members]:
     """Each set's genes with their weights, which are 1 unless given. A list is one set, named after its file.
 
     A set whose name an earlier source has used for other genes gets its own source's name in brackets.

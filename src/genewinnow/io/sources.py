@@ -12,9 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeGuard
 
-from isal import igzip, isal_zlib
-
 from genewinnow.errors import InputError
+from genewinnow.io.deflate import igzip, isal_zlib
 
 PathLike = str | os.PathLike[str]
 _DAMAGE: Any = (
@@ -73,7 +72,7 @@ def reading(source: object, way_out: str = "Copy or save it again.") -> Iterator
 
 def gunzip(packed: Path | IO[bytes]) -> IO[bytes]:
     """The bytes within a gzip file. ISA-L unpacks them several times faster than zlib."""
-    return io.BufferedReader(igzip.open(packed), 2**20)  # type: ignore[no-untyped-call]
+    return io.BufferedReader(igzip.open(packed), 2**20)
 
 
 def unzstd(packed: IO[bytes]) -> IO[bytes]:

@@ -14,7 +14,7 @@ from genewinnow.counts.counts import Counts
 from genewinnow.design.labels import own_name
 from genewinnow.design.summed import could_be_sums
 from genewinnow.errors import InputError, listing, option, plural
-from genewinnow.io.bulk import read_joined
+from genewinnow.io.bulk.read import RAW_COUNTS, read_joined
 from genewinnow.io.cells.find_counts import why_not_sums
 from genewinnow.io.cells.opening import as_counts
 from genewinnow.io.cells.sample import RawCounts, open_sample
@@ -88,7 +88,7 @@ def _open_table(source: Any, layer: str | None, sheet: pd.DataFrame | None) -> R
             f"A table of counts does not say whose each sample is. Give {option('metadata')} a sample sheet, "
             "with a row for each sample and columns for its name, donor and condition."
         )
-    names, table, notes = read_joined(source, amounts="raw counts")
+    names, table, notes = read_joined(source, amounts=RAW_COUNTS)
     values = table.to_numpy(dtype=float).T
     obs = pd.DataFrame(index=pd.Index(table.columns, dtype=object))
     is_listed = listed_samples(sheet, list(obs.index))

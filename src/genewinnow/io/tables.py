@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from isal import igzip
 
+from genewinnow.io.deflate import igzip
 from genewinnow.running.threads import spans
 
 _ROWS_PER_WRITE = 20_000

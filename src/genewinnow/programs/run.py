@@ -147,7 +147,7 @@ def find_programs(
         where=as_conditions(where),
         show=as_tuple(show),
     )
-    sets = read_gene_sets(gene_sets or {})
+    sets = read_gene_sets(gene_sets)
     source = open_counts(data, layer=layer, metadata=metadata, metadata_keys=columns.units)
     with running(threads, scheduler, quiet), source as counts:
         members, notes = match_sets(sets, names_of(counts))

@@ -30,7 +30,7 @@ class GivenLists:
     include: list[str]
     exclude: list[str]
     seeds: list[str]
-    gene_sets: dict[str, list[str]]
+    gene_sets: dict[str, dict[str, float]]
     lineage: dict[str, str]
 
     @classmethod
@@ -48,7 +48,7 @@ class GivenLists:
             return [] if genes is None else read_gene_list(genes)
 
         parents = {} if lineage is None else read_lineage(lineage)
-        return cls(listed(include), listed(exclude), listed(seeds), read_gene_sets(sets or {}), parents)
+        return cls(listed(include), listed(exclude), listed(seeds), read_gene_sets(sets), parents)
 
     def require_used(self, settings: PanelSettings, is_given: bool, validate: bool) -> None:
         """Refuse an option that would change nothing."""

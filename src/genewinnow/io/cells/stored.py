@@ -11,13 +11,13 @@ from typing import Any, ClassVar
 
 import h5py
 import numpy as np
-from isal import isal_zlib
 from scipy import sparse
 
 from genewinnow.arrays import Ints
 from genewinnow.counts.blocks import as_floats, compress
 from genewinnow.errors import InputError
 from genewinnow.io.cells.chunks import absent_chunks, matrix_lost_chunks
+from genewinnow.io.deflate import isal_zlib
 from genewinnow.running.cluster import on_cluster
 
 MOST_VALUES_IN_MEMORY = 20_000_000
@@ -158,7 +158,7 @@ def _read_values(array: Any, start: int, stop: int) -> np.ndarray:
             if skipped_filters:
                 return array[start:stop]
             chunk = np.frombuffer(isal_zlib.decompress(packed, bufsize=size * dtype.itemsize), np.uint8)
-        except (RuntimeError, isal_zlib.error) as error:  # type: ignore[misc]
+        except (RuntimeError, isal_zlib.error) as error:
             raise OSError(error) from error
         if is_shuffled:
             chunk = chunk.reshape(dtype.itemsize, size).T.ravel()
