@@ -13,6 +13,7 @@ import genewinnow as gw
 from genewinnow.de.charts.plan import plan as plot_plan
 from genewinnow.de.plan import plan_study, plan_text, what_was_detectable
 from genewinnow.simulate import case_control
+from genewinnow.simulate.perturbations import planted_screen
 from genewinnow.stats.forecast import Pilot, Study, detectable_size
 from genewinnow.status import TESTED
 
@@ -98,3 +99,14 @@ def test_a_size_must_be_a_whole_number(donors):
 def test_the_plot_shows_the_table():
     [*_, line] = plot_plan(study(4, 15), donors=[12, 6]).axes[0].lines
     assert list(line.get_ydata()) == list(plan_study(study(4, 15), [6, 12])["expected_calls"])
+
+
+def test_each_level_of_a_screen_is_planned():
+    sums = planted_screen(14, 300, n_cells=100, control_cells=10_000, summed=True)
+    result = gw.differential_expression(
+        sums, donor="replicate", condition="guide", control="NT", summed=True, checks=False
+    )
+    table = plan_study(result, 4)
+    planned = table[table["status"] == TESTED]
+    assert result.census.columns.is_screen and len(planned) == len(table) - 1
+    assert planned["expected_calls"].sum() == pytest.approx(planned["calls_now"].sum(), rel=0.3)

@@ -87,21 +87,22 @@ def enrichment(
     model: DonorModel, directions: list[int], sets: SetMatrix, called: Mask, seed: int
 ) -> pd.DataFrame:
     """Test each set of the model's genes along a contrast's directions. Several make a joint test."""
-    sizes = np.diff(sets.weights.indptr)
-    testable = (sizes >= FEWEST_GENES) & (sizes <= len(called) - FEWEST_GENES)
-    table = pd.DataFrame(
-        {
-            "gene_set": sets.names,
-            "n_tested": sizes,
-            "n_called": (sets.weights != 0) @ called.astype(int),
-            "n_expected": sizes * called.mean(),
-            "status": np.where(testable, TESTED, f"fewer than {FEWEST_GENES} tested genes in or outside it"),
-        }
-    )
+    table = untested(sets, called, f"fewer than {FEWEST_GENES} tested genes in or outside it")
+    testable = table["n_tested"].between(FEWEST_GENES, len(called) - FEWEST_GENES).to_numpy()
+    table.loc[testable, "status"] = TESTED
     if not testable.any():
         return table
     tests = _test(model, directions, sets.weights[testable], sets.labels, seed)
     return table.join(pd.DataFrame(tests, index=np.flatnonzero(testable)))
+
+
+def untested(sets: SetMatrix, called: Mask, reason: str) -> pd.DataFrame:
+    """Each set's numbers of genes and of calls, with the reason why it has no test."""
+    sizes = np.diff(sets.weights.indptr)
+    counts = {"n_tested": sizes, "n_called": (sets.weights != 0) @ called.astype(int)}
+    return pd.DataFrame(
+        {"gene_set": sets.names, **counts, "n_expected": sizes * called.mean(), "status": reason}
+    )
 
 
 def _test(
@@ -146,7 +147,7 @@ def top_sets(rows: pd.DataFrame, fdr: float) -> str:
     """One test's rows of `enrichment` as a sentence that names the leading sets. No rows give ''."""
     tested = rows[rows["status"] == TESTED]
     if tested.empty:
-        return f"No gene set has {FEWEST_GENES} tested genes both in and outside it." if len(rows) else ""
+        return f"No gene set was tested: {rows['status'].iloc[0]}." if len(rows) else ""
     called = tested[tested["padj"] <= fdr].sort_values("pvalue", kind="stable")
     verb = "changes" if len(called) == 1 else "change"
     sentence = f"{len(called):,} of {plural(len(tested), 'gene set')} {verb} more than other genes"

@@ -170,7 +170,7 @@ def _detectable_sentence(result: DEResult, row: Any) -> str:
 def _n_units(result: DEResult, cell_type: str) -> int:
     cohort = result.cell_type(cell_type).cohort
     assert cohort is not None
-    return int(cohort.donor[-1]) + 1
+    return int(cohort.donor.max()) + 1
 
 
 def plan_text(table: pd.DataFrame) -> str:

@@ -6,7 +6,9 @@ from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
 from genewinnow.de.donor_test import Pseudobulk, direction_numbers, fit_pseudobulk
+from genewinnow.de.screen import fit_screen_cohort
 from genewinnow.design.contrasts import read_contrasts
+from genewinnow.errors import InputError
 
 if TYPE_CHECKING:
     from genewinnow.de.result import DEResult
@@ -24,6 +26,13 @@ def refitted(
         return
     cohort = result.cell_type(cell_type).cohort
     assert cohort is not None
+    if cohort.level is not None:
+        screen = fit_screen_cohort(census.counts, cohort, cohort.level, result.settings)
+        for contrast in contrasts:
+            if not contrast.levels:
+                raise InputError(f"'{contrast.name}' joins all levels of a screen. Name one with contrast=.")
+            yield contrast.name, screen.test(contrast)[0], 0
+        return
     pseudobulk = fit_pseudobulk(census.counts, cohort, census.columns.is_condition, contrasts)
     for name, directions in direction_numbers(contrasts).items():
         yield name, pseudobulk, directions[0]

@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from genewinnow.de.charts import ShownContrast, comparison, documented, donor_rows, fold_change_label
+from genewinnow.de.charts import (
+    ShownContrast,
+    comparison,
+    documented,
+    donor_rows,
+    fold_change_label,
+    levels_of,
+)
 from genewinnow.de.pathway_scores import require_sets, sample_scores
 from genewinnow.de.pathways import TABLE
 from genewinnow.de.result import DEResult
@@ -157,7 +164,9 @@ def pathway(
     scores = sample_scores(result, test.cell_type, {test.contrast: [name]})[test.contrast][name]
     if scores.isna().all():
         raise InputError(f"'{name}' has no tested gene in '{test.cell_type}'. Name another set or cell type.")
-    return draw([scores_chart(result, test, donor_rows(result, test.cell_type), name, scores)], ax)
+    return draw(
+        [scores_chart(result, test, donor_rows(result, test.cell_type, test.contrast), name, scores)], ax
+    )
 
 
 def scores_chart(
@@ -176,7 +185,7 @@ def scores_chart(
     rows = test.rows_of(result.enrichment)
     padj = rows["padj"][rows["gene_set"] == name].iloc[0]
     verdict = "not tested" if np.isnan(padj) else f"adjusted p {padj:.2g}"
-    levels = result.census.columns.levels
+    levels = levels_of(result, donors)
     across = named_axis(levels, result.question.condition) if levels else Axis(result.question.condition)
     up = Axis("score: log2, relative to like genes")
     title = f"{_shortened(name)}\n{test.title}, {verdict}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -20,25 +20,25 @@ _MOST_CHARTS = 1000  # in the whole page
 
 
 def pathway_data(
-    result: DEResult, tests: Sequence[ShownContrast], donors: Mapping[str, pd.DataFrame]
+    result: DEResult, panels: Sequence[tuple[Sequence[ShownContrast], pd.DataFrame]]
 ) -> list[dict[str, Any] | None]:
     """For each test: its sets by p-value, the chart of their effects, and the leading ones' donors."""
+    tests = [test for own, _ in panels for test in own]
     if not result.gene_sets:
         return [None] * len(tests)
     n_scored = max(min(_MOST_SCORED, _MOST_CHARTS // len(tests)), 1)
     table = TABLE.conform([result.enrichment])  # a result of 0.2.0 has no effects
     by_contrast = dict(list(table.groupby("contrast")))
-    wanted: dict[str, dict[str, list[str]]] = {name: {} for name in donors}
+    wanted: dict[str, dict[str, list[str]]] = {test.cell_type: {} for test in tests}
     for test in tests:
-        wanted[test.cell_type][test.contrast] = leading_sets(
-            test.rows_of(by_contrast[test.contrast]), n_scored
-        )
+        if names := leading_sets(test.rows_of(by_contrast[test.contrast]), n_scored):
+            wanted[test.cell_type][test.contrast] = names
     scores = {name: sample_scores(result, name, sets) for name, sets in wanted.items()}
 
-    def describe(test: ShownContrast) -> dict[str, Any]:
+    def describe(test: ShownContrast, donors: pd.DataFrame) -> dict[str, Any]:
         in_all_types = by_contrast[test.contrast]
         rows = test.rows_of(in_all_types).sort_values("pvalue", kind="stable")
-        scored = scores[test.cell_type][test.contrast]
+        scored = scores[test.cell_type].get(test.contrast, pd.DataFrame())
         columns = {
             "set": pd.Index(list(result.gene_sets)).get_indexer(rows["gene_set"]),
             "tested": rows["n_tested"],
@@ -55,9 +55,7 @@ def pathway_data(
         return {
             "sets": columns,
             "effects": effects_chart(result, in_all_types, leading_sets(rows, _N_EFFECTS)),
-            "donors": [
-                scores_chart(result, test, donors[test.cell_type], name, scored[name]) for name in scored
-            ],
+            "donors": [scores_chart(result, test, donors, name, scored[name]) for name in scored],
         }
 
-    return [describe(test) for test in tests]
+    return [describe(test, donors) for own, donors in panels for test in own]

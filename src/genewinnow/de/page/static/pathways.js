@@ -35,7 +35,7 @@ GW.pathways = GW.byId("set-table") && (() => {
 
   function describe(row) {
     const isTested = !Number.isNaN(sets.padj[row]);
-    const facts = [isTested ? `adjusted p ${format.pvalue(sets.padj[row])}` : "not tested: too few tested genes in or outside it"];
+    const facts = [isTested ? `adjusted p ${format.pvalue(sets.padj[row])}` : "not tested: enrichment.tsv says why"];
     if (Number.isFinite(sets.effect[row])) {
       facts.unshift(`effect ${format.number(sets.effect[row])} (${format.number(sets.low[row])} to ${format.number(sets.high[row])})`);
     }
