@@ -14,7 +14,7 @@ from support import write
 
 import genewinnow as gw
 from genewinnow.bulk.reference.moments import _two_way_fit
-from genewinnow.bulk.settings import StudySettings
+from genewinnow.bulk.study.settings import StudySettings
 
 N_CELLS, N_GENES = 60_000, 20_000
 DE = "de --donor donor --condition arm --control 0"

@@ -19,7 +19,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import genewinnow as gw
-from genewinnow.bulk.settings import MIXTURE_OPTIONS, PANEL_OPTIONS, STUDY_OPTIONS
+from genewinnow.bulk.settings import MIXTURE_OPTIONS, PANEL_OPTIONS
+from genewinnow.bulk.study.settings import STUDY_OPTIONS
 from genewinnow.de.settings import OPTIONS as DE_OPTIONS
 from genewinnow.errors import InputError, flag, plural, printable, spell_flags
 from genewinnow.programs.settings import OPTIONS as PROGRAM_OPTIONS

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
-from genewinnow.bulk.settings import StudySettings
+from genewinnow.bulk.study.settings import StudySettings
 from genewinnow.errors import plural
 from genewinnow.results.base import Result, as_record
 from genewinnow.results.rows import NUMBER, TEXT, WHOLE, Column, Table, with_errors

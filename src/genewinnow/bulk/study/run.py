@@ -17,15 +17,14 @@ from genewinnow.bulk.search.model import composition_grid
 from genewinnow.bulk.search.pool import Pool
 from genewinnow.bulk.search.strategies import choose_genes
 from genewinnow.bulk.settings import (
-    STUDY_OPTIONS,
     MixtureSettings,
     PanelSettings,
     QualitySettings,
     ReferenceColumns,
     SearchSettings,
-    StudySettings,
 )
 from genewinnow.bulk.study.result import KEPT, REGIMES, SCENARIO, STRATEGIES, UNIVARIATE, Study
+from genewinnow.bulk.study.settings import STUDY_OPTIONS, StudySettings
 from genewinnow.running.cluster import Scheduler, spread_map
 from genewinnow.running.context import running
 from genewinnow.running.progress import step
