@@ -6,7 +6,6 @@ import argparse
 import resource
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -120,16 +119,17 @@ def real(options: argparse.Namespace) -> None:
 
 
 def cost(options: argparse.Namespace) -> None:
-    screen = planted_screen(options.guides, 5000, n_cells=10, control_cells=1000, summed=not options.cells)
-    started = time.process_time()
-    result = gw.differential_expression(screen, **ROLES, summed=not options.cells)
-    tested = time.process_time()
-    with tempfile.TemporaryDirectory() as folder:
-        result.save(Path(folder) / "result")
-        page = (Path(folder) / "result" / "report.html").stat().st_size
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    print(f"{tested - started:.0f} CPU s to test and {time.process_time() - tested:.0f} to save")
-    print(f"{peak:.2f} GB at most, with a page of {page / 1e6:.1f} MB")
+    """The whole command, from a file to the report."""
+    with tempfile.TemporaryDirectory() as name:
+        file, result = Path(name) / "screen.h5ad", Path(name) / "result"
+        summed = not options.cells
+        planted_screen(options.guides, 5000, n_cells=10, control_cells=1000, summed=summed).write_h5ad(file)
+        flags = [f"--{role}={column}" for role, column in ROLES.items()] + ["--summed"] * summed
+        subprocess.run(["genewinnow", "de", file, *flags, "-o", result, "--quiet"], check=True)
+        page = (result / "report.html").stat().st_size
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    seconds = used.ru_utime + used.ru_stime
+    print(f"{seconds:.0f} CPU s and {used.ru_maxrss / 1e6:.2f} GB, with a page of {page / 1e6:.1f} MB")
 
 
 def main() -> None:
