@@ -104,6 +104,14 @@ def _retest(folder: Path, counts: list[Path] | None = None, **options: Any) -> g
     return saved.retest(counts, **options)
 
 
+def _plan(folder: Path, **sizes: list[int]) -> str:
+    from genewinnow.de.plan import DONORS, plan_study, plan_text
+
+    if not isinstance(saved := gw.load(folder), gw.DEResult):
+        raise InputError(f"'{folder}' is not a result of `de`. Give the folder that `genewinnow de` wrote.")
+    return printable(plan_text(plan_study(saved, sizes.get("donors", DONORS), sizes.get("cells"))))
+
+
 @dataclass(frozen=True)
 class _Scored:
     scores: pd.DataFrame
@@ -240,6 +248,15 @@ COMMANDS = {
             "metadata": Option("The table that listed them, if any.", "Input", "TABLE", Path),
             **RUNNING,
             **_SAVING,
+        },
+    ),
+    "plan": Command(
+        "Say what a study with more donors, or more cells, would find.",
+        _plan,
+        {"folder": _folder("A result folder of `de`.", "RESULT")},
+        {
+            "donors": Option("Donors in each arm; by default 10 and 20.", "Study", kind=int, repeats=True),
+            "cells": Option("Cells in each sample; by default as now.", "Study", kind=int, repeats=True),
         },
     ),
     "proportions": Command(

@@ -20,6 +20,9 @@ from .de.charts.genes import forest as forest
 from .de.charts.genes import gene as gene
 from .de.charts.genes import standard_error as standard_error
 from .de.charts.genes import volcano as volcano
+from .de.charts.pathways import pathway as pathway
+from .de.charts.pathways import pathways as pathways
+from .de.charts.plan import plan as plan
 from .programs.charts import coefficient_paths as coefficient_paths
 from .programs.charts import gene_shares as gene_shares
 from .programs.charts import program_correlation as program_correlation

@@ -14,7 +14,7 @@ from genewinnow.de.page.methods import describe_methods
     [
         (
             "esvd",
-            ["Lin et al.", "adjusted for sex", "10 donors", "Gene sets", "3 times"],
+            ["Lin et al.", "adjusted for sex", "10 donors", "Each gene set", "3 times"],
             ["Welch", "paired"],
         ),
         ("published", ["Welch 1947", "Efron 2004", "the gene's largest", "no counts"], ["quasi-likelihood"]),

@@ -108,6 +108,8 @@ def test_a_gene_set_is_marked_from_its_row(view):
     assert column(page, 1, "set-table") == list(sets["gene_set"])
     assert numbers(column(page, 3, "set-table")) == list(sets["n_called"])
     page.click("#set-table td:has-text('quiet')")
+    scores = [point["y"] for point in drawn(page, "set-donors")]
+    np.testing.assert_allclose(scores, result.set_scores("quiet")["quiet"], atol=1e-5)
     genes = result.tested_genes()
     ranked = list(comparison(result, None, None).genes["gene"])
     members = set(genes["gene"][genes["gene_index"].isin(result.gene_sets["quiet"])])

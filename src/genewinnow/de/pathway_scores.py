@@ -9,9 +9,8 @@ import pandas as pd
 
 from genewinnow.de.pathways import SetMatrix
 from genewinnow.de.refit import refitted
-from genewinnow.de.result import DEResult
+from genewinnow.de.result import DEResult, stored_set
 from genewinnow.errors import InputError, not_found, option
-from genewinnow.genes import GeneSet
 from genewinnow.stats.gene_sets import gene_changes, set_scores
 
 
@@ -33,14 +32,9 @@ def sample_scores(
     """
     tables = {}
     for contrast, fit, direction in refitted(result, cell_type, wanted):
-        chosen = {name: _stored_set(result, name) for name in wanted[contrast]}
+        chosen = {name: stored_set(result, name) for name in wanted[contrast]}
         sets = SetMatrix.of(chosen, result.census.names).among(fit.cohort.genes)
         scores = set_scores(gene_changes(fit.model, direction), sets.weights, fit.model.response.values)
         scores[np.diff(sets.weights.indptr) == 0] = np.nan
         tables[contrast] = pd.DataFrame(scores.T / np.log(2), fit.cohort.rows, list(chosen))
     return tables
-
-
-def _stored_set(result: DEResult, name: str) -> GeneSet:
-    genes = result.gene_sets[name]
-    return GeneSet(genes, np.ones(len(genes)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -15,13 +15,14 @@ from genewinnow.counts.counts import digest_names
 from genewinnow.de import schema
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.embedding import Embedding
+from genewinnow.de.pathways import SetMatrix, top_sets
 from genewinnow.de.posterior import DonorPosterior
 from genewinnow.de.settings import Settings
 from genewinnow.de.wording import answer, collect_notes, leading_tests, screen_overview
 from genewinnow.design.contrasts import Columns, read_contrasts
 from genewinnow.design.question import Question
 from genewinnow.errors import InputError, listing, not_found, option
-from genewinnow.genes import GeneNames, find_genes, from_columns, match_sets
+from genewinnow.genes import GeneNames, GeneSet, find_genes, from_columns, match_weighted_sets
 from genewinnow.io.archive import Outline
 from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.io.gene_sets import GeneSets, read_gene_sets
@@ -154,6 +155,8 @@ class DEResult(Result, Tables):
         Each type's fit, or the reason why it has none.
     gene_sets : dict of str to array
         Each set's positions among the input genes.
+    set_weights : dict of str to array
+        The weights of those genes, for the sets that have any other than 1.
     notes : tuple of str
         What was assumed, left out or looks odd. Each has a `kind`.
 
@@ -186,6 +189,7 @@ class DEResult(Result, Tables):
     census: PseudobulkTable
     cell_types: tuple[CellType, ...]
     gene_sets: dict[str, Ints]
+    set_weights: dict[str, Floats] = field(default_factory=dict)
 
     def _original(self, name: str) -> pd.DataFrame:
         if name != "genes":
@@ -352,6 +356,88 @@ class DEResult(Result, Tables):
         ids = self.in_order().donors["id"].to_list()
         return pd.DataFrame(values, pd.Index(self.census.genes, name="gene"), ids)
 
+    def set_scores(
+        self, gene_sets: str | Sequence[str], *, cell_type: str | None = None, contrast: str | None = None
+    ) -> pd.DataFrame:
+        """Get each donor's score for some gene sets: the level of their genes, relative to like genes.
+
+        Parameters
+        ----------
+        gene_sets : str or list of str
+            The names of sets in `enrichment`.
+        cell_type : str, optional
+            The cell type. It may be left out if only one was tested.
+        contrast : str, optional
+            The contrast whose precisions weight the genes. By default it is the first that was tested.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each used row of `donors`, by its `id`, `donor` and `condition`, and a column for each
+            set. Scores are in log2, have a mean of zero, and are not adjusted for covariates.
+
+        Raises
+        ------
+        InputError
+            If there is no such set or test.
+
+        Examples
+        --------
+        >>> import genewinnow as gw
+        >>> cells = gw.simulate.case_control(4, 4, 20, gw.simulate.Biology(n_genes=100))
+        >>> result = gw.differential_expression(
+        ...     cells, donor="donor", condition="condition", control="control", method="pseudobulk"
+        ... )
+        >>> result.retest(gene_sets={"first": cells.var_names[:20]}).set_scores("first").shape
+        (8, 1)
+        """
+        from genewinnow.de.pathway_scores import require_sets, sample_scores  # which imports this module
+
+        result = self.in_order()
+        names = as_tuple(gene_sets)
+        require_sets(result, names)
+        test = result.tested_genes(cell_type, contrast).iloc[0]
+        [scores] = sample_scores(result, test["cell_type"], {test["contrast"]: names}).values()
+        labels = result.donors.loc[scores.index, ["id", "donor", "condition"]]
+        return scores.set_axis(pd.MultiIndex.from_frame(labels))
+
+    def plan(
+        self, donors: int | Sequence[int] = (10, 20), cells: int | Sequence[int] | None = None
+    ) -> pd.DataFrame:
+        """Forecast what a study of another size would find, from this one's variances and effects.
+
+        Parameters
+        ----------
+        donors : int or list of int
+            Donors in each arm: pairs in a paired design, and donors in all under a numeric condition.
+        cells : int or list of int, optional
+            Cells in each sample, of all types together. By default as many as now.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each cell type, contrast and size: `expected_calls` between `ci_low` and `ci_high`,
+            `detectable_log2fc`, `calls_with_double_cells`, and a `status` that says why any has no plan.
+
+        Raises
+        ------
+        InputError
+            If a size is no whole number, or `cells` is given and the numbers of cells are not known.
+
+        Examples
+        --------
+        >>> import genewinnow as gw
+        >>> cells = gw.simulate.case_control(4, 4, 20, gw.simulate.Biology(n_genes=100))
+        >>> result = gw.differential_expression(
+        ...     cells, donor="donor", condition="condition", control="control", method="pseudobulk"
+        ... )
+        >>> result.plan(donors=[10, 20])["donors"].tolist()
+        [10, 20]
+        """
+        from genewinnow.de.plan import plan_study  # which imports this module
+
+        return plan_study(self, donors, cells)
+
     def retest(
         self,
         data: CellSource | None = None,
@@ -419,9 +505,9 @@ class DEResult(Result, Tables):
         question = self.question if contrast is None else replace(self.question, contrasts=as_tuple(contrast))
         census = self.census
         entries = self.cell_types
-        sets = self.gene_sets
+        sets = {name: stored_set(self, name) for name in self.gene_sets}
         if gene_sets is not None:
-            sets, notes = match_sets(read_gene_sets(gene_sets), census.names)
+            sets, notes = match_weighted_sets(read_gene_sets(gene_sets), census.names)
             census = replace(census, notes=(*not_of_kind(census.notes, "gene sets"), *notes))
         if "shift_is_real" in self.summary and not settings.as_published:
             census = replace(census, notes=(*census.notes, _STORED_DESIGN))
@@ -436,7 +522,8 @@ class DEResult(Result, Tables):
                     entries = self._with_new_posteriors(data, metadata, settings)
             entries = tuple(prepare.with_reason(entry, census.columns, contrasts) for entry in entries)
             prepare.require_any_testable(entries)
-            tables = [testing.test_cell_type(census, entry, contrasts, sets, settings) for entry in entries]
+            matrix = SetMatrix.of(sets, census.names)
+            tables = [testing.test_cell_type(census, entry, contrasts, matrix, settings) for entry in entries]
         remarks = []
         if cap is not None and not settings.as_published:
             remarks.append(
@@ -504,8 +591,8 @@ class DEResult(Result, Tables):
         is_screen = self.census.columns.is_screen and len(self.summary) > _MOST_ANSWERS
         shown = leading_tests(self.summary, _MOST_ANSWERS) if is_screen else self.summary
         answers = [
-            f"{row.cell_type}, {row.contrast}: {answer(row, self.settings.fdr, self.unit)}"
-            for row in shown.itertuples()
+            f"{row.cell_type}, {row.contrast}: {text}"
+            for row, text in zip(shown.itertuples(), findings(self, shown), strict=True)
         ]
         if is_screen:
             rest = "Those have the most calls. The table `summary` has every comparison, or its reason."
@@ -572,13 +659,39 @@ def pseudobulk_ids(donors: pd.DataFrame) -> pd.Series:
     return ids.where(repeat == 0, ids + "|" + (repeat + 1).astype(str))
 
 
+def stored_set(result: DEResult, name: str) -> GeneSet:
+    """One of a result's sets, with its weights."""
+    genes = result.gene_sets[name]
+    return GeneSet(genes, result.set_weights.get(name, np.ones(len(genes))))
+
+
+def findings(result: DEResult, rows: pd.DataFrame) -> list[str]:
+    """What some rows of `summary` found: in genes, in gene sets, and without calls what they could have."""
+    from genewinnow.de.plan import what_was_detectable  # which imports this module
+
+    fdr = result.settings.fdr
+    by_test = result.enrichment.groupby(["cell_type", "contrast"]) if result.gene_sets else []
+    wanted = set(zip(rows["cell_type"], rows["contrast"], strict=True))
+    on_sets = {test: top_sets(sets, fdr) for test, sets in by_test if test in wanted}
+    on_power = what_was_detectable(result)
+    sentences = [
+        (
+            answer(row, fdr, result.unit),
+            on_power.get((row.cell_type, row.contrast)),
+            on_sets.get((row.cell_type, row.contrast)),
+        )
+        for row in rows.itertuples()
+    ]
+    return [" ".join(filter(None, each)) for each in sentences]
+
+
 def assemble(
     question: Question,
     settings: Settings,
     census: PseudobulkTable,
     cell_types: Sequence[CellType],
     by_cell_type: Sequence[Tables],
-    gene_sets: dict[str, Ints],
+    gene_sets: dict[str, GeneSet],
     remarks: Sequence[str] = (),
 ) -> DEResult:
     """Put the cell types' tables together as a result."""
@@ -592,6 +705,7 @@ def assemble(
         settings=settings,
         census=census,
         cell_types=tuple(cell_types),
-        gene_sets=gene_sets,
+        gene_sets={name: each.genes for name, each in gene_sets.items()},
+        set_weights={name: each.weights for name, each in gene_sets.items() if (each.weights != 1).any()},
         notes=(*collect_notes(census, cell_types, tables.donors), *remarks),
     )

@@ -14,9 +14,9 @@ from typing import Any
 
 import pandas as pd
 
-from genewinnow.arrays import Ints
 from genewinnow.counts.counts import Counts
 from genewinnow.de import prepare
+from genewinnow.de.pathways import SetMatrix
 from genewinnow.de.result import CellType, DEResult, Tables, assemble
 from genewinnow.de.settings import (
     OPTIONS,
@@ -31,7 +31,7 @@ from genewinnow.de.testing import test_cell_type
 from genewinnow.design.question import Question
 from genewinnow.design.summed import not_cells
 from genewinnow.errors import InputError, as_text
-from genewinnow.genes import match_sets, names_of
+from genewinnow.genes import GeneSet, match_weighted_sets, names_of
 from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.io.folder import checkpointed
 from genewinnow.io.gene_sets import GeneSets, read_gene_list, read_gene_sets
@@ -158,7 +158,7 @@ def differential_expression(
         open_rows(data, question, layer, metadata) as counts,
     ):
         folder = None if checkpoints is None else Path(checkpoints)
-        members, notes = match_sets(sets, names_of(counts))
+        members, notes = match_weighted_sets(sets, names_of(counts))
         return analyse(replace(counts, notes=(*counts.notes, *notes)), question, settings, members, folder)
 
 
@@ -175,7 +175,7 @@ def analyse(
     counts: Counts,
     question: Question,
     settings: Settings,
-    gene_sets: dict[str, Ints],
+    gene_sets: dict[str, GeneSet],
     checkpoints: Path | None,
 ) -> DEResult:
     """Read the design and sum the cells, then fit and test each cell type."""
@@ -185,12 +185,13 @@ def analyse(
     planned = [prepare.plan_cell_type(prepared, name, settings) for name in prepared.layout.cell_types]
     prepare.require_any_testable(planned)
 
+    sets = SetMatrix.of(gene_sets, prepared.census.names)
     one_at_a_time = threading.Lock()  # tests run here, each on all threads
 
     def fit_and_test(entry: CellType) -> _Finished:
         entry = prepare.fit_cell_type(counts, prepared, entry, settings)
         with one_at_a_time, step("Testing genes"):
-            tables = test_cell_type(prepared.census, entry, prepared.contrasts, gene_sets, settings)
+            tables = test_cell_type(prepared.census, entry, prepared.contrasts, sets, settings)
         return _Finished(entry, tables)
 
     stages: _Stages = fit_and_test
@@ -226,11 +227,11 @@ def _with_progress(stages: _Stages, planned: list[CellType]) -> _Stages:
     return shown
 
 
-def _describe_run(prepared: prepare.Prepared, settings: Settings, gene_sets: dict[str, Ints]) -> bytes:
+def _describe_run(prepared: prepare.Prepared, settings: Settings, gene_sets: dict[str, GeneSet]) -> bytes:
     """A digest of all that a cell type's result depends on, so that no stale checkpoint is used."""
     census = prepared.census
     samples = prepared.layout
-    sets = {name: genes.tolist() for name, genes in gene_sets.items()}
+    sets = {name: (each.genes.tolist(), each.weights.tolist()) for name, each in gene_sets.items()}
     parts = (
         version("genewinnow"),
         prepared.question,

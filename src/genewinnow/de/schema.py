@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from genewinnow.de import pathways
 from genewinnow.results.rows import (
     CELL_TYPE,
     CONTRAST,
@@ -14,7 +15,6 @@ from genewinnow.results.rows import (
     GENE_INDEX,
     INTERVAL,
     NUMBER,
-    PADJ,
     PVALUE,
     STATUS,
     SYMBOL,
@@ -128,23 +128,7 @@ TABLES = {
             "detectable_log2fc": Column(NUMBER, "The change that the study can detect there"),
         },
     ),
-    "enrichment": Table(
-        "cell type, contrast and gene set",
-        {
-            "cell_type": CELL_TYPE,
-            "contrast": CONTRAST,
-            "gene_set": Column(TEXT, "The set's name"),
-            "n_tested": Column(WHOLE, "Its tested genes"),
-            "n_called": Column(WHOLE, "Its called genes"),
-            "n_expected": Column(NUMBER, "The calls expected by chance"),
-            "pvalue": PVALUE,
-            "padj": PADJ,
-            "direction": Column(TEXT, "Which way the set leans"),
-            "direction_pvalue": Column(NUMBER, "The p-value of that leaning"),
-            "direction_padj": Column(NUMBER, "Its false discovery rate"),
-            "status": STATUS,
-        },
-    ),
+    "enrichment": pathways.TABLE,
 }
 
 

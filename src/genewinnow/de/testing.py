@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from pkgutil import resolve_name
 from typing import Any
@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from genewinnow.arrays import Floats, Ints
+from genewinnow.arrays import Floats
 from genewinnow.counts.counts import why_barred
 from genewinnow.de.checks.calls import ambient_sources, calls_by_chance, detectable_change, reliance_on_donors
 from genewinnow.de.checks.donors import place_rows
-from genewinnow.de.checks.gene_sets import enrichment
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.donor_test import DonorTest, Pseudobulk, direction_numbers, fit_pseudobulk
 from genewinnow.de.outcome import GeneTest, Outcome, adjust
+from genewinnow.de.pathways import SetMatrix, enrichment, untested
 from genewinnow.de.result import CellType, PseudobulkTable, Tables
 from genewinnow.de.schema import conform, stack
 from genewinnow.de.screen import AnyLevel, ScreenCohort, fit_screen_cohort
@@ -41,7 +41,7 @@ def test_cell_type(
     census: PseudobulkTable,
     entry: CellType,
     contrasts: Sequence[Contrast],
-    gene_sets: Mapping[str, Ints],
+    gene_sets: SetMatrix,
     settings: Settings,
 ) -> Tables:
     """Test each contrast and run the checks. What cannot be tested gets rows with the reason."""
@@ -88,8 +88,8 @@ def test_cell_type(
     parts["donors"].append(conform("donors", [donors]))
     for contrast, reason in reasoned:
         if reason:
-            untested = {"genes": genes.assign(status=reason), "summary": pd.DataFrame([{"status": reason}])}
-            found[contrast.name] = finished(contrast, untested)
+            left_out = {"genes": genes.assign(status=reason), "summary": pd.DataFrame([{"status": reason}])}
+            found[contrast.name] = finished(contrast, left_out)
         for name, table in found.pop(contrast.name).items():
             parts[name].append(table)
     joined = {name: stack(tables) if tables else conform(name, []) for name, tables in parts.items()}
@@ -133,7 +133,7 @@ def _test_screen(
     screen: ScreenCohort,
     contrasts: Sequence[Contrast],
     genes: pd.DataFrame,
-    gene_sets: Mapping[str, Ints],
+    gene_sets: SetMatrix,
 ) -> Iterator[tuple[Contrast, _Found]]:
     """The tables of each contrast, and last those of the joint test, which is made from every level's."""
     settings = screen.settings
@@ -167,7 +167,12 @@ def _test_screen(
             tested = tested.join(any_level.checks(settings.fdr))
             summary |= _summarise_checks(tested, pd.Series([], dtype=int))
         among_all = _among_all(census, screen.cohort, genes, tested)
-        yield contrast, {"genes": among_all, "summary": pd.DataFrame([summary])}
+        tables = {"genes": among_all, "summary": pd.DataFrame([summary])}
+        if gene_sets.names:
+            reason = "a screen's sets are tested level by level"
+            called = outcome.padj <= settings.fdr
+            tables["enrichment"] = untested(gene_sets.among(screen.cohort.genes), called, reason)
+        yield contrast, tables
 
 
 def _summarise(outcome: Outcome, fdr: float) -> dict[str, Any]:
@@ -263,9 +268,7 @@ class _Analysis:
         )
         return table.assign(effective_count=sizes).set_axis(self.pseudobulk.cohort.rows)
 
-    def tables(
-        self, contrast: Contrast, genes: pd.DataFrame, gene_sets: Mapping[str, Ints]
-    ) -> dict[str, Any]:
+    def tables(self, contrast: Contrast, genes: pd.DataFrame, gene_sets: SetMatrix) -> dict[str, Any]:
         outcome = self.test.outcomes[contrast.name]
         cohort = self.pseudobulk.cohort
         tested = self._gene_results(contrast)
@@ -284,8 +287,8 @@ class _Analysis:
                 tables["power"] = detectable_change(
                     outcome, mean_count, self.settings.fdr, self.settings.min_log2fc
                 )
-        if gene_sets:
-            members = {name: np.flatnonzero(np.isin(cohort.genes, held)) for name, held in gene_sets.items()}
+        if gene_sets.names:
+            members = gene_sets.among(cohort.genes)
             directions = direction_numbers(self.pseudobulk.contrasts)[contrast.name]
             tables["enrichment"] = enrichment(
                 self.pseudobulk.model, directions, members, called, self.settings.seed

@@ -1,1 +1,1 @@
-"""The checks that come with every run, and the test of gene sets."""
+"""The checks that come with every run."""

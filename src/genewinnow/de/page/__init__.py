@@ -15,12 +15,12 @@ from genewinnow.de.charts import ShownContrast, comparison, donor_rows
 from genewinnow.de.charts.checks import FAR_SDS, agreement
 from genewinnow.de.page.data import DISPERSION_GENES, Panel, page_data
 from genewinnow.de.page.methods import describe_methods
-from genewinnow.de.result import DEResult
-from genewinnow.de.wording import answer, leading_tests, screen_overview
+from genewinnow.de.result import DEResult, findings
+from genewinnow.de.wording import leading_tests, screen_overview
 from genewinnow.figures.frame import write_page
 from genewinnow.status import TESTED, USED, not_of_kind, of_kind
 
-_SCRIPTS = ("genes.js", "main.js")
+_SCRIPTS = ("pathways.js", "genes.js", "main.js")
 _LEADING = 6
 _SCREEN_ROWS = 200_000  # genes × the tests of a screen that the page shows in full
 _SCREEN_TESTS = (10, 25)
@@ -58,13 +58,9 @@ def page_text(result: DEResult, panels: Sequence[Panel]) -> dict[str, Any]:
         summary = summary.sort_values("n_called", ascending=False, kind="stable")
     tests = [test for panel in panels for test in panel.tests]
     numbers = {(test.cell_type, test.contrast): number for number, test in enumerate(tests)}
-    answers = [
-        {
-            "row": row,
-            "text": answer(row, settings.fdr, result.unit),
-            "test": numbers.get((row.cell_type, row.contrast)),
-        }
-        for row in summary.itertuples()
+    answers: list[dict[str, Any]] = [
+        {"row": row, "text": text, "test": numbers.get((row.cell_type, row.contrast))}
+        for row, text in zip(summary.itertuples(), findings(result, summary), strict=True)
     ]
     rows = [entry["row"] for entry in answers if entry["test"] is not None]
     return {

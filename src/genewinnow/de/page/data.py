@@ -11,6 +11,7 @@ import pandas as pd
 
 from genewinnow.de.charts import ShownContrast, checks, fold_change_label
 from genewinnow.de.charts.genes import gene_chart, volcano_chart
+from genewinnow.de.page.pathways import pathway_data
 from genewinnow.de.result import DEResult
 from genewinnow.figures import palette
 from genewinnow.figures.chart import Chart, Labels, Points, joining_path, minus_log10
@@ -35,6 +36,7 @@ def page_data(result: DEResult, panels: Sequence[Panel]) -> dict[str, Any]:
     has_several_types = len({panel.tests[0].cell_type for panel in panels}) > 1
     sets = list(result.gene_sets.values())
     names = result.census.names
+    pathways = iter(pathway_data(result, panels))
     return {
         "genes": np.array(names.shown, dtype=object),
         "geneIds": np.array(names.names, dtype=object) if names.hide_symbols else None,
@@ -44,7 +46,7 @@ def page_data(result: DEResult, panels: Sequence[Panel]) -> dict[str, Any]:
         "sets": {"members": np.concatenate([[], *sets]), "starts": np.cumsum([0, *map(len, sets)])},
         "cellTypes": [_cell_type(result, *panel, n_leading) for panel in panels],
         "tests": [
-            _test(result, test, has_several_types) | {"type": number}
+            _test(result, test, has_several_types) | {"type": number, "pathways": next(pathways)}
             for number, panel in enumerate(panels)
             for test in panel.tests
         ],
@@ -89,7 +91,6 @@ def _test(result: DEResult, test: ShownContrast, has_several_types: bool) -> dic
         "genes": columns,
         "volcano": _volcano(result, test),
         "charts": charts,
-        "enrichment": _enrichment(result, test) if result.gene_sets else None,
     }
 
 
@@ -105,20 +106,6 @@ def _volcano(result: DEResult, test: ShownContrast) -> Chart:
         Labels(cloud.x, cloud.y, id="picked"),
     ]
     return replace(chart, marks=[*marks, leading])
-
-
-def _enrichment(result: DEResult, test: ShownContrast) -> dict[str, Any]:
-    sets = test.rows_of(result.enrichment).sort_values("pvalue", kind="stable")
-    return {
-        "set": pd.Index(list(result.gene_sets)).get_indexer(sets["gene_set"]),
-        "tested": sets["n_tested"],
-        "called": sets["n_called"],
-        "expected": sets["n_expected"],
-        "p": minus_log10(sets["pvalue"]),
-        "padj": minus_log10(sets["padj"]),
-        "direction": sets["direction"],
-        "directionPadj": minus_log10(sets["direction_padj"]),
-    }
 
 
 def _cell_type(

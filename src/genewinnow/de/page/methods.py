@@ -9,6 +9,7 @@ from importlib.metadata import version
 import pandas as pd
 
 from genewinnow.de.outcome import CONTROL_GENES, TWO_READINGS
+from genewinnow.de.pathways import methods_sentence
 from genewinnow.de.result import DEResult
 from genewinnow.design.contrasts import read_contrasts
 from genewinnow.errors import listing, plural
@@ -233,7 +234,9 @@ def _calls(result: DEResult, tested: pd.DataFrame, cite: Citations) -> Iterator[
         f"Genes were called at a false discovery rate of {result.settings.fdr:g}{within} "
         f"{cite('Benjamini and Hochberg 1995')}{weights if is_weighted else ''}."
     )
-    if result.gene_sets:
+    if "effect" in result.enrichment and result.gene_sets:
+        yield methods_sentence(result.unit)
+    elif result.gene_sets:  # as 0.2.0 tested them
         yield (
             "Gene sets were compared with other genes of similar abundance on donor-level scores, against a "
             f"null from flipping the sign of each {result.unit}'s contribution to all genes at once, which "

@@ -11,14 +11,6 @@ GW.genes = (() => {
   let marked = new Set();
 
   const table = new GW.Table("gene-table", { noun: "genes", onPick: pick });
-  const setTable = byId("set-table") && new GW.Table("set-table", {
-    noun: "gene sets",
-    pageSize: 8,
-    onPick(row) {
-      mark(String(GW.unpack(test.enrichment).set[row]));
-      byId("genes").scrollIntoView();
-    },
-  });
 
   const name = (row) => geneNames[genes.gene[row]];
   const isCalled = (row) => row < test.nCalled;
@@ -76,26 +68,6 @@ GW.genes = (() => {
   function list(filter = byId("filter").value) {
     byId("filter").value = filter;
     table.show(columns(), GW.range(genes.gene.length).filter(FILTERS[filter]));
-  }
-
-  function listSets() {
-    const sets = GW.unpack(test.enrichment);
-    const count = (title, values) => ({ title, value: (row) => values[row], text: format.count, numeric: true, descending: true });
-    const signed = [
-      { title: "Leans", value: (row) => sets.direction[row] },
-      GW.pvalueColumn("Adjusted p of leaning", (row) => sets.directionPadj[row]),
-    ];
-    const heads = [
-      { title: "Gene set", value: (row) => data.setNames[sets.set[row]] },
-      count("Tested", sets.tested),
-      count("Called", sets.called),
-      { title: "Expected", hint: "Calls in a random set of this size", value: (row) => sets.expected[row], numeric: true },
-      GW.pvalueColumn("p-value", (row) => sets.p[row], "A dash means too few tested genes in or outside the set"),
-      GW.pvalueColumn("Adjusted p", (row) => sets.padj[row]),
-      ...(test.joint ? [] : signed),
-    ];
-    setTable.picked = markedSet === "" ? null : sets.set.indexOf(Number(markedSet));
-    setTable.show(heads, GW.range(sets.set.length));
   }
 
   function drawVolcano() {
@@ -162,7 +134,7 @@ GW.genes = (() => {
     markedSet = byId("mark").value = set;
     marked = new Set(set === "" ? [] : members.subarray(starts[set], starts[Number(set) + 1]));
     drawVolcano();
-    setTable.pick(set === "" ? null : GW.unpack(test.enrichment).set.indexOf(Number(set)));
+    GW.pathways.pick(set);
     if (byId("filter").value === "marked") list();
   }
 
@@ -170,12 +142,12 @@ GW.genes = (() => {
     [test, type, genes] = [chosen, data.cellTypes[chosen.type], GW.unpack(chosen.genes)];
     picked = table.picked = 0;
     list();
-    if (setTable) listSets();
+    GW.pathways?.show(test, markedSet);
     drawVolcano();
     describe();
   }
 
   byId("filter").addEventListener("change", () => list());
   byId("mark")?.addEventListener("change", (event) => mark(event.target.value));
-  return { show, pick, list };
+  return { show, pick, list, mark };
 })();
