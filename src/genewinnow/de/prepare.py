@@ -43,6 +43,7 @@ class Prepared:
     layout: Samples
     sums: GroupSums
     is_control: Mask | None
+    labelled: Samples  # `layout` before cells were dropped for their counts
 
     @property
     def contrasts(self) -> tuple[Contrast, ...]:
@@ -57,7 +58,7 @@ def survey(counts: Counts, question: Question, settings: Settings) -> Prepared:
     if not settings.as_published:
         question, left_out = without_depth(counts, question)
         said += left_out
-    samples = read_samples(
+    samples = labelled = read_samples(
         counts.obs,
         question,
         Caller(as_published=settings.as_published),
@@ -119,7 +120,7 @@ def survey(counts: Counts, question: Question, settings: Settings) -> Prepared:
         notes=tuple(notes),
         names=names,
     )
-    return Prepared(question, census, samples, sums, is_control)
+    return Prepared(question, census, samples, sums, is_control, labelled)
 
 
 def require_few_tests(n_types: int, n_contrasts: int, n_genes: int) -> None:

@@ -27,7 +27,10 @@ from genewinnow.io.archive import Outline
 from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.io.gene_sets import GeneSets, read_gene_sets
 from genewinnow.io.sources import PathLike
+from genewinnow.io.tables import write_table
 from genewinnow.options import as_tuple
+from genewinnow.proportions.result import Proportions
+from genewinnow.proportions.result import answers as share_answers
 from genewinnow.results.base import (
     Result,
     as_record,
@@ -157,6 +160,8 @@ class DEResult(Result, Tables):
         Each set's positions among the input genes.
     set_weights : dict of str to array
         The weights of those genes, for the sets that have any other than 1.
+    proportions : Proportions or None
+        With `cell_type`, the types that became more or less common. A retest keeps its contrasts.
     notes : tuple of str
         What was assumed, left out or looks odd. Each has a `kind`.
 
@@ -190,6 +195,7 @@ class DEResult(Result, Tables):
     cell_types: tuple[CellType, ...]
     gene_sets: dict[str, Ints]
     set_weights: dict[str, Floats] = field(default_factory=dict)
+    proportions: Proportions | None = None
 
     def _original(self, name: str) -> pd.DataFrame:
         if name != "genes":
@@ -530,7 +536,12 @@ class DEResult(Result, Tables):
                 f"{option('cap')} changes no p-value or call: only {option('method', 'published')} tests "
                 "with it."
             )
-        return assemble(question, settings, census, entries, tables, sets, remarks)
+        shares = self.proportions
+        if shares is not None:
+            shares = replace(shares, settings=replace(shares.settings, fdr=settings.fdr))
+        return replace(
+            assemble(question, settings, census, entries, tables, sets, remarks), proportions=shares
+        )
 
     def _with_new_posteriors(
         self, data: CellSource | None, metadata: pd.DataFrame | PathLike | None, settings: Settings
@@ -597,6 +608,10 @@ class DEResult(Result, Tables):
         if is_screen:
             rest = "Those have the most calls. The table `summary` has every comparison, or its reason."
             answers = [screen_overview(self.summary, self.settings.fdr), *answers, rest]
+        if self.proportions is not None:
+            answers += [
+                f"Proportions, {name}: {text}" for name, text in share_answers(self.proportions).items()
+            ]
         return [*of_kind(self.notes, "design"), *answers, *not_of_kind(self.notes, "design")]
 
     def _record(self) -> dict[str, Any]:
@@ -616,6 +631,12 @@ class DEResult(Result, Tables):
                 "tests": tests[["cell_type", "contrast", "status"]].to_dict("records"),
             },
         }
+
+    def _write_files(self, folder: Path) -> None:
+        super()._write_files(folder)
+        if self.proportions is not None:
+            write_table(self.proportions.types, folder / "proportions.tsv")
+            write_table(self.proportions.samples, folder / "shares.tsv")
 
     def _write_report(self, path: Path) -> None:
         from genewinnow.de.page import write_report

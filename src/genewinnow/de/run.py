@@ -38,6 +38,8 @@ from genewinnow.io.gene_sets import GeneSets, read_gene_list, read_gene_sets
 from genewinnow.io.sources import PathLike
 from genewinnow.io.summed import is_bulk_table, open_summed
 from genewinnow.options import as_conditions, as_tuple
+from genewinnow.proportions.settings import Settings as ProportionSettings
+from genewinnow.proportions.tabulate import compare_types
 from genewinnow.running.cluster import Scheduler, side_by_side
 from genewinnow.running.context import running
 from genewinnow.running.progress import announce, step
@@ -201,7 +203,11 @@ def analyse(
 
     entries = [done.entry for done in finished]
     tables = [done.tables for done in finished]
-    return assemble(prepared.question, settings, prepared.census, entries, tables, gene_sets)
+    result = assemble(prepared.question, settings, prepared.census, entries, tables, gene_sets)
+    if not question.cell_type:
+        return result
+    shares = compare_types(prepared.labelled, prepared.question, ProportionSettings(fdr=settings.fdr))
+    return replace(result, proportions=shares)
 
 
 def _with_checkpoints(stages: _Stages, folder: Path, run: bytes) -> _Stages:

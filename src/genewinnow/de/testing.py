@@ -19,7 +19,7 @@ from genewinnow.de.cohort import Cohort
 from genewinnow.de.donor_test import DonorTest, Pseudobulk, direction_numbers, fit_pseudobulk
 from genewinnow.de.outcome import GeneTest, Outcome, adjust
 from genewinnow.de.pathways import SetMatrix, enrichment, untested
-from genewinnow.de.result import CellType, PseudobulkTable, Tables
+from genewinnow.de.result import CellType, PseudobulkTable, Tables, pseudobulk_ids
 from genewinnow.de.schema import conform, stack
 from genewinnow.de.screen import AnyLevel, ScreenCohort, fit_screen_cohort
 from genewinnow.de.settings import METHODS, Settings
@@ -219,10 +219,7 @@ def gather(by_cell_type: Sequence[Tables], settings: Settings) -> Tables:
     for rows in genes.groupby("contrast").indices.values():
         padj_all[rows] = adjust(weighted[rows], pvalue[rows], short_list)
     genes["padj_all"] = padj_all
-    labels = donors[["cell_type", "donor", "condition", "sample"]].to_numpy()
-    ids = pd.Series(["|".join(filter(None, row)) for row in labels])
-    repeat = ids.groupby(ids).cumcount()
-    donors["id"] = ids.where(repeat == 0, ids + "|" + (repeat + 1).astype(str))
+    donors["id"] = pseudobulk_ids(donors)
     return Tables(**joined)
 
 

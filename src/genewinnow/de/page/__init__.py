@@ -18,9 +18,10 @@ from genewinnow.de.page.methods import describe_methods
 from genewinnow.de.result import DEResult, findings
 from genewinnow.de.wording import leading_tests, screen_overview
 from genewinnow.figures.frame import write_page
+from genewinnow.proportions import page as shares
 from genewinnow.status import TESTED, USED, not_of_kind, of_kind
 
-_SCRIPTS = ("pathways.js", "genes.js", "main.js")
+_SCRIPTS = (shares.SCRIPT, "pathways.js", "genes.js", "main.js")
 _LEADING = 6
 _SCREEN_ROWS = 200_000  # genes × the tests of a screen that the page shows in full
 _SCREEN_TESTS = (10, 25)
@@ -33,7 +34,13 @@ def write_report(result: DEResult, path: str | Path) -> None:
     data = page_data(result, panels)
     text = page_text(result, panels)
     text["methods"], text["references"] = describe_methods(result)
-    write_page(Path(path), [Path(__file__).parent], _SCRIPTS, text, data)
+    text["proportions"] = None
+    if result.proportions is not None:
+        text["proportions"], data["proportions"] = shares.section(result.proportions)
+        if text["proportions"]["contrasts"]:
+            text["methods"] += " " + text["proportions"]["methods"]
+            text["references"] = sorted({*text["references"], *text["proportions"]["references"]})
+    write_page(Path(path), [Path(__file__).parent, shares.HOME], _SCRIPTS, text, data)
 
 
 def _panels(result: DEResult) -> list[Panel]:
