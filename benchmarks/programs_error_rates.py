@@ -20,6 +20,7 @@ SCENARIOS = {
     "long-strong": {"genes_per_program": 100, "strength": 2.5},
     "long-weak": {"genes_per_program": 100, "strength": 0.6},
     "repressed": {"share_repressed": 0.3},
+    "dense": {"n_cells": 3000, "n_genes": 400, "strength": 2.5, "genes_per_program": 40},
     "k16": {"k": 16},
     "500": {"n_cells": 500},
     "20000": {"n_cells": 20_000},
@@ -42,8 +43,8 @@ def shuffled(cells: ad.AnnData, seed: int) -> ad.AnnData:
     return ad.AnnData(sparse.vstack(bins, format="csr"), cells.obs.iloc[order], cells.var)
 
 
-def run(job: tuple[str, str, int]) -> list[dict[str, object]]:
-    source, name, seed = job
+def run(job: tuple[str, str, int, bool]) -> list[dict[str, object]]:
+    source, name, seed, autoencoder = job
     options = dict(SCENARIOS[name])
     k = options.pop("k", None)
     if name == "shuffled":
@@ -53,7 +54,7 @@ def run(job: tuple[str, str, int]) -> list[dict[str, object]]:
     else:
         cells = planted(source, seed=seed, **options)
         truth = cells.varm["true_loadings"]
-    result = gw.find_programs(cells, donor="donor", k=k, stability=False, threads=1)
+    result = gw.find_programs(cells, donor="donor", k=k, autoencoder=autoencoder, stability=False, threads=1)
     scores = score_lists(truth, result.weights().to_numpy())
     return [{"scenario": name, **scores, "right number": scores["programs"] == truth.shape[1]}]
 
@@ -63,12 +64,15 @@ def main() -> None:
     parser.add_argument("scenarios", nargs="*", default=list(SCENARIOS))
     parser.add_argument("--source", choices=["yardstick", "own"], default=default_source())
     parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--first-seed", type=int, default=40)
+    parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--workers", type=int, default=1)
+    parser.add_argument("--autoencoder", action="store_true")
     args = parser.parse_args()
     seeds = range(args.first_seed, args.first_seed + args.seeds)
     records = collect(
-        run, [(args.source, name, seed) for name in args.scenarios for seed in seeds], args.workers
+        run,
+        [(args.source, name, seed, args.autoencoder) for name in args.scenarios for seed in seeds],
+        args.workers,
     )
     groups = records.groupby("scenario", sort=False)
     table = groups.mean().round(3).assign(**{"right number": groups["right number"].sum().astype(str)})

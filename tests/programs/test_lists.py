@@ -1,9 +1,11 @@
+import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
 from planted import accuracy, cells, find, matches, standard
 from support import shared_file
 
+import genewinnow as gw
 from genewinnow.programs.enrichment import enrichment
 
 
@@ -21,6 +23,41 @@ def test_noise_donors_and_batches_make_no_program():
     shifted = cells(n_programs=0, donor_sd=0, batch_sd=0.5)
     assert find(shifted, donor=None).names
     assert not find(shifted, donor=None, batch="batch").names
+
+
+@pytest.mark.parametrize(("n_cells", "depth"), [(50, 1e5), (200, 1e4)])
+def test_noise_in_a_few_deep_cells_makes_no_program(n_cells, depth):
+    rng = np.random.default_rng(0)
+    share = rng.lognormal(0, 1.2, 800)
+    counts = rng.poisson(depth * rng.lognormal(0, 0.3, (n_cells, 1)) * share / share.sum())
+    assert not find(ad.AnnData(counts.astype(np.float32)), donor=None).names
+
+
+def test_programs_that_hold_most_counts_leave_no_surplus_one():
+    planting = gw.simulate.Planting(strength=2.5, genes_per_program=40, share_repressed=0.2)
+    data = gw.simulate.planted_programs(3000, 400, planting, seed=0)
+    result = find(data)
+    assert (len(result.names), accuracy(result, data)[0] <= 0.1) == (8, True)
+
+
+@pytest.mark.parametrize("fit_cells", [400, 20_000])
+def test_lists_depend_on_no_order_and_no_seed(fit_cells):
+    data, rng = cells(strength=0.9, mean_count=0.6), np.random.default_rng(0)
+    options = {"fit_cells": fit_cells, "n_genes": 120, "batch": "batch", "autoencoder": False}
+    first = find(data, **options)
+    shuffled = data[rng.permutation(data.n_obs), rng.permutation(data.n_vars)].copy()
+    again = find(shuffled, seed=7, stability=True, **options)
+    assert first.names
+    np.testing.assert_array_equal(again.weights().loc[data.var_names], first.weights())
+
+
+def test_the_autoencoder_is_fitted_on_request():
+    plain, seeded = find(cells(), autoencoder=False), find(cells(), autoencoder=True)
+    assert (plain.autoencoder, "encoder_weight" in plain.programs) == (None, False)
+    assert seeded.autoencoder.dimensions == tuple(seeded.names)
+    assert seeded.programs["encoder_weight"].any()
+    with pytest.raises(gw.InputError, match="--autoencoder"):
+        gw.plot.training(plain)
 
 
 def test_a_covariate_takes_its_program_away():

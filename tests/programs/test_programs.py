@@ -72,7 +72,7 @@ def test_every_cell_and_gene_has_a_result_or_a_reason():
 def test_refusals(options, message):
     data = cells(400)
     data.obs["barcode"] = data.obs_names
-    data.obs["pair"] = np.arange(len(data)) % 250
+    data.obs["pair"] = [f"pair{cell % 250}" for cell in range(len(data))]
     with pytest.raises(gw.InputError, match=message):
         find(data, **options)
 
@@ -130,8 +130,6 @@ def test_command_line(command, tmp_path):
     is_inside = (cells(case_only=True).obs["donor"] == "donor1").to_numpy()
     pd.testing.assert_frame_equal(some.dropna(), every[is_inside])
     assert f"{(~is_inside).sum():,} cells outside --where" in done.err
-    deep = write(deeper(cells()), tmp_path / "deep.h5ad")
-    assert "100% of these cells" in command("score", "out", deep, "-o", "deep").err
     assert command("programs", path, "--donor", "nobody", "-o", "bad").status == 2
     assert not (tmp_path / "bad").exists()
 
@@ -183,12 +181,29 @@ def test_conditions_of_unlike_depth_are_compared_at_one_depth():
     assert "thinned" not in repr(standard())
 
 
-def test_cells_beyond_the_fitted_depths_get_a_warning():
-    data = cells(case_only=True)
+def test_scores_keep_their_level_at_another_depth():
+    result, data = standard(), cells(case_only=True)
+    scores = result.scores[result.names]
     with warnings.catch_warnings(action="error", category=UserWarning):
-        standard().score(data)
+        shift = (result.score(thinned(data, 0.25))[result.names] - scores) / scores.std()
+        result.score(deeper(data))
+    assert shift.mean().abs().max() < 0.1
+    assert shift[scores > scores.quantile(0.75)].mean().abs().max() < 0.2  # also where the program is on
+    np.testing.assert_allclose(scores.mean(), 0, atol=1e-3)
+
+
+def test_nearly_empty_cells_and_absurd_counts_get_bounded_scores():
+    result, data = standard(), cells(case_only=True)
+    counts = data.X[:2].toarray()
+    counts[0] = 0
+    counts[:, result.scoring["gene_index"][0]] = 1, 1e7
+    scores = result.score(ad.AnnData(counts, var=data.var))["program_1"]
+    assert scores.abs().max() < 2 * result.scores["program_1"].max()
+
+
+def test_an_autoencoder_warns_beyond_the_fitted_depths():
     with pytest.warns(UserWarning, match="100% of these cells are shallower or deeper"):
-        standard().score(deeper(data))
+        standard().autoencoder.transform(deeper(cells(case_only=True)))
 
 
 def test_the_control_is_the_one_that_inspect_names():

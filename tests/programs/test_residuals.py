@@ -8,7 +8,8 @@ def test_a_tile_is_the_pearson_residuals_that_new_cells_get():
     rng = np.random.default_rng(0)
     counts, stratum = rng.negative_binomial(1, 0.4, (12, 300)), np.repeat([0, 1, 2], [90, 1, 209])
     counts[3, 7], genes = 400, np.array([9, 3, 4])
-    sample = StratifiedCounts(sparse.csr_matrix(counts, dtype=np.float32), stratum, np.zeros((300, 0)))
+    matrix = sparse.csr_matrix(counts, dtype=np.float32)
+    sample = StratifiedCounts(matrix, stratum, np.zeros((300, 0)), counts.sum(axis=1))
     normaliser = Normaliser(sample, np.ones(12))
     tile, size, own = normaliser.tile(genes), normaliser.size.astype(float), counts[genes]
 

@@ -7,18 +7,19 @@ share is the programs' own correlation.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
 from genewinnow.arrays import Floats, Ints
+from genewinnow.programs import calibration
 from genewinnow.programs.residuals import weigh, weight_inflation
-from genewinnow.running.threads import parallel_map
+from genewinnow.running.threads import parallel_map, spans
 
 FEWEST_ANCHORS = 3
 MOST_ANCHORS = 50
 _ANCHOR_Z = 3.0
-_MOST_SECOND = 0.35  # an anchor's evidence for another program, as a share of that for its own
+_CELLS_PER_PIECE = 4000
 
 
 @dataclass(frozen=True)
@@ -32,24 +33,53 @@ class Correlations:
 
     @classmethod
     def of(
-        cls, residuals: Floats, cell_weights: Floats, size_noise: Floats, free_share: float
+        cls,
+        residuals: Floats,
+        cell_weights: Floats,
+        size_noise: Floats,
+        free_share: float,
+        variance: Floats | None = None,
     ) -> Correlations:
+        """The `variance` does not depend on the number of cells, so a part of them can take the whole's."""
         values = weigh(residuals, cell_weights)
         n_cells = len(cell_weights)
         inflation = weight_inflation(cell_weights)
         noise = size_noise.astype(np.float32)
         # Two rare genes that meet in one cell are well correlated, and that is no evidence: hence squares.
-        matrix, fourth = parallel_map(lambda rows: rows @ rows.T, (values, values * values))
+        sums = (_products, _squared_products) if variance is None else (_products,)
+        matrix, *fourth = parallel_map(lambda function: function(values), sums)
         matrix = matrix / np.float32(n_cells) - (noise * np.array([1, -1], np.float32)) @ noise.T
-        variance = np.maximum(fourth / np.float32(n_cells * inflation), 1)
         np.fill_diagonal(matrix, 0)
-        np.fill_diagonal(variance, 0)
+        if variance is None:
+            variance = np.maximum(fourth[0] / np.float32(n_cells * inflation), 1)
+            np.fill_diagonal(variance, 0)
         return cls(values, matrix, variance, n_cells * free_share / inflation)
+
+    @cached_property
+    def precision(self) -> Floats:
+        """What turns each correlation into a z-score."""
+        return np.sqrt(np.float32(self.n) / np.maximum(self.variance, 1))
+
+
+def _products(values: Floats) -> Floats:
+    return values @ values.T
+
+
+def _squared_products(values: Floats) -> Floats:
+    """In pieces, which spares a copy of the whole sample."""
+    pieces = (_products(np.square(values[:, cells])) for cells in spans(values.shape[1], _CELLS_PER_PIECE))
+    return reduce(np.add, pieces)
+
+
+def deviance_z(z: Floats, n: float) -> Floats:
+    """A sum's variance is a χ² over n, whose tail is heavier than the normal's. This z has the true tail."""
+    excess = np.maximum(z, 0) * np.sqrt(2 / n)
+    return np.sqrt(n * np.maximum(excess - np.log1p(excess), 0))
 
 
 def search_cost(n_anchors: Ints | int, n_genes: int) -> Floats:
     """The z-score that picking the best set of this size reaches by chance, at most."""
-    return np.sqrt(2 * n_anchors * np.log(np.e * n_genes / n_anchors))
+    return np.sqrt(2 * (n_anchors * np.log(np.e * n_genes / n_anchors) + calibration.LUCK))
 
 
 @dataclass(frozen=True)
@@ -131,7 +161,7 @@ class Anchors:
         """The z-score of the anchors' correlations with one another, over what a search finds by chance."""
         variance = 2 * (self.weights**2 * self._pair_variance).sum(axis=0) / self.data.n
         cost = search_cost(np.count_nonzero(self.weights, axis=0), len(self.weights))
-        return np.diag(self._between) / np.sqrt(variance) / cost
+        return deviance_z(np.diag(self._between) / np.sqrt(variance), self.data.n) / cost
 
     @cached_property
     def followers(self) -> Ints:
@@ -152,7 +182,7 @@ class Anchors:
             np.sign(loading)[:, None] * (self.covariances - overlap * loading[:, None]) / np.sqrt(variance)
         )
         allowed = np.maximum(
-            3 / np.sqrt(self.data.n), _MOST_SECOND * np.abs(loading) / np.sqrt(1 + noise[best])
+            3 / np.sqrt(self.data.n), calibration.MOST_SECOND * np.abs(loading) / np.sqrt(1 + noise[best])
         )
         is_anchor = (z > _ANCHOR_Z) & (second.max(axis=1) < allowed)
         weights = np.zeros_like(self.weights)

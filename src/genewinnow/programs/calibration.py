@@ -8,7 +8,10 @@ each. Read them as `calibration.NAME` when they are used, so that it can.
 # The number of programs.
 
 # A program's evidence, as a multiple of what a search reaches by chance. Guards against programs in noise.
-LEAST_EVIDENCE = 1.15
+LEAST_EVIDENCE = 1.05
+# The log of how many times more sets a lucky search is credited with. Guards against programs of a few genes,
+# whose evidence varies most.
+LUCK = 2.0
 # The same for a seed, which has fewer genes. Guards the time that is spent on hopeless seeds.
 SEED_EVIDENCE = 0.8
 # A seed's correlation with a stronger one of its wave, as a share of its strength. Guards against twins.
@@ -24,6 +27,18 @@ CURVE_CORRELATION = 0.3
 STEP_SLOPE = 2.0
 STEP_OFFSET = 1.0
 
+# The anchors.
+
+# An anchor's evidence for another program, as a share of that for its own. Guards against programs that are
+# cut differently in each sample. Set on real cells.
+MOST_SECOND = 0.28
+
+# The programs that a gene's test adjusts for.
+
+# How much a gene's fall with a program counts, beside its rise with another. Among cell types, each can stand
+# for the other. Guards against a choice by chance. Set on real cells.
+FALL_WEIGHT = 0.5
+
 # The margin that a gene's loading must pass.
 
 # A share of the gene's loading on another program. Guards against its leaking into correlated programs.
@@ -31,7 +46,7 @@ LEAK_MARGIN = 0.1
 # A share of the program's typical fold change. Guards against errors in the sizes of very many cells.
 FOLD_MARGIN = 0.02
 # A multiple of the ordinary genes' drift with the program. Guards against listing most genes for a real cell
-# type. Set on real cells.
+# type, and against adjusting for a second program that a gene only drifts with. Set on real cells.
 DRIFT_MARGIN = 1.25
 # The squared standard errors of that drift that are put down to chance. Guards the recall of faint programs.
 CHANCE_DRIFT = 1.8

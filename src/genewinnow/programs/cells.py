@@ -7,12 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from genewinnow.arrays import Floats, Ints
 from genewinnow.counts.blocks import Block
 from genewinnow.counts.counts import Counts, why_barred
-from genewinnow.counts.sampling import draw_evenly
 from genewinnow.counts.sums import require_few_sums, sum_blocks
 from genewinnow.design import identity, labels
 from genewinnow.design.labels import Caller
@@ -23,6 +21,7 @@ from genewinnow.design.samples import Samples, read_samples
 from genewinnow.design.variables import Variable, read_variable, standardise, without_redundant
 from genewinnow.errors import InputError, listing, option, plural
 from genewinnow.genes import MITOCHONDRIAL, RIBOSOMAL, GeneNames
+from genewinnow.programs.ordering import by_gene, content_keys, draw_by_name
 from genewinnow.programs.residuals import StratifiedCounts, level_depths
 from genewinnow.programs.settings import ProgramColumns
 from genewinnow.status import TESTED
@@ -76,18 +75,22 @@ def read_cells(counts: Counts, columns: ProgramColumns, fewest: int = FEWEST_CEL
 
 @dataclass(frozen=True)
 class Subsample:
-    """The sample, whose cells are at `chosen` among those used, and what each gene looks like in it."""
+    """The sample, whose cells are at `chosen` among those used, and what each gene looks like in it.
+
+    Its cells, and the genes that it names, are in an order that does not depend on the input's.
+    """
 
     sample: StratifiedCounts
     chosen: Ints
     gene_status: pd.Categorical
     overdispersion: Floats
+    gene_order: Ints
     fingerprint: str
     notes: tuple[str, ...]
 
     @property
     def tested(self) -> Ints:
-        return np.flatnonzero(self.gene_status == TESTED)
+        return self.gene_order[(self.gene_status == TESTED)[self.gene_order]]
 
     def variable_genes(self, names: GeneNames, most: int) -> tuple[Ints, Floats]:
         """The genes to search for programs, and each gene's first weight in a cell's size.
@@ -99,31 +102,36 @@ class Subsample:
         left_out &= (~left_out[self.tested]).sum() >= _FEWEST_GENES
         candidates = self.tested[~left_out[self.tested]]
         order = np.argsort(-self.overdispersion[candidates], kind="stable")
-        return np.sort(candidates[order[:most]]), ~left_out / self.overdispersion
+        return candidates[order[:most]], ~left_out / self.overdispersion
 
 
-def draw_sample(counts: Counts, cells: Cells, most: int, rng: np.random.Generator) -> Subsample:
+def draw_sample(counts: Counts, cells: Cells, most: int) -> Subsample:
     """Read at most `most` cells, drawn evenly from the donors."""
-    chosen = draw_evenly(cells.donor.codes, most, rng)
+    chosen = draw_by_name(counts.obs.index[cells.used], cells.donor.codes, most)
     positions = cells.used[chosen]
     stratum, covariates = _strata(cells, chosen)
     require_few_sums(stratum.max() + 1, len(counts.genes))
-    blocks = counts.map_blocks(lambda block: block.counts, positions, "Sampling cells")
-    matrix = sparse.vstack(list(blocks), format="csr")
+    blocks = list(counts.map_blocks(lambda block: block, positions, "Sampling cells"))
     group = np.full(len(counts.obs), -1)
     group[positions] = stratum
-    sums = sum_blocks([Block(matrix, positions)], group, len(counts.genes))
+    sums = sum_blocks(blocks, group, len(counts.genes))
     fingerprint = sums.fingerprint()
     notes = []
-    matrix, outliers = level_depths(matrix, stratum)
-    if len(outliers):
-        sums = sum_blocks([Block(matrix, positions)], group, len(counts.genes))
+    factors = np.ones(len(group), np.float32)
+    factors[positions] = level_depths(sums.depth[positions], stratum)
+    if len(outliers := np.flatnonzero(factors[positions] < 1)):
+        blocks = [Block(b.counts.multiply(factors[b.cells, None]).tocsr(), b.cells) for b in blocks]
+        sums = sum_blocks(blocks, group, len(counts.genes))
         names = listing(counts.obs.index[positions[outliers]], 3)
         notes.append(
             f"Scaled down for the fit, being far deeper than the rest: cell {names}. Check the counts."
         )
-    order = np.argsort(stratum, kind="stable")
-    matrix = matrix[order].T.tocsr()
+    matrices = [block.counts for block in blocks]
+    cell_keys, gene_keys = content_keys(matrices)
+    order = np.argsort(cell_keys, kind="stable")
+    stratum[order] = pd.factorize(stratum[order])[0]
+    order = order[np.argsort(stratum[order], kind="stable")]
+    matrix = by_gene(matrices, order)
     detected = np.diff(matrix.indptr)
     fewest = max(_FEWEST_DETECTED, int(len(chosen) * _LEAST_DETECTED_SHARE))
     status = np.select(
@@ -136,9 +144,12 @@ def draw_sample(counts: Counts, cells: Cells, most: int, rng: np.random.Generato
             f"Programs need at least {_FEWEST_GENES} genes with counts in {fewest} cells or more, and "
             f"there are {(status == TESTED).sum()}. Give the counts of all genes."
         )
-    overdispersion = sums.overdispersion(np.arange(stratum.max() + 1))
-    sample = StratifiedCounts(matrix, stratum[order], covariates[order])
-    return Subsample(sample, chosen[order], pd.Categorical(status), overdispersion, fingerprint, tuple(notes))
+    overdispersion = sums.overdispersion(np.arange(stratum.max() + 1)).astype(np.float32).astype(float)
+    sample = StratifiedCounts(matrix, stratum[order], covariates[order], sums.counts.sum(axis=0))
+    gene_order = np.lexsort((gene_keys, -detected))
+    return Subsample(
+        sample, chosen[order], pd.Categorical(status), overdispersion, gene_order, fingerprint, tuple(notes)
+    )
 
 
 def check_expressed_pairing(cells: Cells, subsample: Subsample, names: GeneNames) -> None:

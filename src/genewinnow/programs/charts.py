@@ -138,7 +138,10 @@ def _encoder_of(result: Source) -> Autoencoder:
     """The autoencoder itself, or the one inside a default run."""
     fitted = result.encoder if isinstance(result, Programs) else result
     if fitted is None:
-        raise InputError("This result has no program, so no autoencoder was fitted.")
+        raise InputError(
+            f"This result has no autoencoder. One is fitted with {option('autoencoder', True)}, if there are "
+            "programs."
+        )
     return fitted.in_order()
 
 
@@ -477,7 +480,7 @@ def training(result: Source, *, ax: Sequence[Axes] | None = None) -> Figure:
     {returns}
 
     {raises}
-        If the result has no program, and so no autoencoder.
+        If the result has no autoencoder.
 
     {examples}
     {fit}

@@ -22,6 +22,7 @@ from genewinnow.running.threads import parallel_map
 FEWEST_LISTED = 3
 _LEAST_BACKGROUND = 0.2
 _SAME_PROGRAM = 0.5  # cosine of two lists' weights
+_PILOT_CELLS = 4000  # of the first search, which only finds the genes that would distort the sizes
 _AUTOENCODER_CELLS = 4000
 # A warm start needs few iterations, and programs may be correlated.
 _AUTOENCODER = AutoencoderSettings(20, disentangle="none", learning_rate=0.01, warm_passes=8)
@@ -54,32 +55,28 @@ class SearchSpace:
     def scaling(self, names: GeneNames) -> Transform:
         """What it takes to standardise other cells as these were."""
         weights = self.normaliser.gene_weights
-        shares = weights * np.asarray(self.normaliser.sample.counts.sum(axis=1), float).ravel()
+        shares = weights * self.normaliser.sample.totals
         knots = self.normaliser.knots
         return Transform(names, weights, shares / shares.sum(), knots, self.genes, self.residuals.scales)
 
-    def search(self) -> Anchors:
-        """Find the programs, with no start."""
+    def search(self, variance: Floats | None = None) -> Anchors:
+        """Find the programs, with no start. `variance` is that of `Correlations`, if it is known."""
         values = self._in_cells(self.residuals.values)
-        return search(
-            Correlations.of(values, self._weights, self._noise, self.normaliser.free_share), MOST_PROGRAMS
-        )
+        data = Correlations.of(values, self._weights, self._noise, self.normaliser.free_share, variance)
+        return search(data, MOST_PROGRAMS)
 
     def test(self, anchors: Anchors, genes: Ints, group: Ints | None = None) -> GeneTests:
         """Test any genes against the programs. `group` splits the cells for resampling."""
-        return _test_together([(self, anchors)], genes, group)[0]
+        return test_together([(self, anchors)], genes, group)[0]
 
 
-def _test_together(
+def test_together(
     parts: list[tuple[SearchSpace, Anchors]], genes: Ints, group: Ints | None = None
 ) -> list[GeneTests]:
-    """Test in several parts of one sample, making each gene's residuals once."""
+    """Test in several parts of one sample, making each gene's residuals once. `group` splits the first."""
     whole = parts[0][0]
     normaliser = parts[0][0].normaliser
-    scores = [
-        Scores(anchors, part._noise, np.zeros(len(part._weights), int) if group is None else group)
-        for part, anchors in parts
-    ]
+    scores = [Scores(anchors, part._noise, group if part is whole else None) for part, anchors in parts]
     position = np.full(normaliser.sample.counts.shape[0], -1)
     position[whole.genes] = np.arange(len(whole.genes))
 
@@ -107,8 +104,13 @@ def _test_together(
 
 def find_anchors(normaliser: Normaliser, genes: Ints) -> tuple[SearchSpace, Anchors]:
     """Search twice. A program's genes inflate the sizes of its cells, so the second sizes go without them."""
-    space = SearchSpace.of(normaliser, genes)
+    n_cells = len(normaliser.size)
+    pilot = slice(None, None, -(-n_cells // _PILOT_CELLS))
+    space = replace(SearchSpace.of(normaliser, genes), cells=pilot)
     anchors = space.search()
+    if not anchors.count and n_cells > _PILOT_CELLS:
+        space = replace(space, cells=slice(None))
+        anchors = space.search()
     if not anchors.count:
         return space, anchors
     tests = space.test(anchors, genes)
@@ -116,7 +118,8 @@ def find_anchors(normaliser: Normaliser, genes: Ints) -> tuple[SearchSpace, Anch
     weights = normaliser.gene_weights.copy()
     weights[genes[folds > np.quantile(folds, _LEAST_BACKGROUND)]] = 0
     del space, anchors
-    space = SearchSpace.of(replace(normaliser, gene_weights=weights), genes)
+    # The first weights took the programs' swings of the total count for every gene's own noise.
+    space = SearchSpace.of(replace(normaliser, gene_weights=weights).refitted(genes), genes)
     return space, space.search()
 
 
@@ -145,16 +148,18 @@ def signed_lists(tests: GeneTests, fdr: float) -> Floats:
     return tests.loading * listed * (listed.sum(axis=0) >= FEWEST_LISTED)
 
 
-def recurrence(
-    space: SearchSpace, lists: Floats, tested: Ints, half: Mask, fdr: float
-) -> tuple[Ints, Floats]:
-    """Search each half anew. Gives how many halves find each program, and their lists' Jaccard index."""
+def search_halves(space: SearchSpace, whole: Anchors, half: Mask) -> list[tuple[SearchSpace, Anchors]]:
+    """Search each half anew. One that holds no program is left out."""
+    halves = (replace(space, cells=np.flatnonzero(cells)) for cells in (half, ~half))
+    return [(part, anchors) for part in halves if (anchors := part.search(whole.data.variance)).count]
+
+
+def recurrence(lists: Floats, of_halves: list[GeneTests], fdr: float) -> tuple[Ints, Floats]:
+    """How many halves find each program, and their lists' Jaccard index."""
     from scipy.optimize import linear_sum_assignment  # slow to import
 
     matched = np.zeros((2, *lists.shape), bool)
-    halves = (replace(space, cells=np.flatnonzero(cells)) for cells in (half, ~half))
-    parts = [(part, anchors) for part in halves if (anchors := part.search()).count]
-    for in_half, tests in zip(matched, _test_together(parts, tested) if parts else (), strict=False):
+    for in_half, tests in zip(matched, of_halves, strict=False):
         found = signed_lists(tests, fdr)
         similar = np.abs(cosines(lists, found))
         rows, columns = linear_sum_assignment(similar, maximize=True)

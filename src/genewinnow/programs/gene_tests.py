@@ -35,9 +35,10 @@ class Moments:
 class Scores:
     """The programs' scores, laid out so that matrix products give many genes' moments at once."""
 
-    def __init__(self, anchors: Anchors, size_noise: Floats, group: Ints) -> None:
+    def __init__(self, anchors: Anchors, size_noise: Floats, group: Ints | None) -> None:
         self.anchors = anchors
         self.values = anchors.scores
+        group = np.zeros(self.values.shape[1], int) if group is None else group
         self._upper = np.triu_indices(anchors.count)
         self._pairs = self.values[self._upper[0]] * self.values[self._upper[1]]
         self._groups = [np.flatnonzero(group == each) for each in range(group.max() + 1)]
@@ -108,7 +109,10 @@ def test_genes(moments: Moments, anchors: Anchors, inflation: float, group_share
     common = _common_change(moments.first.sum(axis=1), sensitivity, correlation)
     first = moments.first - np.outer(sensitivity, common)[:, None, :] * group_shares[:, None]
     covariances = first.sum(axis=1)
-    contrasts, adjusted = _contrasts(covariances, moments, correlation, anchors.data.n, inflation)
+    plain, robust = (np.einsum("gjj->gj", table) for table in (moments.plain, moments.robust))
+    se_alone = np.sqrt(np.maximum(plain, robust / inflation) / anchors.data.n)
+    usual = calibration.DRIFT_MARGIN * _drift(np.abs(covariances), se_alone, sensitivity)
+    contrasts, adjusted = _contrasts(covariances, moments, correlation, anchors.data.n, inflation, usual)
     apart = np.maximum(_quadratic(contrasts, correlation), _LEAST_APART / 2)
     by_group = (first @ contrasts.transpose(0, 2, 1) / apart[:, None, :]).astype(np.float32)
     loading = by_group.sum(axis=1, dtype=float)
@@ -167,20 +171,27 @@ def _variance(contrasts: Floats, plain: Floats, robust: Floats, inflation: float
 
 
 def _contrasts(
-    covariances: Floats, moments: Moments, correlation: Floats, n: float, inflation: float
+    covariances: Floats, moments: Moments, correlation: Floats, n: float, inflation: float, usual: Floats
 ) -> tuple[Floats, Mask]:
-    """Choose each gene's programs one by one. Row j of its matrix is program j less those others."""
+    """Choose each gene's programs one by one. Row j of its matrix is program j less those others.
+
+    After the first, a program must move the gene by more than is `usual` for any gene. Real genes drift
+    with every cell type, and which of those were adjusted for would be a matter of chance.
+    """
     n_genes, k = covariances.shape
     contrasts = np.repeat(np.eye(k, dtype=np.float32)[None], n_genes, axis=0)
     adjusted = np.zeros((n_genes, k), bool)
     active = np.arange(n_genes)
     chosen = np.zeros((n_genes, 0), int)
-    for _ in range(min(_MOST_ADJUSTERS, k)):
+    for turn in range(min(_MOST_ADJUSTERS, k)):
         current = contrasts[active]
-        size = np.abs(np.einsum("gjk,gk->gj", current, covariances[active]))
-        z = size * np.sqrt(n / _variance(current, moments.plain[active], moments.robust[active], inflation))
+        left = np.einsum("gjk,gk->gj", current, covariances[active])
+        size = np.abs(left)
+        variance = _variance(current, moments.plain[active], moments.robust[active], inflation)
+        z = (size - usual if turn else size) * np.sqrt(n / variance)
         allowed = (z > _ADJUSTER_Z) & ~adjusted[active] & (_quadratic(current, correlation) > _LEAST_APART)
         gain = allowed * size / np.sqrt(np.maximum(_quadratic(current, moments.plain[active]), 1e-9))
+        gain *= np.where(left < 0, calibration.FALL_WEIGHT, 1)
         more = allowed.any(axis=1)
         active = active[more]
         chosen = np.column_stack([chosen, gain.argmax(axis=1)])[more]

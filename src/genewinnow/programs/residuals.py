@@ -24,19 +24,16 @@ _DEPTH_POWER = 0.6  # deep cells show a program more clearly, and weigh more
 _OUTLIER_DEPTH = 8  # times a deep cell's counts
 
 
-def level_depths(counts: sparse.csr_matrix, stratum: Ints) -> tuple[sparse.csr_matrix, Ints]:
-    """Cells × genes with any outlier cell scaled down to a deep one's total, and those cells.
+def level_depths(depth: Floats, stratum: Ints) -> Floats:
+    """The factors that scale any outlier cell down to a deep one's total, and leave the others.
 
     Gene rates are sums over cells. One such cell would set them for its whole stratum, whose other
     cells would then all stray alike, as in a program.
     """
-    depth = np.asarray(counts.sum(axis=1, dtype=float)).ravel()
     outliers = find_outlier_cells(depth, stratum, _OUTLIER_DEPTH)
-    if not len(outliers):
-        return counts, outliers
     factors = np.ones(len(depth), np.float32)
     factors[outliers] = deep_total(depth) / depth[outliers]
-    return counts.multiply(factors[:, None]).tocsr(), outliers
+    return factors
 
 
 @dataclass(frozen=True)
@@ -46,6 +43,7 @@ class StratifiedCounts:
     counts: sparse.csr_matrix
     stratum: Ints
     covariates: Floats  # cells × columns
+    totals: Floats  # of each gene
 
     @cached_property
     def sizes(self) -> Ints:
@@ -107,7 +105,10 @@ class Normaliser:
 
     @cached_property
     def size(self) -> Floats:
-        return size_factors(self.gene_weights @ self.sample.counts)
+        counts = self.sample.counts
+        sums = np.zeros(counts.shape[1])
+        _add_genes(counts.data, counts.indices, counts.indptr, self.gene_weights, sums)
+        return size_factors(sums)
 
     @cached_property
     def knots(self) -> Floats:
@@ -166,20 +167,40 @@ class Normaliser:
 
     def residuals(self, genes: Ints) -> Residuals:
         """The residuals of many genes."""
-        parts = list(parallel_map(lambda span: self.tile(genes[span]), self.tiles(len(genes))))
-        scales = (
-            np.concatenate(field) for field in zip(*(vars(p.scales).values() for p in parts), strict=True)
-        )
-        return Residuals(
-            np.vstack([part.values for part in parts]),
-            GeneScales(*scales),
-            np.concatenate([part.sensitivity for part in parts]),
-        )
+        values = np.empty((len(genes), len(self.size)), np.float32)
+
+        def fill(span: slice) -> list[Floats]:
+            tile = self.tile(genes[span])
+            values[span] = tile.values
+            return [*vars(tile.scales).values(), tile.sensitivity]
+
+        parts = parallel_map(fill, self.tiles(len(genes)))
+        rate, dispersion, trend, sd, sensitivity = map(np.concatenate, zip(*parts, strict=True))
+        return Residuals(values, GeneScales(rate, dispersion, trend, sd), sensitivity)
+
+    def refitted(self, genes: Ints) -> Normaliser:
+        """With the weights of these genes measured anew, as their Poisson variance over their variance."""
+        genes = genes[self.gene_weights[genes] > 0]
+        weights = self.gene_weights.copy()
+        tiles = self.tiles(len(genes))
+        for span, scales in zip(
+            tiles, parallel_map(lambda s: self.tile(genes[s]).scales, tiles), strict=True
+        ):
+            weights[genes[span]] = 1 / (1 + scales.dispersion * scales.rate * self.size.mean())
+        return Normaliser(self.sample, weights)
 
     def size_noise(self, genes: Ints, sensitivity: Floats) -> Floats:
         """Genes × 2: error in the sizes gives two genes the covariance a₀b₀ − a₁b₁."""
         counted: Mask = self.gene_weights[genes] > 0
         return np.column_stack([~counted, counted]) * (sensitivity / np.sqrt(self.size.mean()))[:, None]
+
+
+@kernel
+def _add_genes(data: Floats, indices: Ints, indptr: Ints, weights: Floats, sums: Floats) -> None:
+    """`weights @ counts` in double precision, for which SciPy would copy the counts."""
+    for gene in np.flatnonzero(weights):
+        for at in range(np.uint64(indptr[gene]), np.uint64(indptr[gene + 1])):
+            sums[np.uint32(indices[at])] += weights[gene] * data[at]
 
 
 @kernel

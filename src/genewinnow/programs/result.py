@@ -73,8 +73,8 @@ _TABLES = {
             "pvalue": PVALUE,
             "se": Column(NUMBER, "The standard error of the weight"),
             "score_weight": Column(NUMBER, "The gene's weight in the program's score"),
-            "encoder_weight": Column(NUMBER, "Its weight in the autoencoder"),
-            "encoder_frequency": Column(NUMBER, "How often the autoencoder selects it"),
+            "encoder_weight": Column(NUMBER, "Its weight in the autoencoder", optional=True),
+            "encoder_frequency": Column(NUMBER, "How often the autoencoder selects it", optional=True),
             "gene_index": GENE_INDEX,
         },
         keys=("program", "gene_index"),
@@ -107,7 +107,7 @@ _TABLES = {
             "program": _PROGRAM,
             "gene": GENE,
             "symbol": SYMBOL,
-            "weight": Column(NUMBER, "What the gene's standardised residual is multiplied by"),
+            "weight": Column(NUMBER, "What the gene's standardised rate is multiplied by"),
             "gene_index": GENE_INDEX,
         },
     ),
@@ -189,7 +189,7 @@ class Programs(Result):
     names : list of str
         The programs' names, strongest first.
     autoencoder : Autoencoder or None
-        The model that seeded the lists.
+        The model that seeded the lists, if the run had `autoencoder=True`.
     score_weights : numpy.ndarray
         The genes that `scaling` standardises, by programs.
     settings : ProgramSettings
@@ -292,15 +292,17 @@ class Programs(Result):
 
     @property
     def scoring(self) -> pd.DataFrame:
-        """The few genes that compute each score. A score is their standardised residuals times `weight`."""
+        """The few genes that compute each score. A score is their standardised rates times `weight`."""
         program, row = np.nonzero(self.score_weights.T)
+        order = np.lexsort((self.scaling.genes[row], program))
+        program, row = program[order], row[order]
         gene = self.scaling.genes[row]
         table = gene_rows(self.names, program, self.scaling.names, gene)
         return table.assign(weight=self.score_weights[row, program], gene_index=gene)
 
     @property
     def autoencoder(self) -> Autoencoder | None:
-        """The autoencoder that seeded the lists, with its own readouts; None if there is no program."""
+        """The autoencoder that seeded the lists, with its own readouts; None unless one was asked for."""
         return self.encoder
 
     def score(

@@ -26,9 +26,10 @@ from genewinnow.programs.autoencoder.fit import measure
 from genewinnow.programs.autoencoder.result import Autoencoder
 from genewinnow.programs.cells import Cells, Subsample, check_expressed_pairing, draw_sample, read_cells
 from genewinnow.programs.enrichment import enrichment, label_programs
+from genewinnow.programs.gene_tests import GeneTests
 from genewinnow.programs.residuals import Normaliser
 from genewinnow.programs.result import Programs
-from genewinnow.programs.scoring import Transform, gene_rows, score_table
+from genewinnow.programs.scoring import Transform, gene_rows, measure_rates, score_table
 from genewinnow.programs.settings import (
     MOST_PROGRAMS,
     OPTIONS,
@@ -63,6 +64,8 @@ class _Listed:
     anchors: Anchors
     encoder: Autoencoder | None
     notes: list[str]
+    recurrence: dict[str, np.ndarray]  # the summary's columns on the two halves
+    halves: str  # what was halved
 
 
 @documented(OPTIONS)
@@ -89,6 +92,7 @@ def find_programs(
     n_genes: int = ProgramSettings.n_genes,
     fit_cells: int = ProgramSettings.fit_cells,
     stability: bool = True,
+    autoencoder: bool = ProgramSettings.autoencoder,
     layer: str | None = None,
     metadata: pd.DataFrame | PathLike | None = None,
     where: Mapping[str, Any] | str | Sequence[str] | None = None,
@@ -128,7 +132,13 @@ def find_programs(
     600
     """
     settings = ProgramSettings(
-        k=k, fdr=fdr, n_genes=n_genes, fit_cells=fit_cells, stability=stability, seed=seed
+        k=k,
+        fdr=fdr,
+        n_genes=n_genes,
+        fit_cells=fit_cells,
+        stability=stability,
+        autoencoder=autoencoder,
+        seed=seed,
     )
     columns = ProgramColumns(
         donor=donor,
@@ -170,7 +180,7 @@ def _find(
     require_showable(counts.obs.iloc[cells.used], columns.show)
     if columns.condition:
         require_testable(cells.samples, MINIMUMS)
-    subsample = draw_sample(counts, cells, settings.fit_cells, rng)
+    subsample = draw_sample(counts, cells, settings.fit_cells)
     if cells.samples.paired and not columns.paired:
         check_expressed_pairing(cells, subsample, names)
     genes, size_weights = subsample.variable_genes(names, settings.n_genes)
@@ -180,9 +190,11 @@ def _find(
     listed = _list_genes(shown, cells, subsample, space, anchors, scaling, settings, rng)
     programs = listed.programs
     lists = listed.values["weight"]
+    rates, factors = measure_rates(space.normaliser, genes, listed.anchors)
+    scaling = replace(scaling, rates=rates)
+    listed.values["score_weight"] *= factors
     weights = listed.values["score_weight"][genes]
     summary = _summary(programs, shown, listed.values, listed.anchors)
-    recurrence, halves = _recurrence(cells, subsample, space, lists, settings, rng)
     notes = [*cells.notes, *subsample.notes, *listed.notes]
 
     project = partial(scaling.project, counts, cells.used, weights, programs)
@@ -204,7 +216,7 @@ def _find(
         programs=_list_table(programs, names, listed.values),
         genes=gene_table,
         scores=score_table(counts.obs.index, scores, programs),
-        summary=summary.assign(**recurrence),
+        summary=summary.assign(**listed.recurrence),
         activity=activity,
         donor_scores=donor_scores,
         enrichment=enriched,
@@ -217,7 +229,7 @@ def _find(
         settings=settings,
         fingerprint=subsample.fingerprint,
         n_fitted=len(subsample.chosen),
-        halves=halves,
+        halves=listed.halves,
         notes=tuple(notes),
     )
 
@@ -235,19 +247,25 @@ def _list_genes(
     """Refine the anchors, test every gene on them, and name the programs that get a list."""
     values: dict[str, Floats] = {name: np.zeros((len(genes), anchors.count)) for name in _LIST_COLUMNS}
     encoder = None
+    of_halves: list[GeneTests] = []
+    halves = ""
     if anchors.count:
-        anchors, encoder = _encode(space, anchors, scaling, settings, rng)
+        if settings.autoencoder:
+            anchors, encoder = _encode(space, anchors, scaling, settings, rng)
+        parts = [(space, anchors)]
+        donor = _donors(cells, subsample)
+        if settings.stability:
+            half, halves = _half(donor, cells.condition, subsample.chosen, rng)
+            with step("Searching each half anew"):
+                parts += discover.search_halves(space, anchors, half)
+        group = _groups(donor)
         with step("Testing genes"):
-            _test(
-                space,
-                anchors,
-                subsample.tested,
-                _groups(_donors(cells, subsample), rng),
-                settings,
-                rng,
-                values,
-            )
+            tests, *of_halves = discover.test_together(parts, subsample.tested, group)
+        _fill_in(values, tests, subsample.tested, group, settings)
         values["score_weight"][space.genes] = anchors.weights
+    if encoder is None:
+        del values["encoder_weight"], values["encoder_frequency"]
+    else:
         values["encoder_weight"][space.genes] = encoder.model.weights
         values["encoder_frequency"][space.genes] = (
             encoder.stability.frequency if encoder.stability else np.nan
@@ -263,26 +281,11 @@ def _list_genes(
         dimensions = tuple(named.get(at, f"unlisted_{at + 1}") for at in range(anchors.count))
         encoder = replace(encoder, dimensions=dimensions)
     values = {name: table[:, kept] for name, table in values.items()}
-    return _Listed(list(named.values()), values, anchors.only(kept), encoder, notes)
-
-
-def _recurrence(
-    cells: Cells,
-    subsample: Subsample,
-    space: discover.SearchSpace,
-    lists: Floats,
-    settings: ProgramSettings,
-    rng: np.random.Generator,
-) -> tuple[dict[str, np.ndarray], str]:
-    """The summary's columns on how each program recurs in two halves, and what was halved."""
-    if not (settings.stability and lists.shape[1]):
-        return {}, ""
-    half, halves = _half(_donors(cells, subsample), cells.condition, subsample.chosen, rng)
-    with step("Searching each half anew"):
-        found, jaccard = discover.recurrence(
-            space, lists[subsample.tested], subsample.tested, half, settings.fdr
-        )
-    return {"halves_found": found, "halves_jaccard": jaccard}, halves
+    recurrence = {}
+    if halves := halves if named else "":
+        found, jaccard = discover.recurrence(values["weight"][subsample.tested], of_halves, settings.fdr)
+        recurrence = {"halves_found": found, "halves_jaccard": jaccard}
+    return _Listed(list(named.values()), values, anchors.only(kept), encoder, notes, recurrence, halves)
 
 
 def _donors(cells: Cells, subsample: Subsample) -> Ints:
@@ -307,17 +310,11 @@ def _encode(
     return discover.anchors_from_encoder(model.weights, start), fitted
 
 
-def _test(
-    space: discover.SearchSpace,
-    anchors: Anchors,
-    tested: Ints,
-    group: Ints,
-    settings: ProgramSettings,
-    rng: np.random.Generator,
-    values: dict[str, Floats],
+def _fill_in(
+    values: dict[str, Floats], tests: GeneTests, tested: Ints, group: Ints, settings: ProgramSettings
 ) -> None:
     """Fill in the columns that come from the gene tests."""
-    tests = space.test(anchors, tested, group)
+    rng = np.random.default_rng(settings.seed)
     values["weight"][tested] = discover.signed_lists(tests, settings.fdr)
     values["padj"][tested] = tests.padj
     values["pvalue"][tested] = tests.pvalue
@@ -325,10 +322,10 @@ def _test(
     values["frequency"][tested] = tests.frequency(np.bincount(group) / len(group), settings.fdr, _DRAWS, rng)
 
 
-def _groups(donor: Ints, rng: np.random.Generator) -> Ints:
+def _groups(donor: Ints) -> Ints:
     """The units that are resampled: donors if there are enough, or else random sets of cells."""
     if donor.max() + 1 >= _FEWEST_DONORS:
-        return rng.permutation(donor.max() + 1)[donor] % _MOST_GROUPS
+        return donor % _MOST_GROUPS
     return np.random.default_rng(0).permutation(len(donor)) % _MOST_GROUPS
 
 
@@ -372,8 +369,7 @@ def _gene_table(names: GeneNames, subsample: Subsample, searched: Ints, lists: F
     table = pd.DataFrame(
         {"gene": names.names, "symbol": names.shown, "status": subsample.gene_status.astype(str)}
     )
-    totals = np.asarray(subsample.sample.counts.sum(axis=1), float).ravel()
-    table["mean_count"] = totals / len(subsample.chosen)
+    table["mean_count"] = subsample.sample.totals / len(subsample.chosen)
     return table.assign(searched=table.index.isin(searched), n_programs=np.count_nonzero(lists, axis=1))
 
 

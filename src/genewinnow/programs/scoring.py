@@ -19,7 +19,8 @@ from genewinnow.genes import GeneNames, Pairing, describe_matches, names_of, pai
 from genewinnow.io.folder import result_folder
 from genewinnow.io.sources import PathLike
 from genewinnow.io.tables import write_table
-from genewinnow.programs.residuals import GeneScales, depth_basis, pearson, size_factors
+from genewinnow.programs.anchors import Anchors
+from genewinnow.programs.residuals import GeneScales, Normaliser, depth_basis, pearson, size_factors
 from genewinnow.running.threads import spans
 
 SCORES = "scores.tsv.gz"
@@ -29,6 +30,10 @@ _MOST_BEYOND_DEPTHS = 0.1
 _CELLS_PER_TILE = 256
 _DEPTH_SAMPLE = 1000
 _ROUNDING = 1e-4
+_HIGH_SHARE = 0.002  # of the fitted cells lie above a gene's ceiling
+_FEWEST_HIGH = 3
+_LEAST_SIZE = 0.05  # of the median fitted cell's
+_FREE_COUNTS = 3  # above the ceiling, which a shallow cell passes by chance
 
 
 def coverage(weights: Floats, found: Ints, programs: list[str]) -> Floats:
@@ -44,8 +49,55 @@ def coverage(weights: Floats, found: Ints, programs: list[str]) -> Floats:
 
 
 @dataclass(frozen=True)
+class Rates:
+    """What standardises each gene's count per unit of size.
+
+    A rate has the same mean at any depth, and so has a sum of rates. A Pearson residual has not: the same
+    fold change is worth more in a deep cell.
+    """
+
+    mean: Floats
+    sd: Floats
+    ceiling: Floats  # keeps one absurd count from setting a donor's mean score
+    least_size: float  # a smaller cell's rates are mostly noise, and are drawn toward the mean
+
+    def standardise(self, counts: Floats, size: Floats, rows: Ints) -> Floats:
+        """Genes × cells, of the genes at `rows`."""
+        excess = _capped(counts, size, self.ceiling[rows]) - np.outer(self.mean[rows], size)
+        return excess / np.outer(self.sd[rows], np.maximum(size, self.least_size))
+
+
+def _capped(counts: Floats, size: Floats, ceiling: Floats) -> Floats:
+    return np.minimum(counts, np.outer(ceiling, size) + _FREE_COUNTS)
+
+
+def measure_rates(normaliser: Normaliser, genes: Ints, anchors: Anchors) -> tuple[Rates, Floats]:
+    """The anchors' scales, and the factors that keep each score in standard deviations of its program."""
+    sample = normaliser.sample
+    size = normaliser.size
+    rows = anchors.genes
+    counts = sample.counts[genes[rows]].toarray()
+    rank = -max(_FEWEST_HIGH, int(_HIGH_SHARE * len(size)))
+    mean, sd, ceiling = np.ones((3, len(genes)), np.float32)
+    ceiling[rows] = np.partition(counts / size, rank, axis=1)[:, rank]
+    counts = _capped(counts, size, ceiling[rows])
+    least_size = _LEAST_SIZE * float(np.median(size))
+    divisor = np.maximum(size, least_size)
+    mean[rows] = counts @ (1 / divisor) / (size / divisor).sum()
+    rates = sample.centred((counts - np.outer(mean[rows], size)) / divisor)
+    weights = normaliser.cell_weights / normaliser.cell_weights.sum()
+    sd[rows] = np.sqrt(np.maximum(rates**2 @ weights, 1e-24))
+    scores = (anchors.weights[rows] / sd[rows, None]).T @ rates
+    return Rates(mean, sd, ceiling, least_size), np.sqrt(anchors.score_variance / (scores**2 @ weights))
+
+
+@dataclass(frozen=True)
 class Transform:
-    """Counts to standardised residuals of the fitted `genes`, which are positions among `names`."""
+    """Counts to standardised values of the fitted `genes`, which are positions among `names`.
+
+    The values are `rates` for programs. For an autoencoder, and for the programs of an earlier release,
+    they are the residuals of the fit.
+    """
 
     names: GeneNames
     size_weights: Floats
@@ -53,6 +105,7 @@ class Transform:
     knots: Floats
     genes: Ints
     scales: GeneScales
+    rates: Rates | None = None
 
     def _align(self, counts: Counts) -> tuple[Pairing, Floats]:
         """Where the model's genes are in `counts`, and the weight of each gene there in a cell's size."""
@@ -96,15 +149,20 @@ class Transform:
         column[at[at >= 0]] = np.flatnonzero(at >= 0)
         column = column[pairing.added_to]
         knots = self.knots
+        rates = self.rates
 
         def residuals(block: Block) -> Floats:
             dense, totals = block.dense(column, len(at), weights)
             size = size_factors(totals)
             for cells in spans(len(size), _CELLS_PER_TILE):
-                mean = np.outer(scales.rate[rows], size[cells])
-                values = pearson(dense[cells].T - mean, mean, scales.dispersion[rows])
-                values -= scales.trend[rows].astype(float) @ depth_basis(size[cells], knots)
-                dense[cells] = (values * ((at >= 0) / scales.sd[rows])[:, None]).T
+                if rates is not None:
+                    values = rates.standardise(dense[cells].T, size[cells], rows)
+                else:
+                    mean = np.outer(scales.rate[rows], size[cells])
+                    values = pearson(dense[cells].T - mean, mean, scales.dispersion[rows])
+                    values -= scales.trend[rows].astype(float) @ depth_basis(size[cells], knots)
+                    values /= scales.sd[rows, None]
+                dense[cells] = values.T * (at >= 0)
             return dense
 
         return residuals, at
@@ -149,7 +207,7 @@ def gene_rows(programs: Sequence[str], program: Ints, names: GeneNames, gene: In
 def score_cells(
     counts: Counts, scaling: Transform, weights: Floats, programs: list[str], where: Sequence[str] = ()
 ) -> pd.DataFrame:
-    """A row for every cell, with a warning where the data lack genes or differ in depth."""
+    """A row for every cell, with a warning where the data lack genes, or residuals meet other depths."""
     cells = np.flatnonzero(select_cells(counts.obs, where))
     scores, shares = scaling.project(counts, cells, weights, programs)
     notes = [*counts.notes, *scaling.describe_match(counts)]
@@ -158,7 +216,8 @@ def score_cells(
     if programs and (n_empty := int(np.isnan(scores[cells, 0]).sum())):
         notes.append(f"Left without scores: {plural(n_empty, 'cell')} with no counts.")
     warn_of_low_coverage(shares, programs)
-    if programs and (beyond := scaling.share_beyond_depths(counts, cells)) > _MOST_BEYOND_DEPTHS:
+    shifts = programs and scaling.rates is None
+    if shifts and (beyond := scaling.share_beyond_depths(counts, cells)) > _MOST_BEYOND_DEPTHS:
         warnings.warn(
             f"{beyond:.0%} of these cells are shallower or deeper than any that was fitted. "
             "Compare their scores with each other, and not with the fitted cells'.",

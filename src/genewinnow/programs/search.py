@@ -62,7 +62,7 @@ def _repressed(found: Anchors) -> Floats:
 def _seeds(correlations: Floats, data: Correlations) -> Floats:
     """Genes × candidates: small sets of correlated genes."""
     n_genes = len(correlations)
-    z = correlations * np.sqrt(np.float32(data.n) / np.maximum(data.variance, 1))
+    z = correlations * data.precision
     np.fill_diagonal(z, 0)
     excess = np.maximum(z - 2, 0)
     size = min(_SEED_SIZE, max(n_genes // 3, 3))

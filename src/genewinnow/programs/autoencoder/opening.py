@@ -128,7 +128,7 @@ def open_values(data: CellSource, layer: str | None, scaled: bool) -> Iterator[O
 
 
 def standardise_for_fit(
-    counts: Counts, scaled: bool, wanted: list[GeneNames], n_genes: int, fit_cells: int, seed: int
+    counts: Counts, scaled: bool, wanted: list[GeneNames], n_genes: int, fit_cells: int
 ) -> Standardised:
     """A sample's residuals of variable and `wanted` genes; or all scaled values as they are."""
     names = names_of(counts)
@@ -144,13 +144,17 @@ def standardise_for_fit(
         return Standardised(x, np.arange(len(x)), names)
     require_small_sample(min(fit_cells, len(counts.obs)), min(n_genes, len(counts.genes)))
     cells = read_cells(counts, ProgramColumns())
-    subsample = draw_sample(counts, cells, fit_cells, np.random.default_rng(seed))
+    subsample = draw_sample(counts, cells, fit_cells)
     genes, weights = subsample.variable_genes(names, n_genes)
+    genes = np.sort(genes)
     for listed in wanted:
         genes = np.union1d(genes, np.intersect1d(pair_genes(listed, names).found, subsample.tested))
     space = SearchSpace.of(Normaliser(subsample.sample, weights), genes)
-    x = np.ascontiguousarray(space.residuals.values.T)
-    return Standardised(x, cells.used[subsample.chosen], some_names(names, genes), space.scaling(names))
+    order = np.argsort(subsample.chosen)
+    x = np.ascontiguousarray(space.residuals.values.T[order])
+    return Standardised(
+        x, cells.used[subsample.chosen[order]], some_names(names, genes), space.scaling(names)
+    )
 
 
 def standardise_as_fitted(

@@ -196,7 +196,7 @@ def fit_autoencoder(
         require_showable(counts.obs, as_tuple(show))
         forced = _mandatory_names(mandatory, counts)
         wanted = [from_columns(genes) for genes in forced] + ([prior_names] if prior_names else [])
-        sample = opening.standardise_for_fit(counts, scaled, wanted, n_genes, fit_cells, settings.seed)
+        sample = opening.standardise_for_fit(counts, scaled, wanted, n_genes, fit_cells)
         is_pca = isinstance(start, str) and start == "pca"
         first = None if start is None or is_pca else _read_start(start, data, sample, len(counts.obs))
         k = len(prior_table.columns) + (k if first is None else first.shape[1])

@@ -17,13 +17,16 @@ _WORKS = {
 def describe_methods(result: Source) -> tuple[str, list[str]]:
     """The text, and its references."""
     cite = Citations(_WORKS)
-    autoencoder = f"boosting autoencoder {cite('Hackenberg et al. 2025')}"
+
+    def autoencoder() -> str:
+        return f"boosting autoencoder {cite('Hackenberg et al. 2025')}"
+
     tool = f"genewinnow {version('genewinnow')}"
     if not isinstance(result, Programs):
         model = result.model
         values = "z-scored values" if result.scaling is None else "standardised Pearson residuals"
         text = (
-            f"A {autoencoder} with {len(result.dimensions)} dimensions was fitted to {values} of "
+            f"A {autoencoder()} with {len(result.dimensions)} dimensions was fitted to {values} of "
             f"{len(result.names.names):,} genes, with {model.settings.boosting.steps} boosting steps in "
             f"each of {len(model.history):,} iterations. Number {model.best + 1} had the lowest loss. "
             f"The fit was made with {tool} (seed {model.settings.seed})."
@@ -36,9 +39,9 @@ def describe_methods(result: Source) -> tuple[str, list[str]]:
         f"Counts of {result.n_fitted:,} cells were turned into clipped negative binomial Pearson "
         f"residuals, adjusted for depth{f' and for {listing(removed, 30)}' if removed else ''}.",
         f"Programs were sought among {len(result.scaling.genes):,} variable genes, and kept if their "
-        "genes were more correlated than a search finds by chance and other programs did not explain them. "
-        f"A {autoencoder} started from them seeded each program's anchor genes, whose weighted sum is its "
-        "score.",
+        "genes were more correlated than a search finds by chance and other programs did not explain them.",
+        *([f"A {autoencoder()} started from them seeded their anchor genes."] if result.encoder else []),
+        "A program's score is a weighted sum of its anchor genes' counts, divided by the cell's size.",
         f"Each of {(result.genes['status'] == 'tested').sum():,} genes was tested against each score, "
         "computed without that gene and given the other programs that the gene follows. Each list holds the "
         f"genes that pass a weighted false discovery rate of {result.settings.fdr:g} "
