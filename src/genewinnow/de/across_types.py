@@ -19,6 +19,7 @@ from genewinnow.results.rows import (
     INTERVAL,
     NUMBER,
     STATUS,
+    SYMBOL,
     TEXT,
     WHOLE,
     Column,
@@ -52,6 +53,7 @@ TABLE = Table(
     "input gene and contrast, if there are several cell types",
     {
         "gene": GENE,
+        "symbol": SYMBOL,
         "contrast": CONTRAST,
         "log2fc": Column(NUMBER, "The mean change over the cell types in which the gene was tested"),
         "log2fc_se": Column(NUMBER, "Its standard error"),
@@ -127,7 +129,7 @@ def combine(
     if summary["cell_type"].nunique() == 1:
         return shared, TABLE.conform([])
     n_genes = len(genes) // len(summary)
-    inputs = genes[["gene", "gene_index"]].iloc[:n_genes].reset_index(drop=True)
+    inputs = genes[["gene", "symbol", "gene_index"]].iloc[:n_genes].reset_index(drop=True)
     parts = []
     for contrast in summary["contrast"].unique():
         tests = np.flatnonzero(summary["contrast"] == contrast)
@@ -261,6 +263,8 @@ def _listed(pvalue: Floats, weighted: Floats) -> dict[str, Any]:
 
 def answers(table: pd.DataFrame, genes: pd.DataFrame, fdr: float) -> dict[str, str]:
     """The table in a few sentences for each contrast that was tested in several cell types."""
+    if table.empty:
+        return {}
     calls = (genes[["padj", "padj_shared"]] <= fdr).groupby(genes["contrast"]).sum()
     return {
         contrast: " ".join(_sentences(rows, *calls.loc[contrast], fdr))

@@ -1,0 +1,300 @@
+"""Charts of the cell types together: one gene in all of them, their calls by pattern, and a heat map."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from genewinnow.arrays import Floats, Ints, Mask
+from genewinnow.de.across_types import NOT_CALLED, OPPOSITE, SHARED, SPECIFIC, UNEVEN, UNRESOLVED, answers
+from genewinnow.de.charts import documented, fold_change_label
+from genewinnow.de.result import DEResult
+from genewinnow.errors import InputError, not_found, option
+from genewinnow.figures import palette
+from genewinnow.figures.chart import (
+    Axis,
+    Bars,
+    Chart,
+    Guide,
+    Intervals,
+    Mark,
+    Points,
+    Ramp,
+    Tiles,
+    draw,
+    minus_log10,
+    named_axis,
+)
+from genewinnow.status import TESTED
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MOST_PAGE_VALUES = 150_000  # genes × cell types in the whole page; beyond it, only leading genes are listed
+_N_LEADING = 30
+_COLOURS = {
+    SHARED: palette.DOWN,
+    UNEVEN: palette.BARS,
+    SPECIFIC: palette.UP,
+    OPPOSITE: palette.MARKS[1],
+    UNRESOLVED: palette.QUIET,
+}
+
+
+@dataclass(frozen=True)
+class ShownTogether:
+    """One contrast in its tested `types`. `table` is its part of `across_types`, in the input's order.
+
+    `rows` (types × input genes) are positions in `genes`.
+    """
+
+    contrast: str
+    types: list[str]
+    table: pd.DataFrame
+    genes: pd.DataFrame
+    rows: Ints
+    fdr: float
+    label: str
+
+    def in_types(self, column: str, genes: Ints | slice) -> Floats:
+        """A column of `genes`, as types × these genes."""
+        return self.genes[column].to_numpy()[self.rows[:, genes]]
+
+    def called(self, genes: Ints | slice) -> Mask:
+        return self.in_types("padj_shared", genes) <= self.fdr
+
+    @cached_property
+    def ranked(self) -> Ints:
+        """The tested genes: first those that are called anywhere, and then by p-value."""
+        table = self.table
+        order = np.lexsort((table["pvalue"], table["pattern"] == NOT_CALLED))
+        return order[table["status"].to_numpy()[order] == TESTED]
+
+
+def each_together(result: DEResult, table: pd.DataFrame) -> Iterator[ShownTogether]:
+    """The contrasts of `across_types` that have fold changes in several cell types. The result is in order."""
+    n_genes = len(result.census.genes)
+    tested = result.summary[result.summary["status"] == TESTED]
+    for contrast, part in table.groupby("contrast", sort=False):
+        tests = tested[tested["contrast"] == contrast]
+        if len(tests) < 2 or part["log2fc"].isna().all():
+            continue
+        yield ShownTogether(
+            contrast=contrast,
+            types=tests["cell_type"].to_list(),
+            table=part.set_index("gene_index").reindex(range(n_genes)),
+            genes=result.genes,
+            rows=tests.index.to_numpy()[:, None] * n_genes + np.arange(n_genes),
+            fdr=result.settings.fdr,
+            label=fold_change_label(result),
+        )
+
+
+def gene_chart(shown: ShownTogether, index: int) -> Chart:
+    """The gene at `index` in the input, with a row for each type and a last one for their mean."""
+    gene = shown.table.iloc[index]
+    genes = np.array([index])
+    x, low, high = (
+        np.append(shown.in_types(name, genes), gene[name]) for name in ("log2fc", "ci_low", "ci_high")
+    )
+    places = np.arange(len(x))
+    is_type = places < len(shown.types)
+    called = np.append(shown.called(genes), False)
+    uncalled = is_type & ~called & np.isfinite(x)
+    marks: list[Mark] = [
+        Guide("x", 0),
+        Intervals(places, low, high, across=True, rows=np.isfinite(x), colour=palette.CALLED, id="intervals"),
+        Points(x, places, 3.2, rows=called, label="called", id="called"),
+        Points(x, places, 2.9, "hollow", rows=uncalled, label="not called", id="uncalled"),
+        Points(x, places, 3.8, "triangle", rows=~is_type, colour=palette.INK, id="mean"),
+    ]
+    verdict = f"{gene['pattern']}; adjusted p {gene['padj']:.2g}"
+    if np.isfinite(gene["heterogeneity_padj"]):
+        verdict += f", and {gene['heterogeneity_padj']:.2g} that types differ"
+    return Chart(
+        f"{gene['symbol']}, {shown.contrast}\n{verdict}",
+        Axis(f"{shown.label}, with 95% interval", zero=True),
+        named_axis([*shown.types, "mean of types"], reverse=True),
+        marks,
+        (6.4, 2 + 0.25 * len(x)),
+        remarks=["" if np.isfinite(value) else "not tested" for value in x] if np.isnan(x).any() else (),
+    )
+
+
+def calls_chart(shown: ShownTogether) -> Chart:
+    called = shown.called(slice(None))
+    places = np.arange(len(shown.types))
+    names = np.array(shown.types, dtype=object)
+    base = np.zeros(len(places))
+    marks: list[Mark] = []
+    for pattern, colour in _COLOURS.items():
+        if (counts := called[:, shown.table["pattern"] == pattern].sum(axis=1)).any():
+            notes = np.array([f"{count:,} {pattern}" for count in counts], dtype=object)
+            marks.append(
+                Bars(places, counts, base, across=True, label=pattern, colour=colour, names=names, notes=notes)
+            )
+            base = base + counts
+    alone = (shown.in_types("padj", slice(None)) <= shown.fdr).sum(axis=1)
+    marks.append(Points(alone, places, 2.8, label="calls on its own", colour=palette.INK))
+    across = Axis("calls with lent evidence", low=0, high=1.05 * max(*base, *alone, 1), numbers="whole")
+    up = named_axis(shown.types, reverse=True)
+    return Chart(shown.contrast, across, up, marks, (6.6, 2 + 0.28 * len(places)))
+
+
+def heatmap_chart(shown: ShownTogether, genes: Ints) -> Chart:
+    """Genes × types. Genes of one pattern stand together, and a dot marks each call."""
+    table = shown.table.iloc[genes]
+    pattern = pd.Index([*_COLOURS, NOT_CALLED]).get_indexer(table["pattern"])
+    genes = genes[np.lexsort((table["log2fc"], pattern))]
+    table = shown.table.iloc[genes]
+    changes = shown.in_types("log2fc", genes).T
+    limit = float(f"{np.nanquantile(np.abs(changes), 0.95):.2g}")  # so that a few do not bleach the rest
+    dots = np.where(shown.called(genes).T, "•", "").astype(object)
+    tiles = Tiles(changes, Ramp(f"{shown.label} (• called)", -limit, limit, palette.SIGNED), dots)
+    inches = (4.5 + 0.35 * len(shown.types), 2.6 + 0.19 * len(genes))
+    up = named_axis(table["symbol"], reverse=True)
+    return Chart(shown.contrast, named_axis(shown.types), up, [tiles], inches, remarks=list(table["pattern"]))
+
+
+def page_parts(result: DEResult, table: pd.DataFrame) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The context of `across_types.html` and the data of its script, each under the key `together`."""
+    texts = answers(table, result.genes, result.settings.fdr)
+    tests = result.summary["contrast"][result.summary["status"] == TESTED]
+    shown = {each.contrast: each for each in each_together(result, table)}
+    most = max(MOST_PAGE_VALUES // len(tests), _N_LEADING)
+    data = {
+        "ofTest": [int(number) for number in pd.Index(list(texts), dtype=object).get_indexer(tests)],
+        "contrasts": [_page_data(shown[name], most) if name in shown else None for name in texts],
+    }
+    return {"together": texts}, {"together": data if texts else None}
+
+
+def _page_data(shown: ShownTogether, most: int) -> dict[str, Any]:
+    genes = shown.ranked[:most]
+    table = shown.table.iloc[genes]
+    names = {"x": "log2fc", "low": "ci_low", "high": "ci_high"}
+    return {
+        "nTypes": len(shown.types),
+        "nTested": len(shown.ranked),
+        "genes": {
+            "gene": genes,
+            "padj": minus_log10(table["padj"]),
+            "uneven": minus_log10(table["heterogeneity_padj"]),
+            "pattern": table["pattern"],
+            "nCalled": table["n_types_called"],
+        },
+        # A row for each gene: its types, and then their mean.
+        "changes": {key: np.vstack([shown.in_types(name, genes), table[name]]).T for key, name in names.items()},
+        "called": shown.called(genes).T.astype(np.uint8),
+        "gene": gene_chart(shown, genes[0]),
+        "calls": calls_chart(shown),
+        "heatmap": heatmap_chart(shown, genes[:_N_LEADING]),
+    }
+
+
+# PLOTS
+def _pick(result: DEResult, contrast: str | None) -> ShownTogether:
+    if len(result.cell_types) == 1:
+        raise InputError(f"This plot compares cell types. Run the analysis with {option('cell_type')}.")
+    if contrast is not None and contrast not in set(result.summary["contrast"]):
+        raise not_found(contrast, "a contrast of this result", result.summary["contrast"].unique())
+    result = result.in_order()
+    for shown in each_together(result, result.across_types):
+        if contrast in (None, shown.contrast):
+            return shown
+    raise InputError(
+        "This plot needs a contrast with fold changes in two or more cell types. A joint test, the published "
+        f"test and a result saved by 0.2.0 have none. See `across_types`, or `retest` with {option('contrast')}."
+    )
+
+
+def _tested(result: DEResult, shown: ShownTogether, names: Sequence[str]) -> Ints:
+    genes = result.gene_positions(list(names))
+    for name, status in zip(names, shown.table["status"].iloc[genes], strict=True):
+        if status != TESTED:
+            raise InputError(f"'{name}' was tested in no cell type. Choose another gene.")
+    return genes
+
+
+@documented
+def gene_in_types(result: DEResult, name: str, *, contrast: str | None = None, ax: Axes | None = None) -> Figure:
+    """Plot one gene's fold change and its 95% interval in each cell type, and their mean. Calls are filled.
+
+    Parameters
+    ----------
+    name : str
+        The gene's name, symbol or Ensembl id.
+    {options}
+
+    {returns}
+
+    {raises}
+        If the gene was not tested, or the contrast has no fold changes in several cell types.
+
+    {examples}
+    {analyse_types}
+    >>> figure = gw.plot.gene_in_types(result, "GENE0003")
+    """
+    shown = _pick(result, contrast)
+    return draw([gene_chart(shown, _tested(result, shown, [name])[0])], ax)
+
+
+@documented
+def calls_by_type(result: DEResult, *, contrast: str | None = None, ax: Axes | None = None) -> Figure:
+    """Plot each cell type's calls by `padj_shared`, split by their genes' pattern, beside its own calls.
+
+    Parameters
+    ----------
+    {options}
+
+    {returns}
+
+    {raises}
+        If the contrast has no fold changes in several cell types.
+
+    {examples}
+    {analyse_types}
+    >>> figure = gw.plot.calls_by_type(result)
+    """
+    return draw([calls_chart(_pick(result, contrast))], ax)
+
+
+@documented
+def type_heatmap(
+    result: DEResult,
+    *,
+    genes: int | str | Sequence[str] = _N_LEADING,
+    contrast: str | None = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """Plot some genes' fold changes in each cell type. A dot marks a call, and grey a gene that is not tested.
+
+    Parameters
+    ----------
+    genes : int, str or list of str
+        How many of the leading genes to show, or the genes' names.
+    {options}
+
+    {returns}
+
+    {raises}
+        If a gene was not tested, or the contrast has no fold changes in several cell types.
+
+    {examples}
+    {analyse_types}
+    >>> figure = gw.plot.type_heatmap(result, genes=10)
+    """
+    shown = _pick(result, contrast)
+    if isinstance(genes, int | np.integer):
+        chosen = shown.ranked[: max(genes, 0)]
+    else:
+        chosen = _tested(result, shown, [genes] if isinstance(genes, str) else list(genes))
+    if not len(chosen):
+        raise InputError("genes= must be a number above 0, or at least one name.")
+    return draw([heatmap_chart(shown, chosen)], ax)
