@@ -261,7 +261,7 @@ def _listed(pvalue: Floats, weighted: Floats) -> dict[str, Any]:
     return {"pvalue": pvalue, "padj": adjust(weighted, pvalue, SHORT_LIST)}
 
 
-def answers(table: pd.DataFrame, genes: pd.DataFrame, fdr: float) -> dict[str, str]:
+def answers_across(table: pd.DataFrame, genes: pd.DataFrame, fdr: float) -> dict[str, str]:
     """The table in a few sentences for each contrast that was tested in several cell types."""
     if table.empty:
         return {}
@@ -291,8 +291,8 @@ def _sentences(rows: pd.DataFrame, n_alone: int, n_shared: int, fdr: float) -> I
     yield f"{answer} ({kinds})." if kinds else f"{answer}."
     if n_alone or n_shared:
         yield (
-            f"With evidence lent between them (padj_shared), the types have {plural(n_shared, 'call')} in all, "
-            f"against {n_alone:,} on their own."
+            f"With evidence lent between them (padj_shared), the types have {plural(n_shared, 'call')} "
+            f"in all, against {n_alone:,} on their own."
         )
 
 
@@ -306,8 +306,8 @@ def methods(table: pd.DataFrame, cite: Callable[[str], str]) -> Iterator[str]:
             f"These p-values and the types' own were combined by Simes's rule {cite('Simes 1986')}."
         )
         yield (
-            f"For padj_shared, each type's p-values were weighted {cite('Genovese et al. 2006')} by the gene's "
-            "change in the other types, less the part that their correlated noise explains."
+            f"For padj_shared, each type's p-values were weighted {cite('Genovese et al. 2006')} by the "
+            "gene's change in the other types, less the part that their correlated noise explains."
         )
     elif len(combined):
         yield f"The cell types' p-values were combined for each gene by Simes's rule {cite('Simes 1986')}."

@@ -1,1 +1,1 @@
-"""One contrast in several cell types of the same donors: the mean change, its unevenness, and lent evidence."""
+"""One contrast in several cell types: the mean change, its unevenness, and the evidence they lend."""

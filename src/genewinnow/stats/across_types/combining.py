@@ -133,5 +133,5 @@ def simes(pvalues: Floats) -> Floats:
 
 
 def anywhere(in_types: Floats, of_mean: Floats) -> Floats:
-    """The p-value of a change in some type: half of the error rate is the types' own, and half their mean's."""
+    """The p-value of a change in some type: half of the error rate is the types', and half their mean's."""
     return simes(np.array([simes(in_types), of_mean]))

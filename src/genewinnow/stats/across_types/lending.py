@@ -27,7 +27,7 @@ _TINY = 1e-12
 
 
 def others_scores(changes: Changes) -> Floats:
-    """What the other types say of each gene, types × genes: a z-score that is free of the type's own noise."""
+    """What the other types say of each gene, types × genes: a z-score free of the type's own noise."""
     scores, spread, correlation = _others_sums(changes)
     noise = changes.noise
     found = np.zeros(scores.shape)
@@ -46,7 +46,7 @@ def others_scores(changes: Changes) -> Floats:
 
 
 def _others_sums(changes: Changes) -> list[Floats]:
-    """For each type: a sum of the others' scores, its noise's size, and that noise's correlation with its own.
+    """For each type: a sum of the others' scores, its noise's size, and its correlation with the type's.
 
     Types count by their precision for the gene, and by how far other genes change alike in the two.
     """
