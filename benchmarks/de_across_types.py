@@ -150,7 +150,7 @@ def run_study(job: tuple[str, int]) -> list[dict[str, Any]]:
 
 
 def cost(n_types: int, n_genes: int, n_donors: int, n_levels: int = 2) -> dict[str, Any]:
-    """CPU seconds of a default run on summed counts, of which this stage's, and the most that it allocates."""
+    """CPU seconds of a default run on summed counts, this stage's part, and the most that it allocates."""
     rng = np.random.default_rng(0)
     means = np.exp(rng.normal(3, 1.5, n_genes) + rng.normal(0, 0.2, (n_donors, n_genes)))
     counts = np.vstack([rng.poisson(means).astype(np.int32) for _ in range(n_types)])

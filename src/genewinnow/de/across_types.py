@@ -101,7 +101,7 @@ def type_noise(census: PseudobulkTable, pseudobulk: Pseudobulk, test: DonorTest)
     cohort = pseudobulk.cohort
     unit = pd.factorize(rows["batch" if census.columns.random else "donor"])[0]
     first_rows = cohort.rows[np.unique(cohort.donor, return_index=True)[1]]
-    groups = group_donors(np.bincount(unit, rows["total_count"]))[:, unit[first_rows]]
+    groups = group_donors(np.bincount(unit, rows["total_count"]).astype(float))[:, unit[first_rows]]
     noises = measure_noise(test.model, test.shown, list(numbers.values()), groups)
     return {
         name: TypeNoise(noise, _own_weights(test.outcomes[name].pvalue, test.kinds))
@@ -123,7 +123,8 @@ def combine(
 ) -> tuple[Floats, pd.DataFrame]:
     """`padj_shared` for each row of `genes`, and the table `across_types`.
 
-    `genes` has a run of all input genes for each row of `summary`. `noises` are by cell type and contrast.
+    `genes` has a run of all input genes for each row of `summary`, which are numbered from 0.
+    `noises` are by cell type and contrast.
     """
     shared = genes["padj"].to_numpy(copy=True)
     if summary["cell_type"].nunique() == 1:
@@ -131,9 +132,8 @@ def combine(
     n_genes = len(genes) // len(summary)
     inputs = genes[["gene", "symbol", "gene_index"]].iloc[:n_genes].reset_index(drop=True)
     parts = []
-    for contrast in summary["contrast"].unique():
-        tests = np.flatnonzero(summary["contrast"] == contrast)
-        tests = tests[summary["status"].iloc[tests] == TESTED]
+    for contrast, asked in summary.groupby("contrast", sort=False):
+        tests = asked.index[asked["status"] == TESTED].to_numpy()
         rows = tests[:, None] * n_genes + np.arange(n_genes)
         is_tested = np.isfinite(genes["pvalue"].to_numpy()[rows])
         table = inputs.assign(contrast=contrast, n_types_tested=is_tested.sum(axis=0), n_types_called=0)
@@ -267,13 +267,13 @@ def answers_across(table: pd.DataFrame, genes: pd.DataFrame, fdr: float) -> dict
         return {}
     calls = (genes[["padj", "padj_shared"]] <= fdr).groupby(genes["contrast"]).sum()
     return {
-        contrast: " ".join(_sentences(rows, *calls.loc[contrast], fdr))
+        contrast: " ".join(_sentences(rows, calls.loc[contrast], fdr))
         for contrast, rows in table.groupby("contrast", sort=False)
         if rows["n_types_tested"].max() > 1
     }
 
 
-def _sentences(rows: pd.DataFrame, n_alone: int, n_shared: int, fdr: float) -> Iterator[str]:
+def _sentences(rows: pd.DataFrame, calls: pd.Series, fdr: float) -> Iterator[str]:
     tested = rows[rows["status"] == TESTED]
     if tested.empty:
         yield f"Not combined: {_AS_PUBLISHED}. Use {option('method', 'esvd')}."
@@ -289,6 +289,7 @@ def _sentences(rows: pd.DataFrame, n_alone: int, n_shared: int, fdr: float) -> I
     counts = patterns.value_counts()
     kinds = ", ".join(f"{counts[name]:,} {name}" for name in PATTERNS if name in counts)
     yield f"{answer} ({kinds})." if kinds else f"{answer}."
+    n_alone, n_shared = calls
     if n_alone or n_shared:
         yield (
             f"With evidence lent between them (padj_shared), the types have {plural(n_shared, 'call')} "
