@@ -30,7 +30,6 @@ from genewinnow.stats.across_types.combining import Changes, anywhere, simes
 from genewinnow.stats.across_types.lending import lent_weights, others_scores
 from genewinnow.stats.across_types.noise import Noise, group_donors, measure_noise, stack_noise
 from genewinnow.stats.donor_model.calibration import SHORT_LIST
-from genewinnow.stats.donor_model.donor_spread import Effect
 from genewinnow.stats.donor_model.weighted_fdr import kinds_of_gene, weigh
 from genewinnow.stats.fdr import unchanged_share
 from genewinnow.status import TESTED
@@ -84,10 +83,14 @@ _IN_NO_TYPE = "tested in no cell type"
 
 @dataclass(frozen=True)
 class TypeNoise:
-    """What one cell type adds to its table for one contrast: its tested genes' noise and their `weights`."""
+    """What one cell type adds to its table for one contrast, for each of its tested genes.
+
+    `weights` are those of its own list, and `scores` are z without the shift along shared axes of noise.
+    """
 
     noise: Noise
     weights: Floats
+    scores: Floats
 
 
 def type_noise(census: PseudobulkTable, pseudobulk: Pseudobulk, test: DonorTest) -> dict[str, TypeNoise]:
@@ -104,8 +107,10 @@ def type_noise(census: PseudobulkTable, pseudobulk: Pseudobulk, test: DonorTest)
     groups = group_donors(np.bincount(unit, rows["total_count"]).astype(float))[:, unit[first_rows]]
     noises = measure_noise(test.model, test.shown, list(numbers.values()), groups)
     return {
-        name: TypeNoise(noise, _own_weights(test.outcomes[name].pvalue, test.kinds))
-        for name, noise in zip(numbers, noises, strict=True)
+        name: TypeNoise(
+            noise, _own_weights(test.outcomes[name].pvalue, test.kinds), test._estimates[number].denoised.z
+        )
+        for (name, number), noise in zip(numbers.items(), noises, strict=True)
     }
 
 
@@ -190,9 +195,12 @@ class _Types:
 
     def _changes(self, noises: Sequence[TypeNoise]) -> Changes:
         places = [np.flatnonzero(np.isfinite(row)) for row in self["pvalue"]]
+        scores = np.zeros(self.rows.shape)
+        for row, each, place in zip(scores, noises, places, strict=True):
+            row[place] = each.scores
         return Changes(
             value=np.nan_to_num(self["log2fc"] * _LN2),
-            z=np.nan_to_num(Effect(self["log2fc"], self["log2fc_se"], self["df"]).z),
+            z=scores,
             low=self.tests["baseline_low"].to_numpy() * _LN2,
             high=self.tests["baseline_high"].to_numpy() * _LN2,
             noise=stack_noise([each.noise for each in noises], places, self.rows.shape[1]),

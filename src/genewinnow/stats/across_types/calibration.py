@@ -13,4 +13,4 @@ PRIOR_GENES = 1.0  # changed genes that this prior is worth at each knot; more c
 CHANGED_Z = 3.3  # the score of a gene that can just be found, for which the weights are best
 SHARPNESS = 1.25  # a weight gains more than its share of changed genes, as power is concave in the cutoff
 EVEN_WEIGHT = 0.15  # is shared out evenly, so that a gene which changes in one type alone is not shut out
-SHORT_LIST = 1.0  # as the donor model's, but stricter, since weights give a lone chance gene a second chance
+SHORT_LIST = 2.0  # as the donor model's, but stricter, since weights give a lone chance gene a second chance
