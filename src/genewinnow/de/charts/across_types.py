@@ -166,10 +166,12 @@ def heatmap_chart(shown: ShownTogether, genes: Ints) -> Chart:
     return Chart(shown.contrast, named_axis(shown.types), up, [tiles], inches, remarks=list(table["pattern"]))
 
 
-def page_parts(result: DEResult, table: pd.DataFrame) -> tuple[dict[str, str], dict[str, Any] | None]:
-    """What `across_types.html` and its script know as `together`."""
+def page_parts(
+    result: DEResult, table: pd.DataFrame, tests: list[str]
+) -> tuple[dict[str, str], dict[str, Any] | None]:
+    """What `across_types.html` and its script know as `together`. `tests` are the contrasts of the page's."""
+    table = table[table["contrast"].isin(tests)]
     texts = answers_across(table, result.genes, result.settings.fdr)
-    tests = result.summary["contrast"][result.summary["status"] == TESTED]
     shown = {each.contrast: each for each in each_together(result, table)}
     most = max(MOST_PAGE_VALUES // len(tests), _N_LEADING)
     data = {
