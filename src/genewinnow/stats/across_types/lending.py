@@ -110,7 +110,11 @@ def lent_weights(others: Floats, z: Floats, pvalue: Floats, earlier: Floats, has
     spent = np.array([np.einsum("kg,kg->g", side, by_knot * unchanged) for side in (along, against)])
     by_chance = spent.max(axis=0) if has_threshold else spent.mean(axis=0)
     even = calibration.EVEN_WEIGHT
-    return even + (1 - even) * weights / np.average(by_chance, weights=earlier)
+    weights = even + (1 - even) * weights / np.average(by_chance, weights=earlier)
+    # Where many genes change, the type's own p-values are lowered already. A gene gets the larger of the
+    # two gains: with both, real lists reach down to changes so small that their signs do not replicate.
+    lowered = min(unchanged_share(np.abs(z) < _MEDIAN_Z) / (1 - CHANGED_BY_CHANCE), 1)
+    return np.maximum(weights * lowered, np.minimum(weights, 1))
 
 
 def _unchanged_shares(nearness: Floats, is_small: Mask) -> Floats:
