@@ -53,6 +53,10 @@ nav:
       - Use: de.md
       - Results: de-results.md
       - Plots and report: de-plots.md
+      - Proportions: proportions.md
+      - Pathways: pathways.md
+      - Screens: screens.md
+      - Planning a study: plan.md
       - Method: de-method.md
   - Programs:
       - Use: programs.md
@@ -70,6 +74,7 @@ nav:
       - Cells and labels: inputs.md
       - R objects: r-objects.md
       - Bulk tables: bulk-tables.md
+      - Gene sets: gene-sets.md
       - Looking into a file: inspect.md
       - Result folders: result-folders.md
       - Limits: limits.md
