@@ -122,3 +122,9 @@ def test_weights_follow_their_genes_into_the_data():
     assert (matched["signed"].genes.tolist(), matched["signed"].weights.tolist()) == ([0, 1], [0.5, -2])
     assert matched["plain"].weights.tolist() == [1]
     assert known.shown == ("A", "B", "ENSG00000000003")
+
+
+def test_symbols_stay_when_most_genes_have_none():
+    ids = [f"ENSG{number:011d}" for number in range(5)]
+    var = pd.DataFrame({"feature_name": ["CD3E", *ids[1:]]}, index=ids)
+    assert gene_names(var).shown == ("CD3E", *ids[1:])

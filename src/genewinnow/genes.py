@@ -125,7 +125,9 @@ def from_columns(names: Sequence[str], others: Iterable[Sequence[str]] = ()) -> 
     symbols, ids = _split_all(names)
     for column in reversed(list(others)):
         more_symbols, more_ids = _split_all(column)
-        if not holds_ids(column):  # a symbol column knows better than 'TBCE-1' or a row number
+        if holds_ids(column):  # CELLxGENE fills its column of symbols with the ids of unnamed genes
+            symbols = [old or new for old, new in zip(symbols, more_symbols, strict=True)]
+        else:  # a symbol column knows better than 'TBCE-1' or a row number
             symbols = [new or old for old, new in zip(symbols, more_symbols, strict=True)]
         ids = [old or new for old, new in zip(ids, more_ids, strict=True)]
     return GeneNames(tuple(names), tuple(symbols), tuple(ids))

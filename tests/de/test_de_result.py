@@ -57,9 +57,8 @@ def test_the_folder_holds_the_table_and_the_record(tmp_path):
     result = full_result("esvd")
     result.save(tmp_path / "new" / "out", report=False)
     genes = pd.read_csv(tmp_path / "new" / "out" / "genes.tsv", sep="\t")
-    promised = (
-        "gene symbol cell_type contrast mean_count log2fc log2fc_se ci_low ci_high statistic pvalue padj status"
-    )
+    promised = "gene symbol cell_type contrast mean_count log2fc log2fc_se ci_low ci_high statistic pvalue"
+    promised += " padj status"
     assert list(genes.columns[:13]) == promised.split()
     np.testing.assert_allclose(genes[NUMBERS], result.genes[NUMBERS], 1e-9)
     record = json.loads((tmp_path / "new" / "out" / "run.json").read_text())

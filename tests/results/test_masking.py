@@ -127,3 +127,24 @@ def test_the_command_says_where_the_key_is(analysis, command, tmp_path):
     finished = command(*f"{analysis} cells.h5ad {roles} --mask-donors --quiet -o out".split())
     assert str(tmp_path / "out.key.tsv") in finished.err
     assert not [path for path in (tmp_path / "out").iterdir() if b"Secret" in b"".join(unpacked(path))]
+
+
+@pytest.mark.parametrize(
+    ("spell", "pool"),
+    [
+        ("Q{}".format, "Q{0}_Secret".format),
+        ("Garcia{}".format, "GARCIA{0}_Secret".format),
+        ("Garcia{}".format, "Garcia{0}+Secret".format),
+    ],
+)
+def test_a_batch_that_holds_a_name_goes_whole(spell, pool, tmp_path):
+    cells = named(cohort(), spell)
+    cells.obs["genetic_pool"] = [pool(number % 2) for number in pd.factorize(cells.obs["patient"])[0]]
+    roles = {"donor": "patient", "batch": "genetic_pool"}
+    results = (
+        analyse(cells, **roles, method="esvd", k=2),
+        gw.find_programs(cells, **roles, stability=False, k=2),
+    )
+    for result in results:
+        result.save(tmp_path / "out", mask_donors=True, overwrite=True)
+        assert not [path for path in (tmp_path / "out").iterdir() if b"Secret" in b"".join(unpacked(path))]

@@ -30,11 +30,13 @@ _POINTS_AT_NAMES = ("depends_on_donor", "batch", "batches")
 _CELLS = ("cell", "influential_cell")
 _GROUPS = ("cell_type", "condition")
 _PROSE = ("notes", "status", "reason", "flag", "remedies")
-_OF_GENES = re.compile("gene|symbol|selected|fingerprint|cell_names")
+_ADJUSTING = ("batches", "covariates", "show")  # settings that name further columns
+_OF_GENES = re.compile(r"((leading|top|foreign|control)_)?genes?|gene_sets?|(other_)?symbol|selected")
+_DIGESTS = ("fingerprint", "cell_names")
 _QUOTED = re.compile(r"(?<!\w)'(.+?)'(?!\w)")
 _WITH_DETAIL = re.compile(r"(.+) \((.+)\)")
 _LEVEL_OF_TERM = re.compile(r"([^:\[\]]+)\[(.+?)\](?=:|$)")
-_SHORTEST_INSIDE = 3  # a donor '1' or 'A' is not looked for within other labels
+_SHORTEST_INSIDE = 3  # a shorter name is looked for only in batches and covariates, where a slip costs little
 _HIDDEN = "…"
 
 
@@ -70,12 +72,16 @@ def write_key(key: pd.DataFrame, path: Path) -> None:
 
 @dataclass(frozen=True)
 class _Aliases:
-    """`roles` gives the kind of name in each column, and `groups` are labels that belong to no one donor."""
+    """`roles` gives the kind of name in each column, and `groups` are labels that belong to no one donor.
+
+    A label of an `adjusting` column that holds a name is replaced whole, as a pool may also name others.
+    """
 
     by_kind: dict[str, dict[str, str]]
     roles: dict[str, str]
     groups: frozenset[str]
     cells: dict[str, str]
+    adjusting: frozenset[str]
 
     @classmethod
     def of(cls, result: Any) -> _Aliases:
@@ -97,7 +103,9 @@ class _Aliases:
         }
         cells = numbered.pop("cell")
         tables = [part for part in parts if isinstance(part, pd.DataFrame)]
-        return cls(numbered, roles, _shared_labels(tables), cells)
+        lists = [getattr(part, field, ()) for part in settings for field in _ADJUSTING]
+        adjusting = frozenset(column for columns in lists if isinstance(columns, tuple) for column in columns)
+        return cls(numbered | {"label": {}}, roles, _shared_labels(tables), cells, adjusting)
 
     @cached_property
     def _of_name(self) -> dict[str, str]:
@@ -115,32 +123,44 @@ class _Aliases:
             lambda name: name[0] if name[0] in self.groups else self._of_name[name[0]], text
         )
 
+    @cached_property
+    def _hint(self) -> re.Pattern[str]:
+        names = [name for name in self._of_name if len(name) >= _SHORTEST_INSIDE - (not name.isdigit())]
+        return re.compile("|".join(map(_whole, names)) or "(?!)", re.IGNORECASE)
+
     def _mask_name(self, text: str, place: str) -> str:
-        own = self.by_kind.get(self.roles.get(place, ""), self._of_name)
-        return own.get(text) or self._mask_inside(text)
+        """Mask a value of a column of donors, samples, batches or covariates."""
+        if place in self.roles:
+            return self.by_kind[self.roles[place]].get(text) or self._mask_inside(text)
+        if place == "depends_on_donor" and text in self._of_name:
+            return self._of_name[text]
+        labels = self.by_kind["label"]
+        return labels.setdefault(text, f"label_{len(labels) + 1}") if self._hint.search(text) else text
 
     def mask_labels(self, place: str, texts: list[str]) -> list[str]:
         """Mask the distinct texts of one field or column."""
-        if place in self.roles or place in _POINTS_AT_NAMES:
+        if place in self.roles or place in self.adjusting or place in _POINTS_AT_NAMES:
             return [self._mask_name(text, place) for text in texts]
         if place in _CELLS:  # barcodes often begin with a sample's name
             return [self.cells.get(text, text) for text in texts]
         if place == "where":
             return [self._mask_choice(text) for text in texts]
-        if place in _PROSE or _OF_GENES.search(place):
+        if place in _PROSE or place in _DIGESTS or _OF_GENES.fullmatch(place):
             return texts
         return [self._mask_inside(_LEVEL_OF_TERM.sub(self._mask_level, text)) for text in texts]
 
     def _mask_level(self, found: re.Match[str]) -> str:
         term, level = found.groups()
-        return f"{term}[{self._mask_name(level, term)}]" if term in self.roles else found[0]
+        return (
+            f"{term}[{self._mask_name(level, term)}]" if term in {*self.roles, *self.adjusting} else found[0]
+        )
 
     def _mask_choice(self, text: str) -> str:
         """A choice of cells may name a donor whom the result does not hold."""
         column, _, value = text.partition("=")
         if column.strip(" !") in self.roles:
             return f"{column}={self._of_name.get(value.strip(), _HIDDEN)}"
-        return self._mask_inside(text)
+        return f"{column}={self._mask_name(value, column)}" if value else text
 
     def mask_sentence(self, text: str, held: Collection[str]) -> str:
         """A sentence may quote only what the masked result holds: files and unmatched rows have names too."""
@@ -148,6 +168,8 @@ class _Aliases:
         def mask(quoted: str) -> str:
             if quoted in self._of_name:
                 return _HIDDEN if quoted in self.groups else self._of_name[quoted]
+            if quoted in self.by_kind["label"]:
+                return self.by_kind["label"][quoted]
             if (inside := self._mask_inside(quoted)) in held:
                 return inside
             if pair := _WITH_DETAIL.fullmatch(quoted):
