@@ -123,6 +123,7 @@ def assert_same(result: gw.DEResult, expected: gw.DEResult, tolerance: float = 1
 
 def assert_identical(result: gw.DEResult, expected: gw.DEResult) -> None:
     """Every table equal to the last digit."""
+    pd.testing.assert_frame_equal(result.across_types, expected.across_types, check_exact=True)
     for field in fields(Tables):
         pd.testing.assert_frame_equal(
             getattr(result, field.name), getattr(expected, field.name), check_exact=True, obj=field.name

@@ -9,6 +9,9 @@ from .bulk.charts.panel import pareto_front as pareto_front
 from .bulk.charts.panel import signature as signature
 from .bulk.charts.study import study_error as study_error
 from .bulk.charts.study import study_recovery as study_recovery
+from .de.charts.across_types import calls_by_type as calls_by_type
+from .de.charts.across_types import gene_in_types as gene_in_types
+from .de.charts.across_types import type_heatmap as type_heatmap
 from .de.charts.checks import convergence as convergence
 from .de.charts.checks import detectable_change as detectable_change
 from .de.charts.checks import dispersion as dispersion

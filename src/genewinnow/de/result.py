@@ -13,6 +13,7 @@ import pandas as pd
 from genewinnow.arrays import Floats, Ints, Mask, placed
 from genewinnow.counts.counts import digest_names
 from genewinnow.de import schema
+from genewinnow.de.across_types import TypeNoise, answers_across, combine
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.embedding import Embedding
 from genewinnow.de.pathways import SetMatrix, top_sets
@@ -93,6 +94,13 @@ class Tables:
     shuffles: pd.DataFrame
     power: pd.DataFrame
     enrichment: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class TypeTables(Tables):
+    """One cell type's tables, and for each contrast the noise that combining it with other types needs."""
+
+    noise: dict[str, TypeNoise]
 
 
 _STORED_DESIGN = (
@@ -196,6 +204,9 @@ class DEResult(Result, Tables):
     gene_sets: dict[str, Ints]
     set_weights: dict[str, Floats] = field(default_factory=dict)
     proportions: Proportions | None = None
+    across_types: pd.DataFrame = field(
+        default_factory=lambda: schema.conform("across_types", []), kw_only=True
+    )
 
     def _original(self, name: str) -> pd.DataFrame:
         if name != "genes":
@@ -612,6 +623,9 @@ class DEResult(Result, Tables):
             answers += [
                 f"Proportions, {name}: {text}" for name, text in share_answers(self.proportions).items()
             ]
+        across_types = self.across_types[self.across_types["contrast"].isin(shown["contrast"])]
+        together = answers_across(across_types, self.genes, self.settings.fdr)
+        answers += [f"Cell types together, {contrast}: {text}" for contrast, text in together.items()]
         return [*of_kind(self.notes, "design"), *answers, *not_of_kind(self.notes, "design")]
 
     def _record(self) -> dict[str, Any]:
@@ -711,7 +725,7 @@ def assemble(
     settings: Settings,
     census: PseudobulkTable,
     cell_types: Sequence[CellType],
-    by_cell_type: Sequence[Tables],
+    by_cell_type: Sequence[TypeTables],
     gene_sets: dict[str, GeneSet],
     remarks: Sequence[str] = (),
 ) -> DEResult:
@@ -720,8 +734,11 @@ def assemble(
 
     tables = gather(by_cell_type, settings)
     tables.genes["symbol"] = census.names.shown_at(tables.genes["gene_index"])
+    noises = {entry.name: each.noise for entry, each in zip(cell_types, by_cell_type, strict=True)}
+    tables.genes["padj_shared"], across_types = combine(tables.genes, tables.summary, noises, settings)
     return DEResult(
         **vars(tables),
+        across_types=across_types,
         question=question,
         settings=settings,
         census=census,

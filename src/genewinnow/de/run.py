@@ -17,7 +17,7 @@ import pandas as pd
 from genewinnow.counts.counts import Counts
 from genewinnow.de import prepare
 from genewinnow.de.pathways import SetMatrix
-from genewinnow.de.result import CellType, DEResult, Tables, assemble
+from genewinnow.de.result import CellType, DEResult, TypeTables, assemble
 from genewinnow.de.settings import (
     OPTIONS,
     CohortLimits,
@@ -167,7 +167,7 @@ def differential_expression(
 @dataclass(frozen=True)
 class _Finished:
     entry: CellType
-    tables: Tables
+    tables: TypeTables
 
 
 _Stages = Callable[[CellType], _Finished]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from genewinnow.de import pathways
+from genewinnow.de import across_types, pathways
 from genewinnow.results.rows import (
     CELL_TYPE,
     CONTRAST,
@@ -45,6 +45,7 @@ TABLES = {
             "padj": Column(NUMBER, "The false discovery rate at which the gene is called in its cell type"),
             "status": STATUS,
             "padj_all": Column(NUMBER, "The false discovery rate across all cell types"),
+            "padj_shared": across_types.PADJ_SHARED,
             "df": Column(NUMBER, "The degrees of freedom of the statistic"),
             "log2fc_shrunk": Column(NUMBER, "The change drawn toward zero, to rank genes by"),
             "pvalue_weighted": Column(NUMBER, "The p-value that the list is made from"),
@@ -61,6 +62,7 @@ TABLES = {
         },
         keys=("cell_type", "contrast", "gene_index"),
     ),
+    "across_types": across_types.TABLE,
     "summary": Table(
         "cell type and contrast",
         {

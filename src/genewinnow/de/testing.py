@@ -13,13 +13,14 @@ from scipy import special
 
 from genewinnow.arrays import Floats
 from genewinnow.counts.counts import why_barred
+from genewinnow.de.across_types import TypeNoise, type_noise
 from genewinnow.de.checks.calls import ambient_sources, calls_by_chance, detectable_change, reliance_on_donors
 from genewinnow.de.checks.donors import place_rows
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.donor_test import DonorTest, Pseudobulk, direction_numbers, fit_pseudobulk
 from genewinnow.de.outcome import GeneTest, Outcome, adjust
 from genewinnow.de.pathways import SetMatrix, enrichment, untested
-from genewinnow.de.result import CellType, PseudobulkTable, Tables, pseudobulk_ids
+from genewinnow.de.result import CellType, PseudobulkTable, Tables, TypeTables, pseudobulk_ids
 from genewinnow.de.schema import conform, stack
 from genewinnow.de.screen import AnyLevel, ScreenCohort, fit_screen_cohort
 from genewinnow.de.settings import METHODS, Settings
@@ -43,7 +44,7 @@ def test_cell_type(
     contrasts: Sequence[Contrast],
     gene_sets: SetMatrix,
     settings: Settings,
-) -> Tables:
+) -> TypeTables:
     """Test each contrast and run the checks. What cannot be tested gets rows with the reason."""
     cohort = entry.cohort
     if cohort is None:
@@ -72,16 +73,19 @@ def test_cell_type(
         return tables
 
     found: dict[str, _Found] = {}
+    noise: dict[str, TypeNoise] = {}
     if cohort is None or not testable:
         donors = rows.assign(status=rows["status"].replace(USED, "cell type not tested"))
     elif cohort.level is None:
         analysis = _analyse(census, entry, cohort, testable, settings)
         found = {each.name: finished(each, analysis.tables(each, genes, gene_sets)) for each in testable}
         donors = rows.join(analysis.describe_rows())
+        noise = analysis.noise()
     else:
         with step("Fitting what the levels share"):
             screen = fit_screen_cohort(census.counts, cohort, cohort.level, settings)
-        for contrast, tables in _test_screen(census, entry, screen, testable, genes, gene_sets):
+        for contrast, tables, of_level in _test_screen(census, entry, screen, testable, genes, gene_sets):
+            noise |= of_level
             found[contrast.name] = finished(contrast, tables)
         donors = rows.join(screen.places)
     parts: _Parts = {field.name: [] for field in fields(Tables)}
@@ -93,7 +97,7 @@ def test_cell_type(
         for name, table in found.pop(contrast.name).items():
             parts[name].append(table)
     joined = {name: stack(tables) if tables else conform(name, []) for name, tables in parts.items()}
-    return Tables(**joined | {"genes": runs.joined()})
+    return TypeTables(**joined | {"genes": runs.joined()}, noise=noise)
 
 
 class _Runs:
@@ -134,8 +138,8 @@ def _test_screen(
     contrasts: Sequence[Contrast],
     genes: pd.DataFrame,
     gene_sets: SetMatrix,
-) -> Iterator[tuple[Contrast, _Found]]:
-    """The tables of each contrast, and last those of the joint test, which is made from every level's."""
+) -> Iterator[tuple[Contrast, _Found, dict[str, TypeNoise]]]:
+    """The tables and noise of each contrast, and last the joint test's, which is made from every level's."""
     settings = screen.settings
     joint = [contrast for contrast in contrasts if not contrast.levels]
     asked = {contrast.name: contrast for contrast in contrasts if contrast.levels}
@@ -143,22 +147,22 @@ def _test_screen(
     of_joint = {contrast.name: contrast for contrast, reason in usual if contrast.levels and not reason}
     has_cells = census.rows["n_cells"].notna().all()
 
-    def analyse(contrast: Contrast) -> tuple[Contrast, _Found]:
+    def analyse(contrast: Contrast) -> tuple[Contrast, _Found, dict[str, TypeNoise]]:
         pseudobulk, test = screen.test(contrast)
         shuffles = calls_by_chance(test, pseudobulk.cohort.shuffles, settings.fdr)
         analysis = _Analysis(census, entry, pseudobulk, test, shuffles, settings)
         tables = analysis.tables(pseudobulk.contrasts[0], genes, gene_sets)
         size = _size(census.rows.iloc[pseudobulk.cohort.rows], has_cells)
-        return contrast, tables | {"summary": tables["summary"].assign(**size)}
+        return contrast, tables | {"summary": tables["summary"].assign(**size)}, analysis.noise()
 
     any_level = AnyLevel(len(screen.cohort.genes))
     with step("Testing each level", len(of_joint | asked)) as advance:
-        for contrast, tables in parallel_map(analyse, (of_joint | asked).values()):
+        for contrast, tables, noise in parallel_map(analyse, (of_joint | asked).values()):
             advance()
             if contrast.name in of_joint:
                 any_level.add(tables["genes"].iloc[screen.cohort.genes])
             if contrast.name in asked:
-                yield contrast, tables
+                yield contrast, tables, noise
     for contrast in joint:
         outcome = any_level.outcome()
         tested = pd.DataFrame({name: getattr(outcome, name) for name in _OF_OUTCOME})
@@ -172,7 +176,7 @@ def _test_screen(
             reason = "a screen's sets are tested level by level"
             called = outcome.padj <= settings.fdr
             tables["enrichment"] = untested(gene_sets.among(screen.cohort.genes), called, reason)
-        yield contrast, tables
+        yield contrast, tables, {}
 
 
 def _summarise(outcome: Outcome, fdr: float) -> dict[str, Any]:
@@ -253,6 +257,9 @@ class _Analysis:
     test: GeneTest
     shuffles: pd.DataFrame
     settings: Settings
+
+    def noise(self) -> dict[str, TypeNoise]:
+        return type_noise(self.census, self.pseudobulk, self.test) if isinstance(self.test, DonorTest) else {}
 
     def describe_rows(self) -> pd.DataFrame:
         sizes = self.pseudobulk.summed.sizes[:, 0]

@@ -31,6 +31,11 @@ documented = documenter(
     gene_sets="""gene_sets : str, list of str or dict, optional
     Names of the result's gene sets to colour, or ``{"name": [genes]}``. By default all of the
     result's sets are coloured, if there are at most four.""",
+    analyse_types=""">>> cells = gw.simulate.case_control(5, 5, 40, gw.simulate.Biology(n_genes=200))
+>>> cells.obs["type"] = ["B", "T"] * (cells.n_obs // 2)
+>>> result = gw.differential_expression(
+...     cells, donor="donor", condition="condition", control="control", cell_type="type", method="pseudobulk"
+... )""",
     analyse=""">>> cells = gw.simulate.case_control(5, 5, 30, gw.simulate.Biology(n_genes=200))
 >>> result = gw.differential_expression(cells, donor="donor", condition="condition", control="control")""",
 )

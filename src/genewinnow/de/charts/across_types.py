@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -20,8 +20,9 @@ from genewinnow.de.across_types import (
     UNRESOLVED,
     answers_across,
 )
-from genewinnow.de.charts import fold_change_label
+from genewinnow.de.charts import documented, fold_change_label
 from genewinnow.de.result import DEResult
+from genewinnow.errors import InputError, not_found, option
 from genewinnow.figures import palette
 from genewinnow.figures.chart import (
     Axis,
@@ -33,10 +34,15 @@ from genewinnow.figures.chart import (
     Points,
     Ramp,
     Tiles,
+    draw,
     minus_log10,
     named_axis,
 )
 from genewinnow.status import TESTED
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 MOST_PAGE_VALUES = 150_000  # genes × cell types in the whole page; beyond it, only leading genes are listed
 _N_LEADING = 30
@@ -204,3 +210,106 @@ def _page_data(shown: ShownTogether, most: int) -> dict[str, Any]:
         "calls": calls_chart(shown),
         "heatmap": heatmap_chart(shown, genes[:_N_LEADING]),
     }
+
+
+def _pick(result: DEResult, contrast: str | None) -> ShownTogether:
+    if len(result.cell_types) == 1:
+        raise InputError(f"This plot compares cell types. Run the analysis with {option('cell_type')}.")
+    if contrast is not None and contrast not in set(result.summary["contrast"]):
+        raise not_found(contrast, "a contrast of this result", result.summary["contrast"].unique())
+    result = result.in_order()
+    for shown in each_together(result, result.across_types):
+        if contrast in (None, shown.contrast):
+            return shown
+    raise InputError(
+        "This plot needs a contrast with fold changes in two or more cell types. A joint test, the published "
+        f"test and a result saved by 0.2.0 have none. Try `retest` with {option('contrast')}."
+    )
+
+
+def _tested(result: DEResult, shown: ShownTogether, names: Sequence[str]) -> Ints:
+    genes = result.gene_positions(list(names))
+    for name, status in zip(names, shown.table["status"].iloc[genes], strict=True):
+        if status != TESTED:
+            raise InputError(f"'{name}' was tested in no cell type. Choose another gene.")
+    return genes
+
+
+@documented
+def gene_in_types(
+    result: DEResult, name: str, *, contrast: str | None = None, ax: Axes | None = None
+) -> Figure:
+    """Plot one gene's fold change and its 95% interval in each cell type, and their mean. Calls are filled.
+
+    Parameters
+    ----------
+    name : str
+        The gene's name, symbol or Ensembl id.
+    {options}
+
+    {returns}
+
+    {raises}
+        If the gene was not tested, or the contrast has no fold changes in several cell types.
+
+    {examples}
+    {analyse_types}
+    >>> figure = gw.plot.gene_in_types(result, "GENE0003")
+    """
+    shown = _pick(result, contrast)
+    return draw([gene_chart(shown, _tested(result, shown, [name])[0])], ax)
+
+
+@documented
+def calls_by_type(result: DEResult, *, contrast: str | None = None, ax: Axes | None = None) -> Figure:
+    """Plot each cell type's calls by `padj_shared`, split by their genes' pattern, beside its own calls.
+
+    Parameters
+    ----------
+    {options}
+
+    {returns}
+
+    {raises}
+        If the contrast has no fold changes in several cell types.
+
+    {examples}
+    {analyse_types}
+    >>> figure = gw.plot.calls_by_type(result)
+    """
+    return draw([calls_chart(_pick(result, contrast))], ax)
+
+
+@documented
+def type_heatmap(
+    result: DEResult,
+    *,
+    genes: int | str | Sequence[str] = _N_LEADING,
+    contrast: str | None = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """Plot some genes' fold changes in each cell type. A dot marks a call, and grey an untested gene.
+
+    Parameters
+    ----------
+    genes : int, str or list of str
+        How many of the leading genes to show, or the genes' names.
+    {options}
+
+    {returns}
+
+    {raises}
+        If a gene was not tested, or the contrast has no fold changes in several cell types.
+
+    {examples}
+    {analyse_types}
+    >>> figure = gw.plot.type_heatmap(result, genes=10)
+    """
+    shown = _pick(result, contrast)
+    if isinstance(genes, int | np.integer):
+        chosen = shown.ranked[: max(genes, 0)]
+    else:
+        chosen = _tested(result, shown, [genes] if isinstance(genes, str) else list(genes))
+    if not len(chosen):
+        raise InputError("genes= must be a number above 0, or at least one name.")
+    return draw([heatmap_chart(shown, chosen)], ax)

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.de.charts import ShownContrast, comparison, donor_rows
+from genewinnow.de.charts.across_types import page_parts
 from genewinnow.de.charts.checks import FAR_SDS, agreement
 from genewinnow.de.page.data import DISPERSION_GENES, Panel, page_data
 from genewinnow.de.page.methods import describe_methods
@@ -21,7 +22,7 @@ from genewinnow.figures.frame import write_page
 from genewinnow.proportions import page as shares
 from genewinnow.status import TESTED, USED, not_of_kind, of_kind
 
-_SCRIPTS = (shares.SCRIPT, "pathways.js", "genes.js", "main.js")
+_SCRIPTS = (shares.SCRIPT, "pathways.js", "genes.js", "across_types.js", "main.js")
 _LEADING = 6
 _SCREEN_ROWS = 200_000  # genes × the tests of a screen that the page shows in full
 _SCREEN_TESTS = (10, 25)
@@ -33,6 +34,8 @@ def write_report(result: DEResult, path: str | Path) -> None:
     panels = _panels(result)
     data = page_data(result, panels)
     text = page_text(result, panels)
+    contrasts = [test.contrast for panel in panels for test in panel.tests]
+    text["together"], data["together"] = page_parts(result, result.across_types, contrasts)
     text["methods"], text["references"] = describe_methods(result)
     text["proportions"] = None
     if result.proportions is not None:

@@ -8,6 +8,7 @@ from importlib.metadata import version
 
 import pandas as pd
 
+from genewinnow.de import across_types
 from genewinnow.de.outcome import CONTROL_GENES, TWO_READINGS
 from genewinnow.de.pathways import methods_sentence
 from genewinnow.de.result import DEResult
@@ -28,13 +29,14 @@ _WORKS = {
 
 def describe_methods(result: DEResult) -> tuple[str, list[str]]:
     """The paragraph, and the references that it cites."""
-    cite = Citations(_WORKS)
+    cite = Citations(_WORKS | across_types.WORKS)
     tested = result.summary[result.summary["status"] == TESTED]
     test = _published_test if result.settings.method == "published" else _donor_test
     sentences = [
         *_design(result, tested),
         *test(result, tested, cite),
         *_calls(result, tested, cite),
+        *across_types.methods(result.across_types, cite),
         *_checks(result, tested),
     ]
     return " ".join(sentences), cite.references()

@@ -20,6 +20,7 @@
     clearTimeout(pending);
     pending = setTimeout(() => {
       for (const [id, chart] of Object.entries({ ...test.charts, ...data.cellTypes[test.type].charts })) GW.draw(id, chart);
+      GW.together?.show(number);
       document.body.dataset.drawn = number;
     }, 30);
   }
