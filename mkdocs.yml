@@ -53,6 +53,7 @@ nav:
       - Use: de.md
       - Results: de-results.md
       - Plots and report: de-plots.md
+      - Cell types together: cell-types-together.md
       - Proportions: proportions.md
       - Pathways: pathways.md
       - Screens: screens.md

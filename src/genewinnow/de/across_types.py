@@ -108,7 +108,7 @@ def type_noise(census: PseudobulkTable, pseudobulk: Pseudobulk, test: DonorTest)
     noises = measure_noise(test.model, test.shown, list(numbers.values()), groups)
     return {
         name: TypeNoise(
-            noise, _own_weights(test.outcomes[name].pvalue, test.kinds), test._estimates[number].denoised.z
+            noise, _own_weights(test.outcomes[name].pvalue, test.kinds), test.estimates[number].denoised.z
         )
         for (name, number), noise in zip(numbers.items(), noises, strict=True)
     }

@@ -105,7 +105,7 @@ class DonorTest:
     noise: ScreenNoise | None = None
 
     @cached_property
-    def _estimates(self) -> list[Estimate]:
+    def estimates(self) -> list[Estimate]:
         if self.noise is not None:
             tested = zip(self.shown, self.noise.errors(self.model), strict=True)
             return [as_shown(value, effect, self.has_controls) for value, effect in tested]
@@ -118,12 +118,12 @@ class DonorTest:
     @property
     def size_corrections(self) -> Floats:
         """The factor on each row's size that puts the baselines at zero, so that plots show `log2fc`."""
-        centres = [estimate.baseline.centre for estimate in self._estimates]
+        centres = [estimate.baseline.centre for estimate in self.estimates]
         logs = self.model.design.matrix @ np.linalg.lstsq(self.model.fit.directions, centres, rcond=None)[0]
         return np.exp(logs - logs.mean())
 
     def _outcome(self, rows: list[int]) -> Outcome:
-        parts = [self._estimates[row] for row in rows]
+        parts = [self.estimates[row] for row in rows]
         measured = parts[0].measured
         baseline = parts[0].baseline
         statistic, pvalue = self._test(rows, [part.baseline.beyond(part.measured) for part in parts])
@@ -177,12 +177,12 @@ class DonorTest:
     def without_each_donor(self, contrast: str, genes: Ints) -> Floats:
         rows = direction_numbers(self.contrasts)[contrast]
         fit = self.model.fit.of_genes(genes)
-        whole = [self._estimates[row].measured.of_genes(genes) for row in rows]
+        whole = [self.estimates[row].measured.of_genes(genes) for row in rows]
         left_out = [
             without_each_donor(fit, fit.mixes[row], effect) for row, effect in zip(rows, whole, strict=True)
         ]
         beyond = [
-            self._estimates[row].baseline.beyond(effect) for row, effect in zip(rows, left_out, strict=True)
+            self.estimates[row].baseline.beyond(effect) for row, effect in zip(rows, left_out, strict=True)
         ]
         pvalue = self._test(rows, beyond, genes)[1]
         return pvalue if len(rows) > 1 else np.where(left_out[0].value * whole[0].value > 0, pvalue, 1)

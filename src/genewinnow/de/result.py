@@ -3,54 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from genewinnow.arrays import Floats, Ints, Mask, placed
-from genewinnow.counts.counts import digest_names
-from genewinnow.de import schema
-from genewinnow.de.across_types import TypeNoise, answers_across, combine
+from genewinnow.arrays import Floats, Ints, Mask
+from genewinnow.de import migrations, schema
+from genewinnow.de.across_types import TypeNoise
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.embedding import Embedding
-from genewinnow.de.pathways import SetMatrix, top_sets
 from genewinnow.de.posterior import DonorPosterior
 from genewinnow.de.settings import Settings
-from genewinnow.de.wording import answer, collect_notes, leading_tests, screen_overview
-from genewinnow.design.contrasts import Columns, read_contrasts
+from genewinnow.design.contrasts import Columns
 from genewinnow.design.question import Question
-from genewinnow.errors import InputError, listing, not_found, option
-from genewinnow.genes import GeneNames, GeneSet, find_genes, from_columns, match_weighted_sets
-from genewinnow.io.archive import Outline
-from genewinnow.io.cells import CellSource, open_counts
-from genewinnow.io.gene_sets import GeneSets, read_gene_sets
+from genewinnow.errors import InputError, listing, not_found
+from genewinnow.genes import GeneNames, GeneSet, find_genes
+from genewinnow.io.cells import CellSource
+from genewinnow.io.gene_sets import GeneSets
 from genewinnow.io.sources import PathLike
 from genewinnow.io.tables import write_table
 from genewinnow.options import as_tuple
 from genewinnow.proportions.result import Proportions
-from genewinnow.proportions.result import answers as share_answers
 from genewinnow.results.base import (
     Result,
     as_record,
-    distinct_keys,
-    gene_positions,
-    mark_set_notes,
-    other_data,
-    storable,
-    with_symbols,
 )
 from genewinnow.running.cluster import Scheduler
 from genewinnow.running.context import running
-from genewinnow.status import TESTED, USED, not_of_kind, of_kind
+from genewinnow.status import TESTED, USED
 
 if TYPE_CHECKING:
     import anndata as ad
-
-_MOST_ANSWERS = 10  # of a screen, in the summary
-_ANNOTATED = ("log2fc", "log2fc_se", "pvalue", "padj")
 
 
 @dataclass(frozen=True)
@@ -103,51 +89,6 @@ class TypeTables(Tables):
     noise: dict[str, TypeNoise]
 
 
-_STORED_DESIGN = (
-    "The design is the one that version 0.2.0 or earlier stored: batches are fixed effects, no covariate of "
-    "depth is left out, and beside an interaction an effect is that in the first level, or at zero. "
-    "Run the analysis again for today's design."
-)
-
-
-def _require_averages(columns: Columns, contrasts: Sequence[str]) -> None:
-    """Refuse bare levels where a stored design lacks what averages them over an interaction."""
-    has_interaction = len(set(np.array(columns.terms)[columns.is_condition])) > 1
-    if not columns.levels or columns.level_means is not None or not has_interaction:
-        return
-    for text in contrasts:
-        if f"{columns.condition}[" not in text and any(level in text for level in columns.levels[1:]):
-            raise InputError(
-                f"'{text}' is an average over an interaction, which this result was saved without. Run the "
-                f"analysis again, or ask for '{columns.condition}[{columns.levels[1]}]': the effect in the "
-                "other variable's first level, or at zero."
-            )
-
-
-def _mark_de_notes(outline: Outline) -> None:
-    """The design was the first note."""
-    for holder in (outline, outline["census"]):
-        mark_set_notes(holder)
-        holder["notes"][0] = {"text": holder["notes"][0], "kind": "design"}
-
-
-def _add_gene_names(outline: Outline) -> None:
-    """The symbols and ids were not kept, but for those in the genes' own names."""
-    census = outline["census"]
-    if census.get("names") is None:
-        census["names"] = asdict(from_columns(census["genes"]))
-
-
-def _add_symbols(outline: Outline) -> None:
-    outline["genes"] = with_symbols(outline["genes"], outline["census"]["names"])
-
-
-def _add_baseline(outline: Outline) -> None:
-    """The summary named no baseline, so it gets empty text in each row."""
-    types = outline["summary"]["cell_type"]
-    outline["summary"].setdefault("baseline", {**types, "distinct": [""] * len(types["distinct"])})
-
-
 @dataclass(frozen=True, repr=False)
 class DEResult(Result, Tables):
     """The genes that differ between conditions, with the checks and the fitted models.
@@ -195,7 +136,7 @@ class DEResult(Result, Tables):
     COMMAND: ClassVar = "de"
     KEY: ClassVar = "de"
     TABLES: ClassVar = schema.TABLES
-    MIGRATIONS: ClassVar = {1: (_mark_de_notes, _add_gene_names, _add_symbols, _add_baseline)}
+    MIGRATIONS: ClassVar = migrations.MIGRATIONS
 
     question: Question
     settings: Settings
@@ -514,63 +455,11 @@ class DEResult(Result, Tables):
         >>> result.retest(fdr=0.1).settings.fdr
         0.1
         """
-        from genewinnow.de import prepare, testing  # the stages import this module
+        from genewinnow.de.retest import retest  # which imports this module
 
-        changes: dict[str, Any] = {"fdr": fdr, "min_log2fc": min_log2fc}
-        changes["posterior"] = None if cap is None else replace(self.settings.posterior, cap=float(cap))
-        settings = replace(self.settings, **{name: new for name, new in changes.items() if new is not None})
-        question = self.question if contrast is None else replace(self.question, contrasts=as_tuple(contrast))
-        census = self.census
-        entries = self.cell_types
-        sets = {name: stored_set(self, name) for name in self.gene_sets}
-        if gene_sets is not None:
-            sets, notes = match_weighted_sets(read_gene_sets(gene_sets), census.names)
-            census = replace(census, notes=(*not_of_kind(census.notes, "gene sets"), *notes))
-        if "shift_is_real" in self.summary and not settings.as_published:
-            census = replace(census, notes=(*census.notes, _STORED_DESIGN))
-        if contrast is not None:
-            _require_averages(census.columns, question.contrasts)
-        contrasts = read_contrasts(census.columns, question.contrasts)
-        prepare.require_few_tests(len(entries), len(contrasts), len(census.genes))
+        changes: dict[str, Any] = {"fdr": fdr, "contrast": contrast, "min_log2fc": min_log2fc, "cap": cap}
         with running(threads, scheduler, quiet):
-            if settings.as_published:
-                prepare.require_two_unpaired_arms(question, census.columns.levels, census.paired)
-                if settings.posterior != self.settings.posterior:
-                    entries = self._with_new_posteriors(data, metadata, settings)
-            entries = tuple(prepare.with_reason(entry, census.columns, contrasts) for entry in entries)
-            prepare.require_any_testable(entries)
-            matrix = SetMatrix.of(sets, census.names)
-            tables = [testing.test_cell_type(census, entry, contrasts, matrix, settings) for entry in entries]
-        remarks = []
-        if cap is not None and not settings.as_published:
-            remarks.append(
-                f"{option('cap')} changes no p-value or call: only {option('method', 'published')} tests "
-                "with it."
-            )
-        shares = self.proportions
-        if shares is not None:
-            shares = replace(shares, settings=replace(shares.settings, fdr=settings.fdr))
-        return replace(
-            assemble(question, settings, census, entries, tables, sets, remarks), proportions=shares
-        )
-
-    def _with_new_posteriors(
-        self, data: CellSource | None, metadata: pd.DataFrame | PathLike | None, settings: Settings
-    ) -> tuple[CellType, ...]:
-        from genewinnow.de import prepare
-
-        if data is None:
-            raise InputError(
-                "A new cap changes each cell's posterior. Pass the counts that were analysed too."
-            )
-        keys = self.question.units
-        with open_counts(
-            data, layer=self.census.matrix_name, metadata=metadata, metadata_keys=keys
-        ) as counts:
-            prepare.require_same_counts(counts, self.census)
-            return tuple(
-                prepare.with_posterior(counts, self.census, entry, settings) for entry in self.cell_types
-            )
+            return retest(self, data, gene_sets=gene_sets, metadata=metadata, **changes)
 
     def save(
         self,
@@ -610,23 +499,9 @@ class DEResult(Result, Tables):
         return replace(self, donors=self.donors.assign(id=pseudobulk_ids(self.donors)))
 
     def _summary(self) -> list[str]:
-        is_screen = self.census.columns.is_screen and len(self.summary) > _MOST_ANSWERS
-        shown = leading_tests(self.summary, _MOST_ANSWERS) if is_screen else self.summary
-        answers = [
-            f"{row.cell_type}, {row.contrast}: {text}"
-            for row, text in zip(shown.itertuples(), findings(self, shown), strict=True)
-        ]
-        if is_screen:
-            rest = "Those have the most calls. The table `summary` has every comparison, or its reason."
-            answers = [screen_overview(self.summary, self.settings.fdr), *answers, rest]
-        if self.proportions is not None:
-            answers += [
-                f"Proportions, {name}: {text}" for name, text in share_answers(self.proportions).items()
-            ]
-        across_types = self.across_types[self.across_types["contrast"].isin(shown["contrast"])]
-        together = answers_across(across_types, self.genes, self.settings.fdr)
-        answers += [f"Cell types together, {contrast}: {text}" for contrast, text in together.items()]
-        return [*of_kind(self.notes, "design"), *answers, *not_of_kind(self.notes, "design")]
+        from genewinnow.de.summary import summary_lines
+
+        return summary_lines(self)
 
     def _record(self) -> dict[str, Any]:
         rows = self.donors.loc[self.donors["status"] != USED]
@@ -658,32 +533,9 @@ class DEResult(Result, Tables):
         write_report(self, path)
 
     def _annotate(self, adata: ad.AnnData, key: str) -> None:
-        if digest_names(adata.obs_names) != self.census.cell_names:
-            raise other_data()
-        genes = gene_positions(self.census.genes, adata)
-        tests = self.summary[self.summary["status"] == TESTED]
-        names = [f"{key}_{test.cell_type}_{test.contrast}" for test in tests.itertuples()]
-        labels = distinct_keys(names) if len(self.summary) > 1 else [key]
-        for label, test in zip(labels, tests.itertuples(), strict=True):
-            rows = self.all_genes(test.cell_type, test.contrast).iloc[genes]
-            for column in _ANNOTATED:
-                adata.var[f"{label}_{column}"] = rows[column].to_numpy()
-        fitted = [
-            (entry.name, entry.cohort, entry.embedding.factors)
-            for entry in self.cell_types
-            if entry.cohort and entry.embedding and not entry.reason
-        ]
-        labels = distinct_keys([key if len(self.cell_types) == 1 else f"{key}_{name}" for name, *_ in fitted])
-        for label, (_, cohort, factors) in zip(labels, fitted, strict=True):
-            adata.obsm[f"X_{label}"] = placed(factors.scores, cohort.cells, adata.n_obs)
-            loadings = placed(factors.loadings, cohort.genes, len(self.census.genes))
-            adata.varm[f"{label}_loadings"] = loadings[genes]
-        adata.uns[key] = {
-            "method": self.settings.method,
-            "fdr": self.settings.fdr,
-            "summary": repr(self),
-            "genes": storable(self.genes),
-        }
+        from genewinnow.de.annotate import annotate
+
+        annotate(self, adata, key)
 
 
 def pseudobulk_ids(donors: pd.DataFrame) -> pd.Series:
@@ -698,52 +550,3 @@ def stored_set(result: DEResult, name: str) -> GeneSet:
     """One of a result's sets, with its weights."""
     genes = result.gene_sets[name]
     return GeneSet(genes, result.set_weights.get(name, np.ones(len(genes))))
-
-
-def findings(result: DEResult, rows: pd.DataFrame) -> list[str]:
-    """What some rows of `summary` found: in genes, in gene sets, and without calls what they could have."""
-    from genewinnow.de.plan import what_was_detectable  # which imports this module
-
-    fdr = result.settings.fdr
-    by_test = result.enrichment.groupby(["cell_type", "contrast"]) if result.gene_sets else []
-    wanted = set(zip(rows["cell_type"], rows["contrast"], strict=True))
-    on_sets = {test: top_sets(sets, fdr) for test, sets in by_test if test in wanted}
-    on_power = what_was_detectable(result)
-    sentences = [
-        (
-            answer(row, fdr, result.unit),
-            on_power.get((row.cell_type, row.contrast)),
-            on_sets.get((row.cell_type, row.contrast)),
-        )
-        for row in rows.itertuples()
-    ]
-    return [" ".join(filter(None, each)) for each in sentences]
-
-
-def assemble(
-    question: Question,
-    settings: Settings,
-    census: PseudobulkTable,
-    cell_types: Sequence[CellType],
-    by_cell_type: Sequence[TypeTables],
-    gene_sets: dict[str, GeneSet],
-    remarks: Sequence[str] = (),
-) -> DEResult:
-    """Put the cell types' tables together as a result."""
-    from genewinnow.de.testing import gather
-
-    tables = gather(by_cell_type, settings)
-    tables.genes["symbol"] = census.names.shown_at(tables.genes["gene_index"])
-    noises = {entry.name: each.noise for entry, each in zip(cell_types, by_cell_type, strict=True)}
-    tables.genes["padj_shared"], across_types = combine(tables.genes, tables.summary, noises, settings)
-    return DEResult(
-        **vars(tables),
-        across_types=across_types,
-        question=question,
-        settings=settings,
-        census=census,
-        cell_types=tuple(cell_types),
-        gene_sets={name: each.genes for name, each in gene_sets.items()},
-        set_weights={name: each.weights for name, each in gene_sets.items() if (each.weights != 1).any()},
-        notes=(*collect_notes(census, cell_types, tables.donors), *remarks),
-    )

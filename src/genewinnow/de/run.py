@@ -16,8 +16,9 @@ import pandas as pd
 
 from genewinnow.counts.counts import Counts
 from genewinnow.de import prepare
+from genewinnow.de.assemble import assemble
 from genewinnow.de.pathways import SetMatrix
-from genewinnow.de.result import CellType, DEResult, TypeTables, assemble
+from genewinnow.de.result import CellType, DEResult, TypeTables
 from genewinnow.de.settings import (
     OPTIONS,
     CohortLimits,

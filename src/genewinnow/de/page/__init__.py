@@ -16,7 +16,8 @@ from genewinnow.de.charts.across_types import page_parts
 from genewinnow.de.charts.checks import FAR_SDS, agreement
 from genewinnow.de.page.data import DISPERSION_GENES, Panel, page_data
 from genewinnow.de.page.methods import describe_methods
-from genewinnow.de.result import DEResult, findings
+from genewinnow.de.result import DEResult
+from genewinnow.de.summary import findings
 from genewinnow.de.wording import leading_tests, screen_overview
 from genewinnow.figures.frame import write_page
 from genewinnow.proportions import page as shares
