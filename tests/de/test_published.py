@@ -7,7 +7,7 @@ from support import analyse, cohort, paired_cohort, refusal
 from genewinnow import PosteriorSettings
 from genewinnow.de.empirical_null import empirical_null
 from genewinnow.de.posterior import DonorPosterior
-from genewinnow.de.published import welch_test
+from genewinnow.de.published import PublishedTest, welch_test
 
 
 @pytest.mark.parametrize(
@@ -61,3 +61,27 @@ def test_designs_beyond_the_published_test_are_refused():
     assert "two groups of different donors" in refusal(paired_cohort(), method="published")
     assert "no formula" in refusal(cohort(), method="published", formula="~ condition + sex")
     assert "no threshold" in refusal(cohort(), method="published", min_log2fc=1)
+
+
+def test_the_empirical_null_names_its_estimator():
+    rng = np.random.default_rng(0)
+    assert empirical_null(rng.normal(size=500)).estimator == "locfdr"
+    few = rng.normal(size=9)
+    null = empirical_null(few)
+    assert null.estimator == "trimmed moments"
+    assert null.mean == pytest.approx(np.sort(few)[1:-1].mean())
+    assert np.isfinite(empirical_null(few[:2])).all()
+
+
+def test_the_published_log10pvalue_ranks_genes_whose_pvalue_is_zero():
+    rng = np.random.default_rng(0)
+    is_case = np.arange(200) < 100
+    mean = rng.normal(1, 0.01, (200, 500))
+    mean[is_case, :3] += [0.5, 2, 8]
+    test = PublishedTest("case", DonorPosterior(mean, np.full(mean.shape, 1e-3)), is_case)
+    outcome = test.outcomes["case"]
+    assert not outcome.pvalue[:3].any()
+    assert (np.diff(outcome.log10pvalue[:3]) > 100).all()
+    scores = stats.norm.isf(stats.t.sf(outcome.statistic, outcome.df))[[0, *range(3, 500)]]
+    expected = (np.log(2) + stats.norm.logsf(np.abs(scores - test.null.mean) / test.null.sd)) / -np.log(10)
+    np.testing.assert_allclose(outcome.log10pvalue[[0, *range(3, 500)]], expected, rtol=1e-6, atol=1e-9)

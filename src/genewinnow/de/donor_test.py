@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import special
 
 from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.de.cohort import Cohort
@@ -26,6 +25,7 @@ from genewinnow.stats.donor_model.screen import ScreenNoise
 from genewinnow.stats.donor_model.weighted_fdr import kinds_of_gene, weigh
 from genewinnow.stats.fdr import unchanged_share
 from genewinnow.stats.matrices import Design, independent_columns, is_estimable
+from genewinnow.stats.tails import log_f_tail, log_t_tail
 
 _LN2 = np.log(2)
 _ALL = slice(None)
@@ -126,10 +126,11 @@ class DonorTest:
         parts = [self.estimates[row] for row in rows]
         measured = parts[0].measured
         baseline = parts[0].baseline
-        statistic, pvalue = self._test(rows, [part.baseline.beyond(part.measured) for part in parts])
+        statistic, logs = self._test(rows, [part.baseline.beyond(part.measured) for part in parts])
+        pvalue = np.exp(logs)
         denoised = pvalue
         if any(part.n_axes for part in parts):
-            denoised = self._test(rows, [part.baseline.beyond(part.denoised) for part in parts])[1]
+            denoised = self._pvalue(rows, [part.baseline.beyond(part.denoised) for part in parts])
             # Denoising may confirm only what the donors themselves show, and has no veto.
             is_shown = pvalue < _SHOWN
             if len(parts) == 1:
@@ -137,7 +138,7 @@ class DonorTest:
             denoised = np.clip(denoised, np.where(is_shown, 0, pvalue), pvalue / calibration.LEAST_MEASURED)
         from_centre = pvalue
         if any(part.baseline.has_range for part in parts):  # it raises p-values, but makes no gene unchanged
-            from_centre = self._test(rows, [part.measured for part in parts])[1]
+            from_centre = self._pvalue(rows, [part.measured for part in parts])
         weighted = weigh(denoised, self.kinds, unchanged_share(from_centre > 0.5))
         unit = _LN2 if len(parts) == 1 else np.nan
         return Outcome(
@@ -152,6 +153,7 @@ class DonorTest:
             baseline_from=self._baseline_from(parts),
             n_axes=max(part.n_axes for part in parts),
             share_removed=float(np.mean([part.share_removed for part in parts])),
+            log_pvalue=logs,
         )
 
     def _baseline_from(self, parts: list[Estimate]) -> str:
@@ -159,20 +161,25 @@ class DonorTest:
             return TWO_READINGS
         return CONTROL_GENES if self.has_controls else MOST_GENES
 
+    def _pvalue(self, rows: list[int], effects: list[Effect], genes: slice | Ints = _ALL) -> Floats:
+        return np.exp(self._test(rows, effects, genes)[1])
+
     def _test(
         self, rows: list[int], effects: list[Effect], genes: slice | Ints = _ALL
     ) -> tuple[Floats, Floats]:
-        """Statistic and p-value from the effects of a contrast's rows, whose last axis is the genes."""
+        """Statistic and log p-value from the effects of a contrast's rows, whose last axis is the genes."""
         value, se, df = np.array([(effect.value, effect.se, effect.df) for effect in effects]).swapaxes(0, 1)
         threshold = self.min_log2fc * _LN2
         scores = value / se
         statistic = scores[0] if len(rows) == 1 else joint_statistic(self.model.fit, rows, scores, genes)
         if len(rows) > 1 and not threshold:
-            return statistic, special.fdtrc(len(rows), df.min(axis=0), statistic)
+            return statistic, log_f_tail(statistic, len(rows), df.min(axis=0))
         # TREAT (McCarthy and Smyth 2009), which is the t-test at a threshold of zero.
-        pvalue = special.stdtr(df, (threshold - np.abs(value)) / se)
-        pvalue += special.stdtr(df, (-threshold - np.abs(value)) / se) if threshold else pvalue
-        return statistic, np.minimum(len(rows) * pvalue.min(axis=0), 1)
+        near = log_t_tail((np.abs(value) - threshold) / se, df)
+        far = log_t_tail((np.abs(value) + threshold) / se, df) if threshold else near
+        with np.errstate(invalid="ignore"):  # a missing effect stays missing
+            logs = np.logaddexp(near, far)
+        return statistic, np.minimum(np.log(len(rows)) + logs.min(axis=0), 0)
 
     def without_each_donor(self, contrast: str, genes: Ints) -> Floats:
         rows = direction_numbers(self.contrasts)[contrast]
@@ -184,7 +191,7 @@ class DonorTest:
         beyond = [
             self.estimates[row].baseline.beyond(effect) for row, effect in zip(rows, left_out, strict=True)
         ]
-        pvalue = self._test(rows, beyond, genes)[1]
+        pvalue = self._pvalue(rows, beyond, genes)
         return pvalue if len(rows) > 1 else np.where(left_out[0].value * whole[0].value > 0, pvalue, 1)
 
     def shuffled(self, columns: Floats) -> dict[str, Floats]:

@@ -2,13 +2,52 @@
 
 from __future__ import annotations
 
+from typing import Any, NamedTuple
+
 import numpy as np
 from scipy import special
 
 from genewinnow.arrays import Floats
 
 
-def empirical_null(scores: Floats) -> tuple[float, float]:
+class _Normal(NamedTuple):
+    mean: float
+    sd: float
+
+
+class EmpiricalNull(_Normal):
+    """A pair of `mean` and `sd`, which also names its `estimator`."""
+
+    estimator: str
+
+    @classmethod
+    def by(cls, estimator: str, mean: float, sd: float) -> EmpiricalNull:
+        null = cls(float(mean), float(sd))
+        null.estimator = estimator
+        return null
+
+    @classmethod
+    def in_summary(cls, row: Any) -> EmpiricalNull | None:
+        """The null of a row of the table `summary`. Only the published test has one."""
+        estimator = getattr(row, "null_estimator", "")
+        return cls.by(estimator, row.null_mean, row.null_sd) if estimator else None
+
+    def as_columns(self) -> dict[str, Any]:
+        """Its part of the table `summary`."""
+        return {"null_mean": self.mean, "null_sd": self.sd, "null_estimator": self.estimator}
+
+    def __str__(self) -> str:
+        return f"mean {self.mean:.2f} and SD {self.sd:.2f} ({self.estimator})"
+
+    def describe(self) -> str:
+        """What it is, and what it does to the p-values."""
+        sentence = f"The empirical null has {self}."
+        if round(self.sd, 2) >= 1:
+            return sentence
+        return f"{sentence} That is narrower than the standard normal, so it makes p-values smaller."
+
+
+def empirical_null(scores: Floats) -> EmpiricalNull:
     """The null's mean and standard deviation.
 
     They come from a truncated normal in locfdr's window; failing that, in the 5–95% range; failing
@@ -20,10 +59,13 @@ def empirical_null(scores: Floats) -> tuple[float, float]:
     for _ in range(2):  # the second window is set by the first estimate
         if null is not None:
             null = _truncated_normal(scores, null[0] - half_width * null[1], null[0] + half_width * null[1])
+    if null is not None:
+        return EmpiricalNull.by("locfdr", *null)
+    if (null := _truncated_normal(scores, low, high)) is not None:
+        return EmpiricalNull.by("truncated normal", *null)
     central = scores[(scores >= low) & (scores <= high)]
-    return (
-        null or _truncated_normal(scores, low, high) or (float(central.mean()), float(central.std()) or 1.0)
-    )
+    central = central if len(central) else scores  # two genes have none between them
+    return EmpiricalNull.by("trimmed moments", central.mean(), central.std() or 1.0)
 
 
 def _truncated_normal(scores: Floats, low: float, high: float) -> tuple[float, float] | None:

@@ -9,6 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from genewinnow.arrays import Floats, Ints
+from genewinnow.de.empirical_null import EmpiricalNull
 from genewinnow.stats.fdr import benjamini_hochberg
 
 MOST_GENES = "most genes"
@@ -26,6 +27,7 @@ class Outcome:
     """Per-gene results. A joint test has an F statistic, and NaN for its fold change.
 
     `padj` is made from `pvalue_weighted`. An unchanged gene's `log2fc` lies within `baseline`.
+    `log_pvalue` is the natural log, worked out so that it holds where `pvalue` underflows.
     """
 
     log2fc: Floats
@@ -39,6 +41,14 @@ class Outcome:
     baseline_from: str = ""
     n_axes: int = 0
     share_removed: float = 0.0
+    log_pvalue: Floats | None = None
+    null: EmpiricalNull | None = None
+
+    @property
+    def log10pvalue(self) -> Floats:
+        """−log10 of the p-value."""
+        with np.errstate(divide="ignore"):
+            return np.abs(np.log(self.pvalue) if self.log_pvalue is None else self.log_pvalue) / np.log(10)
 
     @cached_property
     def padj(self) -> Floats:

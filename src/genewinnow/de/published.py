@@ -10,11 +10,20 @@ from scipy import special
 
 from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.de.donor_test import Pseudobulk
-from genewinnow.de.empirical_null import empirical_null
+from genewinnow.de.empirical_null import EmpiricalNull, empirical_null
 from genewinnow.de.outcome import Outcome
 from genewinnow.de.posterior import DonorPosterior
 from genewinnow.de.result import CellType
 from genewinnow.de.settings import Settings
+from genewinnow.stats.tails import log_t_tail
+
+_LN2 = np.log(2)
+
+
+def arm_moments(posterior: DonorPosterior, arm: Mask) -> tuple[Floats, Floats]:
+    """Each gene's mean and variance in an arm, taken as a mixture of its donors."""
+    means = posterior.mean[arm]
+    return means.mean(axis=0), posterior.variance[arm].mean(axis=0) + means.var(axis=0)
 
 
 def welch_test(posterior: DonorPosterior, case: Mask, control: Mask) -> Outcome:
@@ -23,23 +32,26 @@ def welch_test(posterior: DonorPosterior, case: Mask, control: Mask) -> Outcome:
     errors = []
     dfs = []
     for arm in (case, control):
-        means.append(posterior.mean[arm].mean(axis=0))
-        errors.append((posterior.variance[arm].mean(axis=0) + posterior.mean[arm].var(axis=0)) / arm.sum())
+        mean, variance = arm_moments(posterior, arm)
+        means.append(mean)
+        errors.append(variance / arm.sum())
         dfs.append(max(arm.sum() - 1, 1e-3))
     statistic = (means[0] - means[1]) / np.sqrt(errors[0] + errors[1])
     df = (errors[0] + errors[1]) ** 2 / (errors[0] ** 2 / dfs[0] + errors[1] ** 2 / dfs[1])
-    se = np.sqrt(errors[0] / means[0] ** 2 + errors[1] / means[1] ** 2) / np.log(2)
+    se = np.sqrt(errors[0] / means[0] ** 2 + errors[1] / means[1] ** 2) / _LN2
     log2fc = np.log2(means[0] / means[1])
-    pvalue = 2 * special.stdtr(df, -np.abs(statistic))
-    return Outcome(log2fc, se, statistic, df, pvalue, pvalue)
+    logs = _LN2 + log_t_tail(np.abs(statistic), df)
+    pvalue = np.exp(logs)
+    return Outcome(log2fc, se, statistic, df, pvalue, pvalue, log_pvalue=logs)
 
 
 def _z_scores(welch: Outcome) -> Floats:
-    return -np.sign(welch.statistic) * special.ndtri(np.maximum(welch.pvalue / 2, 1e-300))
+    assert welch.log_pvalue is not None
+    return -np.sign(welch.statistic) * special.ndtri_exp(welch.log_pvalue - _LN2)
 
 
-def _pvalues(scores: Floats, null: tuple[float, float]) -> Floats:
-    return 2 * special.ndtr(-np.abs(scores - null[0]) / null[1])
+def _log_pvalues(scores: Floats, null: EmpiricalNull) -> Floats:
+    return _LN2 + special.log_ndtr(-np.abs(scores - null.mean) / null.sd)
 
 
 def published_test(pseudobulk: Pseudobulk, entry: CellType, settings: Settings) -> PublishedTest:
@@ -68,13 +80,15 @@ class PublishedTest:
         return _z_scores(self._welch)
 
     @cached_property
-    def null(self) -> tuple[float, float]:
+    def null(self) -> EmpiricalNull:
         return empirical_null(self._scores)
 
     @cached_property
     def outcomes(self) -> dict[str, Outcome]:
-        pvalue = _pvalues(self._scores, self.null)
-        return {self.contrast: replace(self._welch, pvalue=pvalue, pvalue_weighted=pvalue)}
+        logs = _log_pvalues(self._scores, self.null)
+        pvalue = np.exp(logs)
+        outcome = replace(self._welch, pvalue=pvalue, pvalue_weighted=pvalue, log_pvalue=logs, null=self.null)
+        return {self.contrast: outcome}
 
     def without_each_donor(self, contrast: str, genes: Ints) -> Floats:
         posterior = DonorPosterior(self.posterior.mean[:, genes], self.posterior.variance[:, genes])
@@ -82,8 +96,8 @@ class PublishedTest:
         scores = np.array(
             [_z_scores(welch_test(posterior, self.is_case & o, ~self.is_case & o)) for o in others]
         )
-        same_side = (scores - self.null[0]) * (self._scores[genes] - self.null[0]) > 0
-        return np.where(same_side, _pvalues(scores, self.null), 1)
+        same_side = (scores - self.null.mean) * (self._scores[genes] - self.null.mean) > 0
+        return np.where(same_side, np.exp(_log_pvalues(scores, self.null)), 1)
 
     def shuffled(self, columns: Floats) -> dict[str, Floats]:
         """None: the posterior holds the true condition, so a fair shuffle would need a whole refit."""
