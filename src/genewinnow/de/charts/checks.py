@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from genewinnow.arrays import Floats, Mask
+from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.de.charts import (
     ShownContrast,
     comparison,
@@ -20,7 +21,9 @@ from genewinnow.de.charts import (
 )
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.embedding import Embedding, Observations
+from genewinnow.de.empirical_null import EmpiricalNull
 from genewinnow.de.result import DEResult
+from genewinnow.de.single_cells import counts_at, open_analysed, require_fit
 from genewinnow.design.limits import MOST_LEVELS_AS_COLUMNS
 from genewinnow.errors import InputError, not_found, option, plural
 from genewinnow.figures import palette
@@ -38,6 +41,7 @@ from genewinnow.figures.chart import (
     draw,
 )
 from genewinnow.io.sources import PathLike
+from genewinnow.settings import require, require_whole
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -46,6 +50,8 @@ if TYPE_CHECKING:
     from genewinnow.io.cells import CellSource
 
 FAR_SDS = 3
+_MOST_POINTS = 1_000_000
+_RANDOM = "random counts"
 _PVALUE_BINS = 20
 _AGAINST = {
     "mean_count": Axis("mean count", "log"),
@@ -60,6 +66,8 @@ def pvalue_histogram(
 ) -> Figure:
     """Plot the tested genes' p-values, beside the line that uniform ones would reach.
 
+    For the published test, it also names the empirical null, and shows Welch's p-values before it.
+
     Parameters
     ----------
     {options}
@@ -73,16 +81,28 @@ def pvalue_histogram(
     {analyse}
     >>> figure = gw.plot.pvalue_histogram(result)
     """
-    return draw([pvalue_chart(comparison(result, cell_type, contrast))], ax)
+    test = comparison(result, cell_type, contrast)
+    return draw([pvalue_chart(test, null_of(result, test))], ax)
 
 
-def pvalue_chart(test: ShownContrast) -> Chart:
-    counts, edges = np.histogram(test.genes["pvalue"].dropna(), _PVALUE_BINS, (0, 1))
-    marks = [
-        Bars((edges[:-1] + edges[1:]) / 2, counts, width=0.94 / _PVALUE_BINS, colour=palette.BARS),
+def null_of(result: DEResult, test: ShownContrast) -> EmpiricalNull | None:
+    return EmpiricalNull.in_summary(test.rows_of(result.in_order().summary).iloc[0])
+
+
+def pvalue_chart(test: ShownContrast, null: EmpiricalNull | None = None) -> Chart:
+    genes = test.genes
+    counts, edges = np.histogram(genes["pvalue"].dropna(), _PVALUE_BINS, (0, 1))
+    middles = (edges[:-1] + edges[1:]) / 2
+    marks: list[Mark] = [
+        Bars(middles, counts, width=0.94 / _PVALUE_BINS, colour=palette.BARS),
         Guide("y", counts.mean(), label="uniform"),
     ]
-    return Chart(test.title, Axis("p-value", low=0, high=1), Axis("genes", low=0, numbers="whole"), marks)
+    title = test.title
+    if null is not None:
+        before = np.histogram(2 * special.stdtr(genes["df"], -genes["statistic"].abs()), edges)[0]
+        marks.append(Line(middles, before, 2, colour=palette.UP, label="before the empirical null"))
+        title += f"\nnull of {null}"
+    return Chart(title, Axis("p-value", low=0, high=1), Axis("genes", low=0, numbers="whole"), marks)
 
 
 @documented
@@ -287,21 +307,28 @@ def fitted_against_observed(
     data: CellSource | None = None,
     metadata: pd.DataFrame | PathLike | None = None,
     bars: bool = False,
+    max_points: int | None = None,
+    num_sd: float = FAR_SDS,
     ax: Axes | Sequence[Axes] | None = None,
 ) -> Figure:
-    """Plot fitted means against single counts, marking those more than 3 standard deviations apart.
+    """Plot fitted means against single counts, marking those that lie far apart.
 
     Parameters
     ----------
     genes : str or list of str, optional
-        Genes that each get a panel of all their cells. By default the plot shows the random
-        pairs of cell and gene that the result keeps.
+        Genes that each get a panel of all their cells. By default the plot shows random pairs
+        of cell and gene.
     data : AnnData or path, optional
-        The counts that were analysed, which `genes` needs.
+        The counts that were analysed, which `genes` needs, and so do more than 5,000 random pairs.
     metadata : DataFrame or path, optional
         The analysis's metadata, if that chose the cells among the barcodes of `data`.
     bars : bool
-        Whether to draw 3 standard deviations to each side of each fitted mean.
+        Whether to draw `num_sd` standard deviations to each side of each fitted mean.
+    max_points : int, optional
+        The most points in a panel, up to a million, drawn at random with the run's seed. By default these
+        are the 5,000 pairs that the result keeps, or all cells of a gene.
+    num_sd : float
+        How many of the model's standard deviations count as far.
     {options}
 
     {returns}
@@ -314,15 +341,24 @@ def fitted_against_observed(
     >>> figure = gw.plot.fitted_against_observed(result)
     """
     name, cohort, embedding = _fit_of(result, cell_type)
-    if genes is None:
-        observed = {"random counts": embedding.spot_checks}
+    require(0 < num_sd < np.inf, "num_sd", num_sd, "a number above 0")
+    if max_points is not None:
+        require_whole("max_points", max_points, 1, _MOST_POINTS)
+    kept = embedding.spot_checks
+    if genes is None and (max_points or 0) <= len(kept.counts):
+        first = slice(max_points)
+        observed = {_RANDOM: Observations(kept.cells[first], kept.genes[first], kept.counts[first])}
+    elif data is None:
+        raise InputError(f"A result keeps only {len(kept.counts):,} random counts. Pass all with data=.")
     else:
-        names = [genes] if isinstance(genes, str) else list(dict.fromkeys(genes))
-        observed = _read_genes(result, cohort, names, data, metadata)
+        pairs = _pairs(result, cohort, genes, max_points)
+        observed = _read_pairs(result, cohort, pairs, data, metadata)
     cap = result.settings.posterior.cap
-    return draw(
-        [agreement(embedding, cap, at).chart(f"{name}: {title}", bars) for title, at in observed.items()], ax
-    )
+    charts = [
+        agreement(embedding, cap, at, num_sd).chart(f"{name}: {title}", bars)
+        for title, at in observed.items()
+    ]
+    return draw(charts, ax)
 
 
 @dataclass(frozen=True)
@@ -332,13 +368,14 @@ class Agreement:
     observed: Floats
     fitted: Floats
     sd: Floats
+    num_sd: float = FAR_SDS
 
     @property
     def is_far(self) -> Mask:
-        return np.abs(self.observed - self.fitted) > FAR_SDS * self.sd
+        return np.abs(self.observed - self.fitted) > self.num_sd * self.sd
 
     def chart(self, title: str = "", bars: bool = False) -> Chart:
-        half_width = FAR_SDS * self.sd
+        half_width = self.num_sd * self.sd
         highs = self.fitted + half_width if bars else self.fitted
         marks: list[Mark] = []
         for rows, word, colour, opacity in (
@@ -356,9 +393,8 @@ class Agreement:
                         opacity=opacity / 5,
                     )
                 )
-            marks.append(
-                Points(x, y, label=f"{word} {FAR_SDS} SD ({rows.mean():.1%})", colour=colour, opacity=opacity)
-            )
+            label = f"{word} {self.num_sd:g} SD ({rows.mean():.1%})"
+            marks.append(Points(x, y, label=label, colour=colour, opacity=opacity))
         top = 1.2 * max(self.observed.max(), highs.max(), 1)
         ticks = [0, *(step * 10**power for power in range(9) for step in (1, 3) if step * 10**power <= top)]
         # log(1 + count) keeps the zeros, and spreads the small counts that most pairs have.
@@ -368,10 +404,12 @@ class Agreement:
         return Chart(title, across, up, [*marks, Guide("diagonal")], (4.6, 4.8))
 
 
-def agreement(embedding: Embedding, cap: float, at: Observations | None = None) -> Agreement:
+def agreement(
+    embedding: Embedding, cap: float, at: Observations | None = None, num_sd: float = FAR_SDS
+) -> Agreement:
     """Hold counts against the fit; by default the random ones that were kept with it."""
     at = at or embedding.spot_checks
-    return Agreement(at.counts, *embedding.mean_and_sd(at, cap))
+    return Agreement(at.counts, *embedding.mean_and_sd(at, cap), num_sd)
 
 
 @documented
@@ -415,46 +453,45 @@ def _checked(result: DEResult) -> DEResult:
 
 
 def _fit_of(result: DEResult, cell_type: str | None) -> tuple[str, Cohort, Embedding]:
-    if result.question.summed:
-        raise InputError(
-            "This plot shows the fit to single cells, and summed rows have none. Give the cells."
-        )
-    if result.settings.method == "pseudobulk":
-        raise InputError(
-            "This plot shows the fit to single cells, and the method 'pseudobulk' makes none. "
-            f"Run again with {option('method', 'esvd')}."
-        )
+    require_fit(result, "This plot shows")
     entry = result.cell_type(cell_type)
     assert entry.cohort is not None and entry.embedding is not None
     return entry.name, entry.cohort, entry.embedding
 
 
-def _read_genes(
-    result: DEResult,
-    cohort: Cohort,
-    names: list[str],
-    data: CellSource | None,
-    metadata: pd.DataFrame | PathLike | None,
-) -> dict[str, Observations]:
-    """Each gene's counts in all of the cohort's cells."""
-    # The readers are slow to import, and a page needs none.
-    from genewinnow.de import prepare
-    from genewinnow.io.cells import open_counts
+def _pairs(
+    result: DEResult, cohort: Cohort, genes: str | Sequence[str] | None, most: int | None
+) -> dict[str, tuple[Ints, Ints]]:
+    """Each panel's cells and genes, as positions in the cohort."""
+    rng = np.random.default_rng(result.settings.seed)
 
+    def some_of(count: int) -> Ints:
+        return np.sort(rng.choice(count, min(most or count, count), replace=False))
+
+    if genes is None:
+        return {_RANDOM: np.divmod(some_of(len(cohort.cells) * len(cohort.genes)), len(cohort.genes))}
+    names = [genes] if isinstance(genes, str) else list(dict.fromkeys(genes))
     if not names:
         raise InputError("genes= is empty. Name a gene, or leave it out to see random counts.")
-    if data is None:
-        raise InputError("A result does not keep every cell's counts. Pass those analysed with data=.")
-    positions = result.gene_positions(names)
-    for name, position in zip(names, positions, strict=True):
+    cells = some_of(len(cohort.cells))
+    pairs = {}
+    for name, position in zip(names, result.gene_positions(names), strict=True):
         if position not in cohort.genes:
             raise InputError(f"'{name}' was not fitted in this cell type. Leave it out of genes=.")
-    keys = result.question.units
-    with open_counts(data, layer=result.census.matrix_name, metadata=metadata, metadata_keys=keys) as counts:
-        prepare.require_same_counts(counts, result.census)
-        values = np.vstack(list(counts.map_blocks(lambda b: b.counts[:, positions].toarray(), cohort.cells)))
-    cells = np.arange(len(cohort.cells))
-    return {
-        name: Observations(cells, np.full(len(cells), np.searchsorted(cohort.genes, position)), column)
-        for name, position, column in zip(names, positions, values.T, strict=True)
-    }
+        pairs[name] = cells, np.full(len(cells), np.searchsorted(cohort.genes, position))
+    return pairs
+
+
+def _read_pairs(
+    result: DEResult,
+    cohort: Cohort,
+    pairs: dict[str, tuple[Ints, Ints]],
+    data: CellSource,
+    metadata: pd.DataFrame | PathLike | None,
+) -> dict[str, Observations]:
+    """The counts of all panels, in one pass. The panels have the same cells."""
+    cells, genes = np.stack(list(pairs.values()), axis=2)
+    with open_analysed(result, data, metadata) as counts:
+        values = counts_at(counts, cohort.cells[cells.ravel()], cohort.genes[genes.ravel()])
+    by_panel = values.reshape(cells.shape).T
+    return {title: Observations(*pairs[title], own) for title, own in zip(pairs, by_panel, strict=True)}
