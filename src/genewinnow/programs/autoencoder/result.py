@@ -15,8 +15,8 @@ import pandas as pd
 from genewinnow.arrays import Floats, Ints
 from genewinnow.design import labels
 from genewinnow.design.variables import standardise
-from genewinnow.errors import InputError, not_found, option, plural
-from genewinnow.genes import GeneNames, gene_names, pair_genes
+from genewinnow.errors import InputError, listing, not_found, option, plural
+from genewinnow.genes import GeneNames, gene_names, names_of, pair_genes
 from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.io.cells.annotated import from_anndata
 from genewinnow.io.cells.contents import is_anndata
@@ -29,9 +29,10 @@ from genewinnow.programs.autoencoder.decoder import split_softmax
 from genewinnow.programs.autoencoder.fit import Model, Problem, Quality, Trainer, encode, measure
 from genewinnow.programs.autoencoder.opening import CovariateCoding
 from genewinnow.programs.autoencoder.stability import Stability
+from genewinnow.programs.autoencoder.weights import replaced
 from genewinnow.programs.scoring import Transform, coverage, gene_rows, score_cells, score_table
 from genewinnow.programs.settings import ProgramSettings
-from genewinnow.programs.view import View
+from genewinnow.programs.view import View, make_view
 from genewinnow.results.base import Result, as_record, other_data, storable
 from genewinnow.results.rows import GENE, NUMBER, SYMBOL, TEXT, Column, Table
 from genewinnow.running.context import running
@@ -75,6 +76,18 @@ _TABLES = {
             "sd": Column(NUMBER, "The standard deviation of its weight", optional=True),
         },
     ),
+    "stable_genes": Table(
+        "stable gene of a dimension, from `stable_genes()`",
+        {
+            "program": Column(TEXT, "The dimension"),
+            "gene": GENE,
+            "symbol": SYMBOL,
+            "frequency": Column(NUMBER, "The share of runs that select the gene"),
+            "weight": Column(NUMBER, "Its mean weight in those runs"),
+            "sign_consistency": Column(NUMBER, "How often its sign agrees"),
+            "sd": Column(NUMBER, "The standard deviation of its weight"),
+        },
+    ),
     "history": Table(
         "iteration of the training, in `model.history`",
         {
@@ -108,8 +121,8 @@ class Autoencoder(Result):
 
     Notes
     -----
-    `annotate` writes the scores into `obsm`, the weights and frequencies into `varm`, and the settings and
-    the history into `uns`.
+    `annotate` writes the scores into `obsm`, the weights, frequencies and stable genes into `varm`, and the
+    settings and the history into `uns`.
 
     Examples
     --------
@@ -375,13 +388,72 @@ class Autoencoder(Result):
             warnings.warn(f"{quality}. Read stability.flat_union, not each dimension's genes.", stacklevel=2)
         return replace(self, stability=found)
 
-    def with_stable_encoder(self, data: CellSource) -> Autoencoder:
-        """Put the stable encoder before the same decoder. Transferred programs are kept whole.
+    def _runs(self) -> Stability:
+        if self.stability is None:
+            raise InputError("There is no stable encoder or gene yet. Call stability_selection first.")
+        return self.stability
+
+    def with_threshold(self, threshold: float) -> Autoencoder:
+        """Read the runs of `stability_selection` at another threshold, without running them again.
+
+        Parameters
+        ----------
+        threshold : float
+            The share of runs in which a stable gene is selected. A higher one keeps fewer, surer genes.
+
+        Returns
+        -------
+        Autoencoder
+            The same model and encoder, with other stable genes.
+
+        Raises
+        ------
+        InputError
+            If `stability_selection` has not been run.
+
+        Examples
+        --------
+        >>> cells = gw.simulate.planted_programs(200, 300)
+        >>> model = gw.fit_autoencoder(cells, 2, gw.AutoencoderSettings(iterations=4), start="pca")
+        >>> model = model.stability_selection(cells, "subsamples", runs=10)
+        >>> len(model.with_threshold(0.9).stable_genes()) < len(model.stable_genes())
+        True
+        """
+        return replace(self, stability=self._runs().with_threshold(threshold))
+
+    def stable_genes(self) -> pd.DataFrame:
+        """Get each dimension's stable genes, whether or not the single fit selected them.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each dimension and gene, most frequent first.
+
+        Raises
+        ------
+        InputError
+            If `stability_selection` has not been run.
+        """
+        runs = self._runs()
+        dimension, gene = np.nonzero(runs.stable_support.T)
+        table = gene_rows(self.dimensions, dimension, self.names, gene)
+        table["frequency"] = runs.frequency[gene, dimension]
+        table["weight"] = runs.stable_encoder()[gene, dimension].astype(float)
+        table["sign_consistency"] = runs.sign_consistency[gene, dimension]
+        table["sd"] = runs.sd[gene, dimension]
+        order = np.lexsort((-table["weight"].abs(), -table["frequency"], dimension))
+        return table.iloc[order].reset_index(drop=True)
+
+    def with_stable_encoder(self, data: CellSource, *, keep_prior: bool = True) -> Autoencoder:
+        """Put the stable encoder before the same decoder.
 
         Parameters
         ----------
         data : AnnData or path
             Cells, given as those of the fit were.
+        keep_prior : bool
+            Keep transferred programs whole. Otherwise they keep only the genes that the runs selected, and
+            a frozen program has none.
 
         Returns
         -------
@@ -393,16 +465,83 @@ class Autoencoder(Result):
         InputError
             If `stability_selection` has not been run.
         """
-        if self.stability is None:
-            raise InputError("There is no stable encoder yet. Call stability_selection first.")
-        new = replace(self, model=replace(self.model, weights=self.stability.stable_encoder()))
+        runs = self._runs()
+        return self._with_weights(runs.stable_encoder(keep_prior), runs.prior if keep_prior else None, data)
+
+    def with_encoder(self, weights: Any, data: CellSource, *, keep_prior: bool = True) -> Autoencoder:
+        """Put any weights before the same decoder.
+
+        Parameters
+        ----------
+        weights : DataFrame, path, AnnData or ndarray
+            A table, a file or an annotated AnnData, whose genes are matched by id or symbol. Columns that are
+            named after dimensions replace those; under other names there must be one for each dimension.
+            An array is laid out as `weights()` is.
+        data : AnnData or path
+            Cells, given as those of the fit were.
+        keep_prior : bool
+            Leave transferred programs as they are. Otherwise they are replaced too, and the model forgets
+            its prior.
+
+        Returns
+        -------
+        Autoencoder
+            A new model, with the scores of these cells. It has no `stability`, which was the old encoder's.
+
+        Raises
+        ------
+        InputError
+            If the weights do not fit the model's genes or dimensions.
+
+        Examples
+        --------
+        >>> cells = gw.simulate.planted_programs(200, 300)
+        >>> model = gw.fit_autoencoder(cells, 2, gw.AutoencoderSettings(iterations=4))
+        >>> upward = model.with_encoder(model.weights().clip(lower=0), cells)
+        >>> float(upward.weights().min(axis=None))
+        0.0
+        """
+        current = self.model.weights
+        values, notes = replaced(weights, current, self.names, self.dimensions)
+        prior = self.model.prior if keep_prior else None
+        kept = slice(0 if prior is None else prior.shape[1])
+        if not np.allclose(values[:, kept], current[:, kept], rtol=1e-4):
+            notes.append("The transferred programs were left as they are. Pass keep_prior=False to set them.")
+            warnings.warn(notes[-1], stacklevel=2)
+        values[:, kept] = current[:, kept]
+        return replace(self, stability=None, notes=(*self.notes, *notes))._with_weights(values, prior, data)
+
+    def _with_weights(self, weights: Floats, prior: Floats | None, data: CellSource) -> Autoencoder:
+        """The model with another encoder, measured and shown on these cells."""
+        new = replace(self, model=replace(self.model, weights=weights, prior=prior))
         quality = new.evaluate(data)
-        if quality.covariate_r2.max() > self.evaluate(data).covariate_r2.max() + _MOST_R2_RISE:
-            warnings.warn("The stable encoder follows the covariates more than the fitted one.", stacklevel=2)
+        notes = []
+        if (
+            self.coding
+            and quality.covariate_r2.max() > self.evaluate(data).covariate_r2.max() + _MOST_R2_RISE
+        ):
+            notes.append("The new encoder follows the covariates more than the fitted one.")
+        if len(empty := np.array(self.dimensions)[~weights.any(axis=0)]):
+            notes.append(f"The new encoder has no gene in {listing(empty)}, where all scores are 0.")
+        for note in notes:
+            warnings.warn(note, stacklevel=3)
         scores = new.transform(data, layer=self.layer)
-        former = self.in_order().scores
-        is_same = former is not None and former["cell"].equals(scores["cell"])
-        return replace(new, quality=quality, scores=scores, view=self.view if is_same else None)
+        view = None if self.view is None else new._view_of(data, scores[list(self.dimensions)].to_numpy())
+        return replace(new, quality=quality, scores=scores, view=view, notes=(*self.notes, *notes))
+
+    def _view_of(self, data: CellSource, scores: Floats) -> View:
+        """A view knows genes by their places in the input of the fit, whatever their places in `data`."""
+        is_scaled = self.scaling is None
+        with opening.open_values(data, self.layer, is_scaled) as counts:
+            row = pair_genes(names_of(counts), self.names).found
+            weights = self.model.weights[row] * (row >= 0)[:, None]
+            wanted = (*self.show, *(self.coding.levels if self.coding else ()))
+            named = [name for name in wanted if labels.own_name(counts.obs, name) in counts.obs]
+            view = make_view(
+                counts, scores, weights, counts.maps(), named, self.model.settings.seed, is_scaled
+            )
+        genes = row[view.genes]
+        return replace(view, genes=genes if self.scaling is None else self.scaling.genes[genes])
 
     def with_annotations(self, annotations: Mapping[str, str]) -> Autoencoder:
         """Describe dimensions, for the report, the AnnData and the saved model.
@@ -483,6 +622,8 @@ class Autoencoder(Result):
             return self.weight_table()
         if name == "top_genes":
             return self.top_genes()
+        if name == "stable_genes":
+            return self.stable_genes() if self.stability else None
         return self.model.history if name == "history" else self.scores
 
     def _to_share(self) -> Self:
@@ -506,7 +647,7 @@ class Autoencoder(Result):
         if (found < 0).all():
             raise other_data()
         adata.obsm[f"X_{key}"] = scores
-        by_gene = {"weight": self.model.weights}
+        by_gene: dict[str, np.ndarray] = {"weight": self.model.weights}
         if self.model.prior is not None:  # transferred and new dimensions differ widely in scale
             adata.obsm[f"X_{key}_scaled"] = scaled = scores.copy()
             scaled[~np.isnan(scores[:, 0])] = standardise(scores[~np.isnan(scores[:, 0])])
@@ -515,6 +656,7 @@ class Autoencoder(Result):
             by_gene["split_weight"] = self.weights(split=True).to_numpy()
         if self.stability is not None:
             by_gene["frequency"] = self.stability.frequency
+            by_gene["stable"] = self.stability.stable_support
         for name, values in by_gene.items():
             adata.varm[f"{key}_{name}"] = values[found] * (found >= 0)[:, None]
         adata.uns[key] = {

@@ -15,12 +15,8 @@ from genewinnow.design.roles import adjusting_options
 from genewinnow.errors import InputError, listing, not_found
 from genewinnow.genes import (
     GeneNames,
-    describe_matches,
     from_columns,
     locate,
-    match,
-    pair_genes,
-    require_matches,
     some_names,
 )
 from genewinnow.io.cells import CellSource
@@ -29,8 +25,9 @@ from genewinnow.options import as_tuple
 from genewinnow.programs.autoencoder import opening
 from genewinnow.programs.autoencoder.fit import Problem, encode, fit, measure
 from genewinnow.programs.autoencoder.result import Autoencoder
+from genewinnow.programs.autoencoder.weights import align
 from genewinnow.programs.result import Programs
-from genewinnow.programs.scoring import coverage, score_table, warn_of_low_coverage
+from genewinnow.programs.scoring import score_table
 from genewinnow.programs.settings import MOST_DIMENSIONS, OPTIONS, AutoencoderSettings, ProgramSettings
 from genewinnow.programs.view import make_view, principal_components, require_showable
 from genewinnow.running.progress import show_progress
@@ -84,23 +81,10 @@ def _read_start(start: str | Floats, data: CellSource, sample: opening.Standardi
     return values[sample.cells]
 
 
-def _align_prior(
-    names: GeneNames | None, table: pd.DataFrame, fitted: GeneNames
-) -> tuple[Floats | None, Floats | None, list[str]]:
-    """The prior's weights on the fitted genes, each program's coverage, and notes on the match."""
-    if names is None:
-        return None, None, []
-    pairing = pair_genes(names, fitted)
-    programs = list(table.columns)
-    found = np.where(pairing.found >= 0, pairing.found, match(names, fitted)[0])  # a gene's rows add up
-    require_matches(names, fitted, found, 1, "the prior")
-    shares = coverage(table.to_numpy(), found, programs)
-    weights = np.zeros((len(fitted.names), len(programs)), np.float32)
-    np.add.at(weights, found[found >= 0], table.to_numpy(np.float32)[found >= 0])
-    notes = describe_matches(names, fitted, found, pairing.ways, "the prior", "the fit")
-    if len(repeated := np.flatnonzero(np.bincount(found[found >= 0]) > 1)):
-        notes.append(f"The prior's rows for {listing((fitted.names[at] for at in repeated), 5)} were summed.")
-    return weights, shares, [*notes, *warn_of_low_coverage(shares, programs)]
+def _start_from(prior: Floats, x: Floats, k: int) -> Floats:
+    """The prior's scores at unit variance, as its weights may have any scale; then zero for new ones."""
+    scores = encode(x, prior)
+    return np.pad(scores / np.maximum(scores.std(axis=0), 1e-30), ((0, 0), (0, k - prior.shape[1])))
 
 
 def _name_dimensions(transferred: list[str], k: int) -> list[str]:
@@ -133,6 +117,7 @@ def fit_autoencoder(
     mandatory: Sequence[Any] = (),
     start: str | Floats | None = None,
     prior: Any = None,
+    keep_prior: bool = True,
     stability: bool = False,
     n_genes: int = ProgramSettings.n_genes,
     fit_cells: int = ProgramSettings.fit_cells,
@@ -163,6 +148,9 @@ def fit_autoencoder(
         Scores to start from: 'pca', a key of `obsm`, or cells × dimensions, whose width replaces `k`.
     prior : Programs, Autoencoder, AnnData, DataFrame or path, optional
         Programs to transfer to these cells: a result, an annotated AnnData, or a table of weights.
+    keep_prior : bool, default True
+        Keep the transferred weights. Otherwise their scores are only where the fit starts: those dimensions
+        keep their names, and choose their genes anew in these cells.
     stability : bool, default False
         Also measure how often each gene is selected, as `Autoencoder.stability_selection` does.
     n_genes : int, default 2000
@@ -187,6 +175,8 @@ def fit_autoencoder(
     300
     """
     settings = settings or AutoencoderSettings()
+    if not keep_prior and (prior is None or start is not None):
+        raise InputError("keep_prior=False starts the fit from a prior. Give prior=, and no warm start.")
     prior_names, prior_table = (None, pd.DataFrame()) if prior is None else _read_prior(prior)
     roles = adjusting_options(as_tuple(covariates), as_tuple(batch))
     if k is None:
@@ -201,13 +191,19 @@ def fit_autoencoder(
         first = None if start is None or is_pca else _read_start(start, data, sample, len(counts.obs))
         k = len(prior_table.columns) + (k if first is None else first.shape[1])
         require_whole("The number of dimensions", k, 1, min(*sample.x.shape, MOST_DIMENSIONS))
-        weights, shares, notes = _align_prior(prior_names, prior_table, sample.names)
+        weights, shares, notes = (
+            align(prior_names, prior_table, sample.names, "the prior") if prior_names else (None, None, [])
+        )
         table = counts.obs.iloc[sample.cells]
         coding = opening.CovariateCoding.learn(table, roles, notes) if roles else None
         lists = tuple(_locate(genes, sample.names) for genes in forced)
-        problem = Problem(sample.x, k, coding(table) if coding else None, lists, weights)
         components, ceiling = principal_components(sample.x, k)
-        model = fit(problem, settings, components if is_pca else first)
+        first = components if is_pca else first
+        if weights is not None and not keep_prior:
+            first = _start_from(weights, sample.x, k)
+            weights = None
+        problem = Problem(sample.x, k, coding(table) if coding else None, lists, weights)
+        model = fit(problem, settings, first)
         dimensions = _name_dimensions(list(prior_table.columns), k)
         scores, shown = _score_all(counts, sample, model.weights, dimensions)
         named = (*as_tuple(show), *roles)
