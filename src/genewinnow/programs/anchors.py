@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 
 import numpy as np
+from scipy import sparse
 
 from genewinnow.arrays import Floats, Ints
 from genewinnow.programs import calibration
-from genewinnow.programs.residuals import weigh, weight_inflation
+from genewinnow.programs.residuals import weight_inflation
 from genewinnow.running.threads import parallel_map, spans
 
 FEWEST_ANCHORS = 3
@@ -34,14 +35,13 @@ class Correlations:
     @classmethod
     def of(
         cls,
-        residuals: Floats,
+        values: Floats,
         cell_weights: Floats,
         size_noise: Floats,
         free_share: float,
         variance: Floats | None = None,
     ) -> Correlations:
-        """The `variance` does not depend on the number of cells, so a part of them can take the whole's."""
-        values = weigh(residuals, cell_weights)
+        """From weighted `values`. A part of the cells can take the whole's `variance`, which is per cell."""
         n_cells = len(cell_weights)
         inflation = weight_inflation(cell_weights)
         noise = size_noise.astype(np.float32)
@@ -149,7 +149,7 @@ class Anchors:
     @cached_property
     def scores(self) -> Floats:
         """Programs × cells."""
-        return self.weights[self.genes].T @ self.data.values[self.genes]
+        return sparse.csr_matrix(self.weights.T) @ self.data.values
 
     @cached_property
     def z(self) -> Floats:

@@ -129,8 +129,9 @@ def draw_sample(counts: Counts, cells: Cells, most: int) -> Subsample:
     matrices = [block.counts for block in blocks]
     cell_keys, gene_keys = content_keys(matrices)
     order = np.argsort(cell_keys, kind="stable")
+    donor = pd.factorize(cells.donor.codes[chosen][order])[0]
+    order = order[np.lexsort((pd.factorize(stratum[order])[0], donor))]
     stratum[order] = pd.factorize(stratum[order])[0]
-    order = order[np.argsort(stratum[order], kind="stable")]
     matrix = by_gene(matrices, order)
     detected = np.diff(matrix.indptr)
     fewest = max(_FEWEST_DETECTED, int(len(chosen) * _LEAST_DETECTED_SHARE))

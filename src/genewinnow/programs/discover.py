@@ -35,11 +35,11 @@ class SearchSpace:
     normaliser: Normaliser
     genes: Ints
     residuals: Residuals
-    cells: Ints | slice
+    cells: Ints
 
     @classmethod
     def of(cls, normaliser: Normaliser, genes: Ints) -> SearchSpace:
-        return cls(normaliser, genes, normaliser.residuals(genes), slice(None))
+        return cls(normaliser, genes, normaliser.residuals(genes), np.arange(len(normaliser.size)))
 
     @cached_property
     def _weights(self) -> Floats:
@@ -49,8 +49,8 @@ class SearchSpace:
     def _noise(self) -> Floats:
         return self.normaliser.size_noise(self.genes, self.residuals.sensitivity)
 
-    def _in_cells(self, values: Floats) -> Floats:
-        return values[:, self.cells] if isinstance(self.cells, slice) else values.take(self.cells, axis=1)
+    def _weighted(self, values: Floats) -> Floats:
+        return weigh(values, self.cells, self._weights)
 
     def scaling(self, names: GeneNames) -> Transform:
         """What it takes to standardise other cells as these were."""
@@ -61,7 +61,7 @@ class SearchSpace:
 
     def search(self, variance: Floats | None = None) -> Anchors:
         """Find the programs, with no start. `variance` is that of `Correlations`, if it is known."""
-        values = self._in_cells(self.residuals.values)
+        values = self._weighted(self.residuals.values)
         data = Correlations.of(values, self._weights, self._noise, self.normaliser.free_share, variance)
         return search(data, MOST_PROGRAMS)
 
@@ -88,7 +88,7 @@ def test_together(
             sensitivity = whole.residuals.sensitivity[at]
         else:
             tile = normaliser.tile(tile_genes)
-            values = (weigh(part._in_cells(tile.values), part._weights) for part, _ in parts)
+            values = (part._weighted(tile.values) for part, _ in parts)
             sensitivity = tile.sensitivity
         noise = normaliser.size_noise(tile_genes, sensitivity)
         return [each.moments(rows, at, sensitivity, noise) for each, rows in zip(scores, values, strict=True)]
@@ -105,11 +105,11 @@ def test_together(
 def find_anchors(normaliser: Normaliser, genes: Ints) -> tuple[SearchSpace, Anchors]:
     """Search twice. A program's genes inflate the sizes of its cells, so the second sizes go without them."""
     n_cells = len(normaliser.size)
-    pilot = slice(None, None, -(-n_cells // _PILOT_CELLS))
+    pilot = np.arange(0, n_cells, -(-n_cells // _PILOT_CELLS))
     space = replace(SearchSpace.of(normaliser, genes), cells=pilot)
     anchors = space.search()
     if not anchors.count and n_cells > _PILOT_CELLS:
-        space = replace(space, cells=slice(None))
+        space = replace(space, cells=np.arange(n_cells))
         anchors = space.search()
     if not anchors.count:
         return space, anchors

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 from scipy import special
@@ -33,16 +34,21 @@ class Moments:
 
 
 class Scores:
-    """The programs' scores, laid out so that matrix products give many genes' moments at once."""
+    """The programs' scores, laid out so that matrix products give many genes' moments at once.
+
+    `group` numbers runs of cells, in rising order.
+    """
 
     def __init__(self, anchors: Anchors, size_noise: Floats, group: Ints | None) -> None:
         self.anchors = anchors
         self.values = anchors.scores
         group = np.zeros(self.values.shape[1], int) if group is None else group
+        self._group = group
         self._upper = np.triu_indices(anchors.count)
         self._pairs = self.values[self._upper[0]] * self.values[self._upper[1]]
-        self._groups = [np.flatnonzero(group == each) for each in range(group.max() + 1)]
-        self._by_group = [self.values.take(cells, axis=1).T for cells in self._groups]
+        starts = np.searchsorted(group, np.arange(group.max() + 2))
+        self._groups = [slice(start, stop) for start, stop in pairwise(starts)]
+        self._by_group = [self.values[:, cells].T for cells in self._groups]
         self._plain = self.values @ self.values.T
         self._noise = (size_noise * [1, -1]).T @ anchors.weights
         self.group_shares = np.bincount(group) / len(group)
@@ -51,7 +57,7 @@ class Scores:
         """`position` is each gene's row among the anchors' weights, or −1."""
         k, n = self.values.shape
         squares = values * values
-        parts = [values.take(cells, axis=1) for cells in self._groups] if self._groups[1:] else [values]
+        parts = [values[:, cells] for cells in self._groups]
         first = np.stack([part @ scores for part, scores in zip(parts, self._by_group, strict=True)], axis=1)
         robust = np.empty((len(values), k, k), np.float32)
         robust[:, *self._upper] = robust[:, *self._upper[::-1]] = squares @ self._pairs.T
@@ -60,7 +66,7 @@ class Scores:
         for gene, program in zip(*np.nonzero(weights), strict=True):
             rest = max(1 - self.anchors.shares[position[gene], program], 0.05)
             without_gene = (self.values[program] - weights[gene, program] * values[gene]) / np.float32(rest)
-            first[gene, :, program] = [values[gene, cells] @ without_gene[cells] for cells in self._groups]
+            first[gene, :, program] = np.bincount(self._group, values[gene] * without_gene)
             for table, weighted in ((plain, without_gene), (robust, without_gene * squares[gene])):
                 row = self.values @ weighted
                 row[program] = without_gene @ weighted

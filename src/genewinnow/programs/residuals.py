@@ -255,12 +255,25 @@ def _fill_residuals(
         moments[2, index] = level / len(size)
 
 
-def weigh(values: Floats, cell_weights: Floats) -> Floats:
-    """Weigh cells, and bring each gene back to a mean square of one."""
-    weighted = values * np.sqrt(cell_weights)
-    scale = np.sqrt(np.einsum("gc,gc->g", weighted, weighted) / len(cell_weights))
-    weighted /= np.maximum(scale, 1e-6)[:, None]
+def weigh(values: Floats, cells: Ints, cell_weights: Floats) -> Floats:
+    """Take some cells, weigh them, and bring each gene back to a mean square of one."""
+    weighted = np.empty((len(values), len(cells)), np.float32)
+    _fill_weighted(values, cells.astype(np.uint32), np.sqrt(cell_weights), weighted)
     return weighted
+
+
+@kernel
+def _fill_weighted(values: Floats, cells: Ints, roots: Floats, weighted: Floats) -> None:
+    for gene in range(len(values)):
+        source, row = values[gene], weighted[gene]
+        for at in range(len(cells)):
+            row[at] = source[cells[at]] * roots[at]
+        squares = np.float32(0)
+        for at in range(len(row)):
+            squares += row[at] * row[at]
+        factor = np.float32(1 / max(np.sqrt(squares / len(row)), 1e-6))
+        for at in range(len(row)):
+            row[at] *= factor
 
 
 def weight_inflation(cell_weights: Floats) -> float:

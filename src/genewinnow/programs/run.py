@@ -323,10 +323,13 @@ def _fill_in(
 
 
 def _groups(donor: Ints) -> Ints:
-    """The units that are resampled: donors if there are enough, or else random sets of cells."""
+    """The units that are resampled: donors if there are enough, or else sets of cells.
+
+    The sample's cells are sorted by donor, and are in no particular order within one.
+    """
     if donor.max() + 1 >= _FEWEST_DONORS:
-        return donor % _MOST_GROUPS
-    return np.random.default_rng(0).permutation(len(donor)) % _MOST_GROUPS
+        return donor * min(_MOST_GROUPS, donor.max() + 1) // (donor.max() + 1)
+    return np.arange(len(donor)) * _MOST_GROUPS // len(donor)
 
 
 def _half(donor: Ints, condition: pd.Categorical, chosen: Ints, rng: np.random.Generator) -> tuple[Mask, str]:
