@@ -39,7 +39,8 @@ def test_activity_is_drawn_for_each_type():
         expected = means.loc[means["cell_type"] == tick.get_text(), "program_2"]
         np.testing.assert_allclose(np.sort(points[points[:, 0].round() == place, 1]), np.sort(expected))
     tests = result.activity.query("program == 'program_2' and status == 'tested'")
-    np.testing.assert_allclose(differences.collections[-1].get_offsets()[:, 0], tests["difference"])
+    dots = np.vstack([each.get_offsets() for each in differences.collections[1::2]])
+    np.testing.assert_allclose(dots[dots[:, 1].argsort(), 0], tests["difference"])
     with pytest.raises(gw.InputError, match="compared no conditions"):
         charts.program_activity(find(cells()))
 

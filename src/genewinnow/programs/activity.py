@@ -14,7 +14,7 @@ from genewinnow.design.labels import as_identifiers
 from genewinnow.design.limits import Minimums
 from genewinnow.design.samples import ALL_CELLS, Samples
 from genewinnow.design.subsets import describe_rows
-from genewinnow.errors import listing, option
+from genewinnow.errors import listing, option, plural
 from genewinnow.programs.cells import Cells
 from genewinnow.programs.result import Programs
 from genewinnow.status import TESTED, USED
@@ -41,9 +41,11 @@ def compare_activity(
             f"To compare it within each type, name their column with {option('cell_type')}."
         )
     for reason, left_out in rows[~rows["used"]].groupby("status"):
-        where = f" in {listing(left_out['cell_type'].unique())}" if by_type else ""
-        donors = listing(left_out["donor"].unique())
-        notes.append(f"The comparison leaves out a sample of donor {donors}{where}: {reason}.")
+        if by_type:
+            which = f"{plural(len(left_out), 'sample')} of {listing(left_out['cell_type'].unique())}"
+        else:
+            which = f"a sample of donor {listing(left_out['donor'].unique())}"
+        notes.append(f"The comparison leaves out {which}: {reason}.")
     for row in tests[tests["status"] != TESTED].drop_duplicates(["cell_type", "contrast"]).itertuples():
         where = f" in '{row.cell_type}'" if by_type else ""
         notes.append(f"Activity is not tested for '{row.contrast}'{where}: {row.status}.")

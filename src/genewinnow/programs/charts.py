@@ -449,17 +449,17 @@ def difference_charts(result: Programs) -> list[Chart]:
     charts = []
     for name in result.names:
         tests = result.activity[result.activity["program"] == name]
-        rows = (
-            tests["cell_type"] + ": " + tests["contrast"] if result.columns.cell_type else tests["contrast"]
-        )
+        varying = [key for key in ("cell_type", "contrast") if tests[key].nunique() > 1] or ["contrast"]
+        rows = tests[varying].agg(": ".join, axis=1)
         places = np.arange(len(tests))
         known = tests["difference"].notna()
-        colour = np.where(tests["padj"] <= CALL_FDR, palette.UP, palette.INK)
-        marks = [
-            Guide("x", 0),
-            Intervals(places, tests["ci_low"], tests["ci_high"], across=True, rows=known, colour=colour),
-            Points(tests["difference"], places, 3, rows=known, names=rows, colour=colour),
-        ]
+        called = tests["padj"] <= CALL_FDR
+        marks: list[Mark] = [Guide("x", 0)]
+        for which, colour in ((known & ~called, palette.INK), (known & called, palette.UP)):
+            marks += [
+                Intervals(places, tests["ci_low"], tests["ci_high"], across=True, rows=which, colour=colour),
+                Points(tests["difference"], places, 3, rows=which, names=rows, colour=colour),
+            ]
         remarks = ["not tested" if np.isnan(padj) else f"padj {padj:.2g}" for padj in tests["padj"]]
         down = named_axis(rows, reverse=True)
         size = (6, max(4.4, 0.2 * len(tests)))
