@@ -29,7 +29,7 @@ from genewinnow.programs.enrichment import enrichment, label_programs
 from genewinnow.programs.gene_tests import GeneTests
 from genewinnow.programs.residuals import Normaliser
 from genewinnow.programs.result import Programs
-from genewinnow.programs.scoring import Transform, gene_rows, measure_rates, score_table
+from genewinnow.programs.scoring import Rates, Transform, gene_rows, measure_rates, score_table
 from genewinnow.programs.settings import (
     MOST_PROGRAMS,
     OPTIONS,
@@ -62,6 +62,7 @@ class _Listed:
     programs: list[str]
     values: dict[str, Floats]
     anchors: Anchors
+    rates: Rates
     encoder: Autoencoder | None
     notes: list[str]
     recurrence: dict[str, np.ndarray]  # the summary's columns on the two halves
@@ -190,9 +191,7 @@ def _find(
     listed = _list_genes(shown, cells, subsample, space, anchors, scaling, settings, rng)
     programs = listed.programs
     lists = listed.values["weight"]
-    rates, factors = measure_rates(space.normaliser, genes, listed.anchors)
-    scaling = replace(scaling, rates=rates)
-    listed.values["score_weight"] *= factors
+    scaling = replace(scaling, rates=listed.rates)
     weights = listed.values["score_weight"][genes]
     summary = _summary(programs, shown, listed.values, listed.anchors)
     notes = [*cells.notes, *subsample.notes, *listed.notes]
@@ -262,7 +261,8 @@ def _list_genes(
         with step("Testing genes"):
             tests, *of_halves = discover.test_together(parts, subsample.tested, group)
         _fill_in(values, tests, subsample.tested, group, settings)
-        values["score_weight"][space.genes] = anchors.weights
+    rates, factors = measure_rates(space.normaliser, space.genes, anchors)
+    values["score_weight"][space.genes] = anchors.weights * factors
     if encoder is None:
         del values["encoder_weight"], values["encoder_frequency"]
     else:
@@ -285,7 +285,9 @@ def _list_genes(
     if halves := halves if named else "":
         found, jaccard = discover.recurrence(values["weight"][subsample.tested], of_halves, settings.fdr)
         recurrence = {"halves_found": found, "halves_jaccard": jaccard}
-    return _Listed(list(named.values()), values, anchors.only(kept), encoder, notes, recurrence, halves)
+    return _Listed(
+        list(named.values()), values, anchors.only(kept), rates, encoder, notes, recurrence, halves
+    )
 
 
 def _donors(cells: Cells, subsample: Subsample) -> Ints:
