@@ -196,13 +196,18 @@ def _covariance_slopes(
     """The slopes in each fraction of genes' log variances over √2, and of links' Fisher z.
 
     Both are compositions × types × genes or links. Only Σ_W counts: Σ_B rests on few donors, and
-    would draw the search to the genes that vary most between them.
+    would draw the search to the genes that vary most between them. The platform does not blur a link:
+    the solver learns each gene's ratio from the cohort, and a rescaled gene keeps its correlations.
     """
     within = model.covariances.within
     (first, second) = links.T
-    relative = np.array([part.variances for part in within]) / model.n_cells / variances[:, None, :]
+    of_cells = np.array([part.variances for part in within]) / model.n_cells
+    of_variance = of_cells / variances[:, None, :] / np.sqrt(2)
+    if len(links):
+        variances = np.array([model.between_samples().covariance(fractions).variances for fractions in grid])
+    relative = of_cells / variances[:, None, :]
     shared = np.array([(part.factors[first] * part.factors[second]).sum(axis=1) for part in within])
     by_type = shared / model.n_cells / np.sqrt(variances[:, first] * variances[:, second])[:, None, :]
     correlation = grid[:, None, :] @ by_type
     slopes = by_type - correlation * (relative[..., first] + relative[..., second]) / 2
-    return relative / np.sqrt(2), slopes / (1 - correlation**2)
+    return of_variance, slopes / (1 - correlation**2)

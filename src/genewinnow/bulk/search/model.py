@@ -19,9 +19,9 @@ _CROWDED = 0.9  # what the few types of a sparse or collinear composition hold
 class BulkModel:
     """At fractions p, counts per cell have mean μp and covariance Σ p_j² Σ_B,j + Σ p_j Σ_W,j / n + D.
 
-    D holds `noise` × (μp)² for the platform, μp / `reads` for counting, and Σ p_j² × `error` for the
-    reference's own means. It says nothing of p. Without `known_scale`, the scales of the mean and of
-    Σ_W are estimated along with p.
+    D holds `noise` × (μp)² for the measurement, μp / `reads` for counting, Σ p_j² × `error` for the
+    reference's own means, and `ratio_variance` × μp (μp + `background`) for the platform's ratios. It says
+    nothing of p. Without `known_scale`, the scales of the mean and of Σ_W are estimated along with p.
     """
 
     mean: Floats
@@ -31,6 +31,8 @@ class BulkModel:
     reads: float = np.inf
     error: Floats | None = None
     known_scale: bool = False
+    ratio_variance: float = 0.0
+    background: float = 0.0
 
     @property
     def n_types(self) -> int:
@@ -41,6 +43,10 @@ class BulkModel:
         error = None if self.error is None else self.error[genes]
         return replace(self, mean=self.mean[genes], covariances=self.covariances.of(genes), error=error)
 
+    def between_samples(self) -> BulkModel:
+        """The model of what varies within a cohort. A gene's ratio is the same in all its samples."""
+        return replace(self, ratio_variance=0.0)
+
     def weights(self, fractions: Floats) -> Floats:
         """What multiplies each Σ_B, and then each Σ_W."""
         return np.concatenate(mixing_weights(fractions, 1, self.n_cells), axis=-1)
@@ -49,6 +55,7 @@ class BulkModel:
         of_cells = combine(self.covariances.between + self.covariances.within, self.weights(fractions))
         fitted = self.mean @ fractions
         noise = self.noise * fitted**2 + fitted / self.reads
+        noise += self.ratio_variance * fitted * (fitted + self.background)
         return LowRank(
             of_cells.diagonal + noise + (0 if self.error is None else self.error @ fractions**2),
             of_cells.factors,

@@ -51,6 +51,7 @@ class Choice:
     notes: tuple[str, ...] = ()
     why_fewer: str = ""  # if the strategy itself stops short of the size
     is_given: bool = False
+    places: dict[str, Ints] = field(default_factory=dict)  # the panels of a front that go to validation
 
 
 def merged(*lists: Ints) -> Ints:
@@ -193,8 +194,10 @@ class Pool:
                 mean,
                 self.covariances(genes),
                 search.bulk_cells,
-                search.platform_spread**2 + _LEAST_NOISE,
-                1 / (reference.mean.mean() * (1 / READS_PER_GENE + _WEAK * search.platform_spread**2)),
+                _LEAST_NOISE,
+                READS_PER_GENE / reference.mean.mean(),
                 reference.error[genes] * mean**2,
+                ratio_variance=search.platform_spread**2,
+                background=_WEAK * reference.mean.mean(),
             )
         return self._models[key]
