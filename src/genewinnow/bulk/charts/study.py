@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from genewinnow.bulk.charts import documented
-from genewinnow.bulk.study.result import REGIMES, Study
+from genewinnow.bulk.study.result import Study
 from genewinnow.figures import palette
 from genewinnow.figures.chart import Axis, Chart, Intervals, Mark, Points, Ramp, Tiles, draw, named_axis
 
@@ -31,11 +31,11 @@ def study_recovery(study: Study, *, ax: Sequence[Axes] | None = None) -> Figure:
         If `ax` does not have one axes for each regime.
 
     {examples}
-    >>> study = gw.run_study(quick=True)
+    >>> study = gw.run_study(quick=True, strategy=["effect-size", "all-genes"])
     >>> figure = gw.plot.study_recovery(study)
     """
     charts = []
-    for regime in REGIMES:
+    for regime in study.settings.regimes:
         kept = study.recovery(regime)
         shares = kept.to_numpy()
         texts = np.where(np.isnan(shares), "–", np.char.mod("%.0f%%", 100 * shares))
@@ -59,10 +59,10 @@ def study_error(study: Study, *, ax: Sequence[Axes] | None = None) -> Figure:
         If `ax` does not have one axes for each regime.
 
     {examples}
-    >>> study = gw.run_study(quick=True)
+    >>> study = gw.run_study(quick=True, strategy=["effect-size", "all-genes"])
     >>> figure = gw.plot.study_error(study)
     """
-    return draw([error_chart(study, regime) for regime in REGIMES], ax)
+    return draw([error_chart(study, regime) for regime in study.settings.regimes], ax)
 
 
 def error_chart(study: Study, regime: str) -> Chart:

@@ -49,6 +49,17 @@ def pareto_front(
     return panels, table.assign(chosen=np.arange(len(table)) == (sign * table[column]).to_numpy().argmax())
 
 
+def places_on(front: pd.DataFrame) -> dict[str, int]:
+    """The rows that go to validation. Each fold has a front of its own, so a panel is known by its place."""
+    last = len(front) - 1
+    return {
+        "most informative": int(front["chosen"].to_numpy().argmax()),
+        "best conditioned": 0,
+        "middle": last // 2,
+        "least overlap": last,
+    }
+
+
 class _Objectives:
     """Both objectives of many panels at once. Chernoff's exponents add over genes and links."""
 

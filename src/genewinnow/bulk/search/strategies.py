@@ -12,7 +12,7 @@ from genewinnow.arrays import Ints
 from genewinnow.bulk.panel import choose
 from genewinnow.bulk.search import exchange, lineage, separation, union
 from genewinnow.bulk.search.network import links_among
-from genewinnow.bulk.search.pareto import pareto_front
+from genewinnow.bulk.search.pareto import pareto_front, places_on
 from genewinnow.bulk.search.pool import Choice, Pool, in_rounds, merged
 from genewinnow.bulk.settings import STRATEGY_METHODS
 from genewinnow.errors import plural
@@ -75,7 +75,8 @@ def _on_front(pool: Pool, size: int, fixed: Ints, shortlist: Choice) -> Choice:
     names = pool.screened.names.names
     table["genes"] = [",".join(names[gene] for gene in genes[listed]) for listed in panels]
     chosen = genes[panels[table["chosen"].to_numpy().argmax()]]
-    return Choice(chosen, table, shortlist.proposed | pool.proposed)
+    places = {name: genes[panels[row]] for name, row in places_on(table).items()}
+    return Choice(chosen, table, shortlist.proposed | pool.proposed, places=places)
 
 
 def pareto(pool: Pool, size: int, fixed: Ints) -> Choice:

@@ -6,8 +6,10 @@ other folds, each scored by panels that saw neither it nor the outer fold.
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +18,7 @@ from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.bulk.mixture.fit import plain_fractions
 from genewinnow.bulk.mixture.matched import Matched
 from genewinnow.bulk.panel.build import Screened, bare_panel, screen_reference
+from genewinnow.bulk.reference.cells import ReferenceCells
 from genewinnow.bulk.search.model import RARE
 from genewinnow.bulk.search.pool import READS_PER_GENE, Pool
 from genewinnow.bulk.search.strategies import choose_genes
@@ -28,7 +31,7 @@ from genewinnow.stats.matrices import membership
 
 _SAMPLES = 24
 _PLATFORMS = 4  # with one, the luck of its ratios would decide the size
-_FEWEST_CELLS = 20  # of a donor's type; with fewer, the fold's cells of that type stand in
+FEWEST_CELLS = 20  # of a donor's type; with fewer, the fold's cells of that type stand in
 _RARE_BELOW = 5 * RARE
 _MEASURES = ["rmse", "worst_type_rmse", "rare_recall"]
 
@@ -68,7 +71,9 @@ def validate(
     sizes = _size_grid(pool, most) if pool.settings.auto_size else [most]
     screened = pool.screened
     settings = pool.settings
-    fold, notes = _folds(screened, settings.search.folds, settings.seed, matched)
+    fold, notes = deal_folds(
+        screened.cells, settings.search.folds, settings.seed, screened.is_sorted, matched
+    )
     folds = range(fold.max() + 1)
     strategies = list(dict.fromkeys([settings.strategy, MARKERS.name]))
     bulks = [
@@ -106,14 +111,41 @@ def validate(
     return _summarise(pd.DataFrame(records), settings.strategy, notes)
 
 
-def _folds(screened: Screened, most: int, seed: int, matched: Matched | None) -> tuple[Ints, tuple[str, ...]]:
+def score_candidates(
+    pool: Pool, strategy: str, sizes: Iterable[int], score: Callable[[Ints], dict[str, float]]
+) -> Iterator[dict[str, Any]]:
+    """The errors of a strategy's panel of each size, or of several on each Pareto front."""
+    scored: dict[bytes, dict[str, float]] = {}
+    for size in sizes:
+        choice = choose_genes(pool, strategy, size)
+        for place, genes in (choice.places or {"": choice.genes}).items():
+            if (key := genes.tobytes()) not in scored:
+                scored[key] = score(genes)
+            yield {"size": size, "place": place, **scored[key]}
+
+
+def at_best_places(scores: pd.DataFrame) -> pd.DataFrame:
+    """For each size, the folds' scores at the place on the front whose mean error is least."""
+    means = scores.groupby(["size", "place"], sort=False)["rmse"].mean()
+    best = means.groupby("size").idxmin()
+    return scores[pd.MultiIndex.from_frame(scores[["size", "place"]]).isin(list(best))]
+
+
+def best_candidate(scores: pd.DataFrame) -> pd.DataFrame:
+    """The folds' scores of the size and the place that validation chooses."""
+    scores = at_best_places(scores)
+    return scores[scores["size"] == one_standard_error(scores)]
+
+
+def deal_folds(
+    cells: ReferenceCells, most: int, seed: int, is_sorted: bool = False, matched: Matched | None = None
+) -> tuple[Ints, tuple[str, ...]]:
     """Each cell's fold. Donors with the same types are dealt in turn, so that folds share the types out."""
-    cells = screened.cells
     rng = np.random.default_rng(seed)
     donor = cells.donor.codes.astype(int)
     kinds = cells.cell_type.codes.astype(int)
     notes: tuple[str, ...] = ()
-    if donor.max() < 2 and not screened.is_sorted:
+    if donor.max() < 2 and not is_sorted:
         donor = np.arange(len(donor))
         notes = (
             "With fewer than three donors, the validation held out cells, not donors. "
@@ -164,14 +196,19 @@ def _mixtures(counts: Counts, pool: Pool, held: Mask, fold: int) -> Bulks:
     means = []
     for shares, who in zip(fractions, np.resize(np.unique(donor), _SAMPLES), strict=True):
         profiles = pooled.copy()
-        of_donor = (donor == who) & (n_cells >= _FEWEST_CELLS)
+        of_donor = (donor == who) & (n_cells >= FEWEST_CELLS)
         profiles[kind[of_donor]] = sums[of_donor] / n_cells[of_donor, None]
         means.append(shares @ profiles / (shares @ profiles).mean())
     spread = pool.settings.search.platform_spread
     n_genes = sums.shape[1]
-    ratios = np.exp(spread * np.clip(rng.laplace(0, 2**-0.5, (_PLATFORMS, n_genes)), -5, 5))
+    ratios = platform_ratios(spread, (_PLATFORMS, n_genes), rng)
     platforms = [rng.poisson(READS_PER_GENE * ratio * means).T.astype(float) for ratio in ratios]
     return Bulks(platforms, fractions, np.ones(n_genes, dtype=bool))
+
+
+def platform_ratios(spread: float, shape: int | tuple[int, int], rng: np.random.Generator) -> Floats:
+    """Genes' ratios of bulk to reference, whose logs have long tails and this standard deviation."""
+    return np.exp(spread * np.clip(rng.laplace(0, 2**-0.5, shape), -5, 5))
 
 
 def _matched(screened: Screened, held: Mask, matched: Matched) -> Bulks:
@@ -191,6 +228,11 @@ def _score(pool: Pool, genes: Ints, types: tuple[str, ...], bulks: Bulks) -> dic
     truth = bulks.fractions[:, known] / np.maximum(total, 1e-300)
     panel = bare_panel(pool.screened, genes)
     found = np.array([plain_fractions(panel, values, bulks.present) for values in bulks.platforms])
+    return error_measures(found, truth)
+
+
+def error_measures(found: Floats, truth: Floats) -> dict[str, float]:
+    """The three measures of estimates (platforms × samples × types) by which a panel is chosen."""
     squares = (found - truth) ** 2
     is_rare = (truth > 0) & (truth <= _RARE_BELOW)
     return {

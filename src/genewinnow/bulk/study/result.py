@@ -2,41 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 import pandas as pd
 
+from genewinnow.bulk.study.answers import answer_all
+from genewinnow.bulk.study.design import KEPT, SCENARIO, level_in_words
 from genewinnow.bulk.study.settings import StudySettings
 from genewinnow.errors import plural
 from genewinnow.results.base import Result, as_record
 from genewinnow.results.rows import NUMBER, TEXT, WHOLE, Column, Table, with_errors
-from genewinnow.simulate.screening import GENE_CLASSES
+from genewinnow.settings import require_choice
 from genewinnow.status import Note
 
-REGIMES = ("mean-driven", "covariance-only")
-SCENARIO = ["regime", "n_cells", "discordant"]
-KEPT = {name: "kept_" + name.replace(" ", "_").replace("-", "_") for name in GENE_CLASSES}
-UNIVARIATE = ("markers", "variance-ratio", "effect-size", "condition-number", "four-scores")
-# Each label's strategy, and what it changes in the settings. The source's own criterion is D.
-STRATEGIES: dict[str, tuple[str, dict[str, Any]]] = {
-    **{name: (name, {}) for name in (*UNIVARIATE, "pareto")},
-    "pareto (network)": ("pareto", {"network": True}),
-    "information": ("information", {}),
-    "information (D)": ("information", {"criterion": "D"}),
-    "all-genes": ("all-genes", {}),
-}
-QUESTIONS = (
-    "Does the gate with an effect-size rank beat a plain ratio, or lists of markers?",
-    "When two types differ in covariance only, does a search keep the genes that screens drop?",
-    "How much does selection change the error, beside keeping every gene?",
-)
-
 _SCENARIO = {
-    "regime": Column(TEXT, "'mean-driven' or 'covariance-only'"),
-    "n_cells": Column(WHOLE, "The reference's cells of each type"),
-    "discordant": Column(NUMBER, "The share of markers that the bulk's platform measures otherwise"),
+    "regime": Column(TEXT, "'mean-driven', 'covariance-only' or 'own reference'"),
+    "n_cells": Column(WHOLE, "The reference's cells of an average type; of your own, the most of any"),
+    "imbalance": Column(NUMBER, "The cells of its commonest type over those of its rarest"),
+    "discordant": Column(NUMBER, "The share of genes that the bulk's platform measures otherwise"),
 }
 _STRATEGY = Column(TEXT, "The strategy")
 _MEASURES = {
@@ -51,6 +36,21 @@ _MEASURES = {
     "near_collinear_rmse": "The error in compositions of the most alike types",
     "flagged_discordant": "The share of discordant panel genes that the range bound flags",
     "flagged_others": "The share of other panel genes that it flags",
+    "rare_recall": "The share of rare types (up to 5%) of which at least half is found",
+    "inner_rmse": "The error that the inner folds saw, if they chose the size",
+}
+_QUESTION = Column(WHOLE, "The number of the question that it answers")
+_PAIR = {
+    "strategy": _STRATEGY,
+    "other": Column(TEXT, "The strategy that it is compared with"),
+    "rmse": Column(NUMBER, "The strategy's error"),
+    "other_rmse": Column(NUMBER, "The other's error"),
+}
+_MARGIN = {
+    "ratio": Column(NUMBER, "The strategy's error over the other's"),
+    "ratio_low": Column(NUMBER, "The lower end of its 95% interval"),
+    "ratio_high": Column(NUMBER, "The upper end of its 95% interval"),
+    "verdict": Column(TEXT, "'lower' or 'higher' if that interval leaves out 1, or else 'unclear': a tie"),
 }
 _TABLES = {
     "summary": Table(
@@ -65,15 +65,22 @@ _TABLES = {
     "comparisons": Table(
         "scenario and pair of strategies",
         {
-            "question": Column(WHOLE, "The number of the question that it answers"),
+            "question": _QUESTION,
             **_SCENARIO,
-            "strategy": _STRATEGY,
-            "other": Column(TEXT, "The strategy that it is compared with"),
-            "rmse": Column(NUMBER, "The strategy's error"),
-            "other_rmse": Column(NUMBER, "The other's error"),
+            **_PAIR,
             "difference": Column(NUMBER, "Their difference, paired by replicate"),
             "difference_se": Column(NUMBER, "Its standard error"),
-            "verdict": Column(TEXT, "'lower', 'higher' or 'unclear', by a t-test at 5%"),
+            **_MARGIN,
+        },
+    ),
+    "verdicts": Table(
+        "pair of strategies and group of scenarios, whose errors are averaged geometrically",
+        {
+            "question": _QUESTION,
+            "scenarios": Column(TEXT, "'all', or the levels that the group's scenarios share"),
+            "n_scenarios": Column(WHOLE, "The scenarios in the group"),
+            **_PAIR,
+            **_MARGIN,
         },
     ),
     "runs": Table(
@@ -84,6 +91,7 @@ _TABLES = {
             "strategy": _STRATEGY,
             "n_genes": Column(WHOLE, "The panel's size"),
             **{name: Column(NUMBER, meaning) for name, meaning in _MEASURES.items()},
+            "place": Column(TEXT, "The place on the Pareto front that the inner folds chose, if any"),
         },
         keys=(*SCENARIO, "replicate", "strategy"),
     ),
@@ -92,7 +100,7 @@ _TABLES = {
 
 @dataclass(frozen=True, repr=False)
 class Study(Result):
-    """How the strategies of `select_panel` compare on simulated tissues.
+    """How the strategies of `select_panel` compare, on simulated tissues or on your own reference.
 
     Attributes
     ----------
@@ -113,14 +121,28 @@ class Study(Result):
     comparisons: pd.DataFrame
     runs: pd.DataFrame
     settings: StudySettings
+    verdicts: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    def __post_init__(self, _made: Any) -> None:
+        if self.has_first_design:
+            vars(self)["settings"] = replace(self.settings, imbalance=(1.0,), nested=())
+            vars(self)["KEYS"] = {
+                name: tuple(key for key in keys if key != "imbalance") for name, keys in self.KEYS.items()
+            }
+        super().__post_init__(_made)
+
+    @property
+    def has_first_design(self) -> bool:
+        """Whether it was saved when all types were of one size, and every strategy had the presence gate."""
+        return self.verdicts.columns.empty
 
     def recovery(self, regime: str) -> pd.DataFrame:
         """Get the share of each class of genes that each strategy keeps.
 
         Parameters
         ----------
-        regime : {'mean-driven', 'covariance-only'}
-            Whether all types differ in their means, or two only in covariance.
+        regime : {'mean-driven', 'covariance-only', 'own reference'}
+            One of the regimes that the study ran.
 
         Returns
         -------
@@ -130,10 +152,9 @@ class Study(Result):
         Raises
         ------
         InputError
-            If a table has lost rows in place.
+            If the study has no such regime, or a table has lost rows in place.
         """
-        result = self.in_order()
-        runs = result.runs[result.runs["regime"] == regime].groupby("strategy", sort=False)
+        runs = self._of_regime("runs", regime).groupby("strategy", sort=False)
         return runs[list(KEPT.values())].mean().set_axis(list(KEPT), axis=1)
 
     def scenarios(self, regime: str) -> dict[str, pd.DataFrame]:
@@ -141,8 +162,8 @@ class Study(Result):
 
         Parameters
         ----------
-        regime : {'mean-driven', 'covariance-only'}
-            Whether all types differ in their means, or two only in covariance.
+        regime : {'mean-driven', 'covariance-only', 'own reference'}
+            One of the regimes that the study ran.
 
         Returns
         -------
@@ -152,54 +173,35 @@ class Study(Result):
         Raises
         ------
         InputError
-            If a table has lost rows in place.
+            If the study has no such regime, or a table has lost rows in place.
         """
-        result = self.in_order()
-        groups = result.summary[result.summary["regime"] == regime].groupby(SCENARIO[1:])
-        return {f"{n_cells} cells, {share:.0%} discordant": part for (n_cells, share), part in groups}
+        rows = self._of_regime("summary", regime)
+        factors = [name for name in SCENARIO[1:] if name in rows]
+        groups = rows.groupby(factors)
+        return {", ".join(map(level_in_words, factors, levels)): part for levels, part in groups}
+
+    def _of_regime(self, table: str, regime: str) -> pd.DataFrame:
+        rows = getattr(self.in_order(), table)
+        require_choice("regime", regime, self.settings.regimes)
+        return rows[rows["regime"] == regime]
 
     def answers(self) -> list[str]:
-        """Answer the study's three questions from the numbers alone.
+        """Answer the three questions of the study's design from the numbers alone.
+
+        `sentences` has two more: on cross-validation, and on the strategy with the lowest error.
 
         Returns
         -------
         list of str
-            An answer to each question.
+            An answer to each question, over all scenarios. It names the winner of each comparison or
+            a tie, with the margin and its 95% interval, as `verdicts` has them.
 
         Raises
         ------
         InputError
             If a table has lost rows in place.
         """
-        result = self.in_order()
-        compared = [
-            result._compare(result.comparisons[result.comparisons["question"] == number])
-            for number in (1, 2, 3)
-        ]
-        twins = result.runs[
-            (result.runs["regime"] == REGIMES[1])
-            & (result.runs["discordant"] == result.runs["discordant"].min())
-        ]
-        kept = twins.groupby("strategy")[KEPT["covariance only"]].mean()
-        shares = (
-            f"Of the covariance-only genes, information keeps {kept['information']:.0%}, "
-            f"pareto {kept['pareto']:.0%}, "
-            f"and the best univariate screen {kept[list(UNIVARIATE)].max():.0%}. "
-        )
-        return [compared[0], shares + compared[1], compared[2]]
-
-    @staticmethod
-    def _compare(rows: pd.DataFrame) -> str:
-        sentences = []
-        for (regime, strategy), group in rows.groupby(["regime", "strategy"], sort=False):
-            parts = [
-                f"{part['rmse'].mean() / part['other_rmse'].mean():.2f} times that of {other} (clearly lower "
-                f"in {(part['verdict'] == 'lower').sum()}, higher in {(part['verdict'] == 'higher').sum()})"
-                for other, part in group.groupby("other", sort=False)
-            ]
-            scenarios = plural(len(group) // len(parts), f"{regime} scenario")
-            sentences.append(f"In {scenarios}, the error of {strategy} is {'; '.join(parts)}.")
-        return " ".join(sentences)
+        return [answer.text for answer in answer_all(self.in_order())[:3]]
 
     def sentences(self) -> list[str]:
         """Give the design, then each question with its answer.
@@ -209,21 +211,29 @@ class Study(Result):
         list of str
             The sentences.
         """
-        n_scenarios = len(self.summary.drop_duplicates(SCENARIO))
+        answers = answer_all(self.in_order())
+        return [*self._opening(), *(Note(f"{each.question} {each.text}", "answer") for each in answers)]
+
+    def _opening(self) -> list[str]:
+        n_strategies = self.summary["strategy"].nunique()
         replicates = self.settings.replicates
         design = (
-            f"{len(STRATEGIES)} strategies in {n_scenarios} scenarios, with {replicates} replicates each."
+            f"{n_strategies} {'strategy' if n_strategies == 1 else 'strategies'} in "
+            f"{plural(len(self.summary) // n_strategies, 'scenario')}, with {replicates} replicates each."
         )
         lines: list[str] = [Note(design, "design")]
         if replicates < 5:
             text = "Warning: so few replicates show the study's shape, but answer nothing."
             lines.append(Note(text, "warning"))
-        for question, answer in zip(QUESTIONS, self.answers(), strict=True):
-            lines.append(Note(f"{question} {answer}", "answer"))
-        return lines
+        return [*lines, *self.notes]
 
     def _summary(self) -> list[str]:
-        return self.sentences()
+        if self.has_first_design:
+            return self.sentences()
+        lines = self._opening()
+        for answer in answer_all(self):
+            lines += ["", answer.question, answer.short, *(f"  {detail}" for detail in answer.details)]
+        return lines
 
     def _record(self) -> dict[str, Any]:
         return {"settings": as_record(self.settings)}

@@ -2,61 +2,87 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from genewinnow.arrays import Floats, Ints
-from genewinnow.bulk.mixture.fit import RANGE_LEVEL, fit_mixture, plain_fractions
-from genewinnow.bulk.panel.build import bare_panel, screen_reference
-from genewinnow.bulk.search.model import composition_grid
-from genewinnow.bulk.search.pool import Pool
-from genewinnow.bulk.search.strategies import choose_genes
-from genewinnow.bulk.settings import (
-    MixtureSettings,
-    PanelSettings,
-    QualitySettings,
-    ReferenceColumns,
-    SearchSettings,
+from genewinnow.bulk.settings import ReferenceColumns, SearchSettings, SolverName
+from genewinnow.bulk.study.cases import OwnReference, SimulatedCase
+from genewinnow.bulk.study.compare import compare, summarise
+from genewinnow.bulk.study.design import Scenario, scenarios
+from genewinnow.bulk.study.replicate import run_replicate
+from genewinnow.bulk.study.result import Study
+from genewinnow.bulk.study.settings import (
+    GENES_PER_SCALE,
+    REGIMES,
+    STUDY_OPTIONS,
+    StudySettings,
+    refuse_unused,
 )
-from genewinnow.bulk.study.result import KEPT, REGIMES, SCENARIO, STRATEGIES, UNIVARIATE, Study
-from genewinnow.bulk.study.settings import STUDY_OPTIONS, StudySettings
+from genewinnow.errors import InputError, option
+from genewinnow.io.cells import CellSource, open_counts
+from genewinnow.io.sources import PathLike, require_present
+from genewinnow.options import as_conditions, as_tuple
 from genewinnow.running.cluster import Scheduler, spread_map
 from genewinnow.running.context import running
-from genewinnow.running.progress import step
-from genewinnow.settings import changed, documented
-from genewinnow.simulate.screening import DISCORDANT, ClassedTissue
-
-_PRESENCE = 0.05
-_COLUMNS = ReferenceColumns("cell_type", "donor")
+from genewinnow.running.progress import hidden_steps, step
+from genewinnow.settings import changed, documented, require, require_choice, require_whole
 
 
 @documented(STUDY_OPTIONS)
 def run_study(
+    reference: CellSource | None = None,
     *,
+    cell_type: str | None = None,
+    donor: str | None = None,
     quick: bool = False,
     replicates: int | None = None,
+    regime: str | Sequence[str] | None = None,
+    cells_per_type: int | Sequence[int] | None = None,
+    imbalance: float | Sequence[float] | None = None,
+    discordant: float | Sequence[float] | None = None,
+    n_types: int | None = None,
+    n_donors: int | None = None,
+    n_genes: int | None = None,
+    bulk_cells: int | None = None,
+    platform_spread: float | None = None,
+    presence: float | None = None,
+    panel_size: int | None = None,
+    solver: SolverName | None = None,
+    strategy: str | Sequence[str] | None = None,
+    nested: str | Sequence[str] | None = None,
+    sizes: int | Sequence[int] | None = None,
+    search: SearchSettings | None = None,
+    layer: str | None = None,
+    metadata: pd.DataFrame | PathLike | None = None,
+    where: Mapping[str, Any] | str | Sequence[str] | None = None,
     seed: int = StudySettings.seed,
     threads: int | None = None,
     scheduler: Scheduler = None,
     quiet: bool = True,
 ) -> Study:
-    """Compare the strategies of `select_panel` on simulated tissues whose genes' classes are known.
+    """Compare the strategies of `select_panel`, on simulated genes of known classes or on your own cells.
 
-    It takes minutes, or seconds with `quick`.
+    The factors `regime`, `cells_per_type`, `imbalance` and `discordant` each take one level or several,
+    and every combination is a scenario. It takes minutes, or seconds with `quick`.
 
     Parameters
     ----------
+    reference : AnnData, path or list of them, optional
+        Raw counts of single cells with a column `cell_type`. They are not changed. Without them, the
+        tissues are simulated.
     {options}
+    search : SearchSettings, optional
+        The classifier, the size of the Pareto search and the inner folds. The study itself sets
+        `bulk_cells` and `platform_spread` there.
 
     Returns
     -------
     Study
-        Each strategy's error in the fractions, and the classes of genes that it chose.
+        Each strategy's error in the fractions, the classes of genes that it chose, and the answers.
 
     Raises
     ------
@@ -65,122 +91,116 @@ def run_study(
 
     Examples
     --------
-    >>> study = gw.run_study(quick=True)
-    >>> study.settings.replicates
-    2
+    >>> study = gw.run_study(quick=True, strategy=["effect-size", "variance-ratio"], imbalance=[1, 5])
+    >>> study.summary["imbalance"].unique().tolist()
+    [1.0, 5.0]
     """
-    settings = StudySettings.quick(seed=seed) if quick else StudySettings(seed=seed)
-    settings = changed(settings, replicates=replicates)
+    settings = StudySettings(seed=seed)
+    if reference is None:
+        of_cells = {
+            "cell_type": cell_type,
+            "donor": donor,
+            "layer": layer,
+            "metadata": metadata,
+            "where": where,
+        }
+        refuse_unused(
+            of_cells, f"Simulated tissues take no {{}}. Give your cells with {option('reference')}."
+        )
+    else:
+        simulated = {"regime": regime, "imbalance": imbalance, "n_types": n_types, "n_donors": n_donors}
+        refuse_unused(
+            simulated | {"n_genes": n_genes},
+            "Your own reference takes no {}, which only a simulation can set.",
+        )
+        settings = settings.for_own_reference()
+    for name in _levels(regime) or ():
+        require_choice(option("regime"), name, REGIMES)
+    strategies = _levels(strategy)
+    if nested is None and strategies:
+        nested = [name for name in settings.nested if name in strategies]
+    settings = changed(
+        settings.quick() if quick else settings,
+        replicates=replicates,
+        regimes=_levels(regime),
+        cells_per_type=_levels(cells_per_type),
+        imbalance=_levels(imbalance),
+        discordant_shares=_levels(discordant),
+        n_types=n_types,
+        n_donors=n_donors,
+        gene_scale=_gene_scale(n_genes),
+        bulk_cells=bulk_cells,
+        platform_spread=platform_spread,
+        presence=presence,
+        panel_size=panel_size,
+        solver=solver,
+        strategies=strategies,
+        nested=() if _levels(nested) == ("none",) else _levels(nested),
+        sizes=_levels(sizes),
+        search=search,
+    )
+    if not settings.nested:
+        refuse_unused({"sizes": sizes}, f"{{}} needs a strategy in {option('nested')} to choose among them.")
     with running(threads, scheduler, quiet):
-        return _run_replicates(settings)
+        if reference is None:
+            settings.require_enough_cells()
+            return _run_replicates(settings, None)
+        require_present(reference)
+        if cell_type is None:
+            raise InputError(
+                f"Say with {option('cell_type')} which column of the reference holds the cell types."
+            )
+        columns = ReferenceColumns(cell_type, donor, where=as_conditions(where))
+        with open_counts(reference, layer=layer, metadata=metadata, metadata_keys=as_tuple(donor)) as counts:
+            own = OwnReference.read(counts, columns, settings)
+        return _run_replicates(settings, own)
 
 
-def _run_replicates(settings: StudySettings) -> Study:
+def _levels(given: Any) -> tuple[Any, ...] | None:
+    """One level or several, each once."""
+    if given is None:
+        return None
+    return tuple(dict.fromkeys(given)) if pd.api.types.is_list_like(given) else (given,)
+
+
+def _gene_scale(n_genes: int | None) -> int | None:
+    if n_genes is None:
+        return None
+    require_whole(option("n_genes"), n_genes, 50, 2000)
+    require(n_genes % GENES_PER_SCALE == 0, option("n_genes"), n_genes, f"a multiple of {GENES_PER_SCALE}")
+    return n_genes // GENES_PER_SCALE
+
+
+def _run_replicates(settings: StudySettings, own: OwnReference | None) -> Study:
     """Run every scenario's replicates, side by side."""
-    factors = (REGIMES, settings.cells_per_type, settings.discordant_shares, range(settings.replicates))
-    jobs = list(product(*factors))
+
+    def run(job: tuple[Scenario, int]) -> list[dict[str, Any]]:
+        scenario, replicate = job
+        rng = np.random.default_rng(scenario.stream(settings.seed, replicate))
+        case = (
+            SimulatedCase.draw(settings, scenario, rng)
+            if own is None
+            else own.case(settings, scenario, replicate, rng)
+        )
+        place = scenario._asdict() | {"replicate": replicate}
+        if own is not None:
+            place["imbalance"] = own.imbalance(scenario.n_cells)
+        with hidden_steps():
+            return [place | record for record in run_replicate(settings, case, rng)]
+
+    jobs = list(product(scenarios(settings), range(settings.replicates)))
     records = []
     with step("Running the study", len(jobs)) as advance:
-        for rows in spread_map(lambda job: _replicate(settings, *job), jobs):
+        for rows in spread_map(run, jobs):
             records += rows
             advance()
-    return _summarise(pd.DataFrame(records), settings)
-
-
-def _replicate(
-    study: StudySettings, regime: str, n_cells: int, discordant: float, replicate: int
-) -> list[dict[str, Any]]:
-    rng = np.random.default_rng(
-        [study.seed, REGIMES.index(regime), n_cells, round(1000 * discordant), replicate]
+    runs = pd.DataFrame(records)
+    comparisons, verdicts = compare(runs)
+    return Study(
+        summarise(runs),
+        Study.TABLES["comparisons"].conform([comparisons]),
+        runs,
+        settings,
+        Study.TABLES["verdicts"].conform([verdicts]),
+        notes=() if own is None else own.notes,
     )
-    tissue = ClassedTissue.draw(regime == REGIMES[1], discordant, rng, study.gene_scale)
-    counts = tissue.counts(n_cells, rng)
-    kinds, grid = composition_grid(tissue.means)
-    bulk, truth = tissue.bulk(grid, study.bulk_cells, rng)
-
-    # The searches are told the size of the bulk and the spread of its ratios, but not which genes are off.
-    search = SearchSettings(platform_spread=float(np.log(tissue.ratio).std()), bulk_cells=study.bulk_cells)
-    settings = PanelSettings(seed=replicate, quality=QualitySettings(presence=_PRESENCE), search=search)
-    pool = Pool(screen_reference(counts, _COLUMNS, settings), settings)
-
-    records = []
-    for label, (strategy, changes) in STRATEGIES.items():
-        changed = (
-            Pool(pool.screened, replace(settings, search=replace(search, **changes))) if changes else pool
-        )
-        genes = choose_genes(changed, strategy, study.panel_size).genes
-        record = {
-            "regime": regime,
-            "n_cells": n_cells,
-            "discordant": discordant,
-            "replicate": replicate,
-            "strategy": label,
-        }
-        records.append(
-            record | _recovery(tissue, genes) | _errors(pool, genes, tissue, bulk, truth, np.array(kinds))
-        )
-    return records
-
-
-def _recovery(tissue: ClassedTissue, genes: Ints) -> dict[str, Any]:
-    """The share of each class that is in the panel."""
-    kept = pd.Series(np.isin(np.arange(len(tissue.classes)), genes)).groupby(tissue.classes).mean()
-    return {"n_genes": len(genes)} | {column: kept.get(name, np.nan) for name, column in KEPT.items()}
-
-
-def _errors(
-    pool: Pool, genes: Ints, tissue: ClassedTissue, bulk: Floats, truth: Floats, kinds: np.ndarray
-) -> dict[str, Any]:
-    """The fractions' errors under DeCovarT's likelihood, and under the default solver."""
-    screened = replace(pool.screened, reference=pool.reference_for(genes))
-    panel = bare_panel(screened, genes, pool.covariances(genes))
-    present = np.ones(len(bulk), dtype=bool)
-    fit = fit_mixture(panel, bulk, present, MixtureSettings(solver="ml", unknown=False))
-    squares = (fit.cells - truth) ** 2
-    errors = {
-        "rmse": np.sqrt(squares.mean()),
-        "mae": np.sqrt(squares).mean(),
-        "worst_type_rmse": np.sqrt(squares.mean(axis=0).max()),
-        "default_solver_rmse": np.sqrt(((plain_fractions(panel, bulk, present) - truth) ** 2).mean()),
-    }
-    for kind in dict.fromkeys(kinds.tolist()):
-        errors[f"{kind.replace(' ', '_').replace('-', '_')}_rmse"] = np.sqrt(squares[kinds == kind].mean())
-    flagged = fit.range_bound <= RANGE_LEVEL / len(fit.genes)
-    is_off = tissue.classes[fit.genes] == DISCORDANT
-    errors["flagged_discordant"] = flagged[is_off].mean() if is_off.any() else np.nan
-    return errors | {"flagged_others": flagged[~is_off].mean() if not is_off.all() else np.nan}
-
-
-def _summarise(runs: pd.DataFrame, settings: StudySettings) -> Study:
-    """Average over replicates, and make the comparisons."""
-    groups = runs.drop(columns="replicate").groupby([*SCENARIO, "strategy"], sort=False)
-    means = groups.mean()
-    errors = groups.sem().add_suffix("_se")
-    summary = means.join(errors)[[name + suffix for name in means.columns for suffix in ("", "_se")]]
-    bound = special.stdtrit(settings.replicates - 1, 0.975)
-    records = []
-    for scenario, replicates in runs.groupby(SCENARIO, sort=False):
-        rmse = replicates.pivot(index="replicate", columns="strategy", values="rmse")
-        pairs = [(3, name, "all-genes") for name in ("effect-size", "information")]
-        if scenario[0] == REGIMES[0]:
-            pairs += [(1, "effect-size", name) for name in ("variance-ratio", "markers", "condition-number")]
-        elif scenario[2] == min(settings.discordant_shares):
-            pairs += [(2, "information", name) for name in UNIVARIATE]
-        for question, strategy, other in pairs:
-            difference = rmse[strategy] - rmse[other]
-            is_clear = abs(difference.mean()) > bound * difference.sem()
-            records.append(
-                {
-                    "question": question,
-                    **dict(zip(SCENARIO, scenario, strict=True)),
-                    "strategy": strategy,
-                    "other": other,
-                    "rmse": rmse[strategy].mean(),
-                    "other_rmse": rmse[other].mean(),
-                    "difference": difference.mean(),
-                    "difference_se": difference.sem(),
-                    "verdict": "unclear" if not is_clear else "lower" if difference.mean() < 0 else "higher",
-                }
-            )
-    comparisons = pd.DataFrame(records).sort_values("question", kind="stable", ignore_index=True)
-    return Study(summary.reset_index(), comparisons, runs, settings)
