@@ -26,7 +26,7 @@ def standard() -> gw.Programs:
     """Everything switched on, for `cells(case_only=True)`."""
     data = cells(case_only=True)
     sets = {"planted": data.var_names[data.varm["true_loadings"][:, 0] != 0], "first": data.var_names[:20]}
-    return find(data, stability=True, condition="condition", show="type", gene_sets=sets)
+    return find(data, stability=True, condition="condition", show="type", autoencoder=True, gene_sets=sets)
 
 
 def matches(result: gw.Programs, data: ad.AnnData) -> np.ndarray:
