@@ -97,7 +97,7 @@ class ProgramSettings:
     fit_cells: int = setting(20_000, "The cells to fit on. All cells are scored.", "Programs")
     stability: bool = setting(True, "Search each half of the data anew, to see what comes back.", "Programs")
     autoencoder: bool = setting(
-        True, "Also fit the boosting autoencoder, and seed the genes of the scores from it.", "Programs"
+        False, "Also fit the boosting autoencoder, and seed the genes of the scores from it.", "Programs"
     )
     seed: int = setting(0, SEED, "Running")
 
