@@ -28,6 +28,7 @@ from .de.charts.pathways import pathways as pathways
 from .de.charts.plan import plan as plan
 from .programs.charts import coefficient_paths as coefficient_paths
 from .programs.charts import gene_shares as gene_shares
+from .programs.charts import program_activity as program_activity
 from .programs.charts import program_correlation as program_correlation
 from .programs.charts import program_genes as program_genes
 from .programs.charts import program_map as program_map
