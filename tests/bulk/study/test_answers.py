@@ -41,7 +41,7 @@ def test_an_answer_names_the_winner_or_the_tie_with_its_margin():
     answer = found.answers()[0]
     assert answer.startswith(
         "In part. Over all 4 scenarios, effect-size beats variance-ratio; it ties with variance-ratio "
-        "(equal types) and condition-number; it loses to markers."
+        "(types) and condition-number; it loses to markers."
     )
     assert "against variance-ratio: effect-size wins; the error of effect-size is 50% lower" in answer
     assert "against markers: markers wins; the error of effect-size is 25% higher" in answer

@@ -58,8 +58,8 @@ def test_errors_and_comparisons_follow_from_the_runs():
 
 def test_only_the_strategies_with_the_presence_gate_lose_the_perfect_markers():
     kept = study().runs.groupby("strategy")["kept_perfect_marker"]
-    gated = ["effect-size", "pareto", "information (D, shortlist)", "all-genes"]
-    ungated = ["variance-ratio", "variance-ratio (equal types)", "condition-number", "four-scores"]
+    gated = ["effect-size", "pareto", "information (D, gated)", "all-genes"]
+    ungated = ["variance-ratio", "variance-ratio (types)", "condition-number", "four-scores"]
     assert (kept.max()[gated] == 0).all()
     assert (kept.mean()[ungated] > 0.5).all()
 
@@ -67,7 +67,7 @@ def test_only_the_strategies_with_the_presence_gate_lose_the_perfect_markers():
 def test_the_weights_of_types_matter_only_if_their_sizes_differ():
     runs = gw.run_study(strategy="variance-ratio", imbalance=[1, 20], **SMALL | {"cells_per_type": 120}).runs
     rmse = runs.pivot(index=["imbalance", "replicate"], columns="strategy", values="rmse")
-    is_same = np.isclose(rmse["variance-ratio"], rmse["variance-ratio (equal types)"])
+    is_same = np.isclose(rmse["variance-ratio"], rmse["variance-ratio (types)"])
     assert is_same.tolist() == [True, True, False, False]
 
 
@@ -76,7 +76,7 @@ def test_the_search_keeps_linked_genes_whatever_the_platform_does():
     found = gw.run_study(quick=True, strategy="information", panel_size=60, solver="robust", **design)
     kept = found.summary.set_index("strategy")["kept_covariance_only"]
     assert kept["information"] > 0.8
-    assert kept["information (D, shortlist)"] < 0.2
+    assert kept["information (D, gated)"] < 0.2
 
 
 def test_the_inner_folds_choose_without_the_samples_that_score_the_choice(monkeypatch):

@@ -188,7 +188,8 @@ def _validation(study: Study, rows: pd.DataFrame) -> Iterator[str]:
     for name in own["strategy"].unique():
         runs = study.runs[study.runs["strategy"] == name]
         sizes = runs["n_genes"]
-        text = f"{name} chose {sizes.mean():.0f} genes on average, from {sizes.min()} to {sizes.max()}."
+        spread = f"on average, from {sizes.min()} to {sizes.max()}" if sizes.nunique() > 1 else "in every run"
+        text = f"{name} chose {sizes.mean():.0f} genes {spread}."
         places = runs["place"][runs["place"] != ""].value_counts()
         if len(places):
             listed = _and(f"'{place}' in {count}" for place, count in places.items())

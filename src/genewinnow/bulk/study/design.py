@@ -71,10 +71,10 @@ class Entrant:
 ENTRANTS = {
     "markers": Entrant("markers", "", "Each type's best markers in turn: the default of panel"),
     "variance-ratio": Entrant("variance-ratio", "A", "Between over within, every cell counting alike"),
-    "variance-ratio (equal types)": Entrant(
+    "variance-ratio (types)": Entrant(
         "effect-size", "A", "Between over within, every type counting alike", skips_test=True
     ),
-    "effect-size": Entrant("effect-size", "B", "The test as a gate, then a rank by effect size", True),
+    "effect-size": Entrant("effect-size", "B", "The F-test as a gate, then a rank by effect size", True),
     "condition-number": Entrant("condition-number", "C", "The best conditioned list of markers"),
     "four-scores": Entrant("four-scores", "D", "The union of four scores"),
     "pareto": Entrant("pareto", "E", "NSGA-II within the shortlist of B", True),
@@ -84,7 +84,7 @@ ENTRANTS = {
     "information (D)": Entrant(
         "information", "", "The D-optimal search, beyond the shortlist", True, {"criterion": "D"}
     ),
-    "information (D, shortlist)": Entrant(
+    "information (D, gated)": Entrant(
         "information",
         "F",
         "The D-optimal search within the shortlist of B",
@@ -104,7 +104,7 @@ def entrants(settings: StudySettings) -> dict[str, Entrant]:
     wanted = {*(settings.strategies or ENTRANTS), *settings.nested}
     chosen = {label: entrant for label, entrant in ENTRANTS.items() if label.split(" (")[0] in wanted}
     for name in settings.nested:
-        about = "The same, with its size" + " and its place on the front" * ("pareto" in name)
+        about = f"As {name}, with its size" + " and its place on the front" * ("pareto" in name)
         chosen[NESTED.format(name)] = replace(
             ENTRANTS[name], about=f"{about} chosen by cross-validation", is_nested=True
         )
@@ -128,7 +128,7 @@ QUESTIONS = {
         "Does the gate with an effect-size rank beat a plain ratio, or lists of markers?",
         tuple(
             ("effect-size", other)
-            for other in ("variance-ratio", "variance-ratio (equal types)", "condition-number", "markers")
+            for other in ("variance-ratio", "variance-ratio (types)", "condition-number", "markers")
         ),
         (("imbalance",), ("regime", "discordant")),
     ),
@@ -136,7 +136,7 @@ QUESTIONS = {
         "When two types differ in covariance only, does a search keep the genes that screens drop?",
         tuple(
             (search, "effect-size")
-            for search in ("information", "information (D, shortlist)", "pareto", "pareto (network)")
+            for search in ("information", "information (D, gated)", "pareto", "pareto (network)")
         ),
     ),
     3: Question(

@@ -45,7 +45,8 @@ class Training:
     def screened(self, has_presence_gate: bool) -> Screened:
         if has_presence_gate not in self._screens:
             quality = replace(self.settings.quality, presence=self.presence * has_presence_gate)
-            settings = replace(self.settings, quality=quality)
+            # The source's gated strategies go on to the F-test, even with several donors.
+            settings = replace(self.settings, quality=quality, test="f" if has_presence_gate else "auto")
             self._screens[has_presence_gate] = screen_reference(
                 self.counts, COLUMNS, settings, held_out=self.held
             )
