@@ -9,7 +9,6 @@ from scipy import sparse
 from support import CELLS, show
 
 import genewinnow as gw
-from genewinnow.de.denoise import denoise
 
 COHORTS = {
     "kang2018_bcells": ("ctrl", None),
@@ -27,7 +26,7 @@ def measure(name: str, control: str, cell_type: str | None) -> dict[str, object]
         cells, donor="donor", condition="condition", control=control, cell_type=cell_type, checks=False
     )
     genes = result.genes.groupby("gene")["mean_count"].min().nlargest(500).index
-    found = denoise(result, cells, genes, units="counts")
+    found = result.denoise(cells, genes, units="counts")
     columns = cells.var_names.get_indexer(genes)
     seen = half[:, columns].toarray()
     held_out = whole[:, columns].toarray() - seen

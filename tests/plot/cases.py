@@ -70,6 +70,7 @@ def _zero_pvalues():
     result = case("esvd")
     genes = result.genes.copy()
     genes.loc[result.calls.index[:2], ["pvalue", "padj"]] = 0.0
+    genes = genes.drop(columns="log10pvalue")  # as in a result of 0.2.0
     return replace(result, genes=genes)
 
 

@@ -102,6 +102,13 @@ def test_a_new_encoder_is_shown_on_other_cells_with_its_own_genes(tmp_path):
     assert (tmp_path / "model" / "report.html").exists()
 
 
+def test_a_column_of_zeros_turns_a_dimension_off():
+    with pytest.warns(UserWarning, match="no gene in 'dimension_2'"):
+        new = model().with_encoder(model().weights() * [1, 0, 1], SCALED)
+    lost = model().quality.lost_without[1]
+    assert new.quality.explained == pytest.approx(model().quality.explained - lost, abs=1e-5)
+
+
 def test_weights_that_do_not_fit_are_refused():
     table = model().weights()
     for weights, words in [

@@ -14,6 +14,7 @@ from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.de import migrations, schema
 from genewinnow.de.across_types import TypeNoise
 from genewinnow.de.cohort import Cohort
+from genewinnow.de.denoise import Denoised, Units, denoise
 from genewinnow.de.embedding import Embedding
 from genewinnow.de.posterior import DonorPosterior
 from genewinnow.de.settings import Settings
@@ -171,7 +172,8 @@ class DEResult(Result, Tables):
     def calls(self) -> pd.DataFrame:
         """The genes called at the chosen FDR, most significant first."""
         genes = self.in_order(whole=False).genes
-        return genes[genes["padj"] <= self.settings.fdr].sort_values("pvalue", kind="stable")
+        calls = genes[genes["padj"] <= self.settings.fdr]
+        return calls.iloc[np.argsort(-schema.log10pvalues(calls), kind="stable")]
 
     def cell_type(self, name: str | None = None) -> CellType:
         """Get the fit of a tested cell type.
@@ -395,6 +397,59 @@ class DEResult(Result, Tables):
         from genewinnow.de.plan import plan_study  # which imports this module
 
         return plan_study(self, donors, cells)
+
+    def denoise(
+        self,
+        data: CellSource,
+        genes: str | Sequence[str],
+        *,
+        units: Units = "cp10k",
+        metadata: pd.DataFrame | PathLike | None = None,
+    ) -> Denoised:
+        """Get each cell's denoised expression of some genes, and its variance.
+
+        The values weigh a cell's own count against the fit, which knows the condition. So use them for
+        figures, and never for a test.
+
+        Parameters
+        ----------
+        data : AnnData or path
+            The counts that were analysed.
+        genes : str or list of str
+            The genes' names, symbols or Ensembl ids.
+        units : {'cp10k', 'counts', 'relative'}
+            Counts per 10,000; the counts expected at the cell's own depth; or eSVD2's posterior, which is
+            free of depth and covariates, and relative to the gene's baseline in the cell's own type.
+        metadata : DataFrame or path, optional
+            Needed if such a table chose the cells among the barcodes of `data`.
+
+        Returns
+        -------
+        Denoised
+            Its `mean` and `variance` are tables of cells by genes, and `status` says why any value is
+            missing. Its `annotate` writes them into an AnnData as layers.
+
+        Raises
+        ------
+        InputError
+            If there is no fit to single cells or of these genes, `data` is not what was analysed, or over
+            100 million values are asked for.
+
+        Examples
+        --------
+        >>> import genewinnow as gw
+        >>> cells = gw.simulate.case_control(4, 4, 20, gw.simulate.Biology(n_genes=100))
+        >>> result = gw.differential_expression(
+        ...     cells, donor="donor", condition="condition", control="control"
+        ... )
+        >>> denoised = result.denoise(cells, result.genes.nlargest(3, "mean_count")["gene"])
+        >>> denoised.mean.shape[1]
+        3
+        >>> denoised.annotate(cells)
+        >>> "denoised" in cells.layers
+        True
+        """
+        return denoise(self, data, genes, units=units, metadata=metadata)
 
     def retest(
         self,

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
+from genewinnow.arrays import Floats
 from genewinnow.de import across_types, pathways
 from genewinnow.results.rows import (
     CELL_TYPE,
@@ -26,7 +28,7 @@ from genewinnow.results.rows import (
     stack,
 )
 
-__all__ = ["TABLES", "conform", "stack"]
+__all__ = ["TABLES", "conform", "log10pvalues", "stack"]
 
 TABLES = {
     "genes": Table(
@@ -48,6 +50,7 @@ TABLES = {
             "padj_shared": across_types.PADJ_SHARED,
             "df": Column(NUMBER, "The degrees of freedom of the statistic"),
             "log2fc_shrunk": Column(NUMBER, "The change drawn toward zero, to rank genes by"),
+            "log10pvalue": Column(NUMBER, "−log10 of the p-value, exact even where `pvalue` rounds to 0"),
             "pvalue_weighted": Column(NUMBER, "The p-value that the list is made from"),
             "robust": Column(
                 FLAG_OR_EMPTY, "Whether the call holds when any one donor, or random batch, is left out"
@@ -87,6 +90,9 @@ TABLES = {
             "baseline": Column(TEXT, "'most genes', 'control genes' or 'two readings'"),
             "baseline_low": Column(NUMBER, "The lowest baseline that the counts allow, in log2"),
             "baseline_high": Column(NUMBER, "The highest baseline that the counts allow, in log2"),
+            "null_mean": Column(NUMBER, "The mean of the published test's empirical null, in z-scores"),
+            "null_sd": Column(NUMBER, "Its standard deviation"),
+            "null_estimator": Column(TEXT, "'locfdr', 'truncated normal' or 'trimmed moments'"),
         },
         keys=("cell_type", "contrast"),
     ),
@@ -132,6 +138,14 @@ TABLES = {
     ),
     "enrichment": pathways.TABLE,
 }
+
+
+def log10pvalues(genes: pd.DataFrame) -> Floats:
+    """The column `log10pvalue`. A result of 0.2.0 has none, and gets infinity for a p-value of 0."""
+    if "log10pvalue" in genes:
+        return genes["log10pvalue"].to_numpy()
+    with np.errstate(divide="ignore"):
+        return np.abs(np.log10(genes["pvalue"].to_numpy()))
 
 
 def conform(name: str, parts: Sequence[pd.DataFrame]) -> pd.DataFrame:

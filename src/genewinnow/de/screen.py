@@ -117,7 +117,7 @@ class AnyLevel:
         self._count = 0
         self._squares = np.zeros(n_genes)
         self._df = np.full(n_genes, np.inf)
-        self._least = np.full(n_genes, np.inf)
+        self._least = np.full(n_genes, np.inf)  # of the logs of the p-values
         self._checks = {name: np.full(n_genes, np.nan, dtype=object) for name in _CHECKS}
 
     def add(self, tested: pd.DataFrame) -> None:
@@ -125,17 +125,27 @@ class AnyLevel:
         self._count += 1
         self._squares += tested["statistic"].to_numpy() ** 2
         self._df = np.minimum(self._df, tested["df"].to_numpy())
-        leads = tested["pvalue"].to_numpy() < self._least
-        self._least[leads] = tested["pvalue"].to_numpy()[leads]
+        logs = -np.log(10) * tested["log10pvalue"].to_numpy()
+        leads = logs < self._least
+        self._least[leads] = logs[leads]
         for name in self._checks.keys() & set(tested):
             self._checks[name][leads] = tested[name].to_numpy()[leads]
 
     def outcome(self) -> Outcome:
-        pvalue = np.minimum(self._count * self._least, 1)
+        logs = np.minimum(np.log(self._count) + self._least, 0)
+        pvalue = np.exp(logs)
         none = np.full(len(pvalue), np.nan)
         statistic = self._squares / self._count
         return Outcome(
-            none, none, statistic, self._df, pvalue, pvalue, calibration.SHORT_LIST, (np.nan, np.nan)
+            none,
+            none,
+            statistic,
+            self._df,
+            pvalue,
+            pvalue,
+            calibration.SHORT_LIST,
+            (np.nan, np.nan),
+            log_pvalue=logs,
         )
 
     def checks(self, fdr: float) -> pd.DataFrame:

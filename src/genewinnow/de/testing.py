@@ -35,7 +35,7 @@ from genewinnow.status import TESTED, USED
 
 _Parts = dict[str, list[pd.DataFrame]]
 _Found = dict[str, pd.DataFrame]
-_OF_OUTCOME = ("log2fc", "log2fc_se", "statistic", "df", "pvalue", "pvalue_weighted", "padj")
+_OF_OUTCOME = ("log2fc", "log2fc_se", "statistic", "df", "pvalue", "log10pvalue", "pvalue_weighted", "padj")
 
 
 def test_cell_type(
@@ -186,7 +186,7 @@ def _summarise(outcome: Outcome, fdr: float) -> dict[str, Any]:
     summary |= {"shared_axes": outcome.n_axes, "shift_removed": outcome.share_removed}
     summary["baseline"] = outcome.baseline_from
     summary["baseline_low"], summary["baseline_high"] = outcome.baseline
-    return summary
+    return summary | (outcome.null.as_columns() if outcome.null else {})
 
 
 def _summarise_checks(tested: pd.DataFrame, chance_calls: pd.Series) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from genewinnow.de.empirical_null import EmpiricalNull
 from genewinnow.de.outcome import CONTROL_GENES, TWO_READINGS
 from genewinnow.errors import listing, option, plural
 from genewinnow.status import TESTED, USED, Note
@@ -100,4 +101,6 @@ def answer(row: Any, fdr: float, unit: str = "donor") -> str:
         sentences.append(f"{row.n_fragile:,} would not be called if one {unit} were left out.")
     if pd.notna(row.n_ambient) and row.n_ambient:
         sentences.append(f"{row.n_ambient:,} could be ambient RNA from another cell type.")
+    if null := EmpiricalNull.in_summary(row):
+        sentences.append(null.describe())
     return " ".join(sentences)

@@ -160,7 +160,7 @@ class Result(Keyed):
                 result._write_report(draft / "report.html")
 
     def annotate(self, adata: ad.AnnData, key: str | None = None) -> None:
-        """Write the result into an AnnData. No other call changes your data.
+        """Write the result into an AnnData. Only calls of this name change your data.
 
         The notes of each class of result say what goes where.
 

@@ -11,10 +11,11 @@ import pandas as pd
 
 from genewinnow.arrays import Floats, Mask
 from genewinnow.de.result import DEResult
+from genewinnow.de.schema import log10pvalues
 from genewinnow.de.wording import leading_tests
 from genewinnow.design.contrasts import read_contrasts
 from genewinnow.errors import InputError
-from genewinnow.figures.chart import documenter, minus_log10
+from genewinnow.figures.chart import documenter
 from genewinnow.status import USED
 
 _MOST_LEVELS = 8
@@ -69,18 +70,18 @@ class ShownContrast:
     @cached_property
     def fdr_height(self) -> float | None:
         """The −log10 p-value that parts the calls from the rest. Weighted p-values may leave none."""
-        is_above = minus_log10(self.genes["pvalue"]) >= self._cutoff_height
+        is_above = log10pvalues(self.genes) >= self._cutoff_height
         return self._cutoff_height if np.array_equal(is_above, self.called) else None
 
     @cached_property
     def zero_height(self) -> float:
-        """Where p-values of exactly 0 are drawn: a little above all others."""
-        scores = minus_log10(self.genes["pvalue"])
+        """Where an old result's p-values of 0 are drawn: a little above all others."""
+        scores = log10pvalues(self.genes)
         return 1.05 * float(scores[np.isfinite(scores)].max(initial=self._cutoff_height))
 
     @cached_property
     def heights(self) -> Floats:
-        return np.minimum(minus_log10(self.genes["pvalue"]), self.zero_height)
+        return np.minimum(log10pvalues(self.genes), self.zero_height)
 
     def require_fold_changes(self) -> None:
         if self.is_joint:
@@ -98,7 +99,7 @@ def comparison(result: DEResult, cell_type: str | None, contrast: str | None) ->
     genes = result.tested_genes(cell_type, contrast)
     genes = genes.assign(symbol=result.census.names.shown_at(genes["gene_index"]))
     is_uncalled = genes["padj"] > result.settings.fdr
-    genes = genes.iloc[np.lexsort((-genes["statistic"].abs(), genes["pvalue"], is_uncalled))]
+    genes = genes.iloc[np.lexsort((-genes["statistic"].abs(), -log10pvalues(genes), is_uncalled))]
     return ShownContrast(genes["cell_type"].iloc[0], genes["contrast"].iloc[0], genes, result.settings.fdr)
 
 

@@ -19,6 +19,7 @@ from genewinnow.de.charts import (
     levels_of,
 )
 from genewinnow.de.result import DEResult
+from genewinnow.de.schema import log10pvalues
 from genewinnow.errors import InputError, not_found
 from genewinnow.figures import palette
 from genewinnow.figures.chart import (
@@ -92,7 +93,7 @@ def volcano_chart(result: DEResult, test: ShownContrast, sets: Mapping[str, Mask
         marks.append(cloud("called", called, palette.CALLED if sets else palette.UP))  # sets get the colours
     else:
         marks += [cloud("down", called & (x < 0), palette.DOWN), cloud("up", called & (x >= 0), palette.UP)]
-    is_zero = test.genes["pvalue"] == 0
+    is_zero = np.isinf(log10pvalues(test.genes))
     marks.append(
         Points(x, y, 2.5, "triangle", rows=is_zero, label="p = 0, drawn at the top", colour=palette.INK)
     )

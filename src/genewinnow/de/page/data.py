@@ -13,6 +13,7 @@ from genewinnow.de.charts import ShownContrast, checks, fold_change_label
 from genewinnow.de.charts.genes import gene_chart, volcano_chart
 from genewinnow.de.page.pathways import pathway_data
 from genewinnow.de.result import DEResult
+from genewinnow.de.schema import log10pvalues
 from genewinnow.figures import palette
 from genewinnow.figures.chart import Chart, Labels, Points, joining_path, minus_log10
 from genewinnow.status import TESTED
@@ -68,7 +69,7 @@ def _test(result: DEResult, test: ShownContrast, has_several_types: bool) -> dic
     columns = {
         "gene": np.concatenate([genes["gene_index"], untested]),
         "mean": genes["mean_count"],
-        "p": minus_log10(genes["pvalue"]),
+        "p": log10pvalues(genes),
         "padj": minus_log10(genes["padj"]),
         "reason": status.iloc[untested],
         # Calls lead the table, and only they have these marks.
@@ -79,7 +80,7 @@ def _test(result: DEResult, test: ShownContrast, has_several_types: bool) -> dic
         columns |= {"log2fc": genes["log2fc"], "low": genes["ci_low"], "high": genes["ci_high"]}
     if has_several_types:
         columns["padjAll"] = minus_log10(genes["padj_all"])
-    charts: dict[str, Chart | None] = {"histogram": checks.pvalue_chart(test)}
+    charts: dict[str, Chart | None] = {"histogram": checks.pvalue_chart(test, checks.null_of(result, test))}
     if result.settings.checks:
         charts["shuffles"] = checks.shuffles_chart(result, test)
         charts["power"] = None if test.is_joint else checks.power_chart(result, test)

@@ -9,6 +9,7 @@ from importlib.metadata import version
 import pandas as pd
 
 from genewinnow.de import across_types
+from genewinnow.de.empirical_null import EmpiricalNull
 from genewinnow.de.outcome import CONTROL_GENES, TWO_READINGS
 from genewinnow.de.pathways import methods_sentence
 from genewinnow.de.result import DEResult
@@ -128,6 +129,10 @@ def _published_test(result: DEResult, tested: pd.DataFrame, cite: Citations) -> 
         f"The two groups of donors were compared by Welch's t statistic {cite('Welch 1947')}, and p-values "
         f"were taken from an empirical null fitted to the central z-scores {cite('Efron 2004')}."
     )
+    for row in tested.itertuples():
+        if null := EmpiricalNull.in_summary(row):
+            which = f"In {row.cell_type}, that" if len(tested) > 1 else "That"
+            yield f"{which} null had {null}."
 
 
 def _donor_test(result: DEResult, tested: pd.DataFrame, cite: Citations) -> Iterator[str]:

@@ -176,8 +176,12 @@ def standardise_as_fitted(
     return Standardised(np.ascontiguousarray(x), cells, names, scaling), found
 
 
-def read_weights(source: Any) -> tuple[GeneNames, pd.DataFrame]:
-    """The genes with a weight × programs, from an annotated AnnData, a table or a file."""
+def read_weights(source: Any, is_prior: bool = True) -> tuple[GeneNames, pd.DataFrame]:
+    """The genes with a weight × programs, from an annotated AnnData, a table or a file.
+
+    A column of zeros turns an encoder's dimension off, but is no program to transfer.
+    """
+    what = "A prior" if is_prior else "An encoder"
     if is_anndata(source):
         key = next(
             (key for key in ("autoencoder_weight", "programs_score_weight") if key in source.varm), None
@@ -190,8 +194,9 @@ def read_weights(source: Any) -> tuple[GeneNames, pd.DataFrame]:
     else:
         table = _read_file(Path(source)) if is_path(source) else source
         if not isinstance(table, pd.DataFrame):
+            other = "a result" if is_prior else "an array"
             raise InputError(
-                f"A prior is a result, an AnnData, a table or a file, not {type(source).__name__}."
+                f"{what} is {other}, an AnnData, a table or a file, not {type(source).__name__}."
             )
         if {"program", "gene", "weight"} <= set(table):
             table = _column_per_program(table)
@@ -201,9 +206,10 @@ def read_weights(source: Any) -> tuple[GeneNames, pd.DataFrame]:
         table = pd.DataFrame(
             {str(name): as_numbers(table[name], str(name)) for name in table if name not in text}
         )
-    if not table.size or not np.isfinite(table.to_numpy()).all() or not table.to_numpy().any(axis=0).all():
+    is_used = table.to_numpy().any(axis=0)
+    if not is_used.any() or not np.isfinite(table.to_numpy()).all() or (is_prior and not is_used.all()):
         raise InputError(
-            "A prior needs a column of finite weights, not all zero, for each program. Check the table."
+            f"{what} needs a column of finite weights, not all zero, for each program. Check the table."
         )
     used = np.flatnonzero(table.to_numpy().any(axis=1))
     return some_names(names, used), table.iloc[used]

@@ -44,7 +44,7 @@ def replaced(
                 f"{plural(len(dimensions), 'dimension')}, in the order of weights(). Or give a table."
             )
         return source.astype(np.float32), []
-    given, table = read_weights(source)
+    given, table = read_weights(source, is_prior=False)
     values, _, notes = align(given, table, names, "the encoder")
     columns = pd.Index(dimensions).get_indexer(table.columns)
     if (columns < 0).all() and len(columns) == len(dimensions):

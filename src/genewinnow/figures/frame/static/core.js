@@ -81,6 +81,10 @@ GW.format = {
   pvalue(score) {
     if (score === Infinity) return "0";
     if (!Number.isFinite(score)) return "–";
+    if (score > 300) {  // too small for a number
+      const [digits, power] = (10 ** (Math.floor(score) - score)).toExponential(1).split("e");
+      return `${digits}e${Number(power) - Math.floor(score)}`;
+    }
     return score <= 3 ? (10 ** -score).toPrecision(2) : (10 ** -score).toExponential(1);
   },
 };
