@@ -1,0 +1,1 @@
+"""The fractions of cell types in spatial spots, and in other shallow samples."""
