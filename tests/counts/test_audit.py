@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from support import CLEAR, analyse, assert_same, cohort, refusal, with_matrix, write
+from support import CLEAR, analyse, assert_same, cohort, paired_cohort, refusal, with_matrix, write
 
 import genewinnow as gw
 from genewinnow.counts.kinds import why_not_counts
+from genewinnow.io.cells import open_counts
 from genewinnow.simulate import case_control
 
 
@@ -108,3 +109,19 @@ def test_binned_depth_is_no_donor():
     cells.obs = cells.obs[["condition"]]
     cells.obs["bin"] = pd.qcut(np.ravel(cells.X.sum(axis=1)), 12, labels=False)
     assert "follows each cell's counts" in refusal(cells, donor="bin")
+
+
+def with_one_visit(change):
+    cells = paired_cohort()
+    values = cells.X.toarray().astype(float)
+    is_changed = (cells.obs["condition"] == "case").to_numpy()
+    values[is_changed] = change(values[is_changed])
+    return with_matrix(cells, sparse.csr_matrix(values, dtype=np.float32))
+
+
+@pytest.mark.parametrize("form", ["binarised", "rounded logs"])
+def test_a_group_that_cuts_across_donors_is_checked(form):
+    change, words = CHANGES[form]
+    source = open_counts(with_one_visit(change), metadata_keys=["donor"], groups=["condition"])
+    with source as counts, pytest.raises(gw.InputError, match=f"{words}.*condition 'case'"):
+        list(counts.map_blocks(lambda block: None))

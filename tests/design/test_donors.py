@@ -9,7 +9,10 @@ import genewinnow as gw
 from genewinnow.design.labels import as_identifiers, looks_measured
 
 
-@pytest.mark.parametrize("names", [("pooled", "unknown"), ("Doublet", "Negative"), ("na", "unassigned")])
+@pytest.mark.parametrize(
+    "names",
+    [("pooled", "unknown"), ("Doublet", "Negative"), ("na", "unassigned"), ("pooled_1", "unknown donor")],
+)
 def test_placeholders_are_not_people(names):
     cells = cohort()
     sheet = cells.obs[["donor", "condition"]].drop_duplicates().reset_index(drop=True)
@@ -18,6 +21,7 @@ def test_placeholders_are_not_people(names):
     cells.obs["donor"] = np.select([turn == 0, turn == 1], names, cells.obs["donor"].astype(str))
     assert_same(result := analyse(cells), expected)
     assert all(f"'{name}'" in said(result) for name in names)
+    assert gw.inspect(cells).cells["donor"].nunique() == 10
     cells.obs = cells.obs[["donor"]]
     assert_same(analyse(cells, metadata=sheet), expected)
 
@@ -31,10 +35,18 @@ def test_a_column_of_placeholders_alone():
     assert list(with_column.genes["selected"]) == list(without.genes["selected"])
 
 
-def test_a_measurement_is_no_donor():
+def test_pools_of_animals_are_replicates():
+    cells = cohort(pool=[f"pool {number}" for number in range(10)])
+    assert analyse(cells, donor="pool").summary["n_donors"].item() == 10
+
+
+@pytest.mark.parametrize(
+    ("name", "scale", "most"), [("x", 4, 999), ("x", 1, 999), ("x", 0.5, 999), ("pct", 1, 8)]
+)
+def test_a_measurement_is_no_donor(name, scale, most):
     cells = gw.simulate.case_control(4, 4, 150, CLEAR)
-    cells.obs["mito"] = np.random.default_rng(0).gamma(4, 4, cells.n_obs).round()
-    assert "measurement of each cell" in refusal(cells, donor="mito")
+    cells.obs[name] = np.random.default_rng(0).gamma(4, scale, cells.n_obs).round()
+    assert "measurement of each cell" in refusal(cells[cells.obs[name] <= most], donor=name)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -56,3 +68,10 @@ def test_sums_of_several_visits_are_not_cells(n_visits):
     sums = type(cells)(rng.poisson(rng.lognormal(4, 1, 200), (len(obs), 200)), obs.rename(index=str))
     assert "--summed" in refusal(sums)
     assert isinstance(analyse(sums, summed=True), gw.DEResult)
+
+
+def test_a_few_numbered_donors_of_any_sizes_are_no_measurement():
+    rng = np.random.default_rng(0)
+    for n_donors in rng.integers(4, 30, 100):
+        donors = np.repeat(np.arange(n_donors), 1 + rng.poisson(rng.lognormal(4, 1, n_donors)))
+        assert not looks_measured(as_identifiers(pd.Series(rng.permutation(donors))))

@@ -420,3 +420,9 @@ def test_a_screen_tests_every_target_against_the_control(control):
     del data.obs["cell_type"]
     call = line(gw.inspect(data), "de").removesuffix(")") + ", method='pseudobulk', checks=False)"
     assert {f"{target} vs {control}" for target in targets[1:]} <= set(eval(call).genes["contrast"])
+
+
+def test_a_result_of_de_leads_to_a_plan(clean, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    clean.save("found")
+    assert gw.inspect("found").commands["line"].tolist() == ["genewinnow plan found"]

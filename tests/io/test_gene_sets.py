@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -192,3 +193,85 @@ def test_a_table_that_could_be_read_either_way_is_settled_by_its_name(tmp_path):
         read_gene_sets(tmp_path / "sets.txt")
     assert list(read_gene_sets(tmp_path / "sets.gmt")["MYC"]) == ["TP53", "JUN"]
     assert list(read_gene_sets(tmp_path / "sets.gmx")["MYC"]) == ["TERT", "NPM1"]
+
+
+MARKS = pd.crosstab(LONG["target"], LONG["source"]).rename_axis(index="gene", columns=None)
+SIGNS = np.resize([1.0, -1.0], len(LONG))
+PAIRS = LONG.set_axis(["pathway", "gene"], axis=1)
+UNSIGNED = {
+    "true and false": MARKS.astype(bool).to_csv(),
+    "crosses": MARKS.map(lambda mark: "x" * mark).to_csv(),
+    "genes with no heading": MARKS.rename_axis(None).to_csv(),
+    "marks with a set in each row": MARKS.T.to_csv(),
+    "one source": PAIRS.rename(columns={"pathway": "category"}).assign(source="MSigDB").to_csv(index=False),
+    "strand": PAIRS.assign(strand=SIGNS).to_csv(index=False),
+    "strand in signs": PAIRS.assign(strand=np.where(SIGNS > 0, "+", "-")).to_csv(index=False),
+    "distance": PAIRS.assign(tss_distance=500 * SIGNS).to_csv(index=False),
+    "remarks by name": WIDE.assign(Notes=["checked", "", "", ""]).to_csv(index=False),
+    "remarks in prose": WIDE.assign(Anna=["from the paper", "ask about CD4", "", ""]).to_csv(index=False),
+    "remarks after rows": in_rows(",", ",").replace("\n", ",from the paper\n"),
+    "slashes": "ID\tGeneRatio\tgeneID\n" + in_rows("\t3/90\t", "/"),
+}
+
+
+@pytest.mark.parametrize("form", UNSIGNED)
+def test_other_columns_neither_merge_nor_weight_the_sets(form, tmp_path):
+    (tmp_path / "a.csv").write_text(UNSIGNED[form])
+    assert read_gene_sets(tmp_path / "a.csv") == {name: dict.fromkeys(SETS[name], 1.0) for name in SETS}
+
+
+def test_a_matrix_of_weights():
+    weights = (MARKS * [0.5, -2, 3]).set_axis(["JAK-STAT", "p53", "Hypoxia"], axis=1)
+    assert read_gene_sets(weights) == {name: dict(own[own != 0]) for name, own in weights.items()}
+
+
+def test_two_lists_headed_like_genes():
+    lists = WIDE[["B", "naive"]].set_axis(["Targets", "Controls"], axis=1)
+    found = read_gene_sets(lists)
+    assert {name: list(found[name]) for name in found} == {"Targets": SETS["B"], "Controls": SETS["naive"]}
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"direction": np.where(SIGNS > 0, "up", "down")},
+        {"how": np.where(SIGNS > 0, "Activation", "Repression")},
+        {"is_inhibition": SIGNS < 0, "is_stimulation": SIGNS > 0},
+        {"avg_log2FC": 2.5 * SIGNS, "p_val": 0.01},
+    ],
+)
+def test_signs_are_kept_and_their_column_is_named(columns):
+    found = read_gene_sets(PAIRS.assign(**columns))
+    assert [found[name][gene] for name, gene in PAIRS.to_numpy()] == list(SIGNS)
+    assert f"column '{next(iter(columns))}'" in found.notes[0]
+
+
+def test_a_curated_network_with_no_header_and_papers_that_disagree(tmp_path):
+    rows = ["TERT\tActivation", "TERT\tUnknown", "CDKN1A\tRepression", "NPM1\tUnknown"]
+    rows += ["BAX\tActivation", "BAX\tRepression"]
+    (tmp_path / "a.tsv").write_text("".join(f"MYC\t{row}\t{900 + at}\n" for at, row in enumerate(rows)))
+    found = read_gene_sets(tmp_path / "a.tsv")
+    assert found == {"MYC": {"TERT": 1.0, "CDKN1A": -1.0, "NPM1": 1.0}}
+    assert "lack of a sign: 1 member" in found.notes[0] and "in one set: 1 member" in found.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        (PAIRS.assign(mine=0.3 * SIGNS), "head it 'weight'"),
+        (PAIRS.set_axis(["process", "gene"], axis=1).assign(source=[*"ababababa"]), "could name the gene"),
+        (pd.DataFrame({"lineage": ["T", "B", "NK"], "gene": ["CD3E", "MS4A1", "NKG7"]}), "'lineage'"),
+        (pd.DataFrame({"Targets": ["CD3E", "MS4A1"], "Controls": ["ACTB", "B2M"]}), "'Controls'"),
+        (MARKS + 0.5, "not clear"),
+    ],
+)
+def test_a_table_that_leaves_doubt_is_asked_about(table, cause):
+    with pytest.raises(InputError, match=cause):
+        read_gene_sets(table)
+
+
+def test_a_table_about_each_gene_is_one_list():
+    genes = SETS["naive"]
+    table = pd.DataFrame({"gene": genes, "logFC": [1, -2, 3, 4], "padj": 0.0, "notes": [*"aabb"]})
+    assert read_gene_sets(table) == {"genes": dict.fromkeys(genes, 1.0)}
+    assert read_gene_sets(table.assign(weight=-2.0)) == {"genes": dict.fromkeys(genes, -2.0)}

@@ -28,6 +28,11 @@ _NEARLY_EQUAL = 0.05  # the standard deviation of totals, over their mean
 _UNMISTAKABLE = 20  # values, with which no two cells are equal by chance
 _MOST_TWINS = 0.2  # of a donor's cells
 _FEWEST_MEASURED = 10  # different values
+_FOLLOWS_COUNTS = 0.97  # a rank correlation
+_CELLS_CORRELATED = 5000
+_RARELY_WHOLE = 0.01  # of a cell's values
+_NEARLY_ALL = 0.98  # of cells
+_UNUSUAL = 0.6  # of a trait's upper quartile among donors
 
 
 def with_traits(function: Callable[[Block], Summary], block: Block) -> tuple[Summary, Ints, Floats]:
@@ -70,13 +75,15 @@ def _measure(data: Floats, bits: Ints, indices: Ints, indptr: Ints, traits: Floa
 class Audit:
     """The traits of the cells read so far. `units` are the columns of samples and donors, the finer first.
 
+    `groups` are columns such as the condition and batches, whose cells may have been processed apart.
     With `is_named`, the user chose the matrix, and it is refused only if it cannot be counts.
     """
 
-    def __init__(self, n_cells: int, units: Sequence[str], is_named: bool) -> None:
+    def __init__(self, n_cells: int, units: Sequence[str], groups: Sequence[str], is_named: bool) -> None:
         self._traits = np.zeros((n_cells, len(_TRAITS)))
         self._is_seen = np.zeros(n_cells, dtype=bool)
         self._units = units
+        self._groups = groups
         self._is_named = is_named
 
     def has_seen(self, cells: Ints | None) -> bool:
@@ -89,28 +96,31 @@ class Audit:
     def judge(self, obs: pd.DataFrame, matrix_name: str, read: Callable[[Ints], sparse.csr_matrix]) -> None:
         """Raise if the cells seen cannot be analysed. `read` gives the counts of some."""
         cells = pd.DataFrame(self._traits, columns=_TRAITS)
-        columns = [obs[name] for name in self._units if isinstance(obs[name], pd.Series)]
-        cells["unit"] = 0
-        for values in columns:
-            cells["unit"] = pd.factorize(cells["unit"] * (len(obs) + 1) + pd.factorize(values)[0])[0]
+        units, groups = (
+            [obs[name] for name in names if isinstance(obs[name], pd.Series)]
+            for names in (self._units, self._groups)
+        )
         cells = cells[cells["n_values"] >= FEWEST_VALUES]
         if cells.empty:
             return
+        cells = cells.assign(unit=_crossed(units, len(obs))[cells.index])
 
-        def whose(cell: int) -> str:
-            return "".join(f" of {values.name} '{values.iloc[cell]}'" for values in columns[-1:])
+        def whose(cell: int, columns: Sequence[pd.Series] = units[-1:]) -> str:
+            said = [f"{values.name} '{values.iloc[cell]}'" for values in columns]
+            return f" of {' and '.join(said)}" if said else ""
 
-        for values in columns:
+        for values in units:
             _require_no_measurement(values, cells)
-        for suspects in _suspects(cells):
-            fault = why_not_counts(read(suspects[:_CELLS_READ_AGAIN]))
-            if fault and not (self._is_named and fault in DOUBTS):
-                insist = f" If they are counts, pass {option('layer', matrix_name)}." * (fault in DOUBTS)
-                raise InputError(
-                    f"'{matrix_name}' {fault} in some cells, such as cell number {suspects[0] + 1:,}"
-                    f"{whose(suspects[0])}. Join the samples again from their raw counts, or leave those "
-                    f"cells out.{insist}"
-                )
+        for named, unit in _partitions(units, groups, len(obs)):
+            for suspects in _suspects(cells.assign(unit=unit[cells.index])):
+                fault = why_not_counts(read(suspects[:_CELLS_READ_AGAIN]))
+                if fault and not (self._is_named and fault in DOUBTS):
+                    insist = f" If they are counts, pass {option('layer', matrix_name)}." * (fault in DOUBTS)
+                    raise InputError(
+                        f"'{matrix_name}' {fault} in some cells, such as cell number {suspects[0] + 1:,}"
+                        f"{whose(suspects[0], named)}. Join the samples again from their raw counts, or "
+                        f"leave those cells out.{insist}"
+                    )
         if len(twins := _twins(cells)):
             first, second = twins.index[twins["signature"] == twins["signature"].iloc[0]][:2]
             copies = plural(int(twins["signature"].duplicated().sum()), "cell")
@@ -122,10 +132,32 @@ class Audit:
             )
 
 
+def _crossed(columns: Sequence[pd.Series], n_cells: int) -> Ints:
+    """A number for each combination of the columns' values."""
+    group = np.zeros(n_cells, dtype=np.int64)
+    for values in columns:
+        group = pd.factorize(group * (n_cells + 1) + pd.factorize(values)[0])[0]
+    return group
+
+
+def _partitions(
+    units: list[pd.Series], groups: list[pd.Series], n_cells: int
+) -> Iterator[tuple[list[pd.Series], Ints]]:
+    """The cells by donor, and by each group that cuts across donors, alone and within them."""
+    unit = _crossed(units, n_cells)
+    yield units[-1:], unit
+    for values in groups:
+        within = _crossed([pd.Series(unit), values], n_cells)
+        if within.max() > unit.max():
+            yield [values], _crossed([values], n_cells)
+            if units:
+                yield [*units[-1:], values], within
+
+
 def _suspects(cells: pd.DataFrame) -> Iterator[Ints]:
     """The cells of the donors that stand out most, in each way that a transformation shows."""
-    is_fractional = cells["n_whole"] <= 0.01 * cells["n_values"]
-    if is_fractional.mean() < 0.98:
+    is_fractional = cells["n_whole"] <= _RARELY_WHOLE * cells["n_values"]
+    if is_fractional.mean() < _NEARLY_ALL:
         fractional = cells[is_fractional]
         sizes = fractional["unit"].value_counts()
         for unit in sizes.index[sizes >= _FEWEST_CELLS][:_SUSPECTS]:
@@ -137,7 +169,7 @@ def _suspects(cells: pd.DataFrame) -> Iterator[Ints]:
     is_large = units.size() >= _FEWEST_CELLS
     # Logs have low peaks. Scaling up leaves no ones, and normalising leaves equal totals.
     for trait, ceiling in ((peak, LARGEST_LOG), (1 / lowest, np.inf), (spread, _NEARLY_EQUAL)):
-        unusual = trait[is_large & (trait < min(0.6 * trait.quantile(0.75), ceiling))]
+        unusual = trait[is_large & (trait < min(_UNUSUAL * trait.quantile(0.75), ceiling))]
         for unit in unusual.nsmallest(_SUSPECTS).index:
             yield cells.index[cells["unit"] == unit].to_numpy()
 
@@ -157,9 +189,9 @@ def _require_no_measurement(values: pd.Series, cells: pd.DataFrame) -> None:
     numbers = pd.to_numeric(pd.Series(np.asarray(distinct, dtype=object)), errors="coerce")
     if len(numbers) < _FEWEST_MEASURED or numbers.isna().any():
         return
-    some = cells.iloc[:: len(cells) // 5000 + 1]
+    some = cells.iloc[:: len(cells) // _CELLS_CORRELATED + 1]
     some = some[["n_values", "total"]].assign(label=np.append(numbers, np.nan)[codes[some.index]])
-    if some.corr("spearman")["label"].drop("label").abs().max() > 0.97:
+    if some.corr("spearman")["label"].drop("label").abs().max() > _FOLLOWS_COUNTS:
         raise InputError(
             f"Column '{values.name}' ({listing(distinct[:3])}) follows each cell's counts, so it is a "
             f"measurement and names nobody. Name the column of donors with {option('donor')}."

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from genewinnow.arrays import Mask
+from genewinnow.arrays import Ints, Mask
 from genewinnow.errors import InputError, as_text, listing, not_found, option
 
 _BLANK = frozenset({"", "nan", "NaN", "<NA>"})
@@ -22,7 +22,12 @@ _NAMES_A_GROUPING = re.compile(
 )
 _GENOTYPE = re.compile(r"(([a-z])\2 ?)+|([a-z]\w*)/\3")  # as in AA, AaBb or Sod/sod
 _MOST_CODES = 12
-_FEWEST_MEASURED = 30  # different values
+_MANY_VALUES = 30  # too many for each to have clearly fewer cells than the last
+_FEWEST_STEPS = 4
+_CLEAR_STEP = 2.5  # standard errors
+_STEADY_FALL = 0.7  # a rank correlation
+_THIN_END = 2  # cells
+_THIN_SHARE = 0.03  # of the cells at the peak
 MOST_DONORS = 10_000
 MOST_LABELS = 50_000
 _MAY_BE_NUMBERS = ("covariates", "formula")
@@ -215,24 +220,37 @@ def looks_like_codes(numbers: np.ndarray, name: str) -> bool:
     return bool(counted_off or _NAMES_A_GROUPING.search(name))
 
 
-def looks_measured(labels: pd.Categorical) -> bool:
+def looks_measured(labels: pd.Categorical, is_named_so: bool = False) -> bool:
     """Whether labels are numbers that thin out from a peak to single cells, as a measurement's values do.
 
     How many cells a donor has does not follow from the donor's number, and donors' cells lie together.
+    A column that `is_named_so`, like 'percent_mt', may have been cut off before it thins out.
     """
-    if len(labels.categories) < _FEWEST_MEASURED:
-        return False
     numbers = _parse_numbers(labels.categories)
-    if np.isnan(numbers).any() or np.mean(np.diff(labels.codes) != 0) < 0.5:
+    if len(numbers) < _FEWEST_STEPS or np.isnan(numbers).any():
         return False
     order = np.argsort(numbers)
     sizes = np.bincount(labels.codes[labels.codes >= 0], minlength=len(numbers))[order]
+    changes_by_chance = 1 - np.sum((sizes / max(sizes.sum(), 1)) ** 2)
+    if np.mean(np.diff(labels.codes) != 0) < changes_by_chance / 2:
+        return False
+    if len(sizes) < _MANY_VALUES:
+        is_thin = min(sizes[0], sizes[-1]) <= max(_THIN_END, _THIN_SHARE * sizes.max())
+        return _falls_step_by_step(sizes) and bool(is_thin or is_named_so)
     density = pd.Series(sizes / np.maximum(np.gradient(numbers[order]), np.finfo(float).tiny))
     tenth = len(sizes) // 10
     peak = density.rolling(2 * tenth + 1, center=True, min_periods=1).median().argmax()
     distance = pd.Series(np.abs(np.arange(len(sizes)) - peak))
-    has_thin_end = min(np.median(sizes[:tenth]), np.median(sizes[-tenth:])) <= 2
-    return bool(has_thin_end and density.nunique() > 1 and density.rank().corr(distance.rank()) < -0.7)
+    is_thin = min(np.median(sizes[:tenth]), np.median(sizes[-tenth:])) <= _THIN_END
+    falls = density.nunique() > 1 and density.rank().corr(distance.rank()) < -_STEADY_FALL
+    return bool(falls and (is_thin or is_named_so))
+
+
+def _falls_step_by_step(sizes: Ints) -> bool:
+    """Whether numbers of cells fall several times on the way out from their peak, and never rise."""
+    # The roots of counts differ by chance with a variance of a half.
+    steps = np.diff(np.sqrt(2 * sizes)) * np.where(np.arange(len(sizes) - 1) < sizes.argmax(), 1, -1)
+    return bool(np.sum(steps > _CLEAR_STEP) >= _FEWEST_STEPS and steps.min() > -_CLEAR_STEP)
 
 
 def select_cells(obs: pd.DataFrame, conditions: Sequence[str]) -> Mask:

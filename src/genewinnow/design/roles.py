@@ -10,7 +10,7 @@ import pandas as pd
 from genewinnow.arrays import Ints, Mask
 from genewinnow.design import labels
 from genewinnow.design.labels import DE, Caller
-from genewinnow.design.vocabulary import nobodies
+from genewinnow.design.vocabulary import TECHNICAL, nobodies, read_name
 from genewinnow.errors import InputError, listing, option, plural
 
 _NAME_INDIVIDUALS = ("donor", "sample", "batch")
@@ -59,11 +59,12 @@ def read_labels(
 
 def _people(donors: pd.Categorical, name: str, caller: Caller) -> pd.Categorical:
     """The donors, with a missing value where a name like 'pooled' stands for no one person."""
-    if labels.looks_measured(donors):
+    if labels.looks_measured(donors, read_name(name) == TECHNICAL):
         raise InputError(
             f"Column '{name}' holds a measurement of each cell ({listing(donors[:3])}), and names nobody: "
             f"its {len(donors.categories):,} numbers thin out from the middle to the ends. Name the "
-            f"column of donors with {caller.option('donor')}."
+            f"column of donors with {caller.option('donor')}. If these are donors, put a letter before "
+            "their numbers."
         )
     blanks = nobodies(list(donors.categories))
     if blanks and len(blanks) == len(donors.categories):

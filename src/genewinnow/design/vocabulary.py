@@ -48,7 +48,12 @@ _PLACEHOLDER = re.compile(r"un(known|assigned|labell?ed|classified|determined)|m
 # As CELLxGENE marks cells of no one donor, and as demultiplexing does.
 _NOBODY = re.compile(
     r"pool(ed)?( donors?)?|mixed|multiple( donors?)?|multiplets?|negative|"
-    r"not (assigned|available|reported|known)"
+    r"not (assigned|available|reported|known)|null|dbl"
+)
+# A word for no one person, with a number or a word for donors on either side.
+_ONE_OF_NOBODY = re.compile(
+    r"((donor|patient|subject|individual|sample)s? ?)?(pool(ed)?|unknown|unassigned|ambiguous|doublets?)"
+    r"( ?(donor|patient|subject|individual|sample|cell)s?)?( ?\d+| [a-z])?"
 )
 _SEXES = (("f", "m"), ("female", "male"), ("woman", "man"), ("xx", "xy"))
 SEX_OF_WORD = {word: sex for pair in _SEXES for word, sex in zip(pair, ("female", "male"), strict=True)}
@@ -107,9 +112,18 @@ def placeholders(levels: Sequence[str]) -> list[str]:
 
 
 def nobodies(donors: Sequence[str]) -> list[str]:
-    """The donors' names that stand for no one person. CELLxGENE's 'na' is one, and the initials 'NA' not."""
+    """The donors' names that stand for no one person. CELLxGENE's 'na' is one, and the initials 'NA' not.
+
+    Where half the names or more are like 'pool 1', pools of animals are the study's replicates.
+    """
     signs = (_PLACEHOLDER.fullmatch, _NOBODY.fullmatch)
-    return [name for name in donors if name == "na" or any(reads_so(_words(name)) for reads_so in signs)]
+    found = {name for name in donors if name == "na" or any(reads_so(_words(name)) for reads_so in signs)}
+    others = set(donors) - found
+    alike = {name for name in others if _ONE_OF_NOBODY.fullmatch(_words(name))}
+    if 2 * len(alike) < len(others):
+        found |= alike
+    found |= {name for name in others if "+" in name and others.issuperset(name.split("+"))}
+    return [name for name in donors if name in found]
 
 
 def _holds_control_word(words: str) -> bool:

@@ -31,6 +31,7 @@ class Grouping:
     codes: Ints
     by_name: str
     by_values: str
+    nobodies: tuple[str, ...] = ()  # donors' names like 'pooled', which count as missing
     _determined: dict[str, bool] = field(default_factory=dict)
 
     @cached_property
@@ -101,7 +102,9 @@ def crossed(*codes: Ints) -> Ints:
     return combined
 
 
-def read_columns(obs: pd.DataFrame, summed: bool = False) -> tuple[list[Grouping], pd.DataFrame]:
+def read_columns(
+    obs: pd.DataFrame, summed: bool = False, donor: str | None = None
+) -> tuple[list[Grouping], pd.DataFrame]:
     """The groupings in order of name, and a row about every column.
 
     Where rows are `summed`, a donor may have only one, so a column need not repeat to be a grouping.
@@ -117,7 +120,7 @@ def read_columns(obs: pd.DataFrame, summed: bool = False) -> tuple[list[Grouping
         elif not summed and _differs_by_cell(values.iloc[sampled]):
             rows.append((name, "a value per cell", None, int(values.isna().sum())))
         else:
-            grouping = _as_grouping(name, values, sampled)
+            grouping = _as_grouping(name, values, sampled, name == donor)
             count = len(grouping.levels)
             holds = ("nothing", "one value", "groups")[min(count, 2)]
             rows.append((name, holds, count, int(grouping.labels.isna().sum())))
@@ -134,11 +137,15 @@ def _differs_by_cell(values: pd.Series) -> bool:
     return has_tail or len(sizes) > max(1, min(sizes.sum() / 2, _MOST_LEVELS))
 
 
-def _as_grouping(name: str, values: pd.Series, sampled: Ints) -> Grouping:
+def _as_grouping(name: str, values: pd.Series, sampled: Ints, is_donor: bool) -> Grouping:
     by_name = words.read_name(name)
     if values.dtype == object and not values.iloc[sampled[:_FIRST_LOOK]].map(pd.api.types.is_hashable).all():
         values = values.astype(str)
     labels = as_identifiers(values) if by_name in (words.DONOR, words.SAMPLE) else as_labels(values)
+    nobodies = words.nobodies(list(labels.categories)) if is_donor or by_name == words.DONOR else []
+    if len(nobodies) == len(labels.categories):
+        nobodies = []
+    labels = labels.remove_categories(nobodies) if nobodies else labels
     caseless = pd.factorize(np.array([level.casefold() for level in labels.categories], dtype=object))[0]
     codes = np.append(caseless, -1).astype(np.int32)[labels.codes[sampled]]
-    return Grouping(name, labels, codes, by_name, words.read_values(list(labels.categories)))
+    return Grouping(name, labels, codes, by_name, words.read_values(list(labels.categories)), tuple(nobodies))

@@ -28,6 +28,8 @@ def tabulate_commands(
             line = ""
         elif files and not in_memory and all(can_quote(word, shell) for word in _words(files, options)):
             line = as_shell(each.command, files, options, shell)
+        elif each.command == "plan":
+            line = f"gw.load({files[0]!r}).plan()"
         else:
             data = repr(files[0] if len(files) == 1 else list(files)) if files else "data"
             line = as_python(each.command, data, options, in_memory)
@@ -55,7 +57,8 @@ def as_shell(command: str, files: Sequence[str], options: Options, shell: Shell)
                 for each in ([value] if isinstance(value, str) else value)
             ]
     folders = (f"{command}-result{'' if number == 1 else f'-{number}'}" for number in count(1))
-    parts.append(f"{flag('output')} {next(name for name in folders if not Path(name).exists())}")
+    if command != "plan":  # which only prints
+        parts.append(f"{flag('output')} {next(name for name in folders if not Path(name).exists())}")
     # cmd and PowerShell continue a line in different ways.
     return _fold(parts, " \\") if shell == "posix" else " ".join(parts)
 

@@ -55,7 +55,7 @@ def describe_labels(
     """Add what the labels show, and propose the analyses."""
     obs = given.obs
     noun = "cell" if not given.summed else "sample" if given.has_genes else "row"
-    groupings, columns = read_columns(obs, given.summed)
+    groupings, columns = read_columns(obs, given.summed, donor and labels.own_name(obs, donor))
     if donor is not None and donor == condition:
         raise InputError(
             f"{option('donor')} and {option('condition')} are both '{donor}'. Name two different columns."
@@ -183,6 +183,8 @@ def _problems(roles: Roles, groupings: list[Grouping], noun: str) -> pd.DataFram
             whose = donor.labels[missing].dropna().unique() if donor and donor.name != column.name else ()
             of = f", of donor {examples(whose)}" if len(whose) else ""
             fate = " Analyses that use it drop them." if column.name in chosen else ""
+            if column.nobodies:
+                fate = f" Names like {examples(column.nobodies)} are no one person.{fate}"
             rows.append((column.name, f"No value for {plural(int(missing.sum()), noun)}{of}.{fate}"))
         if column.name in chosen and (blanks := words.placeholders(column.levels)):
             cells = plural(int(column.labels.isin(blanks).sum()), noun)

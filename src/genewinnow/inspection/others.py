@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +48,11 @@ def inspect_result(folder: Path) -> Inspection:
         lines[_MOST_LINES:] = [f"The summary has {plural(len(lines) - _MOST_LINES, 'more line')}."]
     files = sorted(path.name for path in folder.iterdir() if not path.name.startswith("."))
     made = f"A result of genewinnow {run.get('command')}."
-    return Inspection("result", (made, *lines, f"Files: {examples(files, 20)}."))
+    found = Inspection("result", (made, *lines, f"Files: {examples(files, 20)}."))
+    if run.get("command") != "de" or not (folder / MODEL).exists():
+        return found
+    plan = Proposal("plan", notes=("It says what a study with more donors, or more cells, would find.",))
+    return replace(found, commands=tabulate_commands([plan], [str(folder)], {}, []))
 
 
 def are_bulk_files(data: object) -> bool:

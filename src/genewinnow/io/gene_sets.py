@@ -18,7 +18,8 @@ import pandas as pd
 from genewinnow.errors import InputError, as_text
 from genewinnow.genes import as_names, holds_ids
 from genewinnow.io.names import heads_genes, is_total
-from genewinnow.io.set_layouts import Members, Named, find_sets, weighted
+from genewinnow.io.set_layouts import find_sets, is_prose
+from genewinnow.io.set_weights import Members, Named, weighted
 from genewinnow.io.sources import PathLike, is_path, reading, suffix
 from genewinnow.io.text import (
     Rows,
@@ -31,6 +32,7 @@ from genewinnow.io.text import (
     trimmed,
     with_row_names,
 )
+from genewinnow.status import Note
 
 GeneSets: TypeAlias = PathLike | Sequence[PathLike] | Mapping[str, Iterable[str]] | pd.DataFrame
 _VAGUE_HEADING = re.compile(r"x|V1|(name|id)s?", re.IGNORECASE)
@@ -39,32 +41,40 @@ _MOST_TITLES = 6
 _AS_GMT = "Save the sets as GMT: a line for each, with its name, a description and its genes, tabs between."
 
 
-def read_gene_sets(source: GeneSets | None) -> dict[str, Members]:
+class ReadSets(dict[str, Members]):
+    """Each set's members by its name, with `notes` on how their tables were read."""
+
+    notes: tuple[str, ...] = ()
+
+
+def read_gene_sets(source: GeneSets | None) -> ReadSets:
     """Each set's genes with their weights, which are 1 unless given. A list is one set, named after its file.
 
     A set whose name an earlier source has used for other genes gets its own source's name in brackets.
     """
+    sets = ReadSets()
     if source is None:
-        return {}
-    sets: dict[str, Members] = {}
+        return sets
+    notes: list[str] = []
     for one in source if isinstance(source, list | tuple) else [source]:
         label = Path(one).name if is_path(one) else "table"
         own: dict[str, Members] = {}
-        for name, genes in _read_source(one):
+        for name, genes in _read_source(one, notes):
             if own.setdefault(name, genes) != genes:
                 raise InputError(f"Two different gene sets are called '{name}' in '{label}'. Rename one.")
         for name, genes in own.items():
             free = name
             while sets.setdefault(free, genes) != genes:
                 free = f"{free} ({label})"
+    sets.notes = tuple(Note(note, "gene sets") for note in dict.fromkeys(notes))
     return sets
 
 
-def _read_source(source: Any) -> Iterable[Named]:
+def _read_source(source: Any, notes: list[str]) -> Iterable[Named]:
     if is_path(source):
-        return _read_file(Path(source))
+        return _read_file(Path(source), notes)
     if isinstance(source, pd.DataFrame):
-        return _read_frame(source)
+        return _read_frame(source, notes)
     if isinstance(source, Mapping | pd.Series):
         return [(as_text(name), _as_members(name, genes)) for name, genes in source.items()]
     raise InputError(
@@ -81,20 +91,20 @@ def _as_members(name: object, genes: Any) -> Members:
     return dict.fromkeys(filter(None, as_names(pd.Series(list(listed), dtype=object))), 1.0)
 
 
-def _read_frame(table: pd.DataFrame) -> list[Named]:
+def _read_frame(table: pd.DataFrame, notes: list[str]) -> list[Named]:
     if any(table.index.names) or table.index.dtype.kind not in "iu":
         table = table.reset_index(allow_duplicates=True, names=[n or "" for n in table.index.names])
     columns = [[as_text(name), *as_names(values)] for name, values in table.items()]
-    return _read_table([list(row) for row in zip(*columns, strict=True)], "", Path("table"), "genes")
+    return _read_table([list(row) for row in zip(*columns, strict=True)], "", Path("table"), "genes", notes)
 
 
-def _read_file(path: Path) -> list[Named]:
+def _read_file(path: Path, notes: list[str]) -> list[Named]:
     stem = Path(path.name.removesuffix(".gz")).stem
     if is_workbook(path):
         sheets = {name: as_rows(cells, None) for name, cells in read_workbook(path).items() if cells.size}
         if len(sheets) < 2:
-            return _read_table(next(iter(sheets.values()), []), "", path, stem)
-        return [found for name, rows in sheets.items() for found in _read_table(rows, "", path, name)]
+            return _read_table(next(iter(sheets.values()), []), "", path, stem, notes)
+        return [found for name, rows in sheets.items() for found in _read_table(rows, "", path, name, notes)]
     if suffix(path) in (".yaml", ".yml", ".xml", ".rds", ".rdata", ".rda"):
         raise InputError(f"Gene sets are not read from {suffix(path)} files such as '{path}'. {_AS_GMT}")
     with open_text(path) as text:
@@ -109,7 +119,7 @@ def _read_file(path: Path) -> list[Named]:
     if suffix(path) == ".gmt" and not has_tabs:
         raise InputError(f"Each line of '{path}' needs a name, a description and genes, with tabs between.")
     delimiter, rows = ("\t", _split_by_tabs(lines)) if has_tabs else read_rows(path)
-    return _read_table(rows, delimiter, path, stem)
+    return _read_table(rows, delimiter, path, stem, notes)
 
 
 def _read_json(content: str, path: Path) -> Iterator[Named]:
@@ -151,13 +161,16 @@ def _plain(cell: str) -> str:
     return (cell if cell.isascii() else unicodedata.normalize("NFKC", cell)).strip()
 
 
-def _read_table(rows: Rows, delimiter: str, path: Path, name: str) -> list[Named]:
+def _read_table(rows: Rows, delimiter: str, path: Path, name: str, notes: list[str]) -> list[Named]:
     rows = _require_rows((trimmed([_plain(cell) for cell in row]) for row in rows), path)
-    if (sets := find_sets(rows, f"'{path}'", suffix(path), delimiter)) is None:
+    said: list[str] = []
+    sets = find_sets(rows, f"'{path}'", suffix(path), delimiter, said)
+    notes += [note.replace(f"'{path}'", f"'{path.name}'") for note in said]  # a result names no folders
+    if sets is None:
         return [(name, dict.fromkeys(_every_name(_gene_rows(delimiter, rows, path)), 1.0))]
     if not any(genes for _, genes in sets):
         raise InputError(f"'{path}' names no genes. {_AS_GMT}")
-    return sets
+    return [(own or name, genes) for own, genes in sets]
 
 
 def read_gene_list(source: PathLike | Iterable[str]) -> list[str]:
@@ -217,7 +230,8 @@ def _gene_column(header: list[str], body: Rows) -> Rows:
 
 
 def _every_name(rows: Rows) -> list[str]:
-    """Any cell or word may be a gene."""
+    """Any cell or word may be a gene, but for remarks beside the genes."""
+    rows = [[row[0], *(cell for cell in row[1:] if not is_prose([cell]))] for row in rows]
     cells = [cell.strip(" \"'") for row in rows for text in row for cell in re.split("[,;]", text)]
     names = dict.fromkeys(word for cell in cells for word in (cell, *_words(cell)) if word)
     return [name for name in names if not is_number(name)] or list(names)

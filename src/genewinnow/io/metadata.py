@@ -89,7 +89,7 @@ def _rows_by_cell(obs: pd.DataFrame, table: pd.DataFrame, keys: Sequence[str]) -
             "are samples, call their column 'sample' in both the table and the cells."
         )
     lacking = labels.categories.difference(table.index)
-    if len(lacking := lacking.difference(nobodies(list(lacking)))):
+    if len(lacking := lacking.difference(nobodies(list(labels.categories)))):
         raise InputError(f"The metadata table has no row for {kind} {listing(lacking)}. Add what is missing.")
     return kind, table.drop(columns=[kind], errors="ignore").reindex(np.asarray(labels))
 

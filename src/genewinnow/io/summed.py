@@ -9,15 +9,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
+from genewinnow.arrays import Ints
 from genewinnow.counts.counts import Counts
 from genewinnow.design.labels import own_name
 from genewinnow.design.summed import could_be_sums
 from genewinnow.errors import InputError, listing, option, plural
-from genewinnow.io.bulk.read import RAW_COUNTS, read_joined
+from genewinnow.io.bulk.columns import FEW_GENES, lack_genes, reasons_against
+from genewinnow.io.bulk.objects import is_r_table
+from genewinnow.io.bulk.read import RAW_COUNTS, describe_set_aside, read_joined, require_counts
 from genewinnow.io.cells.find_counts import why_not_sums
 from genewinnow.io.cells.opening import as_counts
-from genewinnow.io.cells.sample import RawCounts, open_sample
+from genewinnow.io.cells.sample import RawCounts, guarded, open_sample
 from genewinnow.io.cells.several import Stack
 from genewinnow.io.metadata import (
     describe_replacing,
@@ -32,6 +36,10 @@ from genewinnow.io.sources import PathLike, as_list, is_path, require_present, s
 from genewinnow.io.text import is_delimited, is_workbook, table_from
 
 _BULK_SUFFIXES = (".gct", ".sf", ".results", ".counts", ".count", ".htseq")
+_ROWS_FOR_UNITS = 50
+_ROWS_COMPARED = 500  # at a time
+_GENES_COMPARED = 5000  # or more, which stand for a whole transcriptome
+_UNMISTAKABLE = 20  # counts above one, with which no two samples are equal by chance
 
 
 def open_summed(
@@ -40,11 +48,15 @@ def open_summed(
     layer: str | None = None,
     metadata: pd.DataFrame | PathLike | None = None,
     metadata_keys: Sequence[str] = (),
+    cell_type: str | None = None,
 ) -> Counts:
-    """Samples × genes, with the sample sheet's columns. Samples that it lacks stay, without labels."""
+    """Samples × genes, with the sample sheet's columns. Samples that it lacks stay, without labels.
+
+    A library of a data set is compared with the others of its `cell_type`.
+    """
     require_present(source)
     sheet = None if metadata is None else with_named_index(table_from(metadata))
-    if _is_table(source):
+    if is_table := _is_table(source) or is_r_table(unwrapped(source)):
         sample = _open_table(unwrapped(source), layer, sheet)
     elif len(as_list(source)) == 1:
         sample = open_sample(unwrapped(source), layer, sheet, summed=True)
@@ -56,8 +68,58 @@ def open_summed(
     if sheet is not None:
         obs, notes = _join_sheet(sample.obs, sheet, metadata_keys)
         sample = replace(sample, obs=obs, notes=(*sample.notes, *notes))
-    counts = as_counts(Stack(sample, sample.is_gene, np.ones(len(sample.var), dtype=bool)))
+    with guarded(source):
+        values = sparse.csr_matrix(sample.matrix[: len(sample.obs)])
+    if np.isfinite(values.data).all() and values.data.min(initial=0) >= 0:  # the first pass names any other
+        if not is_table:
+            sample = _without_failed(sample, values, cell_type)
+        is_listed = np.ones(len(sample.obs), dtype=bool)
+        for key in metadata_keys:
+            if isinstance(labels := sample.obs.get(own_name(sample.obs, key)), pd.Series):
+                is_listed &= labels.notna().to_numpy()
+        _require_no_copies(values[is_listed], sample.obs.index[is_listed])
+    counts = as_counts(Stack(sample, sample.is_gene, sample.is_shared))
     return replace(counts, precision=np.float64)
+
+
+def _without_failed(sample: RawCounts, values: sparse.csr_matrix, cell_type: str | None) -> RawCounts:
+    """Check a data set as a table is checked. Rows that are no samples keep their place, with no counts."""
+    genes = np.flatnonzero(sample.is_gene & sample.is_shared)
+    names = sample.obs.index.astype(str)
+    step = len(names) // _ROWS_FOR_UNITS + 1
+    require_counts(list(names[::step]), values[::step][:, genes].toarray().astype(float).T)
+    spread = values[:, genes[:: max(len(genes) // _GENES_COMPARED, 1)]]
+
+    def judge(rows: Ints) -> np.ndarray:
+        table = spread[rows].toarray().astype(float).T
+        why = np.array(reasons_against(table), dtype=object)
+        kept = np.flatnonzero(why == "")
+        why[kept[lack_genes(table[:, kept])]] = FEW_GENES
+        return why
+
+    types = sample.obs.get(own_name(sample.obs, cell_type)) if cell_type else None
+    kind = pd.factorize(types)[0] if isinstance(types, pd.Series) else np.zeros(len(names), dtype=int)
+    reasons = np.full(len(names), "", dtype=object)
+    for code in np.unique(kind):
+        rows = np.flatnonzero(kind == code)
+        for some in np.array_split(rows, len(rows) // _ROWS_COMPARED + 1):
+            reasons[some] = judge(some)
+    if not (notes := describe_set_aside(names, reasons.tolist())):
+        return sample
+    emptied = sparse.diags((reasons == "").astype(float)) @ values
+    return replace(sample, matrix=emptied, notes=(*sample.notes, *notes))
+
+
+def _require_no_copies(values: sparse.csr_matrix, names: pd.Index) -> None:
+    """A sample that is there twice would count as two that agree perfectly."""
+    is_telling = np.ravel((values > 1).sum(axis=1)) >= _UNMISTAKABLE
+    marks = pd.Series(values @ np.random.default_rng(0).random(values.shape[1]), names)[is_telling]
+    if (is_copy := marks.duplicated(keep=False)).any():
+        twins = marks.index[marks == marks[is_copy].iloc[0]]
+        raise InputError(
+            f"Samples {listing(twins)} have exactly the same counts, so one library is there twice. In all, "
+            f"{plural(int(marks.duplicated().sum()), 'sample')} can go. Remove the copies from the counts."
+        )
 
 
 def is_bulk_table(source: Any) -> bool:

@@ -26,6 +26,14 @@ OTHERS = {
     "mean of a group": BULK.iloc[:, :3].mean(axis=1),
     "median": BULK.median(axis=1),
     "deviation": BULK.std(axis=1),
+    "standard error": BULK.sem(axis=1).round(2),
+    "interquartile range": BULK.quantile(0.75, axis=1) - BULK.quantile(0.25, axis=1),
+    "median deviation": 1.4826 * BULK.sub(BULK.median(axis=1), axis=0).abs().median(axis=1),
+    "range": np.ptp(BULK, axis=1),
+    "upper quartile": BULK.quantile(0.75, axis=1).round(),
+    "geometric mean": np.expm1(np.log1p(BULK).mean(axis=1)),
+    "trimmed mean": np.sort(BULK)[:, 1:-1].mean(axis=1),
+    "variance": BULK.var(axis=1),
     "log of the mean": np.log2((BULK / BULK.sum() * 1e6).mean(axis=1) + 1),
 }
 
@@ -41,7 +49,8 @@ def test_a_column_that_is_no_sample_is_set_aside_under_any_name(kind, place):
 
 
 def test_more_such_columns_than_samples():
-    _, read, _ = read_joined(BULK.assign(**{f"x{at}": column for at, column in enumerate(OTHERS.values())}))
+    others = [*OTHERS.values()][:17]
+    _, read, _ = read_joined(BULK.assign(**{f"x{at}": column for at, column in enumerate(others)}))
     assert list(read) == list(BULK)
 
 
@@ -80,3 +89,23 @@ def test_fpkm_of_some_genes_does_not_pass_for_counts():
     estimated = counts * rng.lognormal(0, 0.1, counts.shape)  # as tximport scales them
     for table in (estimated, estimated[estimated.mean(axis=1) > 10]):
         assert read_joined(table, "raw counts")[1].shape == table.shape
+
+
+def transcriptome():
+    rng = np.random.default_rng(2)
+    means = rng.lognormal(2, 3, (6000, 1)) * rng.lognormal(0, 0.3, (6000, 6))
+    return pd.DataFrame(rng.poisson(means), [f"G{gene}" for gene in range(6000)], [*"abcdef"])
+
+
+def test_a_mean_in_another_unit_lacks_reads_of_its_own():
+    counts = transcriptome()
+    per_length = counts / np.random.default_rng(0).lognormal(0, 0.7, (6000, 1))
+    mean_tpm = (per_length / per_length.sum() * 1e6).mean(axis=1)
+    assert list(read_joined(counts.assign(g=mean_tpm))[1]) == list(counts)
+    strong = counts.assign(meanTPM=mean_tpm, sd_ctrl=counts[["a", "c", "e"]].std(axis=1))[counts["a"] > 9]
+    assert list(read_joined(strong)[1]) == list(counts)
+
+
+@pytest.mark.parametrize("names", [["SD_1", "SD_2", "MAD", *"def"], [f"mean_{kind}" for kind in "abcdef"]])
+def test_samples_may_be_named_like_statistics(names):
+    assert list(read_joined(transcriptome().set_axis(names, axis=1))[1]) == names

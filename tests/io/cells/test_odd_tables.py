@@ -148,3 +148,23 @@ def test_a_reference_may_head_its_cells_by_type(is_numbered, tmp_path):
     cells.obs["type"] = types
     found, expected = gw.select_panel(path, fdr=1), gw.select_panel(cells, cell_type="type", fdr=1)
     np.testing.assert_allclose(found.genes["statistic"], expected.genes["statistic"])
+
+
+def test_letter_case_does_not_decide_what_is_a_gene(tmp_path):
+    cells = cohort()
+    counts = pd.DataFrame(cells.X.toarray().astype(int), barcodes(cells.n_obs), cells.var_names.str.upper())
+    rng = np.random.default_rng(0)
+    counts["tdTomato"] = rng.poisson(30, cells.n_obs)
+    labels = {name: rng.poisson(40, cells.n_obs) for name in ("NUCLEUS_AREA", "CD45_MFI")}
+    counts.assign(**labels).to_csv(tmp_path / "a.csv")
+    found, obs = read(tmp_path / "a.csv")
+    assert_equal(found, counts)
+    assert list(obs) == list(labels)
+
+    doubtful = rng.poisson(counts.sum(axis=1) / 20)
+    for name in ("Mine", "Mine_gene", "Mine_label"):
+        counts.assign(**{name: doubtful}).to_csv(tmp_path / f"{name}.csv")
+    with pytest.raises(gw.InputError, match="'Mine' in the table counts a gene or describes the cells"):
+        read(tmp_path / "Mine.csv")
+    assert "Mine_gene" in read(tmp_path / "Mine_gene.csv")[0]
+    assert "Mine_label" in read(tmp_path / "Mine_label.csv")[1]

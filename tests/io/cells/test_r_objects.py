@@ -13,6 +13,7 @@ from scipy import sparse
 import genewinnow as gw
 from genewinnow.errors import InputError
 from genewinnow.genes import gene_names
+from genewinnow.io.cells import open_counts
 from genewinnow.io.cells.find_counts import find_counts
 from genewinnow.io.cells.r_objects import experiment, parser, read_r_object
 from genewinnow.io.cells.r_objects import values as r_values
@@ -96,7 +97,10 @@ def test_parts_with_different_genes_are_joined_by_name(file):
     assert found.shape == expected.shape
     assert_same(found[expected.columns], expected)
     contents = read_r_object(FILES / file)
-    assert "zeros for 4 genes" in " ".join(contents.notes)
+    with open_counts(FILES / file) as counts:
+        assert set(counts.genes[list(counts.unlisted)]) == set(TRUTH.columns[[0, 1, 48, 49]])
+        assert counts.is_gene.sum() == 46
+        assert "Left out 4 genes that not every part" in " ".join(counts.notes)
     assert list(contents.obs["donor"]) == [f"D{donor}" for donor in DONORS]
 
 

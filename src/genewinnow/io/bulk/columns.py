@@ -1,10 +1,13 @@
-"""Which columns of numbers are samples, told from their values and not from their names."""
+"""Which columns of numbers are samples, told from their values wherever those can tell."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from genewinnow.arrays import Floats, Ints, Mask
+from genewinnow.arrays import Floats, Mask
+from genewinnow.io.bulk.computed import are_computed, are_headed_as_statistics
 
 UNLIKE_EXPRESSION = "values that do not follow gene expression"
 COMPUTED = "values computed from other columns"
@@ -17,12 +20,10 @@ _WHOLE_TRANSCRIPTOME = 5000
 # Bulk samples are at least 10 times higher in a table's high genes than in its low ones.
 LEAST_CONTRAST = 3.0
 _CONCENTRATED = 0.4  # of a column's sum, in its highest tenth of genes
-_EXACT = 1e-3  # a relative error that counting noise exceeds, and printed digits do not
-_MOST_SUMMARIES = 6
 _HIGHEST_LOG = 30  # log2 of a billion reads
 
 
-def reasons_against(values: Floats) -> list[str]:
+def reasons_against(values: Floats, headings: Sequence[str] = ()) -> list[str]:
     """Why each column of genes × columns is no sample, or ''. Columns of zeros are samples with no reads."""
     reasons = np.full(values.shape[1], "", dtype=object)
     if values.shape[1] < 2 or len(values) < FEWEST_GENES:
@@ -31,11 +32,13 @@ def reasons_against(values: Floats) -> list[str]:
     probe = np.nan_to_num(values[:: max(len(values) // _PROBE, 1)], nan=0, posinf=0, neginf=0)
     if np.count_nonzero(np.ptp(probe, axis=1)) < FEWEST_GENES // 2:  # a few genes, padded with a constant
         return list(reasons)
-    held = np.flatnonzero(probe.any(axis=0))
+    if len(headings):
+        reasons[are_headed_as_statistics(headings, probe) & (reasons == "")] = COMPUTED
+    held = np.flatnonzero(probe.any(axis=0) & (reasons == ""))
     is_wide = len(values) >= _WHOLE_TRANSCRIPTOME
     reasons[held[_unlike_the_rest(probe[:, held], is_wide)]] = UNLIKE_EXPRESSION
     held = held[reasons[held] == ""]
-    if len(held) > 2 and (is_computed := _computed(probe[:, held])).any():
+    if len(held) > 2 and (is_computed := are_computed(probe[:, held])).any():
         reasons[held[is_computed]] = COMPUTED
         held = held[~is_computed]  # the samples alone show more sharply what is unlike them
         reasons[held[_unlike_the_rest(probe[:, held], is_wide)]] = UNLIKE_EXPRESSION
@@ -120,81 +123,6 @@ def _unlike_the_rest(values: Floats, is_wide: bool) -> Mask:
         elif correlation > 0.7 and is_signed[at]:
             is_unlike[at] = True
     return is_unlike & (np.count_nonzero(values, axis=0) >= 5)  # fewer genes show nothing
-
-
-def _computed(values: Floats) -> Mask:
-    """Sums, means and other summaries of the samples, or of groups of them."""
-    level = np.median(values, axis=1)
-    genes = np.argsort(-level, kind="stable")[: max(len(values) // 4, FEWEST_GENES // 2)]
-    values = values[genes[level[genes] > 0]]
-    if len(values) < FEWEST_GENES // 2:
-        return np.zeros(values.shape[1], dtype=bool)
-    is_computed = np.zeros(values.shape[1], dtype=bool)
-    if 2 < len(held := np.flatnonzero(values.any(axis=0))) < len(values) / 3:
-        is_computed[held[_averages(values[:, held])]] = True
-    rest = np.flatnonzero(~is_computed)
-    is_computed[rest] = _are_summaries(values[:: max(len(values) // 60, 1), rest])
-    return is_computed
-
-
-def _are_summaries(values: Floats) -> Mask:
-    """Columns at either end that are a statistic of each row of the columns between."""
-    count = values.shape[1]
-    is_summary = np.zeros(count, dtype=bool)
-    rounding = np.where((values % 1 == 0).all(axis=0), 0.5, 0.005)
-    slack = np.minimum(rounding, 0.05 * np.abs(values)) + _EXACT * np.abs(values)
-    for n_outside in range(1, min(_MOST_SUMMARIES, count - 2) + 1):
-        for start in range(n_outside + 1):
-            stop = count - n_outside + start
-            block = values[:, start:stop]
-            spread = block.var(axis=1, ddof=1)
-            statistics = [block.sum(axis=1), block.mean(axis=1), spread, np.sqrt(spread), block.std(axis=1)]
-            statistics += [np.median(block, axis=1), block.max(axis=1), block.min(axis=1)]
-            for at in (*range(start), *range(stop, count)):
-                fits = np.abs(np.array(statistics) - values[:, at]) <= slack[:, at]
-                if fits.mean(axis=1).max() > 0.95:
-                    is_summary[at] |= not np.isclose(block, values[:, [at]]).all(axis=0).any()  # no mere copy
-    return is_summary
-
-
-def _averages(values: Floats) -> Ints:
-    """Columns that add up some others with equal weights, before or after scaling them to one depth."""
-    none = np.zeros(0, dtype=int)
-    level = np.median(values, axis=1, keepdims=True)
-    scaled = values / level
-    norms = np.linalg.norm(scaled, axis=0)
-    scaled /= norms
-    rounding = np.where((values % 1 == 0).all(axis=0), 0.5, 0.005) * np.linalg.norm(1 / level) / norms
-    slack = _EXACT + np.minimum(rounding, 0.02)
-    unexplained = np.diag(np.linalg.inv(scaled.T @ scaled + 1e-12 * np.eye(len(norms)))) ** -0.5
-    suspects = np.flatnonzero(unexplained < slack)
-    if not len(suspects):
-        return none
-    from scipy.optimize import nnls  # slow to import
-
-    triangle = np.linalg.qr(scaled).R
-    kept = np.ones(len(norms), dtype=bool)
-    # A sum is its parts with positive weights. A part is the sum less the others, which needs negative ones.
-    for at in suspects[::-1]:
-        if kept.sum() == 1:  # all are copies of one, and SciPy cannot fit on no columns
-            break
-        kept[at] = False
-        kept[at] = nnls(triangle[:, kept], triangle[:, at], maxiter=100 * len(norms))[1] >= slack[at]
-    found = []
-    n_mixed = 0
-    sizes = np.median(values / level, axis=0)[kept]
-    for at in np.flatnonzero(~kept):
-        weights = nnls(triangle[:, kept], triangle[:, at], maxiter=100 * len(norms))[0]
-        parts = weights > 0.02 * weights.max()
-        raw = (weights / norms[kept])[parts]
-        if len(raw) < 2:
-            continue  # a copy of one sample
-        at_one_depth = raw * sizes[parts]
-        if np.ptp(raw) <= 0.05 * raw.mean() or at_one_depth.std() <= 0.2 * at_one_depth.mean():
-            found.append(at)
-        else:
-            n_mixed += 1
-    return none if n_mixed > 1 else np.array(found, dtype=int)  # mixtures made by computer are samples
 
 
 def in_other_units(values: Floats) -> Mask:

@@ -128,7 +128,7 @@ def interpret(sheet: Sheet, path: Path | None, known: GeneNames | None, amounts:
         values = values[np.ix_(is_gene, is_sample)]
         names = [name for name, keep in zip(names, is_sample, strict=True) if keep]
         cells = cells.iloc[is_sample, is_gene] if is_transposed else cells.iloc[is_gene, is_sample]
-    reasons = reasons_against(values)
+    reasons = reasons_against(values, names)
     if any(reasons):
         values = np.where(np.array(reasons) == "", values, 0)
     table = BulkTable(sheet.where, genes, names, values, reasons, notes)

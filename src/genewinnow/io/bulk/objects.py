@@ -54,6 +54,14 @@ def from_object(source: Any) -> Sheet:
     return replace(sheet, where=where, notes=(f"The values come from '{name}'.",))
 
 
+def is_r_table(source: object) -> bool:
+    """Whether this is a data frame of R's with a column of names, which is no matrix."""
+    if not (holds_object(source) and is_path(source) and suffix(Path(source)) in _R_FILES):
+        return False
+    table = _r_table(Path(source))
+    return table is not None and any(dtype.kind == "O" for dtype in table.dtypes)
+
+
 def _r_table(path: Path) -> pd.DataFrame | None:
     """R's matrix, data frame or DGEList as it stands, with any columns of names and annotation."""
     from genewinnow.io.cells.r_objects.parser import parse

@@ -115,22 +115,33 @@ def read_joined(sources: BulkSource, amounts: str = AMOUNTS) -> tuple[GeneNames,
         table, said = _without_set_aside(table, joined.reasons)
         notes = [f"{len(inputs):,} files were joined on the genes that all of them have.", *notes, *said]
     table, said = _without_set_aside(table, np.where(lack_genes(table.to_numpy()), FEW_GENES, "").tolist())
-    if amounts == RAW_COUNTS and (sign := why_not_counts(list(table.columns), table.to_numpy())):
+    if amounts == RAW_COUNTS:
+        require_counts(list(table.columns), table.to_numpy())
+    return genes, table, list(dict.fromkeys([*notes, *said]))
+
+
+def require_counts(samples: Sequence[str], values: Floats) -> None:
+    """Refuse genes × samples that are TPM or FPKM."""
+    if sign := why_not_counts(samples, values):
         raise InputError(
             f"The table does not hold raw counts: it is normalised, like TPM, CPM or FPKM ({sign}). Give the "
             "counts from before normalisation. Those of salmon or RSEM will do."
         )
-    return genes, table, list(dict.fromkeys([*notes, *said]))
+
+
+def describe_set_aside(samples: pd.Index, reasons: Sequence[str]) -> list[str]:
+    """A warning for each reason why some columns are no samples."""
+    why = np.array(reasons, dtype=object)
+    return [
+        Note(f"Set aside, with {reason}: {listing(samples[why == reason], len(why))}.", "warning")
+        for reason in dict.fromkeys(filter(None, reasons))
+    ]
 
 
 def _without_set_aside(table: pd.DataFrame, reasons: Sequence[str]) -> tuple[pd.DataFrame, list[str]]:
     """The columns that are samples, and a warning about the others."""
-    why = np.array(reasons, dtype=object)
-    notes: list[str] = [
-        Note(f"Set aside, with {reason}: {listing(table.columns[why == reason], len(why))}.", "warning")
-        for reason in dict.fromkeys(filter(None, reasons))
-    ]
-    return table.loc[:, why == ""] if notes else table, notes
+    notes = describe_set_aside(table.columns, reasons)
+    return table.loc[:, np.array(reasons) == ""] if notes else table, notes
 
 
 def _read(source: Any, known: GeneNames | None, amounts: str) -> BulkTable:

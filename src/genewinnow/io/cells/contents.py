@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from genewinnow.arrays import Floats
+from genewinnow.arrays import Floats, Ints
 from genewinnow.counts.blocks import as_floats
 from genewinnow.errors import plural
 from genewinnow.io.sources import PathLike
@@ -45,6 +45,7 @@ class Contents:
     A matrix is cells × genes and slices by rows. `read_var` gives the gene table of the matrix named.
     `maps` gives the places of the cells in a UMAP, a tissue and the like, as `choose_maps` picks them.
     `aliases` are names among `matrices` that stand for another one.
+    `find_unlisted` gives the genes of a matrix that some of the parts that it was joined from do not list.
     """
 
     matrices: Mapping[str, Callable[[], Any]]
@@ -53,6 +54,7 @@ class Contents:
     notes: tuple[str | LeftOut, ...] = ()
     maps: Callable[[], Mapping[str, Floats]] = dict
     aliases: Mapping[str, str] = field(default_factory=dict)
+    find_unlisted: Callable[[str], Ints] = field(default=lambda _: np.zeros(0, dtype=int))
 
 
 def is_anndata(source: object) -> TypeGuard[ad.AnnData]:

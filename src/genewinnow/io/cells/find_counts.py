@@ -22,6 +22,8 @@ _SPOT_CHECKS = 48  # cells
 _FEWEST_UNLIKE = 10  # cells
 _FEWEST_TO_TELL = 30  # values, for a cell to be checked apart from the rest
 _LEAST_OVERLAP = 0.97  # of two matrices' non-zero places
+_ONE_READ = (0.4, 4)  # what an estimate of it lies between
+_SAME_FLOOR = 0.7  # the weakest rare genes' mean, over the weakest common ones'
 _SAYS_COUNTS = re.compile(r"(raw|umis?|counts?|rna|original|[\W_])+", re.IGNORECASE)
 
 
@@ -173,9 +175,16 @@ def _sum_to_a_million(totals: Floats, is_whole: bool, is_never_whole: bool) -> b
 
 def _has_another_unit(samples: Floats) -> bool:
     """A gene that most samples lack has about one read in the others, unless the values were scaled."""
-    rare = samples[:, np.count_nonzero(samples, axis=0) <= len(samples) / 2]
-    values = rare[rare > 0]
-    return len(values) >= _FEWEST_TO_TELL and not 0.4 < np.quantile(values, 0.25) < 4
+    is_rare = np.count_nonzero(samples, axis=0) <= len(samples) / 2
+    values = samples[:, is_rare][samples[:, is_rare] > 0]
+    if len(values) < _FEWEST_TO_TELL:
+        return False
+    unit = np.quantile(values, 0.25)
+    # A filter on the mean leaves only those rare genes that have many reads, and gives all genes one floor.
+    mean = samples.mean(axis=0)
+    floors = [np.quantile(part, 0.01) for part in (mean[is_rare & (mean > 0)], mean[~is_rare]) if len(part)]
+    is_filtered = len(floors) == 2 and floors[0] > _SAME_FLOOR * floors[1]
+    return bool(unit <= _ONE_READ[0] or (unit >= _ONE_READ[1] and not is_filtered))
 
 
 def _is_below_poisson(samples: Floats) -> bool:

@@ -40,8 +40,12 @@ def open_counts(
     layer: str | None = None,
     metadata: pd.DataFrame | PathLike | None = None,
     metadata_keys: Sequence[str] = (),
+    groups: Sequence[str | None] = (),
 ) -> Iterator[OpenCounts]:
-    """Find the raw counts of a data set, which may be in several files. A large matrix stays on disk."""
+    """Find the raw counts of a data set, which may be in several files. A large matrix stays on disk.
+
+    The first pass checks the counts of each of the `metadata_keys`' values, and of those of the `groups`.
+    """
     sources = with_samples_apart(source)
     if not sources:
         raise InputError("The list of files is empty. Check the pattern that made it.")
@@ -63,8 +67,11 @@ def open_counts(
         else:
             stack = stack_files(sources, None if layer == COUNTS_OF_EACH_FILE else layer, labels, store)
         obs = stack.sample.obs
-        units = [name for key in metadata_keys if (name := own_name(obs, key)) in obs.columns]
-        yield replace(as_counts(stack), audit=Audit(len(obs), units, is_named=layer is not None))
+        units, others = (
+            [name for key in keys if key and (name := own_name(obs, key)) in obs.columns]
+            for keys in (metadata_keys, groups)
+        )
+        yield replace(as_counts(stack), audit=Audit(len(obs), units, others, is_named=layer is not None))
 
 
 def _open_one(source: object, layer: str | None, labels: AddedLabels) -> Stack:
@@ -79,13 +86,13 @@ def _open_one(source: object, layer: str | None, labels: AddedLabels) -> Stack:
     if labels.metadata is not None:
         obs, said = join_metadata(sample.obs, labels.metadata, labels.keys)
         sample = replace(sample, obs=obs, notes=(*sample.notes, *said))
-    return Stack(sample, sample.is_gene, np.ones(len(sample.var), dtype=bool))
+    return Stack(sample, sample.is_gene, sample.is_shared)
 
 
 def as_counts(stack: Stack) -> OpenCounts:
     """The counts of files that have been opened and labelled."""
     sample = stack.sample
-    notes = tuple(map(str, sample.notes))
+    notes = tuple(note if isinstance(note, str) else str(note) for note in sample.notes)
     if not stack.is_gene.all():
         kinds = listing(sample.var["feature_types"][~stack.is_gene].unique())
         notes += (f"Left out {plural(int((~stack.is_gene).sum()), 'feature')} of type {kinds}.",)

@@ -13,7 +13,7 @@ import pandas as pd
 
 from genewinnow.arrays import Floats, Mask
 from genewinnow.counts.blocks import read_rows
-from genewinnow.errors import InputError, as_text, option, plural
+from genewinnow.errors import InputError, as_text, listing, option, plural
 from genewinnow.io.cells.contents import GENE, LeftOut
 from genewinnow.io.cells.features import describe_lack_of_genes, with_feature_types
 from genewinnow.io.cells.find_counts import find_counts
@@ -36,6 +36,12 @@ class RawCounts:
     var: pd.DataFrame
     notes: tuple[str | LeftOut, ...]
     maps: Callable[[], Mapping[str, Floats]]
+    unlisted: tuple[int, ...] = ()  # features that some part of the file does not list
+
+    @property
+    def is_shared(self) -> Mask:
+        """The features that were measured in all cells."""
+        return ~np.isin(np.arange(len(self.var)), self.unlisted)
 
     @property
     def is_gene(self) -> Mask:
@@ -73,7 +79,13 @@ def open_sample(
         )
     origin = f"Counts come from {name if name in ('X', 'raw') else f'layer {name!r}'}."
     notes = (origin, *describe_lack_of_genes(var), *contents.notes)
-    return RawCounts(matrix, name, obs, var, notes, contents.maps)
+    unlisted = tuple(contents.find_unlisted(name).tolist())
+    if unlisted:
+        notes += (
+            f"Left out {plural(len(unlisted), 'gene')} that not every part of the object lists "
+            f"({listing(var.index[list(unlisted)], 3)}).",
+        )
+    return RawCounts(matrix, name, obs, var, notes, contents.maps, unlisted)
 
 
 def name_columns(table: pd.DataFrame | None) -> list[pd.Index]:

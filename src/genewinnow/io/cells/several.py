@@ -90,6 +90,7 @@ def stack_files(sources: Sequence[object], layer: str | None, labels: AddedLabel
                 _record(sample, name, seen)
                 places = None if genes is None else genes.add(sample.var, sample.is_gene)
                 genes = genes or GeneUnion(sample.var, sample.is_gene)
+                genes.discount(~sample.is_shared, places)
                 store.add(Part(sample.matrix, None, places), is_path(source))
             advance()
     assert genes is not None
@@ -272,6 +273,11 @@ class GeneUnion:
         columns = self._last[1]
         self.n_files[np.arange(len(var)) if columns is None else columns[columns >= 0]] += 1
         return columns
+
+    def discount(self, is_unlisted: Mask, places: Ints | None) -> None:
+        """Take back the features that only some of the last file's cells have."""
+        found = np.flatnonzero(is_unlisted) if places is None else places[is_unlisted]
+        self.n_files[found[found >= 0]] -= 1
 
     def _place(self, var: pd.DataFrame, is_gene: Mask) -> Ints:
         known = self._names or _keys(self.var, self.is_gene)

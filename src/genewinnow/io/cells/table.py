@@ -14,9 +14,9 @@ from scipy import sparse
 
 from genewinnow.design.vocabulary import read_name
 from genewinnow.errors import InputError, as_text, listing, plural
-from genewinnow.genes import MITOCHONDRIAL, RIBOSOMAL, holds_ids, is_symbol_heading
+from genewinnow.genes import holds_ids, is_symbol_heading
 from genewinnow.io.cells.contents import Contents
-from genewinnow.io.cells.numeric_labels import find_numeric_labels
+from genewinnow.io.cells.numeric_labels import KNOWN_GENE, find_numeric_labels
 from genewinnow.io.names import ANNOTATION, HEADS_NAMES, heading_key, heads_genes, is_total, read_genes
 from genewinnow.io.text import (
     Rows,
@@ -42,12 +42,6 @@ _ABOUT_A_CELL = re.compile(
 # Symbols and cells' names that hold a word for labels: Bmi1, stim_AACGTTGCAA, and the fly's ct, run and Stim.
 _LIKE_A_NAME = re.compile(r"\d|[ACGT]{8}|^(?!(?i:bmi|pmi|day)$|RIN$).{0,3}$|^Stim$")
 _BARCODE = re.compile(r"[ACGT]{10}")
-# Families that any list of a vertebrate's genes draws on, and that nobody names cells after.
-_GENE = re.compile(
-    rf"{MITOCHONDRIAL}|{RIBOSOMAL}|(SLC\d+A|ZNF|ZFP|TMEM|LINC|CCDC|NDUF[ABSV]|PSM[ABCD]|MRP[LS]|CXC[LR]|CC[LR]|"
-    r"S100A|COL\d+A|EIF|C\d+ORF)\d+[A-Z]?\d?|HLA-\w+|ACTB|GAPDH|B2M|MALAT1",
-    re.IGNORECASE,
-)
 _HEADS_CELLS = re.compile(r"(cell|barcode|cellbarcode)s?(id|name)?s?")
 _FEWEST_FAMILIES = 3
 
@@ -293,7 +287,7 @@ def _are_barcodes(names: list[str]) -> bool:
 
 def _has_known_genes(names: list[str]) -> bool:
     """Cells may be named after one marker or type, but not after several."""
-    known = {name[:2].upper() for name in names[:50_000] if _GENE.fullmatch(name)}
+    known = {name[:2].upper() for name in names[:50_000] if KNOWN_GENE.fullmatch(name)}
     return len(known) >= _FEWEST_FAMILIES
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -93,9 +94,20 @@ def as_contents(experiment: Experiment) -> Contents:
         var, pieces = layers[name]
         return var.iloc[_genes_of(pieces)]
 
+    def find_unlisted(name: str) -> Ints:
+        pieces = layers[name][1]
+        n_parts = np.bincount(np.concatenate([piece.genes for piece in pieces]))
+        return np.flatnonzero(n_parts[_genes_of(pieces)] < len(pieces))
+
     maps = partial(choose_maps, experiment.maps)
     return Contents(
-        {**matrices, "counts": open_default}, experiment.obs, read_var, tuple(notes), maps, aliases
+        {**matrices, "counts": open_default},
+        experiment.obs,
+        read_var,
+        tuple(notes),
+        maps,
+        aliases,
+        find_unlisted,
     )
 
 
@@ -136,6 +148,8 @@ def _open_if_counts(name: str, matrices: Mapping[str, Callable[[], Any]]) -> Any
     try:
         return find_counts({name: lambda: matrix}, name)[1]
     except InputError as error:
+        with suppress(InputError):  # the caller judges them again, and knows whether rows are samples
+            return find_counts({name: lambda: matrix}, name, summed=True)[1]
         raise InputError(f"{error} The object holds {listing(matrices, 30)}.") from error
 
 
@@ -150,10 +164,7 @@ def _describe(
     _, pieces = layers[name]
     notes = [] if name == "counts" else [f"Layer 'counts' is the object's '{name}'."]
     if len(pieces) > 1:
-        n_parts = np.bincount(np.concatenate([piece.genes for piece in pieces]))
-        n_patchy = int(np.sum((n_parts > 0) & (n_parts < len(pieces))))
-        zeros = f", with zeros for {plural(n_patchy, 'gene')} in the parts that lack them" if n_patchy else ""
-        notes.append(f"'{name}' was joined from {len(pieces)} parts{zeros}.")
+        notes.append(f"'{name}' was joined from {len(pieces)} parts.")
     if n_absent := n_cells - sum(len(piece.cells) for piece in pieces):
         notes.append(f"'{name}' has no counts for {plural(n_absent, 'cell')} of the object.")
     if others := [other for other in layers if other != name]:
