@@ -125,3 +125,13 @@ def test_a_group_that_cuts_across_donors_is_checked(form):
     source = open_counts(with_one_visit(change), metadata_keys=["donor"], groups=["condition"])
     with source as counts, pytest.raises(gw.InputError, match=f"{words}.*condition 'case'"):
         list(counts.map_blocks(lambda block: None))
+
+
+def test_every_analysis_checks_its_conditions_or_batches():
+    cells = with_one_visit(CHANGES["rounded logs"][0])
+    assert "condition 'case'" in refusal(cells)
+    with pytest.raises(gw.InputError, match=r"flattened.*condition 'case'"):
+        gw.find_programs(cells, donor="donor", batch="condition")
+    cells.obs["type"] = np.resize(["B", "T"], cells.n_obs)
+    with pytest.raises(gw.InputError, match=r"flattened.*condition 'case'"):
+        gw.select_panel(cells, cell_type="type", donor="donor", batch="condition")

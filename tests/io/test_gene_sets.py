@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from support import analyse, cohort
 
 from genewinnow import InputError
 from genewinnow.genes import from_columns, locate, match_sets
@@ -275,3 +276,14 @@ def test_a_table_about_each_gene_is_one_list():
     table = pd.DataFrame({"gene": genes, "logFC": [1, -2, 3, 4], "padj": 0.0, "notes": [*"aabb"]})
     assert read_gene_sets(table) == {"genes": dict.fromkeys(genes, 1.0)}
     assert read_gene_sets(table.assign(weight=-2.0)) == {"genes": dict.fromkeys(genes, -2.0)}
+
+
+def test_signs_reach_the_test_of_a_set():
+    cells = cohort()
+    change = cells.var["true_log2fc"][lambda change: change != 0]
+    table = pd.DataFrame({"set": "planted", "gene": change.index})
+    for ways, expected in ((["up", "down"], "up"), (["down", "up"], "down")):
+        result = analyse(cells, gene_sets=table.assign(direction=np.where(change > 0, *ways)))
+        assert result.enrichment["direction"].item() == expected
+        assert result.enrichment["direction_pvalue"].item() < 0.001
+        assert "signs come from column 'direction'" in " ".join(str(result).split())

@@ -64,7 +64,9 @@ def retest(
     entries = result.cell_types
     sets = {name: stored_set(result, name) for name in result.gene_sets}
     if gene_sets is not None:
-        sets, notes = match_weighted_sets(read_gene_sets(gene_sets), census.names)
+        read = read_gene_sets(gene_sets)
+        sets, notes = match_weighted_sets(read, census.names)
+        notes += read.notes
         census = replace(census, notes=(*not_of_kind(census.notes, "gene sets"), *notes))
     if "shift_is_real" in result.summary and not settings.as_published:
         census = replace(census, notes=(*census.notes, _STORED_DESIGN))

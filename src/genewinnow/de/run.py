@@ -162,6 +162,7 @@ def differential_expression(
     ):
         folder = None if checkpoints is None else Path(checkpoints)
         members, notes = match_weighted_sets(sets, names_of(counts))
+        notes += sets.notes
         return analyse(replace(counts, notes=(*counts.notes, *notes)), question, settings, members, folder)
 
 
@@ -262,11 +263,12 @@ def open_rows(
     """The counts. A bulk table that fails as cells gets the error that names `summed`, not its symptom."""
     options: dict[str, Any] = {"layer": layer, "metadata": metadata, "metadata_keys": question.units}
     if question.summed:
-        yield open_summed(data, **options)
+        yield open_summed(data, cell_type=question.cell_type, **options)
         return
+    groups = (question.condition, *question.batches)
     with ExitStack() as stack:
         try:
-            counts = stack.enter_context(open_counts(data, **options))
+            counts = stack.enter_context(open_counts(data, groups=groups, **options))
         except InputError as error:
             if is_bulk_table(data):
                 raise not_cells() from error

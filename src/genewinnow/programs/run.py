@@ -159,7 +159,8 @@ def find_programs(
         show=as_tuple(show),
     )
     sets = read_gene_sets(gene_sets)
-    source = open_counts(data, layer=layer, metadata=metadata, metadata_keys=columns.units)
+    groups = (columns.condition, *columns.batches)
+    source = open_counts(data, layer=layer, metadata=metadata, metadata_keys=columns.units, groups=groups)
     with running(threads, scheduler, quiet), source as counts:
         members, notes = match_sets(sets, names_of(counts))
         counts = replace(counts, notes=(*counts.notes, *notes))

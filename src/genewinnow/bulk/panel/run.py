@@ -169,7 +169,9 @@ def select_panel(
             f"Say with {option('cell_type')} which column of the reference holds the cell types."
         )
     else:
-        source = open_counts(given_as, layer=layer, metadata=metadata, metadata_keys=as_tuple(donor))
+        source = open_counts(
+            given_as, layer=layer, metadata=metadata, metadata_keys=as_tuple(donor), groups=as_tuple(batch)
+        )
     columns = ReferenceColumns(
         cell_type or NAMED_TYPE,
         donor,
