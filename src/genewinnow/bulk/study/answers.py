@@ -51,9 +51,10 @@ def answer_all(study: Study) -> list[Answer]:
 
 
 def change(ratio: float) -> str:
-    """A ratio of errors as '12% lower'. Small changes keep a decimal, so that none reads as nothing."""
+    """A ratio of errors as '12% lower'. Small changes keep decimals, so that they do not read as none."""
     percent = 100 * abs(ratio - 1)
-    return f"{percent:.{0 if percent >= 9.95 else 1}f}% {'lower' if ratio < 1 else 'higher'}"
+    decimals = 0 if percent >= 9.95 else 1 if percent >= 0.095 else 2
+    return f"{percent:.{decimals}f}% {'lower' if ratio < 1 else 'higher'}"
 
 
 def interval(row: Any) -> str:

@@ -31,7 +31,7 @@ class StudySettings:
 
     replicates: int = setting(5, "The runs of each scenario. For your own reference, 8.", "Design")
     cells_per_type: tuple[int, ...] = setting(
-        (120, 600),
+        (120,),
         "The cells of an average type. For your own reference the most of a type, 1,000.",
         "Factors",
     )
