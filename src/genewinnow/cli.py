@@ -297,7 +297,7 @@ COMMANDS = {
         },
     ),
     "study": Command(
-        "Compare the strategies of `panel` on simulated genes of known classes.",
+        "Compare the strategies of `panel` on simulated genes of known classes, or on your own cells.",
         "run_study",
         {},
         STUDY_OPTIONS | _REPORTED,

@@ -323,8 +323,8 @@ class SearchSettings:
 
     @property
     def sees_covariance(self) -> bool:
-        """Whether the variation between cells can show in a sample, beside the platform's error."""
-        return self.bulk_cells * self.platform_spread**2 <= 100
+        """Whether the variation between cells can show in a sample. Correlations outlast any platform."""
+        return self.bulk_cells <= 1000 or self.bulk_cells * self.platform_spread**2 <= 100
 
     def __post_init__(self) -> None:
         require_choices(self)

@@ -73,6 +73,7 @@ def test_the_weights_of_types_matter_only_if_their_sizes_differ():
 
 def test_the_search_keeps_linked_genes_whatever_the_platform_does():
     design = {"regime": "covariance-only", "cells_per_type": 200, "imbalance": 1, "discordant": 0.3}
+    design["platform_spread"] = 1.0
     found = gw.run_study(quick=True, strategy="information", panel_size=60, solver="robust", **design)
     kept = found.summary.set_index("strategy")["kept_covariance_only"]
     assert kept["information"] > 0.8

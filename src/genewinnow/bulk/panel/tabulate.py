@@ -124,8 +124,7 @@ def _advice(pool: Pool) -> Iterator[str]:
     if settings.method.uses_links and has_alike and not settings.search.sees_covariance:
         yield (
             "Types with the same means may still differ in covariance. That shows only in samples of few "
-            f"cells with no platform error; for those, give {option('platform_spread', 0)} and "
-            f"{option('bulk_cells')}."
+            f"cells; for those, give their number with {option('bulk_cells')}."
         )
 
 
