@@ -206,6 +206,24 @@ def test_no_fold_sees_the_donors_that_score_it(monkeypatch):
     assert panel.validation["rmse"][0] < 0.06
 
 
+def test_validation_chooses_among_the_panels_of_a_front(monkeypatch):
+    def prefer_ill_conditioned(pool, genes, types, bulks):
+        error = 1 / np.linalg.cond(pool.model(genes).mean)
+        return {"rmse": error, "worst_type_rmse": error, "rare_recall": 1.0}
+
+    monkeypatch.setattr(validation, "_score", prefer_ill_conditioned)
+    panel = small("pareto", validate=True)
+    last = panel.front.iloc[-1]
+    assert len(panel.front) > 2
+    assert (last["chosen"], last["place"], last["genes"].split(",")) == (
+        True,
+        "least overlap",
+        panel.selected,
+    )
+    assert panel.front["rmse"].min() == last["rmse"] == panel.sizes["rmse"][0] < panel.front["rmse"][0]
+    assert "the middle of the front" in describe_methods(panel)[0]
+
+
 def test_the_smallest_size_within_one_standard_error_wins():
     scores = pd.DataFrame({"size": np.repeat([10, 20, 40], 2), "rmse": [5, 7, 2.5, 3.3, 1, 3.0]})
     scores = scores.assign(worst_type_rmse=1.0, rare_recall=np.nan)

@@ -166,6 +166,9 @@ _TABLES = {
             **_OPTIMALITY,
             "chosen": Column(FLAG, "Whether this is the panel"),
             "genes": Column(TEXT, "Its genes"),
+            "place": Column(TEXT, "Its place on the front, if that place was cross-validated", True),
+            "rmse": Column(NUMBER, "The error of the folds' panels at that place", True),
+            "rmse_se": Column(NUMBER, "Its standard error", True),
         },
     ),
     "sizes": Table(

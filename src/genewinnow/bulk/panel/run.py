@@ -198,6 +198,8 @@ def select_panel(
             choice = (
                 choose_genes(pool, strategy, n_genes) if chosen is None else Choice(chosen, is_given=True)
             )
+        if validated:
+            choice = validated.settle(choice)
         # The plain strategies are scored only on request, which keeps them quick.
         return describe_panel(counts, columns, pool, choice, validated, criteria or settings.method.is_search)
 

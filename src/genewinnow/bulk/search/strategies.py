@@ -17,6 +17,7 @@ from genewinnow.bulk.search.pool import Choice, Pool, in_rounds, merged
 from genewinnow.bulk.settings import STRATEGY_METHODS
 from genewinnow.errors import plural
 
+ON_FRONT = ("pareto", "stable-pareto")
 _LEAST_SEARCHED = 2000  # candidates; more are cut to the best markers and effect sizes
 _PARETO_SHORTLIST = 3  # times the size
 _MOST_FOR_COVER = 0.25  # of the panel

@@ -1,14 +1,15 @@
 """Nested cross-validation of a strategy and its size, grouped by donor.
 
-Every fold screens and chooses anew, from its own cells alone. An outer fold's size is chosen on the
-other folds, each scored by panels that saw neither it nor the outer fold.
+Every fold screens and chooses anew, from its own cells alone. An outer fold's size, and its place on a
+Pareto front, are chosen on the other folds, each scored by panels that saw neither it nor the outer fold.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from itertools import combinations
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,9 @@ from genewinnow.bulk.mixture.matched import Matched
 from genewinnow.bulk.panel.build import Screened, bare_panel, screen_reference
 from genewinnow.bulk.reference.cells import ReferenceCells
 from genewinnow.bulk.search.model import RARE
-from genewinnow.bulk.search.pool import READS_PER_GENE, Pool
-from genewinnow.bulk.search.strategies import choose_genes
+from genewinnow.bulk.search.pareto import places_on
+from genewinnow.bulk.search.pool import READS_PER_GENE, Choice, Pool
+from genewinnow.bulk.search.strategies import ON_FRONT, choose_genes
 from genewinnow.bulk.settings import MARKERS, ReferenceColumns
 from genewinnow.counts.counts import Counts
 from genewinnow.counts.sums import sum_groups
@@ -47,12 +49,29 @@ class Bulks:
 
 @dataclass(frozen=True)
 class Validation:
-    """Errors by strategy and size, those of the whole procedure on outer folds, and the size chosen."""
+    """Errors by strategy and size, those of the whole procedure on outer folds, and the size chosen.
+
+    `places` has the errors at that size of several places on a Pareto front, and `place` is the best, or ''.
+    """
 
     sizes: pd.DataFrame
     nested: pd.DataFrame
     size: int
     notes: tuple[str, ...]
+    place: str
+    places: pd.DataFrame
+
+    def settle(self, choice: Choice) -> Choice:
+        """Move a choice to the place on its front that did best in the folds."""
+        if self.place not in choice.places:
+            return choice
+        rows = places_on(choice.front)
+        by_row = self.places.assign(row=self.places["place"].map(rows)).sort_values("rmse", kind="stable")
+        front = choice.front.join(
+            by_row.drop_duplicates("row").set_index("row")[["place", "rmse", "rmse_se"]]
+        )
+        front = front.fillna({"place": ""}).assign(chosen=front.index == rows[self.place])
+        return replace(choice, genes=choice.places[self.place], front=front)
 
 
 def _size_grid(pool: Pool, size: int) -> list[int]:
@@ -83,7 +102,7 @@ def validate(
         for scored_fold in folds
     ]
     left_out: list[tuple[int, ...]] = [(scored_fold,) for scored_fold in folds]
-    left_out += combinations(folds, 2) if len(sizes) > 1 else []
+    left_out += combinations(folds, 2) if len(sizes) > 1 or settings.strategy in ON_FRONT else []
     records = []
     with step("Cross-validating", len(left_out)) as advance, hidden_steps():
         for out in left_out:
@@ -93,15 +112,14 @@ def validate(
                     counts, columns, settings, screened.is_sorted, held, screened.rows.sums
                 )
                 inner = Pool(trained, settings, pool.knowledge)
-                for strategy in strategies:
-                    for size in sizes:
-                        genes = choose_genes(inner, strategy, size).genes
-                        for scored_fold in out:
-                            outer = sum(out) - scored_fold if len(out) == 2 else -1
-                            place = {"strategy": strategy, "size": size, "fold": scored_fold, "outer": outer}
-                            records.append(
-                                place | _score(inner, genes, screened.reference.types, bulks[scored_fold])
-                            )
+                choices = {
+                    name: {size: choose_genes(inner, name, size) for size in sizes} for name in strategies
+                }
+                for strategy, scored_fold in product(strategies, out):
+                    outer = sum(out) - scored_fold if len(out) == 2 else -1
+                    where = {"strategy": strategy, "fold": scored_fold, "outer": outer}
+                    score = partial(_score, inner, types=screened.reference.types, bulks=bulks[scored_fold])
+                    records += [where | row for row in score_candidates(choices[strategy], score)]
             except InputError as error:
                 raise InputError(
                     f"Too little is left of the reference in a fold of the cross-validation. {error} "
@@ -112,12 +130,11 @@ def validate(
 
 
 def score_candidates(
-    pool: Pool, strategy: str, sizes: Iterable[int], score: Callable[[Ints], dict[str, float]]
+    choices: Mapping[int, Choice], score: Callable[[Ints], dict[str, float]]
 ) -> Iterator[dict[str, Any]]:
     """The errors of a strategy's panel of each size, or of several on each Pareto front."""
     scored: dict[bytes, dict[str, float]] = {}
-    for size in sizes:
-        choice = choose_genes(pool, strategy, size)
+    for size, choice in choices.items():
         for place, genes in (choice.places or {"": choice.genes}).items():
             if (key := genes.tobytes()) not in scored:
                 scored[key] = score(genes)
@@ -262,11 +279,14 @@ def _summarise(scores: pd.DataFrame, strategy: str, notes: tuple[str, ...]) -> V
     outer = []
     for (name, fold), of_fold in plain.groupby(["strategy", "fold"], sort=False):
         inner = scores[(scores["strategy"] == name) & (scores["outer"] == fold)]
-        outer.append(of_fold[of_fold["size"] == one_standard_error(inner)] if len(inner) else of_fold)
-    size = one_standard_error(plain[plain["strategy"] == strategy])
-    sizes = _averaged(plain, ["strategy", "size"])
+        picked = best_candidate(inner if len(inner) else of_fold)[["size", "place"]].drop_duplicates()
+        outer.append(of_fold.merge(picked))
+    own = plain[plain["strategy"] == strategy]
+    size, place = best_candidate(own)[["size", "place"]].iloc[0]
+    best = pd.concat([at_best_places(part) for _, part in plain.groupby("strategy", sort=False)])
+    sizes = _averaged(best, ["strategy", "size"])
     chosen = pd.concat(outer)
     sizes["chosen"] = (sizes["strategy"] == strategy) & (sizes["size"] == size)
     nested = _averaged(chosen, ["strategy"])
     nested.insert(1, "median_size", chosen.groupby("strategy", sort=False)["size"].median().to_numpy())
-    return Validation(sizes, nested, size, notes)
+    return Validation(sizes, nested, int(size), notes, place, _averaged(own[own["size"] == size], ["place"]))

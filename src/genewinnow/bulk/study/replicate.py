@@ -128,7 +128,8 @@ def _validate(
         fewest = 2 * len(pool.screened.reference.types)
         halved = {min(max(study.panel_size // part, fewest), study.panel_size) for part in (4, 2, 1)}
         score = partial(_inner_errors, pool, samples, study)
-        scores += score_candidates(pool, entrant.strategy, sorted(study.sizes or halved), score)
+        choices = {size: training.choice(entrant, size) for size in sorted(study.sizes or halved)}
+        scores += score_candidates(choices, score)
     best = best_candidate(pd.DataFrame(scores))
     return int(best["size"].iloc[0]), best["place"].iloc[0], best["rmse"].mean()
 

@@ -126,4 +126,6 @@ def _choice(panel: Panel) -> str:
         text += f" Up to {plural(search.cover, 'gene')} of each given gene set took precedence."
     if panel.settings.auto_size:
         text += " Its size was chosen by cross-validation, with the one-standard-error rule."
+    if "place" in panel.front:
+        text += " Cross-validation then chose between that panel and the ends and the middle of the front."
     return text
