@@ -52,7 +52,8 @@ def test_tpm_gives_what_counts_give():
 def test_one_sample():
     result = gw.deconvolve(BULK.iloc[:, :1], panel())
     assert rmse(result, TRUTH[:1]) < 0.05
-    assert "Unknown content is not estimated" in repr(result)
+    assert numbers(result)["unknown"].iloc[0] == 0
+    assert list(result.genes.columns[:2]) == ["gene", "symbol"]
 
 
 def test_an_empty_sample_and_absent_genes_get_reasons():

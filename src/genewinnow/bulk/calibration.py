@@ -5,6 +5,9 @@ They were tuned, not derived. `benchmarks/constants_bulk.py` halves and doubles 
 
 # The regressions. Set by the error in `benchmarks/bulk_real.py` and `bulk_mixtures.py`.
 TAIL_DF = 4.5  # of Student's t, so that a few wrongly measured genes do not move the fractions
+MEAN_TAIL_DF = 20.0  # the mean sample's ratios are nearly normal, and heavy tails discard a lone marker
+STRENGTH_POWER = 1 / 3  # a marker counts as this power of its log fold, as weak ones share their errors
+FRACTION_SPREAD = 3.0  # the variance of log fractions among types, toward whose mean a doubtful fit is drawn
 SCALE_STEP = 1.5  # the power of each update of a sample's scale; above 1, it converges in fewer steps
 MEAN_SAMPLE_PRIOR = 1.0  # a flat prior on its fractions, which decides among types that are alike
 SAMPLE_PRIOR = 0.05  # weak, so that a type can be absent from one sample
@@ -13,17 +16,24 @@ SAMPLE_VARIANCE = 0.03  # of a gene in a sample, so that genes which donors hard
 GENE_PRIOR_SAMPLES = 6  # steadies a gene's weight where samples are few
 MOST_STRAYED = 25  # a squared z-score, so that one sample cannot silence a gene
 
-# The intervals. Set by the coverage in `benchmarks/bulk_mixtures.py`.
-# Genes are taken as independent, but errors come in modules, which multiplies the variances.
-PLATFORM_MODULES = 1.2  # for the platform's part of the mean sample's error
-DONOR_MODULES = 7.0  # for the reference's part of it
-SAMPLE_MODULES = 8.0  # for each sample's fit
-STATE_VARIANCE = 0.012  # of a type's markers all together in a sample, which no fit can tell from its amount
-CONTENT_DF = 8  # RNA per cell has heavy tails among donors, and few donors to measure it on
+# The intervals. Set by the coverage in `benchmarks/bulk_mixtures.py` and `bulk_real.py`.
+STATE_BIAS = 1.75  # the variance that a type's markers share, per unit of their disagreement
+PLATFORM_BIAS = 0.35  # and per unit of what genes of one abundance and strength share
+DISAGREEMENT_PRIOR = 20.0  # pure markers' worth of all types' disagreement, which steadies that of one
+USUAL_MODULE = 6.0  # genes that are worth one independent gene, where samples are too few to show it
+MODULE_PRIOR_SAMPLES = 4  # the samples that this guess is worth
+STATE_VARIANCE = 0.018  # of a type's markers all together in a sample, which no fit can tell from its amount
+UNMEASURED_SIZE = 0.3  # the variance of a type's log RNA per cell, where the reference cannot show it
 UNKNOWN_SE_FACTOR = 2  # the unknown share's jackknife error leaves out the choice of its genes
 MOST_ABSORBED = 0.6  # of the unknown RNA, that may have been counted as known types
 
-# Unknown content. Set by the complete and the incomplete references of `benchmarks/bulk_mixtures.py`.
+# Unknown content in one sample. Set by tumour lines mixed into blood, in `benchmarks/bulk_real.py`.
+MARKER_TAIL = 0.15  # the lowest markers, which unknown cells are taken to leave alone
+SHORTFALL_DOUBT = 0.15  # the shortfall that a platform brings about, in standard deviations of its ratios
+FEW_FOREIGN = 0.015  # of the abundant genes lie far above the reference in any sample
+MANY_FOREIGN = 0.035  # and with this share of them, a shortfall is taken in full for unknown RNA
+
+# Unknown content that varies. Set by the complete and incomplete references of `benchmarks/bulk_mixtures.py`.
 SURPRISE_VARIANCE = 0.1  # added to the platform's, so that on a quiet one small ratios are no surprise
 CANDIDATE_SHARE = 0.15  # of the measured genes, the most surprising are searched for a foreign group
 MOST_CANDIDATES = 400  # keeps genes that are merely abundant out of the groups, and the search quick
@@ -36,3 +46,9 @@ HALF_TRUSTED_T = 4.5  # the best of many groups is trusted by half at this t, wh
 TRUST_POWER = 4  # how sharply trust rises with t
 FEW_SAMPLES = 16  # with about this many samples or fewer, t must be larger still
 N_PUREST = 15  # markers of a known type that show how much unknown RNA it absorbed
+
+# The flags. Set by how they part good fits from bad ones in `benchmarks/bulk_real.py`.
+FLAGGED_UNKNOWN = 0.1  # of a sample's RNA
+FLAGGED_SHORTFALL = 0.5  # in logs, of the markers, that nothing confirms as unknown RNA
+FLAGGED_BIAS = 0.6  # the standard deviation of what its types' markers share, in logs
+FLAGGED_RESIDUAL = 2.0  # times the median sample's

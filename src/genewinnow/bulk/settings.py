@@ -442,6 +442,16 @@ FOR_A_NEW_PANEL = (
 MIXTURE_OPTIONS = {
     **options_of(MixtureSettings),
     "matched": Option("Bulks of the reference's own donors, named as they are.", "Fit", "TABLE", Path),
+    "calibration": Option(
+        "Two tables of the same samples: their bulks, and then their summed cells.",
+        "Fit",
+        "TABLE",
+        Path,
+        repeats=True,
+    ),
+    "cell_sizes": Option(
+        "Each type's RNA per cell, in any unit. By default the reference's.", "Fit", "TABLE", Path
+    ),
     "samples": Option("A sheet with a row for each bulk sample.", "Groups", "TABLE", Path),
     "platform": Option("The sheet's column of platforms. By default they are told from the values.", "Fit"),
     "condition": Option("The sheet's column to compare the fractions by.", "Groups"),

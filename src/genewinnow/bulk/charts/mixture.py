@@ -66,6 +66,8 @@ def fractions(
 ) -> Figure:
     """Plot each sample's fraction with its 95% interval, and the means of compared groups.
 
+    A condition that is a number is put on the horizontal axis.
+
     Parameters
     ----------
     cell_types : str or list of str, optional
@@ -90,7 +92,7 @@ def fractions(
         if name not in known:
             raise not_found(name, "an estimated cell type", known)
     charts = FractionCharts(result)
-    return draw([charts.intervals(name) for name in names], ax)
+    return draw([(charts.trend if charts.has_trend else charts.intervals)(name) for name in names], ax)
 
 
 class FractionCharts:
@@ -108,8 +110,12 @@ class FractionCharts:
         self.place = np.argsort(order)[sample]
         title = f"samples, by group: {', '.join(self.groups)}" if self.groups else ""
         self.across = named_axis(samples["sample"].iloc[order], title)
-        self.unit = "share of RNA" if result.panel.is_sorted else "share of cells"
+        self.unit = "share of cells" if result.panel.counts_cells else "share of RNA"
         self.fraction = result.estimates["fraction"].to_numpy()
+        # An interval with no upper limit runs to the top.
+        self.high = result.estimates["ci_high"].fillna(1).where(result.estimates["ci_low"].notna())
+        self.has_trend = "condition" in samples
+        self._sample = sample
         self._by_type = result.estimates.groupby("cell_type", sort=False).indices
 
     def _rows(self, cell_type: str) -> Ints:
@@ -152,7 +158,7 @@ class FractionCharts:
         means = []
         radius = 2.4 if len(rows) <= 100 else 1.1
         marks: list[Mark] = [
-            Intervals(self.place, estimates["ci_low"], estimates["ci_high"], rows=rows, colour=palette.QUIET)
+            Intervals(self.place, estimates["ci_low"], self.high, rows=rows, colour=palette.QUIET)
         ]
         for code, group in enumerate(["", *self.groups], -1):
             members = rows[self.group[rows] == code]
@@ -174,6 +180,19 @@ class FractionCharts:
                 )
         marks += means
         return Chart(cell_type, self.across, Axis(self.unit, zero=True, numbers="percent"), marks, (4.6, 3.8))
+
+    def trend(self, cell_type: str) -> Chart:
+        """The fractions against a condition that is a number."""
+        result = self.result
+        values = result.samples["condition"].to_numpy()[self._sample]
+        rows = self._rows(cell_type)
+        rows = rows[~np.isnan(values[rows])]
+        marks: list[Mark] = [
+            Intervals(values, result.estimates["ci_low"], self.high, rows=rows, colour=palette.QUIET),
+            Points(values, self.fraction, 2.4, rows=rows, colour=palette.INK, id="estimates"),
+        ]
+        across = Axis(result.question.condition if result.question else "")
+        return Chart(cell_type, across, Axis(self.unit, zero=True, numbers="percent"), marks, (4.6, 3.8))
 
 
 def type_colours(result: Deconvolution) -> dict[str, str]:

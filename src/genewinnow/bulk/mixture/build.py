@@ -9,12 +9,14 @@ import pandas as pd
 
 from genewinnow.arrays import Floats, Mask, placed
 from genewinnow.bulk.mixture import cohorts, compare
+from genewinnow.bulk.mixture.calibrate import as_calibrated
 from genewinnow.bulk.mixture.fit import (
     Mixture,
     as_counts,
     require_enough_genes,
     with_measured_ratios,
 )
+from genewinnow.bulk.mixture.flags import goodness
 from genewinnow.bulk.mixture.matched import Matched, match_donors, measure_ratios
 from genewinnow.bulk.mixture.result import FITTED, UNKNOWN, Deconvolution
 from genewinnow.bulk.mixture.unknown import NEEDS
@@ -27,10 +29,6 @@ from genewinnow.io.bulk.columns import UNLIKE_EXPRESSION
 from genewinnow.io.metadata import read_sheet
 from genewinnow.status import USED, Note, as_note
 
-# Samples beyond these are flagged. Sound bulks of another platform were measured below each.
-_LARGEST_MISFIT = 2.25
-_LARGEST_EXCESS = 0.1
-_LARGEST_UNKNOWN = 0.1
 _FEWEST_COUNTS = 20
 _FEWEST_SEEN = 0.02  # of the genes that the richest sample has
 
@@ -49,9 +47,8 @@ def estimate_fractions(
     panel = panel.in_order()
     require_enough_genes(panel, panel.chosen[table.present[panel.chosen]], "are in the bulk table")
     status = np.array(table.reasons, dtype=object)
-    status[(status == "") & cohorts.unlike_any_type(panel.reference, table.values, table.present)] = (
-        UNLIKE_EXPRESSION
-    )
+    is_unlike = cohorts.unlike_any_type(panel.reference, table.values, _comparable(panel, table))
+    status[(status == "") & is_unlike] = UNLIKE_EXPRESSION
     is_sample = status == ""
     rows = (
         None if sheet is None else read_sheet(sheet, list(np.array(table.samples, dtype=object)[is_sample]))
@@ -72,12 +69,21 @@ def estimate_fractions(
         if design.levels:
             groups["group"] = np.full(len(status), "", dtype=object)
             groups["group"][is_sample] = compare.groups_of(design)
+        elif (numbers := compare.numbers_of(rows, question)) is not None:
+            groups["condition"] = placed(numbers, is_sample, len(status))
         design, said = compare.across_platforms(
             design, rows, question, platforms[is_sample], fitted[is_sample]
         )
         notes += [Note(f"In the comparison: {note}", as_note(note).kind) for note in (*design.notes, *said)]
     corrected = panel
     measured: dict[str, Floats] = {}
+    if panel.calibration is not None:
+        corrected = as_calibrated(panel, panel.calibration)
+        measured = {"calibrated_log2_ratio": panel.calibration.log_ratio[panel.chosen] / np.log(2)}
+        notes.append(
+            f"Gene ratios from {plural(panel.calibration.n_samples, 'sample')} measured both ways are "
+            "applied. They hold for bulks of the same protocol."
+        )
     if matched is not None:
         of_donors = match_donors(matched, panel.donors, panel.reference, settings.units)
         corrected, measured, note = _correct_platform(panel, of_donors)
@@ -98,7 +104,7 @@ def estimate_fractions(
     comparisons = pd.DataFrame(columns=columns)
     if design is not None:
         comparisons = compare.compare_fractions(fractions.iloc[is_sample, 1:], design)[columns]
-    foreign = () if mixture.unknown is None or mixture.unknown.share < 0.01 else mixture.unknown.genes
+    foreign = () if mixture.unknown is None else mixture.unknown.genes
     return Deconvolution(
         fractions=fractions,
         estimates=estimate_table(panel, mixture, fractions, status),
@@ -121,6 +127,11 @@ def estimate_fractions(
     )
 
 
+def _comparable(panel: Panel, table: Bulk) -> Mask:
+    """The genes that both measured. One that a file of the reference does not list reads as zero there."""
+    return table.present & (panel.background | (panel.reference.totals > 0))
+
+
 def _platforms(
     panel: Panel, table: Bulk, is_sample: Mask, rows: pd.DataFrame | None, column: str | None
 ) -> np.ndarray:
@@ -128,7 +139,7 @@ def _platforms(
     platforms = np.full(len(is_sample), "", dtype=object)
     if column is None or rows is None:
         values = table.values if is_sample.all() else table.values[:, is_sample]
-        found = cohorts.find_platforms(panel.reference, values, table.present)
+        found = cohorts.find_platforms(panel.reference, values, _comparable(panel, table))
         platforms[is_sample] = [f"platform {number + 1}" for number in found]
         return platforms
     if column not in rows:
@@ -238,31 +249,10 @@ def estimate_table(
 def sample_table(parts: list[cohorts.Part], samples: tuple[str, ...], status: np.ndarray) -> pd.DataFrame:
     """Each sample's goodness of fit, and what is wrong with it."""
     fitted = np.flatnonzero(status == FITTED)
-    fits = pd.concat([_goodness(part.mixture).set_axis(fitted[part.samples]) for part in parts])
+    fits = pd.concat([goodness(part.mixture).set_axis(fitted[part.samples]) for part in parts])
     fits = fits.reindex(range(len(status))).fillna({"flag": ""})
     return pd.DataFrame(
         {"sample": samples, "status": status, **{name: fits[name].to_numpy() for name in fits}}
-    )
-
-
-def _goodness(mixture: Mixture) -> pd.DataFrame:
-    observed, expected, fitted = (np.log(x + 1) for x in (mixture.observed, mixture.expected, mixture.fitted))
-    centred = [values - values.mean(axis=0) for values in (observed, expected)]
-    norms = np.linalg.norm(centred, axis=1).prod(axis=0) + 1e-300
-    columns = {
-        "misfit": np.exp(np.median(np.abs(observed - expected), axis=0)),
-        "residual": np.exp(np.median(np.abs(observed - fitted), axis=0)),
-        "correlation": (centred[0] * centred[1]).sum(axis=0) / norms,
-        "excess": mixture.excess,
-    }
-    unknown = np.zeros_like(mixture.excess) if mixture.unknown is None else mixture.rna[:, -1]
-    faults = {
-        "some RNA is of no known type": unknown > _LARGEST_UNKNOWN,
-        "most genes are over twofold off": columns["misfit"] > _LARGEST_MISFIT,
-        "much RNA is in genes that no type expresses so highly": mixture.excess > _LARGEST_EXCESS,
-    }
-    return pd.DataFrame(
-        {"flag": np.select(list(faults.values()), list(faults), "").astype(object), **columns}
     )
 
 
@@ -279,6 +269,7 @@ def gene_table(panel: Panel, mixture: Mixture, present: Mask, has_counts: Mask) 
     return pd.DataFrame(
         {
             "gene": panel.selected,
+            "symbol": panel.names.shown_at(panel.chosen),
             "status": np.select(cases, [USED, "not in the bulk table", "no counts"], "out of range").astype(
                 object
             ),

@@ -160,6 +160,7 @@ def _of_samples(mixture: Mixture, kept: Mask) -> Mixture:
         fitted=mixture.fitted[:, kept],
         expected=mixture.expected[:, kept],
         excess=mixture.excess[kept],
+        unconfirmed=mixture.unconfirmed[kept],
     )
 
 
@@ -172,9 +173,12 @@ def joined(parts: list[Part]) -> Mixture:
     widest = max(fits, key=lambda fit: fit.cells.shape[1])  # has a column for unknown content, if any does
     order = np.argsort(np.concatenate([part.samples for part in parts]))
 
-    def stacked(tables: list[Floats]) -> Floats:
+    def stacked(tables: list[Floats], lacking: float = 0) -> Floats:
         width = widest.cells.shape[1]
-        return np.vstack([np.pad(table, ((0, 0), (0, width - table.shape[1]))) for table in tables])[order]
+        padded = [
+            np.pad(table, ((0, 0), (0, width - table.shape[1])), constant_values=lacking) for table in tables
+        ]
+        return np.vstack(padded)[order]
 
     def on_genes(tables: list[Floats]) -> Floats:
         full = [np.zeros((1 + max(fit.genes.max() for fit in fits), table.shape[1])) for table in tables]
@@ -183,7 +187,7 @@ def joined(parts: list[Part]) -> Mixture:
         return np.hstack([rows[first.genes] for rows in full])[:, order]
 
     low = stacked([fit.intervals.low for fit in fits])
-    high = stacked([fit.intervals.high for fit in fits])
+    high = stacked([fit.intervals.high for fit in fits], np.nan)
     return replace(
         first,
         unknown=widest.unknown,
@@ -194,4 +198,5 @@ def joined(parts: list[Part]) -> Mixture:
         fitted=on_genes([fit.fitted for fit in fits]),
         expected=on_genes([fit.expected for fit in fits]),
         excess=np.concatenate([fit.excess for fit in fits])[order],
+        unconfirmed=np.concatenate([fit.unconfirmed for fit in fits])[order],
     )

@@ -11,7 +11,8 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 
-from genewinnow.arrays import Mask
+from genewinnow.arrays import Floats, Mask
+from genewinnow.design import labels
 from genewinnow.design.compare import compare_values, require_testable
 from genewinnow.design.contrasts import Contrast, level_vectors
 from genewinnow.design.labels import Caller
@@ -66,6 +67,13 @@ def across_platforms(
 def groups_of(design: Samples) -> np.ndarray:
     """Each sample's level of the condition, or '' if it takes no part."""
     return np.append(design.rows["condition"].to_numpy(dtype=object), "")[design.group]
+
+
+def numbers_of(sheet: pd.DataFrame, question: Question) -> Floats | None:
+    """Each sample's value of a condition that is a slope."""
+    return labels.as_numbers(
+        labels.column(sheet, question.condition, "condition"), question.condition, _CALLER
+    )
 
 
 def compare_fractions(fractions: pd.DataFrame, design: Samples) -> pd.DataFrame:

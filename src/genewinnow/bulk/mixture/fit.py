@@ -20,7 +20,8 @@ from genewinnow.bulk.mixture.regression import (
     profile_error,
     range_bound,
 )
-from genewinnow.bulk.mixture.unknown import MeasuredGenes, Unknown, can_find_unknown, find_unknown
+from genewinnow.bulk.mixture.shortfall import find_shortfall
+from genewinnow.bulk.mixture.unknown import MeasuredGenes, Unknown, Varying, can_find_varying, find_varying
 from genewinnow.bulk.panel.result import Panel
 from genewinnow.bulk.reference.covariance import Covariances
 from genewinnow.bulk.reference.moments import Reference
@@ -52,7 +53,8 @@ class Mixture:
     """The fit of the samples that have counts. Per-gene arrays follow `genes`, positions in the reference.
 
     `observed` and `fitted` are at the mean depth. `expected` is the fit without the platform ratios.
-    `excess` is each sample's share of RNA beyond ten times what the reference allows.
+    `excess` is each sample's share of RNA beyond ten times what the reference allows, and `unconfirmed`
+    the log shortfall of its markers that is not counted as unknown RNA.
     """
 
     genes: Ints
@@ -65,6 +67,7 @@ class Mixture:
     fitted: Floats
     expected: Floats
     excess: Floats
+    unconfirmed: Floats
     range_bound: Floats
 
 
@@ -101,15 +104,16 @@ def _fit_mean_sample(panel: SolverPanel, bulk: Floats, present: Mask) -> MeanSam
     genes = require_enough_genes(
         panel, panel.chosen[is_used[panel.chosen]], "are in the bulk table, with counts"
     )
-    platform = fit_platform(panel.reference, genes, mean[genes])
-    return MeanSample(mean, sizes, weights, np.flatnonzero(is_used), genes, platform)
+    background = np.flatnonzero(is_used)
+    platform = fit_platform(panel.reference, genes, background, mean)
+    return MeanSample(mean, sizes, weights, background, genes, platform)
 
 
 def fit_robustly(panel: SolverPanel, mean: MeanSample, bulk: Floats, _solver: Solver = ROBUST) -> SampleFits:
     """Fit each sample by the default solver."""
     reference = panel.reference
     shares = mean.platform.shares(reference, mean.genes)
-    per_cell = reference.rna_content / mean.platform.amounts
+    per_cell = reference.cell_sizes.values / mean.platform.amounts
     return fit_samples(reference, mean.genes, shares, mean.values[mean.genes], bulk[mean.genes], per_cell)
 
 
@@ -118,11 +122,17 @@ def fit_normally(panel: SolverPanel, mean: MeanSample, bulk: Floats, solver: Sol
     values = mean.values[mean.genes]
     shares = mean.platform.shares(panel.reference, mean.genes)
     covariances = _corrected_covariances(panel, mean.genes, mean.platform, values)
-    return fit_samples_normally(covariances, shares, values, bulk[mean.genes], solver)
+    amounts, covariance, transfer = fit_samples_normally(
+        covariances, shares, values, bulk[mean.genes], solver
+    )
+    return SampleFits(amounts, covariance, transfer, fit_robustly(panel, mean, bulk).modules)
 
 
 def plain_fractions(panel: SolverPanel, bulk: Floats, present: Mask) -> Floats:
-    """The default solver's cell fractions with no unknown content, and without the cost of intervals."""
+    """The default solver's cell fractions with no unknown content, and without the cost of intervals.
+
+    It is for samples summed from the reference's own cells, so a cell's size is its counts.
+    """
     mean = _fit_mean_sample(panel, bulk, present)
     fits = fit_robustly(panel, mean, bulk)
     return with_unknown(fits.amounts * mean.platform.amounts / panel.reference.rna_content, None)
@@ -137,7 +147,8 @@ def fit_mixture(panel: SolverPanel, bulk: Floats, present: Mask, settings: Mixtu
     if settings.range_filter:
         inside = bound > RANGE_LEVEL / len(mean.genes)
         genes = require_enough_genes(panel, mean.genes[inside], f"pass {option('range_filter', True)}")
-        mean = replace(mean, genes=genes, platform=fit_platform(reference, genes, mean.values[genes]))
+        platform = fit_platform(reference, genes, mean.background, mean.values)
+        mean = replace(mean, genes=genes, platform=platform)
         bound = bound[inside]
 
     genes = mean.genes
@@ -145,26 +156,27 @@ def fit_mixture(panel: SolverPanel, bulk: Floats, present: Mask, settings: Mixtu
     sizes = mean.sizes
     fits = resolve_name(settings.method.function)(panel, mean, bulk, settings.method)
     relative = fits.amounts / sizes[:, None]
-    unknown = _find_unknown(panel, mean, bulk, fits, settings)
-    if unknown is not None:
-        known = np.maximum(relative - np.outer(unknown.level, unknown.absorbed), 0)
+    unknown = _find_unknown(panel, mean, bulk, fits, settings) if settings.unknown else None
+    if unknown is not None and (varying := unknown.varying) is not None:
+        known = np.maximum(relative - np.outer(varying.level, varying.absorbed), 0)
         fits = replace(
             fits, amounts=np.where(known.any(axis=1, keepdims=True), known, relative) * sizes[:, None]
         )
-    share = None if unknown is None else unknown.by_sample()
+    share = None if unknown is None else unknown.shares
     rna = fits.amounts * platform.amounts
     as_fitted = (relative * platform.amounts).T
     return Mixture(
         genes=genes,
         platform=platform,
         unknown=unknown,
-        cells=with_unknown(rna / reference.rna_content, share),
+        cells=with_unknown(rna / reference.cell_sizes.values, share),
         rna=with_unknown(rna, share),
         intervals=draw_intervals(fits, platform, reference, unknown, settings.seed),
         observed=bulk[genes] / sizes,
         fitted=(platform.shares(reference, genes) * mean.values[genes, None]) @ relative.T,
         expected=reference.profile[genes] @ as_fitted,
         excess=_excess(bulk[mean.background] / sizes, reference.profile[mean.background] @ as_fitted),
+        unconfirmed=np.zeros(len(sizes)) if unknown is None else unknown.unconfirmed,
         range_bound=bound,
     )
 
@@ -212,24 +224,25 @@ def _corrected_covariances(panel: SolverPanel, genes: Ints, platform: Platform, 
 def _find_unknown(
     panel: SolverPanel, mean: MeanSample, bulk: Floats, fits: SampleFits, settings: MixtureSettings
 ) -> Unknown | None:
-    """The content of no known type, if it is wanted and the deep samples can show it."""
-    measured = mean.background[mean.values[mean.background] >= _WELL_MEASURED]
-    deep = mean.weights == 1
-    genes_per_type = len(mean.genes) / len(panel.reference.types)
-    if not (settings.unknown and can_find_unknown(int(deep.sum()), len(measured), genes_per_type)):
-        return None
+    """The content of no known type, if the genes can show it."""
     if settings.method is not ROBUST:
         fits = fit_robustly(panel, mean, bulk)
+    rna = fits.amounts * mean.platform.amounts
+    shortfall = find_shortfall(panel.reference, mean.background, mean.genes, bulk[mean.background], rna)
+    measured = mean.background[mean.values[mean.background] >= _WELL_MEASURED]
+    deep = mean.weights == 1
+    if not can_find_varying(int(deep.sum()), len(measured), len(mean.genes) / len(panel.reference.types)):
+        return None if shortfall is None else Unknown(None, shortfall)
     scaled = (bulk[measured] / mean.sizes)[:, deep], (fits.amounts / mean.sizes[:, None])[deep]
-    unknown = _unknown(panel.reference, mean.platform, measured, *scaled)
+    varying = _varying(panel.reference, mean.platform, measured, *scaled)
     level = np.ones(len(deep))  # a shallow sample is given the cohort's mean
-    level[deep] = unknown.level
-    return replace(unknown, level=level)
+    level[deep] = varying.level
+    return Unknown(replace(varying, level=level), shortfall)
 
 
-def _unknown(
+def _varying(
     reference: Reference, platform: Platform, genes: Ints, bulk: Floats, relative: Floats
-) -> Unknown:
+) -> Varying:
     mean = bulk.mean(axis=1)
     shares = platform.shares(reference, genes)
     weights = _gene_weights(mean)
@@ -246,7 +259,7 @@ def _unknown(
     purity /= reference.profile[genes].sum(axis=1, keepdims=True)
     amounts = relative / totals[:, None]
     surprise = log_ratio / np.sqrt(variance)
-    found = find_unknown(
+    found = find_varying(
         MeasuredGenes(levels / totals, weights, shares, purity, amounts, log_ratio, surprise)
     )
     return replace(found, genes=genes[found.genes])

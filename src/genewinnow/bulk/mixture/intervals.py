@@ -9,7 +9,7 @@ import numpy as np
 from genewinnow.arrays import Floats
 from genewinnow.bulk import calibration
 from genewinnow.bulk.mixture.regression import Platform, SampleFits
-from genewinnow.bulk.mixture.unknown import Unknown
+from genewinnow.bulk.mixture.unknown import TRACE, Unknown
 from genewinnow.bulk.reference.moments import Reference
 from genewinnow.running.threads import parallel_map, spans
 
@@ -19,7 +19,10 @@ _SAMPLES_PER_CHUNK = 32
 
 @dataclass(frozen=True)
 class Intervals:
-    """95% bounds, samples × types, and how the types' errors correlate. Unknown RNA, if any, comes last."""
+    """95% bounds, samples × types, and how the types' errors correlate. Unknown RNA, if any, comes last.
+
+    An upper bound that cannot be known is NaN.
+    """
 
     low: Floats
     high: Floats
@@ -40,20 +43,19 @@ def draw_intervals(
     """Combine the errors of the platform ratios, the sample's own fit, RNA content and unknown RNA."""
     rng = np.random.default_rng(seed)
     n_types = len(platform.amounts)
-    of_cohort, of_sample = rng.standard_normal((2, _DRAWS, n_types))
-    of_content = rng.standard_t(calibration.CONTENT_DF, (_DRAWS, n_types))
-    cohort = np.expm1(of_cohort @ _root(platform.covariance).T)
-    per_cell = reference.rna_content * np.exp(
-        of_content * np.sqrt(reference.rna_error + reference.rna_spread + calibration.STATE_VARIANCE)
-    )
-    unknown_draws = None
-    if unknown is not None:
-        share = np.maximum(rng.normal(unknown.share, calibration.UNKNOWN_SE_FACTOR * unknown.se, _DRAWS), 0)
-        unknown_draws = unknown.by_sample(share / (1 - rng.uniform(0, calibration.MOST_ABSORBED, _DRAWS)))
+    of_cohort, of_sample, of_type = rng.standard_normal((3, _DRAWS, n_types))
+    # The reference's donors differ from the population in modules of genes, as the samples' donors do.
+    of_mean = np.sqrt(1 + platform.of_donors * (fits.modules - 1))
+    cohort = np.expm1(of_cohort @ _root(platform.covariance * np.outer(of_mean, of_mean)).T)
+    sizes = reference.cell_sizes
+    of_size = sizes.error + reference.rna_spread + calibration.STATE_VARIANCE
+    per_cell = sizes.values * np.exp(of_type * np.sqrt(of_size + platform.bias))
+    modules = np.sqrt(np.outer(fits.modules, fits.modules))
+    unknown_draws = None if unknown is None else unknown.draw(_DRAWS, rng)
 
     def on_chunk(samples: slice) -> tuple[Floats, Floats]:
         amounts = fits.amounts[samples, None] + cohort @ fits.transfer[samples].swapaxes(1, 2)
-        amounts += of_sample @ _root(calibration.SAMPLE_MODULES * fits.covariance[samples]).swapaxes(1, 2)
+        amounts += of_sample @ _root(modules * fits.covariance[samples]).swapaxes(1, 2)
         cells = np.maximum(amounts, 1e-12) * (platform.amounts / per_cell)
         draws = with_unknown(cells, None if unknown_draws is None else unknown_draws[samples])
         centred = (draws - draws.mean(axis=1, keepdims=True)).reshape(-1, draws.shape[2])
@@ -64,6 +66,9 @@ def draw_intervals(
     covariance = np.sum(products, axis=0)
     spread = np.sqrt(np.diag(covariance)) + 1e-12
     low, high = np.moveaxis(np.vstack(bounds).astype(float), 2, 0)
+    if unknown is not None:
+        high[:, -1] = np.maximum(high[:, -1], unknown.ceiling)
+        low[low[:, -1] < TRACE, -1] = 0
     return Intervals(np.where(low < 1e-6, 0, low), high, covariance / np.outer(spread, spread))
 
 

@@ -54,14 +54,19 @@ def measure_ratios(panel: Panel, matched: Matched) -> pd.DataFrame:
     return paired_test(matched.values[genes], pseudobulk).set_axis(genes)
 
 
+def log_differences(bulk: Floats, pseudobulk: Floats) -> Floats:
+    """Log bulk less log summed cells, genes × samples, with each sample's median at zero."""
+    sizes = bulk.sum(axis=0) / pseudobulk.sum(axis=0)
+    differences = np.log((bulk / sizes + 0.5) / (pseudobulk + 0.5))
+    return differences - np.median(differences, axis=0)
+
+
 def paired_test(bulk: Floats, pseudobulk: Floats) -> pd.DataFrame:
     """The paired t-test of log bulk against the same donors' log summed cells; both are genes × donors.
 
     `log_ratio` is the mean difference, shrunk by its error, for use as a measured platform ratio.
     """
-    sizes = bulk.sum(axis=0) / pseudobulk.sum(axis=0)
-    differences = np.log((bulk / sizes + 0.5) / (pseudobulk + 0.5))
-    differences -= np.median(differences, axis=0)
+    differences = log_differences(bulk, pseudobulk)
     n_donors = differences.shape[1]
     is_bulk, donor = np.divmod(np.arange(2 * n_donors), n_donors)
     design = np.column_stack([np.ones(len(donor)), is_bulk])

@@ -13,7 +13,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from genewinnow.arrays import Floats
-from genewinnow.bulk.mixture.regression import SampleFits, invert_information
+from genewinnow.bulk.mixture.regression import invert_information
 from genewinnow.bulk.reference.covariance import Covariances, LowRank, combine, mixing_weights
 from genewinnow.bulk.settings import Solver
 from genewinnow.running.threads import parallel_map
@@ -186,12 +186,12 @@ def fit_normal(model: NormalModel, bulk: Floats, solver: Solver) -> tuple[Floats
 
 def fit_samples_normally(
     covariances: Covariances, shares: Floats, mean: Floats, bulk: Floats, solver: Solver
-) -> SampleFits:
-    """Fit each sample by a rung of the ladder. The covariances are in the corrected signature's units."""
+) -> tuple[Floats, ...]:
+    """Each sample's amounts, covariance and transfer. `covariances` are in the corrected units."""
     model = NormalModel(shares * mean[:, None], covariances)
 
     def fit(sample: Floats) -> tuple[Floats, Floats, Floats]:
         amounts, covariance, influence = fit_normal(model, sample, solver)
         return amounts, covariance, influence @ (shares * (model.mean @ amounts)[:, None])
 
-    return SampleFits(*map(np.array, zip(*parallel_map(fit, bulk.T), strict=True)))
+    return tuple(map(np.array, zip(*parallel_map(fit, bulk.T), strict=True)))

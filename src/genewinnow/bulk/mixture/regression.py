@@ -15,12 +15,21 @@ from scipy import special
 
 from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk import calibration
+from genewinnow.bulk.mixture.modules import (
+    design_effects,
+    disagreement,
+    known_variance,
+    shared_genes,
+    shared_part,
+)
+from genewinnow.bulk.panel.choose import marker_scores
 from genewinnow.bulk.reference.moments import Reference
 from genewinnow.running.threads import parallel_map, spans
 from genewinnow.stats.donor_model.response import log_ratio
 
 _MOST_STEPS = 40
 _TOLERANCE = 2e-4
+_LEAST_STRENGTH = 0.1
 _SCALE_RANGE = (1e-3, 30.0)
 
 # From the amounts and the fitted values to two variances, genes × samples: one known, one up to a scale.
@@ -46,12 +55,20 @@ class Regression:
 
 
 def regress(
-    signature: Floats, bulk: Floats, start: Floats, variances: Variances, rna: Floats, pull: float
+    signature: Floats,
+    bulk: Floats,
+    start: Floats,
+    variances: Variances,
+    rna: Floats,
+    pull: float,
+    tail_df: float,
+    say: Floats | float = 1.0,
 ) -> Regression:
     """Fit non-negative amounts by Gauss-Newton steps on their logarithms, and each sample's scale.
 
     `pull` weighs a prior Σ log p on the cell fractions p, which are amounts over `rna`. It decides
-    among types that the genes cannot tell apart, and keeps the logarithms finite.
+    among types that the genes cannot tell apart, and keeps the logarithms finite. `say` multiplies the
+    genes' weights.
     """
     amounts = start
     scale = np.full(len(start), 0.3)
@@ -62,11 +79,11 @@ def regress(
         residuals = log_ratio(bulk, fitted, 1.0)
         known, scaled = variances(amounts, fitted)
         total = known + 1 / fitted + scale * scaled
-        weights = (calibration.TAIL_DF + 1) / (calibration.TAIL_DF * total + residuals**2)
+        weights = say * (tail_df + 1) / (tail_df * total + residuals**2)
         fit = Regression(amounts, fitted, residuals, total, weights, scale)
         if step >= 2:
             share = scaled / total
-            change = (weights * residuals**2 * share).sum(axis=0) / share.sum(axis=0)
+            change = (weights * residuals**2 * share).sum(axis=0) / (say * share).sum(axis=0)
             scale = np.clip(scale * change**calibration.SCALE_STEP, *_SCALE_RANGE)
 
         cells = amounts / rna / (amounts / rna).sum(axis=1, keepdims=True)
@@ -83,12 +100,18 @@ def regress(
 
 @dataclass(frozen=True)
 class Platform:
-    """The mean sample's RNA by type, the covariance of its logarithms, and the scale of the log ratios."""
+    """The mean sample's RNA by type, the covariance of its logarithms, and the scale of the log ratios.
+
+    The covariance takes genes as independent; `of_donors` is the share of it that is the reference's.
+    `bias` is the variance of the log ratio that all markers of a type have in common.
+    """
 
     amounts: Floats
     covariance: Floats
     spread: float
     weights: Floats
+    of_donors: float = 0.0
+    bias: Floats | float = 0.0
 
     def shares(self, reference: Reference, genes: Ints) -> Floats:
         """Each type's share of each gene in the mean sample."""
@@ -105,27 +128,53 @@ def profile_error(reference: Reference, genes: Ints) -> Floats:
     return reference.error[genes] + calibration.TYPE_SPECIFIC_VARIANCE
 
 
-def fit_platform(reference: Reference, genes: Ints, mean: Floats) -> Platform:
-    """Fit the mean sample, with heavy-tailed log ratios."""
+def fit_platform(reference: Reference, genes: Ints, background: Ints, mean: Floats) -> Platform:
+    """Fit the mean sample, and judge from its log ratios how far each type's markers can be trusted.
+
+    `mean` is given for all of the reference's genes, and is known for those in `background`.
+    """
     profile = reference.profile[genes]
     uncertain = profile**2 * profile_error(reference, genes)
+    strength = np.maximum(marker_scores(reference, genes).max(axis=1), _LEAST_STRENGTH)
+    say = strength**calibration.STRENGTH_POWER
     fit = regress(
         profile,
-        mean[:, None],
-        np.full((1, profile.shape[1]), mean.sum() / profile.sum()),
+        mean[genes, None],
+        np.full((1, profile.shape[1]), mean[genes].sum() / profile.sum()),
         lambda amounts, fitted: (uncertain @ (amounts**2).T / fitted**2, 1.0),
-        reference.rna_content,
+        reference.cell_sizes.values,
         calibration.MEAN_SAMPLE_PRIOR,
+        calibration.MEAN_TAIL_DF,
+        say[:, None] / say.mean(),
     )
     amounts = fit.amounts[0]
-    information = fit.cross(profile, profile, 2)[0] * np.outer(
-        amounts, amounts
-    ) + calibration.MEAN_SAMPLE_PRIOR * np.eye(len(amounts))
-    # Genes are taken as independent, but errors come in modules: a donor's more so than a platform's.
-    of_platform = np.average(fit.scale / fit.variances[:, 0], weights=fit.weights[:, 0])
-    modules = calibration.PLATFORM_MODULES * of_platform + calibration.DONOR_MODULES * (1 - of_platform)
+    information = fit.cross(profile, profile, 2)[0] * np.outer(amounts, amounts)
+    information += calibration.MEAN_SAMPLE_PRIOR * np.eye(len(amounts))
+    of_platform = float(np.average(fit.scale / fit.variances[:, 0], weights=fit.weights[:, 0]))
+
+    limit = 3 * float(np.sqrt(fit.variances.mean()))
+    residuals = np.clip(fit.residuals[:, 0], -limit, limit)
+    shared = background[shared_genes(reference, background, amounts)[1]]
+    of_shared = log_ratio(mean[shared], reference.profile[shared] @ amounts, 1.0)
+    of_shared = np.clip(of_shared - (np.median(of_shared) if len(shared) else 0), -limit, limit)
+    bias = calibration.STATE_BIAS * disagreement(
+        residuals**2 - known_variance(reference, genes, amounts),
+        (profile * amounts / fit.fitted) ** 2,
+        of_shared**2 - known_variance(reference, shared, amounts),
+    )
+    systematic = residuals.var() * shared_part(residuals, fit.fitted[:, 0], strength)
+    bias += calibration.PLATFORM_BIAS * of_platform * systematic
+
+    # The further the types' amounts may be off, the more they are drawn toward equal fractions.
+    shrinkage = bias.mean() / (bias.mean() + calibration.FRACTION_SPREAD)
+    drawn = amounts * (amounts / reference.cell_sizes.values) ** -shrinkage
     return Platform(
-        amounts, modules * np.linalg.inv(information), float(np.sqrt(fit.scale[0])), fit.weights[:, 0]
+        amounts=drawn * np.exp(np.log(fit.fitted[:, 0] / (profile @ drawn)).mean()),
+        covariance=np.linalg.inv(information),
+        spread=float(np.sqrt(fit.scale[0])),
+        weights=fit.weights[:, 0],
+        of_donors=1 - of_platform,
+        bias=bias,
     )
 
 
@@ -155,11 +204,13 @@ class SampleFits:
     """Amounts relative to the mean sample's (samples × types), with their covariances.
 
     `transfer` is how each sample's amounts move with the logarithms of the mean sample's amounts.
+    `modules` is how many genes of each type are worth one independent gene.
     """
 
     amounts: Floats
     covariance: Floats
     transfer: Floats
+    modules: Floats
 
 
 def fit_samples(
@@ -192,6 +243,7 @@ def fit_samples(
                 partial(variances, unsteady),
                 rna,
                 calibration.SAMPLE_PRIOR,
+                calibration.TAIL_DF,
             )
 
         return list(parallel_map(fit, chunks))
@@ -212,8 +264,12 @@ def fit_samples(
     transfer = covariance @ np.vstack([fit.cross(signature, shares, 1) for fit in fits])
     # Where only the prior holds an amount above zero, the data put it at zero.
     held_up = np.einsum("sjj->sj", information) * amounts**2 < 2 * calibration.SAMPLE_PRIOR
+    scores = np.hstack([fit.residuals * fit.weights * np.sqrt(fit.variances) for fit in fits])
     return SampleFits(
-        np.where(held_up & ~held_up.all(axis=1, keepdims=True), 0, amounts), covariance, transfer
+        np.where(held_up & ~held_up.all(axis=1, keepdims=True), 0, amounts),
+        covariance,
+        transfer,
+        design_effects(scores, shares),
     )
 
 

@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import pandas as pd
 
 from genewinnow.arrays import Floats
-from genewinnow.bulk.panel.result import Panel
+from genewinnow.bulk.mixture.flags import UNKNOWN_RNA, advice
+from genewinnow.bulk.panel.result import Panel, add_symbols
 from genewinnow.bulk.search.lineage import lineage_fractions
 from genewinnow.bulk.settings import MixtureSettings
 from genewinnow.design.question import Question
 from genewinnow.errors import InputError, listing, plural
+from genewinnow.io.archive import Outline
 from genewinnow.io.folder import holds
-from genewinnow.results.base import Result, as_record, distinct_keys, other_data, storable
+from genewinnow.results.base import Result, as_record, distinct_keys, other_data, storable, with_symbols
 from genewinnow.results.rows import (
     CELL_TYPE,
     CONTRAST,
@@ -26,6 +28,7 @@ from genewinnow.results.rows import (
     PADJ,
     PVALUE,
     STATUS,
+    SYMBOL,
     TEXT,
     WHOLE_OR_EMPTY,
     Column,
@@ -65,12 +68,13 @@ _TABLES = {
         {
             "sample": _SAMPLE,
             "status": _FIT_STATUS,
-            "flag": Column(TEXT, "How the reference fails to describe the sample, if it does"),
+            "flag": Column(TEXT, "Why the sample's fractions are in doubt, if they are"),
             "misfit": Column(NUMBER, "The median fold error before the platform ratios"),
             "residual": Column(NUMBER, "The median fold error after them"),
             "correlation": Column(NUMBER, "With the reference's prediction"),
             "excess": Column(NUMBER, "The share of RNA beyond ten times that prediction"),
             "group": Column(TEXT, "The sample's condition", optional=True),
+            "condition": Column(NUMBER, "The sample's condition, if that is a number", optional=True),
             "platform": Column(TEXT, "The samples with which it shares its gene ratios", optional=True),
         },
         keys=("sample",),
@@ -79,6 +83,7 @@ _TABLES = {
         "panel gene",
         {
             "gene": GENE,
+            "symbol": SYMBOL,
             "status": STATUS,
             "highest_in": Column(TEXT, "The type that expresses it most"),
             "log2_ratio": Column(NUMBER, "The bulk's platform over the reference's"),
@@ -87,6 +92,7 @@ _TABLES = {
                 NUMBER, "A bound on the chance that a mixture of the types gives its values"
             ),
             "gene_index": GENE_INDEX,
+            "calibrated_log2_ratio": Column(NUMBER, "The ratio that the calibration gives", optional=True),
             "matched_log2_ratio": Column(NUMBER, "The ratio that matched bulks show", optional=True),
             "matched_padj": Column(NUMBER, "Its false discovery rate", optional=True),
         },
@@ -127,6 +133,12 @@ _TABLES = {
 }
 
 
+def _add_symbols(outline: Outline) -> None:
+    """Format 1 had no column of symbols, here or in the panel."""
+    add_symbols(outline["panel"])
+    outline["genes"] = with_symbols(outline["genes"], outline["panel"]["names"])
+
+
 @dataclass(frozen=True, repr=False)
 class Deconvolution(Result):
     """The fractions of cell types in bulk samples.
@@ -140,7 +152,7 @@ class Deconvolution(Result):
     foreign_genes : tuple of str
         Genes that stand for the RNA of no known type.
     panel : Panel
-        The panel that was used.
+        The panel that was used, with any calibration and cell sizes. It can serve for other cohorts.
     question : Question or None
         The columns of the sheet that were compared by, if any.
     random_batches : tuple of str
@@ -169,6 +181,7 @@ class Deconvolution(Result):
     COMMAND: ClassVar = "deconvolve"
     KEY: ClassVar = "fractions"
     TABLES: ClassVar = _TABLES
+    MIGRATIONS: ClassVar = {1: (_add_symbols,)}
 
     fractions: pd.DataFrame
     estimates: pd.DataFrame
@@ -214,13 +227,11 @@ class Deconvolution(Result):
         shown = ", ".join(f"{name} {share:.0%}" for name, share in means.items() if share >= 0.005)
         size = f"{plural(len(fitted), 'sample')} on {plural(len(self.observed), 'gene')}"
         lines: list[str] = [Note(f"Fitted {size}. Mean fractions: {shown}.", "answer")]
-        if len(flagged := fitted[fitted["flag"] != ""]):
-            genes = f" Genes that stand out: {listing(self.foreign_genes)}." if self.foreign_genes else ""
-            warning = (
-                f"Warning: the reference does not describe {len(flagged)} of the samples "
-                f"({listing(flagged['sample'], 5)}): {'; '.join(flagged['flag'].unique())}. It may lack a "
-                f"cell type, which is then counted wholly or partly as the nearest types.{genes}"
-            )
+        for flag, flagged in fitted[fitted["flag"] != ""].groupby("flag", sort=False):
+            which = f"{plural(len(flagged), 'sample')} ({listing(flagged['sample'], 5)})"
+            warning = f"Warning: in {which}, {flag}. {advice(str(flag))}"
+            if self.foreign_genes and flag == UNKNOWN_RNA:
+                warning += f" Genes that stand out: {listing(self.foreign_genes)}."
             lines.append(Note(warning, "warning"))
         for status, group in self.samples[self.samples["status"] != FITTED].groupby("status"):
             lines.append(Note(f"Not fitted, with {status}: {listing(group['sample'], 20)}.", "warning"))

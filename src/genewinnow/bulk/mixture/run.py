@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
 
 from genewinnow.bulk.mixture.build import estimate_fractions
+from genewinnow.bulk.mixture.calibrate import calibrate, require_pair
 from genewinnow.bulk.mixture.result import Deconvolution
 from genewinnow.bulk.panel.result import Panel
 from genewinnow.bulk.panel.run import select_panel
+from genewinnow.bulk.reference.sizes import with_given_sizes
 from genewinnow.bulk.settings import (
     FOR_A_NEW_PANEL,
     MIXTURE_OPTIONS,
@@ -67,6 +70,8 @@ def deconvolve(
     unknown: bool = MixtureSettings.unknown,
     range_filter: bool = MixtureSettings.range_filter,
     matched: pd.DataFrame | PathLike | Sequence[PathLike] | None = None,
+    calibration: Sequence[BulkSource] | None = None,
+    cell_sizes: Mapping[str, float] | pd.Series | pd.DataFrame | PathLike | None = None,
     samples: pd.DataFrame | PathLike | None = None,
     platform: str | None = None,
     condition: str | None = None,
@@ -94,9 +99,9 @@ def deconvolve(
     bulk : DataFrame, AnnData, path or list of paths
         Tables of genes × samples, as counts or TPM. In an AnnData, the observations are the samples.
     reference : Panel, AnnData, DataFrame, path or list of them
-        A panel or its saved folder; or cells or sorted profiles, from which a panel is first made. Only
-        then do the options from `cell_type` to `fdr` apply, and `search`, `quality`, `layer`, `metadata`
-        and `where`, all as in `select_panel`.
+        A panel, its saved folder, or the folder of a calibrated result; or cells or sorted profiles, from
+        which a panel is first made. Only then do the options from `cell_type` to `fdr` apply, and `search`,
+        `quality`, `layer`, `metadata` and `where`, all as in `select_panel`.
     {options}
     search : SearchSettings, optional
         The settings of a new panel's searches.
@@ -151,6 +156,8 @@ def deconvolve(
         )
     for tables in (bulk,) if matched is None else (bulk, matched):
         require_bulk_files(tables)
+    if calibration is not None:
+        require_pair(calibration)
     sheet = None if samples is None else table_from(samples)
     shared = {
         "seed": seed,
@@ -161,6 +168,15 @@ def deconvolve(
     }
     panel = _as_panel(reference, panel_options, shared)
     _require_usable(panel, settings)
+    if cell_sizes is not None:
+        panel = replace(panel, reference=with_given_sizes(panel.reference, cell_sizes))
+    if calibration is not None:
+        panel = calibrate(panel, calibration)
+    if matched is not None and panel.calibration is not None:
+        raise InputError(
+            f"{option('calibration')} and {option('matched')} both measure the platform, and the panel is "
+            f"calibrated. Leave out {option('matched')}."
+        )
     table = read_bulk(bulk, panel.names)
     with running(threads, quiet=quiet), step("Fitting samples"):
         matched_table = None if matched is None else read_bulk(matched, panel.names)
@@ -173,12 +189,7 @@ def _as_panel(reference: Any, options: dict[str, Any], shared: dict[str, Any]) -
     given = {name: value for name, value in options.items() if value is not None and value is not False}
     reference = unwrapped(reference)
     if is_path(reference) and Path(reference).is_dir() and not holds_cells(Path(reference)):
-        if (command := read_run(Path(reference)).get("command")) != "panel":
-            raise InputError(
-                f"'{reference}' holds a '{command}' result. "
-                f"Give {option('reference')} a panel's folder, or cells."
-            )
-        reference = read_model(Panel, Path(reference))
+        reference = _saved_panel(Path(reference))
     if not isinstance(reference, Panel):
         return select_panel(reference, **given, **shared)
     # Repeating the columns that the panel was made with changes nothing.
@@ -196,6 +207,18 @@ def _as_panel(reference: Any, options: dict[str, Any], shared: dict[str, Any]) -
             "Give that when you make the panel."
         )
     return reference
+
+
+def _saved_panel(folder: Path) -> Panel:
+    """A panel's folder, or that of a deconvolution which calibrated its panel."""
+    command = read_run(folder).get("command")
+    if command == Panel.COMMAND:
+        return read_model(Panel, folder)
+    if command == Deconvolution.COMMAND and (panel := read_model(Deconvolution, folder).panel).calibration:
+        return panel
+    raise InputError(
+        f"'{folder}' holds a '{command}' result. Give {option('reference')} a panel's folder, or cells."
+    )
 
 
 def _require_usable(panel: Panel, settings: MixtureSettings) -> None:

@@ -1,8 +1,8 @@
-"""RNA of a kind that the reference lacks, found from how it varies between samples.
+"""RNA of a kind that the reference lacks, from how it varies between samples and what each shows alone.
 
-Its genes are far more abundant than the reference allows, rise and fall together in a way that the
-known types do not explain, and leave less room for those types when they rise. What it shares
-with a known type's best markers is counted as that type, so the estimate is a lower bound.
+Where it varies, its genes are far more abundant than the reference allows, rise and fall together in a way
+that the known types do not explain, and leave less room for those types when they rise. That finds a type
+too like the known ones for `shortfall`, but only a part of its RNA.
 """
 
 from __future__ import annotations
@@ -15,18 +15,18 @@ import numpy as np
 
 from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk import calibration
+from genewinnow.bulk.mixture.shortfall import Shortfall
 
 _FEWEST_SAMPLES = 5
 _FEWEST_GENES = 200
 _FEWEST_MARKERS = 10
-NEEDS = (
-    f"{_FEWEST_SAMPLES} samples, {_FEWEST_GENES} well-measured genes and {_FEWEST_MARKERS} panel genes a type"
-)
+NEEDS = "some hundreds of well-measured genes, with 100 markers among them or else 5 samples"
+TRACE = 0.01  # a share below this is found in any reference
 _MOST = 0.95
 
 
 @dataclass(frozen=True)
-class Unknown:
+class Varying:
     """Each sample's share of unknown RNA is `share` × its `level`, whose mean is one."""
 
     share: float
@@ -35,8 +35,73 @@ class Unknown:
     absorbed: Floats  # the share of each known type's amount that belongs here
     genes: Ints
 
-    def by_sample(self, share: Floats | float | None = None) -> Floats:
-        return np.clip(np.multiply.outer(self.level, self.share if share is None else share), 0, _MOST)
+    def by_sample(self) -> Floats:
+        return np.clip(self.level * self.share, 0, _MOST)
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """The evidence from all samples together and from each alone. One of the two may be lacking."""
+
+    varying: Varying | None
+    shortfall: Shortfall | None
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Each sample's share of unknown RNA. Both methods miss some, so the larger is taken."""
+        found = [] if self.varying is None else [self.varying.by_sample()]
+        if self.shortfall is not None:
+            found.append(_as_share(self.shortfall.confirmed))
+        return np.max(found, axis=0)
+
+    @property
+    def unconfirmed(self) -> Floats:
+        """The markers' shortfall, in logs, that the shares do not account for."""
+        seen = 0 if self.shortfall is None else self.shortfall.seen
+        return np.maximum(seen + np.log1p(-self.shares), 0)
+
+    @property
+    def genes(self) -> Ints:
+        """Genes that stand for it, by the method that finds more."""
+        if self.shares.max() < TRACE:
+            return np.empty(0, dtype=int)
+        if self.varying is not None and self.varying.by_sample().sum() >= self.shares.sum() / 2:
+            return self.varying.genes
+        assert self.shortfall is not None
+        return self.shortfall.foreign
+
+    @property
+    def ceiling(self) -> Floats:
+        """The largest share that the markers leave room for. NaN where they set no limit."""
+        if self.shortfall is None:
+            return np.full(len(self.shares), np.nan)
+        # Markers that the unknown cells express too hide some of the shortfall.
+        most = np.maximum(self.shortfall.measured, 0) + 2 * self.shortfall.se
+        share = _as_share(most / (1 - calibration.MOST_ABSORBED / 2))
+        return np.where(share < _MOST, share, np.nan)
+
+    def draw(self, n_draws: int, rng: np.random.Generator) -> Floats:
+        """Shares that the evidence allows, samples × draws."""
+        draws: Floats = np.zeros((len(self.shares), n_draws))
+        if (varying := self.varying) is not None:
+            share = np.maximum(
+                rng.normal(varying.share, calibration.UNKNOWN_SE_FACTOR * varying.se, n_draws), 0
+            )
+            share /= 1 - rng.uniform(0, calibration.MOST_ABSORBED, n_draws)
+            # What its genes hold in the lowest sample may be the known types' own.
+            floor = varying.level.min() * np.clip(rng.uniform(-1, 1.2, n_draws), 0, 1)
+            draws = np.clip((varying.level[:, None] - floor) * share, 0, _MOST)
+        if (shortfall := self.shortfall) is not None:
+            # What nothing confirms is as likely the platform's alone, and otherwise up to half unknown RNA.
+            part = np.maximum(rng.uniform(-0.5, 0.5, n_draws), 0)
+            gaps = shortfall.confirmed[:, None] + np.outer(shortfall.seen - shortfall.confirmed, part)
+            gaps += np.outer(np.minimum(2 * shortfall.se, shortfall.confirmed), rng.standard_normal(n_draws))
+            draws = np.maximum(draws, _as_share(gaps))
+        return draws
+
+
+def _as_share(shortfall: Floats) -> Floats:
+    return np.clip(-np.expm1(-shortfall), 0, _MOST)
 
 
 @dataclass(frozen=True)
@@ -62,14 +127,14 @@ class MeasuredGenes:
         return self.shares @ self.amounts.T
 
 
-def can_find_unknown(n_samples: int, n_measured: int, markers_per_type: float) -> bool:
+def can_find_varying(n_samples: int, n_measured: int, markers_per_type: float) -> bool:
     """Whether there is enough to tell unknown RNA from the known types' errors."""
     return (
         n_samples >= _FEWEST_SAMPLES and n_measured >= _FEWEST_GENES and markers_per_type >= _FEWEST_MARKERS
     )
 
 
-def find_unknown(measured: MeasuredGenes) -> Unknown:
+def find_varying(measured: MeasuredGenes) -> Varying:
     """Find the most telling group of foreign genes, and the share of RNA that goes with it."""
     known = measured.weights @ measured.explained
     known /= known.mean()
@@ -92,7 +157,7 @@ def find_unknown(measured: MeasuredGenes) -> Unknown:
     trust *= np.clip(1 - np.exp(-weights @ measured.log_ratio[genes]), 0, 1)
     absorbed = trust * _absorbed(measured, level)
     share = trust * max(share, 0) + measured.weights @ measured.shares @ absorbed
-    return Unknown(float(share), float(trust * se), level, absorbed, genes[weights > 0.01 * weights[0]])
+    return Varying(float(share), float(trust * se), level, absorbed, genes[weights > 0.01 * weights[0]])
 
 
 def _slope(x: Floats, y: Floats) -> tuple[float, float]:

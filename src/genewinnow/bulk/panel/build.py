@@ -15,7 +15,8 @@ from genewinnow.bulk.panel.screen import Evidence, Pseudobulks, choose_test, don
 from genewinnow.bulk.reference.cells import CellSample, ReferenceCells, draw_by_type, read_reference
 from genewinnow.bulk.reference.covariance import Covariances, estimate_covariances
 from genewinnow.bulk.reference.moments import Reference, reference_moments
-from genewinnow.bulk.reference.quality import filter_cells, filter_genes, gene_classes
+from genewinnow.bulk.reference.quality import filter_cells, filter_genes, gene_classes, require_chromosomes
+from genewinnow.bulk.reference.sizes import lacks_umis, measure_sizes
 from genewinnow.bulk.settings import DONOR_TEST, MOST_PANEL_GENES, GeneTest, PanelSettings, ReferenceColumns
 from genewinnow.counts.counts import Counts, why_barred
 from genewinnow.counts.outliers import find_outlier_cells, why_outliers
@@ -69,6 +70,7 @@ def screen_reference(
     names = names_of(counts)
     quality = settings.quality
     classes = gene_classes(names, counts.var)
+    require_chromosomes(classes, quality)
     cells = read_reference(counts.obs, columns)
     if held_out is not None:
         cells = cells.without(np.isin(cells.cells, held_out), "held out for validation")
@@ -88,11 +90,17 @@ def screen_reference(
     if is_sorted:  # two profiles of one donor do not show how cells vary
         sample = replace(sample, donor=np.arange(len(sample.donor)))
     barred = why_barred(counts.is_gene, counts.unlisted)
-    stopped = filter_genes(barred, classes, reference.totals, sums.detected.T / reference.n_cells, quality)
+    detection = sums.detected.T / reference.n_cells
+    stopped = filter_genes(barred, classes, reference.totals, detection, quality)
     genes = np.flatnonzero(stopped == "")
     if is_sorted:
         test, table = _screen_profiles(rows, reference, genes)
     else:
+        libraries = cells.libraries(counts.obs, columns.batches)
+        sizes = measure_sizes(
+            reference, depth, cells.cell_type.codes, libraries, lacks_umis(reference, detection)
+        )
+        reference = replace(reference, sizes=sizes)
         can_use_donors = columns.donor is not None and rows.can_test(len(genes))
         test = choose_test(settings.test, can_use_donors, bool(cells.adjustments))
         table = screen_genes(test, genes, Evidence(rows, Anova(sums), model, design, sample, settings))

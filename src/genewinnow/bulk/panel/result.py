@@ -12,6 +12,7 @@ from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.bulk.panel.choose import FEWEST_DISTINCT
 from genewinnow.bulk.reference.covariance import Covariances
 from genewinnow.bulk.reference.moments import Reference
+from genewinnow.bulk.reference.sizes import describe_sizes
 from genewinnow.bulk.settings import TEST_METHODS, GeneTest, PanelSettings, ReferenceColumns
 from genewinnow.errors import option, plural
 from genewinnow.genes import GeneNames
@@ -217,6 +218,14 @@ def add_symbols(outline: Outline) -> None:
     outline["genes"] = with_symbols(outline["genes"], outline["names"])
 
 
+@dataclass(frozen=True)
+class Calibration:
+    """Each input gene's log ratio of bulk to summed cells, or NaN, and the samples behind it."""
+
+    log_ratio: Floats
+    n_samples: int
+
+
 @dataclass(frozen=True, repr=False)
 class Panel(Result):
     """Genes that tell cell types apart, with all that `deconvolve` needs of the reference.
@@ -237,6 +246,8 @@ class Panel(Result):
         Whether each input gene is of a kind that is not barred.
     donor_counts : numpy.ndarray
         The counts of `donors` by genes, summed over all types.
+    calibration : Calibration or None
+        The genes' ratios between platforms, if samples were measured both ways.
     settings : PanelSettings
         The strategy and its options.
     notes : tuple of str
@@ -288,6 +299,7 @@ class Panel(Result):
     fraction_covariance: dict[str, Floats] = field(default_factory=dict)
     lineage: dict[str, str] = field(default_factory=dict)
     is_given: bool = False
+    calibration: Calibration | None = None
 
     def _original(self, name: str) -> pd.DataFrame:
         if name != "genes":
@@ -298,6 +310,11 @@ class Panel(Result):
     def gate(self) -> GeneTest | None:
         """The record of the genes' test. Sorted profiles without replicates have none."""
         return TEST_METHODS.get(self.test)
+
+    @property
+    def counts_cells(self) -> bool:
+        """Whether fractions are of cells. With sorted profiles and no cell sizes, they are of RNA."""
+        return not self.is_sorted or self.reference.sizes is not None
 
     @property
     def selected(self) -> list[str]:
@@ -318,7 +335,7 @@ class Panel(Result):
         return list(zip(pairs["cell_type"], pairs["other"], strict=True))
 
     def sentences(self) -> list[str]:
-        """Give the answer, what its p-values are worth, and a warning of types that are alike.
+        """Give the answer, what its p-values are worth, and warnings of alike types and assumed sizes.
 
         Returns
         -------
@@ -329,7 +346,15 @@ class Panel(Result):
         source = plural(int(reference.n_cells.sum()), "sorted profile" if self.is_sorted else "cell")
         size = plural(len(self.chosen), "gene")
         headline = f"The panel has {size} for {len(reference.types)} cell types, from {source}."
-        return [Note(headline, "answer"), Note(self._describe_test(), "answer"), *self._warn_of_alike()]
+        if self.calibration is not None:
+            headline += f" It is calibrated on {plural(self.calibration.n_samples, 'sample')}."
+        of_sizes = [Note(text, "warning") for text in describe_sizes(reference)]
+        return [
+            Note(headline, "answer"),
+            Note(self._describe_test(), "answer"),
+            *self._warn_of_alike(),
+            *of_sizes,
+        ]
 
     def _describe_test(self) -> str:
         if self.gate is None:

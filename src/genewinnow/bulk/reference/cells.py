@@ -18,6 +18,7 @@ from genewinnow.design.roles import describe_dropped
 from genewinnow.design.samples import Samples, read_samples
 from genewinnow.design.variables import Variable, without_redundant
 from genewinnow.errors import InputError, listing, option
+from genewinnow.io.cells.several import FILE
 
 # The result tables have columns of these names beside those of the cell types.
 _RESERVED = {"unknown", "sample"}
@@ -73,6 +74,14 @@ class ReferenceCells:
             way = f"Check {option('cell_type')}, {option('where')} and the filters."
             raise InputError(" ".join([fault, *rest.losses, way]))
         return rest
+
+    def libraries(self, obs: pd.DataFrame, batches: tuple[str, ...]) -> Ints:
+        """A number for each cell, shared by those of one donor, batch and file."""
+        library = self.donor.codes.astype(np.int64)
+        for name in (*batches, *[FILE] * (FILE in obs)):
+            codes = labels.as_labels(labels.column(obs, name, "batch")).codes[self.cells].astype(int) + 1
+            library = pd.factorize(library * (int(codes.max()) + 1) + codes)[0]
+        return library
 
     def rows(self) -> tuple[Ints, Ints, Ints]:
         """Each cell's row, and each row's donor and type. Rows are sorted by donor."""

@@ -19,12 +19,22 @@ _BETWEEN_PRIOR_WEIGHT = 250  # as much as two or three well-measured donors
 
 
 @dataclass(frozen=True)
+class CellSizes:
+    """Each type's RNA per cell and the variance of its log. `sources` are '' where it is measured."""
+
+    values: Floats
+    error: Floats
+    sources: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Reference:
     """Per-gene arrays are genes × types, and variances are of natural logarithms.
 
     `profile` is each gene's share of a type's RNA, shrunk toward the other types where counts are
     few. `sampling` is its variance from the cells drawn, and `between` the variance between donors.
     `rna_spread` is how much a type's RNA per cell varies between donors, relative to other types.
+    `rna_content` is the counts in a cell as it was sequenced. Fractions of cells go by `cell_sizes`.
     """
 
     types: tuple[str, ...]
@@ -39,6 +49,12 @@ class Reference:
     rna_content: Floats
     rna_error: Floats
     rna_spread: float
+    sizes: CellSizes | None = None
+
+    @property
+    def cell_sizes(self) -> CellSizes:
+        """RNA per cell. Sorted profiles and the panels of version 0.2 have only their counts to go by."""
+        return self.sizes or CellSizes(self.rna_content, self.rna_error, ("",) * len(self.types))
 
     @property
     def mean(self) -> Floats:
@@ -96,7 +112,7 @@ def reference_moments(
     spread = 0.0
     if not is_sorted:
         variation = np.average(squares * n_cells / depth**2 - 1, weights=n_cells - 1 + 1e-9)
-        content, error, spread = _rna_content(depth / n_cells, variation / n_cells, weights, donor, cell_type)
+        content, error, spread = rna_content(depth / n_cells, variation / n_cells, weights, donor, cell_type)
     return Reference(
         types=types,
         n_cells=np.bincount(cell_type, n_cells).astype(int),
@@ -122,13 +138,18 @@ def _shrink_between(excess: Floats, information: Floats) -> Floats:
     return np.minimum(np.maximum((excess + weight * by_gene) / (information + weight), by_gene / 4), 1.5)
 
 
-def _rna_content(
-    mean_depth: Floats, noise: Floats, shares: Floats, donor: Ints, cell_type: Ints
+def rna_content(
+    mean_depth: Floats,
+    noise: Floats,
+    shares: Floats,
+    donor: Ints,
+    cell_type: Ints,
+    prior: float = _DONOR_DEPTH_PRECISION,
 ) -> tuple[Floats, Floats, float]:
     """Counts per cell by type, the variance of their logs, and the spread between donors.
 
     Donors were sequenced to different depths, so types are compared within donors where they can be.
-    `shares` are the donors' weights in each type's mean.
+    `shares` are the donors' weights in each type's mean, and `prior` the precision of a donor's log depth.
     """
     n_types = cell_type.max() + 1
     values = np.log(mean_depth)
@@ -136,7 +157,7 @@ def _rna_content(
     spread = _USUAL_RNA_SPREAD
     for _ in range(6):
         weights = 1 / (noise + spread)
-        of_type, of_donor, covariance, variance = _two_way_fit(values, weights, donor, cell_type)
+        of_type, of_donor, covariance, variance = _two_way_fit(values, weights, donor, cell_type, prior)
         free = 1 - weights * variance
         # Two rows' worth of the usual spread steadies a reference with few donors.
         informative = (spread * weights) ** 2
@@ -149,7 +170,7 @@ def _rna_content(
 
 
 def _two_way_fit(
-    values: Floats, weights: Floats, donor: Ints, cell_type: Ints
+    values: Floats, weights: Floats, donor: Ints, cell_type: Ints, prior: float = _DONOR_DEPTH_PRECISION
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """The types' and the donors' effects, the covariance of the former, and each fitted value's variance.
 
@@ -157,7 +178,7 @@ def _two_way_fit(
     """
     table = np.zeros((donor.max() + 1, cell_type.max() + 1))
     np.add.at(table, (donor, cell_type), weights)
-    precision = table.sum(axis=1) + _DONOR_DEPTH_PRECISION
+    precision = table.sum(axis=1) + prior
     mix = table / precision[:, None]
     by_donor = np.bincount(donor, weights * values)
     covariance = np.linalg.inv(np.diag(table.sum(axis=0)) - table.T @ mix)

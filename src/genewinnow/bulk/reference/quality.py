@@ -13,6 +13,7 @@ from genewinnow.bulk.reference.cells import ReferenceCells
 from genewinnow.bulk.settings import QualitySettings
 from genewinnow.counts.blocks import Block
 from genewinnow.counts.counts import Counts
+from genewinnow.errors import InputError, option
 from genewinnow.genes import MITOCHONDRIAL, RIBOSOMAL, GeneNames, as_names
 
 _SEX_LINKED = (
@@ -37,6 +38,15 @@ def gene_classes(names: GeneNames, var: pd.DataFrame) -> dict[str, Mask]:
         "on the X chromosome": chromosome == "X",
     }
     return {name: members.to_numpy(dtype=bool) for name, members in classes.items()}
+
+
+def require_chromosomes(classes: dict[str, Mask], settings: QualitySettings) -> None:
+    """Refuse to drop the X chromosome's genes where nothing says which they are."""
+    if settings.drop_x_chromosome and not classes["on the X chromosome"].any():
+        raise InputError(
+            f"{option('drop_x_chromosome', True)} needs a column 'chromosome' in the table of genes (`var`), "
+            f"and none names an X. Add it, or list those genes in {option('exclude')}."
+        )
 
 
 def filter_genes(

@@ -28,6 +28,7 @@ def write_report(result: Deconvolution, path: str | Path) -> None:
     text = panel.panel_text(result)
     text["result"] = result
     text["n_flagged"] = int((result.samples["flag"] != "").sum())
+    text["has_trends"] = bool(data["trends"])
     text["methods"], text["references"] = describe_methods(result)
     write_page(Path(path), [Path(__file__).parent, panel.HOME], _SCRIPTS, text, data)
 
@@ -46,6 +47,7 @@ def _fractions(result: Deconvolution) -> dict[str, Any]:
         "comparisons": tests.assign(padj=minus_log10(tests["padj"])),
         "composition": by_sample.composition().with_marks(gaps),
         "intervals": [by_sample.intervals(name) for name in result.fractions.columns[1:]],
+        "trends": [by_sample.trend(name) for name in result.fractions.columns[1:] if by_sample.has_trend],
     }
 
 

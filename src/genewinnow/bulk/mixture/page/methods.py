@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from genewinnow.bulk.mixture.result import Deconvolution
 from genewinnow.bulk.panel.page.methods import WORKS, panel_sentences
+from genewinnow.bulk.reference.sizes import GIVEN
 from genewinnow.errors import plural
 from genewinnow.figures.frame import Citations, joined
 
@@ -30,6 +31,11 @@ def _fit(result: Deconvolution, cite: Citations) -> Iterator[str]:
         yield "Genes whose bulk mean lay outside the types' range, by a Chernoff bound, were left out."
     if "matched_padj" in result.genes:
         yield "The reference was first corrected by gene ratios measured on matched bulks of its donors."
+    if (calibration := result.panel.calibration) is not None:
+        yield (
+            "The reference was first corrected by gene ratios from "
+            f"{plural(calibration.n_samples, 'sample')} measured both as bulk and as single cells."
+        )
     yield (
         f"Each gene's ratio of bulk to reference was estimated from the {'mean ' if n_samples > 1 else ''}"
         "sample, with heavy-tailed errors, and used to correct the signature."
@@ -39,22 +45,26 @@ def _fit(result: Deconvolution, cite: Citations) -> Iterator[str]:
         model = "sorted populations" if result.panel.is_sorted else "single cells"
         how += f", in DeCovarT's normal model for {model} {cite(citation)}"
     yield f"Each sample was then fitted, with non-negative amounts, by {how}."
-    if result.panel.is_sorted:
+    sources = set(result.panel.reference.cell_sizes.sources)
+    if not result.panel.counts_cells:
         yield "Fractions are shares of RNA, as sorted profiles do not show how much of it a cell holds."
+    elif GIVEN in sources:
+        yield "Shares of RNA were converted to cell fractions by given values of each type's RNA per cell."
     else:
-        yield "Shares of RNA were converted to cell fractions by each type's RNA per cell in the reference."
+        assumed = ", or by the average where the reference could not show it" if any(sources) else ""
+        yield f"Shares of RNA were converted to cell fractions by the reference's RNA per cell{assumed}."
 
 
 def _inference(result: Deconvolution, cite: Citations) -> Iterator[str]:
     errors = ["the platform ratios", "the sample's own fit"]
     seed = result.settings.seed
-    if not result.panel.is_sorted:
+    if result.panel.counts_cells:
         errors.append("RNA per cell")
     if result.fractions.shape[1] - 1 > len(result.panel.reference.types):
         errors.append("the unknown share")
         yield (
-            "Content that the reference lacks was estimated, as a lower bound, from genes that far exceed "
-            "the reference's prediction and vary together across samples."
+            "Content that the reference lacks was estimated, as a lower bound, from how far markers fall "
+            "short of the genes that all types share, and from genes that far exceed the prediction."
         )
     else:
         yield "Content that the reference lacks was not estimated."

@@ -53,9 +53,10 @@
   function listGenes() {
     const matched = numberColumn("log2 ratio in matched bulks", genes.matched_log2_ratio);
     new GW.Table("bulk-gene-table", { noun: "genes" }).show([
-      { title: "Gene", value: genes.gene },
+      { title: "Gene", value: genes.symbol },
       { title: "Highest in", value: genes.highest_in },
       numberColumn("log2 bulk / reference", genes.log2_ratio, { hint: "In the mean sample" }),
+      ...(genes.calibrated_log2_ratio ? [numberColumn("log2 ratio in the calibration", genes.calibrated_log2_ratio)] : []),
       ...(genes.matched_log2_ratio ? [matched] : []),
       numberColumn("Weight", genes.weight, { minor: true, hint: "In the fit of the mean sample" }),
       { title: "Status", value: genes.status, style: (row) => (genes.status(row) === "used" ? "muted" : "warn") },

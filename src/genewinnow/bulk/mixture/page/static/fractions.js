@@ -5,7 +5,8 @@
   const estimates = GW.columns(data.estimates);
   const types = GW.distinct(data.estimates, "cell_type");
   const percent = { text: format.percent };
-  const span = (low, high) => (Number.isNaN(low) ? "–" : `${format.percent(low)} to ${format.percent(high)}`);
+  const upTo = (high) => (Number.isNaN(high) ? "or more" : `to ${format.percent(high)}`);
+  const span = (low, high) => (Number.isNaN(low) ? "–" : `${format.percent(low)} ${upTo(high)}`);
   const told = (row) => `${format.percent(estimates.fraction(row))} (${span(estimates.ci_low(row), estimates.ci_high(row))})`;
   const intervalColumn = ({ ci_low, ci_high }) => ({
     title: "95% interval", hint: "Sorts by width", numeric: true,
@@ -14,7 +15,10 @@
   const table = new GW.Table("estimate-table", { noun: "estimates" });
 
   const swap = { estimates: { names: (row) => `${estimates.sample(row)}: ${estimates.cell_type(row)} ${told(row)}` } };
-  const drawIntervals = () => GW.draw("intervals", data.intervals[byId("type").value], { swap });
+  function drawIntervals() {
+    GW.draw("intervals", data.intervals[byId("type").value], { swap });
+    if (byId("trend")) GW.draw("trend", data.trends[byId("type").value], { swap });
+  }
 
   function listEstimates() {
     const wanted = types[byId("estimate-filter").value];
@@ -38,12 +42,15 @@
       hasGroups(row) || Number.isNaN(value) ? format.percent(value) : `${Number((100 * value).toPrecision(3))}%`;
     const interval = (_, row) =>
       Number.isNaN(tests.ci_low(row)) ? "–" : `${effect(tests.ci_low(row), row)} to ${effect(tests.ci_high(row), row)}`;
-    new GW.Table("comparison-table", { noun: "comparisons" }).show([
-      { title: "Cell type", value: tests.cell_type },
-      { title: "Contrast", value: tests.contrast },
+    const ofGroups = [
       { title: "Samples", value: (row) => (hasGroups(row) ? `${tests.n_case(row)} vs ${tests.n_control(row)}` : "–"), minor: true },
       numberColumn("Case mean", tests.mean_case, percent),
       numberColumn("Control mean", tests.mean_control, percent),
+    ];
+    new GW.Table("comparison-table", { noun: "comparisons" }).show([
+      { title: "Cell type", value: tests.cell_type },
+      { title: "Contrast", value: tests.contrast },
+      ...(GW.range(data.comparisons.length).some(hasGroups) ? ofGroups : []),
       numberColumn("Difference", tests.difference, { text: effect, style: side, hint: "In percentage points; a slope is per unit" }),
       { ...intervalColumn(tests), text: interval },
       GW.pvalueColumn("Adjusted p", tests.padj),
