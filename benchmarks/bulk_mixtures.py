@@ -83,6 +83,7 @@ def lacking(job: tuple[str, int, str]) -> list[dict[str, Any]]:
     cells, bulk, truth = draw(name, seed, 0.7, missing)
     result = gw.deconvolve(bulk, cells, cell_type="cell_type", donor="donor", threads=1)
     unknown, share = result.fractions["unknown"].to_numpy(), truth[missing].to_numpy()
+    limits = result.estimates[result.estimates["cell_type"] == "unknown"]
     correlation = np.corrcoef(unknown, share)[0, 1] if unknown.std() else 0
     return [
         {
@@ -91,6 +92,7 @@ def lacking(job: tuple[str, int, str]) -> list[dict[str, Any]]:
             "r": correlation,
             "unknown": unknown.mean(),
             "true share": share.mean(),
+            "upper limit holds": 1 - (limits["ci_high"] < share).mean(),
         }
     ]
 
