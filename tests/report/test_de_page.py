@@ -45,7 +45,7 @@ def test_each_comparison_of_each_design_shows_its_own_numbers(view, name):
             np.testing.assert_allclose(bounds, shown[["ci_low", "ci_high"]], rtol=0.006)
         assert len(drawn(page, "volcano", "not called")) == row.n_tested - row.n_called
         assert page.evaluate(
-            "[...document.querySelectorAll('canvas')].every(c => !c.offsetParent || Chart.getChart(c))"
+            "[...document.querySelectorAll('canvas')].every(c => !c.checkVisibility() || Chart.getChart(c))"
         )
         assert not any(word in page.inner_text("main") for word in ("NaN", " nan", "undefined", "<NA>"))
 
@@ -132,12 +132,12 @@ def test_doubts_reach_the_checks_and_the_table(view):
         assert "Look closer" in page.inner_text(f"#check-{check}")
     assert "recorded sex of 'donor05'" in page.inner_text("#check-donors")
     page.click("#check-ambient button:visible")
-    assert (column(page), column(page, 8)) == (
+    assert (column(page), column(page, 9)) == (
         [calls["gene"].iloc[1]],
         ["called; ambient RNA from CD4+ T/NK?"],
     )
     page.click("#check-one-donor button:visible")
-    assert (column(page)[0], column(page, 8)[0]) == (calls["gene"].iloc[2], "called; rests on donor03")
+    assert (column(page)[0], column(page, 9)[0]) == (calls["gene"].iloc[2], "called; rests on donor03")
     choose(page, 1)
     for check in ("one-donor", "ambient", "shuffles"):
         assert "Clear" in page.inner_text(f"#check-{check}")

@@ -40,7 +40,7 @@ def test_symbols_types_and_new_names_are_on_the_page(view):
     result = find(data, condition="condition", cell_type="type").rename({1: "<i>stress"})
     page = view(result, write_report)
     assert page.inner_text("#program-name") == "<i>stress"
-    assert "type1, case vs control: +" in page.inner_text("#calls")
+    assert "type1\tcase vs control\t+" in page.inner_text("#calls")
     assert sorted({round(point["x"]) for point in drawn(page, "donors")}) == [0, 1]
     own = result.programs.query("program == '<i>stress'")["symbol"]
     page.click("#gene-table tbody td")

@@ -12,7 +12,7 @@ def test_a_picked_gene_is_shown_in_each_type(view):
     page = view(result)
     page.fill("#together-table input", "g10")
     page.click("#together-table tbody button")
-    assert page.inner_text("#together-name") == "g10: specific"
+    assert page.inner_text("#together-gene-name") == "g10: specific"
     changes = result.genes.query("gene == 'g10'")["log2fc"].tolist()
     shown = drawn(page, "together-gene", "called") + drawn(page, "together-gene", "not called")
     assert [point["x"] for point in shown] == pytest.approx(changes, abs=1e-5)

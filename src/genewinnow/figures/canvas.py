@@ -23,6 +23,8 @@ from genewinnow.figures.chart import (
     Points,
     Ramp,
     Tiles,
+    shortened,
+    told_apart,
 )
 from genewinnow.figures.homeless import unremarked_cache
 from genewinnow.figures.palette import INK, MISSING
@@ -132,7 +134,8 @@ def _set_axis(ax: Axes, side: str, axis: Axis, inches: float) -> None:
         axis_artist.set_ticks(axis.ticks, [f"{tick:,.10g}" for tick in axis.ticks])
         axis_artist.set_ticks([], minor=True)
     elif axis.names is not None:
-        names = [_plain(name, _LONGEST_NAME) for name in np.asarray(axis.names)]
+        whole = [printable(name) for name in np.asarray(axis.names)]
+        names = [_plain(name, len(name)) for name in told_apart(whole, _LONGEST_NAME)]
         is_crowded = side == "x" and max(map(len, names)) * len(names) > _LETTERS_PER_INCH * inches
         step = int(np.ceil(len(names) / (_NAMES_PER_INCH * inches))) if is_crowded else 1
         size = _LABEL_SIZE + 1 if side == "x" and not is_crowded else _LABEL_SIZE
@@ -297,15 +300,8 @@ def _draw_key(artists: Sequence[Artist], ax: Axes) -> None:
 
 
 def _plain(text: object, most: int = _LONGEST_LABEL) -> str:
-    """One line that fits, with no dollar signs between which Matplotlib would see a formula.
-
-    Long text loses its middle, since names often differ only at the end.
-    """
-    line = printable(text).replace("\n", " ")
-    tail = most // 3
-    if len(line) > most:
-        line = f"{line[: most - tail - 1]}…{line[-tail:]}"
-    return line.replace("$", r"\$")
+    """One line that fits, with no dollar signs between which Matplotlib would see a formula."""
+    return shortened(printable(text).replace("\n", " "), most).replace("$", r"\$")
 
 
 def _fonts() -> list[str]:

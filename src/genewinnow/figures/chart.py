@@ -47,6 +47,30 @@ def named_axis(names: Iterable[object], title: str = "", *, reverse: bool = Fals
     return Axis(title, low=-0.5, high=max(len(texts), 1) - 0.5, reverse=reverse, names=texts)
 
 
+def shortened(name: str, most: int) -> str:
+    """A long name loses its middle, since names often differ only at the end."""
+    tail = most // 3
+    return name if len(name) <= most else f"{name[: most - tail - 1]}…{name[-tail:]}"
+
+
+def told_apart(names: Sequence[str], most: int) -> list[str]:
+    """Names `shortened` for an axis. Those that would then look the same show where they differ."""
+    alike: dict[str, set[str]] = {}
+    for name in names:
+        alike.setdefault(shortened(name, most), set()).add(name)
+    head = most // 3
+    short: dict[str, str] = {}
+    for text, group in alike.items():
+        agree = [len(set(letters)) == 1 for letters in zip(*group, strict=False)]
+        start = max([*agree, False].index(False) - head // 2, head)
+        rests = {name: f"{name[:head]}…{shortened(name[start:], most - head - 1)}" for name in group}
+        if len(group) == 1:
+            short |= dict.fromkeys(group, text)
+        else:
+            short |= rests if len(set(rests.values())) == len(group) else {name: name for name in group}
+    return [short[name] for name in names]
+
+
 @dataclass(frozen=True)
 class Ramp:
     """Evenly spaced colours for the numbers from `low` to `high`."""

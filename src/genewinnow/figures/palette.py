@@ -30,6 +30,22 @@ AMOUNTS = ("#ffffff", DOWN)
 SIGNED = (DOWN, "#ffffff", UP)
 MISSING = "#edf0f3"
 
+# A page's colours by name. In dark mode, a chart's colour that is listed here takes its partner.
+ON_LIGHT_AND_DARK = {
+    "paper": ("#ffffff", "#1a212b"),
+    "ink": (INK, "#e6ebf1"),
+    "muted": ("#5a6675", "#a3aebc"),
+    "quiet": (QUIET, "#5b6776"),
+    "called": (CALLED, "#9aa5b3"),
+    "missing": (MISSING, "#2b3440"),
+    "up": (UP, "#f08a57"),
+    "down": (DOWN, "#62a9e6"),
+    "bars": (BARS, "#3a6790"),
+    "brown": ("#6b5b3e", "#a8926a"),
+    "violet": ("#6a3d9a", "#9d72cc"),
+    "slate": ("#5d6875", "#8793a1"),
+}
+
 
 def group_colour(number: int) -> str:
     """The colour of a group. Beyond the first eight, groups take darker and then lighter tints."""

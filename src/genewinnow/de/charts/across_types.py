@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,6 @@ from genewinnow.de.across_types import (
     SPECIFIC,
     UNEVEN,
     UNRESOLVED,
-    answers_across,
 )
 from genewinnow.de.charts import documented, fold_change_label
 from genewinnow.de.result import DEResult
@@ -35,7 +34,6 @@ from genewinnow.figures.chart import (
     Ramp,
     Tiles,
     draw,
-    minus_log10,
     named_axis,
 )
 from genewinnow.status import TESTED
@@ -44,7 +42,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-MOST_PAGE_VALUES = 150_000  # genes × cell types in the whole page; beyond it, only leading genes are listed
 _N_LEADING = 30
 _COLOURS = {
     SHARED: palette.DOWN,
@@ -170,46 +167,6 @@ def heatmap_chart(shown: ShownTogether, genes: Ints) -> Chart:
     inches = (4.5 + 0.35 * len(shown.types), 2.6 + 0.19 * len(genes))
     up = named_axis(table["symbol"], reverse=True)
     return Chart(shown.contrast, named_axis(shown.types), up, [tiles], inches, remarks=list(table["pattern"]))
-
-
-def page_parts(
-    result: DEResult, table: pd.DataFrame, tests: list[str]
-) -> tuple[dict[str, str], dict[str, Any] | None]:
-    """What `across_types.html` and its script know as `together`. `tests` are the contrasts of the page's."""
-    table = table[table["contrast"].isin(tests)]
-    texts = answers_across(table, result.genes, result.settings.fdr)
-    shown = {each.contrast: each for each in each_together(result, table)}
-    most = max(MOST_PAGE_VALUES // len(tests), _N_LEADING)
-    data = {
-        "ofTest": [int(number) for number in pd.Index(list(texts), dtype=object).get_indexer(tests)],
-        "contrasts": [_page_data(shown[name], most) if name in shown else None for name in texts],
-    }
-    return texts, data if texts else None
-
-
-def _page_data(shown: ShownTogether, most: int) -> dict[str, Any]:
-    genes = shown.ranked[:most]
-    table = shown.table.iloc[genes]
-    names = {"x": "log2fc", "low": "ci_low", "high": "ci_high"}
-    return {
-        "nTypes": len(shown.types),
-        "nTested": len(shown.ranked),
-        "genes": {
-            "gene": genes,
-            "padj": minus_log10(table["padj"]),
-            "uneven": minus_log10(table["heterogeneity_padj"]),
-            "pattern": table["pattern"],
-            "nCalled": table["n_types_called"],
-        },
-        # A row for each gene: its types, and then their mean.
-        "changes": {
-            key: np.vstack([shown.in_types(name, genes), table[name]]).T for key, name in names.items()
-        },
-        "called": shown.called(genes).T.astype(np.uint8),
-        "gene": gene_chart(shown, genes[0]),
-        "calls": calls_chart(shown),
-        "heatmap": heatmap_chart(shown, genes[:_N_LEADING]),
-    }
 
 
 def _pick(result: DEResult, contrast: str | None) -> ShownTogether:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import cycle
 from typing import TYPE_CHECKING
 
@@ -41,6 +42,10 @@ from genewinnow.io.gene_sets import read_gene_sets
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+WIDE_RANGE = 20  # the highest donor over the lowest, beyond which a gene's axis is logarithmic
+COUNTS = Axis("counts per million", zero=True)
+LOG_COUNTS = Axis("counts per million (log scale)", "log1p", zero=True, ticks=(0, *(10**n for n in range(7))))
 
 Marked = str | Sequence[str] | Mapping[str, Sequence[str]] | None
 
@@ -211,7 +216,8 @@ def gene(
 ) -> Figure:
     """Plot one gene's counts per million in each donor, not adjusted for covariates.
 
-    Lines join a donor's conditions. A donor on whom the call depends is ringed and named.
+    Lines join a donor's conditions. A donor on whom the call depends is ringed and named. The scale is
+    logarithmic if donors differ over 20-fold.
 
     Parameters
     ----------
@@ -257,7 +263,9 @@ def gene_chart(result: DEResult, test: ShownContrast, donors: pd.DataFrame, name
     ]
     levels = levels_of(result, donors)
     across = named_axis(levels, result.question.condition) if levels else Axis(result.question.condition)
-    up = Axis("counts per million", zero=True)
+    up = COUNTS
+    if y.max() > WIDE_RANGE * (y.min() + donors["per_million"].median()):  # one count more, for zeros
+        up = replace(LOG_COUNTS, ticks=[tick for tick in LOG_COUNTS.ticks or () if tick <= y.max()])
     return Chart(f"{name}, {test.title}\n{verdict}", across, up, marks, (max(4.8, 0.9 * len(levels)), 4.2))
 
 

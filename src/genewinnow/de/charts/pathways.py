@@ -34,6 +34,7 @@ from genewinnow.figures.chart import (
     draw,
     joining_path,
     named_axis,
+    shortened,
 )
 from genewinnow.options import as_tuple
 
@@ -112,7 +113,7 @@ def effects_chart(result: DEResult, rows: pd.DataFrame, names: Sequence[str]) ->
     if not all(name.startswith(f"{collection}_") for name in names):
         collection = ""
     start = len(collection) + 1 if collection else 0
-    down = named_axis((_shortened(name[start:]) for name in names), collection, reverse=True)
+    down = named_axis((name[start:] for name in names), collection, reverse=True)
     title = rows["contrast"].iloc[0]
     height = 2 + 0.25 * len(names)
     if len(types) > 1:
@@ -188,11 +189,5 @@ def scores_chart(
     levels = levels_of(result, donors)
     across = named_axis(levels, result.question.condition) if levels else Axis(result.question.condition)
     up = Axis("score: log2, relative to like genes")
-    title = f"{_shortened(name)}\n{test.title}, {verdict}"
+    title = f"{shortened(name, _LONGEST_NAME)}\n{test.title}, {verdict}"
     return Chart(title, across, up, marks, (max(5.4, 0.9 * len(levels)), 4.2))
-
-
-def _shortened(name: str) -> str:
-    """Long names differ at either end, so the middle goes."""
-    half = _LONGEST_NAME // 2
-    return name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[1 - half :]}"

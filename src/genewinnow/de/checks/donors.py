@@ -14,6 +14,7 @@ from genewinnow.stats.donor_model.model import DonorModel
 from genewinnow.stats.donor_model.screen import within_levels
 
 _MOST_ROWS_DECOMPOSED = 1000  # whole, which takes cubic time
+_USUAL_VARIANCE = 0.1  # of log expression between donors, so that abundant genes do not set the map alone
 _OUTLIER_RATIO = 2.0
 _OUTLIER_SPREADS = 3.0
 
@@ -42,16 +43,18 @@ def _informative(abundance: Floats) -> Mask:
 
 
 def _places(values: Floats, weighting: Weighting) -> Floats:
-    gene_weights = 1 / (weighting.sampling.mean(axis=0) + 0.1)
-    centred = values - np.average(values, axis=0, weights=weighting.weights)
-    centred *= np.sqrt(gene_weights)
+    """Principal axes of values in units of their own noise, so that no row sets one by having few cells."""
+    weights = 1 / (weighting.sampling + _USUAL_VARIANCE)
+    centred = values - np.average(values, axis=0, weights=weights)
+    centred *= np.sqrt(weights, out=weights)
+    n_genes = values.shape[1]
     if len(values) <= _MOST_ROWS_DECOMPOSED:
-        strength, vectors = np.linalg.eigh(centred @ centred.T / gene_weights.sum())
+        strength, vectors = np.linalg.eigh(centred @ centred.T / n_genes)
     else:
         from scipy.sparse.linalg import svds
 
         vectors, singular, _ = svds(centred, 2, tol=1e-2, v0=np.cos(np.arange(min(centred.shape))))
-        strength = singular**2 / gene_weights.sum()
+        strength = singular**2 / n_genes
     place = vectors[:, :-3:-1] * np.sqrt(np.maximum(strength[:-3:-1], 0))
     return place * np.where((place**3).sum(axis=0) < 0, -1, 1)
 

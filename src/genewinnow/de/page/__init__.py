@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.de.charts import ShownContrast, comparison, donor_rows
-from genewinnow.de.charts.across_types import page_parts
 from genewinnow.de.charts.checks import FAR_SDS, agreement
+from genewinnow.de.page.across_types import together_parts
 from genewinnow.de.page.data import DISPERSION_GENES, Panel, page_data
 from genewinnow.de.page.methods import describe_methods
+from genewinnow.de.page.overview import overview
 from genewinnow.de.result import DEResult
 from genewinnow.de.summary import findings
 from genewinnow.de.wording import leading_tests, screen_overview
@@ -36,7 +37,7 @@ def write_report(result: DEResult, path: str | Path) -> None:
     data = page_data(result, panels)
     text = page_text(result, panels)
     contrasts = [test.contrast for panel in panels for test in panel.tests]
-    text["together"], data["together"] = page_parts(result, result.across_types, contrasts)
+    text["together"], data["together"] = together_parts(result, contrasts)
     text["methods"], text["references"] = describe_methods(result)
     text["proportions"] = None
     if result.proportions is not None:
@@ -73,15 +74,20 @@ def page_text(result: DEResult, panels: Sequence[Panel]) -> dict[str, Any]:
         {"row": row, "text": text, "test": numbers.get((row.cell_type, row.contrast))}
         for row, text in zip(summary.itertuples(), findings(result, summary), strict=True)
     ]
+    shown = answers[: len(tests)] if is_screen else answers
+    top = overview(result, summary.iloc[: len(shown)])
     rows = [entry["row"] for entry in answers if entry["test"] is not None]
     return {
         "question": result.question,
         "settings": settings,
         "design": " ".join(of_kind(result.notes, "design")),
-        "notes": not_of_kind(result.notes, "design"),
-        "answers": answers[: len(tests)] if is_screen else answers,
-        "other_answers": answers[len(tests) :] if is_screen else [],
-        "overview": screen_overview(summary, settings.fdr) if is_screen else "",
+        "notes": not_of_kind(result.notes, "design", "warning"),
+        "warnings": of_kind(result.notes, "warning"),
+        "top": top,
+        "numbers": numbers,
+        "answers": [entry | more for entry, more in zip(shown, top["rows"], strict=True)],
+        "other_answers": answers[len(shown) :],
+        "screen": screen_overview(summary, settings.fdr) if is_screen else "",
         "n_contrasts": summary["contrast"].nunique(),
         "n_cell_types": len(result.cell_types),
         "n_input_genes": len(result.census.genes),
@@ -126,6 +132,7 @@ def _test(result: DEResult, test: ShownContrast, row: Any) -> dict[str, Any]:
         typical = power.iloc[np.searchsorted(power["n_genes"].cumsum(), power["n_genes"].sum() / 2)].to_dict()
     return {
         "row": row,
+        "is_joint": test.is_joint,
         "leading": calls["symbol"].iloc[:_LEADING].to_list(),
         # More calls by chance than the FDR allows among the real ones.
         "shuffles_call": checked

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.de.charts import ShownContrast, checks, fold_change_label
-from genewinnow.de.charts.genes import gene_chart, volcano_chart
+from genewinnow.de.charts.genes import COUNTS, LOG_COUNTS, WIDE_RANGE, gene_chart, volcano_chart
 from genewinnow.de.page.pathways import pathway_data
 from genewinnow.de.result import DEResult
 from genewinnow.de.schema import log10pvalues
@@ -42,6 +42,8 @@ def page_data(result: DEResult, panels: Sequence[Panel]) -> dict[str, Any]:
         "genes": np.array(names.shown, dtype=object),
         "geneIds": np.array(names.names, dtype=object) if names.hide_symbols else None,
         "foldChange": fold_change_label(result),
+        "counts": {"linear": COUNTS, "log": LOG_COUNTS, "wideRange": WIDE_RANGE},
+        "fdr": result.settings.fdr,
         "hasCells": result.has_cells,
         "setNames": list(result.gene_sets),
         "sets": {"members": np.concatenate([[], *sets]), "starts": np.cumsum([0, *map(len, sets)])},
@@ -80,12 +82,14 @@ def _test(result: DEResult, test: ShownContrast, has_several_types: bool) -> dic
         columns |= {"log2fc": genes["log2fc"], "low": genes["ci_low"], "high": genes["ci_high"]}
     if has_several_types:
         columns["padjAll"] = minus_log10(genes["padj_all"])
+        columns["shared"] = minus_log10(genes["padj_shared"])
     charts: dict[str, Chart | None] = {"histogram": checks.pvalue_chart(test, checks.null_of(result, test))}
     if result.settings.checks:
         charts["shuffles"] = checks.shuffles_chart(result, test)
         charts["power"] = None if test.is_joint else checks.power_chart(result, test)
     return {
         "title": test.title if has_several_types else test.contrast,
+        "cellType": test.cell_type,
         "joint": test.is_joint,
         "nTested": len(genes),
         "nCalled": n_called,
@@ -124,6 +128,7 @@ def _cell_type(
     return {
         "nLeading": n_leading,
         "donors": {name: donors[name] for name in ("unit", "visit", "per_million", "n_cells")},
+        "oneCount": donors["per_million"].median(),
         "path": joining_path(donors["donor"], donors["x"]),
         "counts": {"gene": kept, "values": result.census.counts[np.ix_(donors.index, kept)].T},
         "gene": gene_chart(result, first, donors, "", kept[0]),

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
@@ -16,8 +17,15 @@ from genewinnow.figures import palette
 from genewinnow.figures.frame.packing import Store
 
 _FRAME = Path(__file__).parent
-_SCRIPTS = ("vendor/chart.umd.min.js", "core.js", "table.js", "charts.js")
-_PALETTE = {name: getattr(palette, name.upper()) for name in ("up", "down", "quiet", "ink", "missing")}
+_SCRIPTS = (
+    *("vendor/chart.umd.min.js", "core.js", "export.js", "link.js"),
+    *("search.js", "written.js", "table.js"),
+    *("marks.js", "axes.js", "svg.js", "values.js", "figure.js", "charts.js"),
+)
+_PALETTE = {
+    ground: {name: colours[at] for name, colours in palette.ON_LIGHT_AND_DARK.items()}
+    for at, ground in enumerate(("light", "dark"))
+}
 _COMMON_WORKS = {
     "Benjamini and Hochberg 1995": "Benjamini Y, Hochberg Y (1995). Controlling the false discovery rate: a "
     "practical and powerful approach to multiple testing. "
@@ -73,6 +81,8 @@ def _environment(*homes: Path) -> Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {"plural": plural, "listing": listing, "thousands": "{:,}".format}
+    environment.filters["in_full"] = lambda number: repr(float(number)).replace("inf", "Infinity")
+    environment.tests["missing"] = pd.isna
     environment.policies["json.dumps_kwargs"] = {"allow_nan": False, "separators": (",", ":")}
     return environment
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from genewinnow.errors import plural
 from genewinnow.figures.frame import Citations, joined, write_page
 from genewinnow.proportions.charts import by_evidence, changes_chart, shares_chart, with_effects
 from genewinnow.proportions.result import REFERENCE, SHARE, Proportions, answers
@@ -15,6 +16,17 @@ HOME = Path(__file__).parent
 SCRIPT = "proportions.js"
 _MOST_PANELS = 100
 _OPEN_PANELS = 9
+_MOST_LEVELS = 8
+_HEADINGS = {
+    "cell_type": "Cell type",
+    SHARE: "Share",
+    "log2fc": "log2 FC",
+    "ci_low": "95% low",
+    "ci_high": "95% high",
+    "pvalue": "p-value",
+    "padj": "Adjusted p",
+    "status": "Status",
+}
 _WORKS = {
     "Bell and McCaffrey 2002": "Bell RM, McCaffrey DF (2002). Bias reduction in standard errors for linear "
     "regression with multi-stage samples. Survey Methodology 28:169–181.",
@@ -44,14 +56,17 @@ def section(result: Proportions) -> tuple[dict[str, Any], dict[str, Any]]:
     shown = by_evidence(result)[:_MOST_PANELS] if (result.types["status"] == TESTED).any() else []
     shares = [f"{SHARE}_{level}" for level in result.levels] or [SHARE]
     columns = ["cell_type", *shares, "log2fc", "ci_low", "ci_high", "pvalue", "padj", "status"]
+    headings = _HEADINGS | {f"{SHARE}_{level}": f"Share in {level}" for level in result.levels}
     tables = {
-        contrast: rows.sort_values("pvalue", kind="stable")[columns]
+        contrast: rows.sort_values("pvalue", kind="stable")[columns].rename(columns=headings)
         for contrast, rows in result.types.groupby("contrast", sort=False)
     }
     methods, references = describe_methods(result)
     text = {
         "answers": answers(result),
         "warnings": of_kind(result.notes, "warning"),
+        "groups": _group_sizes(result),
+        "unseen": _unseen(result),
         "contrasts": contrasts,
         "panels": shown,
         "n_open": _OPEN_PANELS,
@@ -65,6 +80,28 @@ def section(result: Proportions) -> tuple[dict[str, Any], dict[str, Any]]:
         "shares": [shares_chart(result, name) for name in shown],
     }
     return text, data
+
+
+def _group_sizes(result: Proportions) -> str:
+    used = result.samples[result.samples["status"] == USED]
+    groups = {f" in '{level}'": used[used["condition"] == level] for level in result.levels} or {"": used}
+    sizes = [
+        f"{plural(rows['donor'].nunique(), 'donor')} with {plural(int(rows['n_cells'].sum()), 'cell')}{where}"
+        for where, rows in groups.items()
+    ]
+    return f"The test used {joined(sizes)}." if len(groups) <= _MOST_LEVELS else ""
+
+
+def _unseen(result: Proportions) -> str:
+    """How large a change the intervals of the types that were not called leave open."""
+    rest = result.types[result.types["padj"] > result.settings.fdr]
+    reach = rest[["ci_low", "ci_high"]].abs().max(axis=1).dropna()
+    if reach.empty:
+        return ""
+    return (
+        "A type that is not called may still have changed. For a typical one, the 95% interval allows a log2 "
+        f"fold change of up to {reach.median():.2g}."
+    )
 
 
 def describe_methods(result: Proportions) -> tuple[str, list[str]]:

@@ -4,60 +4,73 @@ GW.together = GW.data.together && (() => {
   const { data, format, byId } = GW;
   const geneNames = GW.unpack(data.genes);
   const geneIds = data.geneIds && GW.unpack(data.geneIds);
-  const table = new GW.Table("together-table", { noun: "genes", onPick: pick });
-  let number, shown, genes;
+  const table = new GW.Table("together-table", { noun: "genes", onPick: (row) => GW.genes.pickGene(genes.gene[row]) });
+  const calledFrom = Math.fround(-Math.log10(data.fdr));
+  let number, shown, genes, tests;
 
-  const name = (row) => geneNames[genes.gene[row]];
-  const ofGene = (values, row, width) => GW.unpack(values).subarray(row * width, (row + 1) * width);
-  const changes = (key, row) => ofGene(shown.changes[key], row, shown.nTypes + 1);
+  /** The gene's change in one type's test. */
+  function changeIn(test, gene) {
+    if (!test) return { remark: "not in this page" };
+    const at = GW.unpack(test.genes.gene).indexOf(gene);
+    if (at >= test.nTested) return { remark: "not tested" };
+    const [log2fc, low, high, shared] = ["log2fc", "low", "high", "shared"].map((key) => GW.unpack(test.genes[key])?.[at]);
+    return { log2fc, low, high, shared };
+  }
 
-  function pick(row) {
-    const [x, low, high] = ["x", "low", "high"].map((key) => changes(key, row));
-    const isCalled = ofGene(shown.called, row, shown.nTypes);
-    const tested = GW.range(shown.nTypes).filter((type) => Number.isFinite(x[type]));
-    const remarks = tested.length < shown.nTypes ? Array.from(x, (value) => (Number.isFinite(value) ? "" : "not tested")) : [];
+  /** Draw the gene at this place in the input beside both tables of genes. */
+  function pick(gene) {
+    if (!shown) return;
+    const row = genes.gene.indexOf(gene);
+    const types = tests.map((test) => changeIn(test, gene));
+    const [x, low, high] = ["log2fc", "low", "high"].map((key) => [...types.map((type) => type[key] ?? NaN), genes[key][row] ?? NaN]);
+    const tested = GW.range(types.length).filter((type) => Number.isFinite(x[type]));
+    const isCalled = (type) => types[type].shared >= calledFrom;
+    const notes = (type) => `adjusted p ${format.pvalue(types[type].shared)}, with lent evidence`;
+    const told = { x, names: shown.types, notes };
+    const heading = `${geneNames[gene]}: ${genes.pattern[row] ?? "not tested"}`;
     table.pick(row);
-    byId("together-name").textContent = `${name(row)}: ${genes.pattern[row]}`;
-    GW.draw("together-gene", { ...shown.gene, remarks }, {
-      swap: {
-        intervals: { low, high, rows: [...tested, shown.nTypes] },
-        called: { x, rows: tested.filter((type) => isCalled[type]) },
-        uncalled: { x, rows: tested.filter((type) => !isCalled[type]) },
-        mean: { x },
-      },
-    });
+    for (const id of ["gene-types", "together-gene"]) {
+      byId(`${id}-name`).textContent = heading;
+      GW.draw(id, shown.gene, {
+        title: `${heading}, ${shown.contrast}`,
+        remarks: tested.length < types.length ? [...types.map(({ remark }) => remark ?? ""), ""] : [],
+        swap: {
+          intervals: { low, high, rows: row < 0 ? tested : [...tested, types.length] },
+          called: { ...told, rows: tested.filter(isCalled) },
+          uncalled: { ...told, rows: tested.filter((type) => !isCalled(type)) },
+          mean: { x },
+        },
+      });
+    }
   }
 
   function list() {
-    const columns = [
-      { title: "Gene", value: name },
+    table.show([
+      { title: "Gene", value: (row) => geneNames[genes.gene[row]] },
       ...(geneIds ? [GW.idColumn((row) => geneIds[genes.gene[row]])] : []),
-      GW.numberColumn("Mean log2 FC", (row) => changes("x", row)[shown.nTypes]),
+      GW.numberColumn("Mean log2 FC", (row) => genes.log2fc[row]),
       GW.pvalueColumn("Adjusted p", (row) => genes.padj[row], "That it changes in some cell type"),
-      { ...GW.pvalueColumn("Types differ", (row) => genes.uneven[row], "The adjusted p of heterogeneity"), minor: true },
-      GW.numberColumn("Types called", (row) => genes.nCalled[row], { text: format.count, minor: true }),
+      GW.pvalueColumn("Types differ", (row) => genes.uneven[row], "The adjusted p of heterogeneity"),
+      GW.numberColumn("Types called", (row) => genes.nCalled[row], { text: format.count }),
       { title: "Pattern", value: (row) => genes.pattern[row], searched: true },
-    ];
-    const [listed, tested] = [genes.gene.length, shown.nTested].map(format.count);
-    table.show(columns, GW.range(genes.gene.length));
-    byId("together-listed").textContent =
-      listed === tested ? "" : `These are the leading ${listed} of ${tested} genes. All are in across_types.tsv.`;
+    ], GW.range(genes.gene.length));
   }
 
   /** Show the contrast of the test with this number. */
   function show(test) {
-    if (number === data.together.ofTest[test]) return;
-    number = data.together.ofTest[test];
-    shown = data.together.contrasts[number];
+    const { ofTest, contrasts } = data.together;
+    if (number === ofTest[test]) return;
+    number = ofTest[test];
+    shown = contrasts[number];
     GW.showOnly("together", number);
     document.querySelectorAll(".together-charts").forEach((part) => (part.hidden = !shown));
     if (!shown) return;
     genes = GW.unpack(shown.genes);
+    tests = shown.types.map((type) => data.tests.find(({ cellType }, at) => cellType === type && ofTest[at] === number));
     list();
-    pick(0);
     GW.draw("together-heatmap", shown.heatmap);
     GW.draw("together-calls", shown.calls);
   }
 
-  return { show };
+  return { show, pick };
 })();

@@ -9,6 +9,9 @@ GW.genes = (() => {
   let picked = 0;
   let markedSet = "";
   let marked = new Set();
+  // Once the reader chooses a gene, it stays whatever the test. Until then, each test shows its first.
+  const linkNames = geneIds ?? geneNames;
+  let chosen = linkNames.indexOf(GW.link.keep("gene", () => linkNames[chosen] ?? ""));
 
   const table = new GW.Table("gene-table", { noun: "genes", onPick: pick });
 
@@ -42,25 +45,21 @@ GW.genes = (() => {
     const side = (row) => (FILTERS.up(row) ? "up" : FILTERS.down(row) ? "down" : "");
     const effects = [
       { title: "log2 FC", hint: data.foldChange, value: change, numeric: true, descending: true, style: side },
-      {
-        title: "95% interval",
-        hint: "Sorts by width",
-        minor: true,
-        value: (row) => genes.high[row] - genes.low[row],
-        text: (_, row) => (isTested(row) ? interval(row) : "–"),
-        numeric: true,
-      },
+      GW.intervalColumn((row) => genes.low[row], (row) => genes.high[row]),
     ];
-    const overall = GW.pvalueColumn("Across types", (row) => genes.padjAll[row], "Adjusted over all cell types");
+    const together = [
+      GW.pvalueColumn("With lent evidence", (row) => genes.shared[row], "padj_shared: the adjusted p with evidence from the other cell types"),
+      GW.pvalueColumn("Over all types", (row) => genes.padjAll[row], "padj_all: adjusted over all cell types"),
+    ];
     return [
       { title: "Gene", value: name },
       ...(geneIds ? [GW.idColumn((row) => geneIds[genes.gene[row]])] : []),
       { title: "Mean count", hint: data.hasCells ? "Per cell" : "Per sample",
-        value: (row) => genes.mean[row], numeric: true, descending: true, minor: true },
+        value: (row) => genes.mean[row], numeric: true, descending: true },
       ...(test.joint ? [] : effects),
-      { ...GW.pvalueColumn("p-value", (row) => genes.p[row]), minor: true },
+      GW.pvalueColumn("p-value", (row) => genes.p[row]),
       GW.pvalueColumn("Adjusted p", (row) => genes.padj[row], "The false discovery rate at which the gene is called, within this comparison"),
-      ...(genes.padjAll ? [{ ...overall, minor: true }] : []),
+      ...(genes.padjAll ? together : []),
       { title: "Verdict", value: remark, style: (row) => (culprit(row) || source(row) ? "warn" : "muted") },
     ];
   }
@@ -101,7 +100,11 @@ GW.genes = (() => {
     const means = visits.map((values) => values.reduce((sum, value) => sum + value) / values.length);
     const path = GW.unpack(type.path);
     const cells = (row) => (data.hasCells ? ` in ${format.count(nCells[row])} cells` : "");
+    const { linear, log, wideRange } = GW.unpack(data.counts);
+    const [lowest, highest] = [Math.min, Math.max].map((end) => y.reduce((a, b) => end(a, b)));
     GW.draw("gene-donors", type.gene, {
+      title: `${name(picked)}, ${test.title}\n${byId("gene-facts").textContent}`,
+      y: highest > wideRange * (lowest + type.oneCount) ? log : linear,
       swap: {
         donors: { y, notes: (row) => `${format.count(count(row))} counts${cells(row)}` },
         pairs: { y: Array.from(path, (row) => (row < 0 ? NaN : means[visit[row]])) },
@@ -118,36 +121,46 @@ GW.genes = (() => {
     byId("gene-name").textContent = name(picked);
     byId("gene-facts").textContent = facts.join(" · ");
     drawDonors();
+    GW.together?.pick(genes.gene[picked]);
   }
 
-  function pick(row) {
-    picked = row;
+  function choose(row) {
+    [picked, chosen] = [row, genes.gene[row]];
     table.pick(row);
     drawVolcano();
     describe();
-    const { top, bottom } = byId("gene-name").parentElement.getBoundingClientRect();
-    if (top < 0 || bottom > innerHeight) byId("gene-name").parentElement.scrollIntoView({ block: "nearest" });
   }
 
-  function mark(set) {
+  function pick(row) {
+    choose(row);
+    // The keyboard's focus stays in view, so only the pointer is taken to the plots.
+    if (!document.activeElement.matches(":focus-visible")) byId("gene-name").parentElement.scrollIntoView({ block: "nearest" });
+  }
+
+  function gather(set) {
     const { members, starts } = GW.unpack(data.sets);
     markedSet = byId("mark").value = set;
     marked = new Set(set === "" ? [] : members.subarray(starts[set], starts[Number(set) + 1]));
+  }
+
+  function mark(set) {
+    gather(set);
     drawVolcano();
     GW.pathways.pick(set);
     if (byId("filter").value === "marked") list();
   }
 
-  function show(chosen) {
-    [test, type, genes] = [chosen, data.cellTypes[chosen.type], GW.unpack(chosen.genes)];
-    picked = table.picked = 0;
+  function show(next) {
+    [test, type, genes] = [next, data.cellTypes[next.type], GW.unpack(next.genes)];
+    picked = table.picked = Math.max(genes.gene.indexOf(chosen), 0);
     list();
+    table.pick(picked);
     GW.pathways?.show(test, markedSet);
     drawVolcano();
     describe();
   }
 
-  byId("filter").addEventListener("change", () => list());
-  byId("mark")?.addEventListener("change", (event) => mark(event.target.value));
-  return { show, pick, list, mark };
+  GW.link.menu("filter", list);
+  if (GW.link.menu("mark", mark)) gather(byId("mark").value);
+  return { show, choose, list, mark, pickGene: (gene) => choose(genes.gene.indexOf(gene)) };
 })();

@@ -15,29 +15,32 @@
     document.querySelectorAll("[data-answer]").forEach((row) => {
       row.setAttribute("aria-current", Number(row.dataset.answer) === number);
     });
+    GW.together?.show(number);
     GW.genes.show(test);
     // The checks are further down, so they wait until the genes are on screen.
     clearTimeout(pending);
     pending = setTimeout(() => {
       for (const [id, chart] of Object.entries({ ...test.charts, ...data.cellTypes[test.type].charts })) GW.draw(id, chart);
-      GW.together?.show(number);
       document.body.dataset.drawn = number;
     }, 30);
   }
 
-  byId("test").addEventListener("change", (event) => open(Number(event.target.value)));
   document.addEventListener("click", ({ target: { dataset } }) => {
     if (dataset.open !== undefined) {
       open(Number(dataset.open));
-      byId("genes").scrollIntoView();
-      GW.genes.pick(Number(dataset.rank ?? 0));
+      if (dataset.rank) GW.genes.choose(Number(dataset.rank));
+      if (dataset.gene) GW.genes.pickGene(Number(dataset.gene));
+      if (dataset.set) GW.genes.mark(dataset.set);
+      GW.link.goTo(dataset.set ? "pathways" : "genes");
     } else if (dataset.list) {
       byId("gene-table").querySelector("input").value = "";
       GW.genes.list(dataset.list);
-      byId("gene-table").scrollIntoView();
+      GW.link.goTo("gene-table");
     }
   });
 
   const calls = data.tests.map((test) => test.nCalled);
-  open(calls.indexOf(Math.max(...calls)));
+  byId("test").value = calls.indexOf(Math.max(...calls));
+  GW.link.menu("test", (number) => open(Number(number)));
+  open(Number(byId("test").value));
 })();

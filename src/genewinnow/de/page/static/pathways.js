@@ -25,11 +25,11 @@ GW.pathways = GW.byId("set-table") && (() => {
       { title: "Gene set", value: name },
       count("Tested", sets.tested),
       count("Called", sets.called),
-      { title: "Expected", hint: "Calls in a random set of this size", value: (row) => sets.expected[row], numeric: true, minor: true },
+      { title: "Expected", hint: "Calls in a random set of this size", value: (row) => sets.expected[row], numeric: true },
       ...(test.joint ? [] : [effect]),
-      { ...GW.pvalueColumn("p-value", (row) => sets.p[row], "A dash means too few tested genes in or outside the set"), minor: true },
+      GW.pvalueColumn("p-value", (row) => sets.p[row], "A dash means too few tested genes in or outside the set"),
       GW.pvalueColumn("Adjusted p", (row) => sets.padj[row]),
-      ...(test.joint ? [] : [{ ...ofEffect, minor: true }]),
+      ...(test.joint ? [] : [ofEffect]),
     ];
   }
 

@@ -16,6 +16,7 @@ GW.unpack = (() => {
   function decode(block) {
     const [type, content, length] = block.split(":");
     if (type === "range") return Uint32Array.from({ length }, (_, at) => Number(content) + at);
+    if (Uint8Array.fromBase64) return new TYPES[type](Uint8Array.fromBase64(content).buffer);
     const text = atob(content);
     const bytes = new Uint8Array(text.length);
     for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
@@ -66,14 +67,17 @@ GW.format = {
   count: (value) => (Number.isNaN(value) ? "–" : value.toLocaleString("en-US")),
   percent: (share) => (Number.isFinite(share) ? `${(100 * share).toFixed(1).replace("-", "−")}%` : "–"),
 
-  /** A name cut to fit beside an axis. */
-  short: (name, most = 24) => (name.length > most ? `${name.slice(0, most - 1)}…` : name),
+  /** A long name loses its middle, since names often differ only at the end. */
+  short(name, most) {
+    const tail = Math.floor(most / 3);
+    return name.length > most ? `${name.slice(0, most - tail - 1)}…${name.slice(-tail)}` : name;
+  },
 
   /** Three significant digits, or a dash for a missing value. */
   number(value) {
     if (!Number.isFinite(value)) return "–";
     const size = Math.abs(value);
-    const text = size >= 999.5 ? GW.format.count(Math.round(size)) : size ? size.toPrecision(3) : "0";
+    const text = size >= 999.5 ? GW.format.count(Math.round(size)) : size >= 1e-4 ? size.toPrecision(3) : size ? size.toExponential(2) : "0";
     return (value < 0 ? "−" : "") + text;
   },
 

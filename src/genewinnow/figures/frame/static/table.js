@@ -3,32 +3,53 @@
 
 /**
  * Fills the `table` macro's element. Rows are numbers, which the caller's functions look up.
- * A column is {title, value(row), text(value, row)?, style(row)?, numeric?, descending?, reversed?, hint?, minor?, searched?}.
+ * A column is {title, value(row), text(value, row)?, style(row)?, numeric?, descending?, reversed?, hint?, searched?, exported?}.
  * `descending` sorts from the top at first click; `reversed` says that the text falls as the value rises.
- * `minor` columns are hidden on phones. The first column names the row. The search reads it, and any that is `searched`.
+ * `exported` maps headings to functions of the row, which a file has in the column's place.
+ * The first column names the row. The search reads it, and any that is `searched`.
  */
 GW.Table = class {
-  constructor(id, { pageSize = 10, noun = "rows", onPick = null } = {}) {
-    Object.assign(this, { root: GW.byId(id), pageSize, noun, onPick, page: 0, picked: null, order: null });
+  static MOST_PRINTED = 500; // rows of a table that the reader has not searched, filtered or sorted
+
+  constructor(id, { pageSize = 10, noun = "rows", onPick = null, title = null } = {}) {
+    Object.assign(this, { root: GW.byId(id), pageSize, noun, onPick, page: 0, picked: null, columns: [], rows: [], visible: [], missing: [] });
     this.search = this.root.querySelector("input");
     this.search.addEventListener("input", () => this.refresh());
     this.root.querySelector(".previous").addEventListener("click", () => this.turnTo(this.page - 1));
     this.root.querySelector(".next").addEventListener("click", () => this.turnTo(this.page + 1));
+    this.root.querySelector(".pager").append(GW.tableTools(() => this.exported(), title ?? (() => `${GW.headingOf(this.root)} ${noun}`)));
+
+    this.search.value = GW.link.keep(`${id}.find`, () => this.search.value) ?? "";
+    const order = GW.link.keep(`${id}.sort`, () => (this.order ? `${this.order.sign < 0 ? "-" : "_"}${this.order.title}` : ""));
+    this.order = order && { title: order.slice(1), sign: order[0] === "-" ? -1 : 1 };
+    const page = Number(GW.link.keep(`${id}.page`, () => (this.page ? this.page + 1 : "")));
+    if (Number.isInteger(page) && page > 0) addEventListener("load", () => this.turnTo(page - 1));
+
+    addEventListener("beforeprint", () => this.turnTo(this.page, true));
+    addEventListener("afterprint", () => this.turnTo(this.page, false));
+    matchMedia("print").addEventListener("change", ({ matches }) => this.turnTo(this.page, matches));
   }
 
-  /** Show these rows, in this order until a column is sorted. The search and the sorting carry over. */
-  show(columns, rows) {
+  /** Show these rows, in this order until a column is sorted. The search and the sorting carry over, and with `stay` the page. */
+  show(columns, rows, { stay = false } = {}) {
     Object.assign(this, { columns, rows });
     const heads = columns.map((column) => {
       const button = GW.element("button", { type: "button", className: "link" }, column.title);
       const head = GW.element("th", { scope: "col", title: column.hint ?? "" }, button);
       head.classList.toggle("number", Boolean(column.numeric));
-      head.classList.toggle("minor", Boolean(column.minor));
       head.addEventListener("click", () => this.sortBy(column));
       return head;
     });
     this.root.querySelector("thead tr").replaceChildren(...heads);
-    this.refresh();
+    this.refresh(stay ? this.page : 0);
+  }
+
+  /** The headings, and then every row that passes the search, in the order shown. */
+  exported() {
+    const fields = this.columns.flatMap(({ title, value, exported }) => (exported ? Object.entries(exported) : [[title, value]]));
+    // The page holds float32, whose further digits are noise.
+    const exact = (value) => (typeof value === "number" && !Number.isSafeInteger(value) ? Number(value.toPrecision(7)) : value);
+    return [fields.map(([title]) => title), ...Array.from(this.visible, (row) => fields.map(([, value]) => exact(value(row))))];
   }
 
   sortBy({ title, descending }) {
@@ -37,29 +58,17 @@ GW.Table = class {
     this.refresh();
   }
 
-  refresh() {
+  refresh(page = 0) {
     const column = this.columns.find(({ title }) => title === this.order?.title);
-    this.visible = column ? this.sorted(this.matching(), column) : this.matching();
+    const searched = this.columns.filter((each, index) => !each.numeric && (index === 0 || each.searched));
+    const { rows, missing } = GW.search(this.search.value, this.rows, (row) => searched.map(({ value }) => value(row)));
+    Object.assign(this, { missing, visible: column ? this.sorted(rows, column) : rows });
     this.root.querySelectorAll("th").forEach((head, index) => {
       if (this.columns[index] !== column) return head.removeAttribute("aria-sort");
       const rising = this.order.sign > 0 !== Boolean(column.reversed);
       head.setAttribute("aria-sort", rising ? "ascending" : "descending");
     });
-    this.turnTo(0);
-  }
-
-  /** The rows whose name holds any of the comma-separated terms, exact matches first. */
-  matching() {
-    const terms = this.search.value.toLowerCase().split(",").map((term) => term.trim()).filter(Boolean);
-    if (!terms.length) return this.rows;
-    const [exact, partial] = [[], []];
-    const searched = this.columns.filter((column, index) => index === 0 || column.searched);
-    for (const row of this.rows) {
-      const names = searched.map((column) => column.value(row).toLowerCase());
-      if (names.some((name) => terms.includes(name))) exact.push(row);
-      else if (names.some((name) => terms.some((term) => name.includes(term)))) partial.push(row);
-    }
-    return exact.concat(partial);
+    this.turnTo(page);
   }
 
   /** Missing values come last in either direction. */
@@ -86,16 +95,29 @@ GW.Table = class {
     });
   }
 
-  turnTo(page) {
-    this.page = page;
-    const [start, total] = [page * this.pageSize, this.visible.length];
-    const rows = this.visible.slice(start, start + this.pageSize);
-    this.root.querySelector("tbody").replaceChildren(...rows.map((row) => this.line(row)));
+  /** On paper a table has all its rows, but for a long one that the reader has left alone. */
+  turnTo(page, isPrinted = false) {
+    const total = this.visible.length;
+    const isTouched = this.search.value || this.order || [...this.root.querySelectorAll("select")].some((menu) => menu.selectedIndex > 0);
+    const isWhole = isPrinted && (isTouched || total <= GW.Table.MOST_PRINTED);
+    this.page = Math.min(page, Math.max(Math.ceil(total / this.pageSize) - 1, 0));
+    const start = isWhole ? 0 : this.page * this.pageSize;
+    const rows = this.visible.slice(start, isWhole ? total : start + this.pageSize);
+    const body = this.root.querySelector("tbody");
+    const focused = [...body.rows].findIndex((line) => line.contains(document.activeElement));
+    body.replaceChildren();
+    for (const row of rows) body.append(this.line(row));
+    body.rows[focused]?.querySelector("button")?.focus({ preventScroll: true });
     const [first, last, all] = [start + 1, start + rows.length, total].map(GW.format.count);
-    const status = total ? `${first}–${last} of ${all} ${this.noun}` : `No ${this.noun} match`;
-    this.root.querySelector("[role=status]").textContent = status;
-    this.root.querySelector(".previous").disabled = page === 0;
-    this.root.querySelector(".next").disabled = start + this.pageSize >= total;
+    const status = [total ? `${first}–${last} of ${all} ${this.noun}` : `No ${this.noun} match`];
+    const more = this.missing.length > 20 ? ` and ${this.missing.length - 20} more` : "";
+    if (this.missing.length) status.push(`Not listed: ${this.missing.slice(0, 20).join(", ")}${more}`);
+    if (isPrinted && !isWhole) status.push("Filter or sort this table to print all of it");
+    this.root.querySelector("[role=status]").textContent = status.join(". ");
+    this.root.querySelector(".previous").disabled = this.page === 0;
+    this.root.querySelector(".next").disabled = (this.page + 1) * this.pageSize >= total;
+    this.root.classList.toggle("one-page", total <= this.pageSize);
+    GW.fitTable(this.root.querySelector(".scroll"));
   }
 
   line(row) {
@@ -103,7 +125,7 @@ GW.Table = class {
       const value = column.value(row);
       let content = (column.text ?? (column.numeric ? GW.format.number : String))(value, row);
       if (index === 0 && this.onPick) content = GW.element("button", { type: "button", className: "link" }, content);
-      const className = `${column.numeric ? "number" : ""} ${column.minor ? "minor" : ""} ${column.style?.(row) ?? ""}`;
+      const className = `${column.numeric ? "number" : ""} ${column.style?.(row) ?? ""}`;
       return GW.element("td", { className }, content);
     });
     const line = GW.element("tr", { className: this.onPick ? "pickable" : "" }, ...cells);
@@ -117,9 +139,18 @@ GW.Table = class {
 GW.numberColumn = (title, value, options = {}) => ({ title, value, numeric: true, descending: true, ...options });
 
 /** The genes' names in the input, beside their symbols. */
-GW.idColumn = (value) => ({ title: "Name in the input", value, minor: true, searched: true, style: () => "muted" });
+GW.idColumn = (value) => ({ title: "Name in the input", value, searched: true, style: () => "muted" });
 
 /** A column of p-values, from a function that gives their −log10. */
 GW.pvalueColumn = (title, value, hint) => ({
   title, value, hint, text: GW.format.pvalue, numeric: true, descending: true, reversed: true,
+  exported: { [title]: (row) => (value(row) > 300 ? GW.format.pvalue(value(row)) : 10 ** -value(row)) },
+});
+
+/** A column of 95% intervals, which sorts by their width. A file has a column for each end. */
+GW.intervalColumn = (low, high, text = GW.format.number) => ({
+  title: "95% interval", hint: "Sorts by width", numeric: true,
+  value: (row) => high(row) - low(row),
+  text: (width, row) => (Number.isNaN(width) ? "–" : `${text(low(row), row)} to ${text(high(row), row)}`),
+  exported: { "95% low": low, "95% high": high },
 });
