@@ -1,18 +1,34 @@
+import os
 import shutil
+from pathlib import Path
 
 import pytest
 
 from genewinnow.de.page import write_report
 from genewinnow.figures.frame import write_page
 
+# Playwright drives only its own builds of Firefox and WebKit: `playwright install firefox webkit`.
+_HOMES = [
+    os.environ.get("PLAYWRIGHT_BROWSERS_PATH", "~/.cache/ms-playwright"),
+    "~/Library/Caches/ms-playwright",
+]
+_OTHERS = [
+    name
+    for name in ("firefox", "webkit")
+    if any(any(Path(home).expanduser().glob(f"{name}-*")) for home in _HOMES)
+]
 
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if chromium is None:
-        pytest.skip("needs Chromium on PATH")
+
+@pytest.fixture(scope="module", params=["chromium", *_OTHERS])
+def browser(request):
+    path = None
+    if request.param == "chromium":
+        path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        engine = getattr(playwright, request.param)
+        if not Path(path or engine.executable_path).exists():
+            pytest.skip(f"needs {request.param}")
+        yield engine.launch(executable_path=path)
 
 
 @pytest.fixture
@@ -22,7 +38,10 @@ def view(browser, tmp_path):
     page = browser.new_page(viewport={"width": 1280, "height": 900}, offline=True)
     page.on("pageerror", lambda error: faults.append(error.stack))
     page.on("console", lambda message: faults.append(message.text))
-    page.on("request", lambda request: request.url == path.as_uri() or faults.append(request.url))
+    page.on(
+        "request",
+        lambda request: request.url.startswith((path.as_uri(), "blob:")) or faults.append(request.url),
+    )
 
     def open_report(result, write=write_report):
         write(result, path)
@@ -37,10 +56,16 @@ def view(browser, tmp_path):
 
 @pytest.fixture
 def show(view, tmp_path):
-    """Open a page of this data, with one place for a chart."""
-    (tmp_path / "templates").mkdir()
-    (tmp_path / "templates" / "page.html").write_text(
-        '{% extends "base.html" %}{% import "parts.html" as parts %}{% block content %}'
-        '{{ parts.chart("chart", "") }}<script>document.body.dataset.drawn = ""</script>{% endblock %}'
-    )
-    return lambda data: view(data, lambda data, path: write_page(path, [tmp_path], [], {}, data))
+    """Open a page of this data, with places for a chart and a table, and any `script` and `more` HTML."""
+    for name in ("templates", "static"):
+        (tmp_path / name).mkdir()
+
+    def open_page(data, script="", more="", **context):
+        (tmp_path / "static" / "main.js").write_text(f'{script}\ndocument.body.dataset.drawn = "";', "utf-8")
+        (tmp_path / "templates" / "page.html").write_text(
+            '{% extends "base.html" %}{% import "parts.html" as parts %}{% block content %}'
+            '{{ parts.chart("chart", "") }}{{ parts.table("table", "Search") }}' + more + "{% endblock %}"
+        )
+        return view(data, lambda data, path: write_page(path, [tmp_path], ["main.js"], context, data))
+
+    return open_page

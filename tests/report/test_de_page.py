@@ -1,14 +1,16 @@
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from plot.cases import CASES, MARKUP, case
-from report.pages import drawn, point_at
+from report.pages import cut_on_a_phone, downloaded, drawn, point_at, reopened, saved
 from support import analyse, cohort, shared_file
 
 import genewinnow as gw
 from genewinnow.de.charts import comparison
 from genewinnow.de.page import data
+from genewinnow.de.plan import what_was_detectable
 from genewinnow.de.wording import answer
 
 
@@ -192,9 +194,67 @@ def test_a_picked_genes_lines_are_those_of_its_figure(view, name):
 
 @pytest.mark.parametrize("name", ["types", "odd names"])
 def test_the_page_fits_a_phone(view, name):
-    page = view(case(name))
-    page.set_viewport_size({"width": 360, "height": 700})
-    page.wait_for_function("() => document.documentElement.scrollWidth <= 360", timeout=5000)
+    assert cut_on_a_phone(view(case(name))) == []
+
+
+def test_the_chosen_gene_stays_across_types_and_in_the_link(view):
+    result = case("types")
+    page = view(result)
+    choose(page, 0)
+    page.click("#gene-table .next")
+    page.click("#gene-table tbody tr:nth-child(3)")
+    gene = page.text_content("#gene-name")
+    choose(page, 1)
+    assert page.text_content("#gene-name") == page.text_content("#gene-table [aria-current=true] td") == gene
+    page.fill("#gene-table input", gene)
+    reopened(page, "find")
+    assert (page.input_value("#test"), page.text_content("#gene-name"), column(page)) == ("1", gene, [gene])
+    rows = result.genes.query("gene == @gene and status == 'tested'")
+    shown = downloaded(page, "#gene-table")[["log2 FC", "95% low", "p-value", "With lent evidence"]]
+    np.testing.assert_allclose(shown, rows[["log2fc", "ci_low", "pvalue", "padj_shared"]][1:], rtol=1e-5)
+    page.click("#gene-types-tools button:text-is('Values')")
+    in_types = downloaded(page, "#gene-types-values").set_index("Row").loc[rows["cell_type"]]
+    np.testing.assert_allclose(in_types[["From", "To"]], rows[["ci_low", "ci_high"]], rtol=1e-5)
+    assert f"{gene}, CD4+ T/NK" in saved(page, "#gene-donors-tools", "SVG").decode()
+
+
+def test_no_calls_come_with_what_could_have_been_seen(view):
+    result = case("no calls")
+    page = view(result)
+    (needed,) = re.findall(r"needed a log2 fold change of ([\d.]+) ", *what_was_detectable(result).values())
+    assert f"log2 fold change of {needed} " in page.inner_text(".lead")
+    sizes = result.donors.groupby("condition")["donor"].nunique()
+    assert all(f"{size} donors with" in page.inner_text(".facts") for size in sizes)
+    larger = result.plan(2 * sizes.max()).iloc[0]
+    assert (
+        f"{larger['donors']} donors in each group, expect about {larger['expected_calls']:.0f} call"
+        in page.inner_text("#plan")
+    )
+
+
+def test_a_gene_that_rises_a_hundredfold_gets_a_log_scale(view):
+    cells = cohort().copy()
+    counts = cells.X.toarray()
+    counts[:, 1] = np.where(cells.obs["condition"] == "case", 100, 1)
+    counts[:, 2] = np.where(cells.obs["condition"] == "case", 3, 1)
+    cells.X = counts
+    result = analyse(cells)
+    page = view(result)
+    for gene, is_log in zip(cells.var_names[1:3], (True, False), strict=True):
+        page.fill("#gene-table input", gene)
+        page.click("#gene-table tbody td")
+        title = " ".join(page.evaluate("Chart.getChart('gene-donors').options.scales.y.title.text.slice()"))
+        assert title == gw.plot.gene(result, gene).axes[0].get_ylabel()
+        assert ("log scale" in title) == is_log
+
+
+def test_donors_of_few_cells_do_not_set_the_donor_map():
+    cells = gw.simulate.case_control(8, 8, 120, gw.simulate.Biology(n_genes=400))
+    is_small = cells.obs["donor"].isin(cells.obs["donor"].unique()[[0, -1]])
+    kept = ~is_small | (cells.obs.groupby("donor", observed=True).cumcount() < 5)
+    donors = analyse(cells[kept].copy(), checks=True, shuffles=0).donors
+    squares = (donors[["map_x", "map_y"]] - donors[["map_x", "map_y"]].median()) ** 2
+    assert (squares[donors["n_cells"] == 5].sum() / squares.sum()).between(1e-9, 0.5).all()
 
 
 def test_interferon_genes_lead_the_report_of_real_b_cells(view):

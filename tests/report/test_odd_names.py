@@ -2,6 +2,7 @@
 
 import pytest
 from odd_text import KINDS, MARKUP, case
+from report.pages import cut_on_a_phone
 
 from genewinnow.bulk.mixture import page as deconvolve
 from genewinnow.bulk.panel import page as panel
@@ -26,3 +27,4 @@ def test_names_stay_text_and_inside_the_page(view, kind):
     assert MARKUP in page.text_content("main")
     assert not page.locator("b").count()
     assert page.evaluate("document.documentElement.scrollWidth") <= 1280
+    assert cut_on_a_phone(page) == []
