@@ -71,9 +71,21 @@ def _list_text(result: Programs) -> dict[str, Any]:
         "activity": result.activity.to_dict("records"),
         "by_type": bool(result.columns.cell_type),
         "n_called": int((result.activity["padj"] <= CALL_FDR).sum()) if len(result.activity) else 0,
+        "changes": {name: _change_in_words(result.activity, name) for name in result.names},
         "call_fdr": CALL_FDR,
         "sets": sets.to_dict("records"),
     }
+
+
+def _change_in_words(activity: pd.DataFrame, name: str) -> str:
+    """Such as 'up in 3, down in 1 of 6 tests'."""
+    if not len(activity):
+        return ""
+    tests = activity[activity["program"] == name].dropna(subset="padj")
+    ways = np.sign(tests["difference"][tests["padj"] <= CALL_FDR]).map({1: "up", -1: "down"}).fillna("differs")
+    if ways.empty or len(tests) == 1:
+        return "".join(ways)
+    return ", ".join(f"{way} in {count}" for way, count in ways.value_counts().items()) + f" of {len(tests)} tests"
 
 
 def _page_data(found: Shown) -> dict[str, Any]:

@@ -10,7 +10,9 @@ from genewinnow.programs.charts import Source
 from genewinnow.programs.result import Programs
 
 _WORKS = {
-    "Hackenberg et al. 2025": "Hackenberg et al. (2025). Communications Biology 8:414.",
+    "Hackenberg et al. 2025": "Hackenberg M, Brunn N, Vogel T, Binder H (2025). Infusing structural "
+    "assumptions into dimensionality reduction for single-cell RNA sequencing data to identify small gene "
+    "sets. Communications Biology 8:414.",
 }
 
 

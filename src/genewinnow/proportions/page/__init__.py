@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -121,7 +122,8 @@ def describe_methods(result: Proportions) -> tuple[str, list[str]]:
     units = f"batches of {joined(result.random_batches)}" if result.random_batches else "donors"
     is_joint = (result.types["log2fc"].isna() & (result.types["status"] == TESTED)).any()
     sentences = [
-        f"The abundance of cell types was compared with genewinnow, in {used['n_cells'].sum():,} cells from "
+        f"The abundance of cell types was compared with genewinnow {version('genewinnow')}, in "
+        f"{used['n_cells'].sum():,} cells from "
         f"{used['sample_index'].nunique()} samples of {used['donor'].nunique()} donors.",
         f"Samples needed {LIMITS.min_cells_per_donor} cells, and types {LIMITS.min_cells} cells from two or "
         "more donors.",

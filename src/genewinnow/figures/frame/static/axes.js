@@ -77,6 +77,18 @@ GW.axes = (() => {
     return { min: back(axis.low === undefined ? low - margin : forth(axis.low)), max: back(axis.high === undefined ? high + margin : forth(axis.high)) };
   }
 
+  /** Round numbers between the ends: up to about `most` of them, but never so few that the scale is lost. */
+  function roundTicks({ min, max }, most, isWhole) {
+    const power = 10 ** Math.floor(Math.log10(max - min));
+    const steps = [0.1, 0.2, 0.5, 1, 2, 5].map((step) => step * power).filter((step) => !isWhole || step >= 1);
+    const choices = (steps.length ? steps : [1]).map((step) => {
+      const first = Math.ceil(min / step - 1e-9);
+      return GW.range(Math.floor(max / step + 1e-9) - first + 1).map((at) => ({ value: Number(((first + at) * step).toPrecision(12)) }));
+    });
+    const enough = choices.filter(({ length }) => length >= 2);
+    return enough.find(({ length }) => length <= Math.min(most + 1, 8)) ?? enough.at(-1) ?? choices[0];
+  }
+
   /** Names along the bottom lie flat on up to three lines, or else stand upright and may be thinned. */
   function namesAlong(names, { length, room, font }) {
     const slot = length / names.length - 6;
@@ -123,7 +135,6 @@ GW.axes = (() => {
       border: { color: look.quiet },
       ticks: {
         font: font(11), color: look.muted, maxTicksLimit: 8, maxRotation: 0, includeBounds: false, autoSkipPadding: 8,
-        precision: axis.numbers === "whole" ? 0 : undefined,
       },
     };
     if (axis.ticks) {
@@ -142,6 +153,11 @@ GW.axes = (() => {
     } else if (axis.numbers === "percent") {
       options.ticks.callback = (value) => `${Number((100 * value).toPrecision(6))}%`;
     }
+    if (axis.scale === "linear" && !axis.ticks) {
+      options.ticks.autoSkip = false;
+      options.ticks.callback ??= (value) => value.toLocaleString("en-US", { maximumSignificantDigits: 10 }).replace("-", "−");
+      options.afterBuildTicks = (built) => (built.ticks = roundTicks(options, length / (side ? 32 : 55), axis.numbers === "whole"));
+    }
     return { options, depth: 60 };
   }
 
@@ -152,7 +168,7 @@ GW.axes = (() => {
     const upright = (axis, room) => scale(axis, marks, 2, { length: height - 50, room, look });
     const left = upright(y, roomOnLeft(remarks, width));
     const right = remarks.length ? upright({ ...y, title: "", names: remarks }, roomOnLeft(remarks, width)) : { depth: 0 };
-    const bottom = scale(x, marks, 0, { length: width - left.depth - right.depth, room: Math.min(0.35 * height, 120), look });
+    const bottom = scale(x, marks, 0, { length: width - left.depth - right.depth, room: Math.min(0.4 * height, 125), look });
     const opposite = right.options && { remarks: { ...right.options, axis: "y", position: "right" } };
     return { x: bottom.options, y: left.options, ...opposite };
   }

@@ -1,17 +1,19 @@
 // A chart's marks as a table, for the keyboard, a screen reader or a spreadsheet.
 "use strict";
-GW.valuesOf = ({ x, y, marks }) => {
+GW.valuesOf = ({ x, y, marks, remarks }) => {
   const { cell, box } = GW.marks;
   const read = (axis, value) => (axis.names ? axis.names[Math.round(value)] ?? "" : value);
   const hasPoints = marks.some(({ kind }) => kind === "Points");
   // Rings and lines without a label only point to other marks.
-  const points = ({ kind, shape, label }) => !label && (shape === "ring" || (kind === "Line" && hasPoints));
-  const listed = marks.filter((mark) => !["Guide", "Labels"].includes(mark.kind) && mark.opacity > 0 && !points(mark));
+  const isPointer = ({ kind, shape, label }) => !label && (shape === "ring" || (kind === "Line" && hasPoints));
+  const listed = marks.filter((mark) => !["Guide", "Labels"].includes(mark.kind) && mark.opacity > 0 && !isPointer(mark));
   const entries = [];
   const byPlace = new Map();
 
   function add(mark, row, values) {
-    const [name, note] = [mark.names, mark.notes].map((column) => String(cell(column, row) ?? ""));
+    const name = String(cell(mark.names, row) ?? "");
+    const remark = remarks.length && remarks[y.names.indexOf(values.y)];
+    const note = [...new Set([mark.texts?.[row], cell(mark.notes, row), remark].filter(Boolean))].join("; ");
     entries.push({ row, isPickable: Boolean(mark.names), name, note, label: mark.label, shade: mark.shades?.[row], ...values });
     return entries.at(-1);
   }

@@ -16,6 +16,13 @@
     widths.set(box, box.clientWidth);
   }
 
+  /** Let a name such as HALLMARK_MYC_TARGETS wrap at its underscores. */
+  function allowBreaks(cell) {
+    const holder = cell.querySelector("button") ?? cell;
+    if (holder.children.length || !holder.textContent.includes("_")) return;
+    holder.replaceChildren(...holder.textContent.split(/(?<=_)/).flatMap((part) => [part, element("wbr")]));
+  }
+
   /** Where the table in this box is too wide, each row becomes a block of values under their headings. */
   GW.fitTable = (box) => {
     const [head, ...rows] = box.querySelector("table").rows;
@@ -26,6 +33,7 @@
         cell.dataset.title = titles[at] ?? "";
         const { length } = cell.textContent.trim();
         cell.classList.toggle("long", length > LONG && !cell.matches(".number"));
+        if (length > LONG) allowBreaks(cell);
         cell.classList.toggle("wide", length > WIDE);
       });
     }
