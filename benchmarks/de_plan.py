@@ -19,7 +19,8 @@ from support import ARMS, SHARED, show
 import genewinnow as gw
 from genewinnow.de.plan import plan_study
 
-# name: file, the rows to use, control, case (None deals one group to two arms), the two sizes of an arm
+# name: file, the rows to use, control, case, the two sizes of an arm
+# With no case, one group is dealt to two arms. With no control either, all donors are.
 STUDIES = {
     "yeast": ("samples/schurch2016_yeast_bulk", "authors_qc == 'clean'", "WT", "Snf2", 4, 12),
     "mouse, batches ignored": ("samples/bottomly2011_mouse_bulk", "", "C57BL/6J", "DBA/2J", 4, 10),
@@ -27,6 +28,8 @@ STUDIES = {
     "melanoma, paired": ("samples/riaz2017_melanoma_bulk", "", "Pre", "On", 12, 30),
     "lymphoblasts by sex": ("samples/montgomery2010_lcl_bulk", "", "female", "male", 6, 20),
     "yeast, no change": ("samples/schurch2016_yeast_bulk", "authors_qc == 'clean'", "WT", None, 4, 12),
+    "astrocytes, no change": ("cells/velmeshev2019_asd", "cell_type == 'AST-FB'", None, None, 11, 40),
+    "microglia, no change": ("cells/velmeshev2019_asd", "cell_type == 'Microglia'", None, None, 10, 40),
     "interferon, paired": ("cells/kang2018_bcells", "", "ctrl", "stim", 3, 8),
     "interferon, 4 times the cells": ("cells/kang2018_bcells", "", "ctrl", "stim", 8, 8),
 }
@@ -45,7 +48,10 @@ def draw(name: str, seed: int) -> tuple[ad.AnnData, ad.AnnData]:
     rng = np.random.default_rng(seed)
     rows = rows_of(name)
     donor = rows.obs["donor"].astype(str).to_numpy()
-    has = [set(donor[rows.obs["condition"] == level]) for level in (control, case or control)]
+    sides = [
+        (rows.obs["condition"] == level).to_numpy() | (level is None) for level in (control, case or control)
+    ]
+    has = [set(donor[side]) for side in sides]
     if case is None:
         arms = list(np.array_split(rng.permutation(sorted(has[0])), 2))
     elif "paired" in name or "interferon" in name:
@@ -55,8 +61,7 @@ def draw(name: str, seed: int) -> tuple[ad.AnnData, ad.AnnData]:
 
     def study(chosen: slice) -> ad.AnnData:
         is_control, is_case = (
-            np.isin(donor, arm[chosen]) & (rows.obs["condition"] == level).to_numpy()
-            for arm, level in zip(arms, (control, case or control), strict=True)
+            np.isin(donor, arm[chosen]) & side for arm, side in zip(arms, sides, strict=True)
         )
         kept = is_control | is_case
         obs = pd.DataFrame(
@@ -82,7 +87,9 @@ def compare(name: str, seed: int) -> dict[str, Any]:
     small, large = STUDIES[name][-2:]
     cells = round(larger.n_obs / (2 * large)) if small == large else None
     [plan] = plan_study(analyse(name, pilot), large, cells).to_dict("records")
-    return plan | {"study": f"{name}, {small} to {large}", "calls": len(analyse(name, larger).calls)}
+    # Where all donors are dealt, none are left for a larger study, and there is nothing for it to find.
+    calls = len(analyse(name, larger).calls) if STUDIES[name][2] else 0
+    return plan | {"study": f"{name}, {small} to {large}", "calls": calls}
 
 
 def summarise(records: pd.DataFrame) -> pd.DataFrame:

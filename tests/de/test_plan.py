@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 from plot.cases import case
-from scipy import stats
+from scipy import special, stats
 from support import CLEAR, analyse
 
 import genewinnow as gw
@@ -31,13 +31,45 @@ def test_the_forecast_is_that_of_benjamini_and_hochberg_on_known_effects():
     parts = rng.normal(size=(8000, 8))
     parts /= np.linalg.norm(parts, axis=1, keepdims=True)
     ones = np.ones(8000)
-    pilot = Pilot(truth + rng.normal(size=8000), ones, 1000 * ones, ones / 2, parts, 8, 0, 0.05)
+    pilot = Pilot(truth + rng.normal(size=8000), ones, 1000 * ones, ones / 2, ones, parts, 8, 0, 0.05)
     for size, gain in ((Study(3), 3), (Study(2, 4), 2 / (0.5 + 0.5 / 4))):
         pvalues = 2 * stats.norm.sf(np.abs(truth * np.sqrt(gain) + rng.normal(size=8000)))
         called = (stats.false_discovery_control(pvalues) <= 0.05).sum()
         [row] = pilot.forecasts([size])
         assert row["expected_calls"] == pytest.approx(called, rel=0.15)
         assert row["ci_low"] < called < row["ci_high"]
+
+
+def noise_pilot(seed, spread=1.0):
+    """No gene changes. As in sparse genes, the share of sampling rises with the observed effect."""
+    rng = np.random.default_rng(seed)
+    statistic = spread * rng.standard_t(20, 4000)
+    sampling = special.expit(np.abs(statistic) + rng.normal(size=4000))
+    parts = rng.normal(size=(4000, 22))
+    parts /= np.linalg.norm(parts, axis=1, keepdims=True)
+    ones = np.ones(4000)
+    return Pilot(statistic, ones, 20 * ones, sampling, rng.random(4000), parts, 20, 0, 0.05)
+
+
+@pytest.mark.parametrize(("seed", "spread"), [(0, 1), (1, 1), (2, 1.05)])
+def test_noise_foretells_no_calls(seed, spread):
+    [row] = noise_pilot(seed, spread).forecasts([Study(3.6)])
+    assert row["expected_calls"] < 5
+    assert row["ci_high"] < 0.04 * 4000
+
+
+@pytest.mark.parametrize("share", [0, 0.3])
+def test_no_forecast_or_limit_falls_as_donors_are_added(share):
+    table = plan_study(study(4, 15, share), [2, 3, 4, 6, 10, 20, 40, 80])
+    for column in ("expected_calls", "ci_low", "ci_high"):
+        assert table[column].is_monotonic_increasing
+
+
+def test_a_slope_counts_donors_in_all():
+    result = case("continuous")
+    assert "10 donors in all" in plan_text(result.plan(donors=[10]))
+    assert plot_plan(result, donors=[10, 20]).axes[0].get_xlabel() == "donors in all"
+    assert "10 donors in each arm" in plan_text(study(4, 15).plan(donors=[10]))
 
 
 def test_the_detectable_size_has_its_power():

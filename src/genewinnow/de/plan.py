@@ -11,8 +11,9 @@ import pandas as pd
 from genewinnow.arrays import Floats
 from genewinnow.de.donor_test import Pseudobulk
 from genewinnow.de.refit import refitted
+from genewinnow.design.contrasts import read_contrasts
 from genewinnow.errors import InputError, option, plural
-from genewinnow.results.rows import CELL_TYPE, CONTRAST, INTERVAL, NUMBER, STATUS, WHOLE, Column, Table
+from genewinnow.results.rows import CELL_TYPE, CONTRAST, INTERVAL, NUMBER, STATUS, TEXT, WHOLE, Column, Table
 from genewinnow.stats.donor_model.linear import LinearFit
 from genewinnow.stats.forecast import Pilot, Study, detectable_size, list_cutoff
 from genewinnow.stats.gene_sets import gene_changes
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from genewinnow.de.result import DEResult
 
 DONORS = (10, 20)
+IN_EACH_ARM = "in each arm"
+IN_ALL = "in all"
 _LARGEST = 10**9
 _COUNTS = ("expected_calls", "ci_low", "ci_high", "calls_with_double_cells")
 
@@ -30,7 +33,7 @@ TABLE = Table(
     {
         "cell_type": CELL_TYPE,
         "contrast": CONTRAST,
-        "donors": Column(WHOLE, "Donors in each arm. Under a numeric condition, donors in all"),
+        "donors": Column(WHOLE, "Donors in each arm. For a slope or a covariate, donors in all"),
         "cells": Column(NUMBER, "Cells in each sample, of all types together"),
         "expected_calls": Column(NUMBER, "The genes that such a study would call"),
         **INTERVAL,
@@ -39,6 +42,7 @@ TABLE = Table(
         "sampling_share": Column(NUMBER, "The share of the median gene's variance due to sampling cells"),
         "donors_now": Column(NUMBER, "The size of equal arms that are as precise as this study's"),
         "calls_now": Column(NUMBER, "The genes that this study called"),
+        "donors_counted": Column(TEXT, f"How donors are counted: '{IN_EACH_ARM}' or '{IN_ALL}'"),
         "status": STATUS,
     },
 )
@@ -116,26 +120,42 @@ def _forecast(
 
     def describe(part: LinearFit) -> list[Floats]:
         influence = part.influence(mix)
-        return [influence, (influence**2 * part.weighting.sampling).sum(axis=0) / part.assumed_variance(mix)]
+        return [influence, (influence**2 * part.weighting.sampling).sum(axis=0)]
 
-    influence, sampling = pseudobulk.model.fit.by_genes(describe)
+    influence, of_cells = pseudobulk.model.fit.by_genes(describe)
     changes = gene_changes(pseudobulk.model, direction)
+    sampling = np.minimum(of_cells / changes.effect.se**2, 1)
     genes = result.tested_genes(test["cell_type"], test["contrast"])
     statistic, se, df = (genes[name].to_numpy() for name in ("statistic", "log2fc_se", "df"))
     settings = result.settings
-    pilot = Pilot(statistic, se, df, sampling, changes.parts, changes.df, settings.min_log2fc, settings.fdr)
-    now = _arm_size(result, result.census.rows.iloc[pseudobulk.cohort.rows], influence.mean(axis=1))
+    abundance = pseudobulk.model.response.abundance
+    pilot = Pilot(
+        statistic, se, df, sampling, abundance, changes.parts, changes.df, settings.min_log2fc, settings.fdr
+    )
+    rows = result.census.rows.iloc[pseudobulk.cohort.rows]
+    has_arms = _has_arms(result, test["contrast"])
+    now = _arm_size(rows, influence.mean(axis=1)) if has_arms else rows["donor"].nunique()
     table = pd.DataFrame(pilot.forecasts([Study(*size) for size in zip(donors / now, cells, strict=True)]))
     share = np.median(sampling)
     return table.assign(
-        sampling_share=share / (share + cells * (1 - share)), donors_now=now, calls_now=test["n_called"]
+        sampling_share=share / (share + cells * (1 - share)),
+        donors_now=now,
+        calls_now=test["n_called"],
+        donors_counted=IN_EACH_ARM if has_arms else IN_ALL,
     )
 
 
-def _arm_size(result: DEResult, rows: pd.DataFrame, influence: Floats) -> float:
+def _has_arms(result: DEResult, name: str) -> bool:
+    """Whether a contrast compares levels of the condition, which a slope or a covariate does not."""
+    columns = result.census.columns
+    if not columns.levels or columns.is_screen:
+        return bool(columns.levels)
+    [contrast] = (each for each in read_contrasts(columns, result.question.contrasts) if each.name == name)
+    return bool(contrast.weights[:, columns.is_condition].any())
+
+
+def _arm_size(rows: pd.DataFrame, influence: Floats) -> float:
     """The donors in each of equal arms that would be as precise: for two arms, the harmonic mean."""
-    if not result.census.columns.levels:
-        return rows["donor"].nunique()
     arms = rows.assign(weight=np.abs(influence)).groupby("condition")
     squares = arms["weight"].sum() ** 2
     return float(squares.sum() / (squares / arms["donor"].nunique()).sum())
@@ -181,14 +201,15 @@ def plan_text(table: pd.DataFrame) -> str:
         if first["status"] != TESTED:
             lines.append(f"{cell_type}, {contrast}: no plan: {first['status']}.")
             continue
-        now = f"{plural(int(first['calls_now']), 'call')} now, with {first['donors_now']:.3g} donors an arm"
+        donors = f"donors {first['donors_counted']}"
+        now = f"{plural(int(first['calls_now']), 'call')} now, with {first['donors_now']:.3g} {donors}"
         lines.append(f"{cell_type}, {contrast}: {now}.")
         for row in rows.itertuples():
             cells, doubled = (
                 ("", "reads") if pd.isna(row.cells) else (f", {row.cells:,.0f} cells a sample", "cells")
             )
             lines.append(
-                f"  {row.donors:,} donors an arm{cells}: about {row.expected_calls:,.0f} "
+                f"  {row.donors:,} {donors}{cells}: about {row.expected_calls:,.0f} "
                 f"({row.ci_low:,.0f} to {row.ci_high:,.0f}), "
                 f"or {row.calls_with_double_cells:,.0f} with twice the {doubled}. "
                 f"A typical gene needs a log2 fold change of {row.detectable_log2fc:.2g}."

@@ -11,6 +11,7 @@ from scipy import special
 from genewinnow.arrays import Floats, Ints
 from genewinnow.stats.donor_model import calibration
 from genewinnow.stats.donor_model.baseline import mixture_weights
+from genewinnow.stats.fdr import benjamini_hochberg
 from genewinnow.stats.matrices import membership
 
 POWER = 0.8
@@ -20,10 +21,13 @@ _GENES_PER_GROUP = 500
 _MOST_GROUPS = 4
 _MOST_ROUNDS = 40
 _CLEAR_T = 4.0  # a gene beyond it is called by any larger study, however it varies
+_CLEAR_FDR = 0.05
 _LEAST_DF = 2.0
-# These three were chosen on seeds 40 to 45 of `benchmarks/de_plan.py`.
-_CHANCE_RANGE = (-2.0, 0.5)  # in s.d.; how far the statistics' spread is put down to the draw of donors
-_LEAST_NOISE = -0.7  # of the interval's reach; much less noise would make every gene a changed one
+# These were chosen on seeds 40 to 45 of `benchmarks/de_plan.py`.
+_MOST_CHANCE = 2.0  # in s.d.; how far the statistics' spread may be put down to the draw of donors
+_LEAST_CHANCE = 0.1  # that s.d., of a log variance; very few donors cannot show how genes move together
+_LESS_NOISE = 1.25  # in s.d., for the upper limit; much less noise would make every gene a changed one
+_TELLING_SHARE = 0.001  # of genes; with so many calls, wide statistics are as likely real as chance
 _MODEL_DOUBT = 0.02  # a variance of logs, for what the forecast leaves out, such as weights on p-values
 
 
@@ -39,14 +43,16 @@ class Study:
 class Pilot:
     """Each gene's t `statistic`, with its `se` and `df`, and the share of se² due to `sampling` cells.
 
-    `parts` (genes × donors) are rows of length one whose products are the genes' correlations, and
-    `pooled_df` is what they were measured with. Calls are of changes beyond `threshold`, at the rate `fdr`.
+    `abundance` must be blind to the labels. `parts` (genes × donors) are rows of length one whose products
+    are the genes' correlations, and `pooled_df` is what they were measured with. Calls are of changes beyond
+    `threshold`, at the rate `fdr`.
     """
 
     statistic: Floats
     se: Floats
     df: Floats
     sampling: Floats
+    abundance: Floats
     parts: Floats
     pooled_df: float
     threshold: float
@@ -54,8 +60,11 @@ class Pilot:
 
     @cached_property
     def _kind(self) -> Ints:
-        """Genes that are alike in their share of sampling, and so in abundance, share a law of effects."""
-        return _quantile_groups(self.sampling)
+        """Genes of like abundance share a law of effects.
+
+        Their se and share of sampling follow the observed effect, so groups of those would find one in noise.
+        """
+        return _quantile_groups(self.abundance)
 
     @cached_property
     def _groups(self) -> tuple[Ints, Floats, Floats, Floats]:
@@ -64,9 +73,10 @@ class Pilot:
         means = membership(group, 1 / np.bincount(group)[group])
         return group, means @ self.se, 1 / (means @ (1 / self.df)), means @ self.sampling
 
-    def true_sizes(self, noise: float = 1) -> Floats:
-        """How many genes of each group have each true effect, if errors have `noise` times their variance."""
+    def true_sizes(self, log_noise: Floats) -> Floats:
+        """How many genes of each group have each true effect, given the log of each error's variance."""
         df = self.df[:, None]
+        noise = np.exp(log_noise)[:, None]
         likelihood = sum(
             (1 + (self.statistic[:, None] - sizes) ** 2 / (noise * df)) ** (-(df + 1) / 2)
             for sizes in (_SIZES, -_SIZES)
@@ -102,7 +112,7 @@ class Pilot:
         for _ in range(_MOST_ROUNDS):
             cutoff = min(list_cutoff(rate, n_called, n_genes), self.fdr)
             n_called, before = n_below(cutoff), n_called
-            if before - n_called < 0.002 * before:
+            if before - n_called < 1e-4 * before:
                 break
         return n_called, cutoff
 
@@ -125,21 +135,36 @@ class Pilot:
         along = 4 * np.sum((scores @ self.parts / n_genes) ** 2) - 4 * correlation
         signal = max(np.mean(scores**2) - 1, np.sqrt(2 * correlation))
         of_noisy_donors = np.var(n_donors * np.diag(gram)) / df
-        return float(np.log1p(2 * correlation)), float(np.log1p(max(along, 0) / signal**2 + of_noisy_donors))
+        of_noise = max(np.log1p(2 * correlation), _LEAST_CHANCE**2)
+        return float(of_noise), float(np.log1p(max(along, 0) / signal**2 + of_noisy_donors))
+
+    @cached_property
+    def _belief(self) -> float:
+        """How far wide statistics are taken for many small changes, which seldom come without clear ones."""
+        pvalues = 2 * special.stdtr(self.df, -np.abs(self.statistic))
+        clear = np.mean(benjamini_hochberg(pvalues) <= _CLEAR_FDR)
+        return float(clear**2 / (clear**2 + _TELLING_SHARE**2))
+
+    @cached_property
+    def _spread(self) -> Floats:
+        """For each gene, the log variance of the central statistics of its kind."""
+        ratios = np.abs(self.statistic) / special.stdtrit(self.df, 0.75)
+        kinds, kind = np.unique(self._kind, return_inverse=True)
+        return 2 * np.log(np.array([np.median(ratios[self._kind == each]) for each in kinds]) + 1e-9)[kind]
 
     def forecasts(self, studies: list[Study]) -> list[dict[str, float]]:
         """For each study: the calls to expect, their 95% interval, and the change that it can detect."""
         reach = special.stdtrit(max(self.pooled_df, _LEAST_DF), 0.975)
         of_noise, of_effects = self.doubts
         chance = np.sqrt(of_noise)
-        spread = 2 * np.log(np.median(np.abs(self.statistic) / special.stdtrit(self.df, 0.75)) + 1e-9)
-        usual = self.true_sizes(np.exp(np.clip(spread, *np.multiply(_CHANCE_RANGE, chance))))
-        fewest = self.true_sizes(np.exp(reach * chance))
-        most = self.true_sizes(np.exp(_LEAST_NOISE * reach * chance))
+        by_chance = (1 - self._belief) * np.clip(self._spread, -_MOST_CHANCE * chance, _MOST_CHANCE * chance)
+        usual = self.true_sizes(by_chance)
+        fewest = self.true_sizes(np.maximum(by_chance, reach * chance))
+        most = self.true_sizes(by_chance - _LESS_NOISE * chance)
+        # One factor serves all studies, so that no limit falls as donors are added. Noise is not scaled up.
+        factor = np.exp(reach * np.sqrt(self._belief * of_effects + _MODEL_DOUBT))
         rows = []
         for study in studies:
-            # The next study draws its own donors too.
-            factor = np.exp(reach * np.sqrt((of_effects + _MODEL_DOUBT) * (1 + 1 / study.donors)))
             expected, cutoff = self.calls(usual, study)
             low = min(self.calls(fewest, study, 1 / factor)[0], expected)
             high = max(self.calls(most, study, factor)[0], expected)

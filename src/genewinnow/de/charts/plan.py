@@ -35,7 +35,7 @@ def plan(
     Parameters
     ----------
     donors : list of int
-        The numbers of donors in each arm.
+        The numbers of donors in each arm, or for a slope in all.
     cells : int, optional
         The cells in each sample, of all types together. By default as many as now.
     {options}
@@ -71,5 +71,5 @@ def plan_chart(rows: pd.DataFrame) -> Chart:
             [first["donors_now"]], [first["calls_now"]], 4.5, "ring", colour=palette.INK, label="this study"
         ),
     ]
-    across = Axis("donors in each arm", numbers="whole")
+    across = Axis(f"donors {first['donors_counted']}", numbers="whole")
     return Chart(f"{first['cell_type']}: {first['contrast']}", across, Axis("genes called", zero=True), marks)
