@@ -14,8 +14,8 @@ from genewinnow.de.charts.across_types import calls_chart, each_together, gene_c
 from genewinnow.de.donor_test import donor_test, fit_pseudobulk
 from genewinnow.design.contrasts import read_contrasts
 from genewinnow.io.archive import read_archive, write_archive
-from genewinnow.stats.across_types.combining import simes
 from genewinnow.stats.across_types.lending import lent_weights
+from genewinnow.stats.fdr import simes
 
 
 def noises_of(result):

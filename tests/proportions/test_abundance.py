@@ -321,3 +321,19 @@ def test_a_group_of_one_donor_leaves_the_others_their_tests():
     statuses = run(pd.concat([table(), lone])).types.groupby("contrast")["status"].first()
     assert statuses["case vs control"] == statuses["condition (joint)"] == "tested"
     assert "too few donors" in statuses["lone vs control"]
+
+
+def test_the_reference_is_named_as_it_was_used():
+    counts = draw(means=np.full(9, 500.0), spread=0.1)
+    apart = run(long(np.round(counts * np.exp(np.outer(IS_CASE, np.linspace(-1.5, 1.5, 9)))).astype(int)))
+    assert set(apart.types["relative_to"]) == {"the middle of all types"}
+    assert "relative to the middle of all types" in repr(apart)
+    assert "steady" not in repr(apart)
+    assert gw.plot.type_changes(apart).axes[0].get_xlabel().endswith("the middle of all types")
+    assert set(result().types["relative_to"]) == {"the steady types"}
+
+
+def test_a_slope_is_drawn_per_unit():
+    by_age = run(table(), condition="age", control=None)
+    assert "per unit" in gw.plot.type_changes(by_age).axes[0].get_xlabel()
+    assert "per unit" not in gw.plot.type_changes(result()).axes[0].get_xlabel()

@@ -26,12 +26,12 @@ from genewinnow.results.rows import (
     Table,
 )
 from genewinnow.stats.across_types import calibration
-from genewinnow.stats.across_types.combining import Changes, anywhere, simes
+from genewinnow.stats.across_types.combining import Changes, anywhere
 from genewinnow.stats.across_types.lending import lent_weights, others_scores
 from genewinnow.stats.across_types.noise import Noise, group_donors, measure_noise, stack_noise
 from genewinnow.stats.donor_model.calibration import SHORT_LIST
 from genewinnow.stats.donor_model.weighted_fdr import kinds_of_gene, weigh
-from genewinnow.stats.fdr import unchanged_share
+from genewinnow.stats.fdr import simes, unchanged_share
 from genewinnow.status import TESTED
 
 if TYPE_CHECKING:  # the result's declaration imports this module

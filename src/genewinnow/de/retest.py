@@ -21,6 +21,7 @@ from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.io.gene_sets import GeneSets, read_gene_sets
 from genewinnow.io.sources import PathLike
 from genewinnow.options import as_tuple
+from genewinnow.proportions.tabulate import retest_types
 from genewinnow.status import not_of_kind
 
 _STORED_DESIGN = (
@@ -89,7 +90,7 @@ def retest(
         )
     shares = result.proportions
     if shares is not None:
-        shares = replace(shares, settings=replace(shares.settings, fdr=settings.fdr))
+        shares = retest_types(shares, question.contrasts, settings.fdr)
     return replace(assemble(question, settings, census, entries, tables, sets, remarks), proportions=shares)
 
 

@@ -8,13 +8,25 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.arrays import Floats, Ints
+from genewinnow.design.contrasts import Columns
 from genewinnow.design.samples import ALL_CELLS, Samples
 from genewinnow.design.subsets import Subset, describe_rows, select_rows
 from genewinnow.design.variables import Variable
+from genewinnow.errors import UntestableError
 from genewinnow.proportions.settings import LIMITS
 from genewinnow.stats.matrices import membership
 
 _MOST_WITHIN = 0.5  # of the variance of a covariate that describes samples
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The design of the samples that are large enough, or the `reason` why they cannot be tested."""
+
+    columns: Columns
+    paired: bool
+    subset: Subset | None = None
+    reason: str = ""
 
 
 @dataclass(frozen=True)
@@ -29,12 +41,15 @@ class Census:
     rows: pd.DataFrame
     of_cells: tuple[str, ...]
 
-    def subset(self) -> Subset:
-        """The samples that are large enough. Raises `UntestableError` if they are too few."""
-        subset = select_rows(self.whole, self.rows, ALL_CELLS, LIMITS, np.asarray(self.whole.n_cells, float))
-        columns = self.whole.columns
-        is_left_out = np.isin(columns.terms, self.of_cells) & columns.is_adjustment
-        return replace(subset, matrix=subset.matrix * ~is_left_out)
+    def layout(self) -> Layout:
+        """All that a test needs beside the counts."""
+        whole = self.whole
+        try:
+            subset = select_rows(whole, self.rows, ALL_CELLS, LIMITS, np.asarray(whole.n_cells, float))
+        except UntestableError as error:
+            return Layout(whole.columns, whole.paired, reason=str(error))
+        is_left_out = np.isin(whole.columns.terms, self.of_cells) & whole.columns.is_adjustment
+        return Layout(whole.columns, whole.paired, replace(subset, matrix=subset.matrix * ~is_left_out))
 
 
 def take_census(samples: Samples) -> Census:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from genewinnow.errors import InputError, as_text, not_found
+from genewinnow.errors import InputError, as_text, not_found, option
 from genewinnow.figures import palette
 from genewinnow.figures.chart import (
     Axis,
@@ -24,7 +24,8 @@ from genewinnow.figures.chart import (
     named_axis,
 )
 from genewinnow.options import as_tuple
-from genewinnow.proportions.result import REFERENCE, SHARE, STEADY, Proportions
+from genewinnow.proportions.result import REFERENCE, SHARE, Proportions
+from genewinnow.results.base import Result
 from genewinnow.status import TESTED, USED
 
 if TYPE_CHECKING:
@@ -35,8 +36,8 @@ _MOST_PANELS = 12
 _SPREAD = 0.4  # of a group's points, side by side
 
 _documented = documenter(
-    result="""result : Proportions
-    The result of `differential_abundance`.""",
+    result="""result : Proportions or DEResult
+    The result of `differential_abundance`, or of `differential_expression` with `cell_type`.""",
     example=""">>> cells = gw.simulate.demo_cohort()
 >>> result = gw.differential_abundance(
 ...     cells, donor="donor", condition="condition", control="control", cell_type="cell_type"
@@ -46,7 +47,7 @@ _documented = documenter(
 
 @_documented
 def type_shares(
-    result: Proportions,
+    result: Result,
     cell_types: str | Sequence[str] | None = None,
     ax: Axes | Sequence[Axes] | None = None,
 ) -> Figure:
@@ -69,7 +70,7 @@ def type_shares(
     {example}
     >>> figure = gw.plot.type_shares(result)
     """
-    result = result.in_order()
+    result = _proportions_in(result, "type_shares")
     if not (result.types["status"] == TESTED).any():
         raise InputError(f"No type was tested: {result.types['status'].iloc[0]}. See the table `samples`.")
     known = by_evidence(result)
@@ -81,7 +82,7 @@ def type_shares(
 
 
 @_documented
-def type_changes(result: Proportions, contrast: str | None = None, ax: Axes | None = None) -> Figure:
+def type_changes(result: Result, contrast: str | None = None, ax: Axes | None = None) -> Figure:
     """Draw each cell type's change with its 95% interval. Called types are coloured.
 
     Parameters
@@ -99,7 +100,7 @@ def type_changes(result: Proportions, contrast: str | None = None, ax: Axes | No
     {example}
     >>> figure = gw.plot.type_changes(result)
     """
-    result = result.in_order()
+    result = _proportions_in(result, "type_changes")
     known = with_effects(result)
     if not known:
         raise InputError("No contrast of this result has effects to draw. See `status` in its table `types`.")
@@ -151,7 +152,8 @@ def changes_chart(result: Proportions, contrast: str) -> Chart:
     """The tested types and the reference, from the greatest rise to the greatest fall."""
     rows = result.types[result.types["contrast"] == contrast]
     is_reference = rows["status"] == REFERENCE
-    reference = rows["cell_type"][is_reference].iloc[0] if is_reference.any() else STEADY
+    reference = rows["relative_to"][rows["status"] == TESTED].iloc[0]
+    per_unit = " per unit" if _is_slope(result, contrast) else ""
     rows = rows.assign(log2fc=rows["log2fc"].mask(is_reference, 0)).dropna(subset="log2fc")
     rows = rows.sort_values("log2fc", ascending=False, kind="stable")
     effect = rows["log2fc"].to_numpy()
@@ -171,9 +173,28 @@ def changes_chart(result: Proportions, contrast: str) -> Chart:
             marks.append(Points(effect, at, 3, rows=chosen, colour=colour, label=label, names=names))
     return Chart(
         contrast,
-        Axis(f"log2 change, relative to {reference}", zero=True),
+        Axis(f"log2 change{per_unit}, relative to {reference}", zero=True),
         named_axis(names, reverse=True),
         marks,
         inches=(7, 1.6 + 0.22 * len(rows)),
         remarks=[REFERENCE if np.isnan(padj) else f"padj {padj:.2g}" for padj in rows["padj"]],
     )
+
+
+def _is_slope(result: Proportions, contrast: str) -> bool:
+    """A number is the one kind of term whose column has the term's own name."""
+    columns = result.layout.columns if result.layout else None
+    return columns is not None and (contrast, contrast) in zip(columns.names, columns.terms, strict=True)
+
+
+def _proportions_in(result: Result, plot: str) -> Proportions:
+    """The result itself, or the one that a result of `de` holds."""
+    found = getattr(result, "proportions", result)
+    if found is None:
+        raise InputError(f"This result has no proportions. Run `de` again with {option('cell_type')}.")
+    if not isinstance(found, Proportions):
+        raise InputError(
+            f"plot.{plot} cannot draw this {type(result).__name__}. "
+            "Give it the result of `differential_abundance` or `differential_expression`."
+        )
+    return found.in_order()

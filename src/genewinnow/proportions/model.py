@@ -22,6 +22,7 @@ _ROUNDS = 3
 _WEIGHT_STEP = 4  # types whose noise differs by less than this factor share their samples' weights
 _GRID = 500
 _DRIFTS = np.array([0, 0.1, 0.2, 0.4, 0.8])  # standard deviations of natural log changes
+_STEADY_DRIFT = 0.1  # types that drift apart by more are not described as steady
 
 
 @dataclass(frozen=True)
@@ -49,12 +50,16 @@ class Cohort:
 
 @dataclass(frozen=True)
 class Changes:
-    """For each type: its natural log change, and its `weight` in the reference of the others."""
+    """For each type: its natural log change, and its `weight` in the reference of the others.
+
+    With `drift`, all types changed somewhat, so the reference is their middle and no steady group.
+    """
 
     effect: Floats
     variance: Floats
     df: Floats
     weight: Floats
+    drift: bool = False
 
     @property
     def pvalue(self) -> Floats:
@@ -68,9 +73,9 @@ def estimate_changes(cohort: Cohort, contrast: Floats, reference: int | None = N
         return _against(cohort, contrast, np.eye(len(weight))[reference], between)
     first = _against(cohort, contrast, weight, between)
     # Against the mean of all types, itself included, each has only its own noise.
-    steady, doubt = steady_types(first.effect * (1 - weight), first.variance * (1 - weight))
+    steady, doubt, drift = steady_types(first.effect * (1 - weight), first.variance * (1 - weight))
     changes = _against(cohort, contrast, steady, between)
-    return replace(changes, variance=changes.variance + doubt)
+    return replace(changes, variance=changes.variance + doubt, drift=drift)
 
 
 def _expected(counts: Floats, weight: Floats) -> Floats:
@@ -188,8 +193,8 @@ def moderate(variance: Floats, df: Floats, sampling: Floats, unit: Floats) -> tu
     return np.maximum((df * variance + lent * prior) / (df + lent), sampling), df + lent
 
 
-def steady_types(effect: Floats, variance: Floats) -> tuple[Floats, float]:
-    """Weights on the types that share the commonest change, and the variance from doubt about that change.
+def steady_types(effect: Floats, variance: Floats) -> tuple[Floats, float, bool]:
+    """Weights on the types that share the commonest change, its variance of doubt, and whether all drift.
 
     Each type either has the common change, give or take a drift, or differs from it by much. Where no
     group of types stands together, a large drift fits best, and the reference becomes the middle of all.
@@ -210,4 +215,5 @@ def steady_types(effect: Floats, variance: Floats) -> tuple[Floats, float]:
     of_centre = posterior.sum(axis=0)
     spread = of_centre @ (centres - of_centre @ centres) ** 2
     # The tests already carry the noise of the weighted mean.
-    return weight, float(max(spread - weight**2 @ variance, 0))
+    drifts = posterior.sum(axis=1) @ _DRIFTS > _STEADY_DRIFT
+    return weight, float(max(spread - weight**2 @ variance, 0)), bool(drifts)

@@ -11,6 +11,7 @@ import pandas as pd
 from genewinnow.design import labels
 from genewinnow.design.question import Question
 from genewinnow.errors import InputError, listing, plural
+from genewinnow.proportions.census import Layout
 from genewinnow.proportions.settings import Settings
 from genewinnow.results.base import Result, as_record, distinct_keys, storable
 from genewinnow.results.rows import (
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
 REFERENCE = "reference"  # as a status
 STEADY = "the steady types"
+MIDDLE = "the middle of all types"
 SHARE = "mean_share"
 _MOST_NAMED = 3
 
@@ -51,7 +53,7 @@ TABLES = {
             "df": Column(NUMBER, "The degrees of freedom of the t-test"),
             "pvalue": PVALUE,
             "padj": PADJ,
-            "relative_to": Column(TEXT, f"The reference: a cell type, or '{STEADY}'"),
+            "relative_to": Column(TEXT, f"The reference: a cell type, '{STEADY}' or '{MIDDLE}'"),
             "reference_weight": Column(NUMBER, "The type's weight in the reference of the other types"),
             "status": Column(TEXT, f"'tested', '{REFERENCE}', or the reason why the type was not tested"),
         },
@@ -95,6 +97,8 @@ class Proportions(Result):
         The batch columns that were a random effect.
     fingerprint : str
         A digest of the numbers of cells.
+    layout : Layout
+        The design, which is kept for `DEResult.retest`.
     notes : tuple of str
         What was assumed, left out or looks odd. Each has a `kind`.
 
@@ -127,6 +131,7 @@ class Proportions(Result):
     adjusted_for: tuple[str, ...]
     random_batches: tuple[str, ...]
     fingerprint: str
+    layout: Layout | None = None
 
     @property
     def calls(self) -> pd.DataFrame:
@@ -191,16 +196,20 @@ def answers(result: Proportions) -> dict[str, str]:
         for kind, chosen in (kinds | {"They are": calls["log2fc"].isna()}).items():
             if chosen.any():
                 words.append(f"{kind}: {listing(calls['cell_type'][chosen])}.")
-        words.append(f"Changes are relative to {_describe_reference(rows, result.settings.fdr)}.")
+        words.append(f"Changes are relative to {_describe_reference(rows)}.")
         if n_untested := int((~rows["status"].isin([TESTED, REFERENCE])).sum()):
             words.append(f"Too rare to test: {plural(n_untested, 'type')}.")
         found[contrast] = " ".join(words)
     return found
 
 
-def _describe_reference(rows: pd.DataFrame, fdr: float) -> str:
+def _describe_reference(rows: pd.DataFrame) -> str:
     if (named := rows["status"] == REFERENCE).any():
         return listing(rows["cell_type"][named])
-    heaviest = rows[rows["padj"] > fdr].dropna(subset="log2fc").nlargest(_MOST_NAMED, "reference_weight")
+    reference = rows["relative_to"][rows["status"] == TESTED].iloc[0]
+    if reference == MIDDLE:
+        return f"{MIDDLE}, since no group of them clearly kept their ratios to one another"
+    heaviest = rows.dropna(subset="reference_weight").nlargest(_MOST_NAMED, "reference_weight")
+    heaviest = heaviest[heaviest["reference_weight"] >= heaviest["reference_weight"].max() / 2]
     examples = f", such as {listing(heaviest['cell_type'])}" if len(heaviest) else ""
     return f"{STEADY}: those whose ratios to one another changed least{examples}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,18 +11,18 @@ import pandas as pd
 from scipy import special
 
 from genewinnow.arrays import Floats
-from genewinnow.design.contrasts import Contrast
+from genewinnow.design.contrasts import Columns, Contrast, read_contrasts
 from genewinnow.design.question import Question
 from genewinnow.design.samples import Samples
 from genewinnow.design.subsets import Subset, why_untestable, with_reasons
 from genewinnow.design.summed import N_CELLS
 from genewinnow.errors import UntestableError, listing, option, plural
-from genewinnow.proportions.census import Census, take_census
+from genewinnow.proportions.census import Census, Layout, take_census
 from genewinnow.proportions.model import Cohort, estimate_changes
-from genewinnow.proportions.result import REFERENCE, SHARE, STEADY, TABLES, Proportions
+from genewinnow.proportions.result import MIDDLE, REFERENCE, SHARE, STEADY, TABLES, Proportions
 from genewinnow.proportions.settings import FEWEST_DONORS, LIMITS, Settings
 from genewinnow.stats.compare import least_squares
-from genewinnow.stats.fdr import benjamini_hochberg
+from genewinnow.stats.fdr import benjamini_hochberg, simes
 from genewinnow.status import TESTED, USED, Note
 
 
@@ -33,48 +33,72 @@ def compare_types(
 
     `samples` is as `read_samples` gives it, before any cells are dropped for their counts.
     """
-    if samples.columns.is_screen:  # one reason stands for all of its levels
-        whole = Contrast(f"{question.condition} (joint)", np.zeros((1, len(samples.columns.names))))
-        samples = replace(samples, contrasts=(whole,))
-    levels = () if samples.columns.is_screen else samples.levels
+    if samples.columns.is_screen:
+        samples = replace(samples, contrasts=_contrasts(samples.columns, question))
     census = take_census(samples)
+    layout = census.layout()
+    if samples.columns.is_screen:
+        reason = (
+            f"a screen has too many levels. Test shares on their own, and choose levels with "
+            f"{option('case')} or {option('where')}"
+        )
+        layout = replace(layout, subset=None, reason=reason)
+    elif not _is_counted(samples):
+        layout = replace(
+            layout, subset=None, reason=f"no column '{N_CELLS}' says how many cells each row holds"
+        )
     said = [*samples.notes, *notes, *(_describe_left_out(census) if _is_counted(samples) else ())]
-    tests = list(_test_all(census, samples, settings, said))
     shares = _sample_table(census, samples)
-    parts = [
-        test.assign(cell_type=samples.cell_types, contrast=contrast.name)
-        for contrast, test in zip(samples.contrasts, tests, strict=True)
-    ]
-    types = _with_shares(TABLES["types"].conform(parts), shares, levels)
+    types = _test_all(layout, shares, question, settings, said)
     fingerprint = hashlib.sha256(census.counts.tobytes()).hexdigest()
     return Proportions(
         types=types,
         samples=shares,
         question=question,
         settings=settings,
-        levels=levels,
+        levels=_levels(samples.columns),
         adjusted_for=tuple(name for name in samples.adjustments if name not in census.of_cells),
         random_batches=samples.columns.random,
         fingerprint=fingerprint,
+        layout=layout,
         notes=tuple(dict.fromkeys(said)),
     )
 
 
+def retest_types(result: Proportions, contrasts: tuple[str, ...], fdr: float) -> Proportions:
+    """The same samples under other contrasts, or at another false discovery rate."""
+    result = replace(result, settings=replace(result.settings, fdr=fdr))
+    if contrasts == result.question.contrasts or result.layout is None:
+        return result
+    question = replace(result.question, contrasts=contrasts)
+    notes = list(result.notes)
+    types = _test_all(result.layout, result.in_order().samples, question, result.settings, notes)
+    return replace(result, types=types, question=question, notes=tuple(dict.fromkeys(notes)))
+
+
+def _contrasts(columns: Columns, question: Question) -> tuple[Contrast, ...]:
+    if columns.is_screen:  # one reason stands for all of its levels
+        return (Contrast(f"{question.condition} (joint)", np.zeros((1, len(columns.names)))),)
+    return read_contrasts(columns, question.contrasts)
+
+
+def _levels(columns: Columns) -> tuple[str, ...]:
+    return () if columns.is_screen else columns.levels
+
+
 def _test_all(
-    census: Census, samples: Samples, settings: Settings, notes: list[str]
-) -> Iterator[pd.DataFrame]:
-    for contrast in samples.contrasts:
+    layout: Layout, shares: pd.DataFrame, question: Question, settings: Settings, notes: list[str]
+) -> pd.DataFrame:
+    """The table `types`, from the table `samples`."""
+    names = list(shares["cell_type"].unique())
+    parts = []
+    for contrast in _contrasts(layout.columns, question):
         try:
-            if samples.columns.is_screen:
-                raise UntestableError(
-                    f"a screen has too many levels. Test shares on their own, and choose levels with "
-                    f"{option('case')} or {option('where')}"
-                )
-            if not _is_counted(samples):
-                raise UntestableError(f"no column '{N_CELLS}' says how many cells each row holds")
-            yield _test_contrast(census, contrast, samples.cell_types, settings, notes)
+            test = _test_contrast(layout, shares, contrast, names, settings, notes)
         except UntestableError as error:
-            yield pd.DataFrame({"status": [str(error)] * len(samples.cell_types)})
+            test = pd.DataFrame({"status": [str(error)] * len(names)})
+        parts.append(test.assign(cell_type=names, contrast=contrast.name))
+    return _with_shares(TABLES["types"].conform(parts), shares, _levels(layout.columns))
 
 
 def _is_counted(samples: Samples) -> bool:
@@ -82,48 +106,52 @@ def _is_counted(samples: Samples) -> bool:
 
 
 def _test_contrast(
-    census: Census,
+    layout: Layout,
+    shares: pd.DataFrame,
     contrast: Contrast,
     names: Sequence[str],
     settings: Settings,
     notes: list[str],
 ) -> pd.DataFrame:
-    subset = census.subset()
-    [(contrast, reason)] = with_reasons(subset, census.whole.columns, [contrast])
+    if layout.subset is None:
+        raise UntestableError(layout.reason)
+    [(contrast, reason)] = with_reasons(layout.subset, layout.columns, [contrast])
     if reason:
         raise UntestableError(reason)
-    subset = _compared_groups(census, subset, contrast)
-    rows = census.rows.iloc[subset.rows]
-    counts = census.counts[subset.rows]
+    sheet = shares.drop_duplicates("sample_index")
+    all_counts = shares["n_cells"].to_numpy(float).reshape(len(sheet), len(names))
+    subset = _compared_groups(layout.subset, layout.columns, sheet["condition"].to_numpy(), contrast)
+    rows = sheet.iloc[subset.rows]
+    counts = all_counts[subset.rows]
     status = np.full(len(names), TESTED, dtype=object)
     n_donors = pd.DataFrame(counts > 0).groupby(rows["donor"].to_numpy()).any().sum().to_numpy()
     status[n_donors < FEWEST_DONORS] = "found in only one donor"
     status[counts.sum(axis=0) < LIMITS.min_cells] = f"fewer than {LIMITS.min_cells} cells"
     kept = np.flatnonzero(status == TESTED)
-    reference = _choose_reference(names, status, census.counts.sum(axis=0), settings, notes)
+    reference = _choose_reference(names, status, all_counts.sum(axis=0), settings, notes)
     cohort = Cohort(
         counts=counts[:, kept],
         matrix=subset.matrix,
         unit=subset.donor,
         repeats=rows.groupby(["donor", "condition"])["donor"].transform("size").to_numpy(float),
-        pair=pd.factorize(rows["donor"])[0] if census.whole.paired else np.arange(len(rows)),
+        pair=pd.factorize(rows["donor"])[0] if layout.paired else np.arange(len(rows)),
     )
     place = None if reference is None else int(np.searchsorted(kept, reference))
     test = _test(cohort, contrast, place).set_axis(kept).reindex(range(len(names))).assign(status=status)
-    relative_to = STEADY if reference is None else names[reference]
+    relative_to = test["relative_to"] if reference is None else names[reference]
     return test.assign(relative_to=np.where(status == TESTED, relative_to, ""))
 
 
-def _compared_groups(census: Census, subset: Subset, contrast: Contrast) -> Subset:
+def _compared_groups(subset: Subset, columns: Columns, condition: np.ndarray, contrast: Contrast) -> Subset:
     """Leave out groups that have no part in the estimate: their spread and their types say nothing of it."""
-    if not census.whole.levels:
+    if not columns.levels:
         return subset
     influence = np.abs(least_squares(subset.matrix, contrast.weights)[0]).max(axis=0)
-    arm = census.rows["condition"].to_numpy()[subset.rows]
+    arm = condition[subset.rows]
     kept = np.isin(arm, arm[influence > 1e-9 * influence.max()])
     unit = pd.factorize(subset.donor[kept])[0]
     fewer = replace(subset, rows=subset.rows[kept], matrix=subset.matrix[kept], donor=unit)
-    return subset if why_untestable(fewer, census.whole.columns, contrast) else fewer
+    return subset if why_untestable(fewer, columns, contrast) else fewer
 
 
 def _choose_reference(
@@ -159,9 +187,9 @@ def _choose_reference(
 def _test(cohort: Cohort, contrast: Contrast, reference: int | None) -> pd.DataFrame:
     parts = [estimate_changes(cohort, weights, reference) for weights in contrast.weights]
     # Simes's rule joins the parts of a joint test, each of which has its own reference and variances.
-    ranked = np.sort([part.pvalue for part in parts], axis=0)
-    pvalue = np.min(ranked * len(parts) / np.arange(1, len(parts) + 1)[:, None], axis=0)
-    table = pd.DataFrame({"pvalue": pvalue, "padj": benjamini_hochberg(pvalue)})
+    pvalue = simes(np.array([part.pvalue for part in parts]))
+    relative_to = MIDDLE if any(part.drift for part in parts) else STEADY
+    table = pd.DataFrame({"pvalue": pvalue, "padj": benjamini_hochberg(pvalue), "relative_to": relative_to})
     if contrast.is_joint:
         return table
     [changes] = parts

@@ -21,6 +21,12 @@ def benjamini_hochberg(pvalues: Floats, short_list: float = 0) -> Floats:
     return adjusted
 
 
+def simes(pvalues: Floats) -> Floats:
+    """The p-value that any of a column's tests is of a true change. Missing ones do not count."""
+    ranks = np.arange(1, len(pvalues) + 1)[:, None]
+    return np.fmin.reduce(np.sort(pvalues, axis=0) * np.isfinite(pvalues).sum(axis=0) / ranks, axis=0)
+
+
 def unchanged_share(is_above_half: Mask) -> float:
     """Storey's estimate of the share of true nulls, from which p-values exceed one half."""
     return min(2 * (np.count_nonzero(is_above_half) + 1) / len(is_above_half), 1.0)

@@ -14,6 +14,7 @@ from genewinnow.stats.donor_model.chunks import by_genes
 from genewinnow.stats.donor_model.donor_spread import Effect
 from genewinnow.stats.donor_model.linear import Stratum
 from genewinnow.stats.donor_model.moderation import Scaled, moderate
+from genewinnow.stats.fdr import simes
 
 _REFERENCE_VARIANCE = 0.1  # any value gives the same posterior
 
@@ -124,12 +125,6 @@ class Changes:
 
 def _weighted(weights: Floats, values: Floats) -> Floats:
     return np.einsum("tg,tg->g", weights, values)
-
-
-def simes(pvalues: Floats) -> Floats:
-    """The p-value that any of a column's tests is of a true change. Missing ones do not count."""
-    ranks = np.arange(1, len(pvalues) + 1)[:, None]
-    return np.fmin.reduce(np.sort(pvalues, axis=0) * np.isfinite(pvalues).sum(axis=0) / ranks, axis=0)
 
 
 def anywhere(in_types: Floats, of_mean: Floats) -> Floats:
