@@ -152,3 +152,22 @@ def test_a_type_that_cannot_be_tested_has_a_reason(tmp_path):
     assert "in common, case vs control: +" in repr(result)
     assert "not tested for 'case vs control' in 'rare'" in repr(result)
     result.save(tmp_path / "out")
+
+
+def test_cells_without_a_type_are_left_out_of_the_comparison_alone():
+    data = labelled()
+    data.obs["kind"] = np.resize(np.array(["a", "b", None], dtype=object), len(data))
+    typed = find(data, condition="condition", cell_type="kind")
+    pd.testing.assert_frame_equal(typed.scores, find(data, condition="condition").scores)
+    assert typed.dropped_cells.empty
+    assert typed.donor_scores["n_cells"].sum() == data.obs["kind"].notna().sum()
+    assert f"leaves out {data.obs['kind'].isna().sum()} cells with no value in 'kind'" in repr(typed)
+
+
+def test_the_samples_that_are_left_out_are_named():
+    data = labelled()
+    place = data.obs.groupby("donor", observed=True).cumcount()
+    donor, condition = data.obs[["donor", "condition"]].iloc[0]
+    data.obs["kind"] = np.where(place < np.where(data.obs["donor"] == donor, 2, 20), "a", "b")
+    said = repr(find(data, condition="condition", cell_type="kind"))
+    assert f"for fewer than 5 cells: in 'a', donor '{donor}' under '{condition}'." in said

@@ -94,3 +94,12 @@ def test_a_contrast_that_rests_on_a_donor_fitted_exactly_holds_its_level(name, v
     values = values[len(donor) :] + 2 * values[donor]
     found = compare(values, matrix, donor, np.eye(matrix.shape[1])[-n_tested:])
     assert 0.025 < np.mean(found.pvalue < 0.05) < 0.065
+
+
+def test_cautious_degrees_of_freedom_hold_the_rate_in_a_small_group():
+    is_case = np.arange(12) < 3
+    values = np.random.default_rng(0).normal(size=(12, 20_000))
+    design = np.c_[np.ones(12), is_case], np.arange(12), np.array([0.0, 1])
+    welch, cautious = (compare(values, *design, cautious=each) for each in (False, True))
+    np.testing.assert_allclose(cautious.df, np.minimum(welch.df, (1 / 3 + 1 / 9) ** 2 / (1 / 18 + 1 / 648)))
+    assert np.mean(cautious.pvalue < 0.01) < 0.01 < np.mean(welch.pvalue < 0.01)

@@ -14,12 +14,13 @@ from genewinnow.design.labels import as_identifiers
 from genewinnow.design.limits import Minimums
 from genewinnow.design.samples import ALL_CELLS, Samples
 from genewinnow.design.subsets import describe_rows
-from genewinnow.errors import listing, option, plural
+from genewinnow.errors import option
 from genewinnow.programs.cells import Cells
 from genewinnow.programs.result import Programs
 from genewinnow.status import TESTED, USED
 
 MINIMUMS = Minimums(min_cells_per_donor=5)
+_MOST_NAMED = 6
 _LIKE_DEPTH = 1.2  # ratio of two conditions' median sizes
 
 
@@ -28,7 +29,7 @@ def compare_activity(
 ) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
     """From the used cells' scores: the tests, the mean scores that they rest on, and notes."""
     means = pd.DataFrame(samples.means(scores.astype(float)), columns=programs)
-    tests = compare_values(samples, means, MINIMUMS)
+    tests = compare_values(samples, means, MINIMUMS, cautious=True)
     tests = tests.rename(columns={"quantity": "program", "effect": "difference"})
     rows = describe_rows(samples, MINIMUMS)
     rows["used"] = rows["status"] == USED
@@ -41,11 +42,7 @@ def compare_activity(
             f"To compare it within each type, name their column with {option('cell_type')}."
         )
     for reason, left_out in rows[~rows["used"]].groupby("status"):
-        if by_type:
-            which = f"{plural(len(left_out), 'sample')} of {listing(left_out['cell_type'].unique())}"
-        else:
-            which = f"a sample of donor {listing(left_out['donor'].unique())}"
-        notes.append(f"The comparison leaves out {which}: {reason}.")
+        notes.append(f"The comparison leaves out, for {reason}: {_name_rows(left_out, rows, by_type)}.")
     for row in tests[tests["status"] != TESTED].drop_duplicates(["cell_type", "contrast"]).itertuples():
         where = f" in '{row.cell_type}'" if by_type else ""
         notes.append(f"Activity is not tested for '{row.contrast}'{where}: {row.status}.")
@@ -56,6 +53,26 @@ def compare_activity(
     return tests[list(Programs.TABLES["activity"].columns)], table, notes
 
 
+def _name_rows(left_out: pd.DataFrame, rows: pd.DataFrame, by_type: bool) -> str:
+    """Some rows by type, donor and condition, or by type alone where they are all of its rows."""
+    parts = []
+    for cell_type, of_type in left_out.groupby("cell_type", sort=False):
+        if by_type and len(of_type) == (rows["cell_type"] == cell_type).sum():
+            parts.append(f"all of '{cell_type}'")
+            continue
+        names = [
+            f"sample '{row.sample}'" if row.sample else f"donor '{row.donor}' under '{row.condition}'"
+            for row in of_type.itertuples()
+        ]
+        parts.append((f"in '{cell_type}', " if by_type else "") + _first_few(names, ", "))
+    return _first_few(parts, "; ")
+
+
+def _first_few(parts: list[str], between: str) -> str:
+    rest = [f"and {len(parts) - _MOST_NAMED} more in `donor_scores`"] if len(parts) > _MOST_NAMED else []
+    return between.join([*parts[:_MOST_NAMED], *rest])
+
+
 def plan_thinning(
     cells: Cells, chosen: Ints, size: Floats, seed: int
 ) -> tuple[Callable[[Block], Block] | None, list[str]]:
@@ -63,7 +80,7 @@ def plan_thinning(
 
     An error in the scores' depth trend is shared by all shallow donors, so no test of donors would see it.
     """
-    samples = cells.samples
+    samples = cells.compared
     row = samples.group[cells.used]
     of_rows = np.ones(len(samples.rows))
     # Types differ in depth, so each is levelled by itself: a change of their shares is no change of depth.
@@ -71,7 +88,7 @@ def plan_thinning(
         inside = np.isin(row[chosen], rows)
         if inside.any():
             of_rows[rows] = _shares_kept(samples, row[chosen][inside], np.log(size[inside]))[rows]
-    shares = of_rows[row]
+    shares = np.where(row >= 0, of_rows[row], 1)
     if shares.min() == 1:
         return None, []
     note = (

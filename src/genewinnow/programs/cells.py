@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ from genewinnow.genes import MITOCHONDRIAL, RIBOSOMAL, GeneNames
 from genewinnow.programs.ordering import by_gene, content_keys, draw_by_name
 from genewinnow.programs.residuals import StratifiedCounts, level_depths
 from genewinnow.programs.settings import ProgramColumns
-from genewinnow.status import TESTED
+from genewinnow.status import TESTED, not_of_kind, of_kind
 
 FEWEST_CELLS = 50
 _FEWEST_GENES = 10
@@ -37,9 +37,13 @@ CALLER = Caller(guesses_control=True)
 
 @dataclass(frozen=True)
 class Cells:
-    """The design, and the labels of the cells at `used`. The fit removes the effects of `adjustments`."""
+    """The design, and the labels of the cells at `used`. The fit removes the effects of `adjustments`.
+
+    `compared` is the design of the test of activity, which leaves out cells that have no type.
+    """
 
     samples: Samples
+    compared: Samples
     used: Ints
     donor: pd.Categorical
     condition: pd.Categorical
@@ -49,10 +53,14 @@ class Cells:
 
 def read_cells(counts: Counts, columns: ProgramColumns, fewest: int = FEWEST_CELLS) -> Cells:
     """Read the design, and drop the cells that have no counts."""
-    samples = read_samples(counts.obs, columns.question(), CALLER)
+    question = columns.question()
+    samples = compared = read_samples(counts.obs, question, CALLER)
+    if question.cell_type:  # types only divide the comparison, so the search must not depend on them
+        samples = read_samples(counts.obs, replace(question, cell_type=None), CALLER)
     empty = counts.map_blocks(lambda block: block.cells[np.diff(block.counts.indptr) == 0], samples.used)
     samples = samples.without(np.concatenate(list(empty)), "with no counts")
     used = samples.used
+    compared = replace(compared, group=np.where(samples.group >= 0, compared.group, -1))
     if len(used) < fewest:
         raise InputError(
             f"Programs need at least {fewest} cells with counts and labels, and there are {len(used)}. "
@@ -68,9 +76,14 @@ def read_cells(counts: Counts, columns: ProgramColumns, fewest: int = FEWEST_CEL
         name: read_variable(table, name, role, donor, [], CALLER, columns.exact_labels)
         for name, role in roles.items()
     }
-    notes = [*samples.notes, *counts.notes]
+    notes = [*of_kind(compared.notes, "design"), *not_of_kind(samples.notes, "design"), *counts.notes]
+    if question.condition and (n_untyped := len(used) - len(compared.used)):
+        notes.append(
+            f"The comparison of activity leaves out {plural(n_untyped, 'cell')} with no value in "
+            f"'{question.cell_type}'. The search and the scores include them."
+        )
     adjustments = without_redundant(variables, notes)
-    return Cells(samples, used, donor, samples.labels_of("condition"), adjustments, tuple(notes))
+    return Cells(samples, compared, used, donor, samples.labels_of("condition"), adjustments, tuple(notes))
 
 
 @dataclass(frozen=True)

@@ -181,7 +181,7 @@ def _find(
     cells = read_cells(counts, columns)
     require_showable(counts.obs.iloc[cells.used], columns.show)
     if columns.condition:
-        require_testable(cells.samples, MINIMUMS)
+        require_testable(cells.compared, MINIMUMS)
     subsample = draw_sample(counts, cells, settings.fit_cells)
     if cells.samples.paired and not columns.paired:
         check_expressed_pairing(cells, subsample, names)
@@ -206,7 +206,7 @@ def _find(
         )
         compared = scores if thinning is None else np.nan_to_num(project(thinning)[0])
         activity, donor_scores, activity_notes = compare_activity(
-            cells.samples, compared[cells.used], programs
+            cells.compared, compared[cells.compared.used], programs
         )
         notes += [*activity_notes, *thinning_notes]
     gene_table = _gene_table(names, subsample, genes, lists)

@@ -43,13 +43,15 @@ def compare(
     contrast: Floats,
     precision: Floats | None = None,
     pooled: bool = False,
+    cautious: bool = False,
 ) -> Comparison:
     """Test a contrast in each column of `values`, rows × quantities.
 
     `matrix` is the design, and may have redundant columns. Rows with one `donor` may be correlated.
     `contrast` has estimable weights on the design's columns, which a constant does not move. Several
     rows of them make a joint test. `precision` weights the rows. With `pooled`, all donors are taken to
-    have one variance, as in Student's test.
+    have one variance, as in Student's test. If `cautious`, the degrees of freedom are at most those that
+    equal variances would give: Welch's rise just when a small group happens to look tight.
     """
     root = np.ones((len(matrix), 1)) if precision is None else np.sqrt(precision / precision.max())[:, None]
     weights, basis = least_squares(matrix * root, contrast)
@@ -61,7 +63,7 @@ def compare(
         sides = np.full(influence.shape[:2], _POOLED)
     else:
         influence, sides = _own_influence(weights, basis, members)
-    tests = [_t_test(values, *each) for each in zip(weights, influence, sides, strict=True)]
+    tests = [_t_test(values, *each, cautious) for each in zip(weights, influence, sides, strict=True)]
     return tests[0] if len(tests) == 1 else _joint_test(values, influence, tests)
 
 
@@ -129,11 +131,14 @@ def _pooled_influence(unseen: list[Floats], basis: Floats, members: Sequence[Int
     return np.concatenate(parts, axis=1)
 
 
-def _t_test(values: Floats, weights: Floats, influence: Floats, side: Floats) -> Comparison:
+def _t_test(values: Floats, weights: Floats, influence: Floats, side: Floats, cautious: bool) -> Comparison:
     effect = weights @ values
     squares = (influence @ values) ** 2
     se = np.maximum(np.sqrt(squares.sum(axis=0)), _LEAST_SE)
-    df = _satterthwaite(influence @ influence.T, squares, side)
+    gram = influence @ influence.T
+    df = _satterthwaite(gram, squares, side)
+    if cautious:
+        df = np.minimum(df, np.trace(gram) ** 2 / np.sum(gram**2))
     half_width = special.stdtrit(df, 0.975) * se
     pvalue = 2 * special.stdtr(df, -np.abs(effect) / se)
     return Comparison(effect, se, effect - half_width, effect + half_width, effect / se, df, pvalue)
