@@ -6,7 +6,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import sparse, stats
 
 import genewinnow as gw
 from genewinnow.de import pathways
@@ -14,6 +14,8 @@ from genewinnow.de.donor_test import direction_numbers, fit_pseudobulk
 from genewinnow.de.pathway_scores import sample_scores
 from genewinnow.design.contrasts import read_contrasts
 from genewinnow.genes import GeneSet
+from genewinnow.stats.donor_model.donor_spread import Effect
+from genewinnow.stats.gene_sets import GeneChanges, set_shifts
 from genewinnow.status import TESTED
 
 N_GENES = 600
@@ -88,6 +90,20 @@ def test_random_sets_are_not_called_where_change_is_widespread():
     assert (table["pvalue"] < 0.001).mean() < 0.004
 
 
+def test_random_sets_are_not_called_where_the_least_precise_genes_change_most():
+    rng = np.random.default_rng(0)
+    se = rng.lognormal(0, 0.7, 2000)
+    value = se * rng.normal(0, 3, 2000)
+    parts = rng.normal(size=(2000, 200)) / np.sqrt(200)
+    effect = Effect(value, se, np.full(2000, 200.0))
+    genes = GeneChanges(effect, parts, np.ones(200), 200, 200, np.zeros(2000, dtype=int))
+    members = rng.integers(2000, size=5 * 4000)
+    shifts = set_shifts(
+        genes, sparse.csr_matrix((np.ones(len(members)), members, 5 * np.arange(4001)), (4000, 2000))
+    )
+    assert np.std(shifts.value / shifts.se) == pytest.approx(1, abs=0.08)
+
+
 def test_a_set_that_moves_as_one_gets_the_t_test_of_its_donors():
     level = np.random.default_rng(2).normal(0, 1, 8) + np.repeat([0, 1], 4)
     row = table_of(analyse(ARMS, np.outer(level, CHANGE > 0)), {"up": UP}).loc["up"]
@@ -142,4 +158,4 @@ def test_the_sentence_names_the_leading_sets():
     ).reset_index()
     sentence = pathways.top_sets(table, 0.05)
     assert sentence == "2 of 3 gene sets change more than other genes: risen (up), both (no one direction)."
-    assert pathways.top_sets(table[2:], 0.05) == "0 of 1 gene set change more than other genes."
+    assert pathways.top_sets(table[2:], 0.05) == "0 of 1 gene set changes more than other genes."

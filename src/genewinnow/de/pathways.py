@@ -149,7 +149,7 @@ def top_sets(rows: pd.DataFrame, fdr: float) -> str:
     if tested.empty:
         return f"No gene set was tested: {rows['status'].iloc[0]}." if len(rows) else ""
     called = tested[tested["padj"] <= fdr].sort_values("pvalue", kind="stable")
-    verb = "changes" if len(called) == 1 else "change"
+    verb = "changes" if 1 in (len(called), len(tested)) else "change"
     sentence = f"{len(called):,} of {plural(len(tested), 'gene set')} {verb} more than other genes"
     if called.empty:
         return f"{sentence}."

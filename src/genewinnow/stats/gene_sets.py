@@ -121,7 +121,8 @@ def set_shifts(genes: GeneChanges, sets: sparse.csr_matrix) -> Effect:
     measured = np.maximum(measured, least)
 
     # Real effects make genes differ by more than their errors, and a random set must not pass for that.
-    spread = np.maximum(genes.usual(genes.relative**2 - se**2, precision**2), 0)
+    # The spread is in standard errors, as the genes that change most are also the least precise.
+    spread = np.maximum(genes.usual(precision * genes.relative**2) - 1, 0) / precision
     drawn = left * (squared @ spread)
     variance = measured + drawn + _TINY
 
