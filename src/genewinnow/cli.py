@@ -149,26 +149,33 @@ def _demo(quiet: bool, threads: int | None = None) -> Demo:
 
 def _demo_summary(result: Demo, folder: Path) -> str:
     """Each question with its verdict and the command that repeats it, and then the reports."""
-    from genewinnow.demo import BULK, CELLS, NUMBERS, REPORTS
+    from genewinnow.demo import BULK, CELLS, NUMBERS, REPORTS, SETS
     from genewinnow.inspection.shell import quote
 
     cells = quote((folder / CELLS).as_posix())
     bulk = quote((folder / BULK).as_posix())
     numbers = quote((folder / NUMBERS).as_posix())
+    sets = quote((folder / SETS).as_posix())
+    design = "--donor donor --condition condition --control control --cell-type cell_type"
     answers = {
         "Which genes differ between cases and controls?": [
             *result.check_de(),
-            f"$ genewinnow de {cells} --donor donor --condition condition --control control "
-            "--cell-type cell_type --covariate sex --batch batch -o my-de",
+            *result.check_across_types(),
+            *result.check_gene_sets(),
+            f"$ genewinnow de {cells} {design} --covariate sex --batch batch --gene-sets {sets} -o my-de",
+        ],
+        "What would a larger study find?": [
+            *result.check_plan(),
+            f"$ genewinnow plan {quote(folder.as_posix())} --donors 16",
         ],
         "Which cell types became more or less common?": [
             *result.check_proportions(),
-            f"$ genewinnow proportions {numbers} --donor donor --condition condition --control control "
-            "--cell-type cell_type -o my-proportions",
+            f"$ genewinnow proportions {numbers} {design} -o my-proportions",
         ],
-        "Which genes make up each expression program?": [
+        "Which genes make up each expression program, and does its activity differ?": [
             *result.check_programs(),
-            f"$ genewinnow programs {cells} --donor donor --covariate cell_type -o my-programs",
+            *result.check_activity(),
+            f"$ genewinnow programs {cells} {design} --covariate cell_type -o my-programs",
         ],
         "Which genes tell cell types apart, and what are the types' fractions in bulk samples?": [
             *result.check_panel(),

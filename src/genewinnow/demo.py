@@ -6,6 +6,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import anndata as ad
 import numpy as np
@@ -30,6 +31,7 @@ from genewinnow.simulate import demo_bulk, demo_cohort
 CELLS = "cells.h5ad"
 BULK = "bulk.tsv"
 NUMBERS = "cell_numbers.tsv"
+SETS = "sets.gmt"
 REPORTS = {"de": "report.html"} | {
     name: f"{name}-report.html" for name in ("proportions", "programs", "panel", "deconvolve")
 }
@@ -41,6 +43,9 @@ _MAIN_TABLES = {
 }
 _LOST_TYPE = "Neuron"
 _LOST_SHARE = 0.7
+_SET_SIZE = 30
+_N_RANDOM_SETS = 18
+_PILOT = 4  # donors in each arm
 _SAME_PROGRAM = 0.5  # the least correlation of a score with the planted activity
 
 
@@ -52,7 +57,9 @@ class Demo:
     bulk: pd.DataFrame
     true_fractions: pd.DataFrame
     numbers: pd.DataFrame
+    gene_sets: dict[str, list[str]]
     de: DEResult
+    plan: pd.DataFrame
     proportions: Proportions
     programs: Programs
     panel: Panel
@@ -71,6 +78,8 @@ class Demo:
                     shutil.copyfile(scratch / command / table, draft / table)
                     shutil.copyfile(scratch / command / "report.html", draft / REPORTS[command])
                 self.cells.write_h5ad(draft / CELLS)
+                sets = ("\t".join([name, "", *genes]) + "\n" for name, genes in self.gene_sets.items())
+                (draft / SETS).write_text("".join(sets), encoding="utf-8")
                 write_table(self.numbers, draft / NUMBERS)
                 write_table(self.bulk.reset_index(names="gene"), draft / BULK)
                 write_table(self.true_fractions.reset_index(names="sample"), draft / "true_fractions.tsv")
@@ -87,6 +96,40 @@ class Demo:
                 verdict = f"{plural(len(called), 'call')}, and no change was planted"
             lines.append(f"{cell_type}: {verdict}.")
         return lines
+
+    def check_across_types(self) -> list[str]:
+        """The genes called in the tissue, beside those planted in any type."""
+        is_planted = self.cells.var.ne(0).any(axis="columns")
+        table = self.de.across_types
+        called = table.loc[table["padj"] <= self.de.settings.fdr, "gene"]
+        return [
+            f"Cell types together: {is_planted[called].sum()} of the {len(called)} calls are among the "
+            f"{is_planted.sum()} genes planted in any type."
+        ]
+
+    def check_gene_sets(self) -> list[str]:
+        """The sets called in each type, beside those that consist of its planted genes."""
+        is_planted = {
+            (cell_type, name): bool(change[genes].ne(0).all())
+            for cell_type, change in self.cells.var.items()
+            for name, genes in self.gene_sets.items()
+        }
+        called = self.de.enrichment[self.de.enrichment["padj"] <= self.de.settings.fdr]
+        true = sum(is_planted[test] for test in zip(called["cell_type"], called["gene_set"], strict=True))
+        return [
+            f"Gene sets: {true} of the {len(called)} calls are among the {sum(is_planted.values())} planted, "
+            f"in {len(is_planted)} tests."
+        ]
+
+    def check_plan(self) -> list[str]:
+        """What half of the donors foretell, beside what all of them gave."""
+        calls = self.de.calls["cell_type"]
+        return [
+            f"{row.cell_type}: from {_PILOT} donors in each arm, {row.donors} were forecast to give "
+            f"{row.expected_calls:.0f} calls ({row.ci_low:.0f} to {row.ci_high:.0f}), "
+            f"and gave {calls.eq(row.cell_type).sum()}."
+            for row in self.plan.itertuples()
+        ]
 
     def check_proportions(self) -> list[str]:
         """Each type's shares and verdict, beside the one loss that was planted."""
@@ -120,6 +163,22 @@ class Demo:
             *others,
         ]
 
+    def check_activity(self) -> list[str]:
+        """The donors' mean scores and their tests, beside the planted activity, which no condition moves."""
+        keys = ["cell_type", "donor"]
+        found = self.programs.donor_scores.set_index(keys)[self.programs.names]
+        truth = pd.DataFrame(self.cells.obsm["true_activity"], self.cells.obs_names)
+        truth = truth.groupby([self.cells.obs[key].astype(str) for key in keys]).mean().loc[found.index]
+        within = [table - table.groupby("cell_type").transform("mean") for table in (found, truth)]
+        closeness = np.abs(np.corrcoef(np.hstack(within), rowvar=False)[: found.shape[1], found.shape[1] :])
+        tests = self.programs.activity
+        return [
+            f"Within types, donors' mean scores follow their true activity at r = "
+            f"{np.median(closeness.max(axis=0)):.2f}.",
+            f"Activity differs in {tests['padj'].le(self.programs.settings.fdr).sum()} of the {len(tests)} "
+            "tests by type, and no difference was planted.",
+        ]
+
     def check_panel(self) -> list[str]:
         """The type that each panel gene marks, beside the one in which it was planted highest."""
         chosen = self.panel.genes.query("selected")
@@ -151,26 +210,41 @@ def _numbers_after_loss(obs: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def _gene_sets(changes: pd.DataFrame) -> dict[str, list[str]]:
+    """A set of genes that rise in neurons, one of genes that fall, and sets drawn at random."""
+    change = changes["Neuron"]
+    pools = {"up_in_neurons": change[change > 0], "down_in_neurons": change[change < 0]}
+    pools |= {f"random_{number + 1}": change for number in range(_N_RANDOM_SETS)}
+    rng = np.random.default_rng(0)
+    return {name: list(pool.sample(_SET_SIZE, random_state=rng).index) for name, pool in pools.items()}
+
+
+def _pilot(cells: ad.AnnData) -> ad.AnnData:
+    """The cells of each arm's first donors."""
+    donors = cells.obs.drop_duplicates("donor").groupby("condition", observed=True).head(_PILOT)
+    return cells[cells.obs["donor"].isin(donors["donor"])].copy()
+
+
 def run_demo(threads: int | None = None, quiet: bool = True) -> Demo:
     """Simulate the tissue, and answer each question."""
     cells = demo_cohort()
     bulk, true_fractions = demo_bulk()
-    de = differential_expression(
-        cells,
-        donor="donor",
-        condition="condition",
-        control="control",
-        cell_type="cell_type",
-        covariates="sex",
-        batch="batch",
-        threads=threads,
-        quiet=quiet,
-    )
+    gene_sets = _gene_sets(cells.var)
+    design: dict[str, Any] = {
+        "donor": "donor",
+        "condition": "condition",
+        "control": "control",
+        "cell_type": "cell_type",
+    }
+    adjusted: dict[str, Any] = design | {"covariates": "sex", "batch": "batch", "threads": threads}
+    de = differential_expression(cells, **adjusted, gene_sets=gene_sets, quiet=quiet)
+    pilot = differential_expression(_pilot(cells), **adjusted, method="pseudobulk", checks=False)
+    plan = pilot.plan(donors=[2 * _PILOT])
     numbers = _numbers_after_loss(cells.obs)
-    proportions = differential_abundance(
-        numbers, donor="donor", condition="condition", control="control", cell_type="cell_type", quiet=quiet
-    )
-    programs = find_programs(cells, donor="donor", covariates="cell_type", threads=threads, quiet=quiet)
+    proportions = differential_abundance(numbers, **design, quiet=quiet)
+    programs = find_programs(cells, **design, covariates="cell_type", threads=threads, quiet=quiet)
     panel = select_panel(cells, cell_type="cell_type", donor="donor", threads=threads, quiet=quiet)
     mixture = deconvolve(bulk, panel, threads=threads, quiet=quiet)
-    return Demo(cells, bulk, true_fractions, numbers, de, proportions, programs, panel, mixture)
+    return Demo(
+        cells, bulk, true_fractions, numbers, gene_sets, de, plan, proportions, programs, panel, mixture
+    )

@@ -45,6 +45,14 @@ def test_the_answers_are_close_to_the_planted_truth(analysed):
     programs, (true, listed, planted) = map(numbers, analysed.check_programs()[:2])
     assert programs == [4, 4]
     assert true > 0.85 * max(listed, planted)
+    true, calls, planted = numbers(*analysed.check_across_types())
+    assert true > max(0.85 * calls, 0.4 * planted)
+    assert numbers(*analysed.check_gene_sets()) == [2, 2, 2, 60]
+    for *_, low, high, calls in map(numbers, analysed.check_plan()):
+        assert low <= calls <= high
+    (closeness,), (called, _) = map(numbers, analysed.check_activity())
+    assert closeness > 0.8
+    assert called <= 1
     right, size = numbers(*analysed.check_panel())
     assert right > 0.95 * size
     (error, _), (inside, count, _) = map(numbers, analysed.check_deconvolve())
@@ -58,11 +66,18 @@ def test_the_verdicts_notice_a_wrong_answer(analysed):
     other.varm["true_loadings"] = cells.varm["true_loadings"][::-1]
     other.varm["true_means"] = cells.varm["true_means"][::-1].set_axis(cells.var_names)
     wrong = replace(analysed, cells=other, true_fractions=fractions[::-1].set_axis(fractions.index))
-    for line in (wrong.check_de()[0], wrong.check_programs()[1], *wrong.check_panel()):
+    for line in (
+        wrong.check_de()[0],
+        wrong.check_programs()[1],
+        *wrong.check_panel(),
+        *wrong.check_across_types(),
+        *wrong.check_gene_sets(),
+    ):
         assert numbers(line)[0] < 0.5 * numbers(line)[1]
     assert numbers(wrong.check_deconvolve()[0])[0] > 0.1
     other.obsm["true_activity"] = cells.obsm["true_activity"][::-1]
     assert wrong.check_programs()[0].startswith("0 of the 4")
+    assert numbers(wrong.check_activity()[0])[0] < 0.5
 
 
 def test_the_printed_commands_repeat_the_results_and_the_reports_come_last(command):
@@ -78,6 +93,7 @@ def test_the_printed_commands_repeat_the_results_and_the_reports_come_last(comma
         "deconvolve": ("fractions.tsv", "Neuron"),
     }
     lines = [shlex.split(line) for line in re.findall(r"\$ genewinnow (.*)", finished.err)]
+    assert "Neuron, case vs control" in command(*lines.pop(1)).out
     assert [line[0] for line in lines] == list(reports) == list(compared)
     for name, *options in lines:
         assert command(name, *options, *shortcuts.get(name, []), "--no-report").status == 0
