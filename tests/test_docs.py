@@ -8,7 +8,10 @@ import re
 from functools import reduce
 from pathlib import Path
 
+import anndata as ad
+import pandas as pd
 import pytest
+from support import shared_file
 
 import genewinnow as gw
 from genewinnow.cli import app
@@ -56,7 +59,48 @@ def test_the_stages_can_be_called_one_by_one(capsys):
 def test_a_tutorial_prints_what_it_shows(page, capsys, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(blocks(page, "python")), {})
-    printed, shown = capsys.readouterr().out, "".join(blocks(page, "text"))
+    assert_shown(page, capsys.readouterr().out)
+
+
+def kang_files():
+    cells = ad.read_h5ad(shared_file("cells/kang2018_bcells.h5ad"))
+    cells.obs = cells.obs.rename(columns={"donor": "ind", "condition": "stim"}).assign(multiplets="singlet")
+    return {"cells": cells, "hallmark": shared_file("gene_sets/hallmark_2023.1.gmt")}
+
+
+def velmeshev_files():
+    cells = ad.read_h5ad(shared_file("cells/velmeshev2019_asd.h5ad"))
+    labels = cells.obs.astype(str).replace("control", "Control").rename_axis("cell")
+    names = {"donor": "individual", "condition": "diagnosis", "cell_type": "cluster"}
+    labels.rename(columns=names).to_csv("meta.tsv", sep="\t")
+    cells.obs = cells.obs[[]]
+    return {"cells": cells, "labels": "meta.tsv"}
+
+
+def islet_files():
+    folder = shared_file("tissue/islets")
+    cells = ad.read_h5ad(folder / "reference.h5ad")
+    cells.obs = cells.obs.rename(columns={"donor": "SubjectName", "cell_type": "cellType"})
+    pd.read_csv(folder / "samples.tsv", sep="\t", index_col=0).to_csv("donors.csv")
+    return {"cells": cells, "bulk": folder / "bulk.tsv.gz", "sheet": "donors.csv"}
+
+
+@pytest.mark.parametrize(
+    ("name", "files"), [("stimulation", kang_files), ("no-calls", velmeshev_files), ("bulk", islet_files)]
+)
+def test_a_case_study_prints_what_it_shows(name, files, capsys, monkeypatch, tmp_path):
+    """A page's first block names its downloads. The same data, in other files, stand in for them."""
+    monkeypatch.chdir(tmp_path)
+    page = ROOT / "docs" / f"case-{name}.md"
+    exec("\n".join(blocks(page, "python")[1:]), files())
+    assert_shown(page, capsys.readouterr().out)
+
+
+def assert_shown(page, printed):
+    """The page shows what its code printed, and the figures that it drew in this folder."""
+    text, shown = page.read_text(encoding="utf-8"), "".join(blocks(page, "text"))
+    for image in re.findall(r"\]\(images/\w+/([^)]+)\)", text):
+        assert Path(image).exists()
     assert re.sub(NUMBER, "#", printed).split() == re.sub(NUMBER, "#", shown).split()
     for now, then in zip(re.findall(NUMBER, printed), re.findall(NUMBER, shown), strict=True):
         # Another processor may round the last digit the other way, or move a gene across a cut-off.
