@@ -59,7 +59,7 @@ def keep(drawn: Path, target: Path) -> None:
     image = Image.open(drawn).convert("RGB")
     image.thumbnail((WIDEST, image.height))
     target.parent.mkdir(exist_ok=True)
-    image.quantize(128, Image.Quantize.FASTOCTREE).save(target, optimize=True)
+    image.quantize(256, Image.Quantize.MAXCOVERAGE).save(target, optimize=True)
 
 
 def main() -> None:

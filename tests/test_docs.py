@@ -163,3 +163,15 @@ def test_the_options_in_the_tables_of_other_tools_exist(page):
 
 def test_the_citation_names_this_version():
     assert f"\nversion: {gw.__version__}\n" in (ROOT / "CITATION.cff").read_text(encoding="utf-8")
+
+
+def test_messages_are_quoted_truly():
+    """Between its dots, each quotation is text of the source."""
+    trees = (ast.parse(path.read_text(encoding="utf-8")) for path in ROOT.glob("src/**/*.py"))
+    nodes = (node for tree in trees for node in ast.walk(tree))
+    written = "\n".join(str(node.value) for node in nodes if isinstance(node, ast.Constant))
+    page = (ROOT / "docs" / "messages.md").read_text(encoding="utf-8")
+    quotations = [lines.replace("\n> ", " ") for lines in re.findall(r"^> (.+(?:\n> .+)*)", page, re.M)]
+    parts = [part.strip() for quotation in quotations for part in quotation.split("…")]
+    assert parts
+    assert [part for part in parts if part not in written] == []
