@@ -50,7 +50,7 @@ def test_a_panels_faults_stand_out(view, name):
 
 
 def test_only_flagged_samples_raise_a_warning(view):
-    assert "does not describe" in view(case("flagged"), deconvolve.write_report).text_content(".warning")
+    assert "Warning: in " in view(case("flagged"), deconvolve.write_report).text_content(".warning")
     assert not view(case("plain"), deconvolve.write_report).locator(".warning").count()
 
 
@@ -106,7 +106,10 @@ def test_every_design_has_its_comparisons_and_method(view, options, method):
     assert method in page.text_content("main")
     shown = " ".join(page.locator("#comparison-table td").all_text_contents())
     assert not any(word in shown for word in ("NaN", "null", "undefined"))
-    assert any(text.strip("−0.%") for text in column(page, "comparison", 6))
+    has_groups = result.comparisons["mean_case"].notna().any()
+    assert ("Case mean" in page.text_content("#comparison-table")) == has_groups
+    assert page.locator("#trend").count() == ("condition" in result.samples)
+    assert any(text.strip("−0.%") for text in column(page, "comparison", 6 if has_groups else 3))
 
 
 def test_genes_are_found_by_reason_and_from_the_signature(view):

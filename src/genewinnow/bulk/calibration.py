@@ -51,4 +51,5 @@ N_PUREST = 15  # markers of a known type that show how much unknown RNA it absor
 FLAGGED_UNKNOWN = 0.1  # of a sample's RNA
 FLAGGED_SHORTFALL = 0.5  # in logs, of the markers, that nothing confirms as unknown RNA
 FLAGGED_BIAS = 0.6  # the standard deviation of what its types' markers share, in logs
+FLAGGED_MISFIT = 2.25  # the median fold error; sound bulks of another platform lay below it
 FLAGGED_RESIDUAL = 2.0  # times the median sample's
