@@ -351,7 +351,8 @@ def _parameters(command: Command) -> Iterator[click.Parameter]:
         elif isinstance(about.default, Path):
             yield new(type=Path, default=about.default)
         else:
-            yield new(type=about.kind, multiple=about.repeats, required=about.default is REQUIRED)
+            is_required = about.default is REQUIRED
+            yield new(type=about.kind, multiple=about.repeats, nargs=about.n_values, required=is_required)
 
 
 def _expanded(values: tuple[Any, ...]) -> list[Any]:

@@ -35,6 +35,7 @@ class Option:
     default: Any = None
     choices: tuple[str, ...] = ()
     keyword: str | None = None  # where it is not the name of the stored field
+    n_values: int = 1  # that follow the flag
 
 
 @dataclass(frozen=True)

@@ -426,6 +426,13 @@ PANEL_OPTIONS = {
     "criteria": Option("Score the panel by every criterion.", "Scores", kind=bool, default=False),
     "validate": Option("Cross-validate the strategy at this size.", "Scores", kind=bool, default=False),
     "matched": Option("Validate on these bulks of the reference's own donors.", "Scores", "TABLE", Path),
+    "calibration": Option(
+        "Two tables of the same samples: their bulks, and their summed cells.",
+        "Platform",
+        "BULKS SUMS",
+        Path,
+        n_values=2,
+    ),
     "mads": Option("Drop cells this many MADs out in depth or in distance.", "Filters", kind=float),
     "keep_mitochondrial": Option("Keep mitochondrial genes.", "Filters", kind=bool, default=False),
     "keep_ribosomal": Option("Keep ribosomal protein genes.", "Filters", kind=bool, default=False),
@@ -442,13 +449,7 @@ FOR_A_NEW_PANEL = (
 MIXTURE_OPTIONS = {
     **options_of(MixtureSettings),
     "matched": Option("Bulks of the reference's own donors, named as they are.", "Fit", "TABLE", Path),
-    "calibration": Option(
-        "Two tables of the same samples: their bulks, and then their summed cells.",
-        "Fit",
-        "TABLE",
-        Path,
-        repeats=True,
-    ),
+    "calibration": PANEL_OPTIONS["calibration"],
     "cell_sizes": Option(
         "Each type's RNA per cell, in any unit. By default the reference's.", "Fit", "TABLE", Path
     ),

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from tissues import TISSUE, TYPES, numbers, panel, rmse
+from tissues import TISSUE, TYPES, cells, numbers, panel, rmse, select
 
 import genewinnow as gw
 from genewinnow.bulk.charts.mixture import FractionCharts
@@ -129,6 +129,8 @@ def test_a_calibration_is_stored_with_the_panel_and_carried(tmp_path):
     result.panel.save(tmp_path / "panel", report=False)
     assert "calibrated on 3 samples" in repr(gw.load(tmp_path / "panel"))
     pd.testing.assert_frame_equal(gw.deconvolve(BULK * RATIO, tmp_path / "panel").estimates, result.estimates)
+    made = select(cells(), calibration=(5 * SUMS * RATIO, SUMS))
+    np.testing.assert_allclose(made.calibration.log_ratio, result.panel.calibration.log_ratio)
     with pytest.raises(gw.InputError, match="both measure the platform"):
         gw.deconvolve(BULK, result.panel, matched=BULK)
 
@@ -139,9 +141,7 @@ def test_the_command_line_calibrates_and_takes_cell_sizes(command, tmp_path):
         table.to_csv(tmp_path / f"{name}.csv")
     pd.Series(1, pd.Index(TYPES, name="type"), name="size").to_csv(tmp_path / "sizes.csv")
     fit = "deconvolve bulk.csv --no-report --reference"
-    command(
-        *f"{fit} panel --calibration bulks.csv --calibration sums.csv --cell-sizes sizes.csv -o one".split()
-    )
+    command(*f"{fit} panel --calibration bulks.csv sums.csv --cell-sizes sizes.csv -o one".split())
     command(*f"{fit} one -o two".split())
     one, two = (gw.load(tmp_path / name) for name in ("one", "two"))
     assert one.panel.calibration.n_samples == 3

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
+from genewinnow.bulk.mixture.calibrate import calibrate, require_pair
 from genewinnow.bulk.panel import build
 from genewinnow.bulk.panel.knowledge import GivenLists, read_matched, require_possible
 from genewinnow.bulk.panel.result import Panel
@@ -27,6 +28,7 @@ from genewinnow.bulk.settings import (
 )
 from genewinnow.errors import InputError, option
 from genewinnow.genes import describe_list
+from genewinnow.io.bulk import BulkSource
 from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.io.gene_sets import GeneSets, read_gene_list
 from genewinnow.io.metadata import Lineage
@@ -59,6 +61,7 @@ def select_panel(
     criteria: bool = False,
     validate: bool = False,
     matched: pd.DataFrame | PathLike | None = None,
+    calibration: Sequence[BulkSource] | None = None,
     cover: int | None = None,
     criterion: Literal["A", "D", "E"] | None = None,
     platform_spread: float | None = None,
@@ -158,6 +161,8 @@ def select_panel(
             f"{option('matched')} serves only the cross-validation. "
             f"Add {option('size', 'auto')} or {option('validate', True)}."
         )
+    if calibration is not None:
+        require_pair(calibration)
     require_present(data)
     is_sorted, given_as = sort_out(data, metadata)
     if is_sorted:
@@ -201,7 +206,10 @@ def select_panel(
         if validated:
             choice = validated.settle(choice)
         # The plain strategies are scored only on request, which keeps them quick.
-        return describe_panel(counts, columns, pool, choice, validated, criteria or settings.method.is_search)
+        panel = describe_panel(
+            counts, columns, pool, choice, validated, criteria or settings.method.is_search
+        )
+    return panel if calibration is None else calibrate(panel, calibration)
 
 
 def _require_suited_to_profiles(

@@ -52,7 +52,10 @@ def describe_panel(
         genes = genes.join(_influence(counts, screened, chosen)).fillna({"influential_cell": ""})
     notes = [*counts.notes, *screened.cells.samples.notes, *_size_notes(choice, reference, settings)]
     if screened.is_sorted:
-        notes.append("Sorted profiles do not show how much RNA a cell holds, so fractions are shares of RNA.")
+        notes.append(
+            "Sorted profiles do not show how much RNA a cell holds, "
+            f"so fractions are shares of RNA unless `deconvolve` has {option('cell_sizes')}."
+        )
     notes += [*choice.notes, *_advice(pool), *(validated.notes if validated else ())]
     scored = {}
     if with_criteria and len(chosen) > criteria.MOST_SCORED:
@@ -191,7 +194,7 @@ def _type_table(screened: Screened, genes: pd.DataFrame) -> pd.DataFrame:
         "n_markers": genes["highest_in"][genes["selected"]]
         .value_counts()
         .reindex(reference.types, fill_value=0),
-        "rna_content": reference.rna_content,
+        "rna_content": reference.cell_sizes.values,
     }
     table = pd.DataFrame(columns, index=list(reference.types)).reindex(list(screened.cells.all_types))
     table = table.astype(dict.fromkeys(("n_cells", "n_donors", "n_markers"), "Int64"))

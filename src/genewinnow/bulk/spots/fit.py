@@ -102,16 +102,16 @@ def learn_model(
     weights = _weights(reference, genes, profiles * tissue, profiles, float(np.median(depths[depths > 0])))
     pools = make_pools(profiles, weights, tissue, row, used)
 
-    sizes = reference.rna_content * captured
+    sizes = reference.cell_sizes.values * captured
     filled = np.flatnonzero(depths > 0)
     n_sampled = min(int(np.clip(_SAMPLED_SHARE * len(filled), *_SAMPLE_SIZES)), len(filled))
     sampled = np.sort(np.random.default_rng(seed).choice(filled, n_sampled, replace=False))
     pooled = np.vstack(list(counts.map_blocks(pools.of, sampled, "Learning the tissue")))
     prior, fit = learn_prior(pooled, pools, sizes, tissue)
-    type_error = calibration.PLATFORM_MODULES * platform.error + reference.rna_error
+    type_error = calibration.PLATFORM_MODULES * platform.error + reference.cell_sizes.error
     n_cells = _cells_in_a_spot(fit)
     return SpotModel(
-        genes, weights, platform, pools, prior, sizes, reference.rna_content, type_error, n_cells
+        genes, weights, platform, pools, prior, sizes, reference.cell_sizes.values, type_error, n_cells
     )
 
 
