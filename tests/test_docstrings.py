@@ -14,6 +14,7 @@ RESULTS = {
     "Autoencoder",
     "DEResult",
     "Deconvolution",
+    "SpotDeconvolution",
     "Inspection",
     "Panel",
     "Programs",

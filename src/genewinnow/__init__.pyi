@@ -6,6 +6,7 @@ from .bulk.panel.result import Panel as Panel
 from .bulk.panel.run import select_panel as select_panel
 from .bulk.settings import QualitySettings as QualitySettings
 from .bulk.settings import SearchSettings as SearchSettings
+from .bulk.spots.result import SpotDeconvolution as SpotDeconvolution
 from .bulk.study.result import Study as Study
 from .bulk.study.run import run_study as run_study
 from .de.result import DEResult as DEResult

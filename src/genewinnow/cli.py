@@ -292,9 +292,9 @@ COMMANDS = {
         PANEL_OPTIONS | _SHARED,
     ),
     "deconvolve": Command(
-        "Estimate the fractions of cell types in bulk RNA-seq samples.",
+        "Estimate the fractions of cell types in bulk RNA-seq samples or spatial spots.",
         "deconvolve",
-        {"bulk": _paths("Tables of genes by samples.", "BULK...")},
+        {"bulk": _paths("Tables of genes by samples, or files of spots.", "BULK...")},
         {
             "reference": replace(
                 _paths("Cells, sorted profiles, or a panel's folder.", "PATH"), group="Reference"

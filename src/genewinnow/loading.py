@@ -6,6 +6,7 @@ from pathlib import Path
 
 from genewinnow.bulk.mixture.result import Deconvolution
 from genewinnow.bulk.panel.result import Panel
+from genewinnow.bulk.spots.result import SpotDeconvolution
 from genewinnow.bulk.study.result import Study
 from genewinnow.de.result import DEResult
 from genewinnow.errors import InputError
@@ -19,7 +20,8 @@ from genewinnow.results.base import Result
 __all__ = ["KINDS", "Result", "load"]
 
 KINDS: dict[str, type[Result]] = {
-    kind.COMMAND: kind for kind in (DEResult, Proportions, Panel, Deconvolution, Programs, Autoencoder, Study)
+    kind.COMMAND: kind
+    for kind in (DEResult, Proportions, Panel, Deconvolution, SpotDeconvolution, Programs, Autoencoder, Study)
 }
 
 

@@ -19,6 +19,7 @@ CALLS = {
     "programs": "find_programs",
     "autoencoder": "fit_autoencoder",
     "panel": "select_panel",
+    "spots": "deconvolve(..., spots=True)",
     "study": "run_study",
 }
 

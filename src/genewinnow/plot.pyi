@@ -7,6 +7,7 @@ from .bulk.charts.panel import error_by_size as error_by_size
 from .bulk.charts.panel import funnel as funnel
 from .bulk.charts.panel import pareto_front as pareto_front
 from .bulk.charts.panel import signature as signature
+from .bulk.charts.spots import spot_maps as spot_maps
 from .bulk.charts.study import study_error as study_error
 from .bulk.charts.study import study_recovery as study_recovery
 from .de.charts.across_types import calls_by_type as calls_by_type

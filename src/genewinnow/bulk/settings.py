@@ -447,6 +447,7 @@ FOR_A_NEW_PANEL = (
     *("include", "exclude", "seed_genes", "gene_sets", "lineage"),
 )
 MIXTURE_OPTIONS = {
+    "spots": Option("Fit the raw counts of spatial spots, and map them.", "Fit", kind=bool, default=False),
     **options_of(MixtureSettings),
     "matched": Option("Bulks of the reference's own donors, named as they are.", "Fit", "TABLE", Path),
     "calibration": PANEL_OPTIONS["calibration"],

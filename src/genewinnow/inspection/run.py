@@ -38,6 +38,7 @@ from genewinnow.io.cells.find_counts import assess_matrix, find_counts
 from genewinnow.io.cells.formats import read_contents
 from genewinnow.io.cells.sample import require_filtered
 from genewinnow.io.metadata import join_metadata, with_named_index
+from genewinnow.io.positions import is_spatial
 from genewinnow.io.profiles import sort_out
 from genewinnow.io.sources import PathLike, is_path
 from genewinnow.io.summed import is_bulk_table, open_summed
@@ -133,7 +134,14 @@ def inspect(
             opening = open_counts(contents or source, layer=layer, metadata=metadata, metadata_keys=keys)
             counts = stack.enter_context(opening)
             found, proposals = _inspect_cells(_as_contents(counts), None, conditions, donor, condition, None)
-    return replace(found, commands=tabulate_commands(proposals, paths_of(data), shared, in_memory))
+    commands = tabulate_commands(proposals, paths_of(data), shared, in_memory)
+    if contents is not None and is_spatial(source, contents):
+        way = "These rows have places in a tissue. REFERENCE stands for labelled cells, or a panel's folder."
+        spots = Proposal("deconvolve", {"spots": True, "reference": "REFERENCE"}, notes=(way,))
+        commands = pd.concat(
+            [commands, tabulate_commands([spots], paths_of(data), {}, [])], ignore_index=True
+        )
+    return replace(found, commands=commands)
 
 
 def _as_contents(counts: Counts) -> Contents:

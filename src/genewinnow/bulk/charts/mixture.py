@@ -225,6 +225,8 @@ def observed_against_fitted(
     >>> figure = gw.plot.observed_against_fitted(result, sample="sample2")
     """
     result = result.in_order()
+    if not len(result.observed):
+        raise InputError("A fit of spots keeps no values of single genes. See `dispersion` in its `samples`.")
     names = result.samples["sample"].to_list()
     if sample is None:
         column = int(worst_first(result)[0])

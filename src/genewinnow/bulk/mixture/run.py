@@ -25,6 +25,8 @@ from genewinnow.bulk.settings import (
     StrategyName,
     TestName,
 )
+from genewinnow.bulk.spots.run import bulk_options, deconvolve_spots, require_suited
+from genewinnow.bulk.spots.shallow import deconvolve_shallow, is_shallow
 from genewinnow.design.question import Question
 from genewinnow.errors import InputError, as_text, option, plural
 from genewinnow.io.bulk import BulkSource, read_bulk, require_bulk_files
@@ -65,6 +67,7 @@ def deconvolve(
     fdr: float | None = None,
     search: SearchSettings | None = None,
     quality: QualitySettings | None = None,
+    spots: bool = False,
     units: Literal["counts", "tpm"] | None = None,
     solver: SolverName = MixtureSettings.solver,
     unknown: bool = MixtureSettings.unknown,
@@ -98,6 +101,7 @@ def deconvolve(
     ----------
     bulk : DataFrame, AnnData, path or list of paths
         Tables of genes × samples, as counts or TPM. In an AnnData, the observations are the samples.
+        With `spots`, raw counts in any file of cells, a Space Ranger folder or a table; or several.
     reference : Panel, AnnData, DataFrame, path or list of them
         A panel, its saved folder, or the folder of a calibrated result; or cells or sorted profiles, from
         which a panel is first made. Only then do the options from `cell_type` to `fdr` apply, and `search`,
@@ -112,7 +116,8 @@ def deconvolve(
     -------
     Deconvolution
         Its table `fractions` has a row for each sample, and `estimates` adds the intervals. With a
-        condition, `comparisons` tests each type's fraction.
+        condition, `comparisons` tests each type's fraction. Spots, and samples as shallow as spots, give a
+        `SpotDeconvolution`.
 
     Raises
     ------
@@ -144,6 +149,20 @@ def deconvolve(
         paired=paired,
         exact_labels=exact_labels,
     )
+    shared = {
+        "seed": seed,
+        "threads": threads,
+        "scheduler": scheduler,
+        "quiet": quiet,
+        "exact_labels": exact_labels,
+    }
+    of_bulk: dict[str, object] = {"matched": matched, "platform": platform}
+    if spots:
+        require_suited(bulk, question, settings, of_bulk)
+        sheet = None if samples is None else table_from(samples)
+        panel = _as_panel(reference, panel_options, shared, for_spots=True)
+        with running(threads, scheduler, quiet):
+            return deconvolve_spots(bulk, panel, sheet, question, settings, layer)
     asks = question != Question("", "", summed=True, exact_labels=exact_labels)
     compares = asks or (samples is not None and not platform)
     if platform and samples is None:
@@ -159,13 +178,6 @@ def deconvolve(
     if calibration is not None:
         require_pair(calibration)
     sheet = None if samples is None else table_from(samples)
-    shared = {
-        "seed": seed,
-        "threads": threads,
-        "scheduler": scheduler,
-        "quiet": quiet,
-        "exact_labels": exact_labels,
-    }
     panel = _as_panel(reference, panel_options, shared)
     _require_usable(panel, settings)
     if cell_sizes is not None:
@@ -179,13 +191,17 @@ def deconvolve(
         )
     table = read_bulk(bulk, panel.names)
     with running(threads, quiet=quiet), step("Fitting samples"):
+        if is_shallow(table, panel) and not bulk_options(settings, of_bulk):
+            return deconvolve_shallow(table, panel, sheet, question, settings)
         matched_table = None if matched is None else read_bulk(matched, panel.names)
         return estimate_fractions(
             panel, table, matched_table, sheet, question if compares else None, settings, platform
         )
 
 
-def _as_panel(reference: Any, options: dict[str, Any], shared: dict[str, Any]) -> Panel:
+def _as_panel(
+    reference: Any, options: dict[str, Any], shared: dict[str, Any], for_spots: bool = False
+) -> Panel:
     given = {name: value for name, value in options.items() if value is not None and value is not False}
     reference = unwrapped(reference)
     if is_path(reference) and Path(reference).is_dir() and not holds_cells(Path(reference)):
@@ -200,6 +216,7 @@ def _as_panel(reference: Any, options: dict[str, Any], shared: dict[str, Any]) -
         "batch": as_tuple(given.get("batch")) == columns.batches,
         "covariates": as_tuple(given.get("covariates")) == columns.covariates,
         "where": as_conditions(given.get("where")) == columns.where,
+        "layer": for_spots,  # it then names theirs
     }
     if other := [name for name in given if not repeated.get(name)]:
         raise InputError(

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from genewinnow.errors import InputError, listing
+from genewinnow.errors import InputError, listing, option
 from genewinnow.genes import gene_names
 from genewinnow.io.bulk.sheet import Sheet, from_frame, require_file
 from genewinnow.io.sources import is_path, reading, suffix
@@ -43,7 +43,10 @@ def from_object(source: Any) -> Sheet:
     with reading(where.strip("'")):
         matrix = contents.matrices[name]()
         if matrix.shape[0] * matrix.shape[1] > _MOST_VALUES:
-            raise InputError(f"{where} has {matrix.shape[0]:,} rows, like single cells. Give bulk samples.")
+            raise InputError(
+                f"{where} has {matrix.shape[0]:,} rows, like single cells. Give bulk samples, or add "
+                f"{option('spots', True)} for spatial data."
+            )
         values = matrix[: matrix.shape[0]]
         genes = gene_names(contents.read_var(name))
     dense = np.asarray(values.toarray() if sparse.issparse(values) else values, dtype=float)

@@ -10,7 +10,7 @@ from typing import IO
 
 import pandas as pd
 
-from genewinnow.errors import InputError, as_text, listing
+from genewinnow.errors import InputError, as_text, listing, option
 from genewinnow.io.text import (
     Rows,
     Start,
@@ -60,7 +60,10 @@ def require_file(path: Path) -> None:
     """Refuse a path that leads to no file."""
     where = f"'{path}'"
     if path.is_dir():
-        raise InputError(f"{where} is a folder. Name the bulk tables in it, as in '{path / '*'}'.")
+        raise InputError(
+            f"{where} is a folder. Name the bulk tables in it, as in '{path / '*'}'. "
+            f"For Space Ranger's output, add {option('spots', True)}."
+        )
     if not path.exists():
         raise InputError(f"There is no file {where}. Check the path of the bulk table.")
 
