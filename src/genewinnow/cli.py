@@ -31,6 +31,7 @@ from genewinnow.settings import INPUT, REQUIRED, RUNNING, Option
 if TYPE_CHECKING:
     import pandas as pd
 
+    from genewinnow.bulk.expression.export import Export
     from genewinnow.demo import Demo
 
 _DEMO_FOLDER = Path("genewinnow-demo")
@@ -139,6 +140,18 @@ def _score(folder: Path, counts: list[Path], quiet: bool, **options: Any) -> _Sc
     for line in warned if quiet else [*scores.attrs["notes"], *warned]:
         click.echo(printable(line), err=True)
     return _Scored(scores, saved, warned)
+
+
+def _expression(
+    folder: Path, quiet: bool, cell_type: list[str] | None = None, threads: int | None = None
+) -> Export:
+    from genewinnow.bulk.expression.export import Export
+
+    if not isinstance(saved := gw.load(folder), gw.Deconvolution):
+        raise InputError(
+            f"'{folder}' holds no fractions. Give the folder that `genewinnow deconvolve` wrote."
+        )
+    return Export(saved._profiles, cell_type or saved.panel.reference.types, saved.fingerprint, threads)
 
 
 def _demo(quiet: bool, threads: int | None = None) -> Demo:
@@ -302,6 +315,18 @@ COMMANDS = {
             **MIXTURE_OPTIONS,
             **_SHARED,
         },
+    ),
+    "expression": Command(
+        "Write each cell type's expression in each bulk sample, with intervals.",
+        _expression,
+        {"folder": _folder("A result folder of `deconvolve`.", "RESULT")},
+        {
+            "cell_type": Option("The types to write. By default all.", "Input", "NAME", repeats=True),
+            "threads": RUNNING["threads"],
+            "quiet": RUNNING["quiet"],
+            **_OUTPUT,
+        },
+        lambda export, folder: export.summary(folder),
     ),
     "study": Command(
         "Compare the strategies of `panel` on simulated genes of known classes, or on your own cells.",

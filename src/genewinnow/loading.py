@@ -59,6 +59,8 @@ def load(folder: PathLike) -> Result:
     command = str(read_run(Path(folder)).get("command"))
     if command == "score":
         raise InputError(f"'{folder}' holds scores and no model. Read its scores.tsv.gz as a table.")
+    if command == "expression":
+        raise InputError(f"'{folder}' holds the types' expression and no model. Read its files as tables.")
     if command not in KINDS:
         raise InputError(
             f"'{folder}' holds a '{command}' result, which this genewinnow cannot open. Upgrade it."

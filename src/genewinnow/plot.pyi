@@ -1,3 +1,6 @@
+from .bulk.charts.expression import resolved_genes as resolved_genes
+from .bulk.charts.expression import type_expression as type_expression
+from .bulk.charts.expression import type_genes as type_genes
 from .bulk.charts.mixture import composition as composition
 from .bulk.charts.mixture import fractions as fractions
 from .bulk.charts.mixture import observed_against_fitted as observed_against_fitted

@@ -277,6 +277,10 @@ class QualitySettings:
     min_gene_count: float = setting(10, "Drop genes with fewer counts.")
     min_detection: float = setting(0, "A gene must be seen in this share of some type's cells.", "Filters")
     presence: float = setting(0, "A gene must be seen in this share of every type's cells.", "Filters")
+    protein_coding: bool = setting(False, "Keep only protein-coding genes, by their biotypes.", "Filters")
+    max_cpm: float | None = setting(
+        None, "Drop genes above this many counts per million in any type.", "Filters", kind=float
+    )
 
     def __post_init__(self) -> None:
         for name in ("max_mitochondrial", "min_detection", "presence"):
@@ -287,6 +291,7 @@ class QualitySettings:
         for name in ("depth_mads", "distance_mads"):
             mads = getattr(self, name)
             require(mads is None or mads > 0, name, mads, "above 0")
+        require(self.max_cpm is None or self.max_cpm > 0, option("max_cpm"), self.max_cpm, "above 0")
         require_whole("min_cells_per_type", self.min_cells_per_type, 2)
 
 

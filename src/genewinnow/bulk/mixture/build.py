@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import hashlib
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from genewinnow.arrays import Floats, Mask, placed
+from genewinnow.bulk.expression.changes import compare_types
+from genewinnow.bulk.expression.shared import keep_bulk
 from genewinnow.bulk.mixture import cohorts, compare
 from genewinnow.bulk.mixture.calibrate import as_calibrated
 from genewinnow.bulk.mixture.fit import (
@@ -105,7 +108,7 @@ def estimate_fractions(
     if design is not None:
         comparisons = compare.compare_fractions(fractions.iloc[is_sample, 1:], design)[columns]
     foreign = () if mixture.unknown is None else mixture.unknown.genes
-    return Deconvolution(
+    result = Deconvolution(
         fractions=fractions,
         estimates=estimate_table(panel, mixture, fractions, status),
         samples=samples,
@@ -124,6 +127,12 @@ def estimate_fractions(
         random_batches=() if design is None else design.columns.random,
         fingerprint=hashlib.sha256(np.ascontiguousarray(table.values[panel.chosen]).data).hexdigest(),
         notes=(*notes, *panel.notes),
+        shared=keep_bulk(of_fitted, table.present, mixture.rna, platforms[fitted]),
+    )
+    if design is None:
+        return result
+    return replace(
+        result, type_genes=compare_types(result._profiles, design, fitted[is_sample], panel.chosen)
     )
 
 

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import pandas as pd
 
 from genewinnow.arrays import Floats
+from genewinnow.bulk.expression.access import TypeExpression
+from genewinnow.bulk.expression.declared import TYPE_GENES, describe_changes
+from genewinnow.bulk.expression.profiles import Profiles
+from genewinnow.bulk.expression.shared import SharedBulk, require_kept
 from genewinnow.bulk.mixture.flags import UNKNOWN_RNA, advice
 from genewinnow.bulk.panel.result import Panel, add_symbols
 from genewinnow.bulk.search.lineage import lineage_fractions
@@ -17,7 +22,7 @@ from genewinnow.design.question import Question
 from genewinnow.errors import InputError, listing, plural
 from genewinnow.io.archive import Outline
 from genewinnow.io.folder import holds
-from genewinnow.results.base import Result, as_record, distinct_keys, other_data, storable, with_symbols
+from genewinnow.results.base import as_record, distinct_keys, other_data, storable, with_symbols
 from genewinnow.results.rows import (
     CELL_TYPE,
     CONTRAST,
@@ -119,6 +124,7 @@ _TABLES = {
             "status": Column(TEXT, "'tested', or else the reason why not", optional=True),
         },
     ),
+    "type_genes": TYPE_GENES,
     "lineages": Table(
         "bulk sample and lineage, if the panel has a tree",
         {
@@ -140,7 +146,7 @@ def _add_symbols(outline: Outline) -> None:
 
 
 @dataclass(frozen=True, repr=False)
-class Deconvolution(Result):
+class Deconvolution(TypeExpression):
     """The fractions of cell types in bulk samples.
 
     Attributes
@@ -149,6 +155,10 @@ class Deconvolution(Result):
         How the types' errors correlate.
     observed, fitted : numpy.ndarray
         The used rows of `genes` by the fitted rows of `samples`, at one depth.
+    resolution : pandas.DataFrame
+        For each shared gene and type, whether `expression` can follow the samples.
+    shared : SharedBulk or None
+        The bulk on all genes that it shares with the reference, for `expression`.
     foreign_genes : tuple of str
         Genes that stand for the RNA of no known type.
     panel : Panel
@@ -198,6 +208,19 @@ class Deconvolution(Result):
     fingerprint: str
     question: Question | None = None
     random_batches: tuple[str, ...] = ()
+    type_genes: pd.DataFrame = field(default_factory=lambda: TYPE_GENES.conform([]))
+    shared: SharedBulk | None = None
+
+    @cached_property
+    def _profiles(self) -> Profiles:
+        samples = self.in_order().samples
+        return Profiles(
+            require_kept(self.shared),
+            self.panel.reference,
+            self.panel.names,
+            tuple(samples["sample"]),
+            (samples["status"] == FITTED).to_numpy(),
+        )
 
     @property
     def trade_offs(self) -> pd.DataFrame:
@@ -237,6 +260,7 @@ class Deconvolution(Result):
             lines.append(Note(f"Not fitted, with {status}: {listing(group['sample'], 20)}.", "warning"))
         for contrast, tests in self.comparisons.groupby("contrast", sort=False):
             lines.append(_describe_contrast(contrast, tests))
+        lines += describe_changes(self.type_genes)
         return [*lines, *of_kind(self.panel.sentences(), "warning")]
 
     def _summary(self) -> list[str]:

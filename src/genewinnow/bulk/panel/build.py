@@ -10,6 +10,7 @@ import pandas as pd
 
 from genewinnow.arrays import Ints, Mask
 from genewinnow.bulk.panel.anova import Anova
+from genewinnow.bulk.panel.order import stop_unsuited
 from genewinnow.bulk.panel.residuals import cell_design, fit_depth_model, sum_residuals
 from genewinnow.bulk.panel.screen import Evidence, Pseudobulks, choose_test, donor_test, screen_genes
 from genewinnow.bulk.reference.cells import CellSample, ReferenceCells, draw_by_type, read_reference
@@ -92,6 +93,7 @@ def screen_reference(
     barred = why_barred(counts.is_gene, counts.unlisted)
     detection = sums.detected.T / reference.n_cells
     stopped = filter_genes(barred, classes, reference.totals, detection, quality)
+    stopped = stop_unsuited(stopped, counts.var, reference.profile, quality.protein_coding, quality.max_cpm)
     genes = np.flatnonzero(stopped == "")
     if is_sorted:
         test, table = _screen_profiles(rows, reference, genes)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.bulk.panel.choose import FEWEST_DISTINCT
+from genewinnow.bulk.panel.order import ORDER, STABLE_GENES
 from genewinnow.bulk.reference.covariance import Covariances
 from genewinnow.bulk.reference.moments import Reference
 from genewinnow.bulk.reference.sizes import describe_sizes
@@ -132,6 +133,8 @@ _TABLES = {
         {"gene": GENE},
         wide="For each cell type, the mean count in a cell",
     ),
+    "order": ORDER,
+    "stable_genes": STABLE_GENES,
     "criteria": Table(
         "scored panel, if criteria were asked for",
         {
@@ -300,6 +303,8 @@ class Panel(Result):
     lineage: dict[str, str] = field(default_factory=dict)
     is_given: bool = False
     calibration: Calibration | None = None
+    order: pd.DataFrame = field(default_factory=pd.DataFrame)
+    stable_genes: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def _original(self, name: str) -> pd.DataFrame:
         if name != "genes":

@@ -76,6 +76,8 @@ def select_panel(
     mads: float | None = None,
     min_detection: float | None = None,
     presence: float | None = None,
+    protein_coding: bool | None = None,
+    max_cpm: float | None = None,
     keep_mitochondrial: bool = False,
     keep_ribosomal: bool = False,
     keep_sex_linked: bool = False,
@@ -106,7 +108,8 @@ def select_panel(
     -------
     Panel
         Its table `genes` says of each gene whether it was chosen, or why not, and `signature` holds the
-        chosen genes' expression in each type.
+        chosen genes' expression in each type. `order` lists them with backups, and `stable_genes` has
+        genes for normalising.
 
     Raises
     ------
@@ -139,6 +142,8 @@ def select_panel(
         distance_mads=mads,
         min_detection=min_detection,
         presence=presence,
+        protein_coding=protein_coding,
+        max_cpm=max_cpm,
         drop_mitochondrial=False if keep_mitochondrial else None,
         drop_ribosomal=False if keep_ribosomal else None,
         drop_sex_linked=False if keep_sex_linked else None,

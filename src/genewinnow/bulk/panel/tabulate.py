@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.arrays import Floats, Ints
-from genewinnow.bulk.panel import choose, refits
+from genewinnow.bulk.panel import choose, order, refits
 from genewinnow.bulk.panel.anova import specificity
 from genewinnow.bulk.panel.build import Screened
 from genewinnow.bulk.panel.result import EXCLUDED, GIVEN, Panel
@@ -90,6 +90,8 @@ def describe_panel(
         fraction_covariance={name: scores.covariance for name, scores in scored.items()},
         lineage=pool.tree if pool.knowledge.lineage else {},
         is_given=choice.is_given,
+        order=order.order_sheet(reference, screened.names, chosen, pool.gated),
+        stable_genes=order.stable_genes(reference, screened.names, np.setdiff1d(pool.present, chosen)),
         notes=tuple(notes),
     )
 

@@ -82,10 +82,15 @@ def _change_in_words(activity: pd.DataFrame, name: str) -> str:
     if not len(activity):
         return ""
     tests = activity[activity["program"] == name].dropna(subset="padj")
-    ways = np.sign(tests["difference"][tests["padj"] <= CALL_FDR]).map({1: "up", -1: "down"}).fillna("differs")
+    ways = (
+        np.sign(tests["difference"][tests["padj"] <= CALL_FDR]).map({1: "up", -1: "down"}).fillna("differs")
+    )
     if ways.empty or len(tests) == 1:
         return "".join(ways)
-    return ", ".join(f"{way} in {count}" for way, count in ways.value_counts().items()) + f" of {len(tests)} tests"
+    return (
+        ", ".join(f"{way} in {count}" for way, count in ways.value_counts().items())
+        + f" of {len(tests)} tests"
+    )
 
 
 def _page_data(found: Shown) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.bulk.charts import mixture as charts
+from genewinnow.bulk.expression import page as expression
 from genewinnow.bulk.mixture.page.methods import describe_methods
 from genewinnow.bulk.mixture.result import FITTED, Deconvolution
 from genewinnow.bulk.panel import page as panel
@@ -18,7 +19,7 @@ from genewinnow.figures.frame.packing import Rounded
 
 MOST_GENE_VALUES = 300_000  # beyond it, only the worst-fitting samples have their genes in the page
 _N_LABELS = 6
-_SCRIPTS = ("fractions.js", "fit.js", "panel.js")
+_SCRIPTS = ("fractions.js", "fit.js", "expression.js", "panel.js")
 
 
 def write_report(result: Deconvolution, path: str | Path) -> None:
@@ -27,10 +28,11 @@ def write_report(result: Deconvolution, path: str | Path) -> None:
     data = _fractions(result) | _fit(result) | {"panel": panel.panel_data(result.panel)}
     text = panel.panel_text(result)
     text["result"] = result
+    text["expression"] = data["expression"] = expression.expression_data(result)
     text["n_flagged"] = int((result.samples["flag"] != "").sum())
     text["has_trends"] = bool(data["trends"])
     text["methods"], text["references"] = describe_methods(result)
-    write_page(Path(path), [Path(__file__).parent, panel.HOME], _SCRIPTS, text, data)
+    write_page(Path(path), [Path(__file__).parent, panel.HOME, expression.HOME], _SCRIPTS, text, data)
 
 
 def _fractions(result: Deconvolution) -> dict[str, Any]:

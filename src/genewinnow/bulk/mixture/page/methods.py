@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from genewinnow.bulk.expression.page import expression_methods
 from genewinnow.bulk.mixture.result import Deconvolution
 from genewinnow.bulk.panel.page.methods import WORKS, panel_sentences
 from genewinnow.bulk.reference.sizes import GIVEN
@@ -74,6 +75,7 @@ def _inference(result: Deconvolution, cite: Citations) -> Iterator[str]:
             f"Each type's fraction was {_comparison(result, cite)}, with p-values adjusted over the types of "
             f"each contrast {cite('Benjamini and Hochberg 1995')}."
         )
+    yield from expression_methods(result, cite)
 
 
 def _comparison(result: Deconvolution, cite: Citations) -> str:

@@ -26,6 +26,7 @@ from genewinnow.figures.frame.packing import Rounded
 from genewinnow.status import USED
 
 HOME = Path(__file__).parent
+_ORDER_COLUMNS = "symbol cell_type cpm fold backup_symbol second_backup_symbol"
 _GENE_COLUMNS = "gene order tier reason highest_in mean_count effect_size padj"
 
 
@@ -40,7 +41,13 @@ def write_report(result: Panel, path: str | Path) -> None:
         charts["sizes"] = size_chart(result, "rmse")
     if len(result.front):
         charts["front"] = front_chart(result)
-    write_page(Path(path), [HOME], ["panel.js"], text, {"panel": panel_data(result), "scores": charts})
+    data = {
+        "panel": panel_data(result),
+        "scores": charts,
+        "order": result.order.filter(_ORDER_COLUMNS.split()),
+        "stable": result.stable_genes,
+    }
+    write_page(Path(path), [HOME], ["order.js", "panel.js"], text, data)
 
 
 def panel_text(result: Panel | Deconvolution) -> dict[str, Any]:

@@ -63,6 +63,7 @@ def _filters(panel: Panel) -> Iterator[str]:
     stopped = panel.genes["status"][panel.genes["status"] != TESTED].value_counts()
     rules = {
         "too few counts": f"fewer than {quality.min_gene_count:g} counts",
+        "too abundant": f"over {quality.max_cpm or 0:,g} counts per million in some type",
         "rarely detected": f"detected in under {100 * quality.min_detection:g}% of every type",
         "absent from a type": f"detected in under {100 * quality.presence:g}% of some type",
     }
