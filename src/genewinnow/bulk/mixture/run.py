@@ -156,11 +156,11 @@ def deconvolve(
         "quiet": quiet,
         "exact_labels": exact_labels,
     }
-    of_bulk: dict[str, object] = {"matched": matched, "platform": platform}
+    of_bulk: dict[str, object] = {"matched": matched, "platform": platform, "calibration": calibration}
     if spots:
         require_suited(bulk, question, settings, of_bulk)
         sheet = None if samples is None else table_from(samples)
-        panel = _as_panel(reference, panel_options, shared, for_spots=True)
+        panel = _with_sizes(_as_panel(reference, panel_options, shared, for_spots=True), cell_sizes)
         with running(threads, scheduler, quiet):
             return deconvolve_spots(bulk, panel, sheet, question, settings, layer)
     asks = question != Question("", "", summed=True, exact_labels=exact_labels)
@@ -178,10 +178,8 @@ def deconvolve(
     if calibration is not None:
         require_pair(calibration)
     sheet = None if samples is None else table_from(samples)
-    panel = _as_panel(reference, panel_options, shared)
+    panel = _with_sizes(_as_panel(reference, panel_options, shared), cell_sizes)
     _require_usable(panel, settings)
-    if cell_sizes is not None:
-        panel = replace(panel, reference=with_given_sizes(panel.reference, cell_sizes))
     if calibration is not None:
         panel = calibrate(panel, calibration)
     if matched is not None and panel.calibration is not None:
@@ -191,7 +189,7 @@ def deconvolve(
         )
     table = read_bulk(bulk, panel.names)
     with running(threads, quiet=quiet), step("Fitting samples"):
-        if is_shallow(table, panel) and not bulk_options(settings, of_bulk):
+        if is_shallow(table, panel) and panel.calibration is None and not bulk_options(settings, of_bulk):
             return deconvolve_shallow(table, panel, sheet, question, settings)
         matched_table = None if matched is None else read_bulk(matched, panel.names)
         return estimate_fractions(
@@ -224,6 +222,12 @@ def _as_panel(
             "Give that when you make the panel."
         )
     return reference
+
+
+def _with_sizes(panel: Panel, cell_sizes: Any) -> Panel:
+    if cell_sizes is None:
+        return panel
+    return replace(panel, reference=with_given_sizes(panel.reference, cell_sizes))
 
 
 def _saved_panel(folder: Path) -> Panel:
