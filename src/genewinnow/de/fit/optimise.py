@@ -10,7 +10,8 @@ from itertools import islice
 import numpy as np
 from scipy import sparse
 
-from genewinnow.arrays import Floats, Ints, kernel
+from genewinnow.arrays import Floats
+from genewinnow.de.fit.gradient import from_runs, in_runs, loss_and_gradients
 from genewinnow.de.fit.lbfgs import Point, descend
 from genewinnow.de.fit.model import Factors
 from genewinnow.de.fit.tiles import CountTiles
@@ -89,24 +90,21 @@ class _Problem:
         cells = np.hstack([scores, self.covariates])
         loadings = np.ascontiguousarray(genes[:, : self.rank])
         by_cell = np.empty_like(scores)
+        runs = in_runs(genes)
 
-        def on_tile(tile: sparse.csr_matrix, rows: slice) -> tuple[float, Floats | None]:
-            dense = cells[rows] @ genes.T
-            linear = _weighted_sum(tile.data, tile.indices, tile.indptr, dense)
-            with np.errstate(over="ignore", invalid="ignore"):  # a step too long is refused by its value
-                np.exp(dense, out=dense)
-                total = _subtract_counts(tile.data, tile.indices, tile.indptr, dense)
-                np.matmul(dense, loadings, out=by_cell[rows])
-                return total - linear, None if self.hold_genes else dense.T @ cells[rows]
+        def on_tile(tile: sparse.csr_matrix, rows: slice) -> tuple[float, Floats]:
+            loss, of_cells, of_genes = loss_and_gradients(tile, cells[rows], runs)
+            by_cell[rows] = of_cells[:, : self.rank]
+            return loss, of_genes
 
         value = self.penalty * float(position @ position)
-        by_gene = np.zeros_like(genes)
-        with np.errstate(over="ignore", invalid="ignore"):
-            for part, gene_part in self.tiles.map(on_tile):
-                value += part
-                if gene_part is not None:
-                    by_gene += gene_part
-            gradient = self._join(by_cell, by_gene) + np.float32(2 * self.penalty) * position
+        by_gene = np.zeros_like(runs)
+        with np.errstate(over="ignore", invalid="ignore"):  # a step too long is refused by its value
+            for loss, of_genes in self.tiles.map(on_tile):
+                value += loss
+                by_gene += of_genes
+            gradient = self._join(by_cell, from_runs(by_gene, genes.shape))
+            gradient += np.float32(2 * self.penalty) * position
         return Point(position, value, gradient, *self._preconditioner(cells, loadings))
 
     def _preconditioner(self, cells: Floats, loadings: Floats) -> tuple[_Map, _Map]:
@@ -156,27 +154,3 @@ class _RowHessians:
         extreme = self.others[np.argsort(leverage)[-_EXTREMES:]]
         rise = (extreme @ steps.T).max(axis=0)
         return steps * (_LARGEST_RISE / np.maximum(rise, _LARGEST_RISE))[:, None]
-
-
-@kernel
-def _weighted_sum(data: Floats, indices: Ints, indptr: Ints, eta: Floats) -> float:
-    """Σ Aη."""
-    total = 0.0
-    for cell in range(eta.shape[0]):
-        row = eta[cell]
-        for at in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
-            total += data[at] * row[np.uint32(indices[at])]
-    return total
-
-
-@kernel
-def _subtract_counts(data: Floats, indices: Ints, indptr: Ints, mean: Floats) -> float:
-    """Turn μ into μ − A, and return Σμ."""
-    total = 0.0
-    for cell in range(mean.shape[0]):
-        row = mean[cell]
-        for gene in range(len(row)):
-            total += row[gene]
-        for at in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
-            row[np.uint32(indices[at])] -= data[at]
-    return total

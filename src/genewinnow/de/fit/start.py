@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from genewinnow.arrays import Floats, Ints, kernel
+from genewinnow.arrays import Floats
 from genewinnow.de.fit.model import DEPTH, INTERCEPT, Factors
-from genewinnow.de.fit.tiles import CountTiles
+from genewinnow.de.fit.tiles import CountTiles, cell_sums, gene_sums
 from genewinnow.de.settings import FitSettings
 from genewinnow.design.layout import CellCovariates
 from genewinnow.running.progress import step
@@ -66,7 +66,10 @@ def _damping(tiles: CountTiles, cells: Floats, genes: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class _Residuals:
-    """The cells × genes residuals, made a tile at a time. `basis` spans the weighted covariates."""
+    """The cells × genes residuals: a sparse matrix, less √(depth × share).
+
+    `basis` spans the weighted covariates, and with them √depth. Beyond it, the sparse part is all there is.
+    """
 
     tiles: CountTiles
     root_depth: Floats
@@ -77,56 +80,58 @@ class _Residuals:
         """Cell axes and scaled gene axes beyond the covariates, the covariates' part, and variances."""
         n_cells, n_genes = self.tiles.shape
         with step("Finding a start", _POWER_STEPS + 1) as advance:
-            sums = np.sum(list(self.tiles.map(self._moments)), axis=0, dtype=float)
-            explained = sums[1:]
-            back: Floats = np.random.default_rng(seed).standard_normal((min(count, n_genes), n_genes))
+            raised = CountTiles(tuple(self.tiles.map(self._raised)), self.tiles.rows)
+            sums = sum(raised.map(self._moments), np.zeros(1))
+            explained = sums[:, 1:].T
+            back: Floats = np.random.default_rng(seed).standard_normal((min(count, n_genes), n_genes)).T
             for _ in range(_POWER_STEPS):
                 advance()
-                images, back = self._there_and_back(np.linalg.qr(back.T)[0].astype(np.float32), explained)
-        span, scale, turn = np.linalg.svd(images, full_matrices=False)
-        small = turn @ back / np.maximum(scale, 1e-5 * scale[0] + 1e-12)[:, None]
-        left, strength, right = np.linalg.svd(small, full_matrices=False)
-        variance = np.maximum(sums[0] - (explained**2).sum(axis=0), 1e-6) / n_cells
-        return span @ left, right.T * strength, explained, variance
+                images, back = self._there_and_back(raised, _thin_svd(back)[0], explained)
+        span, scale, turn = _thin_svd(images)
+        genes, strength, cells = _thin_svd(back @ turn / np.maximum(scale, 1e-5 * scale[0]))
+        variance = np.maximum(sums[:, 0] - (explained**2).sum(axis=0), 1e-6) / n_cells
+        of_means = np.outer(self.root_depth.astype(float) @ self.basis, self.root_share)
+        return span @ cells, genes * strength, explained - of_means, variance
 
-    def _dense(self, tile: sparse.csr_matrix, rows: slice) -> Floats:
-        dense = np.empty(tile.shape, np.float32)
-        _fill_residuals(tile.data, tile.indices, tile.indptr, self.root_depth[rows], self.root_share, dense)
-        return dense
+    def _raised(self, tile: sparse.csr_matrix, rows: slice) -> sparse.csr_matrix:
+        """√μ plus the residual, which is Pearson's for small counts and √μ log(A/μ) for large ones.
+
+        μ is depth × share. A count of zero has the residual −√μ.
+        """
+        root_mean = np.repeat(self.root_depth[rows], np.diff(tile.indptr)) * self.root_share.take(
+            tile.indices
+        )
+        padded = root_mean**2 + np.float32(_OFFSET)
+        values = np.log((tile.data + np.float32(_OFFSET)) / padded) * padded / root_mean + root_mean
+        return sparse.csr_matrix((values, tile.indices, tile.indptr), tile.shape)
 
     def _moments(self, tile: sparse.csr_matrix, rows: slice) -> Floats:
-        dense = self._dense(tile, rows)
-        return np.vstack([np.einsum("cg,cg->g", dense, dense), self.basis[rows].T @ dense])
+        """Each gene's sum of squares, and its products with the basis."""
+        squares = sparse.csr_matrix(
+            (np.square(tile.data, dtype=float), tile.indices, tile.indptr), tile.shape
+        )
+        return np.column_stack([np.ones(tile.shape[0]) @ squares, gene_sums(tile, self.basis[rows])])
 
-    def _there_and_back(self, probe: Floats, explained: Floats) -> tuple[Floats, Floats]:
+    def _there_and_back(self, raised: CountTiles, probe: Floats, explained: Floats) -> tuple[Floats, Floats]:
         known = (explained @ probe).astype(np.float32)
+        probe = np.ascontiguousarray(probe, np.float32)
 
         def multiply(tile: sparse.csr_matrix, rows: slice) -> tuple[Floats, Floats]:
-            dense = self._dense(tile, rows)
-            image = dense @ probe - self.basis[rows] @ known
-            return image, image.T @ dense
+            image = cell_sums(tile, probe) - self.basis[rows] @ known
+            return image, gene_sums(tile, image)
 
-        images = []
-        back = np.zeros(probe.T.shape)
-        for image, part in self.tiles.map(multiply):
-            images.append(image)
+        parts = []
+        back = np.zeros(probe.shape, np.float32)
+        for image, part in raised.map(multiply):
+            parts.append(image)
             back += part
-        return np.vstack(images).astype(float), back
+        images = np.vstack(parts).astype(float)
+        # Rounding leaves a trace of the basis in the images, which the large means would magnify.
+        return images, back - explained.T @ (self.basis.T @ images)
 
 
-@kernel
-def _fill_residuals(
-    data: Floats, indices: Ints, indptr: Ints, root_depth: Floats, root_share: Floats, out: Floats
-) -> None:
-    """Pearson residuals for small counts, √μ log(A/μ) for large ones, with μ = depth × share."""
-    offset = np.float32(_OFFSET)
-    for cell in range(out.shape[0]):
-        row = out[cell]
-        root = root_depth[cell]
-        for gene in range(len(row)):
-            row[gene] = -root * root_share[gene]
-        for at in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
-            column = np.uint32(indices[at])
-            root_mean = root * root_share[column]
-            padded = root_mean * root_mean + offset
-            row[column] = np.log((data[at] + offset) / padded) * padded / root_mean
+def _thin_svd(tall: Floats) -> tuple[Floats, Floats, Floats]:
+    """U, s and V from the small Gram matrix. Axes at the level of rounding get a floor on s, and so fade."""
+    squares, vectors = np.linalg.eigh(tall.T @ tall)
+    strength = np.sqrt(np.maximum(squares[::-1], 1e-13 * squares[-1] + 1e-24))
+    return tall @ (vectors[:, ::-1] / strength), strength, vectors[:, ::-1]

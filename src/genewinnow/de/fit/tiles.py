@@ -90,6 +90,36 @@ def read_tiles(counts: Counts, cells: Ints, genes: Ints) -> CountTiles:
     return CountTiles(tuple(tiles), tuple(rows))
 
 
+def cell_sums(tile: sparse.csr_matrix, by_gene: Floats) -> Floats:
+    """tile × by_gene in float32. SciPy's product uses no wide vectors."""
+    return _product(tile, by_gene, False)
+
+
+def gene_sums(tile: sparse.csr_matrix, by_cell: Floats) -> Floats:
+    """tileᵀ × by_cell, in the same way."""
+    return _product(tile, by_cell, True)
+
+
+def _product(tile: sparse.csr_matrix, dense: Floats, is_by_gene: bool) -> Floats:
+    sums = np.zeros((tile.shape[is_by_gene], dense.shape[1]), np.float32)
+    _multiply(tile.data, tile.indices, tile.indptr, np.ascontiguousarray(dense, np.float32), is_by_gene, sums)
+    return sums
+
+
+@kernel
+def _multiply(
+    data: Floats, indices: Ints, indptr: Ints, dense: Floats, is_by_gene: bool, sums: Floats
+) -> None:
+    for cell in range(np.uint64(len(indptr) - 1)):
+        for at in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
+            value = data[at]
+            gene = np.uint64(indices[at])
+            target = gene if is_by_gene else cell
+            source = cell if is_by_gene else gene
+            for column in range(sums.shape[1]):
+                sums[target, column] += value * dense[source, column]
+
+
 @kernel
 def _copy_columns(data: Floats, indices: Ints, indptr: Ints, gene: int, cell: int, out: Floats) -> None:
     for row in range(len(indptr) - 1):
