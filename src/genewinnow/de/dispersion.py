@@ -15,7 +15,9 @@ from genewinnow.design.layout import CellCovariates
 from genewinnow.running.progress import step
 from genewinnow.running.threads import parallel_map, spans
 
-_VALUES_PER_CHUNK = 1_000_000
+_VALUES_PER_CHUNK = 3_000_000  # each is a search through every cell's counts
+_VALUES_IN_CACHE = 80_000
+_FEWEST_GENES = 16  # of a run, whose product reads all the scores
 _LOWEST_RATE = 1e-4
 _FLOOR_QUANTILE = 0.01
 
@@ -68,10 +70,15 @@ def estimate_dispersion(
     """Maximise each gene's likelihood in its rate."""
     n_cells, n_genes = tiles.shape
 
-    def estimate(genes: slice) -> Floats:
-        log_library, expression = log_library_and_expression(factors.of(genes=genes), covariates, is_library)
-        library = np.exp(log_library)
+    def estimate_chunk(genes: slice) -> Floats:
         counts = tiles.columns(genes)
+        chunk = factors.of(genes=genes)
+        runs = spans(len(counts), max(_VALUES_IN_CACHE // n_cells, _FEWEST_GENES))
+        return np.hstack([estimate(chunk.of(genes=run), counts[run]) for run in runs])
+
+    def estimate(factors: Factors, counts: Floats) -> Floats:
+        log_library, expression = log_library_and_expression(factors, covariates, is_library)
+        library = np.exp(log_library)
         np.exp(expression, out=expression)
         median = np.partition(library, n_cells // 2, axis=1)[:, n_cells // 2].astype(float)
         bounds = log_library.min(axis=1), log_library.max(axis=1)
@@ -81,7 +88,7 @@ def estimate_dispersion(
     chunks = spans(n_genes, max(_VALUES_PER_CHUNK // n_cells, 1))
     parts = []
     with step("Estimating dispersion", len(chunks)) as advance:
-        for part in parallel_map(estimate, chunks):
+        for part in parallel_map(estimate_chunk, chunks):
             parts.append(part)
             advance()
     rate, median, largest, zero_share = np.hstack(parts)

@@ -110,7 +110,7 @@ def _one_pass(
                     mean *= np.int32((np.int32(whole) + np.int32(127)) << np.int32(23)).view(np.float32)
                     row[g] = mean
                     total += mean
-                loss += total
+                loss += np.float64(total)
                 for at in range(start, stop):
                     row[np.uint32(indices[at] - begin)] -= data[at]
             for k in range(by_cell.shape[1]):
