@@ -22,6 +22,7 @@ from genewinnow.stats.donor_model.linear import fit_linear
 from genewinnow.stats.donor_model.model import DonorModel, fit_counts, fit_response, refit_for_test
 from genewinnow.stats.donor_model.response import SummedCounts
 from genewinnow.stats.donor_model.screen import ScreenNoise
+from genewinnow.stats.donor_model.shared_axes import SharedAxes, find_axes
 from genewinnow.stats.donor_model.weighted_fdr import kinds_of_gene, weigh
 from genewinnow.stats.fdr import unchanged_share
 from genewinnow.stats.matrices import Design, independent_columns, is_estimable
@@ -58,16 +59,18 @@ def donor_test(pseudobulk: Pseudobulk, entry: CellType, settings: Settings) -> D
     model = pseudobulk.model
     cell_axes = entry.embedding.cell_axes if entry.embedding else np.empty((len(cohort.genes), 0))
     is_tested = pseudobulk.is_condition[independent_columns(cohort.matrix)]
+    for_test = refit_for_test(pseudobulk.summed, model, is_tested)
+    has_controls = cohort.is_control is not None
     return DonorTest(
-        model=refit_for_test(pseudobulk.summed, model, is_tested),
+        model=for_test,
         shown=model.fit.directions @ model.fit.coefficients,
         matrix=cohort.matrix,
         is_condition=pseudobulk.is_condition,
         contrasts=pseudobulk.contrasts,
-        cell_axes=cell_axes,
+        axes=None if has_controls else find_axes(for_test, cell_axes),
         kinds=kinds_of_gene(model.response.abundance, cell_axes),
         min_log2fc=settings.min_log2fc,
-        has_controls=cohort.is_control is not None,
+        has_controls=has_controls,
     )
 
 
@@ -89,7 +92,7 @@ def direction_numbers(contrasts: Sequence[Contrast]) -> dict[str, list[int]]:
 class DonorTest:
     """`model` is fitted for testing, and `shown` are its directions' effects at the counts' own means.
 
-    `matrix` has all of the design's columns; `cell_axes` has none for `pseudobulk`. `kinds` group
+    `matrix` has all of the design's columns; `axes` serve the shuffles too. `kinds` group
     the genes for their weights. Some levels of a screen have the `noise` that all its levels measured.
     """
 
@@ -98,7 +101,7 @@ class DonorTest:
     matrix: Floats
     is_condition: Mask
     contrasts: Sequence[Contrast]
-    cell_axes: Floats
+    axes: SharedAxes | None
     kinds: list[Floats]
     min_log2fc: float = 0
     has_controls: bool = False
@@ -109,7 +112,7 @@ class DonorTest:
         if self.noise is not None:
             tested = zip(self.shown, self.noise.errors(self.model), strict=True)
             return [as_shown(value, effect, self.has_controls) for value, effect in tested]
-        return estimate_effects(self.model, self.shown, self.cell_axes, self.has_controls)
+        return estimate_effects(self.model, self.shown, self.axes, self.has_controls)
 
     @cached_property
     def outcomes(self) -> dict[str, Outcome]:

@@ -84,7 +84,7 @@ class ScreenCohort:
             matrix=matrix,
             is_condition=is_condition,
             contrasts=contrasts,
-            cell_axes=np.empty((len(cohort.genes), 0)),
+            axes=None,
             kinds=self._kinds,
             min_log2fc=self.settings.min_log2fc,
             has_controls=cohort.is_control is not None,

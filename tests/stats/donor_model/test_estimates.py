@@ -10,6 +10,7 @@ from genewinnow.stats.donor_model.linear import Stratum
 from genewinnow.stats.donor_model.model import fit_counts, refit_for_test
 from genewinnow.stats.donor_model.moderation import Scaled, moderate
 from genewinnow.stats.donor_model.response import SummedCounts
+from genewinnow.stats.donor_model.shared_axes import find_axes
 from genewinnow.stats.matrices import Design
 
 N_GENES = 1500
@@ -31,7 +32,7 @@ def estimate(counts, exposure=ARMS, donor=None, axes=NO_AXES):
     summed = SummedCounts(counts, np.ones(N_GENES))
     model = fit_counts(summed, design, np.eye(2)[[1]])
     for_test = refit_for_test(summed, model, np.array([False, True]))
-    [result] = estimate_effects(for_test, model.fit.coefficients[[1]], axes)
+    [result] = estimate_effects(for_test, model.fit.coefficients[[1]], find_axes(for_test, axes))
     return result
 
 
@@ -148,3 +149,12 @@ def test_shrinking_spares_a_lone_clear_change():
     shrunk = shrink(Effect(value, np.full(1001, 0.25), np.full(1001, 8.0)))
     assert shrunk[0] < -1
     assert np.abs(shrunk[1:]).max() < 0.2
+
+
+@pytest.mark.parametrize("df", [200, 2400])
+def test_large_statistics_keep_their_degrees_of_freedom(df):
+    rng = np.random.default_rng(0)
+    ones = np.ones(500)
+    squares = rng.lognormal(-3, 1, 500) * rng.chisquare(df, 500)
+    scaled = Scaled(moderate(Stratum(squares, df * ones, ones), ones, rng.random(500)), ones)
+    assert np.median(scaled.df_at(20 * ones)) == pytest.approx(df, rel=0.15)

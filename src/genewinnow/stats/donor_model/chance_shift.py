@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from genewinnow.arrays import Floats
 
@@ -39,7 +38,7 @@ class _Changed:
         """Each gene's chance of being unchanged, and the component refitted."""
         wide = variances + self.spread
         log_odds = np.log(variances / wide) + residuals**2 / variances - (residuals - self.centre) ** 2 / wide
-        changed = special.expit(log_odds / 2 + special.logit(self.share))
+        changed = 1 / (1 + np.exp(np.minimum(np.log(1 / self.share - 1) - log_odds / 2, 200)))
         pull = changed / wide + 1e-12
         centre = float(pull @ residuals / pull.sum())
         spread = float((pull / wide) @ ((residuals - centre) ** 2 - variances) / (pull / wide).sum())
@@ -52,16 +51,17 @@ def fit_shift(estimates: Floats, variances: Floats, axes: Floats) -> Shift:
     along = np.zeros(axes.shape[1])
     changed = _Changed.first_guess(float(np.quantile(variances, 0.25)))
     ridge = 1e-6 * np.eye(len(along))
+    rows = np.ascontiguousarray(axes.T)
     for _ in range(_EM_STEPS):
-        unchanged, changed = changed.em_step(estimates - axes @ along, variances)
-        weighted = axes.T * (unchanged / variances)
-        information = weighted @ axes + ridge
+        unchanged, changed = changed.em_step(estimates - along @ rows, variances)
+        weighted = rows * (unchanged / variances)
+        information = weighted @ rows.T + ridge
         inverse = np.linalg.inv(information)
         step = inverse @ (weighted @ estimates) - along
         along += step
         if step @ information @ step < _CONVERGED * len(along):
             break
-    return Shift(along, np.einsum("ga,ga->g", axes @ inverse, axes))
+    return Shift(along, np.einsum("ag,ag->g", inverse @ rows, rows))
 
 
 def share_not_removed(scores: Floats, removed: Floats) -> float:

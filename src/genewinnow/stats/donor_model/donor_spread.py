@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genewinnow.arrays import Floats, Ints
+from genewinnow.arrays import Floats, Ints, kernel
 from genewinnow.stats.donor_model import calibration
 from genewinnow.stats.donor_model.linear import LinearFit, Stratum, donor_deletion
 from genewinnow.stats.donor_model.model import DonorModel
@@ -62,15 +62,38 @@ def jackknife(fit: LinearFit, mixes: Floats) -> list[Floats]:
 def _evidence(part: LinearFit, mix: Floats, shift: Floats, added: Floats) -> Floats:
     """The assumed variance, its share for one row, and the stratum in which donors count as they matter."""
     assumed = part.assumed_variance(mix)
-    weights = added / (added + assumed)
-    weights /= weights.max(axis=0)
-    weights += (1 - weights) * np.clip((weights - calibration.POOLED_FROM) / calibration.POOLED_OVER, 0, 1)
-    total = weights.sum(axis=0)
-    df = np.maximum(total**2 / (weights**2).sum(axis=0) * assumed / added.sum(axis=0), 1e-9)
-    squares = df * (weights * shift**2 / added).sum(axis=0) / total
-    influence = part.influence(mix) ** 2
+    sums = np.zeros((5, len(assumed)))
+    shift, added = np.ascontiguousarray(shift), np.ascontiguousarray(added)
+    _sum_donors(shift, added, assumed, calibration.POOLED_FROM, calibration.POOLED_OVER, sums)
+    all_added, total, squared_weights, deviations = sums[1:]
+    df = np.maximum(total**2 / squared_weights * assumed / all_added, 1e-9)
+    squares = df * deviations / total
+    influence = part.influence(mix)
+    influence *= influence
     share = np.maximum(1 - np.einsum("rg,rg->g", influence, part.weighting.sampling) / assumed, 1e-9)
     return np.array([assumed, share * assumed / influence.sum(axis=0), squares, df, share])
+
+
+@kernel
+def _sum_donors(
+    shift: Floats, added: Floats, assumed: Floats, pooled_from: float, pooled_over: float, sums: Floats
+) -> None:
+    """Each gene's largest and total added variance; and Σw, Σw² and Σw × shift²/added for donors' weights w.
+
+    A weight is the donor's influence over the largest, raised toward one from `pooled_from` on.
+    """
+    for donor in range(len(added)):
+        for gene in range(len(assumed)):
+            sums[0, gene] = max(sums[0, gene], added[donor, gene])
+            sums[1, gene] += added[donor, gene]
+    for donor in range(len(added)):
+        for gene in range(len(assumed)):
+            own = added[donor, gene]
+            weight = own * (sums[0, gene] + assumed[gene]) / (sums[0, gene] * (own + assumed[gene]))
+            weight += (1 - weight) * min(max((weight - pooled_from) * (1 / pooled_over), 0.0), 1.0)
+            sums[2, gene] += weight
+            sums[3, gene] += weight * weight
+            sums[4, gene] += weight * shift[donor, gene] * shift[donor, gene] / own
 
 
 def without_each_donor(fit: LinearFit, mix: Floats, effect: Effect) -> Effect:

@@ -13,7 +13,7 @@ from genewinnow.stats.donor_model.baseline import Baseline, find_baseline, mixtu
 from genewinnow.stats.donor_model.chance_shift import fit_shift, share_not_removed
 from genewinnow.stats.donor_model.donor_spread import Effect, jackknife_errors
 from genewinnow.stats.donor_model.model import DonorModel
-from genewinnow.stats.donor_model.shared_axes import GENES_PER_AXIS, fit_with_axes
+from genewinnow.stats.donor_model.shared_axes import SharedAxes
 
 _N_SPREADS = 12
 _EM_STEPS = 100
@@ -32,7 +32,7 @@ class Estimate:
 
 
 def estimate_effects(
-    model: DonorModel, shown: Floats, cell_axes: Floats, has_controls: bool = False
+    model: DonorModel, shown: Floats, axes: SharedAxes | None, has_controls: bool = False
 ) -> list[Estimate]:
     """Estimate each direction of a model that was fitted for testing.
 
@@ -43,13 +43,12 @@ def estimate_effects(
     tested = jackknife_errors(model, mixes, model.fit.directions @ model.fit.coefficients)
     stretches = [_stretch(value, effect) for value, effect in zip(shown, tested, strict=True)]
     estimates = [as_shown(value, effect, has_controls) for value, effect in zip(shown, tested, strict=True)]
-    cell_axes = cell_axes[:, : len(cell_axes) // GENES_PER_AXIS]
-    if has_controls or (with_axes := fit_with_axes(model, cell_axes)) is None:
+    if axes is None:
         return estimates
-    n_axes = cell_axes.shape[1] + with_axes.fit.weighting.n_random
-    adjusted = _off_axes(with_axes, cell_axes, [estimate.baseline.centre for estimate in estimates])
+    centres = [estimate.baseline.centre for estimate in estimates]
+    adjusted = _off_axes(axes.fit(model), axes.cell_axes, centres)
     return [
-        _denoise(estimate, Effect(effect.value * stretch, effect.se * stretch, effect.df), n_axes)
+        _denoise(estimate, Effect(effect.value * stretch, effect.se * stretch, effect.df), axes.count)
         for estimate, effect, stretch in zip(estimates, adjusted, stretches, strict=True)
     ]
 

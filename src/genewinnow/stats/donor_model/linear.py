@@ -127,7 +127,8 @@ class LinearFit:
     def by_genes(self, function: Callable[[LinearFit], Sequence[Floats]]) -> list[Floats]:
         """Join what a function gives for the fit of each run of genes."""
         design = self.weighting.design
-        per_gene = max(len(design.pairs[0]), design.matrix.shape[1] ** 2)
+        n_pairs = len(design.pairs[0] if design.repeated else design.donor)
+        per_gene = max(n_pairs, design.matrix.shape[1] ** 2)
         return by_genes(lambda genes: function(self.of_genes(genes)), self.values.shape[1], per_gene)
 
     def effect(self, mix: Floats) -> Floats:
@@ -215,7 +216,7 @@ def donor_deletion(part: LinearFit) -> Callable[[Floats], tuple[Floats, Floats]]
     design = part.weighting.design
     inverse = _invert_information(weighting)
     # The small excess keeps R invertible for a donor who has a column to itself.
-    row_variance = (1 + 1e-8) * weighting.row_variance
+    row_variance = (1 + 1e-8) / weighting.weights
     if design.repeated:
         first, second = design.pairs
         covariance = weighting.variances["donor"] - design.pair_products @ inverse.reshape(
@@ -240,7 +241,11 @@ def donor_deletion(part: LinearFit) -> Callable[[Floats], tuple[Floats, Floats]]
     def delete(mix: Floats) -> tuple[Floats, Floats]:
         along = design.matrix @ part.solved_for(mix)
         solved = solve(along)
-        return -design.by_donor(solved * part.residuals), np.maximum(design.by_donor(solved * along), 1e-150)
+        along *= solved
+        solved *= part.residuals
+        shift = design.by_donor(solved)
+        added = design.by_donor(along)
+        return np.negative(shift, out=shift), np.maximum(added, 1e-150, out=added)
 
     return delete
 

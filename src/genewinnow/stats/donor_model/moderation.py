@@ -7,12 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
-from genewinnow.arrays import Floats
+from genewinnow.arrays import Floats, Ints, kernel
 from genewinnow.stats.donor_model import calibration
 from genewinnow.stats.donor_model.linear import Stratum
 
 _LOG_RANGE = np.log([2e-4, 16.0])
 _EM_STEPS = 30
+_LEAST_LIKELY = np.float32(-28)
 _TAIL_RANGE = (3.0, 9.0)
 _RATIOS = np.geomspace(500, 1e-3, 300)  # of z²/ν
 _GENES_PER_KNOT = 150
@@ -39,7 +40,7 @@ class Scaled:
 
     @cached_property
     def _precision(self) -> Floats:
-        return 1 / _multipliers(self.posterior.grid, self.posterior.assumed, self.share)
+        return _precisions(self.posterior.grid, self.posterior.assumed, self.share)
 
     @cached_property
     def multiplier(self) -> Floats:
@@ -52,7 +53,7 @@ class Scaled:
         For a t, the mean of exp(−z²/2m) is (1 + z²/ν)^(−ν/2), which is solved for ν.
         """
         squared = np.clip(np.abs(statistic), *_TAIL_RANGE).astype(np.float32) ** 2
-        decay = np.exp(np.maximum(self._precision * (-squared * self.multiplier / 2), -45))
+        decay = _exp_above(self._precision * (-squared * self.multiplier / 2), -45)
         log_decay = np.log(np.einsum("vg,vg->g", self.posterior.weights, decay))
         return squared / np.interp(-2 * log_decay / squared, np.log1p(_RATIOS) / _RATIOS, _RATIOS)
 
@@ -63,44 +64,91 @@ def moderate(stratum: Stratum, assumed: Floats, abundance: Floats) -> Moderated:
     spacing = min(0.4, 1.3 * np.sqrt(2 / max(stratum.df.max(), 1)))
     log_grid = np.arange(_LOG_RANGE[0], _LOG_RANGE[1], spacing, dtype=np.float32)
     grid = np.exp(log_grid)
-    precision = 1 / _multipliers(grid, assumed, stratum.share)
-    deviance = precision * stratum.squares.astype(np.float32) - np.log(precision) * stratum.df.astype(
-        np.float32
-    )
-    # The floor keeps float32 clear of subnormal numbers, which are slow.
-    likelihood = np.exp(np.maximum((deviance.min(axis=0) - deviance) / 2, -28))
-    stride = -(-len(abundance) // _MOST_GENES)
-    sampled = np.lexsort((stratum.squares, abundance))[::stride] if stride > 1 else slice(None)
+    precision = _precisions(grid, assumed, stratum.share)
+    weights = np.log(precision)
+    weights *= (stratum.df / 2).astype(np.float32)
+    spare = precision * (stratum.squares / 2).astype(np.float32)
+    weights -= spare
+    weights -= weights.max(axis=0)
+    _exp_above(weights, _LEAST_LIKELY)
+    # Left in, the floor would be the posterior's far tail, and cost large statistics degrees of freedom.
+    weights -= np.exp(_LEAST_LIKELY)
+    # Ties go by the data, so that the genes' order does not matter.
+    order = np.argsort(abundance + 1e-9 * stratum.squares / (1 + stratum.squares))
+    sampled = order[:: -(-len(abundance) // _MOST_GENES)]
     nearness = nearness_to_knots(abundance, _MOST_KNOTS)
-    weights = likelihood * (_learn_prior(likelihood[:, sampled], log_grid, nearness[:, sampled]) @ nearness)
-    weights /= weights.sum(axis=0)
+    weights *= np.matmul(_learn_prior(weights, log_grid, nearness, sampled), nearness, out=spare)
+    weights *= 1 / weights.sum(axis=0)
     precision *= weights
     return Moderated(grid, weights, assumed, (grid @ precision / precision.sum(axis=0)).astype(float))
 
 
-def _multipliers(grid: Floats, assumed: Floats, share: Floats) -> Floats:
+def _exp_above(logs: Floats, floor: float | np.float32) -> Floats:
+    """In place. The floor keeps float32 clear of subnormal numbers, which are slow."""
+    return np.exp(np.maximum(logs, floor, out=logs), out=logs)
+
+
+def _precisions(grid: Floats, assumed: Floats, share: Floats) -> Floats:
+    """One over the factor on the whole variance, grid × genes."""
     share = np.clip(share, 1e-9, 1 - 1e-6)
-    return np.outer(grid, (share / assumed).astype(np.float32)) + (1 - share).astype(np.float32)
+    factors = np.outer(grid, (share / assumed).astype(np.float32))
+    factors += (1 - share).astype(np.float32)
+    return np.reciprocal(factors, out=factors)
 
 
-def _learn_prior(likelihood: Floats, log_grid: Floats, nearness: Floats) -> Floats:
-    """Mixture weights by EM at a few knots of abundance, between which genes lie; grid × knots."""
+def _learn_prior(likelihood: Floats, log_grid: Floats, nearness: Floats, sampled: Ints) -> Floats:
+    """Mixture weights by EM at a few knots of abundance, between which genes lie; grid × knots.
+
+    They are learnt from the `sampled` genes, which are in order of abundance.
+    """
     centres = np.arange(_LOG_RANGE[0], _LOG_RANGE[1], 1.2 * calibration.BUMP_WIDTH, dtype=np.float32)
-    bumps = np.exp(np.maximum(-0.5 * ((log_grid - centres[:, None]) / calibration.BUMP_WIDTH) ** 2, -30))
+    bumps = _exp_above(-0.5 * ((log_grid - centres[:, None]) / calibration.BUMP_WIDTH) ** 2, -30)
     bumps /= bumps.sum(axis=1, keepdims=True)
-    n_knots, n_genes = nearness.shape
-    evidence = bumps @ likelihood
-    weights: Floats = np.full((n_knots, len(centres)), 1 / len(centres), dtype=np.float32)
-    for _ in range(_EM_STEPS):
-        # A little of a flat prior keeps every variance possible.
-        weights = weights * (nearness / np.einsum("kg,kg->g", nearness, weights @ evidence) @ evidence.T)
-        weights += (1 + calibration.FLAT_PRIOR * n_genes / n_knots) / len(centres)
-        weights /= weights.sum(axis=1, keepdims=True)
+    nearness = nearness.take(sampled, axis=1)
+    is_near = nearness > 0
+    reach = np.array([is_near.argmax(axis=1), len(sampled) - is_near[:, ::-1].argmax(axis=1)], np.uint64)
+    weights = np.full((len(nearness), len(centres)), 1 / len(centres), dtype=np.float32)
+    # A little of a flat prior keeps every variance possible.
+    flat = (1 + calibration.FLAT_PRIOR * len(sampled) / len(nearness)) / len(centres)
+    evidence = bumps @ likelihood.take(sampled, axis=1)
+    _run_em(evidence, nearness, reach, flat, weights, np.empty(len(sampled), np.float32))
     return (weights @ bumps).T
+
+
+@kernel
+def _run_em(
+    evidence: Floats, nearness: Floats, reach: Ints, flat: float, weights: Floats, whole: Floats
+) -> None:
+    """Improve `weights`, knots × bumps. `reach` has each knot's first gene, and the one after its last."""
+    n_knots, n_bumps = weights.shape
+    for _ in range(_EM_STEPS):
+        for gene in range(len(whole)):
+            whole[gene] = 0
+        for knot in range(n_knots):
+            for bump in range(n_bumps):
+                weight = weights[knot, bump]
+                for gene in range(reach[0, knot], reach[1, knot]):
+                    whole[gene] += weight * nearness[knot, gene] * evidence[bump, gene]
+        for gene in range(len(whole)):
+            whole[gene] = np.float32(1) / whole[gene]
+        for knot in range(n_knots):
+            total = 0.0
+            for bump in range(n_bumps):
+                pull = np.float32(0)
+                for gene in range(reach[0, knot], reach[1, knot]):
+                    pull += nearness[knot, gene] * evidence[bump, gene] * whole[gene]
+                weights[knot, bump] = weights[knot, bump] * pull + flat
+                total += weights[knot, bump]
+            for bump in range(n_bumps):
+                weights[knot, bump] /= total
 
 
 def nearness_to_knots(abundance: Floats, most: int) -> Floats:
     """Each gene's share in evenly spaced quantiles of abundance, knots × genes. A gene's sum to one."""
-    n_knots = int(np.clip(len(abundance) // _GENES_PER_KNOT, 1, most))
-    knots = np.unique(np.quantile(abundance, (np.arange(n_knots) + 0.5) / n_knots))
-    return np.array([np.interp(abundance, knots, row) for row in np.eye(len(knots))], dtype=np.float32)
+    n_knots = min(max(len(abundance) // _GENES_PER_KNOT, 1), most)
+    ranks = (np.arange(n_knots) + 0.5) / n_knots * (len(abundance) - 1)
+    knots = np.unique(np.interp(ranks, np.arange(len(abundance)), np.sort(abundance)))
+    passed = np.zeros((len(knots) + 1, len(abundance)), np.float32)  # of the way from the knot before
+    passed[0] = 1
+    passed[1:-1] = np.clip((abundance - knots[:-1, None]) / np.diff(knots)[:, None], 0, 1)
+    return passed[:-1] - passed[1:]

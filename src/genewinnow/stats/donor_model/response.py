@@ -31,7 +31,9 @@ class Response:
         """Each gene's sampling variance in the row with this rank, from the most precise."""
 
         def select(genes: slice) -> list[Floats]:
-            return [np.partition(self.sampling[:, genes].T.copy(), rank)[:, rank]]
+            by_gene = self.sampling[:, genes].T.astype(np.float32, order="C")
+            by_gene.sort()  # quicker than a partition, for rows this short
+            return [by_gene[:, rank].astype(float)]
 
         if rank not in self._ranked:
             [self._ranked[rank]] = by_genes(select, *self.sampling.shape[::-1])
@@ -137,4 +139,9 @@ def log_ratio(counts: Floats, means: Floats, overdispersion: Floats | float) -> 
     """log(y/μ) for large counts and (y − μ)/μ for small ones, with mean zero under sampling noise."""
     offset = calibration.LINEAR_BELOW * overdispersion
     padded = means + offset
-    return np.log((counts + offset) / padded) * (padded / means) + overdispersion / (2 * padded)
+    ratios = (counts + offset) / padded
+    np.log(ratios, out=ratios)
+    ratios *= padded
+    ratios /= means
+    ratios += overdispersion / 2 / padded
+    return ratios

@@ -6,7 +6,7 @@ and taken off, which leaves each gene with less noise.
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from genewinnow.arrays import Floats
 from genewinnow.stats.donor_model.chunks import by_genes
 from genewinnow.stats.donor_model.linear import Weighting
 from genewinnow.stats.donor_model.model import DonorModel, fit_response
+from genewinnow.stats.donor_model.response import Response
 from genewinnow.stats.matrices import Design
 
 GENES_PER_AXIS = 20
@@ -26,12 +27,38 @@ def noise_edge(rows: float, columns: float) -> float:
     return (np.sqrt(rows) + np.sqrt(columns)) ** 2
 
 
-def fit_with_axes(plain: DonorModel, cell_axes: Floats) -> DonorModel | None:
-    """Refit without the donors' spread along the cell axes (genes × axes), and with any hidden factors.
+@dataclass(frozen=True)
+class SharedAxes:
+    """The axes that a fit's residuals show: those of cells (genes × axes), and hidden factors (rows × axes).
 
-    The factors join the design as random effects, and the directions gain one unit row for each.
-    None if there is no axis of either kind.
+    `response` lacks the donors' spread along the former, and `variances` are what both kinds leave.
+    They serve a design with further columns too, as a column's shift along them is measured afterwards.
     """
+
+    cell_axes: Floats
+    factors: Floats
+    response: Response
+    variances: dict[str, Floats]
+
+    @property
+    def count(self) -> int:
+        return self.cell_axes.shape[1] + self.factors.shape[1]
+
+    def fit(self, plain: DonorModel, is_last: bool = True) -> DonorModel:
+        """Refit with the factors as random effects. The directions gain one unit row for each."""
+        n_random = self.factors.shape[1]
+        design = Design(np.column_stack([plain.design.matrix, self.factors]), plain.design.donor)
+        size = design.matrix.shape[1]
+        tested = np.pad(plain.fit.directions, ((0, 0), (0, n_random)))
+        weighting = Weighting(design, self.response.sampling, self.variances, n_random)
+        return fit_response(
+            self.response, weighting, np.vstack([tested, np.eye(size)[size - n_random :]]), is_last
+        )
+
+
+def find_axes(plain: DonorModel, cell_axes: Floats) -> SharedAxes | None:
+    """The shared axes of a model that was fitted for testing. None if there is no axis of either kind."""
+    cell_axes = cell_axes[:, : len(cell_axes) // GENES_PER_AXIS]
     weighting = plain.weighting
     residuals = plain.fit.residuals
     [gene_weights] = by_genes(
@@ -40,25 +67,21 @@ def fit_with_axes(plain: DonorModel, cell_axes: Floats) -> DonorModel | None:
     axes = np.column_stack([np.ones(len(cell_axes)), cell_axes])
     scores = scores_on(axes, residuals, gene_weights)
 
-    def off_axes(values: Floats) -> Floats:
-        along_axes = scores @ axes.T
-        return np.subtract(values, along_axes, out=along_axes)
+    def off_axes(values: Floats, into: list[Floats] | None = None) -> Floats:
+        n_rows, n_genes = values.shape
+        return by_genes(lambda genes: [values[:, genes] - scores @ axes[genes].T], n_genes, n_rows, into)[0]
 
-    factors = _hidden_factors(weighting, off_axes(residuals), gene_weights)
-    n_random = factors.shape[1]
-    if not n_random and not cell_axes.shape[1]:
+    left = off_axes(residuals)
+    factors = _hidden_factors(weighting, left, gene_weights)
+    if not factors.shape[1] and not cell_axes.shape[1]:
         return None
 
-    response = replace(plain.response, values=off_axes(plain.response.values))
-    design = Design(np.column_stack([plain.design.matrix, factors]), plain.design.donor)
-    tested = plain.fit.directions
-    size = design.matrix.shape[1]
-    directions = np.vstack([np.pad(tested, ((0, 0), (0, n_random))), np.eye(size)[size - n_random :]])
     variances: dict[str, Floats] = {name: variance / 2 for name, variance in plain.variances.items()}
-    if n_random:
+    if factors.shape[1]:
         variances["loading"] = np.sum(list(variances.values()), axis=0)
-    first = fit_response(response, Weighting(design, response.sampling, variances, n_random), directions)
-    return fit_response(response, first.weighting, directions, is_last=True)
+    response = replace(plain.response, values=off_axes(plain.response.values, [left]))
+    first = SharedAxes(cell_axes, factors, response, variances)
+    return replace(first, variances=first.fit(plain, is_last=False).variances)
 
 
 def scores_on(axes: Floats, values: Floats, gene_weights: Floats) -> Floats:
@@ -75,10 +98,10 @@ def _hidden_factors(weighting: Weighting, residuals: Floats, gene_weights: Float
     def standardise(genes: slice) -> list[Floats]:
         white = weighting.of_genes(genes).whiten(residuals[:, genes])
         length = np.sqrt(np.einsum("rg,rg->g", white, white) + 1e-12)
-        return [white / length, length]
+        return [(white / length).astype(np.float32), length]
 
     standard, lengths = by_genes(standardise, n_genes, n_rows)
-    strength, vectors = np.linalg.eigh(standard @ standard.T)
+    strength, vectors = np.linalg.eigh((standard @ standard.T).astype(float))
     strength = strength[::-1]
     vectors = vectors[:, ::-1]
     count = 0
@@ -90,7 +113,7 @@ def _hidden_factors(weighting: Weighting, residuals: Floats, gene_weights: Float
         count += 1
     if not count:
         return np.empty((n_rows, 0))
-    loadings = (vectors[:, :count].T @ standard * lengths).T
+    loadings = (vectors[:, :count].T.astype(np.float32) @ standard * lengths).T
     loadings /= np.linalg.norm(loadings, axis=0) * np.sqrt(gene_weights)[:, None]
     factors = scores_on(loadings, residuals, gene_weights)
     return factors / np.sqrt((factors**2).sum() / n_rows)
