@@ -15,7 +15,8 @@ from genewinnow.counts.counts import Counts
 from genewinnow.errors import InputError, option
 from genewinnow.running.threads import parallel_map, spans
 
-MOST_SUMS = 400_000_000  # groups × genes; each takes 28 bytes while the cells are read
+MOST_SUMS = 400_000_000  # groups × genes; each takes 12 bytes while the cells are read, or 24 if it is exact
+_MOST_EXACT_SUMS = 30_000_000  # more are held as precisely as the counts themselves
 _SUMS_PER_CHUNK = 400_000
 
 _Summary = tuple[Ints, Floats, Ints, Floats]  # groups and their sums, cells and their depths
@@ -75,12 +76,12 @@ class GroupSums:
 
         def on_some(span: slice) -> Floats:
             members = groups[span]
-            counts = self.counts[members]
+            counts = self.counts[members].astype(float, copy=False)
             total, squared = self.depth_moments[:, members]
             shared = squared / total**2
             squared_counts = counts**2
             crossed = (2 / total) @ (counts * self.by_depth[members])
-            residual = self.squares[members].sum(axis=0) - crossed + shared @ squared_counts
+            residual = self.squares[members].sum(axis=0, dtype=float) - crossed + shared @ squared_counts
             return np.array([residual, (1 - shared) @ counts, (shared * (1 - shared)) @ squared_counts])
 
         chunks = spans(len(groups), _SUMS_PER_CHUNK // self.counts.shape[1] + 1)
@@ -117,46 +118,70 @@ def require_few_sums(n_groups: int, n_genes: int) -> None:
 def sum_groups(counts: Counts, group: Ints) -> GroupSums:
     """Sum the cells by group. Cells of group −1 are left out."""
     summaries = counts.map_blocks(partial(_summarise, group), np.flatnonzero(group >= 0))
-    return sum_blocks(summaries, group, len(counts.genes))
+    return sum_blocks(summaries, group, len(counts.genes), counts.precision)
 
 
-def sum_blocks(summaries: Iterable[_Summary | Block], group: Ints, n_genes: int) -> GroupSums:
+def sum_blocks(
+    summaries: Iterable[_Summary | Block], group: Ints, n_genes: int, precision: type = float
+) -> GroupSums:
     """Add up blocks that have been read, or their summaries."""
-    totals = np.zeros((group.max() + 1, n_genes, 3))
+    shape = (group.max() + 1, n_genes)
+    # Apart, so that the counts can outlive the others.
+    totals = [np.zeros(shape, float if np.prod(shape) <= _MOST_EXACT_SUMS else precision) for _ in range(3)]
     depth = np.zeros(len(group))
     for summary in summaries:
         if isinstance(summary, Block):
             depth[summary.cells] = _add_block(summary, group[summary.cells], totals)
             continue
         held, sums, cells, depth_of_cells = summary
-        for index, row in zip(held, sums, strict=True):
-            totals[index] += row
+        for total, part in zip(totals, sums, strict=True):
+            for index, row in zip(held, part, strict=True):
+                total[index] += row
         depth[cells] = depth_of_cells
-    return GroupSums(totals[..., 0], totals[..., 1], totals[..., 2], depth, group)
+    return GroupSums(totals[0], totals[1], totals[2], depth, group)
 
 
 def _summarise(group: Ints, block: Block) -> _Summary | Block:
     """The sums of the groups that a block holds; or, if they are so many that it is smaller, the block."""
     held, local = np.unique(group[block.cells], return_inverse=True)
-    shape = (len(held), block.counts.shape[1], 3)
+    shape = (3, len(held), block.counts.shape[1])
     if np.prod(shape) > block.counts.nnz:  # a sum and a stored count both take 8 bytes
         return block
     sums = np.zeros(shape)
     return held, sums, block.cells, _add_block(block, local, sums)
 
 
-def _add_block(block: Block, group: Ints, sums: Floats) -> Floats:
+def _add_block(block: Block, group: Ints, sums: Iterable[Floats]) -> Floats:
     """Add each cell to its group's sums, and give its depth."""
     matrix = block.counts
     depth = np.zeros(len(group))
     order = np.argsort(group, kind="stable")  # one group's sums fit in cache
-    _add_cells(matrix.data, matrix.indices, matrix.indptr, group.astype(np.int64), order, sums, depth)
+    counts, squares, by_depth = sums
+    _add_cells(
+        matrix.data,
+        matrix.indices,
+        matrix.indptr,
+        group.astype(np.int64),
+        order,
+        counts,
+        squares,
+        by_depth,
+        depth,
+    )
     return depth
 
 
 @kernel
 def _add_cells(
-    data: Floats, indices: Ints, indptr: Ints, group: Ints, order: Ints, sums: Floats, depth: Floats
+    data: Floats,
+    indices: Ints,
+    indptr: Ints,
+    group: Ints,
+    order: Ints,
+    counts: Floats,
+    squares: Floats,
+    by_depth: Floats,
+    depth: Floats,
 ) -> None:
     for cell in order:
         start, stop = np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])
@@ -164,10 +189,10 @@ def _add_cells(
         for at in range(start, stop):
             total += data[at]
         depth[cell] = total
-        row = sums[group[cell]]
+        row = np.uint64(group[cell])
         for at in range(start, stop):
             gene = np.uint32(indices[at])
             value = np.float64(data[at])
-            row[gene, 0] += value
-            row[gene, 1] += value * value
-            row[gene, 2] += value * total
+            counts[row, gene] += value
+            squares[row, gene] += value * value
+            by_depth[row, gene] += value * total

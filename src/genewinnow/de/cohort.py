@@ -23,6 +23,8 @@ from genewinnow.stats.donor_model.response import SummedCounts
 _FEWEST_GENES = 10
 _FEWEST_CONTROL_COUNTS = 10  # of a row; its size is then known to about a third
 _LEAST_CONTROL_SHARE = 0.1  # of the usual share; real rises of all other genes are a few times
+_QUIET_SHARE = 0.25  # of the genes; in counts of molecules, these vary as Poisson
+_PLAIN_SCALE = 2.0
 _FACTOR_RANGE = (0.2, 5.0)
 
 
@@ -43,7 +45,7 @@ class Cohort(Subset):
 
     def summed(self, counts: Floats) -> SummedCounts:
         """This cohort's part of the study's rows × genes table."""
-        part = counts[np.ix_(self.rows, self.genes)].astype(float)
+        part = counts[self.rows].take(self.genes, axis=1).astype(float)
         return SummedCounts(part, self.overdispersion, self.factors, self.is_control)
 
 
@@ -61,8 +63,10 @@ def select_cohort(
     """
     subset = select_rows(samples, described, cell_type, settings.limits, sums.depth, adjusts_cells=True)
     totals = sums.totals(subset.rows)[0]
+    # Of summed rows, nothing is known of how their cells vary.
+    overdispersion = np.ones(len(totals)) if samples.summed else sums.overdispersion(subset.rows)
     fewest = 0 if settings.as_published else settings.limits.min_gene_count
-    genes = np.flatnonzero((totals >= fewest) & (totals > 0))
+    genes = np.flatnonzero((totals >= fewest * _count_units(overdispersion, totals > 0)) & (totals > 0))
     if len(genes) < _FEWEST_GENES:
         raise UntestableError(
             f"too few genes: {len(genes)} have enough counts, and the test learns sizes and variances "
@@ -73,11 +77,16 @@ def select_cohort(
     return Cohort(
         **vars(subset),
         genes=genes,
-        # Of summed rows, nothing is known of how their cells vary.
-        overdispersion=np.ones(len(genes)) if samples.summed else sums.overdispersion(subset.rows)[genes],
+        overdispersion=overdispersion[genes],
         shuffles=draw_shuffles(samples, subset.rows, subset.donor, subset.matrix, n_shuffles, rng),
         is_control=_controls_among(is_control, genes),
     )
+
+
+def _count_units(overdispersion: Floats, is_seen: Mask) -> Floats | float:
+    """What one molecule counts for. Counts are amplified if even the quietest genes are overdispersed."""
+    unit = np.quantile(overdispersion[is_seen], _QUIET_SHARE) if is_seen.any() else 1
+    return np.minimum(overdispersion, unit) if unit >= _PLAIN_SCALE else 1.0
 
 
 def match_controls(names: Sequence[str] | None, known: GeneNames) -> tuple[Mask | None, list[str]]:
@@ -130,5 +139,9 @@ def row_factors(
 
     scores = sum(counts.map_blocks(summarise, cells, "Adjusting for covariates of cells"), np.zeros(1))
     information = centred.T @ (centred * depth[:, None]) / depth.sum()
-    slopes = scores / np.maximum(sums.sum(axis=0), 1)[:, None] @ np.linalg.pinv(information, hermitian=True)
+    slopes = (
+        scores
+        / np.maximum(sums.sum(axis=0, dtype=float), 1)[:, None]
+        @ np.linalg.pinv(information, hermitian=True)
+    )
     return np.clip(1 + (means - depth @ values / depth.sum()) @ slopes.T, *_FACTOR_RANGE).astype(np.float32)

@@ -172,7 +172,7 @@ def cell_axes(cells: ScoredCells, row: Ints, row_counts: Floats, overdispersion:
     within = cells.scores - means[row]
     strength, vectors = np.linalg.eigh(within.T @ (within * depth[:, None]) / depth.sum())
     varying = strength > 1e-8 * max(strength[-1], 1e-12)
-    totals = np.maximum(row_counts.sum(axis=0), 1)[:, None]
+    totals = np.maximum(row_counts.sum(axis=0, dtype=float), 1)[:, None]
     slopes = (
         (cells.products - row_counts.T @ means) @ vectors[:, varying] / np.sqrt(strength[varying]) / totals
     )

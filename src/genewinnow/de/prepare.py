@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from genewinnow.arrays import Mask
+from genewinnow.arrays import Floats, Mask
 from genewinnow.counts.counts import Counts, digest_names
 from genewinnow.counts.outliers import find_outlier_cells, why_outliers
 from genewinnow.counts.sums import GroupSums, require_few_sums, sum_groups
@@ -36,12 +36,13 @@ class Prepared:
 
     `question` is the one that is answered: it lacks covariates that only measure depth. `is_control`
     marks control genes among the input's. `layout` is the design, for each row and each cell.
+    `depth` is each cell's total count.
     """
 
     question: Question
     census: PseudobulkTable
     layout: Samples
-    sums: GroupSums
+    depth: Floats
     is_control: Mask | None
     labelled: Samples  # `layout` before cells were dropped for their counts
 
@@ -50,7 +51,7 @@ class Prepared:
         return self.layout.contrasts
 
 
-def survey(counts: Counts, question: Question, settings: Settings) -> Prepared:
+def survey(counts: Counts, question: Question, settings: Settings) -> tuple[Prepared, GroupSums]:
     """Read the design, then sum the cells by row."""
     said = check_rows(counts, question) if question.summed or settings.limits.min_cells_per_donor > 1 else []
     names = names_of(counts)
@@ -110,7 +111,7 @@ def survey(counts: Counts, question: Question, settings: Settings) -> Prepared:
         is_gene=counts.is_gene,
         unlisted=counts.unlisted,
         rows=rows,
-        counts=sums.counts.astype(counts.precision),
+        counts=sums.counts.astype(counts.precision, copy=False),
         group=samples.group,
         columns=samples.columns,
         paired=samples.paired,
@@ -120,7 +121,7 @@ def survey(counts: Counts, question: Question, settings: Settings) -> Prepared:
         notes=tuple(notes),
         names=names,
     )
-    return Prepared(question, census, samples, sums, is_control, labelled)
+    return Prepared(question, census, samples, sums.depth, is_control, labelled), sums
 
 
 def require_few_tests(n_types: int, n_contrasts: int, n_genes: int) -> None:
@@ -143,12 +144,12 @@ def require_two_unpaired_arms(question: Question, levels: Sequence[str], paired:
         )
 
 
-def plan_cell_type(prepared: Prepared, name: str, settings: Settings) -> CellType:
+def plan_cell_type(prepared: Prepared, sums: GroupSums, name: str, settings: Settings) -> CellType:
     """Choose a cell type's cohort, or give the reason why none of its contrasts can be tested."""
     columns = prepared.census.columns
     try:
         cohort = select_cohort(
-            prepared.layout, prepared.sums, prepared.census.rows, name, settings, prepared.is_control
+            prepared.layout, sums, prepared.census.rows, name, settings, prepared.is_control
         )
     except UntestableError as error:
         return CellType(name, reason=str(error))
@@ -181,15 +182,15 @@ def fit_cell_type(counts: Counts, prepared: Prepared, planned: CellType, setting
     if cohort is None:
         return planned
     row = np.searchsorted(cohort.rows, prepared.census.group[cohort.cells])
-    depth = prepared.sums.depth[cohort.cells]
+    depth = prepared.depth[cohort.cells]
     if cohort.within_rows.any():
         values = prepared.layout.of_cells(cohort.cells)[:, cohort.within_rows]
-        factors = row_factors(counts, cohort.cells, values, row, depth, prepared.sums.counts[cohort.rows])
+        factors = row_factors(counts, cohort.cells, values, row, depth, prepared.census.counts[cohort.rows])
         planned = replace(planned, cohort=replace(cohort, factors=factors[:, cohort.genes]))
     if not settings.fits_cells or prepared.census.columns.is_screen:
         return planned
     covariates = prepared.layout.cell_covariates(cohort.cells, depth)
-    embedding = embed(counts, cohort, covariates, row, prepared.sums.counts, settings)
+    embedding = embed(counts, cohort, covariates, row, prepared.census.counts, settings)
     notes = list(planned.notes)
     if settings.fit.k is not None and embedding.factors.rank < settings.fit.k:
         notes.append(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -41,10 +40,12 @@ from genewinnow.io.summed import is_bulk_table, open_summed
 from genewinnow.options import as_conditions, as_tuple
 from genewinnow.proportions.settings import Settings as ProportionSettings
 from genewinnow.proportions.tabulate import compare_types
-from genewinnow.running.cluster import Scheduler, side_by_side
+from genewinnow.running.cluster import Scheduler, for_workers, side_by_side
 from genewinnow.running.context import running
 from genewinnow.running.progress import announce, step
 from genewinnow.settings import changed, documented
+
+_MOST_SUMS_AT_ONCE = 10_000_000  # a test holds about 80 bytes for each
 
 
 @documented(OPTIONS)
@@ -183,25 +184,29 @@ def analyse(
     checkpoints: Path | None,
 ) -> DEResult:
     """Read the design and sum the cells, then fit and test each cell type."""
-    prepared = prepare.survey(counts, question, settings)
+    prepared, sums = prepare.survey(counts, question, settings)
     if prepared.census.columns.is_screen:  # it is tested from its sums
         settings = replace(settings, method=method_for(settings.method, summed=True))
-    planned = [prepare.plan_cell_type(prepared, name, settings) for name in prepared.layout.cell_types]
+    planned = [prepare.plan_cell_type(prepared, sums, name, settings) for name in prepared.layout.cell_types]
+    del sums  # an atlas needs the room
     prepare.require_any_testable(planned)
 
     sets = SetMatrix.of(gene_sets, prepared.census.names)
-    one_at_a_time = threading.Lock()  # tests run here, each on all threads
+    test = for_workers(
+        partial(
+            test_cell_type, prepared.census, contrasts=prepared.contrasts, gene_sets=sets, settings=settings
+        )
+    )
 
     def fit_and_test(entry: CellType) -> _Finished:
         entry = prepare.fit_cell_type(counts, prepared, entry, settings)
-        with one_at_a_time, step("Testing genes"):
-            tables = test_cell_type(prepared.census, entry, prepared.contrasts, sets, settings)
-        return _Finished(entry, tables)
+        with step("Testing genes"):
+            return _Finished(entry, test(entry))
 
     stages: _Stages = fit_and_test
     if checkpoints and len(planned) > 1:
         stages = _with_checkpoints(stages, checkpoints, _describe_run(prepared, settings, gene_sets))
-    finished = side_by_side(_with_progress(stages, planned), planned)
+    finished = side_by_side(_with_progress(stages, planned), planned, _most_at_once(planned, settings))
 
     entries = [done.entry for done in finished]
     tables = [done.tables for done in finished]
@@ -210,6 +215,14 @@ def analyse(
         return result
     shares = compare_types(prepared.labelled, prepared.question, ProportionSettings(fdr=settings.fdr))
     return replace(result, proportions=shares)
+
+
+def _most_at_once(planned: list[CellType], settings: Settings) -> int:
+    """How many cell types memory has room for. A fit or a screen is best cut into pieces of its own."""
+    cohorts = [entry.cohort for entry in planned if entry.cohort is not None]
+    if settings.fits_cells or any(cohort.level is not None or cohort.within_rows.any() for cohort in cohorts):
+        return 1
+    return _MOST_SUMS_AT_ONCE // max(len(cohort.rows) * len(cohort.genes) for cohort in cohorts)
 
 
 def _with_checkpoints(stages: _Stages, folder: Path, run: bytes) -> _Stages:

@@ -70,7 +70,8 @@ class CohortLimits(Minimums):
     """
 
     min_gene_count: float = setting(
-        10, "The counts that a gene needs in a type. 'published' takes any count."
+        10,
+        "The counts that a gene needs in a type, in molecules if reads are amplified. 'published' takes any.",
     )
 
     def __post_init__(self) -> None:

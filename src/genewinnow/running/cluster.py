@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from genewinnow.running.threads import Item, Output, parallel_map
+from genewinnow.running.threads import Item, Output, keep_threads, parallel_map, threads_here
 
 if TYPE_CHECKING:
     from genewinnow.running.dask_cluster import Cluster
@@ -51,10 +51,29 @@ def on_worker(function: Callable[[], Output]) -> Output:
     return function() if cluster is None else cluster.run(function)
 
 
-def side_by_side(function: Callable[[Item], Output], items: Sequence[Item]) -> list[Output]:
-    """Call a function here for each item: in turn, or at once where a cluster does the heavy parts."""
+def for_workers(function: Callable[[Item], Output]) -> Callable[[Item], Output]:
+    """The same for many jobs that share much: what the function refers to travels once to each worker."""
+    cluster = _cluster.get()
+    return function if cluster is None else cluster.share(function)
+
+
+def side_by_side(
+    function: Callable[[Item], Output], items: Sequence[Item], most_at_once: int = 1
+) -> list[Output]:
+    """Call a function here for each item: at once where a cluster does the heavy parts, or else in turn.
+
+    If `most_at_once` items can keep all threads busy, each thread takes whole items, and so never waits.
+    """
     if (cluster := _cluster.get()) is None:
-        return [function(item) for item in items]
+        if not 1 < threads_here() <= min(most_at_once, len(items)):
+            return [function(item) for item in items]
+        context = copy_context()  # of the progress bars and the messages' spelling
+
+        def alone(item: Item) -> Output:
+            keep_threads(0)
+            return function(item)
+
+        return list(parallel_map(lambda item: context.copy().run(alone, item), items))
     pool = ThreadPoolExecutor(max(cluster.n_threads() + 1, _FEWEST_AT_ONCE))
     try:
         calls = [pool.submit(copy_context().run, function, item) for item in items]

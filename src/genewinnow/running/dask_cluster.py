@@ -135,6 +135,11 @@ class Cluster:
         """The result of one long job."""
         return _result(self._submit(operator.call, self._send(function, all_threads=True), pickle.dumps(())))
 
+    def share(self, function: Callable[[Item], Output]) -> Callable[[Item], Output]:
+        """A function whose calls are long jobs. What it refers to travels once to each worker."""
+        task = self._send(function, all_threads=True)
+        return lambda item: _result(self._submit(operator.call, task, cloudpickle.dumps((item,))))
+
     def leave(self) -> None:
         """Withdraw what has not finished."""
         with self._lock:

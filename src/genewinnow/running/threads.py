@@ -52,10 +52,15 @@ def keep_threads(threads: int) -> None:
     keep_blas_serial()
 
 
+def threads_here() -> int:
+    """The threads that a map would use. Inside a worker it has none beyond the caller's own."""
+    threads = _threads.get()
+    return _available_cores() if threads is None else threads
+
+
 def parallel_map(function: Callable[[Item], Output], items: Iterable[Item]) -> Iterator[Output]:
     """Yield each item's result in order. Few results wait at a time, and nested maps run serially."""
-    threads = _threads.get() or _available_cores()
-    if _threads.get() == 0:
+    if not (threads := threads_here()):
         yield from map(function, items)
         return
     waiting: deque[Future[Output]] = deque()

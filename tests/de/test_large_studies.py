@@ -1,0 +1,62 @@
+"""What changes with the size and the scale of a study must not change its answer."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import genewinnow as gw
+from genewinnow.counts import sums
+from genewinnow.de.fit.gradient import from_runs, in_runs, loss_and_gradients
+
+OPTIONS = {"donor": "donor", "condition": "condition", "control": "control", "method": "pseudobulk"}
+
+
+@pytest.fixture(scope="module")
+def cells():
+    cells = gw.simulate.case_control(n_cells=30, biology=gw.simulate.Biology(n_genes=300))
+    cells.obs["cell_type"] = np.resize(["a", "b"], cells.n_obs)
+    return cells
+
+
+def test_cell_types_side_by_side_give_the_same_tables(cells):
+    one, two = (
+        gw.differential_expression(cells, **OPTIONS, cell_type="cell_type", threads=n) for n in (1, 2)
+    )
+    pd.testing.assert_frame_equal(one.genes, two.genes, check_exact=True)
+    pd.testing.assert_frame_equal(one.shuffles, two.shuffles)
+
+
+def test_narrow_sums_give_the_same_pvalues(cells, monkeypatch):
+    exact = gw.differential_expression(cells, **OPTIONS, checks=False)
+    monkeypatch.setattr(sums, "_MOST_EXACT_SUMS", 0)
+    narrow = gw.differential_expression(cells, **OPTIONS, checks=False)
+    np.testing.assert_allclose(narrow.genes["pvalue"], exact.genes["pvalue"], rtol=1e-4)
+
+
+def test_amplified_reads_let_in_no_gene_of_a_few_molecules(cells):
+    molecules = np.random.default_rng(0).poisson(np.geomspace(0.002, 3, 300), cells.shape)
+    totals = molecules.sum(axis=0)
+    reads = cells.copy()
+    reads.X = sparse.csr_matrix(300 * molecules, dtype=np.float32)
+    reads.layers["reads"] = reads.X
+    genes = gw.differential_expression(reads, **OPTIONS, layer="reads", checks=False).genes
+    is_tested = genes.sort_values("gene_index")["pvalue"].notna().to_numpy()
+    assert ((totals > 0) & (totals < 9)).sum() > 10
+    assert not is_tested[totals < 9].any()
+    assert is_tested[totals >= 11].all()
+
+
+@pytest.mark.parametrize(("n_cells", "n_genes", "rank"), [(1, 3, 1), (7, 449, 5), (12, 896, 8)])
+def test_the_fits_gradients_are_those_of_dense_algebra(n_cells, n_genes, rank):
+    rng = np.random.default_rng(0)
+    cells, genes = (rng.normal(0, 0.8, (size, rank)).astype(np.float32) for size in (n_cells, n_genes))
+    counts = rng.poisson(0.5, (n_cells, n_genes))
+    loss, by_cell, by_gene = loss_and_gradients(
+        sparse.csr_matrix(counts, dtype=np.float32), cells, in_runs(genes)
+    )
+    eta = cells.astype(float) @ genes.T
+    residuals = np.exp(eta) - counts
+    assert loss == pytest.approx((np.exp(eta) - counts * eta).sum(), rel=1e-5)
+    np.testing.assert_allclose(by_cell, residuals @ genes, rtol=1e-4, atol=1e-3)
+    np.testing.assert_allclose(from_runs(by_gene, genes.shape), residuals.T @ cells, rtol=1e-4, atol=1e-3)
