@@ -11,11 +11,12 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.arrays import Floats, Ints, Mask
-from genewinnow.de import migrations, schema
+from genewinnow.de import export, migrations, schema
 from genewinnow.de.across_types import TypeNoise
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.denoise import Denoised, Units, denoise
 from genewinnow.de.embedding import Embedding
+from genewinnow.de.export import Ranking
 from genewinnow.de.posterior import DonorPosterior
 from genewinnow.de.settings import Settings
 from genewinnow.design.contrasts import Columns
@@ -23,7 +24,9 @@ from genewinnow.design.question import Question
 from genewinnow.errors import InputError, listing, not_found
 from genewinnow.genes import GeneNames, GeneSet, find_genes
 from genewinnow.io.cells import CellSource
+from genewinnow.io.drafts import whole_file, writing
 from genewinnow.io.gene_sets import GeneSets
+from genewinnow.io.gsea import write_ranks
 from genewinnow.io.sources import PathLike
 from genewinnow.io.tables import write_table
 from genewinnow.options import as_tuple
@@ -31,6 +34,7 @@ from genewinnow.proportions.result import Proportions
 from genewinnow.results.base import (
     Result,
     as_record,
+    safe_key,
 )
 from genewinnow.running.cluster import Scheduler
 from genewinnow.running.context import running
@@ -57,6 +61,7 @@ class PseudobulkTable:
     notes: tuple[str, ...]
     names: GeneNames
     unlisted: tuple[int, ...] = ()
+    covariates: pd.DataFrame | None = None  # of each row, for the sample sheet
 
 
 @dataclass(frozen=True)
@@ -117,8 +122,9 @@ class DEResult(Result, Tables):
 
     Notes
     -----
-    `annotate` writes `log2fc`, `log2fc_se`, `pvalue` and `padj` into `var`, the fit into `obsm` and
-    `varm`, and the summary and `genes` into `uns`.
+    `annotate` writes `log2fc`, `log2fc_se`, `pvalue`, `padj` and `padj_shared` into `var`, and a fit to most
+    of the cells into `obsm` and `varm`. Into `uns` go the summary, `genes`, and the rankings that scanpy
+    reads with ``key="de"``. Their groups are in ``obs["de_group"]``.
 
     Examples
     --------
@@ -315,6 +321,139 @@ class DEResult(Result, Tables):
         values = whole if np.array_equal(whole, counts) else counts
         ids = self.in_order().donors["id"].to_list()
         return pd.DataFrame(values, pd.Index(self.census.genes, name="gene"), ids)
+
+    def sample_sheet(self) -> pd.DataFrame:
+        """Get the labels and covariates of the columns of `donor_counts`, for edgeR or DESeq2.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each column of `donor_counts`, in their order: its labels, `status`, `n_cells` and
+            `effective_count`, and then the run's covariates and batches. A number that varies among a
+            sample's cells gives its mean, and such a label the share of cells at each level but the first.
+
+        Raises
+        ------
+        InputError
+            If a table has lost rows in place.
+
+        Examples
+        --------
+        >>> import genewinnow as gw
+        >>> cells = gw.simulate.case_control(4, 4, 20, gw.simulate.Biology(n_genes=100))
+        >>> result = gw.differential_expression(
+        ...     cells, donor="donor", condition="condition", control="control", method="pseudobulk"
+        ... )
+        >>> list(result.sample_sheet().index) == list(result.donor_counts().columns)
+        True
+        """
+        return export.sample_sheet(self.in_order())
+
+    def to_decoupler(
+        self,
+        by: Ranking = "statistic",
+        *,
+        cell_type: str | Sequence[str] | None = None,
+        contrast: str | None = None,
+    ) -> pd.DataFrame:
+        """Get the matrix of tests by genes that decoupler's methods take.
+
+        It has no missing values, so it holds the genes that were tested in every row. Choose one
+        `cell_type` to get all of that type's genes.
+
+        Parameters
+        ----------
+        by : {'statistic', 'log2fc', 'log2fc_shrunk'}
+            The column of `genes` that fills the matrix.
+        cell_type : str or list of str, optional
+            The cell types. By default these are all that were tested.
+        contrast : str, optional
+            The contrast. By default each has its rows, but for a joint test, which has no direction.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each test, and a column for each symbol. Of genes that share a symbol, the one with
+            most counts stands for it.
+
+        Raises
+        ------
+        InputError
+            If there is no such test, or the tests share no gene.
+
+        Examples
+        --------
+        >>> import genewinnow as gw
+        >>> cells = gw.simulate.case_control(4, 4, 20, gw.simulate.Biology(n_genes=100))
+        >>> result = gw.differential_expression(
+        ...     cells, donor="donor", condition="condition", control="control", method="pseudobulk"
+        ... )
+        >>> list(result.to_decoupler().index)
+        ['case vs control']
+        """
+        return export.gene_matrix(self.in_order(), by, cell_type, contrast)
+
+    def write_rnk(self, folder: PathLike, by: Ranking = "statistic") -> list[Path]:
+        """Write each test's genes, from most up to most down, as a `.rnk` file for GSEA or fgsea.
+
+        Parameters
+        ----------
+        folder : str or path
+            Where the files go. Each is named after its cell type and contrast, and replaces one of that name.
+        by : {'statistic', 'log2fc', 'log2fc_shrunk'}
+            The column of `genes` that ranks them.
+
+        Returns
+        -------
+        list of path
+            The files. Each has the symbols of the tested genes, once each. A joint test has no file.
+
+        Raises
+        ------
+        InputError
+            If there are only joint tests, or the folder cannot be written.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> import genewinnow as gw
+        >>> cells = gw.simulate.case_control(4, 4, 20, gw.simulate.Biology(n_genes=100))
+        >>> result = gw.differential_expression(
+        ...     cells, donor="donor", condition="condition", control="control", method="pseudobulk"
+        ... )
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     [path.name for path in result.write_rnk(folder)]
+        ['all_case_vs_control.rnk']
+        """
+        files = {Path(folder) / name: table for name, table in export.rank_files(self.in_order(), by).items()}
+        with writing(Path(folder)):
+            Path(folder).mkdir(parents=True, exist_ok=True)
+        for path, table in files.items():
+            with whole_file(path) as draft:
+                write_ranks(table, draft)
+        return list(files)
+
+    def annotate(self, adata: ad.AnnData, key: str | None = None, *, embeddings: bool = False) -> None:
+        """Write the result into an AnnData. The notes of `DEResult` say what goes where.
+
+        Parameters
+        ----------
+        adata : anndata.AnnData
+            The data that were analysed.
+        key : str, optional
+            What the new entries are named after. By default it is 'de'.
+        embeddings : bool
+            Also add each fit that holds no more than half of the cells, as that of a cell type often does.
+            Its rows in `obsm` are NaN for the other cells.
+
+        Raises
+        ------
+        InputError
+            If the AnnData has other cells or genes, or a table has lost rows in place.
+        """
+        from genewinnow.de.annotate import annotate  # which imports this module
+
+        annotate(self.in_order(), adata, safe_key(self.KEY if key is None else key), embeddings)
 
     def set_scores(
         self, gene_sets: str | Sequence[str], *, cell_type: str | None = None, contrast: str | None = None
@@ -523,6 +662,7 @@ class DEResult(Result, Tables):
         overwrite: bool = False,
         report: bool = True,
         counts: bool = False,
+        ranks: bool = False,
         mask_donors: bool = False,
     ) -> None:
         """Write a result folder, whole or not at all. `genewinnow.load` opens it.
@@ -536,7 +676,9 @@ class DEResult(Result, Tables):
         report : bool
             Write `report.html`.
         counts : bool
-            Also write the pseudobulk counts, as `donor_counts.tsv`.
+            Also write the pseudobulk counts, as `donor_counts.tsv`, and their `sample_sheet.tsv`.
+        ranks : bool
+            Also write the files of `write_rnk`.
         mask_donors : bool
             Give donors, samples and cells numbers in place of their names, in all that is written. The key
             goes beside the folder, into `<folder>.key.tsv`. The result in memory keeps its names.
@@ -547,7 +689,10 @@ class DEResult(Result, Tables):
             If the folder is taken or cannot be written, or a table has lost rows in place.
         """
         result = self._as_saved(Path(folder), overwrite, mask_donors)
-        more = {"donor_counts": result.donor_counts().reset_index()} if counts else {}
+        more = export.rank_files(result) if ranks and len(export.signed_tests(result)) else {}
+        if counts:
+            more["donor_counts.tsv"] = result.donor_counts().reset_index()
+            more["sample_sheet.tsv"] = result.sample_sheet().reset_index()
         result._save(Path(folder), overwrite, report, **more)
 
     def _after_masking(self) -> DEResult:
@@ -587,10 +732,9 @@ class DEResult(Result, Tables):
 
         write_report(self, path)
 
-    def _annotate(self, adata: ad.AnnData, key: str) -> None:
-        from genewinnow.de.annotate import annotate
-
-        annotate(self, adata, key)
+    def _leading_rows(self) -> tuple[str, pd.DataFrame]:
+        columns = ["symbol", "cell_type", "contrast", "log2fc", "ci_low", "ci_high", "padj"]
+        return "calls", self.calls[columns]
 
 
 def pseudobulk_ids(donors: pd.DataFrame) -> pd.Series:

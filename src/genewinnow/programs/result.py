@@ -18,6 +18,7 @@ from genewinnow.genes import match_sets
 from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.io.drafts import whole_file
 from genewinnow.io.gene_sets import GeneSets, read_gene_sets
+from genewinnow.io.gsea import as_field
 from genewinnow.io.sources import PathLike
 from genewinnow.options import Where, as_conditions
 from genewinnow.programs.autoencoder.result import Autoencoder
@@ -28,6 +29,7 @@ from genewinnow.programs.view import View
 from genewinnow.results.base import (
     Result,
     as_record,
+    distinct_keys,
     gene_positions,
     mark_set_notes,
     other_data,
@@ -200,7 +202,8 @@ class Programs(Result):
     Notes
     -----
     `annotate` writes the scores into `obsm`, the weights and frequencies into `varm`, and `programs`,
-    `summary` and `activity` into `uns`.
+    `summary` and `activity` into `uns`. Each score also becomes a column of `obs` under its program's name.
+    The key goes before that name if you gave a key, or if a gene or a column of yours has the name.
 
     Examples
     --------
@@ -394,7 +397,7 @@ class Programs(Result):
         lines = []
         for name, genes in self.gene_lists(symbols=True).items():
             row = [_one_word(name), f"FDR_{self.settings.fdr:g}", *dict.fromkeys(genes)]
-            lines.append("\t".join(map(_as_gmt_field, row)) + "\n")
+            lines.append("\t".join(map(as_field, row)) + "\n")
         return "".join(lines)
 
     def rename(self, names: Mapping[str, str] | Mapping[int, str]) -> Programs:
@@ -532,8 +535,22 @@ class Programs(Result):
         tables = {name: getattr(self, name) for name in ("programs", "summary", "activity")}
         adata.uns[key] = {
             "fdr": self.settings.fdr,
+            "obs_columns": self._add_scores(adata, key),
             **{name: storable(table) for name, table in tables.items() if len(table)},
         }
+
+    def _add_scores(self, adata: ad.AnnData, key: str) -> np.ndarray:
+        """Put the scores into `obs`, in place of an earlier result's, and give the columns' names."""
+        earlier = adata.uns.get(key)
+        stale = list(earlier.get("obs_columns", ())) if isinstance(earlier, Mapping) else []
+        for column in adata.obs.columns.intersection(stale):
+            del adata.obs[column]
+        columns = distinct_keys(self.names)
+        taken = {*adata.obs.columns, *adata.var_names}
+        columns = [f"{key}_{name}" if key != self.KEY or name in taken else name for name in columns]
+        for column, name in zip(columns, self.names, strict=True):
+            adata.obs[column] = self.scores[name].to_numpy(np.float32)
+        return np.array(columns, dtype=object)
 
 
 def titled(program: str, label: str) -> str:
@@ -570,8 +587,3 @@ def _new_names(old: list[str], wanted: Mapping[Any, str]) -> dict[str, str]:
 def _one_word(name: str) -> str:
     """Some readers split a GMT at any space."""
     return re.sub(r"\s", "_", name)
-
-
-def _as_gmt_field(text: str) -> str:
-    """A GMT has no quotes, and a spreadsheet would run a name such as '=1+1'."""
-    return re.sub(r"^(?= *[-+=@])", "'", re.sub(r"[\t\r\n]", " ", text))

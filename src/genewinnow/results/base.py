@@ -19,6 +19,7 @@ from genewinnow.errors import InputError, not_found, plural
 from genewinnow.genes import GeneNames
 from genewinnow.io.archive import Migration, Outline, write_archive
 from genewinnow.io.folder import MODEL, key_path, require_writable, result_folder
+from genewinnow.io.gsea import RANKS, write_ranks
 from genewinnow.io.sources import PathLike
 from genewinnow.io.tables import write_table
 from genewinnow.results.masking import masked, write_key
@@ -74,14 +75,21 @@ class Result(Keyed):
         return "\n".join(self.in_order(whole=False)._summary())
 
     def _repr_html_(self) -> str:
-        """For notebooks: the summary, and the first rows of each table."""
-        parts = [f'<div style="white-space: pre-wrap">{escape(repr(self))}</div>']
+        """For notebooks: the answer and its leading rows, then the notes, then the start of each table."""
+        result = self.in_order(whole=False)
+        lines = result._summary()
+        answer = "\n".join(line for line in lines if line not in self.notes)
+        parts = [f'<div style="white-space: pre-wrap">{escape(answer)}</div>']
+        if (leading := result._leading_rows()) is not None and len(leading[1]):
+            parts.append(_as_html(*leading, plural(len(leading[1]), "row"), is_open=True))
+        if notes := [f"<li>{escape(line)}</li>" for line in lines if line in self.notes]:
+            parts.append(f"<ul>{''.join(notes)}</ul>")
         for name, declared in self.TABLES.items():
             table = vars(self).get(name)
             if table is not None and len(table):
-                size = escape(f"{plural(len(table), 'row')}, one for each {declared.row}")
-                rows = table.head(_ROWS_SHOWN).to_html(index=False, escape=True, na_rep="", border=0)
-                parts.append(f"<details><summary><code>{name}</code>: {size}</summary>{rows}</details>")
+                parts.append(
+                    _as_html(name, table, f"{plural(len(table), 'row')}, one for each {declared.row}")
+                )
         return "\n".join(parts)
 
     @classmethod
@@ -154,7 +162,8 @@ class Result(Keyed):
         with result_folder(folder, record, overwrite) as draft:
             result._write_files(draft)
             for name, table in more.items():
-                write_table(table, draft / f"{name}.tsv")
+                write = write_ranks if name.endswith(RANKS) else write_table
+                write(table, draft / name)
             write_archive(result, draft / MODEL)
             if report:
                 result._write_report(draft / "report.html")
@@ -185,6 +194,10 @@ class Result(Keyed):
         """The lines of the closing summary."""
         raise NotImplementedError
 
+    def _leading_rows(self) -> tuple[str, pd.DataFrame] | None:
+        """The name of a table that answers the question, and its main columns, best row first."""
+        return None
+
     def _record(self) -> dict[str, Any]:
         """The settings, the input and what was dropped, for `run.json`."""
         raise NotImplementedError
@@ -212,6 +225,13 @@ class Result(Keyed):
     def _after_masking(self) -> Self:
         """The result with the labels that are made of names made again."""
         return self
+
+
+def _as_html(name: str, table: pd.DataFrame, size: str, is_open: bool = False) -> str:
+    """A table's first rows, under a line that opens them."""
+    rows = table.head(_ROWS_SHOWN).to_html(index=False, na_rep="", border=0, float_format="{:.4g}".format)
+    heading = f"<summary><code>{name}</code>: {escape(size)}</summary>"
+    return f"<details{' open' * is_open}>{heading}{rows}</details>"
 
 
 def _all_columns(table: Table) -> dict[str, Column]:
