@@ -15,6 +15,8 @@ from .bulk.charts.study import study_error as study_error
 from .bulk.charts.study import study_recovery as study_recovery
 from .de.charts.across_types import calls_by_type as calls_by_type
 from .de.charts.across_types import gene_in_types as gene_in_types
+from .de.charts.across_types import shared_and_specific as shared_and_specific
+from .de.charts.across_types import type_dotplot as type_dotplot
 from .de.charts.across_types import type_heatmap as type_heatmap
 from .de.charts.checks import convergence as convergence
 from .de.charts.checks import detectable_change as detectable_change
@@ -30,6 +32,7 @@ from .de.charts.genes import volcano as volcano
 from .de.charts.pathways import pathway as pathway
 from .de.charts.pathways import pathways as pathways
 from .de.charts.plan import plan as plan
+from .figures.chart import for_print as for_print
 from .programs.charts import coefficient_paths as coefficient_paths
 from .programs.charts import gene_shares as gene_shares
 from .programs.charts import program_activity as program_activity

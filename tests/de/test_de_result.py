@@ -184,7 +184,7 @@ class TestAnnotate:
     @pytest.mark.parametrize("method", METHODS)
     def test_annotated_cells_can_be_written(self, method, tmp_path):
         result, cells = full_result(method), odd_cells()
-        result.annotate(cells, key="a/b")
+        result.annotate(cells, key="a/b", embeddings=True)
         cells.write_h5ad(tmp_path / "cells.h5ad")
         back = ad.read_h5ad(tmp_path / "cells.h5ad")
         np.testing.assert_array_equal(
@@ -196,7 +196,7 @@ class TestAnnotate:
     def test_scores_go_to_the_cells_that_were_fitted(self):
         cells = cohort()
         result = analyse(cells, method="esvd", where="sex=F")
-        result.annotate(cells)
+        result.annotate(cells, embeddings=True)
         is_fitted = (cells.obs["sex"] == "F").to_numpy()
         np.testing.assert_array_equal(
             cells.obsm["X_de"][is_fitted], result.cell_type().embedding.factors.scores

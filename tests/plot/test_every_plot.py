@@ -17,7 +17,7 @@ def test_a_docstring_has_its_parameters_and_sections_in_order(name):
     assert sections == ["Parameters", "Returns", "Raises", "Examples"]
 
 
-@pytest.mark.parametrize("name", sorted(set(gw.plot.__all__) - {"coefficient_paths"}))
+@pytest.mark.parametrize("name", sorted(set(gw.plot.__all__) - {"coefficient_paths", "for_print"}))
 def test_the_wrong_kind_of_result_is_refused(name):
     plot = getattr(gw.plot, name)
     first, *others = (

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import io
 from collections.abc import Sequence
-from functools import singledispatch
-from textwrap import fill
+from dataclasses import dataclass
+from functools import partial, singledispatch
+from itertools import product
+from textwrap import fill, wrap
 from typing import Any
 
 import numpy as np
 
+from genewinnow.arrays import Floats
 from genewinnow.errors import InputError, printable
 from genewinnow.figures.chart import (
     Axis,
@@ -30,46 +33,85 @@ from genewinnow.figures.homeless import unremarked_cache
 from genewinnow.figures.palette import INK, MISSING
 
 with unremarked_cache():
-    from matplotlib import rcParams
+    from matplotlib import rc_context, rcParams
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
     from matplotlib.backends.backend_agg import RendererAgg
-    from matplotlib.collections import PolyCollection
+    from matplotlib.collections import PathCollection, PolyCollection
     from matplotlib.colors import LinearSegmentedColormap
     from matplotlib.figure import Figure
-    from matplotlib.font_manager import fontManager
-    from matplotlib.ticker import MaxNLocator, PercentFormatter
+    from matplotlib.font_manager import FontProperties, fontManager
+    from matplotlib.text import Text
+    from matplotlib.ticker import LogFormatter, MaxNLocator
     from matplotlib.transforms import Bbox, ScaledTranslation
 
 _PANELS_PER_ROW = 3
-_LABEL_SIZE = 8
 _LONGEST_NAME = 30
 _LONGEST_LABEL = 60
 _LONGEST_TITLE = 80
-_NAMES_PER_INCH = 7
-_LETTERS_PER_INCH = 10
+_NAMES_PER_INCH = 56  # times the size of the type
+_LETTERS_PER_INCH = 80  # likewise
 _MOST_VECTORS = 2000  # larger marks are rasterised, to keep vector files small
 _EAST_ASIAN_FONTS = (
     *("Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Zen Hei", "Droid Sans Fallback"),  # Linux
     *("Arial Unicode MS", "Hiragino Sans"),  # macOS
     *("Microsoft YaHei", "Yu Gothic", "Malgun Gothic"),  # Windows
 )
-_LABEL_OFFSETS = [(side * 5, rise) for rise in (2, -10, 12, -20, 22, -30, 32, -40) for side in (1, -1)]
+# From a point to its label, in sizes of the type.
+_LABEL_OFFSETS = [(side * 0.6, rise / 8) for rise in (2, -10, 12, -20, 22, -30, 32, -40) for side in (1, -1)]
+_FAR_OFFSETS = sorted(product((-8, -5, -2.5, 2.5, 5, 8), np.arange(-8, 8, 1.3)), key=lambda at: np.hypot(*at))
+_SAVED_DPI = 300  # what journals ask of pictures, such as the rasterised marks
+_LEAST_PRINTED = 0.44  # of a chart's own width, before panels go on to another row
+_PRINTED_ROW = 0.125  # inches, for each name of an upright axis
 
 
-class _NotebookFigure(Figure):
-    """Notebooks only display figures once pyplot is loaded, unless the figure draws itself."""
+@dataclass(frozen=True)
+class _Look:
+    """Sizes of type in points, and how much smaller `marks` and their lines are than on a screen."""
+
+    title: float
+    small: float
+    marks: float
+
+
+_SCREEN = _Look(title=11, small=8, marks=1)
+_PRINT = _Look(title=7, small=6, marks=0.7)
+
+
+class _ChartFigure(Figure):
+    """A figure that knows its charts, and saves text as text whatever Matplotlib's global settings."""
+
+    charts: Sequence[Chart] = ()
+    look = _SCREEN
+
+    def savefig(self, fname: Any, **options: Any) -> None:
+        settings: dict[Any, Any] = {"svg.fonttype": "none", "ps.fonttype": 42}
+        # PdfPages embeds its fonts when it closes, and they must be of the type that the pages used.
+        if not hasattr(fname, "savefig"):
+            settings["pdf.fonttype"] = 42
+        if rcParams["savefig.dpi"] == "figure":
+            settings["savefig.dpi"] = _SAVED_DPI
+        with rc_context(settings):
+            super().savefig(fname, **options)
 
     def _repr_png_(self) -> bytes:
+        """Notebooks only display figures once pyplot is loaded, unless the figure draws itself."""
         image = io.BytesIO()
-        self.savefig(image, format="png")
+        self.savefig(image, format="png", dpi=self.dpi / self.look.marks)
         return image.getvalue()
+
+
+class _PlainPowers(LogFormatter):
+    """0.01 and 1,000 on a logarithmic axis, since an exponent would be set too small to print."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return f"{x:,.7g}".replace("-", "−") if super().__call__(x, pos) else ""
 
 
 def figure_of(charts: Sequence[Chart], ax: Axes | Sequence[Axes] | None) -> Figure:
     """A panel for each chart, on the caller's axes or in a new figure."""
     if ax is None:
-        axes = _new_axes(len(charts), charts[0].inches)
+        axes = _new_figure(charts, _PANELS_PER_ROW, charts[0].inches, _SCREEN).axes
     else:
         axes = list(np.ravel(np.asarray(ax, dtype=object)))
     if len(axes) != len(charts):
@@ -77,21 +119,123 @@ def figure_of(charts: Sequence[Chart], ax: Axes | Sequence[Axes] | None) -> Figu
             f"This plot has {len(charts)} panels, so ax= needs {len(charts)} axes, not {len(axes)}."
         )
     for chart, panel in zip(charts, axes, strict=True):
-        _draw_chart(chart, panel)
+        _draw_key(_draw_chart(chart, panel, chart.inches), panel)
+        _draw_labels(chart, panel, room=0.85)  # layout may yet shrink the axes
     return axes[0].figure.figure  # the second step leaves a subfigure
 
 
-def _new_axes(count: int, inches: tuple[float, float]) -> list[Axes]:
-    columns = min(count, _PANELS_PER_ROW)
-    rows = -(-count // columns)
-    figure = _NotebookFigure(figsize=(inches[0] * columns, inches[1] * rows), layout="constrained")
-    axes = [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
-    for each in axes:
-        each.spines[["top", "right"]].set_visible(False)
-    return axes
+def printed(source: Figure, width: float, height: float | None) -> Figure:
+    """A figure's charts at a size in inches. It is laid out between the steps, so that each can measure."""
+    if not isinstance(source, _ChartFigure):
+        raise InputError(
+            "for_print takes the figure that a function of `plot` returned without ax=, as in "
+            "gw.plot.for_print(gw.plot.volcano(result))."
+        )
+    charts = source.charts
+    least = _LEAST_PRINTED * max(chart.inches[0] for chart in charts)
+    columns = int(np.clip(width // least, 1, len(charts)))
+    rows = -(-len(charts) // columns)
+    wanted = max(_printed_height(chart, width / columns) for chart in charts)
+    figure = _new_figure(charts, columns, (width / columns, wanted + 2), _PRINT)
+    panels = list(zip(charts, figure.axes, strict=True))
+    size = (width / columns, height / rows if height else wanted)
+    keys = [_draw_chart(chart, ax, size) for chart, ax in panels]
+    layout = figure.get_layout_engine()
+    assert layout is not None
+    layout.execute(figure)
+    for number, ((_, ax), key) in enumerate(zip(panels, keys, strict=True)):
+        _fit_texts(ax, (number % columns + np.arange(2)) * size[0], size[1])
+        if not _is_repeated(key, keys[number + 1 :]):
+            _draw_key(key, ax)
+    for _ in range(2):  # keys and colour bars move a little with the axes
+        layout.execute(figure)
+        spare = (
+            min(ax.get_position(original=True).height for _, ax in panels) * figure.get_figheight() - wanted
+        )
+        figure.set_figheight(height or figure.get_figheight() - rows * spare)
+    layout.execute(figure)
+    for chart, ax in panels:
+        _draw_labels(chart, ax, room=1)
+    return figure
 
 
-def _draw_chart(chart: Chart, ax: Axes) -> None:
+def _is_repeated(key: list[Artist], later: list[list[Artist]]) -> bool:
+    """Whether a later panel has the same key, which then serves both."""
+    return any([*map(Artist.get_label, key)] == [*map(Artist.get_label, other)] for other in later)
+
+
+def _printed_height(chart: Chart, width: float) -> float:
+    """Of the axes alone."""
+    if chart.y.names is None:
+        return min(0.62 * width, 2.6)
+    return max(_PRINTED_ROW * np.size(chart.y.names), 0.62 * width if chart.square else 1.1)
+
+
+def _new_figure(charts: Sequence[Chart], most: int, inches: tuple[float, float], look: _Look) -> Figure:
+    """Empty panels of one size, up to `most` in a row."""
+    columns = min(len(charts), most)
+    rows = -(-len(charts) // columns)
+    figure = _ChartFigure(figsize=(inches[0] * columns, inches[1] * rows), layout="constrained")
+    figure.charts = charts
+    figure.look = look
+    for number in range(len(charts)):
+        ax = figure.add_subplot(rows, columns, number + 1)
+        ax.spines[["top", "right"]].set_visible(False)
+        _size_frame(ax)
+    return figure
+
+
+def _look(ax: Axes) -> _Look:
+    return getattr(ax.figure, "look", _SCREEN)
+
+
+def _size_frame(ax: Axes) -> None:
+    """On a screen, the axes' type and lines follow the user's style."""
+    if (look := _look(ax)) is _PRINT:
+        ax.tick_params(labelsize=look.small, length=2.5, width=0.5, pad=2)
+        ax.tick_params(which="minor", labelsize=look.small, length=1.3, width=0.4)
+        ax.spines[:].set_linewidth(0.5)
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.label.set_fontsize(look.title)
+            axis.get_offset_text().set_fontsize(look.small)
+            axis.labelpad = 2.5
+
+
+def _fit_texts(ax: Axes, sides: Floats, height: float) -> None:
+    """Break the titles, which are centred on the axes, so that they stay between the panel's `sides`."""
+    middle = ax.bbox.intervalx.mean() / ax.figure.dpi
+    width = 2 * np.abs(sides - middle).min() - 0.08
+    for text, room in ((ax.title, width), (ax.xaxis.label, width), (ax.yaxis.label, height + 0.3)):
+        lines = [_broken(line, room, text) for line in text.get_text().split("\n")]
+        text.set_text("\n".join(lines))
+
+
+def _broken(line: str, inches: float, like: Text) -> str:
+    """A line in as many even parts as its room needs. Names of gene sets break at their underscores."""
+    share = 72 * inches / max(_width(line, like.get_fontproperties()), 1)
+    if share >= 1:
+        return line
+    spaced = line.replace("_", "_\t")
+    cut = partial(wrap, spaced, expand_tabs=False, replace_whitespace=False, break_on_hyphens=False)
+    most = max(int(share * len(spaced)), 4)
+    while most > max(map(len, spaced.split())) and len(cut(most - 1)) == len(cut(most)):
+        most -= 1
+    return "\n".join(cut(most)).replace("\t", "")
+
+
+def _width(line: str, font: FontProperties) -> float:
+    """In points."""
+    return _ruler(72).get_text_width_height_descent(line, font, False)[0]
+
+
+def _ruler(dpi: float) -> RendererAgg:
+    """Without a renderer, each text is measured on a new image of the whole figure."""
+    return RendererAgg(1, 1, dpi)  # type: ignore[no-untyped-call]
+
+
+def _draw_chart(chart: Chart, ax: Axes, inches: tuple[float, float]) -> list[Artist]:
+    """Draw all but the labels and the key, and return what the key lists."""
+    look = _look(ax)
     for side, axis in (("x", chart.x), ("y", chart.y)):
         if axis.scale == "log1p":
             functions = (lambda value: np.log1p(np.maximum(value, -0.5)), np.expm1)
@@ -109,20 +253,16 @@ def _draw_chart(chart: Chart, ax: Axes) -> None:
             key.append(artist)
     ax.update_datalim([(0, 0)], updatex=chart.x.zero, updatey=chart.y.zero)
     ax.margins(chart.x.margin, chart.y.margin)
-    _set_axis(ax, "x", chart.x, chart.inches[0])
-    _set_axis(ax, "y", chart.y, chart.inches[1])
+    _set_axis(ax, "x", chart.x, inches[0])
+    _set_axis(ax, "y", chart.y, inches[1])
     if chart.square:
         ax.set_box_aspect(1)
     lines = [_plain(line, _LONGEST_TITLE) for line in chart.title.rsplit("\n", 1)]
-    ax.set_title("\n".join(lines), fontsize=11, fontfamily=_fonts())
+    ax.set_title("\n".join(lines), fontsize=look.title, fontfamily=_fonts(), pad=0.55 * look.title)
     for place, remark in enumerate(chart.remarks):
-        text = fill(_plain(remark, 2 * _LONGEST_TITLE), 50)
-        ax.text(1.02, place, text, transform=ax.get_yaxis_transform(), va="center", fontsize=_LABEL_SIZE)
-    for mark in chart.marks:
-        if isinstance(mark, Labels):  # last, since free places depend on the axes' ends
-            _draw_labels(mark, ax)
-    if key:
-        _draw_key(key, ax)
+        text = fill(_plain(remark, 2 * _LONGEST_TITLE), int(min(50, 12 * inches[0])))
+        ax.text(1.02, place, text, transform=ax.get_yaxis_transform(), va="center", fontsize=look.small)
+    return key
 
 
 def _set_axis(ax: Axes, side: str, axis: Axis, inches: float) -> None:
@@ -136,15 +276,22 @@ def _set_axis(ax: Axes, side: str, axis: Axis, inches: float) -> None:
     elif axis.names is not None:
         whole = [printable(name) for name in np.asarray(axis.names)]
         names = [_plain(name, len(name)) for name in told_apart(whole, _LONGEST_NAME)]
-        is_crowded = side == "x" and max(map(len, names)) * len(names) > _LETTERS_PER_INCH * inches
-        step = int(np.ceil(len(names) / (_NAMES_PER_INCH * inches))) if is_crowded else 1
-        size = _LABEL_SIZE + 1 if side == "x" and not is_crowded else _LABEL_SIZE
-        style = {"fontfamily": _fonts(), "fontsize": size, "rotation": 90 if is_crowded else 0}
+        size = _look(ax).small
+        is_crowded = side == "x" and size * max(map(len, names)) * len(names) > _LETTERS_PER_INCH * inches
+        step = int(np.ceil(size * len(names) / (_NAMES_PER_INCH * inches))) if is_crowded else 1
+        style = {"fontfamily": _fonts(), "fontsize": size, "fontstyle": "italic" if axis.italic else "normal"}
+        if is_crowded and 3 * size * len(names) <= 72 * inches:  # slanted names are easier to read
+            style |= {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+        elif is_crowded:
+            style |= {"rotation": 90}
         axis_artist.set_ticks(range(0, len(names), step), names[::step], **style)
+    elif axis.scale == "log":
+        axis_artist.set_major_formatter(_PlainPowers())
+        axis_artist.set_minor_formatter(_PlainPowers())
     elif axis.numbers == "whole":
         axis_artist.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     elif axis.numbers == "percent":
-        axis_artist.set_major_formatter(PercentFormatter(1))
+        axis_artist.set_major_formatter(lambda share, _: f"{100 * share:z.6g}%".replace("-", "−"))
     elif side == "x" and axis.scale == "linear":
         ax.locator_params("x", nbins=6)  # more would touch beside long names
     if axis.reverse:
@@ -163,7 +310,7 @@ def _draw_points(mark: Points, ax: Axes) -> Artist | None:
     if not len(x):
         return None
     style: dict[str, Any] = {
-        "s": (2 * mark.radius) ** 2,
+        "s": (2 * mark.radius * _look(ax).marks) ** 2,
         "linewidths": 0,
         "rasterized": len(x) > _MOST_VECTORS,
     }
@@ -173,11 +320,11 @@ def _draw_points(mark: Points, ax: Axes) -> Artist | None:
         points = ax.scatter(
             x[order], y[order], c=shades[order], plotnonfinite=True, **_colouring(mark.ramp), **style
         )
-        _draw_ramp(mark.ramp, points, ax)
+        _draw_ramp(mark.ramp, np.asarray(mark.shades), points, ax)
         return points
     colour = mark.drawn(mark.colour).tolist()
     if mark.shape in ("ring", "hollow"):
-        style |= {"facecolors": "none" if mark.shape == "ring" else "white", "linewidths": 1}
+        style |= {"facecolors": "none" if mark.shape == "ring" else "white", "linewidths": _look(ax).marks}
         return ax.scatter(x, y, edgecolors=colour, **style)
     return ax.scatter(x, y, color=colour, marker="^" if mark.shape == "triangle" else "o", **style)
 
@@ -188,7 +335,8 @@ def _draw_line(mark: Line, ax: Axes) -> Artist | None:
     if not len(x):
         return None
     marker = "o" if mark.radius else ""
-    return ax.plot(x, y, color=mark.colour, linewidth=1.1, marker=marker, markersize=2 * mark.radius)[0]
+    scale = _look(ax).marks
+    return ax.plot(x, y, color=mark.colour, lw=1.1 * scale, marker=marker, ms=2 * mark.radius * scale)[0]
 
 
 @_draw_mark.register
@@ -197,7 +345,9 @@ def _draw_intervals(mark: Intervals, ax: Axes) -> Artist | None:
     if not len(at):
         return None
     strokes = ax.hlines if mark.across else ax.vlines
-    return strokes(at, low, high, color=mark.colour, linewidth=1.1, rasterized=len(at) > _MOST_VECTORS)
+    return strokes(
+        at, low, high, color=mark.colour, lw=1.1 * _look(ax).marks, rasterized=len(at) > _MOST_VECTORS
+    )
 
 
 @_draw_mark.register
@@ -219,18 +369,26 @@ def _draw_bars(mark: Bars, ax: Axes) -> Artist | None:
 def _draw_tiles(mark: Tiles, ax: Axes) -> Artist:
     shades = np.asarray(mark.shades)
     image = ax.imshow(shades, aspect="auto", interpolation="nearest", origin="lower", **_colouring(mark.ramp))
-    _draw_ramp(mark.ramp, image, ax)
+    _draw_ramp(mark.ramp, shades, image, ax)
     if mark.texts is not None:
         is_dark = image.to_rgba(shades)[..., :3].mean(axis=-1) < 0.6
         for (row, column), text in np.ndenumerate(np.asarray(mark.texts)):
             colour = "white" if is_dark[row, column] else INK
-            ax.text(column, row, _plain(text), ha="center", va="center", fontsize=7, color=colour)
+            ax.text(
+                column,
+                row,
+                _plain(text),
+                ha="center",
+                va="center",
+                fontsize=max(_look(ax).small - 1, _PRINT.small),
+                color=colour,
+            )
     return image
 
 
 @_draw_mark.register
 def _draw_guide(mark: Guide, ax: Axes) -> Artist:
-    style: dict[str, Any] = {"color": mark.colour, "linestyle": "--", "linewidth": 0.9}
+    style: dict[str, Any] = {"color": mark.colour, "linestyle": "--", "linewidth": 0.9 * _look(ax).marks}
     if mark.axis == "diagonal":
         start = max(ax.dataLim.x0, 1)  # within the data, and valid on a log scale
         return ax.axline((start, start), (1.01 * start, 1.01 * start), **style)
@@ -242,48 +400,83 @@ def _colouring(ramp: Ramp) -> dict[str, Any]:
     return {"cmap": colours, "vmin": ramp.low, "vmax": ramp.high}
 
 
-def _draw_ramp(ramp: Ramp, coloured: Any, ax: Axes) -> None:
-    ax.figure.colorbar(coloured, ax=ax, shrink=0.8).set_label(_plain(ramp.title), fontfamily=_fonts())
+def _draw_ramp(ramp: Ramp, shades: Floats, coloured: Any, ax: Axes) -> None:
+    """Marks of one chart share their ramp, which is drawn once."""
+    if any(other.colorbar for other in ax.collections):
+        return
+    # A pointed end says that values go beyond it.
+    beyond = bool((shades < ramp.low).any()) + 2 * bool((shades > ramp.high).any())
+    extend = ("neither", "min", "max", "both")[beyond]
+    bar = ax.figure.colorbar(coloured, ax=ax, shrink=0.8, pad=0.03, aspect=25, extend=extend)
+    bar.set_label(_plain(ramp.title), fontfamily=_fonts())
+    _size_frame(bar.ax)
 
 
-def _draw_labels(mark: Labels, ax: Axes) -> None:
+def _draw_labels(chart: Chart, ax: Axes, room: float) -> None:
+    """Free places depend on the axes' ends and size, of which `room` is the share that is counted on."""
+    for mark in chart.marks:
+        if isinstance(mark, Labels):
+            _place_labels(mark, ax, room * 72 / ax.figure.dpi)
+
+
+def _place_labels(mark: Labels, ax: Axes, to_points: float) -> None:
+    size = _look(ax).small
+    font = FontProperties(_fonts(), "italic" if mark.italic else "normal", size=size)
     points = np.column_stack([mark.drawn(mark.x), mark.drawn(mark.y)])
     ax.autoscale_view()
-    # Layout may yet shrink the axes, so distances are measured as if it had.
-    to_points = 0.85 * 72 / ax.figure.dpi
     frame = Bbox(ax.bbox.get_points() * to_points)
     spots = ax.transData.transform(points) * to_points
     taken = [Bbox([spot - 1.5, spot + 1.5]) for spot in spots]
-    for point, (left, bottom), name in zip(points, spots, mark.drawn(mark.names), strict=True):
-        width = 0.68 * _LABEL_SIZE * len(label := _plain(name, _LONGEST_NAME))
-        for across, up in _LABEL_OFFSETS:
-            box = Bbox.from_bounds(left + across - width * (across < 0), bottom + up, width, _LABEL_SIZE + 1)
-            if frame.contains(*box.min) and frame.contains(*box.max) and not box.count_overlaps(taken):
-                taken.append(box)
-                line = {"arrowstyle": "-", "linewidth": 0.4, "color": INK, "shrinkA": 0, "shrinkB": 2}
-                ax.annotate(
-                    label,
-                    (point[0], point[1]),
-                    (across, up),
-                    textcoords="offset points",
-                    ha="left" if across > 0 else "right",
-                    fontsize=_LABEL_SIZE,
-                    fontfamily=_fonts(),
-                    bbox={"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.4},
-                    arrowprops=line | {"relpos": (float(across < 0), 0.5)} if abs(up + 4) > 6 else None,
-                ).set_in_layout(False)
-                break
+    lines = np.zeros((0, 2))
+    for number, (point, spot, name) in enumerate(zip(points, spots, mark.drawn(mark.names), strict=True)):
+        label = _plain(name, _LONGEST_NAME)
+        is_chosen = number < mark.n_chosen
+        offsets = size * np.array(_LABEL_OFFSETS + is_chosen * _FAR_OFFSETS)
+        width = _width(label, font) + 2
+        boxes = [
+            Bbox.from_bounds(spot[0] + across - width * (across < 0), spot[1] + up - 1, width, size + 1)
+            for across, up in offsets
+        ]
+        strokes = [np.linspace(spot, spot + offset + (0, size / 3), 12)[:-1] for offset in offsets]
+        clashes = [
+            (
+                box.count_overlaps(taken)
+                if frame.contains(*box.min) and frame.contains(*box.max)
+                else np.inf,
+                box.count_contains(lines) + sum(text.count_contains(stroke) for text in taken[len(spots) :]),
+            )
+            for box, stroke in zip(boxes, strokes, strict=True)
+        ]
+        best = clashes.index(min(clashes))  # clear of other names, and then of the lines that lead to them
+        if clashes[best][0] and not is_chosen:
+            continue
+        taken.append(boxes[best])
+        lines = np.vstack([lines, strokes[best]])
+        across, up = offsets[best]
+        line = {"arrowstyle": "-", "linewidth": 0.4, "color": INK, "shrinkA": 0, "shrinkB": 1}
+        ax.annotate(
+            label,
+            (point[0], point[1]),
+            (across, up),
+            textcoords="offset points",
+            ha="left" if across > 0 else "right",
+            fontproperties=font,
+            bbox={"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.4},
+            arrowprops=line | {"relpos": (float(across < 0), 0.5)},
+        ).set_in_layout(False)
 
 
 def _draw_key(artists: Sequence[Artist], ax: Axes) -> None:
     """List the marks under the axes, where they hide nothing."""
+    if not artists:
+        return
+    size = _look(ax).small
     labels = [_plain(artist.get_label()) for artist in artists]
     dpi = ax.figure.dpi
-    # Without a renderer, each name is measured on a new image of the whole figure.
-    ruler = RendererAgg(1, 1, dpi)  # type: ignore[no-untyped-call]
-    upright = [name for name in ax.xaxis.get_majorticklabels() if name.get_rotation()]
-    gap = max((name.get_window_extent(ruler).height / dpi for name in upright), default=0.15)
-    gap += 0.35 if ax.get_xlabel() else 0.15
+    below = ax.xaxis.get_tightbbox(_ruler(dpi))
+    gap = (ax.bbox.y0 - below.y0) / dpi if below else 0
+    entry = max(_width(label, FontProperties(_fonts(), size=size)) for label in labels) + 3 * size
+    columns = int(np.clip((ax.bbox.width / dpi * 72 + 4 * size) // entry, 1, 4))
     # Texts are set afterwards: a label that starts with an underscore would be dropped.
     box = ax.legend(
         artists,
@@ -291,12 +484,19 @@ def _draw_key(artists: Sequence[Artist], ax: Axes) -> None:
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
         bbox_transform=ax.transAxes + ScaledTranslation(0, -gap, ax.figure.dpi_scale_trans),
-        ncols=int(np.clip(ax.bbox.width / dpi * 18 // (max(map(len, labels)) + 7), 1, 4)),
+        ncols=columns,
         frameon=False,
-        fontsize=_LABEL_SIZE,
+        fontsize=size,
+        handlelength=1.5,
+        handletextpad=0.4,
+        columnspacing=1.1,
+        borderpad=0,
     )
     for text, label in zip(box.get_texts(), labels, strict=True):
         text.set(text=label, fontfamily=_fonts())
+    for handle in box.legend_handles:  # a cloud's own dots are too small and faint to show their colour
+        if isinstance(handle, PathCollection) and len(handle.get_facecolor()):
+            handle.set(alpha=1, sizes=np.maximum(handle.get_sizes(), (0.6 * size) ** 2))
 
 
 def _plain(text: object, most: int = _LONGEST_LABEL) -> str:

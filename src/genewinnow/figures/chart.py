@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import wraps
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal, cast, get_args
 
 import numpy as np
@@ -23,6 +24,8 @@ from genewinnow.options import CALLS
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+_MM_PER_INCH = 25.4
 
 
 @dataclass(frozen=True)
@@ -39,12 +42,15 @@ class Axis:
     numbers: Literal["any", "whole", "percent"] = "any"
     ticks: Sequence[float] | None = None
     names: ArrayLike | None = None  # written at 0, 1, 2 and so on
+    italic: bool = False  # the names, as journals print those of genes
 
 
-def named_axis(names: Iterable[object], title: str = "", *, reverse: bool = False) -> Axis:
+def named_axis(
+    names: Iterable[object], title: str = "", *, reverse: bool = False, italic: bool = False
+) -> Axis:
     """An axis with one unit for each name."""
     texts = np.array([str(name) for name in names], dtype=object)
-    return Axis(title, low=-0.5, high=max(len(texts), 1) - 0.5, reverse=reverse, names=texts)
+    return Axis(title, low=-0.5, high=max(len(texts), 1) - 0.5, reverse=reverse, names=texts, italic=italic)
 
 
 def shortened(name: str, most: int) -> str:
@@ -165,10 +171,15 @@ class Guide(Mark):
 
 @dataclass(frozen=True)
 class Labels(Mark):
-    """`names` beside their places, in order of importance. One that finds no room is left out."""
+    """`names` beside their places, in order of importance. One that finds no room is left out.
+
+    In a figure, the first `n_chosen` are the user's own choice, and are never left out.
+    """
 
     x: ArrayLike
     y: ArrayLike
+    n_chosen: int = 0
+    italic: bool = False
 
 
 @dataclass(frozen=True)
@@ -196,6 +207,55 @@ def draw(charts: Sequence[Chart], ax: Axes | Sequence[Axes] | None = None) -> Fi
     from genewinnow.figures import canvas
 
     return canvas.figure_of(charts, ax)
+
+
+def for_print(figure: Figure, width: float = 89, height: float | None = None) -> Figure:
+    """Draw a plot again at the size at which a journal prints it, with type of 6 to 7 points.
+
+    Panels, titles, keys and labels are laid out anew. Changes that you made to `figure` are not carried
+    over, so make them on the new one.
+
+    Parameters
+    ----------
+    figure : matplotlib.figure.Figure
+        What a function of `plot` returned, when it was given no `ax`.
+    width : float
+        In millimetres. One column is usually 89, and two are 183.
+    height : float, optional
+        In millimetres. By default it follows from the panels and their rows.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A new figure, which is not shown. Keep it with ``savefig``.
+
+    Raises
+    ------
+    InputError
+        If the figure is not one of `plot`, or a size is not from 40 to 1,000 millimetres.
+
+    Examples
+    --------
+    >>> import genewinnow as gw
+    >>> cells = gw.simulate.case_control(4, 4, 20, gw.simulate.Biology(n_genes=100))
+    >>> result = gw.differential_expression(
+    ...     cells, donor="donor", condition="condition", control="control", method="pseudobulk"
+    ... )
+    >>> figure = gw.plot.for_print(gw.plot.volcano(result))
+    >>> round(25.4 * figure.get_figwidth())
+    89
+    """
+    from genewinnow.figures import canvas
+
+    for name, size in {"width": width, "height": height}.items():
+        if size is not None and not (isinstance(size, Real) and 40 <= float(size) <= 1000):
+            raise InputError(f"{name}= is in millimetres, from 40 to 1,000, and cannot be {size!r}.")
+    return canvas.printed(figure, width / _MM_PER_INCH, height and height / _MM_PER_INCH)
+
+
+def labelled_rows(chosen: Iterable[int], leading: Iterable[int]) -> Ints:
+    """The rows of `Labels`: the user's choice, and then those of the leading ones that are not among it."""
+    return np.array(list(dict.fromkeys([*chosen, *leading])), dtype=int)
 
 
 def joining_path(subjects: Iterable[object], x: ArrayLike) -> Ints:

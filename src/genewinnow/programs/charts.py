@@ -32,6 +32,7 @@ from genewinnow.figures.chart import (
     named_axis,
 )
 from genewinnow.genes import some_names
+from genewinnow.options import as_tuple
 from genewinnow.programs.autoencoder.result import Autoencoder
 from genewinnow.programs.enrichment import CALL_FDR
 from genewinnow.programs.result import Programs, position_of, titled
@@ -146,19 +147,28 @@ def _encoder_of(result: Source) -> Autoencoder:
 
 
 @documented
-def program_genes(result: Source, program: str | int = 1, *, n: int = 25, ax: Axes | None = None) -> Figure:
+def program_genes(
+    result: Source,
+    program: str | int = 1,
+    *,
+    n: int = 25,
+    labels: str | Sequence[str] | None = None,
+    ax: Axes | None = None,
+) -> Figure:
     """Plot the largest weights of one program. Of a list's genes, those that compute the score are marked.
 
     Parameters
     ----------
     n : int
         How many genes to show.
+    labels : str or list of str, optional
+        Further genes of the program to show, by name or symbol, however small their weights.
     {options}
 
     {returns}
 
     {raises}
-        If the result has no such program.
+        If the result has no such program, or the program no such gene.
 
     {examples}
     {find}
@@ -166,7 +176,12 @@ def program_genes(result: Source, program: str | int = 1, *, n: int = 25, ax: Ax
     """
     found = _some_programs(result)
     at = found.position(program)
-    genes = found.genes_of(at).head(n)
+    genes = found.genes_of(at)
+    wanted = as_tuple(labels)
+    for name in wanted:
+        if name not in {*genes["gene"], *genes["symbol"]}:
+            raise not_found(name, f"a gene of '{found.names[at]}'", genes["symbol"])
+    genes = genes[(np.arange(len(genes)) < n) | genes["gene"].isin(wanted) | genes["symbol"].isin(wanted)]
     chart = _signed_bars(found.titles[at], genes["symbol"], genes["weight"], "weight")
     if "score_weight" in genes:
         rows = genes["score_weight"] != 0
@@ -185,7 +200,7 @@ def _signed_bars(title: str, names: pd.Series, values: pd.Series, unit: str) -> 
     return Chart(
         title,
         Axis(unit),
-        named_axis(names, reverse=True),
+        named_axis(names, reverse=True, italic=True),
         [bars, Guide("x", 0)],
         (5, 1.6 + 0.17 * len(names)),
     )
@@ -370,7 +385,11 @@ def program_correlation(result: Source, *, ax: Axes | None = None) -> Figure:
     side = max(5, 0.15 * len(found.names))
     down = named_axis(found.names, reverse=True)
     return draw(
-        [Chart("Correlation of scores", named_axis(found.names), down, [tiles], (side + 1, side))],
+        [
+            Chart(
+                "Correlation of scores", named_axis(found.names), down, [tiles], (side + 1, side), square=True
+            )
+        ],
         ax,
     )
 

@@ -8,14 +8,18 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from genewinnow.arrays import Floats, Mask
+from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.de.result import DEResult
 from genewinnow.de.schema import log10pvalues
 from genewinnow.de.wording import leading_tests
 from genewinnow.design.contrasts import read_contrasts
 from genewinnow.errors import InputError
-from genewinnow.figures.chart import documenter
+from genewinnow.figures import palette
+from genewinnow.figures.chart import Labels, Mark, Points, documenter, labelled_rows
+from genewinnow.genes import bearers
+from genewinnow.options import as_tuple
 from genewinnow.status import USED
 
 _MOST_LEVELS = 8
@@ -32,6 +36,8 @@ documented = documenter(
     gene_sets="""gene_sets : str, list of str or dict, optional
     Names of the result's gene sets to colour, or ``{"name": [genes]}``. By default all of the
     result's sets are coloured, if there are at most four.""",
+    labels="""labels : str or list of str, optional
+    Genes to name, by name, symbol or Ensembl id. Each is ringed, and always finds a place.""",
     analyse_types=""">>> cells = gw.simulate.case_control(5, 5, 40, gw.simulate.Biology(n_genes=200))
 >>> cells.obs["type"] = ["B", "T"] * (cells.n_obs // 2)
 >>> result = gw.differential_expression(
@@ -54,6 +60,10 @@ class ShownContrast:
     @cached_property
     def title(self) -> str:
         return f"{self.cell_type}: {self.contrast}"
+
+    def rows_named(self, result: DEResult, names: str | Sequence[str] | None) -> Ints:
+        """Where some genes are in `genes`."""
+        return named_rows(result, self.genes["gene_index"], names, f"'{self.cell_type}'")
 
     @cached_property
     def called(self) -> Mask:
@@ -101,6 +111,29 @@ def comparison(result: DEResult, cell_type: str | None, contrast: str | None) ->
     is_uncalled = genes["padj"] > result.settings.fdr
     genes = genes.iloc[np.lexsort((-genes["statistic"].abs(), -log10pvalues(genes), is_uncalled))]
     return ShownContrast(genes["cell_type"].iloc[0], genes["contrast"].iloc[0], genes, result.settings.fdr)
+
+
+def named_rows(result: DEResult, shown: ArrayLike, names: str | Sequence[str] | None, where: str) -> Ints:
+    """Where some named genes are among those `shown`, which are positions in the input."""
+    wanted = list(as_tuple(names))
+    if not wanted:
+        return np.zeros(0, dtype=int)
+    result.gene_positions(wanted)  # a misspelt name gets the better message
+    rows = [np.flatnonzero(np.isin(shown, found)) for found in bearers(wanted, result.census.names)]
+    for name, found in zip(wanted, rows, strict=True):
+        if not len(found):
+            raise InputError(f"'{name}' was not tested in {where}. Leave it out.")
+    return np.unique(np.concatenate(rows))
+
+
+def gene_labels(
+    x: ArrayLike, y: ArrayLike, names: ArrayLike, chosen: Ints, leading: ArrayLike = ()
+) -> list[Mark]:
+    """Rings around the rows that the user chose, and the names of those and of the leading ones."""
+    rows = labelled_rows(chosen, np.asarray(leading))
+    across, up = (np.asarray(column)[rows] for column in (x, y))
+    labels = Labels(across, up, len(chosen), italic=True, names=np.asarray(names)[rows], id="leading")
+    return [Points(x, y, 2.6, "ring", rows=chosen, colour=palette.INK), labels] if len(chosen) else [labels]
 
 
 def fold_change_label(result: DEResult) -> str:

@@ -19,7 +19,7 @@ from genewinnow.de.across_types import (
     UNEVEN,
     UNRESOLVED,
 )
-from genewinnow.de.charts import documented, fold_change_label
+from genewinnow.de.charts import documented, fold_change_label, gene_labels, named_rows
 from genewinnow.de.result import DEResult
 from genewinnow.errors import InputError, not_found, option
 from genewinnow.figures import palette
@@ -50,6 +50,10 @@ _COLOURS = {
     OPPOSITE: palette.MARKS[1],
     UNRESOLVED: palette.QUIET,
 }
+_CLOUDS = {NOT_CALLED: palette.QUIET, UNRESOLVED: palette.CALLED}  # these lie under the rest
+_CLOUDS |= {name: colour for name, colour in _COLOURS.items() if name not in _CLOUDS}
+_STRICTER = (1e-3, 1e-6)
+_DOT_RADII = (1.7, 3.1, 4.3, 5.5)
 
 
 @dataclass(frozen=True)
@@ -154,18 +158,26 @@ def calls_chart(shown: ShownTogether) -> Chart:
     return Chart(shown.contrast, across, up, marks, (6.6, 2 + 0.28 * len(places)))
 
 
-def heatmap_chart(shown: ShownTogether, genes: Ints) -> Chart:
-    """Genes × types. Genes of one pattern stand together, and a dot marks each call."""
+def _by_pattern(shown: ShownTogether, genes: Ints) -> Ints:
     table = shown.table.iloc[genes]
     pattern = pd.Index([*_COLOURS, NOT_CALLED]).get_indexer(table["pattern"])
-    genes = genes[np.lexsort((table["log2fc"], pattern))]
+    return genes[np.lexsort((table["log2fc"], pattern))]
+
+
+def _change_ramp(title: str, changes: Floats) -> Ramp:
+    limit = float(f"{np.nanquantile(np.abs(changes), 0.95):.2g}")  # so that a few do not bleach the rest
+    return Ramp(title, -limit, limit, palette.SIGNED)
+
+
+def heatmap_chart(shown: ShownTogether, genes: Ints) -> Chart:
+    """Genes × types. Genes of one pattern stand together, and a dot marks each call."""
+    genes = _by_pattern(shown, genes)
     table = shown.table.iloc[genes]
     changes = shown.in_types("log2fc", genes).T
-    limit = float(f"{np.nanquantile(np.abs(changes), 0.95):.2g}")  # so that a few do not bleach the rest
     dots = np.where(shown.called(genes).T, "•", "").astype(object)
-    tiles = Tiles(changes, Ramp(f"{shown.label} (• called)", -limit, limit, palette.SIGNED), dots)
+    tiles = Tiles(changes, _change_ramp(f"{shown.label} (• called)", changes), dots)
     inches = (4.5 + 0.35 * len(shown.types), 2.6 + 0.19 * len(genes))
-    up = named_axis(table["symbol"], reverse=True)
+    up = named_axis(table["symbol"], reverse=True, italic=True)
     return Chart(shown.contrast, named_axis(shown.types), up, [tiles], inches, remarks=list(table["pattern"]))
 
 
@@ -263,10 +275,128 @@ def type_heatmap(
     >>> figure = gw.plot.type_heatmap(result, genes=10)
     """
     shown = _pick(result, contrast)
+    return draw([heatmap_chart(shown, _chosen(result, shown, genes))], ax)
+
+
+def _chosen(result: DEResult, shown: ShownTogether, genes: int | str | Sequence[str]) -> Ints:
     if isinstance(genes, int | np.integer):
         chosen = shown.ranked[: max(genes, 0)]
     else:
-        chosen = _tested(result, shown, [genes] if isinstance(genes, str) else list(genes))
+        chosen = pd.unique(_tested(result, shown, [genes] if isinstance(genes, str) else list(genes)))
     if not len(chosen):
         raise InputError("genes= must be a number above 0, or at least one name.")
-    return draw([heatmap_chart(shown, chosen)], ax)
+    return chosen
+
+
+@documented
+def type_dotplot(
+    result: DEResult,
+    *,
+    genes: int | str | Sequence[str] = _N_LEADING,
+    contrast: str | None = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """Plot a dot for some genes in each cell type: its colour is the fold change, and its size `padj_shared`.
+
+    A gene has no dot where it was not tested.
+
+    Parameters
+    ----------
+    genes : int, str or list of str
+        How many of the leading genes to show, or the genes' names, which keep their order.
+    {options}
+
+    {returns}
+
+    {raises}
+        If a gene was not tested, or the contrast has no fold changes in several cell types.
+
+    {examples}
+    {analyse_types}
+    >>> figure = gw.plot.type_dotplot(result, genes=10)
+    """
+    shown = _pick(result, contrast)
+    chosen = _chosen(result, shown, genes)
+    if isinstance(genes, int | np.integer):
+        chosen = _by_pattern(shown, chosen)
+    changes = shown.in_types("log2fc", chosen).ravel()
+    x, y = np.divmod(np.arange(len(changes)), len(chosen))
+    levels = [shown.fdr, *(level for level in _STRICTER if level < shown.fdr)]
+    n_passed = (shown.in_types("padj_shared", chosen).reshape(-1, 1) <= levels).sum(axis=1)
+    ramp = _change_ramp(shown.label, changes)
+    marks: list[Mark] = []
+    for step, label in enumerate(["not called", *(f"adjusted p ≤ {level:g}" for level in levels)]):
+        rows = np.isfinite(changes) & (n_passed == step)
+        radius = _DOT_RADII[step]
+        marks += [
+            Points(x, y, radius, rows=rows, shades=changes, ramp=ramp),
+            Points(x, y, radius, "ring", rows=rows, label=label, colour=palette.CALLED),
+        ]
+    up = named_axis(shown.table["symbol"].iloc[chosen], reverse=True, italic=True)
+    inches = (3.6 + 0.3 * len(shown.types), 3 + 0.19 * len(chosen))
+    return draw([Chart(shown.contrast, named_axis(shown.types), up, marks, inches)], ax)
+
+
+@documented
+def shared_and_specific(
+    result: DEResult,
+    *,
+    cell_type: str | None = None,
+    contrast: str | None = None,
+    labels: str | Sequence[str] | None = None,
+    n_labels: int | None = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """Plot which changes the cell types share, and which are one type's own. Colours are the genes' patterns.
+
+    Each gene's mean change is drawn against the evidence that types differ. With a `cell_type`, that type's
+    change is drawn against the mean of the others, so that shared changes lie on the diagonal. A gene needs
+    tests in two types to be drawn.
+
+    Parameters
+    ----------
+    cell_type : str, optional
+        The cell type to set against the others.
+    n_labels : int, optional
+        How many genes to name: the leading ones of each pattern, in turn. By default these are ten, or none
+        beside `labels`.
+    {options}
+
+    {returns}
+
+    {raises}
+        If the type or a gene was not tested, or the contrast has no fold changes in several cell types.
+
+    {examples}
+    {analyse_types}
+    >>> figure = gw.plot.shared_and_specific(result, cell_type="B")
+    """
+    shown = _pick(result, contrast)
+    table = shown.table
+    if cell_type is None:
+        x = table["log2fc"].to_numpy()
+        y = -np.log10(table["heterogeneity_pvalue"].clip(lower=np.finfo(float).tiny).to_numpy())
+        axes = Axis(f"mean {shown.label} of the types"), Axis("−log10 p-value that types differ", zero=True)
+        marks: list[Mark] = [Guide("x", 0, colour=palette.CALLED)]
+    elif cell_type in shown.types:
+        changes = pd.DataFrame(shown.in_types("log2fc", slice(None)), shown.types)
+        x, y = changes.drop(cell_type).mean().to_numpy(), changes.loc[cell_type].to_numpy()
+        axes = Axis(f"mean {shown.label} in the other types"), Axis(f"{shown.label} in {cell_type}")
+        marks = [Guide("x", 0, colour=palette.QUIET), Guide("y", 0, colour=palette.QUIET)]
+    else:
+        raise not_found(cell_type, "a tested cell type", shown.types)
+    genes = shown.ranked[np.isfinite(x + y)[shown.ranked]]
+    x, y, pattern = x[genes], y[genes], table["pattern"].iloc[genes].reset_index(drop=True)
+    for name, colour in _CLOUDS.items():
+        rows = pattern == name
+        radius = 1.2 if name in (NOT_CALLED, UNRESOLVED) else 1.9
+        marks.append(Points(x, y, radius, rows=rows, label=f"{name} ({rows.sum():,})", colour=colour))
+    if cell_type is not None:
+        marks.append(Guide("diagonal"))
+    if n_labels is None:
+        n_labels = 10 if labels is None else 0
+    settled = pattern[~pattern.isin([NOT_CALLED, UNRESOLVED])]
+    leading = settled.groupby(settled).cumcount().sort_values(kind="stable").index[: max(n_labels, 0)]
+    where = "two cell types" if cell_type is None else f"'{cell_type}' and another cell type"
+    marks += gene_labels(x, y, table["symbol"].iloc[genes], named_rows(result, genes, labels, where), leading)
+    return draw([Chart(shown.contrast, *axes, marks, (6, 5.4))], ax)

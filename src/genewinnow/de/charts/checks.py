@@ -17,7 +17,9 @@ from genewinnow.de.charts import (
     documented,
     donor_rows,
     fold_change_label,
+    gene_labels,
     levels_of,
+    named_rows,
 )
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.embedding import Embedding, Observations
@@ -240,7 +242,8 @@ def dispersion(
     cell_type: str | None = None,
     contrast: str | None = None,
     against: Literal["mean_count", "significance", "sparsity"] | None = None,
-    n_labels: int = 5,
+    labels: str | Sequence[str] | None = None,
+    n_labels: int | None = None,
     ax: Axes | Sequence[Axes] | None = None,
 ) -> Figure:
     """Plot each gene's Gamma rate, relative to its median library. Higher is closer to Poisson.
@@ -249,8 +252,8 @@ def dispersion(
     ----------
     against : {"mean_count", "significance", "sparsity"}, optional
         What goes on the horizontal axis. By default each gets a panel.
-    n_labels : int
-        How many of the leading genes to name.
+    n_labels : int, optional
+        How many of the leading genes to name. By default these are five, or none beside `labels`.
     {options}
 
     {returns}
@@ -267,11 +270,18 @@ def dispersion(
         raise not_found(against, "something to plot dispersion against", _AGAINST)
     test = comparison(result, cell_type, contrast)
     kinds = [against] if against else list(_AGAINST)
-    return draw([dispersion_chart(result, test, kind, n_labels) for kind in kinds], ax)
+    if n_labels is None:
+        n_labels = 5 if labels is None else 0
+    return draw([dispersion_chart(result, test, kind, n_labels, labels=labels) for kind in kinds], ax)
 
 
 def dispersion_chart(
-    result: DEResult, test: ShownContrast, against: str, n_labels: int, most: int | None = None
+    result: DEResult,
+    test: ShownContrast,
+    against: str,
+    n_labels: int,
+    most: int | None = None,
+    labels: str | Sequence[str] | None = None,
 ) -> Chart:
     """With `most`, only so many genes are drawn, though the key counts all."""
     genes = test.genes.assign(significance=test.heights, sparsity=test.genes["zero_share"])
@@ -291,7 +301,13 @@ def dispersion_chart(
     leading = np.arange(len(genes)) < n_labels
     marks += [
         Points(x, y, 2, "ring", rows=leading, colour=palette.INK),
-        Labels(x, y, rows=leading, names=names),
+        *gene_labels(
+            x,
+            y,
+            names,
+            named_rows(result, genes["gene_index"], labels, f"'{test.cell_type}'"),
+            np.flatnonzero(leading),
+        ),
     ]
     return Chart(
         test.title, _AGAINST[against], Axis("rate / median library", "log", margin=0.15), marks, (4.6, 4.4)

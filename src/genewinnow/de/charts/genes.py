@@ -17,6 +17,7 @@ from genewinnow.de.charts import (
     documented,
     donor_rows,
     fold_change_label,
+    gene_labels,
     levels_of,
 )
 from genewinnow.de.result import DEResult
@@ -36,7 +37,7 @@ from genewinnow.figures.chart import (
     joining_path,
     named_axis,
 )
-from genewinnow.genes import bearers, match_sets
+from genewinnow.genes import match_sets
 from genewinnow.io.gene_sets import read_gene_sets
 
 if TYPE_CHECKING:
@@ -57,7 +58,8 @@ def volcano(
     cell_type: str | None = None,
     contrast: str | None = None,
     gene_sets: Marked = None,
-    n_labels: int = 10,
+    labels: str | Sequence[str] | None = None,
+    n_labels: int | None = None,
     ax: Axes | None = None,
 ) -> Figure:
     """Plot each gene's significance against its fold change.
@@ -67,24 +69,32 @@ def volcano(
 
     Parameters
     ----------
-    n_labels : int
-        How many of the leading calls to name.
+    n_labels : int, optional
+        How many of the leading calls to name. By default these are ten, or none beside `labels`.
     {options}
 
     {returns}
 
     {raises}
-        If the cell type, the contrast or a gene set is not in the result.
+        If the cell type, the contrast or a gene set is not in the result, or a gene was not tested.
 
     {examples}
     {analyse}
-    >>> figure = gw.plot.volcano(result, n_labels=5)
+    >>> figure = gw.plot.volcano(result, labels=["GENE0003"], n_labels=5)
     """
     test = comparison(result, cell_type, contrast)
-    return draw([volcano_chart(result, test, _members(result, test, gene_sets), n_labels)], ax)
+    if n_labels is None:
+        n_labels = 10 if labels is None else 0
+    return draw([volcano_chart(result, test, _members(result, test, gene_sets), n_labels, labels)], ax)
 
 
-def volcano_chart(result: DEResult, test: ShownContrast, sets: Mapping[str, Mask], n_labels: int) -> Chart:
+def volcano_chart(
+    result: DEResult,
+    test: ShownContrast,
+    sets: Mapping[str, Mask],
+    n_labels: int,
+    labels: str | Sequence[str] | None = None,
+) -> Chart:
     """The rows of its marks are those of `test.genes`."""
     x = test.genes["mean_count" if test.is_joint else "log2fc"].to_numpy()
     y = test.heights
@@ -108,11 +118,11 @@ def volcano_chart(result: DEResult, test: ShownContrast, sets: Mapping[str, Mask
     if test.fdr_height is not None:
         marks.append(Guide("y", test.fdr_height, label=f"FDR {test.fdr:g}"))
     leading = np.flatnonzero(called)[: max(n_labels, 0)]
-    marks.append(Labels(x[leading], y[leading], names=test.genes["symbol"].iloc[leading], id="leading"))
+    marks += gene_labels(x, y, test.genes["symbol"], test.rows_named(result, labels), leading)
     across = Axis(fold_change_label(result), margin=0.08)
     if test.is_joint:
         across = Axis("mean count (a joint test has no fold change)", "log")
-    return Chart(test.title, across, Axis("−log10 p-value", zero=True), marks, (6.4, 5.4))
+    return Chart(test.title, across, Axis("−log10 p-value", zero=True, margin=0.08), marks, (6.4, 5.4))
 
 
 @documented
@@ -166,13 +176,27 @@ def forest(
         ]
     across = Axis(f"{fold_change_label(result)}, with 95% interval")
     return draw(
-        [Chart(test.title, across, named_axis(table["symbol"]), marks, (6, 1.8 + 0.19 * len(shown)))], ax
+        [
+            Chart(
+                test.title,
+                across,
+                named_axis(table["symbol"], italic=True),
+                marks,
+                (6, 1.8 + 0.19 * len(shown)),
+            )
+        ],
+        ax,
     )
 
 
 @documented
 def standard_error(
-    result: DEResult, *, cell_type: str | None = None, contrast: str | None = None, ax: Axes | None = None
+    result: DEResult,
+    *,
+    cell_type: str | None = None,
+    contrast: str | None = None,
+    labels: str | Sequence[str] | None = None,
+    ax: Axes | None = None,
 ) -> Figure:
     """Plot the fold change's standard error against mean count, by dispersion status if there is a fit.
 
@@ -192,7 +216,7 @@ def standard_error(
     test = comparison(result, cell_type, contrast)
     test.require_fold_changes()
     genes = test.genes
-    marks = []
+    marks: list[Mark] = []
     for status, colour in {**palette.DISPERSION, "": palette.DOWN}.items():
         rows = genes["dispersion_status"] == status
         label = f"{status or 'tested'} ({rows.sum():,})"
@@ -201,6 +225,9 @@ def standard_error(
                 genes["mean_count"], genes["log2fc_se"], rows=rows, label=label, colour=colour, opacity=0.5
             )
         )
+    marks += gene_labels(
+        genes["mean_count"], genes["log2fc_se"], genes["symbol"], test.rows_named(result, labels)
+    )
     up = Axis("standard error of log2 fold change", "log")
     return draw([Chart(test.title, Axis("mean count", "log"), up, marks)], ax)
 
@@ -274,14 +301,7 @@ def _chosen(result: DEResult, test: ShownContrast, genes: int | str | Sequence[s
     if isinstance(genes, int | np.integer):
         shown = np.arange(min(genes, len(test.genes)))
     else:
-        names = [genes] if isinstance(genes, str) else list(genes)
-        result.gene_positions(names)  # a misspelt name gets the better message
-        found = bearers(names, result.census.names)
-        tested = set(test.genes["gene_index"])
-        for name, positions in zip(names, found, strict=True):
-            if tested.isdisjoint(positions):
-                raise InputError(f"'{name}' was not tested in '{test.cell_type}'. Leave it out of genes=.")
-        shown = np.flatnonzero(test.genes["gene_index"].isin([at for positions in found for at in positions]))
+        shown = test.rows_named(result, genes)
     if not len(shown):
         raise InputError("genes= must be a number above 0, or at least one name.")
     return shown
