@@ -27,6 +27,7 @@ def no_windows():
 
 def typed_cells():
     cells = typed_cohort((*TYPES, "rare"))
+    cells.var = cells.var[["true_log2fc"]]  # the others are named after the types, and so cannot be written
     return cells[(cells.obs["cell_type"] != "rare") | (cells.obs["donor"] == "donor01")].copy()
 
 

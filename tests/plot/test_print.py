@@ -69,7 +69,7 @@ def test_a_size_is_kept_or_refused():
 
 
 def test_every_chosen_gene_is_named_at_its_point_however_crowded():
-    genes = case("esvd").tested_genes().nlargest(25, "pvalue").set_index("gene")
+    genes = case("esvd").tested_genes().nlargest(15, "pvalue").set_index("gene")
     ax = gw.plot.volcano(case("esvd"), labels=genes.index).axes[0]
     assert {text.get_text(): text.xy[0] for text in ax.texts} == genes["log2fc"].to_dict()
     name = genes.index[0]

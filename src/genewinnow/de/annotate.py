@@ -41,7 +41,7 @@ def annotate(result: DEResult, adata: ad.AnnData, key: str, embeddings: bool) ->
     tests = result.summary[result.summary["status"] == TESTED]
     names = [f"{key}_{test.cell_type}_{test.contrast}" for test in tests.itertuples()]
     labels = distinct_keys(names) if len(result.summary) > 1 else [key]
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for label, test in zip(labels, tests.itertuples(), strict=True):
         rows = result.all_genes(test.cell_type, test.contrast).iloc[genes]
         columns |= {f"{label}_{name}": rows[name].to_numpy() for name in _ANNOTATED if name in rows}

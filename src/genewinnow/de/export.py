@@ -73,7 +73,7 @@ def gene_matrix(
     has_types = len(result.cell_types) > 1
     has_contrasts = tests["contrast"].nunique() > 1 or not has_types
     naming = ["cell_type"] * has_types + ["contrast"] * has_contrasts
-    ranked = [_ranked(result, *test, by) for test in tests.to_numpy()]
+    ranked = [_ranked(result, name, tested, by) for name, tested in tests.to_numpy()]
     # Zeros for untested genes would shrink the spread against which a set is judged.
     matrix = pd.concat(ranked, axis=1, join="inner").sort_index().T
     if matrix.empty:
@@ -89,8 +89,8 @@ def rank_files(result: DEResult, by: Ranking = "statistic") -> dict[str, pd.Data
     spelling = {stem.casefold(): stem for stem in reversed(stems)}
     names = distinct_keys([spelling[stem.casefold()] for stem in stems])
     return {
-        name + RANKS: _ranked(result, *test, by).reset_index()
-        for name, test in zip(names, tests, strict=True)
+        name + RANKS: _ranked(result, cell_type, contrast, by).reset_index()
+        for name, (cell_type, contrast) in zip(names, tests, strict=True)
     }
 
 

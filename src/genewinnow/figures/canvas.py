@@ -225,7 +225,7 @@ def _broken(line: str, inches: float, like: Text) -> str:
 
 def _width(line: str, font: FontProperties) -> float:
     """In points."""
-    return _ruler(72).get_text_width_height_descent(line, font, False)[0]
+    return _ruler(72).get_text_width_height_descent(line, font, False)[0]  # type: ignore[no-untyped-call]
 
 
 def _ruler(dpi: float) -> RendererAgg:
@@ -419,40 +419,54 @@ def _draw_labels(chart: Chart, ax: Axes, room: float) -> None:
             _place_labels(mark, ax, room * 72 / ax.figure.dpi)
 
 
+class _Space:
+    """The room for labels in a `frame`, which fills with their boxes and the lines that lead to them."""
+
+    def __init__(self, frame: Bbox, spots: Floats) -> None:
+        self.frame = frame
+        self.spots = [Bbox([spot - 1.5, spot + 1.5]) for spot in spots]
+        self.boxes: list[Bbox] = []
+        self.lines = np.zeros((0, 2))  # points along them
+
+    def take(self, spot: Floats, width: float, size: float, is_chosen: bool) -> Floats | None:
+        """The offset of the best place for a label. Only a chosen one may cover another."""
+        places = []
+        for offset in size * np.array(_LABEL_OFFSETS + is_chosen * _FAR_OFFSETS):
+            left, bottom = spot + offset
+            box = Bbox.from_bounds(left - width * (offset[0] < 0), bottom - 1, width, size + 1)
+            line = np.linspace(spot, (left, bottom + size / 3), 12)[:-1]
+            is_inside = self.frame.contains(*box.min) and self.frame.contains(*box.max)
+            covered = box.count_overlaps(self.spots + self.boxes) if is_inside else np.inf
+            crossed = 0
+            if not covered:
+                crossed = box.count_contains(self.lines) + sum(
+                    text.count_contains(line) for text in self.boxes
+                )
+            places.append((covered, crossed, offset, box, line))
+            if not covered and not crossed:
+                break
+        covered, _, offset, box, line = min(places, key=lambda place: place[:2])
+        if covered and not is_chosen:
+            return None
+        self.boxes.append(box)
+        self.lines = np.vstack([self.lines, line])
+        return offset
+
+
 def _place_labels(mark: Labels, ax: Axes, to_points: float) -> None:
     size = _look(ax).small
-    font = FontProperties(_fonts(), "italic" if mark.italic else "normal", size=size)
+    font = FontProperties(family=_fonts(), style="italic" if mark.italic else "normal", size=size)
     points = np.column_stack([mark.drawn(mark.x), mark.drawn(mark.y)])
     ax.autoscale_view()
     frame = Bbox(ax.bbox.get_points() * to_points)
     spots = ax.transData.transform(points) * to_points
-    taken = [Bbox([spot - 1.5, spot + 1.5]) for spot in spots]
-    lines = np.zeros((0, 2))
+    space = _Space(frame, spots)
     for number, (point, spot, name) in enumerate(zip(points, spots, mark.drawn(mark.names), strict=True)):
         label = _plain(name, _LONGEST_NAME)
-        is_chosen = number < mark.n_chosen
-        offsets = size * np.array(_LABEL_OFFSETS + is_chosen * _FAR_OFFSETS)
-        width = _width(label, font) + 2
-        boxes = [
-            Bbox.from_bounds(spot[0] + across - width * (across < 0), spot[1] + up - 1, width, size + 1)
-            for across, up in offsets
-        ]
-        strokes = [np.linspace(spot, spot + offset + (0, size / 3), 12)[:-1] for offset in offsets]
-        clashes = [
-            (
-                box.count_overlaps(taken)
-                if frame.contains(*box.min) and frame.contains(*box.max)
-                else np.inf,
-                box.count_contains(lines) + sum(text.count_contains(stroke) for text in taken[len(spots) :]),
-            )
-            for box, stroke in zip(boxes, strokes, strict=True)
-        ]
-        best = clashes.index(min(clashes))  # clear of other names, and then of the lines that lead to them
-        if clashes[best][0] and not is_chosen:
+        offset = space.take(spot, _width(label, font) + 2, size, is_chosen=number < mark.n_chosen)
+        if offset is None:
             continue
-        taken.append(boxes[best])
-        lines = np.vstack([lines, strokes[best]])
-        across, up = offsets[best]
+        across, up = offset
         line = {"arrowstyle": "-", "linewidth": 0.4, "color": INK, "shrinkA": 0, "shrinkB": 1}
         ax.annotate(
             label,
@@ -475,7 +489,7 @@ def _draw_key(artists: Sequence[Artist], ax: Axes) -> None:
     dpi = ax.figure.dpi
     below = ax.xaxis.get_tightbbox(_ruler(dpi))
     gap = (ax.bbox.y0 - below.y0) / dpi if below else 0
-    entry = max(_width(label, FontProperties(_fonts(), size=size)) for label in labels) + 3 * size
+    entry = max(_width(label, FontProperties(family=_fonts(), size=size)) for label in labels) + 3 * size
     columns = int(np.clip((ax.bbox.width / dpi * 72 + 4 * size) // entry, 1, 4))
     # Texts are set afterwards: a label that starts with an underscore would be dropped.
     box = ax.legend(

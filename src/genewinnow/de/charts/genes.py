@@ -299,7 +299,7 @@ def gene_chart(result: DEResult, test: ShownContrast, donors: pd.DataFrame, name
 def _chosen(result: DEResult, test: ShownContrast, genes: int | str | Sequence[str]) -> Ints:
     """Positions in `test.genes`."""
     if isinstance(genes, int | np.integer):
-        shown = np.arange(min(genes, len(test.genes)))
+        shown: Ints = np.arange(min(genes, len(test.genes)))
     else:
         shown = test.rows_named(result, genes)
     if not len(shown):
