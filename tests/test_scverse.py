@@ -27,7 +27,7 @@ def no_windows():
 
 def typed_cells():
     cells = typed_cohort((*TYPES, "rare"))
-    cells.var = cells.var[["true_log2fc"]]  # the others are named after the types, and so cannot be written
+    cells.var = cells.var[["B"]]  # B's true changes; AnnData cannot write the other type's name
     return cells[(cells.obs["cell_type"] != "rare") | (cells.obs["donor"] == "donor01")].copy()
 
 
@@ -108,18 +108,18 @@ def test_umap_is_coloured_by_a_program(tmp_path):
         ax = sc.pl.umap(written(cells, tmp_path / name), color="program_1", sort_order=False, show=False)
         np.testing.assert_allclose(ax.collections[0].get_array(), programs.scores["program_1"], rtol=1e-6)
 
-    donors = cells.obs["donor"].copy()
-    programs.rename({1: "donor", 2: "a/b"}).annotate(cells)
-    assert list(cells.obs.columns[-2:]) == ["programs_donor", "a_b"]
+    cells.obs["mine"] = 1
+    programs.rename({1: "mine", 2: "a/b"}).annotate(cells)
+    assert list(cells.obs.columns[-2:]) == ["programs_mine", "a_b"]
     assert "program_1" not in cells.obs
-    pd.testing.assert_series_equal(cells.obs["donor"], donors)
+    assert (cells.obs["mine"] == 1).all()
 
 
-def test_decoupler_finds_the_planted_sets():
-    change = typed_cells().var["true_log2fc"]
+def test_decoupler_finds_the_sets_that_were_planted_in_one_type():
+    change = typed_cells().var["B"]
     sets = {"up": change.index[change > 0], "down": change.index[change < 0]}
     net = pd.concat(pd.DataFrame({"source": name, "target": genes}) for name, genes in sets.items())
     scores, padj = dc.mt.ulm(typed().to_decoupler(), net.reset_index(drop=True), tmin=3)
     assert list(scores.index) == TYPES
-    assert (scores["up"] > 0).all() and (scores["down"] < 0).all()
-    assert (padj < 1e-3).all(axis=None)
+    assert scores.loc["B", "up"] > 0 > scores.loc["B", "down"]
+    assert padj.loc["B"].max() < 1e-3 < padj.loc[TYPES[1]].min()

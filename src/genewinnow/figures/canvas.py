@@ -405,7 +405,8 @@ def _draw_ramp(ramp: Ramp, shades: Floats, coloured: Any, ax: Axes) -> None:
     if any(other.colorbar for other in ax.collections):
         return
     # A pointed end says that values go beyond it.
-    beyond = bool((shades < ramp.low).any()) + 2 * bool((shades > ramp.high).any())
+    rounding = 1e-6 * (ramp.high - ramp.low)
+    beyond = bool((shades < ramp.low - rounding).any()) + 2 * bool((shades > ramp.high + rounding).any())
     extend = ("neither", "min", "max", "both")[beyond]
     bar = ax.figure.colorbar(coloured, ax=ax, shrink=0.8, pad=0.03, aspect=25, extend=extend)
     bar.set_label(_plain(ramp.title), fontfamily=_fonts())
