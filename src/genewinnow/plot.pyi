@@ -3,6 +3,7 @@ from .bulk.charts.expression import type_expression as type_expression
 from .bulk.charts.expression import type_genes as type_genes
 from .bulk.charts.mixture import composition as composition
 from .bulk.charts.mixture import fractions as fractions
+from .bulk.charts.mixture import fractions_by_group as fractions_by_group
 from .bulk.charts.mixture import observed_against_fitted as observed_against_fitted
 from .bulk.charts.mixture import trade_offs as trade_offs
 from .bulk.charts.panel import confidence_ellipses as confidence_ellipses

@@ -12,8 +12,9 @@ import genewinnow as gw
 @pytest.mark.parametrize("name", gw.plot.__all__)
 def test_a_docstring_has_its_parameters_and_sections_in_order(name):
     plot = getattr(gw.plot, name)
-    assert re.findall(r"^(\w+) : ", plot.__doc__, re.MULTILINE) == list(inspect.signature(plot).parameters)
-    sections = re.findall(r"^(\w+)\n-+$", plot.__doc__, re.MULTILINE)
+    text = inspect.getdoc(plot)
+    assert re.findall(r"^(\w+) : ", text, re.MULTILINE) == list(inspect.signature(plot).parameters)
+    sections = re.findall(r"^(\w+)\n-+$", text, re.MULTILINE)
     assert sections == ["Parameters", "Returns", "Raises", "Examples"]
 
 

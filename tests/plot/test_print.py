@@ -8,6 +8,7 @@ import pytest
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from plot import bulk_cases
 from plot.cases import case
 
 import genewinnow as gw
@@ -110,3 +111,24 @@ def test_a_type_is_set_against_the_others():
     assert text.xy == pytest.approx((row["log2fc"], -np.log10(row["heterogeneity_pvalue"])))
     with pytest.raises(gw.InputError, match="not a tested cell type"):
         gw.plot.shared_and_specific(result, cell_type="rare")
+
+
+def test_fractions_stand_over_their_groups_with_the_control_first():
+    result = bulk_cases.case("groups")
+    ax = gw.plot.fractions_by_group(result, cell_types="type1").axes[0]
+    assert [text.get_text() for text in ax.get_xticklabels()] == ["well", "ill"]
+    x, y = ax.collections[-1].get_offsets().T
+    for place, group in enumerate(["well", "ill"]):
+        expected = result.fractions["type1"][result.samples["group"] == group]
+        assert sorted(y[np.round(x) == place]) == sorted(expected)
+    padj = result.comparisons.set_index("cell_type")["padj"]["type1"]
+    assert ax.get_title() == f"type1\nill vs well: adjusted p {padj:.2g}"
+    with pytest.raises(gw.InputError, match="no groups of samples"):
+        gw.plot.fractions_by_group(bulk_cases.case("plain"))
+
+
+def test_a_chosen_gene_is_named_in_a_samples_fit():
+    result = bulk_cases.case("groups")
+    used = result.genes["gene"][result.genes["status"] == "used"]
+    [text] = gw.plot.observed_against_fitted(result, sample="sample1", labels=used.iloc[4]).axes[0].texts
+    assert (text.get_text(), text.xy[1]) == (used.iloc[4], result.observed[4, 0] + 1)

@@ -11,7 +11,7 @@ import pandas as pd
 from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk.charts import documented
 from genewinnow.bulk.mixture.result import FITTED, Deconvolution
-from genewinnow.errors import InputError, not_found
+from genewinnow.errors import InputError, not_found, option
 from genewinnow.figures import palette
 from genewinnow.figures.chart import (
     Axis,
@@ -25,8 +25,11 @@ from genewinnow.figures.chart import (
     Ramp,
     Tiles,
     draw,
+    labelled_rows,
     named_axis,
 )
+from genewinnow.genes import find_genes
+from genewinnow.options import as_tuple
 from genewinnow.status import USED
 
 if TYPE_CHECKING:
@@ -84,6 +87,11 @@ def fractions(
     >>> figure = gw.plot.fractions(result, cell_types="type1")
     """
     result = result.in_order()
+    charts = FractionCharts(result)
+    return draw([charts.intervals(name) for name in _chosen_types(result, cell_types)], ax)
+
+
+def _chosen_types(result: Deconvolution, cell_types: str | Sequence[str] | None) -> list[str]:
     known = list(result.fractions.columns[1:])
     names = known if cell_types is None else [cell_types] if isinstance(cell_types, str) else list(cell_types)
     if not names:
@@ -91,8 +99,50 @@ def fractions(
     for name in names:
         if name not in known:
             raise not_found(name, "an estimated cell type", known)
+    return names
+
+
+@documented
+def fractions_by_group(
+    result: Deconvolution,
+    *,
+    cell_types: str | Sequence[str] | None = None,
+    ax: Axes | Sequence[Axes] | None = None,
+) -> Figure:
+    """Plot the samples' fractions by their condition, with a panel for each cell type.
+
+    A stroke marks the mean of a group's samples. The title has the adjusted p-value of the joint test, or
+    else of the first comparison.
+
+    Parameters
+    ----------
+    cell_types : str or list of str, optional
+        The types that each get a panel. By default all.
+    {options}
+
+    {returns}
+
+    {raises}
+        If the result compared no groups, or a type was not estimated.
+
+    {examples}
+    {tissue}
+    >>> import pandas as pd
+    >>> bulk = tissue.bulk(6)[0]
+    >>> sheet = pd.DataFrame({"sample": bulk.columns, "state": ["well", "ill"] * 3})
+    >>> result = gw.deconvolve(
+    ...     bulk, cells, cell_type="cell_type", samples=sheet, condition="state", control="well"
+    ... )
+    >>> figure = gw.plot.fractions_by_group(result)
+    """
+    result = result.in_order()
     charts = FractionCharts(result)
-    return draw([(charts.trend if charts.has_trend else charts.intervals)(name) for name in names], ax)
+    if not charts.groups:
+        raise InputError(
+            f"This result has no groups of samples. Run it again with {option('samples')} and a "
+            f"{option('condition')} that has levels."
+        )
+    return draw([charts.by_group(name) for name in _chosen_types(result, cell_types)], ax)
 
 
 class FractionCharts:
@@ -194,6 +244,30 @@ class FractionCharts:
         across = Axis(result.question.condition if result.question else "")
         return Chart(cell_type, across, Axis(self.unit, zero=True, numbers="percent"), marks, (4.6, 3.8))
 
+    def by_group(self, cell_type: str) -> Chart:
+        comparisons = self.result.comparisons
+        controls = set(comparisons.get("control", ()))
+        groups = sorted(self.groups, key=lambda group: group not in controls)
+        rows = self._rows(cell_type)
+        rows = rows[self.group[rows] >= 0]
+        place = pd.Index(groups).get_indexer(self.groups)[self.group[rows]]
+        fraction = pd.Series(self.fraction[rows])
+        x = place + 0.4 * ((np.arange(len(rows)) * 0.618) % 1 - 0.5)  # spread evenly, in no order
+        means = fraction.groupby(place).mean()
+        colours = np.array([palette.group_colour(at) for at in place], dtype=object)
+        marks = [
+            Intervals(means, means.index - 0.3, means.index + 0.3, across=True, colour=palette.INK),
+            Points(x, fraction, 2.5 if len(rows) <= 60 else 1.5, colour=colours, opacity=0.8),
+        ]
+        title = cell_type
+        tests = comparisons[(comparisons["cell_type"] == cell_type) & comparisons["padj"].notna()]
+        if len(tests):
+            test = tests.sort_values("difference", key=pd.notna, kind="stable").iloc[0]  # a joint test first
+            title += f"\n{test['contrast']}: adjusted p {test['padj']:.2g}"
+        return Chart(
+            title, named_axis(groups), Axis(self.unit, zero=True, numbers="percent"), marks, (3.2, 3)
+        )
+
 
 def type_colours(result: Deconvolution) -> dict[str, str]:
     """A colour for each column of `fractions`. Unknown content is grey."""
@@ -203,7 +277,12 @@ def type_colours(result: Deconvolution) -> dict[str, str]:
 
 @documented
 def observed_against_fitted(
-    result: Deconvolution, *, sample: str | None = None, n_labels: int = 6, ax: Axes | None = None
+    result: Deconvolution,
+    *,
+    sample: str | None = None,
+    labels: str | Sequence[str] | None = None,
+    n_labels: int | None = None,
+    ax: Axes | None = None,
 ) -> Figure:
     """Plot one sample's genes against their fit, which includes the platform correction.
 
@@ -211,14 +290,16 @@ def observed_against_fitted(
     ----------
     sample : str, optional
         The sample to show. By default the worst: flagged ones come first, then the largest residual.
-    n_labels : int
-        How many of the furthest genes to name.
+    labels : str or list of str, optional
+        Genes of the fit to name, by name, symbol or Ensembl id.
+    n_labels : int, optional
+        How many of the furthest genes to name. By default these are six, or none beside `labels`.
     {options}
 
     {returns}
 
     {raises}
-        If the result is not a deconvolution, or the sample was not fitted.
+        If the result is not a deconvolution, or the sample or a gene was not fitted.
 
     {examples}
     {deconvolve}
@@ -236,21 +317,30 @@ def observed_against_fitted(
         raise InputError(f"'{sample}' was not fitted, as it has {status}. Name another with sample=.")
     else:
         column = int(np.searchsorted(fitted_rows(result), names.index(sample)))
-    return draw([sample_chart(result, column, n_labels)], ax)
+    if n_labels is None:
+        n_labels = 6 if labels is None else 0
+    return draw([sample_chart(result, column, n_labels, as_tuple(labels))], ax)
 
 
-def sample_chart(result: Deconvolution, column: int, n_labels: int) -> Chart:
+def sample_chart(result: Deconvolution, column: int, n_labels: int, labels: Sequence[str] = ()) -> Chart:
     """The sample in this column of `observed` and `fitted`."""
     genes = result.genes[result.genes["status"] == USED]
     names = result.panel.names.shown_at(genes["gene_index"])
     fitted, observed = result.fitted[:, column], result.observed[:, column]
     x, y = fitted + 1, observed + 1
+    chosen = (
+        pd.Index(genes["gene_index"]).get_indexer(find_genes(labels, result.panel.names)) if labels else []
+    )
+    for name, row in zip(labels, chosen, strict=True):
+        if row < 0:
+            raise InputError(f"'{name}' is not among the genes of the fit. Leave it out of labels=.")
+    named = labelled_rows(chosen, furthest_genes(observed, fitted, n_labels))
     marks = [
         Points(
             x, y, opacity=0.6, names=names, notes=genes["highest_in"].map("highest in {}".format), id="genes"
         ),
         Guide("diagonal"),
-        Labels(x, y, rows=furthest_genes(observed, fitted, n_labels), names=names, id="furthest"),
+        Labels(x, y, len(set(chosen)), italic=True, rows=named, names=names, id="furthest"),
     ]
     title = result.samples["sample"].iloc[fitted_rows(result)[column]]
     across = Axis("fitted + 1, with the platform correction", "log")
