@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from plot.bulk_cases import MIXTURES, PANELS, TISSUE, case
 from plot.cases import MARKUP
-from report.pages import drawn, point_at
+from report.pages import cut_on_a_phone, downloaded, drawn, point_at, reopened
 
 import genewinnow as gw
 from genewinnow.bulk.charts.mixture import type_colours
@@ -26,7 +26,9 @@ def is_whole(page, result):
     answer = page.text_content("#answer")
     assert all(line in answer for line in (*result.sentences(), *result.notes))
     assert not any(word in page.inner_text("main") for word in ("NaN", " nan", "undefined", "<NA>"))
-    return page.evaluate("[...document.querySelectorAll('canvas')].every(c => Chart.getChart(c))")
+    return page.evaluate(
+        "[...document.querySelectorAll('canvas')].every(c => !c.offsetParent || Chart.getChart(c))"
+    )
 
 
 @pytest.mark.parametrize("name", MIXTURES)
@@ -71,11 +73,41 @@ def test_rows_after_a_gap_keep_their_own_values(view):
     assert column(page, "estimate", 6) == ["too few cells in the reference"] * 7
 
 
+def test_a_sample_has_its_fractions_intervals_and_flag_together(view):
+    result = case("flagged")
+    page, sample = view(result, deconvolve.write_report), result.samples.query("flag != ''").iloc[-1]
+    page.select_option("#sample", label=sample["sample"])
+    page.fill("#estimate-table input", "none")
+    reopened(page, "find")
+    assert sample["flag"] in page.text_content("#sample-verdict")
+    assert page.text_content("#sample-name") == sample["sample"]
+    own = result.estimates[result.estimates["sample"] == sample["sample"]]
+    shown = downloaded(page, "#one-sample-table").iloc[:, 1:]
+    np.testing.assert_allclose(shown, own[["fraction", "ci_low", "ci_high"]], rtol=1e-6)
+    np.testing.assert_allclose([p["x"] for p in drawn(page, "sample-fractions")], own["fraction"], rtol=1e-6)
+
+
+def test_one_types_markers_are_named_and_listed(view):
+    cells = TISSUE.cells(n_donors=2, n_cells=20)
+    result = gw.select_panel(cells, cell_type="cell_type", size=24)
+    page, own = view(result, panel.write_report), result.genes.query("selected and highest_in == 'type2'")
+    page.select_option("#marker-type", label="type2")
+    names = page.evaluate("Chart.getChart('markers').scales.y.ticks.map(({ label }) => label)")
+    assert names == list(downloaded(page, "#gene-table")["Gene"]) == list(own.sort_values("order")["gene"])
+    point_at(page, "markers", result.reference.types.index("type2"), 1)
+    assert page.text_content(".tip") == f"{names[1]} in type2: 100% of its highest"
+    assert set(column(page, "type", 3)) == {"unknown"}
+    assert cut_on_a_phone(page) == []
+
+
 def test_groups_are_drawn_apart_and_compared(view):
     result = case("groups")
     page = view(result, deconvolve.write_report)
     tests = result.comparisons.set_index("cell_type").loc[column(page, "comparison")]
     assert column(page, "comparison", 6) == percents(tests["difference"])
+    page.click("#by-group-tools button")
+    means = downloaded(page, "#by-group-values").query("Key == 'mean' and Note == 'ill'").set_index("Column")
+    np.testing.assert_allclose(means["share of cells"][tests.index], tests["mean_case"], rtol=1e-5)
     page.select_option("#type", label="type2")
     ill = drawn(page, "intervals", "ill")
     assert [point["x"] for point in ill] == [4, 5, 6, 7]

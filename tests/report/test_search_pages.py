@@ -1,7 +1,7 @@
 import pytest
 from plot.cases import MARKUP
 from plot.search_cases import searched, study
-from report.pages import drawn
+from report.pages import cut_on_a_phone, drawn
 from support import STORED
 
 import genewinnow as gw
@@ -29,6 +29,8 @@ def test_the_study_shows_its_answers(view):
     assert "answer nothing" in page.text_content(".warning")
     assert drawn(page, "error-0")[0]["x"] == pytest.approx(study().summary["rmse"][0], rel=1e-7)
     assert "nan" not in page.text_content("#classes")
+    assert page.text_content(".lead") == page.text_content("#question-5 > p")
+    assert cut_on_a_phone(page) == []
 
 
 def test_a_study_of_the_first_design_describes_that_design(view):

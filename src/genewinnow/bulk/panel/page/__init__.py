@@ -20,7 +20,8 @@ from genewinnow.bulk.mixture.result import Deconvolution
 from genewinnow.bulk.panel.choose import FEWEST_DISTINCT
 from genewinnow.bulk.panel.page.methods import describe_methods
 from genewinnow.bulk.panel.result import Panel
-from genewinnow.figures.chart import Chart, Tiles, minus_log10
+from genewinnow.figures import palette
+from genewinnow.figures.chart import Chart, Ramp, Tiles, minus_log10, named_axis
 from genewinnow.figures.frame import write_page
 from genewinnow.figures.frame.packing import Rounded
 from genewinnow.status import USED
@@ -28,6 +29,7 @@ from genewinnow.status import USED
 HOME = Path(__file__).parent
 _ORDER_COLUMNS = "symbol cell_type cpm fold backup_symbol second_backup_symbol"
 _GENE_COLUMNS = "gene order tier reason highest_in mean_count effect_size padj"
+_N_LEADING = 8
 
 
 def write_report(result: Panel, path: str | Path) -> None:
@@ -60,7 +62,20 @@ def panel_text(result: Panel | Deconvolution) -> dict[str, Any]:
         "steps": funnel_steps(result),
         "left_out": panel.cell_types[panel.cell_types["status"] != USED].to_dict("records"),
         "fewest_distinct": FEWEST_DISTINCT,
+        "leading_markers": _leading_markers(panel),
     }
+
+
+def _leading_markers(panel: Panel) -> dict[str, str]:
+    """For each type, the first genes chosen that are highest in it."""
+    highest = panel.reference.profile[panel.chosen].argmax(axis=1)
+    names = np.asarray(panel.names.shown_at(panel.chosen))
+    found = {}
+    for number, name in enumerate(panel.reference.types):
+        own = names[highest == number]
+        more = f" and {len(own) - _N_LEADING:,} more" if len(own) > _N_LEADING else ""
+        found[name] = ", ".join(own[:_N_LEADING]) + more or "No gene of the panel is highest here."
+    return found
 
 
 def panel_data(panel: Panel) -> dict[str, Any]:
@@ -74,11 +89,19 @@ def panel_data(panel: Panel) -> dict[str, Any]:
         "ids": np.array(panel.names.names, dtype=object) if panel.names.hide_symbols else None,
         "listed": np.lexsort((-effect, order)),
         "signature": _signature(panel) if len(panel.chosen) else None,
+        "markers": _markers(panel),
+        "hasDonors": bool(panel.columns.donor),
         "signatureGenes": signature_genes(panel),
         "cellTypes": panel.cell_types,
         "pairs": pairs.assign(alike=pairs["n_distinct"] < FEWEST_DISTINCT),
         "selection": panel.selection_effect.sort_values("cell_type", kind="stable"),
     }
+
+
+def _markers(panel: Panel) -> Chart:
+    """The signature on its side, where genes have room for their names. The script chooses the genes."""
+    tiles = Tiles(np.zeros(0), Ramp("relative to highest type", 0, 1, palette.AMOUNTS), id="levels")
+    return Chart("", named_axis(panel.reference.types), named_axis((), reverse=True), [tiles])
 
 
 def _signature(panel: Panel) -> Chart:

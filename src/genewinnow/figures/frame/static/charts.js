@@ -43,7 +43,7 @@
     canvas.onmouseleave = () => (tip.hidden = true);
     canvas.onclick = (event) => {
       const found = onPick && pointedAt(view, event);
-      if (found) onPick(found.row);
+      if (found?.mark.opacity) onPick(found.row);
     };
   }
 

@@ -8,8 +8,21 @@ GW.marks = (() => {
   const PIXELS_PER_POINT = 4 / 3;
   const MOST_UNTHINNED = 2000;
 
+  const channelsOf = (colour) => [1, 3, 5].map((at) => parseInt(colour.slice(at, at + 2), 16));
+
+  /** A colour's partner on a dark ground. One that has none is lightened if it would sink into that ground. */
+  function atNight(colour) {
+    if (!AT_NIGHT.has(colour)) {
+      const [red, green, blue] = channelsOf(colour);
+      const lift = Math.max(0.6 * (100 - 0.3 * red - 0.59 * green - 0.11 * blue), 0);
+      const digits = [red, green, blue].map((channel) => Math.min(Math.round(channel + lift), 255).toString(16).padStart(2, "0"));
+      AT_NIGHT.set(colour, `#${digits.join("")}`);
+    }
+    return AT_NIGHT.get(colour);
+  }
+
   /** The named colours on a light or a dark ground, a font, and `of`, which gives what a colour becomes there. */
-  const look = (isDark, family) => ({ ...(isDark ? DARK : LIGHT), family, of: (colour) => (isDark && AT_NIGHT.get(colour)) || colour });
+  const look = (isDark, family) => ({ ...(isDark ? DARK : LIGHT), family, of: (colour) => (isDark && colour ? atNight(colour) : colour) });
 
   /** A column is an array, a function of the row, or one value for all rows. */
   const cell = (column, row) => (typeof column === "function" ? column(row) : typeof column === "object" ? column[row] : column);
@@ -34,7 +47,7 @@ GW.marks = (() => {
 
   /** A function from a number to its {colour, isDark} on a ramp. */
   function shader({ colours, low, high }, look) {
-    const stops = colours.map(look.of).map((colour) => [1, 3, 5].map((at) => parseInt(colour.slice(at, at + 2), 16)));
+    const stops = colours.map(look.of).map(channelsOf);
     const table = GW.range(256).map((level) => {
       const place = (level / 255) * (stops.length - 1);
       const stop = Math.min(Math.floor(place), stops.length - 2);

@@ -3,7 +3,7 @@
 (() => {
   const { element } = GW;
   const LONG = 24; // letters, beyond which a cell's text may wrap
-  const WIDE = 9; // letters, beyond which it takes two places in a block
+  const WIDE = 9; // letters, beyond which a column takes two places in a block
   const widths = new WeakMap();
   const watcher = new ResizeObserver((entries) => {
     const resized = entries.map(({ target }) => target).filter((box) => widths.get(box) !== box.clientWidth);
@@ -28,13 +28,15 @@
     const [head, ...rows] = box.querySelector("table").rows;
     const titles = [...head.cells].flatMap((cell) => Array(cell.colSpan).fill(cell.textContent.trim()));
     head.classList.add("head");
+    const lengthOf = (cell) => cell?.textContent.trim().length ?? 0;
+    const hasLongWord = (title) => title.split(/[ -]/).some(({ length }) => length > WIDE + 3);
+    const isWide = titles.map((title, at) => hasLongWord(title) || rows.some((row) => lengthOf(row.cells[at]) > WIDE));
     for (const row of rows) {
       [...row.cells].forEach((cell, at) => {
         cell.dataset.title = titles[at] ?? "";
-        const { length } = cell.textContent.trim();
-        cell.classList.toggle("long", length > LONG && !cell.matches(".number"));
-        if (length > LONG) allowBreaks(cell);
-        cell.classList.toggle("wide", length > WIDE);
+        cell.classList.toggle("wide", Boolean(isWide[at]));
+        cell.classList.toggle("long", lengthOf(cell) > LONG && !cell.matches(".number"));
+        if (lengthOf(cell) > LONG) allowBreaks(cell);
       });
     }
     choose(box);

@@ -16,18 +16,23 @@
 
   function listChanges() {
     const genes = GW.columns(expression.listed);
-    const onPick = expression.drawn.length ? (row) => drawGene(genes, row) : null;
+    const pick = (row) => {
+      table.pick(row);
+      drawGene(genes, row);
+    };
+    const onPick = expression.drawn.length ? pick : null;
     const side = (row) => (genes.log2fc(row) > 0 ? "up" : genes.log2fc(row) < 0 ? "down" : "");
     const table = new GW.Table("type-gene-table", { noun: "changes", onPick });
     table.show([
       { title: "Gene", value: genes.symbol },
       { title: "Cell type", value: (row) => genes.cell_type(row) || "cannot be told", style: (row) => (genes.cell_type(row) ? "" : "muted") },
-      { title: "Contrast", value: genes.contrast, minor: true },
+      { title: "Contrast", value: genes.contrast },
       numberColumn("log2 fold change", genes.log2fc, { style: side }),
-      numberColumn("Share of the gene", genes.share, { text: format.percent, minor: true, hint: "The type's part of the gene's RNA" }),
+      numberColumn("Share of the gene", genes.share, { text: format.percent, hint: "The type's part of the gene's RNA" }),
       GW.pvalueColumn("Adjusted p", genes.padj, "Of the type; or of the gene, if its type cannot be told"),
     ], GW.range(expression.listed.length));
-    if (onPick) drawGene(genes, 0);
+    const linked = Number(GW.link.keep("change", () => table.picked || ""));
+    if (onPick) pick(expression.drawn[linked] ? linked : 0);
   }
 
   GW.draw("resolution", expression.resolution);

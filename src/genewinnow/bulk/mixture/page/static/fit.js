@@ -7,7 +7,7 @@
   const { kept, logObserved, logFitted, furthest } = GW.unpack(data.fits);
   const isFitted = (row) => samples.status(row) === "fitted";
   const fault = (row) => (isFitted(row) ? samples.flag(row) : `not fitted: ${samples.status(row)}`);
-  const table = new GW.Table("sample-table", { noun: "samples", onPick: pick });
+  const table = new GW.Table("sample-table", { noun: "samples", onPick: GW.chooseSample });
 
   function listSamples() {
     const fold = { text: (value) => (Number.isNaN(value) ? "–" : `${value.toFixed(2)}×`) };
@@ -16,8 +16,8 @@
       { title: "Sample", value: samples.sample },
       numberColumn("Misfit", samples.misfit, fold),
       numberColumn("Residual", samples.residual, fold),
-      numberColumn("Correlation", samples.correlation, { minor: true, hint: "Of log values with the reference's prediction" }),
-      numberColumn("Excess RNA", samples.excess, { minor: true, text: format.percent, hint: "Far beyond what the reference allows" }),
+      numberColumn("Correlation", samples.correlation, { hint: "Of log values with the reference's prediction" }),
+      numberColumn("Excess RNA", samples.excess, { text: format.percent, hint: "Far beyond what the reference allows" }),
       { title: "Verdict", value: (row) => fault(row) || "fitted", style: (row) => (fault(row) ? "warn" : "muted") },
     ], GW.range(data.samples.length).sort(worstFirst));
   }
@@ -40,7 +40,10 @@
     if (at < 0) return GW.draw("agreement", null);
     const ofSample = (values) => values.subarray((at * values.length) / kept.length, ((at + 1) * values.length) / kept.length);
     const [x, y] = [logFitted, logObserved].map((logs) => ofSample(logs).map(Math.exp));
-    GW.draw("agreement", data.agreement, { swap: { genes: { x, y }, furthest: { x, y, rows: ofSample(furthest) } } });
+    GW.draw("agreement", data.agreement, {
+      swap: { genes: { x, y }, furthest: { x, y, rows: ofSample(furthest) } },
+      title: `${samples.sample(sample)}: observed against fitted`,
+    });
   }
 
   function drawTradeOffs() {
@@ -58,13 +61,14 @@
       numberColumn("log2 bulk / reference", genes.log2_ratio, { hint: "In the mean sample" }),
       ...(genes.calibrated_log2_ratio ? [numberColumn("log2 ratio in the calibration", genes.calibrated_log2_ratio)] : []),
       ...(genes.matched_log2_ratio ? [matched] : []),
-      numberColumn("Weight", genes.weight, { minor: true, hint: "In the fit of the mean sample" }),
+      numberColumn("Weight", genes.weight, { hint: "In the fit of the mean sample" }),
       { title: "Status", value: genes.status, style: (row) => (genes.status(row) === "used" ? "muted" : "warn") },
     ], GW.range(data.bulkGenes.length));
   }
 
   listSamples();
-  pick(kept[0]);
+  pick(Number(byId("sample").value));
+  byId("sample").addEventListener("change", ({ target }) => pick(Number(target.value)));
   drawTradeOffs();
   listGenes();
 })();

@@ -1,4 +1,4 @@
-// The stacked bars, one type's intervals, and the tables of estimates and of differences between groups.
+// The fractions by group, by sample and by type, and the tables of estimates and of differences between groups.
 "use strict";
 (() => {
   const { data, format, byId, numberColumn } = GW;
@@ -9,15 +9,47 @@
   const span = (low, high) => (Number.isNaN(low) ? "–" : `${format.percent(low)} ${upTo(high)}`);
   const told = (row) => `${format.percent(estimates.fraction(row))} (${span(estimates.ci_low(row), estimates.ci_high(row))})`;
   const intervalColumn = ({ ci_low, ci_high }) => ({
-    title: "95% interval", hint: "Sorts by width", numeric: true,
-    value: (row) => ci_high(row) - ci_low(row), text: (_, row) => span(ci_low(row), ci_high(row)),
+    ...GW.intervalColumn(ci_low, ci_high), text: (_, row) => span(ci_low(row), ci_high(row)),
   });
+  const samples = GW.columns(data.samples);
+  const sampleNames = GW.unpack(data.samples.columns.sample);
+  const ofSample = new GW.Table("one-sample-table", { noun: "types", pageSize: 12, title: () => sampleNames[byId("sample").value] });
   const table = new GW.Table("estimate-table", { noun: "estimates" });
 
   const swap = { estimates: { names: (row) => `${estimates.sample(row)}: ${estimates.cell_type(row)} ${told(row)}` } };
+  const onPick = (row) => {
+    GW.chooseSample(sampleNames.indexOf(estimates.sample(row)));
+    byId("one-sample").scrollIntoView({ block: "nearest" });
+  };
+
+  function showSample() {
+    const sample = Number(byId("sample").value);
+    const rows = GW.range(data.estimates.length).filter((row) => estimates.sample(row) === sampleNames[sample]);
+    const isFitted = samples.status(sample) === "fitted";
+    const fault = isFitted ? samples.flag(sample) && `Flagged: ${samples.flag(sample)}.` : `Not fitted: ${samples.status(sample)}.`;
+    const group = samples.group?.(sample) ? `In the group '${samples.group(sample)}'. ` : "";
+    Object.assign(byId("sample-verdict"), { textContent: group + (fault || "Its fit raises no flag."), className: fault ? "flag" : "muted" });
+    const known = rows.filter((row) => !Number.isNaN(estimates.fraction(row)));
+    GW.draw("sample-fractions", known.length ? data.oneSample : null, {
+      swap: { estimates: { ...swap.estimates, rows: known } },
+      title: [sampleNames[sample], fault].filter(Boolean).join("\n"),
+    });
+    ofSample.show([
+      { title: "Cell type", value: estimates.cell_type },
+      numberColumn("Fraction", estimates.fraction, percent),
+      intervalColumn(estimates),
+    ], rows);
+  }
+
+  /** The menu holds the chosen sample, and every part of the page that shows one listens to it. */
+  GW.chooseSample = (sample) => {
+    byId("sample").value = sample;
+    byId("sample").dispatchEvent(new Event("change"));
+  };
+
   function drawIntervals() {
-    GW.draw("intervals", data.intervals[byId("type").value], { swap });
-    if (byId("trend")) GW.draw("trend", data.trends[byId("type").value], { swap });
+    GW.draw("intervals", data.intervals[byId("type").value], { swap, onPick });
+    if (byId("trend")) GW.draw("trend", data.trends[byId("type").value], { swap, onPick });
   }
 
   function listEstimates() {
@@ -27,7 +59,7 @@
       { title: "Cell type", value: estimates.cell_type },
       numberColumn("Fraction", estimates.fraction, percent),
       intervalColumn(estimates),
-      numberColumn("Share of RNA", estimates.rna_fraction, { ...percent, minor: true }),
+      numberColumn("Share of RNA", estimates.rna_fraction, percent),
       { title: "Status", value: estimates.status, style: (row) => (estimates.status(row) === "fitted" ? "muted" : "warn") },
     ], GW.range(data.estimates.length).filter((row) => wanted === undefined || estimates.cell_type(row) === wanted));
   }
@@ -43,7 +75,7 @@
     const interval = (_, row) =>
       Number.isNaN(tests.ci_low(row)) ? "–" : `${effect(tests.ci_low(row), row)} to ${effect(tests.ci_high(row), row)}`;
     const ofGroups = [
-      { title: "Samples", value: (row) => (hasGroups(row) ? `${tests.n_case(row)} vs ${tests.n_control(row)}` : "–"), minor: true },
+      { title: "Samples", value: (row) => (hasGroups(row) ? `${tests.n_case(row)} vs ${tests.n_control(row)}` : "–") },
       numberColumn("Case mean", tests.mean_case, percent),
       numberColumn("Control mean", tests.mean_control, percent),
     ];
@@ -59,9 +91,14 @@
 
   const choices = types.map((name, number) => new Option(name, number));
   byId("estimate-filter").append(new Option("All types", "all"), ...choices);
-  byId("estimate-filter").addEventListener("change", listEstimates);
-  byId("type").addEventListener("change", drawIntervals);
-  GW.draw("composition", data.composition, { swap });
+  GW.link.menu("estimate-filter", listEstimates);
+  GW.link.menu("type", drawIntervals);
+  byId("sample").value = GW.unpack(data.fits.kept)[0];
+  GW.link.menu("sample", showSample);
+  byId("by-group-card").hidden = !data.byGroup;
+  GW.draw("by-group", data.byGroup, { swap, onPick });
+  GW.draw("composition", data.composition, { swap, onPick });
+  showSample();
   drawIntervals();
   listEstimates();
   if (byId("comparison-table")) listComparisons();

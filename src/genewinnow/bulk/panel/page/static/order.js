@@ -10,9 +10,9 @@
       { title: "Gene", value: sheet.symbol },
       { title: "Cell type", value: sheet.cell_type },
       level(sheet.cpm),
-      numberColumn("Fold over the next type", sheet.fold, { minor: true }),
+      numberColumn("Fold over the next type", sheet.fold),
       { title: "Backup", value: sheet.backup_symbol },
-      { title: "Second backup", value: sheet.second_backup_symbol, minor: true },
+      { title: "Second backup", value: sheet.second_backup_symbol },
     ], GW.range(data.order.length));
   }
 

@@ -12,7 +12,7 @@
     });
   }
 
-  choice?.addEventListener("change", drawMaps);
+  GW.link.menu("section", drawMaps);
   drawMaps();
   GW.draw("trade-offs", data.tradeOffs);
 })();
