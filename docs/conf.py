@@ -27,7 +27,7 @@ toc_object_entries_show_parents = "hide"
 
 # A page must ask no other host for anything: hence no web fonts, no repository badge, and formulas as text.
 html_theme = "sphinx_book_theme"
-html_theme_options = {"use_download_button": False, "home_page_in_toc": True}
+html_theme_options = {"use_download_button": False, "home_page_in_toc": True, "navbar_persistent": []}
 html_copy_source = False
 copybutton_exclude = ".linenos, .gp, .go"
 
