@@ -21,7 +21,7 @@ from PIL import Image
 
 DOCS = Path(__file__).resolve().parent
 CODE_AND_OUTPUT = re.compile(r"(```python\n((?:(?!```).)*)```\n)(\n```text\n.*?```\n)?", re.DOTALL)
-WIDEST = 1000  # pixels; every version of an image stays in the repository's history
+DPI = 120  # enough for a screen; every version of an image stays in the repository's history
 REPORTS = {"report.png": "report.html", "deconvolve.png": "deconvolve-report.html"}
 
 
@@ -47,7 +47,7 @@ def photograph_reports() -> None:
     subprocess.run([sys.executable, "-m", "genewinnow", "demo", "-o", "demo"], check=True)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        tab = browser.new_page(viewport={"width": WIDEST, "height": 1400}, reduced_motion="reduce")
+        tab = browser.new_page(viewport={"width": 1280, "height": 2000}, reduced_motion="reduce")
         for image, report in REPORTS.items():
             tab.goto(Path("demo", report).resolve().as_uri())
             tab.wait_for_timeout(2000)  # charts are drawn after the page has loaded
@@ -57,7 +57,8 @@ def photograph_reports() -> None:
 
 def keep(drawn: Path, target: Path) -> None:
     image = Image.open(drawn).convert("RGB")
-    image.thumbnail((WIDEST, image.height))
+    drawn_at, _ = image.info.get("dpi", (DPI, DPI))
+    image.thumbnail((round(image.width * DPI / drawn_at), image.height))
     target.parent.mkdir(exist_ok=True)
     image.quantize(256, Image.Quantize.MAXCOVERAGE).save(target, optimize=True)
 
