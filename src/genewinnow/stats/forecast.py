@@ -1,4 +1,4 @@
-"""How many genes another study would call, from this one's statistics. `docs/plan.md` has the formulas."""
+"""How many genes another study would call, from this one's statistics. See `docs/more-methods.md`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Whether a set's genes change more than other genes of like abundance. `docs/pathways.md` has the formulas.
+"""Whether a set's genes change more than other genes of like abundance. See `docs/more-methods.md`.
 
 Two things are left to chance: the donors, in whom a set's genes rise and fall together, and, where change
 is widespread, which genes the set happens to hold. Sets are the rows of a sparse matrix of weights.
