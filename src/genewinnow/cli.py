@@ -79,8 +79,7 @@ def run(command: Command, given: dict[str, Any]) -> None:
         given["checkpoints"] = folder.checkpoint_folder(output)
     result = _call(command, given)
 
-    if saving.pop("export_counts", False):
-        saving["counts"] = True
+    saving = {name.removeprefix("export_"): value for name, value in saving.items()}
     with show_progress(not given["quiet"]), step("Writing the result"):
         result.save(output, **saving)
     if not given["quiet"]:
@@ -224,7 +223,12 @@ _REPORTED = _OUTPUT | {"report": Option("Write report.html.", "Output", kind=boo
 _MASKING = "Write numbers in place of donors' and samples' names. The key goes beside the folder."
 _SHARED = _REPORTED | {"mask_donors": Option(_MASKING, "Output", kind=bool, default=False)}
 _SAVING = _SHARED | {
-    "export_counts": Option("Also write the counts summed by donor.", "Output", kind=bool, default=False)
+    "export_counts": Option(
+        "Also write the summed counts and their sample sheet.", "Output", kind=bool, default=False
+    ),
+    "export_ranks": Option(
+        "Also write each test's ranked genes as .rnk.", "Output", kind=bool, default=False
+    ),
 }
 _RETESTED = ("contrast", "fdr", "min_log2fc", "gene_sets", "cap")
 

@@ -109,6 +109,16 @@ def test_each_contrast_of_several_types_has_its_rankings():
         assert cells.uns[f"de_{contrast}"]["names"]["T"][0] == best
 
 
+def test_rankings_of_oddly_named_types_are_written_as_zarr(tmp_path):
+    cells = typed_cohort(("1: γδ T", "1_ γδ T"))
+    cells.var = pd.DataFrame(index=[f"γ{number}" for number in range(cells.n_vars)])
+    analyse(cells, cell_type="cell_type").annotate(cells)
+    cells.write_zarr(tmp_path / "cells.zarr")
+    back = ad.read_zarr(tmp_path / "cells.zarr")
+    assert set(back.uns["de"]["names"].dtype.names) == set(back.obs["de_group"]) == {"1_ γδ T_", "1_ γδ T"}
+    assert set(back.uns["de"]["names"]["1_ γδ T"]) == set(cells.var_names)
+
+
 def test_a_notebook_shows_the_answer_then_the_calls_then_the_notes():
     result = analyse(cohort())
     html = result._repr_html_()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -45,8 +46,10 @@ def annotate(result: DEResult, adata: ad.AnnData, key: str, embeddings: bool) ->
     for label, test in zip(labels, tests.itertuples(), strict=True):
         rows = result.all_genes(test.cell_type, test.contrast).iloc[genes]
         columns |= {f"{label}_{name}": rows[name].to_numpy() for name in _ANNOTATED if name in rows}
-    kept = adata.var.drop(columns=list(columns), errors="ignore")
-    adata.var = pd.concat([kept, pd.DataFrame(columns, kept.index)], axis=1)
+    with warnings.catch_warnings():  # pandas advises against adding many columns, but a lazy `var` needs it
+        warnings.simplefilter("ignore", pd.errors.PerformanceWarning)
+        for name, values in columns.items():
+            adata.var[name] = values
     _add_fits(result, adata, key, genes, embeddings)
     adata.uns[key] = {
         "method": result.settings.method,
@@ -88,6 +91,9 @@ def _add_rankings(result: DEResult, adata: ad.AnnData, key: str, genes: Ints) ->
     else:
         of_rows, groups = _by_condition(result, types[0], {test[1]: table for test, table in tables.items()})
         rankings = {"": groups}
+    fields = _field_names([*of_rows.categories, *(name for groups in rankings.values() for name in groups)])
+    of_rows = of_rows.rename_categories(fields)
+    rankings = {name: {fields[group]: groups[group] for group in groups} for name, groups in rankings.items()}
     codes = np.where(result.donors["status"] == USED, of_rows.codes, -1)
     of_cells = pd.Categorical.from_codes(np.append(codes, -1)[result.census.group], of_rows.categories)
     column = f"{key}_group"
@@ -103,6 +109,18 @@ def _add_rankings(result: DEResult, adata: ad.AnnData, key: str, genes: Ints) ->
     adata.uns[key] |= entries[0]
     if len(entries) > 1:
         adata.uns.update(zip(distinct_keys([f"{key}_{name}" for name in rankings]), entries, strict=True))
+
+
+def _field_names(groups: list[str]) -> dict[str, str]:
+    """Zarr cannot write a field whose name has a colon, so it becomes '_'. Names stay distinct."""
+    fields = {name: name for name in groups}
+    for name in fields:
+        if ":" in name:
+            field = name.replace(":", "_")
+            while field in fields.values():
+                field += "_"
+            fields[name] = field
+    return fields
 
 
 def _by_condition(
