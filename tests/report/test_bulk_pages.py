@@ -100,11 +100,14 @@ def test_one_types_markers_are_named_and_listed(view):
     assert cut_on_a_phone(page) == []
 
 
-def test_groups_are_drawn_apart_and_compared(view):
+def test_groups_are_drawn_apart_and_compared(view, monkeypatch):
+    monkeypatch.setattr(deconvolve.views, "_MANY_SAMPLES", 7)
     result = case("groups")
     page = view(result, deconvolve.write_report)
     tests = result.comparisons.set_index("cell_type").loc[column(page, "comparison")]
     assert column(page, "comparison", 6) == percents(tests["difference"])
+    lines = page.evaluate("Chart.getChart('composition').marks.filter(({ kind }) => kind === 'Guide')")
+    assert [line["at"] for line in lines] == [3.5]
     page.click("#by-group-tools button")
     means = downloaded(page, "#by-group-values").query("Key == 'mean' and Note == 'ill'").set_index("Column")
     np.testing.assert_allclose(means["share of cells"][tests.index], tests["mean_case"], rtol=1e-5)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.de.across_types import SHARED, SPECIFIC
+from genewinnow.de.charts import fold_change_label
 from genewinnow.de.outcome import TWO_READINGS
 from genewinnow.de.plan import plan_study
 from genewinnow.de.result import DEResult
@@ -27,7 +28,10 @@ def overview(result: DEResult, summary: pd.DataFrame) -> dict[str, Any]:
     levels = list(result.census.columns.levels)
     levels = levels if len(levels) <= _MOST_LEVELS else []
     sizes = used.groupby(["cell_type", "condition"])["donor"].nunique()
-    needed = _needed_changes(result, summary, 0.5)
+    genes = result.genes[[*_KEYS, "log2fc_se", "df"]]
+    errors = genes[genes["contrast"].isin(summary["contrast"])].groupby(_KEYS)
+    needed, at_best = (_needed_changes(result, summary, errors, quantile) for quantile in (0.5, 0.1))
+    per_unit = fold_change_label(result).removeprefix("log2 fold change")
     return {
         "levels": levels,
         "groups": _group_sizes(result, used, levels),
@@ -39,8 +43,9 @@ def overview(result: DEResult, summary: pd.DataFrame) -> dict[str, Any]:
             }
             for row in summary.itertuples()
         ],
-        "needed": _folds(list(needed.values())),
-        "needed_at_best": _folds(list(_needed_changes(result, summary, 0.1).values())),
+        "needed": _folds(list(needed.values()), per_unit),
+        "per_unit": per_unit,
+        "needed_at_best": _folds(list(at_best.values()), per_unit),
         "patterns": _patterns(result),
         "sets": _gene_sets(result, summary),
         "plan": _larger_study(result, summary[pd.MultiIndex.from_frame(summary[_KEYS]).isin(list(needed))]),
@@ -56,13 +61,14 @@ def _group_sizes(result: DEResult, used: pd.DataFrame, levels: list[str]) -> str
     return f"The tests used {joined(parts or [size(used)])}."
 
 
-def _needed_changes(result: DEResult, summary: pd.DataFrame, quantile: float) -> dict[Any, float]:
+def _needed_changes(
+    result: DEResult, summary: pd.DataFrame, errors: Any, quantile: float
+) -> dict[Any, float]:
     """For each test, the change that a gene at this quantile of error needs for 80% power."""
     settings = result.settings
     if settings.as_published:
         return {}
-    by_test = result.genes.groupby(_KEYS)
-    typical = pd.concat([by_test["log2fc_se"].quantile(quantile), by_test["df"].median()], axis=1)
+    typical = pd.concat([errors["log2fc_se"].quantile(quantile), errors["df"].median()], axis=1)
     typical = typical.dropna()  # a joint test has no error
     needed = {}
     for row in summary.join(typical, on=_KEYS, how="inner").to_dict("records"):
@@ -72,13 +78,13 @@ def _needed_changes(result: DEResult, summary: pd.DataFrame, quantile: float) ->
     return needed
 
 
-def _folds(changes: list[float]) -> str:
+def _folds(changes: list[float], per_unit: str) -> str:
     """Such as 'a log2 fold change of 1 to 2 (2- to 4-fold)'."""
     if not changes:
         return ""
     ends = {f"{end:.2g}": _two_digits(2 ** min(end, 20)) for end in (min(changes), max(changes))}
     folds = f" ({'- to '.join(ends.values())}-fold)" if min(changes) >= 0.2 and max(changes) < 20 else ""
-    return f"a log2 fold change of {' to '.join(ends)}{folds}"
+    return f"a log2 fold change of {' to '.join(ends)}{per_unit or folds}"
 
 
 def _two_digits(value: float) -> str:

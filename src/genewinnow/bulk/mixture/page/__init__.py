@@ -12,7 +12,7 @@ import pandas as pd
 from genewinnow.bulk.charts import mixture as charts
 from genewinnow.bulk.expression import page as expression
 from genewinnow.bulk.mixture.page.methods import describe_methods
-from genewinnow.bulk.mixture.page.views import groups_chart, one_sample_chart
+from genewinnow.bulk.mixture.page.views import groups_chart, one_sample_chart, parted_by_group
 from genewinnow.bulk.mixture.result import FITTED, Deconvolution
 from genewinnow.bulk.panel import page as panel
 from genewinnow.errors import plural
@@ -70,10 +70,12 @@ def _fractions(result: Deconvolution) -> dict[str, Any]:
     return {
         "estimates": result.estimates,
         "comparisons": tests.assign(padj=minus_log10(tests["padj"])),
-        "composition": by_sample.composition().with_marks(gaps),
+        "composition": parted_by_group(by_sample, by_sample.composition().with_marks(gaps)),
         "oneSample": one_sample_chart(by_sample),
         "byGroup": groups_chart(by_sample),
-        "intervals": [by_sample.intervals(name) for name in result.fractions.columns[1:]],
+        "intervals": [
+            parted_by_group(by_sample, by_sample.intervals(name)) for name in result.fractions.columns[1:]
+        ],
         "trends": [by_sample.trend(name) for name in result.fractions.columns[1:] if by_sample.has_trend],
     }
 

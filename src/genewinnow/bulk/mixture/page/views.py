@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from genewinnow.bulk.charts.mixture import FractionCharts
 from genewinnow.figures import palette
-from genewinnow.figures.chart import Axis, Chart, Intervals, Mark, Points, named_axis
+from genewinnow.figures.chart import Axis, Chart, Guide, Intervals, Mark, Points, named_axis
 
 _GOLDEN_RATIO = 0.618
+_MANY_SAMPLES = 60
 
 
 def _places(by_sample: FractionCharts) -> tuple[np.ndarray, pd.Index]:
@@ -37,7 +40,7 @@ def groups_chart(by_sample: FractionCharts) -> Chart | None:
     width = 0.8 / n_groups
     middle = place + width * (by_sample.group + 0.5) - 0.4
     x = middle + 0.6 * width * (by_sample.place * _GOLDEN_RATIO % 1 - 0.5)
-    radius = 2.2 if len(by_sample.result.samples) <= 60 else 1.3
+    radius = 2.2 if len(by_sample.result.samples) <= _MANY_SAMPLES else 1.3
     is_fitted = ~np.isnan(by_sample.fraction)
     marks: list[Mark] = []
     for code, group in enumerate(by_sample.groups):
@@ -57,3 +60,15 @@ def groups_chart(by_sample: FractionCharts) -> Chart | None:
     return Chart(
         "Fractions by group", named_axis(types), Axis(by_sample.unit, zero=True, numbers="percent"), marks
     )
+
+
+def parted_by_group(by_sample: FractionCharts, chart: Chart) -> Chart:
+    """A chart of many samples gets lines between its groups, which the axis names in place of the samples."""
+    _, firsts = np.unique(by_sample.place, return_index=True)
+    sizes = [int((by_sample.group[firsts] == code).sum()) for code in range(len(by_sample.groups))]
+    if not sizes or len(firsts) <= _MANY_SAMPLES:
+        return chart
+    listed = ", ".join(f"{size} {group}" for size, group in zip(sizes, by_sample.groups, strict=True))
+    across = replace(chart.x, title=f"samples, from the left: {listed}", ticks=())
+    lines = [Guide("x", end - 0.5) for end in np.cumsum(sizes) if end < len(firsts)]
+    return replace(chart, x=across).with_marks(*lines)

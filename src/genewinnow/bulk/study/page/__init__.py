@@ -8,6 +8,7 @@ import pandas as pd
 
 from genewinnow.bulk.charts.study import error_chart
 from genewinnow.bulk.study.answers import answer_all, change, interval, is_same, winner
+from genewinnow.bulk.study.compare import EVERYWHERE
 from genewinnow.bulk.study.design import SCENARIO, entrants
 from genewinnow.bulk.study.result import Study
 from genewinnow.bulk.study.settings import GENES_PER_SCALE
@@ -23,7 +24,7 @@ def write_report(study: Study, path: str | Path) -> None:
     settings = study.settings
     text = {
         "opening": not_of_kind(study.sentences(), "answer"),
-        "answers": [(answer, _margins(study, answer.number)) for answer in answer_all(study)],
+        "answers": [(answer, *_margins(study, answer.number)) for answer in answer_all(study)],
         "recovery": {
             regime: study.recovery(regime).rename_axis("strategy").reset_index()
             for regime in settings.regimes
@@ -38,8 +39,8 @@ def write_report(study: Study, path: str | Path) -> None:
     write_page(Path(path), [Path(__file__).parent], ["study.js"], text, data)
 
 
-def _margins(study: Study, question: int) -> pd.DataFrame:
-    """A question's rows of `verdicts`, in words."""
+def _margins(study: Study, question: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A question's rows of `verdicts` in words: over all scenarios, and by their kind."""
     rows = [
         {
             "scenarios": row.scenarios,
@@ -52,7 +53,9 @@ def _margins(study: Study, question: int) -> pd.DataFrame:
         for row in study.verdicts.itertuples()
         if row.question == question
     ]
-    return pd.DataFrame(rows)
+    overall = pd.DataFrame([row for row in rows if row["scenarios"] == EVERYWHERE])
+    by_kind = pd.DataFrame([row for row in rows if row["scenarios"] != EVERYWHERE])
+    return overall.drop(columns="scenarios", errors="ignore"), by_kind
 
 
 def _strategies(study: Study) -> pd.DataFrame:

@@ -27,7 +27,9 @@
 
   document.addEventListener("click", ({ target: { dataset } }) => {
     if (dataset.open !== undefined) {
-      open(Number(dataset.open));
+      // A gene of all cell types needs another test only if that has another contrast.
+      const ofTest = data.together?.ofTest;
+      if (!dataset.gene || ofTest[dataset.open] !== ofTest[shown]) open(Number(dataset.open));
       if (dataset.rank) GW.genes.choose(Number(dataset.rank));
       if (dataset.gene) GW.genes.pickGene(Number(dataset.gene));
       if (dataset.set) GW.genes.mark(dataset.set);

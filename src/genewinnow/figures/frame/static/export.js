@@ -61,6 +61,8 @@
     GW.copy([...parts].map((part) => part.textContent).join("\n\n"), "Copied the methods and their references.");
   });
 
+  addEventListener("beforeprint", () => document.querySelectorAll("details[data-printed]").forEach((fold) => (fold.open = true)));
+
   // Spreadsheets read a number with a typographer's minus as text.
   document.addEventListener("copy", (event) => {
     const text = String(getSelection());

@@ -53,7 +53,7 @@ GW.saveFigure = (() => {
   /** `ending` is "svg" or "png". */
   return (drawing, title, ending) => {
     const figure = GW.charts.figureOf(drawing, look);
-    const width = Math.min(Math.max(680, 200 + 13 * (figure.x.names?.length ?? 0)), 4000);
+    const width = Math.min(Math.max(680, 200 + 13 * ((figure.x.ticks ?? figure.x.names)?.length ?? 0)), 3000);
     const titles = title.split("\n").flatMap((line) => wrap(format.short(line, 200), width - 2 * MARGIN, TITLE_FONT));
     const key = layOut(figure.marks, width - 2 * MARGIN);
     const below = LINE * ((key.at(-1)?.line ?? -1) + 1) + MARGIN;

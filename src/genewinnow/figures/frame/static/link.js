@@ -54,7 +54,8 @@ GW.link = (() => {
     goTo(jump.hash.slice(1));
   });
   for (const fold of document.querySelectorAll("details[id]")) {
-    if (keep(fold.id, () => (fold.open ? "open" : ""))) fold.open = true;
+    const usual = fold.open;
+    if (keep(fold.id, () => (fold.open === usual ? "" : usual ? "shut" : "open"))) fold.open = !usual;
   }
   GW.byId("copy-link").addEventListener("click", () => {
     const sections = [...document.querySelectorAll("section[id]")];
