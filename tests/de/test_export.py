@@ -127,3 +127,29 @@ def test_a_notebook_shows_the_answer_then_the_calls_then_the_notes():
     ]
     assert places == sorted(places)
     assert html.count("<li>") == len(result.notes)
+
+
+def test_the_sheet_has_each_samples_covariates_and_batches():
+    cells = cohort()
+    number = pd.factorize(cells.obs["donor"])[0]
+    cells.obs["age"] = 30.5 + (number * 7) % 11
+    cells.obs["status"] = np.random.default_rng(0).normal(size=cells.n_obs)  # a name that the sheet has
+    cells.obs["lane"] = np.random.default_rng(1).choice(["x", "y"], cells.n_obs)
+    sheet = (
+        analyse(cells, covariates=["sex", "age", "status"], batch="lane").sample_sheet().set_index("donor")
+    )
+    by_donor = cells.obs.assign(in_y=cells.obs["lane"] == "y").groupby(cells.obs["donor"].astype(str))
+    assert sheet["sex"].to_dict() == by_donor["sex"].first().to_dict()
+    for column, source in {"age": "age", "covariate_status": "status", "lane[y]": "in_y"}.items():
+        np.testing.assert_allclose(sheet[column], by_donor[source].mean()[sheet.index])
+
+
+def test_a_masked_sheet_names_no_donor_in_a_batch(tmp_path):
+    cells = cohort()
+    donors = list(cells.obs["donor"].unique())
+    cells.obs["pool"] = np.array([f"with {donors[0]}", "other"])[pd.factorize(cells.obs["donor"])[0] % 2]
+    analyse(cells, batch="pool").save(tmp_path / "out", report=False, counts=True, mask_donors=True)
+    text = (tmp_path / "out" / "sample_sheet.tsv").read_text()
+    assert "\tother" in text
+    assert not any(donor in text for donor in donors)
+    assert gw.load(tmp_path / "out").sample_sheet()["pool"].nunique() == 2

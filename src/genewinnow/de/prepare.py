@@ -15,6 +15,7 @@ from genewinnow.de.checks.donors import compare_sex
 from genewinnow.de.cohort import control_faults, match_controls, row_factors, select_cohort
 from genewinnow.de.depth_covariates import without_depth
 from genewinnow.de.embedding import embed
+from genewinnow.de.export import row_covariates
 from genewinnow.de.posterior import donor_posterior
 from genewinnow.de.result import CellType, PseudobulkTable
 from genewinnow.de.settings import MOST_TESTS, Settings
@@ -120,6 +121,7 @@ def survey(counts: Counts, question: Question, settings: Settings) -> tuple[Prep
         fingerprint=sums.fingerprint(),
         notes=tuple(notes),
         names=names,
+        covariates=row_covariates(samples, question.condition),
     )
     return Prepared(question, census, samples, sums.depth, is_control, labelled), sums
 
