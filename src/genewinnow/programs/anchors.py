@@ -119,8 +119,15 @@ class Anchors:
         return (self.weights**2).sum(axis=0)
 
     @cached_property
+    def _sparse(self) -> sparse.csr_matrix:
+        """Programs × genes. A product with it reads each anchor's row once, and copies none."""
+        program, gene = np.nonzero(self.weights.T)
+        starts = np.searchsorted(program, np.arange(self.count + 1))
+        return sparse.csr_matrix((self.weights[gene, program], gene, starts), self.weights.shape[::-1])
+
+    @cached_property
     def _products(self) -> Floats:
-        return self.data.matrix[self.genes].T @ self.weights[self.genes]
+        return (self._sparse @ self.data.matrix).T
 
     @cached_property
     def _between(self) -> Floats:
@@ -128,7 +135,7 @@ class Anchors:
 
     @cached_property
     def _pair_variance(self) -> Floats:
-        return self.data.variance[self.genes].T @ self.weights[self.genes] ** 2
+        return (self._sparse.power(2) @ self.data.variance).T
 
     @cached_property
     def correlation(self) -> Floats:
@@ -149,7 +156,7 @@ class Anchors:
     @cached_property
     def scores(self) -> Floats:
         """Programs × cells."""
-        return sparse.csr_matrix(self.weights.T) @ self.data.values
+        return self._sparse @ self.data.values
 
     @cached_property
     def z(self) -> Floats:

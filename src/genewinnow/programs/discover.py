@@ -150,8 +150,9 @@ def signed_lists(tests: GeneTests, fdr: float) -> Floats:
 
 def search_halves(space: SearchSpace, whole: Anchors, half: Mask) -> list[tuple[SearchSpace, Anchors]]:
     """Search each half anew. One that holds no program is left out."""
-    halves = (replace(space, cells=np.flatnonzero(cells)) for cells in (half, ~half))
-    return [(part, anchors) for part in halves if (anchors := part.search(whole.data.variance)).count]
+    halves = [replace(space, cells=np.flatnonzero(cells)) for cells in (half, ~half)]
+    found = parallel_map(lambda part: part.search(whole.data.variance), halves)
+    return [(part, anchors) for part, anchors in zip(halves, found, strict=True) if anchors.count]
 
 
 def recurrence(lists: Floats, of_halves: list[GeneTests], fdr: float) -> tuple[Ints, Floats]:

@@ -6,12 +6,15 @@ order, would send it down another path.
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from genewinnow.arrays import Floats, Ints, kernel
 from genewinnow.counts.sampling import draw_evenly
+from genewinnow.running.threads import parallel_map
 
 _TILE = 512  # cells, and genes
 
@@ -29,11 +32,16 @@ def content_keys(blocks: list[sparse.csr_matrix]) -> tuple[Ints, Ints]:
     """A hash of each cell's counts and of each gene's, which no reordering of either changes."""
     cells = [np.zeros(block.shape[0], np.uint64) for block in blocks]
     genes = np.zeros(blocks[0].shape[1], np.uint64)
+
+    def hash_block(former: Ints, at: int) -> Ints:
+        block = blocks[at]
+        bits = block.data.astype(np.float32, copy=False).view(np.uint32)
+        of_genes = np.zeros_like(former)
+        _add_hashes(bits, block.indices, block.indptr, former, cells[at], of_genes)
+        return of_genes
+
     for _ in range(2):  # the second round tells apart cells that have the same counts on other genes
-        former = genes.copy()
-        for block, keys in zip(blocks, cells, strict=True):
-            bits = block.data.astype(np.float32, copy=False).view(np.uint32)
-            _add_hashes(bits, block.indices, block.indptr, former, keys, genes)
+        genes = sum(parallel_map(partial(hash_block, genes), range(len(blocks))), genes)
     return np.concatenate(cells), genes
 
 
@@ -56,13 +64,18 @@ def _add_hashes(bits: Floats, indices: Ints, indptr: Ints, former: Ints, cells: 
 def by_gene(blocks: list[sparse.csr_matrix], order: Ints) -> sparse.csr_matrix:
     """Genes × cells, with the blocks' cells in this order. SciPy would copy thrice, and miss the cache."""
     n_genes = blocks[0].shape[1]
-    indptr = np.append(0, sum(np.bincount(block.indices, minlength=n_genes) for block in blocks)).cumsum()
+    entries = np.array(list(parallel_map(lambda own: np.bincount(own.indices, minlength=n_genes), blocks)))
+    indptr = np.append(0, entries.sum(axis=0)).cumsum()
     data = np.empty(indptr[-1], np.float32)
     indices = np.empty(indptr[-1], np.int32)
-    filled = indptr[:-1].astype(np.uint64)
+    filled = (indptr[:-1] + entries.cumsum(axis=0) - entries).astype(np.uint64)  # where each block begins
     places = np.split(np.argsort(order), np.cumsum([block.shape[0] for block in blocks])[:-1])
-    for block, place in zip(blocks, places, strict=True):
-        _transpose(block.data, block.indices, block.indptr, place, filled, data, indices)
+
+    def move(at: int) -> None:
+        block = blocks[at]
+        _transpose(block.data, block.indices, block.indptr, places[at], filled[at], data, indices)
+
+    list(parallel_map(move, range(len(blocks))))
     return sparse.csr_matrix((data, indices, indptr), (n_genes, len(order)))
 
 

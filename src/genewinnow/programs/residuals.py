@@ -20,6 +20,7 @@ _KNOTS = (0, 0.03, 0.15, 0.38, 0.62, 0.85, 0.97, 1)  # quantiles of depth
 _CELLS_PER_KNOT = 25
 _TILE = 500_000  # values
 _FEWEST_IN_TILE = 96  # genes; a matrix product on fewer spends its time on the other matrix
+_GENES_PER_TASK = 500
 _DEPTH_POWER = 0.6  # deep cells show a program more clearly, and weigh more
 _OUTLIER_DEPTH = 8  # times a deep cell's counts
 
@@ -256,9 +257,15 @@ def _fill_residuals(
 
 
 def weigh(values: Floats, cells: Ints, cell_weights: Floats) -> Floats:
-    """Take some cells, weigh them, and bring each gene back to a mean square of one."""
+    """Take some cells (sorted), weigh them, and bring each gene back to a mean square of one."""
     weighted = np.empty((len(values), len(cells)), np.float32)
-    _fill_weighted(values, cells.astype(np.uint32), np.sqrt(cell_weights), weighted)
+    places = cells.astype(np.uint32)
+    roots = np.sqrt(cell_weights)
+
+    def fill(genes: slice) -> None:
+        _fill_weighted(values[genes], places, roots, weighted[genes])
+
+    list(parallel_map(fill, spans(len(values), _GENES_PER_TASK)))
     return weighted
 
 
@@ -266,8 +273,12 @@ def weigh(values: Floats, cells: Ints, cell_weights: Floats) -> Floats:
 def _fill_weighted(values: Floats, cells: Ints, roots: Floats, weighted: Floats) -> None:
     for gene in range(len(values)):
         source, row = values[gene], weighted[gene]
-        for at in range(len(cells)):
-            row[at] = source[cells[at]] * roots[at]
+        if len(cells) == len(source):  # all of them, in a loop that vectorises
+            for at in range(len(cells)):
+                row[at] = source[at] * roots[at]
+        else:
+            for at in range(len(cells)):
+                row[at] = source[cells[at]] * roots[at]
         squares = np.float32(0)
         for at in range(len(row)):
             squares += row[at] * row[at]

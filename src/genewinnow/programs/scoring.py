@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ from genewinnow.io.sources import PathLike
 from genewinnow.io.tables import write_table
 from genewinnow.programs.anchors import Anchors
 from genewinnow.programs.residuals import GeneScales, Normaliser, depth_basis, pearson, size_factors
-from genewinnow.running.threads import spans
+from genewinnow.running.threads import parallel_map, spans
 
 SCORES = "scores.tsv.gz"
 LEAST_COVERAGE = 0.5
@@ -75,19 +76,23 @@ def measure_rates(normaliser: Normaliser, genes: Ints, anchors: Anchors) -> tupl
     """The anchors' scales, and the factors that keep each score in standard deviations of its program."""
     sample = normaliser.sample
     size = normaliser.size
-    rows = anchors.genes
-    counts = sample.counts[genes[rows]].toarray()
     rank = -max(_FEWEST_HIGH, int(_HIGH_SHARE * len(size)))
     mean, sd, ceiling = np.ones((3, len(genes)), np.float32)
-    ceiling[rows] = np.partition(counts / size, rank, axis=1)[:, rank]
-    counts = _capped(counts, size, ceiling[rows])
     least_size = _LEAST_SIZE * float(np.median(size))
     divisor = np.maximum(size, least_size)
-    mean[rows] = counts @ (1 / divisor) / (size / divisor).sum()
-    rates = sample.centred((counts - np.outer(mean[rows], size)) / divisor)
     weights = normaliser.cell_weights / normaliser.cell_weights.sum()
-    sd[rows] = np.sqrt(np.maximum(rates**2 @ weights, 1e-24))
-    scores = (anchors.weights[rows] / sd[rows, None]).T @ rates
+
+    def part_of_scores(span: slice) -> Floats:
+        rows = anchors.genes[span]
+        counts = sample.counts[genes[rows]].toarray()
+        ceiling[rows] = np.partition(counts / size, rank, axis=1)[:, rank]
+        counts = _capped(counts, size, ceiling[rows])
+        mean[rows] = counts @ (1 / divisor) / (size / divisor).sum()
+        rates = sample.centred((counts - np.outer(mean[rows], size)) / divisor)
+        sd[rows] = np.sqrt(np.maximum(rates**2 @ weights, 1e-24))
+        return (anchors.weights[rows] / sd[rows, None]).T @ rates
+
+    scores = reduce(np.add, parallel_map(part_of_scores, normaliser.tiles(len(anchors.genes))))
     return Rates(mean, sd, ceiling, least_size), np.sqrt(anchors.score_variance / (scores**2 @ weights))
 
 

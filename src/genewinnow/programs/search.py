@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from genewinnow.arrays import Floats, Ints
+from genewinnow.arrays import Floats, Ints, kernel
 from genewinnow.programs import calibration
 from genewinnow.programs.anchors import Anchors, Correlations, floored, search_cost
 
@@ -15,6 +15,7 @@ _SEED_SIZE = 10
 _SEED_STARTS = 80
 _SEEDS_PER_WAVE = 12
 _WAVES = 8
+_GROWTH_STEPS = 6
 _ROUNDS = 4
 
 
@@ -50,7 +51,8 @@ def refine(anchors: Anchors) -> Anchors:
 def _left_over(found: Anchors) -> Floats:
     """The genes' correlations once the known programs are taken out."""
     inverse = np.linalg.inv(floored(found.correlation, 0.05)).astype(np.float32)
-    return found.data.matrix - found.covariances @ inverse @ found.covariances.T
+    explained = found.covariances @ inverse @ found.covariances.T
+    return np.subtract(found.data.matrix, explained, out=explained)
 
 
 def _repressed(found: Anchors) -> Floats:
@@ -60,18 +62,21 @@ def _repressed(found: Anchors) -> Floats:
 
 
 def _seeds(correlations: Floats, data: Correlations) -> Floats:
-    """Genes × candidates: small sets of correlated genes."""
+    """Genes × candidates: small sets of correlated genes. `correlations` is overwritten."""
     n_genes = len(correlations)
-    z = correlations * data.precision
-    np.fill_diagonal(z, 0)
-    excess = np.maximum(z - 2, 0)
+    z = correlations
+    excess = np.empty(n_genes, np.float32)
+    _standardise(z, data.precision, excess)
     size = min(_SEED_SIZE, max(n_genes // 3, 3))
     grown = []
     seen = np.zeros(n_genes, bool)
-    for start in np.argsort(-np.einsum("ij,ij->i", excess, excess), kind="stable"):
+    for start in np.argsort(-excess, kind="stable"):
         if not seen[start]:
-            grown.append(_grow(z, start, size))
-            seen[grown[-1][1]] = True
+            genes = np.empty(size, np.int64)
+            weights = np.empty(size, np.float32)
+            strength = _grow(z, start, z[start].copy(), calibration.SEED_DAMPING, genes, weights)
+            grown.append((strength, genes, weights))
+            seen[genes] = True
             if len(grown) == _SEED_STARTS:
                 break
     seeds: list[Floats] = []
@@ -89,18 +94,56 @@ def _seeds(correlations: Floats, data: Correlations) -> Floats:
     return np.array(seeds, np.float32).reshape(-1, n_genes).T
 
 
-def _grow(z: Floats, start: int, size: int) -> tuple[float, Ints, Floats]:
-    """Power iterations from one gene, cut to the largest positive weights each time."""
-    pull = z[start].copy()
-    pull[start] = 2 * pull.max() + 1e-6
-    for _ in range(6):
-        genes = np.argpartition(pull, -size)[-size:]
-        weights = np.maximum(pull[genes], 1e-9)
-        weights /= np.linalg.norm(weights)
-        pull = weights @ z[genes]
-        strength = float(pull[genes] @ weights)
-        pull[genes] += calibration.SEED_DAMPING * abs(strength) * weights
-    return strength, genes, weights
+@kernel
+def _standardise(z: Floats, precision: Floats, excess: Floats) -> None:
+    """Turn correlations into z-scores in place, and sum the squares of each gene's excess over two."""
+    for gene in range(len(z)):
+        row, factors = z[gene], precision[gene]
+        row[gene] = 0
+        squares = np.float32(0)
+        for other in range(len(row)):
+            row[other] *= factors[other]
+            over = row[other] - np.float32(2) if row[other] > 2 else np.float32(0)
+            squares += over * over
+        excess[gene] = squares
+
+
+@kernel
+def _grow(z: Floats, start: int, pull: Floats, damping: float, genes: Ints, weights: Floats) -> float:
+    """Power iterations from one gene's `pull`, cut to the largest weights each time. Gives the strength."""
+    size = len(genes)
+    largest = 0.0
+    for gene in range(len(pull)):
+        if pull[gene] > largest:
+            largest = pull[gene]
+    pull[start] = 2 * largest + 1e-6
+    strength = 0.0
+    for _ in range(_GROWTH_STEPS):
+        for gene in range(len(pull)):  # keep the largest in order, of which few are ever displaced
+            if gene < size or pull[gene] > weights[size - 1]:
+                at = gene if gene < size else size - 1
+                while at and pull[gene] > weights[at - 1]:
+                    genes[at], weights[at] = genes[at - 1], weights[at - 1]
+                    at -= 1
+                genes[at], weights[at] = gene, pull[gene]
+        squares = 0.0
+        for at in range(size):
+            if weights[at] < 1e-9:
+                weights[at] = 1e-9
+            squares += weights[at] * weights[at]
+        for gene in range(len(pull)):
+            pull[gene] = 0
+        for at in range(size):
+            weights[at] /= squares**0.5
+            row, weight = z[genes[at]], weights[at]
+            for gene in range(len(pull)):
+                pull[gene] += weight * row[gene]
+        strength = 0.0
+        for at in range(size):
+            strength += pull[genes[at]] * weights[at]
+        for at in range(size):
+            pull[genes[at]] += damping * abs(strength) * weights[at]
+    return strength
 
 
 def _distinct(anchors: Anchors, least_evidence: float) -> Anchors:
