@@ -51,7 +51,7 @@ class Screened:
         sample = self.sample
         shares = sums.counts[np.ix_(groups, genes)] / sums.depth_moments[0][groups, None]
         n_cells = np.bincount(sums.group[sums.depth > 0])[groups].astype(float)
-        cells = sample.dense(genes), sample.donor, sample.cell_type
+        cells = sample.counts[:, genes].tocsr(), sample.donor, sample.cell_type
         return estimate_covariances(self.reference, genes, cells, (shares, n_cells, self.rows.cell_type))
 
 

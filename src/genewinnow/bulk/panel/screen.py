@@ -9,7 +9,7 @@ from pkgutil import resolve_name
 import numpy as np
 import pandas as pd
 
-from genewinnow.arrays import Ints
+from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk.panel import refits
 from genewinnow.bulk.panel.anova import Anova, Tested, deviance_pvalue
 from genewinnow.bulk.panel.residuals import CellDesign, DepthModel
@@ -17,14 +17,15 @@ from genewinnow.bulk.reference.cells import CellSample
 from genewinnow.bulk.settings import DONOR_TEST, F_TEST, TEST_METHODS, GeneTest, PanelSettings
 from genewinnow.counts.sums import GroupSums
 from genewinnow.errors import InputError, listing, option
-from genewinnow.running.threads import parallel_map, spans
+from genewinnow.running.threads import parallel_map
 from genewinnow.stats.donor_model.joint import joint_test
 from genewinnow.stats.donor_model.model import fit_counts
 from genewinnow.stats.donor_model.response import SummedCounts
 from genewinnow.stats.fdr import benjamini_hochberg
 from genewinnow.stats.matrices import Design
 
-_VALUES_PER_CHUNK = 300_000
+_MOST_SUMS_AT_ONCE = 20_000_000  # the test of donors holds 24 bytes for each
+_SUMS_PER_PART = 10_000_000
 _FEWEST_DONORS = 3
 _FEWEST_GENES = 10
 
@@ -79,11 +80,28 @@ def donor_test(rows: Pseudobulks, genes: Ints) -> Tested:
     depth = np.bincount(rows.cell_type, rows.sums.counts.sum(axis=1)[rows.groups])
     place = (np.argsort(np.argsort(depth, kind="stable")) - (n_types - 1) // 2) % n_types
     matrix = np.column_stack([np.ones(len(rows.groups)), np.eye(n_types)[place[rows.cell_type], 1:]])
-    summed = SummedCounts(
-        rows.sums.counts[np.ix_(rows.groups, genes)], rows.sums.overdispersion(rows.groups)[genes]
-    )
     design = Design(matrix, np.unique(rows.donor, return_inverse=True)[1])
-    return joint_test(fit_counts(summed, design, np.eye(n_types)[1:]))
+    overdispersion = rows.sums.overdispersion(rows.groups)
+
+    def summed(own: Ints, sizes: Floats | None = None) -> SummedCounts:
+        counts = rows.sums.counts[np.ix_(rows.groups, own)].astype(float, copy=False)
+        return SummedCounts(counts, overdispersion[own], known_sizes=sizes)
+
+    def test(counts: SummedCounts) -> Tested:
+        return joint_test(fit_counts(counts, design, np.eye(n_types)[1:]))
+
+    n_sums = len(rows.groups) * len(genes)
+    if n_sums <= _MOST_SUMS_AT_ONCE:
+        return test(summed(genes))
+    # Each part gets genes of every abundance, for its trend of variances. The most abundant set the sizes.
+    n_parts = -(-n_sums // _SUMS_PER_PART)
+    order = np.argsort(-rows.sums.totals(rows.groups)[0, genes], kind="stable")
+    sizes = summed(genes[order[: len(genes) // n_parts]]).sizes
+    statistic, pvalue = np.empty((2, len(genes)))
+    for first in range(n_parts):
+        part = order[first::n_parts]
+        statistic[part], pvalue[part] = test(summed(genes[part], sizes))
+    return statistic, pvalue
 
 
 def screen_genes(test: GeneTest, genes: Ints, evidence: Evidence) -> pd.DataFrame:
@@ -161,6 +179,6 @@ def by_permutation(evidence: Evidence, genes: Ints) -> Tested:
 
 
 def _in_chunks(test: Callable[[Ints], Tested], genes: Ints, sample: CellSample) -> Tested:
-    chunks = [genes[span] for span in spans(len(genes), _VALUES_PER_CHUNK // len(sample.chosen) + 1)]
+    chunks = [genes[span] for span in sample.chunks(len(genes))]
     statistic, pvalue = np.hstack(list(parallel_map(test, chunks)))
     return statistic, pvalue

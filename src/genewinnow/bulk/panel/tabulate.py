@@ -22,6 +22,7 @@ from genewinnow.bulk.settings import MARKERS, PanelSettings, ReferenceColumns
 from genewinnow.counts.counts import Counts
 from genewinnow.errors import listing, option, plural
 from genewinnow.running.progress import step
+from genewinnow.running.threads import parallel_map
 from genewinnow.status import TESTED, USED
 
 _COMPARED_GENES = 300
@@ -175,15 +176,17 @@ def _influence(counts: Counts, screened: Screened, chosen: Ints) -> pd.DataFrame
     """For each panel gene, its most influential sampled cell."""
     sample = screened.sample
     dispersion: Floats = screened.table["dispersion"].reindex(chosen).fillna(1).to_numpy()
-    leverage, cook = refits.influence(sample.dense(chosen), sample.depth, sample.cell_type, dispersion)
-    cell = cook.argmax(axis=0)
-    gene = np.arange(len(chosen))
+
+    def of_genes(span: slice) -> tuple[Ints, Floats, Floats]:
+        values = sample.dense(chosen[span])
+        leverage, cook = refits.influence(values, sample.depth, sample.cell_type, dispersion[span])
+        highest = cook.argmax(axis=0), np.arange(cook.shape[1])
+        return highest[0], cook[highest], leverage[highest]
+
+    parts = parallel_map(of_genes, sample.chunks(len(chosen)))
+    cell, cook, leverage = map(np.concatenate, zip(*parts, strict=True))
     names = counts.obs.index[screened.cells.cells[sample.chosen[cell]]].astype(str)
-    columns = {
-        "cooks_distance": cook[cell, gene],
-        "leverage": leverage[cell, gene],
-        "influential_cell": names,
-    }
+    columns = {"cooks_distance": cook, "leverage": leverage, "influential_cell": names}
     return pd.DataFrame(columns, index=chosen)
 
 

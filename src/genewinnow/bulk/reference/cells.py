@@ -19,9 +19,11 @@ from genewinnow.design.samples import Samples, read_samples
 from genewinnow.design.variables import Variable, without_redundant
 from genewinnow.errors import InputError, listing, option
 from genewinnow.io.cells.several import FILE
+from genewinnow.running.threads import spans
 
 # The result tables have columns of these names beside those of the cell types.
 _RESERVED = {"unknown", "sample"}
+_VALUES_PER_CHUNK = 300_000
 
 
 @dataclass(frozen=True)
@@ -145,6 +147,10 @@ class CellSample:
     def dense(self, genes: Ints) -> Floats:
         """Some genes' counts, cells × genes."""
         return self.counts[:, genes].toarray().astype(float)
+
+    def chunks(self, n_genes: int) -> list[slice]:
+        """Runs of genes whose dense counts fit in the cache."""
+        return spans(n_genes, _VALUES_PER_CHUNK // len(self.chosen) + 1)
 
 
 def draw_by_type(cell_type: Ints, donor: Ints, most: int, rng: np.random.Generator) -> Ints:

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk.reference.moments import Reference, donor_weights
+from genewinnow.running.threads import parallel_map
 from genewinnow.stats.donor_model.shared_axes import noise_edge
 from genewinnow.stats.matrices import membership
 
@@ -105,7 +107,10 @@ def within_donors(counts: Floats, donor: Ints) -> tuple[Floats, int]:
 
 
 def estimate_covariances(
-    reference: Reference, genes: Ints, cells: tuple[Floats, Ints, Ints], rows: tuple[Floats, Floats, Ints]
+    reference: Reference,
+    genes: Ints,
+    cells: tuple[sparse.csr_matrix, Ints, Ints],
+    rows: tuple[Floats, Floats, Ints],
 ) -> Covariances:
     """Both covariances of every type, for some genes.
 
@@ -114,21 +119,25 @@ def estimate_covariances(
     """
     (counts, donor, cell_type) = cells
     (shares, n_cells, row_type) = rows
-    within = []
-    between = []
-    for index, mean in enumerate(reference.mean[genes].T):
-        deviations, df = within_donors(counts[cell_type == index], donor[cell_type == index])
+    means = reference.mean[genes].T
+
+    def estimate(index: int) -> tuple[LowRank, LowRank]:
+        mean = means[index]
+        own = counts[cell_type == index].toarray().astype(float)
+        deviations, df = within_donors(own, donor[cell_type == index])
         # A gene never seen in a type still has its Poisson variance, which keeps the matrix invertible.
         variances = np.maximum((deviations**2).sum(axis=0) / df, mean) if df else np.zeros(len(genes))
-        within.append(shrink(deviations, df, variances))
+        within = shrink(deviations, df, variances)
 
         of_type = row_type == index
         weights = np.sqrt(donor_weights(n_cells[of_type]))[:, None]
         deviations = (
             shares[of_type] - np.average(shares[of_type], axis=0, weights=weights[:, 0] ** 2)
         ) * weights
-        between.append(shrink(deviations, of_type.sum() - 1, reference.between[genes, index] * mean**2))
-    return Covariances(tuple(within), tuple(between))
+        return within, shrink(deviations, of_type.sum() - 1, reference.between[genes, index] * mean**2)
+
+    within, between = zip(*parallel_map(estimate, range(len(means))), strict=True)
+    return Covariances(within, between)
 
 
 def selection_effect(

@@ -8,9 +8,11 @@ import numpy as np
 
 from genewinnow.arrays import Floats, Ints
 from genewinnow.counts.sums import GroupSums
+from genewinnow.running.threads import spans
 
 _HALF_WEIGHT_CELLS = 20  # donors count alike, but for those with few cells of a type
 _PRIOR_COUNTS = 0.5
+_SUMS_PER_CHUNK = 400_000
 # What is assumed of donors when the reference has one: variances of log expression and log RNA content.
 _USUAL_BETWEEN = 0.1
 _USUAL_RNA_SPREAD = 0.02
@@ -98,13 +100,14 @@ def reference_moments(
 
     excess, information = np.zeros((2, *profile.shape))
     for index, members in enumerate(of_type):
-        if len(members) > 1:
-            expected = depth[members, None] * profile[:, index]
+        for span in spans(len(members), _SUMS_PER_CHUNK // len(profile) + 1) if len(members) > 1 else ():
+            some = members[span]
+            expected = depth[some, None] * profile[:, index]
             noise = overdispersion[:, index] / expected
-            deviation = sums.counts[rows[members]] / expected - observed[:, index] / profile[:, index]
+            deviation = sums.counts[rows[some]] / expected - observed[:, index] / profile[:, index]
             precision = 1 / (noise + _USUAL_BETWEEN) ** 2
-            excess[:, index] = (precision * (deviation**2 / (1 - weights[members, None]) - noise)).sum(axis=0)
-            information[:, index] = precision.sum(axis=0)
+            excess[:, index] += (precision * (deviation**2 / (1 - weights[some, None]) - noise)).sum(axis=0)
+            information[:, index] += precision.sum(axis=0)
 
     effective_donors = 1 / np.bincount(cell_type, weights**2)
     content: Floats = np.ones(len(types))
