@@ -181,11 +181,14 @@ def _as_reads(
     panel: Panel, table: Bulk, platforms: np.ndarray, units: str | None
 ) -> tuple[Floats, list[str]]:
     """The values on the scale of reads, and notes on them. Platforms may differ in their units."""
-    values = np.zeros_like(table.values)
+    values: Floats = np.zeros(table.values.shape)
     taken = {}
     for name in dict.fromkeys(filter(None, platforms)):
         own = platforms == name
-        values[:, own], found = as_counts(table.values[:, own], table.present, panel.reference, units)
+        if own.all():  # which spares a large table of counts its copy
+            values, found = as_counts(table.values, table.present, panel.reference, units)
+        else:
+            values[:, own], found = as_counts(table.values[:, own], table.present, panel.reference, units)
         taken[name] = "counts" if found == "counts" else "TPM"
     kinds = set(taken.values())
     said = kinds.pop() if len(kinds) == 1 else ", ".join(f"{unit} ({name})" for name, unit in taken.items())

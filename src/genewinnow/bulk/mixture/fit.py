@@ -27,11 +27,13 @@ from genewinnow.bulk.reference.covariance import Covariances
 from genewinnow.bulk.reference.moments import Reference
 from genewinnow.bulk.settings import ROBUST, MixtureSettings, Solver
 from genewinnow.errors import InputError, option, plural
+from genewinnow.running.threads import parallel_map, spans
 
 _READS_BEHIND_TPM = 5e6  # TPM hides its depth; this sets the counting noise that is assumed
 _WELL_MEASURED = 20
 SHALLOW = 0.1  # below this share of the usual depth, a sample weighs less in the mean
 _MOST_EXCESS_OF_A_GENE = 0.01  # one gene may be a platform's quirk, however abundant
+_SAMPLES_PER_CHUNK = 64
 RANGE_LEVEL = 0.05
 
 
@@ -175,7 +177,7 @@ def fit_mixture(panel: SolverPanel, bulk: Floats, present: Mask, settings: Mixtu
         observed=bulk[genes] / sizes,
         fitted=(platform.shares(reference, genes) * mean.values[genes, None]) @ relative.T,
         expected=reference.profile[genes] @ as_fitted,
-        excess=_excess(bulk[mean.background] / sizes, reference.profile[mean.background] @ as_fitted),
+        excess=_excess(reference, mean, bulk, as_fitted),
         unconfirmed=np.zeros(len(sizes)) if unknown is None else unknown.unconfirmed,
         range_bound=bound,
     )
@@ -228,13 +230,15 @@ def _find_unknown(
     if settings.method is not ROBUST:
         fits = fit_robustly(panel, mean, bulk)
     rna = fits.amounts * mean.platform.amounts
-    shortfall = find_shortfall(panel.reference, mean.background, mean.genes, bulk[mean.background], rna)
+    shortfall = find_shortfall(panel.reference, mean.background, mean.genes, bulk, rna)
     measured = mean.background[mean.values[mean.background] >= _WELL_MEASURED]
     deep = mean.weights == 1
     if not can_find_varying(int(deep.sum()), len(measured), len(mean.genes) / len(panel.reference.types)):
         return None if shortfall is None else Unknown(None, shortfall)
-    scaled = (bulk[measured] / mean.sizes)[:, deep], (fits.amounts / mean.sizes[:, None])[deep]
-    varying = _varying(panel.reference, mean.platform, measured, *scaled)
+    scaled = bulk[np.ix_(measured, deep)].astype(float, copy=False)
+    scaled /= mean.sizes[deep]
+    relative = (fits.amounts / mean.sizes[:, None])[deep]
+    varying = _varying(panel.reference, mean.platform, measured, scaled, relative)
     level = np.ones(len(deep))  # a shallow sample is given the cohort's mean
     level[deep] = varying.level
     return Unknown(replace(varying, level=level), shortfall)
@@ -243,11 +247,13 @@ def _find_unknown(
 def _varying(
     reference: Reference, platform: Platform, genes: Ints, bulk: Floats, relative: Floats
 ) -> Varying:
+    """`bulk` is overwritten, as it may be the largest array of the run."""
     mean = bulk.mean(axis=1)
     shares = platform.shares(reference, genes)
     weights = _gene_weights(mean)
-    levels = bulk / mean[:, None]
+    levels = np.divide(bulk, mean[:, None], out=bulk)
     totals = weights @ levels
+    levels /= totals
     log_ratio = np.log(mean / platform.expected(reference, genes))
     log_ratio -= np.average(np.clip(log_ratio, *np.quantile(log_ratio, [0.25, 0.75])), weights=weights)
     variance = (
@@ -259,15 +265,20 @@ def _varying(
     purity /= reference.profile[genes].sum(axis=1, keepdims=True)
     amounts = relative / totals[:, None]
     surprise = log_ratio / np.sqrt(variance)
-    found = find_varying(
-        MeasuredGenes(levels / totals, weights, shares, purity, amounts, log_ratio, surprise)
-    )
+    found = find_varying(MeasuredGenes(levels, weights, shares, purity, amounts, log_ratio, surprise))
     return replace(found, genes=genes[found.genes])
 
 
-def _excess(observed: Floats, expected: Floats) -> Floats:
-    shares = np.maximum(observed - 10 * (expected + 1), 0) / observed.sum(axis=0)
-    return np.minimum(shares, _MOST_EXCESS_OF_A_GENE).sum(axis=0)
+def _excess(reference: Reference, mean: MeanSample, bulk: Floats, rna: Floats) -> Floats:
+    """`rna` is types × samples, at the mean depth."""
+    profile = reference.profile[mean.background]
+
+    def of_samples(samples: slice) -> Floats:
+        observed = bulk[mean.background, samples] / mean.sizes[samples]
+        shares = np.maximum(observed - 10 * (profile @ rna[:, samples] + 1), 0) / observed.sum(axis=0)
+        return np.minimum(shares, _MOST_EXCESS_OF_A_GENE).sum(axis=0)
+
+    return np.concatenate(list(parallel_map(of_samples, spans(bulk.shape[1], _SAMPLES_PER_CHUNK))))
 
 
 def with_measured_ratios(panel: Panel, genes: Ints, log_ratio: Floats) -> Panel:

@@ -39,15 +39,15 @@ class Shortfall:
 def find_shortfall(
     reference: Reference, genes: Ints, markers: Ints, bulk: Floats, rna: Floats
 ) -> Shortfall | None:
-    """`bulk` is `genes` × samples, and `rna` the samples' RNA by type. None if the genes are too few."""
+    """`bulk` has a row for every gene, and `rna` is the samples' RNA by type. None if `genes` are few."""
     profile = reference.profile[genes]
     sound, shared = shared_genes(reference, genes, rna.mean(axis=0))
     marking = np.setdiff1d(sound[np.isin(genes[sound], markers)], shared)
     if min(len(shared), len(marking) // 2) < FEWEST_GENES:
         return None
 
-    of_shared, shared_noise = _log_ratios(reference, genes[shared], bulk[shared], rna)
-    of_markers, marker_noise = _log_ratios(reference, genes[marking], bulk[marking], rna)
+    of_shared, shared_noise = _log_ratios(reference, genes[shared], bulk, rna)
+    of_markers, marker_noise = _log_ratios(reference, genes[marking], bulk, rna)
     # The markers of a type that is scarce in a sample are mostly other cells' RNA, and say nothing.
     standing = np.log(profile[marking] @ rna.T) - np.log(profile[marking]).mean(axis=1, keepdims=True)
     telling = np.argsort(-standing, axis=0, kind="stable")[: len(marking) // 2]
@@ -69,17 +69,18 @@ def find_shortfall(
     se = np.sqrt(of_quantile * (shared_spread**2 / len(shared) + due**2 / len(telling)))
     se = np.hypot(se, calibration.SHORTFALL_DOUBT * due)
     # A library far shallower than the others counts too few of the chosen genes to show anything.
-    is_shallow = np.median(bulk[shared], axis=0) < _FEWEST_COUNTS
+    is_shallow = np.median(bulk[genes[shared]], axis=0) < _FEWEST_COUNTS
     se = np.where(is_shallow, np.inf, se)
     seen = np.maximum(measured, 0) * _trust(measured / se)
 
-    abundant = np.argsort(-bulk.mean(axis=1), kind="stable")[: len(genes) // 4]
-    above = np.log((bulk[abundant] + 1) / (profile[abundant] @ rna.T + 1)) - centre
-    foreign_share = (above > 3 * shared_spread).mean(axis=0)
+    abundant = np.argsort(-bulk.mean(axis=1)[genes], kind="stable")[: len(genes) // 4]
+    held = bulk[genes[abundant]]
+    is_above = np.log((held + 1) / (profile[abundant] @ rna.T + 1)) - centre > 3 * shared_spread
+    foreign_share = is_above.mean(axis=0)
     low, high = calibration.FEW_FOREIGN, calibration.MANY_FOREIGN
     confirmed = seen * _trust(scatter / (due * se))
     confirmed *= np.clip((foreign_share - low) / (high - low), 0, 1)
-    excess = (bulk[abundant] * (above > 3 * shared_spread)) @ confirmed
+    excess = (held * is_above) @ confirmed
     foreign = np.argsort(-excess, kind="stable")[: min(_N_FOREIGN, np.count_nonzero(excess))]
     return Shortfall(confirmed, seen, measured, se, genes[abundant[foreign]])
 
@@ -87,7 +88,7 @@ def find_shortfall(
 def _log_ratios(reference: Reference, genes: Ints, bulk: Floats, rna: Floats) -> tuple[Floats, Floats]:
     """Log bulk over the reference's prediction, and its variance from counting and from donors."""
     expected = reference.profile[genes] @ rna.T
-    return np.log((bulk + 1) / (expected + 1)), known_variance(reference, genes, rna.T)
+    return np.log((bulk[genes] + 1) / (expected + 1)), known_variance(reference, genes, rna.T)
 
 
 def _tail(values: Floats) -> tuple[Floats, Floats, Floats]:

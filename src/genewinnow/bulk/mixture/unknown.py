@@ -122,9 +122,8 @@ class MeasuredGenes:
     log_ratio: Floats
     surprise: Floats
 
-    @cached_property
-    def explained(self) -> Floats:
-        return self.shares @ self.amounts.T
+    def explained(self, genes: Ints) -> Floats:
+        return self.shares[genes] @ self.amounts.T
 
 
 def can_find_varying(n_samples: int, n_measured: int, markers_per_type: float) -> bool:
@@ -136,7 +135,7 @@ def can_find_varying(n_samples: int, n_measured: int, markers_per_type: float) -
 
 def find_varying(measured: MeasuredGenes) -> Varying:
     """Find the most telling group of foreign genes, and the share of RNA that goes with it."""
-    known = measured.weights @ measured.explained
+    known = measured.weights @ measured.shares @ measured.amounts.T
     known /= known.mean()
     trials = []
     for genes, weights, coherence in _foreign_groups(measured):
@@ -182,7 +181,7 @@ def _foreign_groups(measured: MeasuredGenes) -> Iterator[tuple[Ints, Floats, flo
     pseudocount = calibration.LEVEL_PSEUDOCOUNT
     candidates = np.argsort(-measured.surprise, kind="stable")[:count]
     rest = np.log(
-        (measured.levels[candidates] + pseudocount) / (measured.explained[candidates] + pseudocount)
+        (measured.levels[candidates] + pseudocount) / (measured.explained(candidates) + pseudocount)
     )
     rest -= rest.mean(axis=1, keepdims=True)
     spread = rest.std(axis=1) + 1e-9
@@ -207,9 +206,8 @@ def _absorbed(measured: MeasuredGenes, level: Floats) -> Floats:
     The type's purest markers are free of it, so they fall short of the fit where the level is high.
     """
     purest = np.argsort(-measured.purity, axis=0, kind="stable")[: calibration.N_PUREST]
-    apart = measured.explained[purest] - level
-    slopes = ((measured.levels[purest] - measured.explained[purest]) * apart).sum(axis=2) / (apart**2).sum(
-        axis=2
-    )
+    explained = measured.explained(purest)
+    apart = explained - level
+    slopes = ((measured.levels[purest] - explained) * apart).sum(axis=2) / (apart**2).sum(axis=2)
     slope = np.maximum(np.median(slopes, axis=0), 0)
     return slope / (1 + slope)

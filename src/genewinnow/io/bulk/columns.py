@@ -16,11 +16,19 @@ NO_VALUES = "no values"
 
 FEWEST_GENES = 100  # fewer show nothing for sure
 _PROBE = 3000  # genes that stand for the table
+_MOST_PROBED = 2_000_000  # values, in a table of very many samples
+_LEAST_PROBE = 1000
 _WHOLE_TRANSCRIPTOME = 5000
 # Bulk samples are at least 10 times higher in a table's high genes than in its low ones.
 LEAST_CONTRAST = 3.0
 _CONCENTRATED = 0.4  # of a column's sum, in its highest tenth of genes
 _HIGHEST_LOG = 30  # log2 of a billion reads
+
+
+def _probe(values: Floats) -> Floats:
+    """A spread of the genes, with zero for what is not finite."""
+    n_genes = int(np.clip(_MOST_PROBED // max(values.shape[1], 1), _LEAST_PROBE, _PROBE))
+    return np.nan_to_num(values[:: max(len(values) // n_genes, 1)], nan=0, posinf=0, neginf=0)
 
 
 def reasons_against(values: Floats, headings: Sequence[str] = ()) -> list[str]:
@@ -29,7 +37,7 @@ def reasons_against(values: Floats, headings: Sequence[str] = ()) -> list[str]:
     if values.shape[1] < 2 or len(values) < FEWEST_GENES:
         return list(reasons)
     reasons[np.isnan(values).all(axis=0) & ~np.isnan(values).all()] = NO_VALUES
-    probe = np.nan_to_num(values[:: max(len(values) // _PROBE, 1)], nan=0, posinf=0, neginf=0)
+    probe = _probe(values)
     if np.count_nonzero(np.ptp(probe, axis=1)) < FEWEST_GENES // 2:  # a few genes, padded with a constant
         return list(reasons)
     if len(headings):
@@ -51,7 +59,7 @@ def lack_genes(values: Floats) -> Mask:
     depths = values.sum(axis=0)
     if len(held := np.flatnonzero(depths > 0)) < 4 or len(values) < FEWEST_GENES:
         return is_lacking
-    probe = values[:: max(len(values) // _PROBE, 1), held]
+    probe = _probe(values)[:, held]
     expected = np.outer(np.quantile(probe / depths[held], 0.25, axis=1), depths[held])
     is_due = expected >= 5
     n_due = is_due.sum(axis=0)
@@ -125,13 +133,13 @@ def _unlike_the_rest(values: Floats, is_wide: bool) -> Mask:
     return is_unlike & (np.count_nonzero(values, axis=0) >= 5)  # fewer genes show nothing
 
 
-def in_other_units(values: Floats) -> Mask:
-    """Columns that repeat the counts of each sample in another unit, in blocks or side by side.
+def in_other_units(values: Floats, columns: Sequence[int]) -> Mask:
+    """Which of some columns repeat the counts of each sample in another unit, in blocks or side by side.
 
     A unit such as FPKM differs from the counts by a factor for each gene and one for each sample.
     """
-    is_repeat = np.zeros(values.shape[1], dtype=bool)
-    probe = values[:: max(len(values) // _PROBE, 1)]
+    is_repeat = np.zeros(len(columns), dtype=bool)
+    probe = _probe(values)[:, columns]
     is_whole = (probe % 1 == 0).all(axis=0)
     counts = np.flatnonzero(is_whole & probe.any(axis=0))
     others = np.flatnonzero(~is_whole)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -92,8 +92,7 @@ def interpret(sheet: Sheet, path: Path | None, known: GeneNames | None, amounts:
             across = [headings[at] for at in numeric]
         names = [_typed(cell) for cell in cells[used[0]].tolist()]
         columns = [across]
-        cells = cells[numeric]
-        values = to_numbers(cells, sheet.where, sheet.delimiter).T
+        values = to_numbers(cells[numeric], sheet.where, sheet.delimiter).T
         notes.append("Rows were read as samples, and columns as genes.")
     else:
         used = _gene_columns(texts, headings, hits)
@@ -108,14 +107,13 @@ def interpret(sheet: Sheet, path: Path | None, known: GeneNames | None, amounts:
             )
         values = to_numbers(cells[numeric], sheet.where, sheet.delimiter)
         kept, names = _samples(sheet, across, columns[0], path, notes)
-        if (is_repeat := in_other_units(np.nan_to_num(values[:, kept], posinf=0, neginf=0))).any():
+        if (is_repeat := in_other_units(values, kept)).any():
             notes.append("Some columns repeat the samples in another unit. Their counts were read.")
             kept = np.array(kept)[~is_repeat].tolist()
             names = [name for name, repeats in zip(names, is_repeat, strict=True) if not repeats]
         if len(kept) < len(numeric):
             numeric = [numeric[at] for at in kept]
             values = values[:, kept]
-        cells = cells[numeric]
     read = {*used, *numeric}
     left_out = [name or f"column {at + 1}" for at, name in enumerate(headings) if at not in read]
     if left_out:
@@ -127,12 +125,17 @@ def interpret(sheet: Sheet, path: Path | None, known: GeneNames | None, amounts:
     if not (is_gene.all() and is_sample.all()):
         values = values[np.ix_(is_gene, is_sample)]
         names = [name for name, keep in zip(names, is_sample, strict=True) if keep]
-        cells = cells.iloc[is_sample, is_gene] if is_transposed else cells.iloc[is_gene, is_sample]
     reasons = reasons_against(values, names)
     if any(reasons):
         values = np.where(np.array(reasons) == "", values, 0)
     table = BulkTable(sheet.where, genes, names, values, reasons, notes)
-    _check(table, cells, is_transposed, amounts)
+
+    def as_typed(gene: int, sample: int) -> str:
+        place = np.flatnonzero(is_gene)[gene], np.flatnonzero(is_sample)[sample]
+        row, column = place[::-1] if is_transposed else place
+        return _typed(cells[numeric[column]].iat[row])
+
+    _check(table, as_typed, amounts)
     return table
 
 
@@ -287,7 +290,7 @@ def _are_not_totals(names: list[str], values: Floats, notes: list[str]) -> Mask:
     return keep
 
 
-def _check(table: BulkTable, cells: pd.DataFrame, is_transposed: bool, amounts: str) -> None:
+def _check(table: BulkTable, as_typed: Callable[[int, int], str], amounts: str) -> None:
     values = table.values
     where = table.where
     if not values.size:
@@ -296,7 +299,7 @@ def _check(table: BulkTable, cells: pd.DataFrame, is_transposed: bool, amounts: 
     if not (values.min() >= 0 and values.max() < np.inf):
         bad = np.argwhere(~np.isfinite(values) | (values < 0))
         gene, sample = bad[0]
-        typed = _typed(cells.iat[sample, gene] if is_transposed else cells.iat[gene, sample])
+        typed = as_typed(gene, sample)
         if values[gene, sample] < 0:
             fault = f"a negative value ({typed})"
             way_out = linear
