@@ -25,26 +25,32 @@ def scanpy_reader(name, path):
     return partial(getattr(sc, name), path)
 
 
-def _log_normalised(path):
+def _log_normalised(cells):
     import scanpy as sc
 
-    cells = ad.read_h5ad(path)
     sc.pp.normalize_total(cells)
     sc.pp.log1p(cells)
     return cells
 
 
 def rank_genes(path):
-    """scanpy's fastest ranking."""
+    """scanpy's fastest ranking, from counts."""
     import scanpy as sc
 
-    return partial(sc.tl.rank_genes_groups, _log_normalised(path), "cell_type", method="t-test")
+    copies = [ad.read_h5ad(path) for _ in range(2)]  # each run overwrites its counts
+    return lambda: sc.tl.rank_genes_groups(_log_normalised(copies.pop()), "cell_type", method="t-test")
+
+
+def flashdeconv(spots, cells):
+    from flashdeconv import tl
+
+    return partial(tl.deconvolve, ad.read_h5ad(spots), ad.read_h5ad(cells), cell_type_key="cell_type")
 
 
 def score_genes(path, lists):
     import scanpy as sc
 
-    cells = _log_normalised(path)
+    cells = _log_normalised(ad.read_h5ad(path))
     return lambda: [sc.tl.score_genes(cells, genes) for genes in json.loads(lists)]
 
 
@@ -102,9 +108,8 @@ def seconds(call):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    jobs = {
-        job.__name__: job for job in (scanpy_reader, rank_genes, score_genes, edgepython, pydeseq2, rectangle)
-    }
+    every = (scanpy_reader, rank_genes, score_genes, edgepython, pydeseq2, rectangle, flashdeconv)
+    jobs = {job.__name__: job for job in every}
     seen, answers = set(), os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # what a peer prints, even from C or a worker, must not pass for an answer
     for line in sys.stdin:

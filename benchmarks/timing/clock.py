@@ -26,9 +26,9 @@ def cold(*words: object, **environment: str) -> tuple[float, float]:
 
 
 def warm(call: Callable[[], object], at_least: int = 1) -> float:
-    """The best of up to three runs. Longer calls get fewer: `at_least` over 0.5 seconds, and one over 3."""
+    """The best of up to three runs. A call of over half a second gets only `at_least`."""
     spent: list[float] = []
-    while sum(spent) < (3 if len(spent) < at_least else 0.5) and len(spent) < 3:
+    while len(spent) < (3 if sum(spent) < 0.5 else at_least):
         started = time.perf_counter()
         call()
         spent.append(time.perf_counter() - started)

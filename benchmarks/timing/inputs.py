@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +18,10 @@ class Size:
     donors: int
     types: int
     samples: int
+    guides: int
 
 
-SIZES = {"small": Size(2500, 2500, 12, 4, 12), "large": Size(20_000, 10_000, 24, 6, 100)}
+SIZES = {"small": Size(2500, 2500, 12, 4, 12, 20), "large": Size(20_000, 10_000, 24, 6, 100, 100)}
 
 
 class Inputs:
@@ -28,6 +29,7 @@ class Inputs:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.size = folder, SIZES[folder.name]
+        self._read: dict[str, Any] = {}
 
     def file(self, name: str) -> Path:
         """The path of one of `_WRITERS`."""
@@ -35,22 +37,24 @@ class Inputs:
             _WRITERS[name](self, path)
         return path
 
-    @cached_property
-    def cells(self) -> Any:
-        import anndata as ad
+    def read(self, name: str) -> Any:
+        """An .h5ad file or a table, in memory."""
+        if name not in self._read:
+            import anndata as ad
+            import pandas as pd
 
-        return ad.read_h5ad(self.file("cells.h5ad"))
+            reader = ad.io.read_h5ad if name.endswith(".h5ad") else partial(pd.read_table, index_col=0)
+            self._read[name] = reader(self.file(name))
+        return self._read[name]
+
+    @property
+    def cells(self) -> Any:
+        return self.read("cells.h5ad")
 
     @cached_property
     def quarter(self) -> Any:
         """Every fourth cell, for the formats that are slow to write."""
         return self.cells[::4].copy()
-
-    @cached_property
-    def bulk(self) -> Any:
-        import pandas as pd
-
-        return pd.read_csv(self.file("bulk.tsv"), sep="\t", index_col=0)
 
 
 def _atlas(inputs: Inputs, path: Path) -> None:
@@ -131,9 +135,67 @@ def _bulk(inputs: Inputs, path: Path) -> None:
     table.add_prefix("sample").to_csv(path, sep="\t", index_label="gene")
 
 
+def _sheet(inputs: Inputs, path: Path) -> None:
+    rows = (f"sample{at}\t{('control', 'case')[at % 2]}\n" for at in range(inputs.size.samples))
+    path.write_text("sample\tcondition\n" + "".join(rows))
+
+
+def _added_up(cells: Any, row: Any, members: Any) -> Any:
+    """Each of the cells at `members` added to its row."""
+    import numpy as np
+    from scipy import sparse
+
+    shape = (row.max() + 1, cells.n_obs)
+    return sparse.csr_matrix((np.ones(len(row), np.float32), (row, members)), shape) @ cells.X
+
+
+def _summed(inputs: Inputs, path: Path) -> None:
+    import anndata as ad
+    import numpy as np
+
+    cells = inputs.cells
+    row = cells.obs.groupby(["cell_type", "donor"], observed=True).ngroup().to_numpy()
+    obs = cells.obs.iloc[np.unique(row, return_index=True)[1]]
+    ad.AnnData(_added_up(cells, row, np.arange(len(row))), obs, cells.var).write_h5ad(path)
+
+
+def _spots(inputs: Inputs, path: Path) -> None:
+    """A quarter as many spots as cells, on a grid, each of five cells."""
+    import anndata as ad
+    import numpy as np
+
+    cells = inputs.cells
+    spot = np.arange(cells.n_obs // 4)
+    members = np.random.default_rng(SEED).integers(cells.n_obs, size=5 * len(spot))
+    spots = ad.AnnData(_added_up(cells, np.repeat(spot, 5), members).sorted_indices(), var=cells.var)
+    spots.obsm["spatial"] = np.column_stack(np.divmod(spot, int(len(spot) ** 0.5))).astype(float)
+    spots.write_h5ad(path)
+
+
+def _screen(inputs: Inputs, path: Path) -> None:
+    from genewinnow.simulate.perturbations import planted_screen
+
+    planted_screen(inputs.size.guides, inputs.size.genes // 2, seed=SEED).write_h5ad(path)
+
+
+def _gene_sets(inputs: Inputs, path: Path) -> None:
+    """A set for every ten genes, of 15 to 200 of them."""
+    import numpy as np
+
+    rng, genes = np.random.default_rng(SEED), inputs.cells.var_names
+    with path.open("w") as file:
+        for number in range(len(genes) // 10):
+            members = rng.choice(genes, rng.integers(15, 201), replace=False)
+            print(f"set{number}", "", *members, sep="\t", file=file)
+
+
 _WRITERS: dict[str, Callable[[Inputs, Path], object]] = {
     "cells.h5ad": _atlas,
-    "gzip.h5ad": lambda inputs, path: inputs.quarter.write_h5ad(path, compression="gzip", compression_opts=1),
+    "summed.h5ad": _summed,
+    "screen.h5ad": _screen,
+    "spots.h5ad": _spots,
+    "sets.gmt": _gene_sets,
+    "sheet.tsv": _sheet,
     "cells.zarr": lambda inputs, path: inputs.cells.write_zarr(path),
     "several": _several,
     "10x.h5": _tenx_h5,
