@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -42,6 +43,10 @@ class GeneNames:
     ids: tuple[str, ...]
 
     @property
+    def kinds(self) -> tuple[tuple[str, ...], ...]:
+        return self.names, self.symbols, self.ids
+
+    @cached_property
     def shown(self) -> tuple[str, ...]:
         """What readers know each gene by: its symbol, or else its name."""
         return tuple(symbol or name for symbol, name in zip(self.symbols, self.names, strict=True))
@@ -76,7 +81,7 @@ def names_of(counts: Counts) -> GeneNames:
 
 def some_names(names: GeneNames, genes: Ints) -> GeneNames:
     """The names of the genes at some positions."""
-    return GeneNames(*(tuple(kind[gene] for gene in genes) for kind in vars(names).values()))
+    return GeneNames(*(tuple(kind[gene] for gene in genes) for kind in names.kinds))
 
 
 def gene_names(var: pd.DataFrame, is_gene: Mask | None = None) -> GeneNames:
@@ -216,7 +221,7 @@ def _names_with_ids(genes: GeneNames) -> list[str]:
 
 def _gene_labels(genes: GeneNames) -> list[str]:
     """The names, but for those of features that are not genes."""
-    return [name if symbol or id_ else "" for name, symbol, id_ in zip(*vars(genes).values(), strict=True)]
+    return [name if symbol or id_ else "" for name, symbol, id_ in zip(*genes.kinds, strict=True)]
 
 
 def _index(keys: Sequence[str]) -> dict[str, int]:
@@ -249,7 +254,7 @@ def bearers(names: Sequence[str], known: GeneNames) -> list[list[int]]:
     genes = from_columns(names)
     by_name, by_symbol, by_id = map(_positions_by, (_gene_labels(known), known.symbols, known.ids))
     found: list[list[int]] = []
-    for name, symbol, id_, at in zip(*vars(genes).values(), match(genes, known)[0].tolist(), strict=True):
+    for name, symbol, id_, at in zip(*genes.kinds, match(genes, known)[0].tolist(), strict=True):
         if at < 0:
             found.append([])
         elif id_ and id_ == known.ids[at]:

@@ -23,6 +23,7 @@ from support import (
     with_matrix,
     write,
 )
+from typed_sums import analyse_sums, patterned, typed_sums
 
 import genewinnow as gw
 from genewinnow.de.page.methods import describe_methods
@@ -246,3 +247,7 @@ def test_inspect_proposes_the_command(command, tmp_path):
 def test_real_rows_are_told_apart(name, kind):
     found = gw.inspect(shared_file(name))
     assert (found.kind, "--summed" in found.commands["line"][0]) == (kind, kind == "samples")
+
+
+def test_an_arm_that_differs_widely_in_a_short_panel_is_kept():
+    assert (analyse_sums(typed_sums(patterned(100))).donors["status"] == "used").all()

@@ -22,6 +22,9 @@ _WHOLE_TRANSCRIPTOME = 5000
 # Bulk samples are at least 10 times higher in a table's high genes than in its low ones.
 LEAST_CONTRAST = 3.0
 _CONCENTRATED = 0.4  # of a column's sum, in its highest tenth of genes
+_REPLICATES_AGREE = 0.8  # rank correlations
+_GROUPS_AGREE = 0.2  # positions also agree among themselves, but not with expression
+_FEWEST_REPLICATES = 3
 _HIGHEST_LOG = 30  # log2 of a billion reads
 
 
@@ -88,6 +91,13 @@ def _ranks(values: Floats) -> Floats:
     return ranks / (np.linalg.norm(ranks, axis=0) + 1e-300)
 
 
+def _are_replicates(values: Floats, level: Floats) -> Mask:
+    """Columns that form a group of their own, as one arm does in a panel of genes chosen to change."""
+    ranks = _ranks(values)
+    has_mates = (ranks.T @ ranks > _REPLICATES_AGREE).sum(axis=0) >= _FEWEST_REPLICATES
+    return has_mates & (ranks.T @ _ranks(level[:, None])[:, 0] > _GROUPS_AGREE)
+
+
 def _unlike_the_rest(values: Floats, is_wide: bool) -> Mask:
     """Columns that are no higher in the genes in which the samples are: annotation, statistics, blanks."""
     sizes = np.abs(values)
@@ -120,6 +130,8 @@ def _unlike_the_rest(values: Floats, is_wide: bool) -> Mask:
         is_sure = do_agree or concentration[core].min() > 1.5 * _CONCENTRATED
         is_flat = concentration < 0.6 * np.median(concentration[core])
         is_unlike &= is_noise | is_flat | (is_sure & (is_even | ~can_lead))
+        odd = np.flatnonzero(is_unlike)
+        is_unlike[odd[_are_replicates(values[:, odd], level)]] = False
     is_unlike |= is_signed & (contrasts < np.sqrt(usual))
     # A sample in logs is a fault that the user should mend, unless it is the log of the samples' mean.
     small = np.flatnonzero(values.max(axis=0) <= _HIGHEST_LOG)

@@ -294,9 +294,7 @@ class GeneUnion:
         )
         new = np.flatnonzero((places < 0) & ~is_listed)
         kinds = []
-        for held, given in zip(
-            map(_array, vars(known).values()), map(_array, vars(added).values()), strict=True
-        ):
+        for held, given in zip(map(_array, known.kinds), map(_array, added.kinds), strict=True):
             # A symbol or id is kept from whichever file has it, as later files may have only that.
             held[places[found]] = np.where(held[places[found]] == "", given[found], held[places[found]])
             kinds.append((*held, *given[new]))
