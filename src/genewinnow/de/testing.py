@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from genewinnow.arrays import Floats
 from genewinnow.counts.counts import why_barred
 from genewinnow.de.across_types import TypeNoise, type_noise
 from genewinnow.de.checks.calls import ambient_sources, calls_by_chance, detectable_change, reliance_on_donors
@@ -328,7 +327,7 @@ class _Analysis:
         sources = np.full(len(table), "", dtype=object)
         for direction in direction_numbers(self.pseudobulk.contrasts)[contrast.name] if called.any() else ():
             mix = fit.mixes[direction]
-            sides: Floats = fit.influence(mix).mean(axis=1)
+            sides = fit.total_influence(mix)
             sides[np.abs(sides) < 0.1 * np.abs(sides).max()] = 0
             fitted = fit.effect(mix)[called] / np.log(2)
             found = ambient_sources(

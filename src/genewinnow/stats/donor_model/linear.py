@@ -13,7 +13,8 @@ from functools import cached_property
 import numpy as np
 
 from genewinnow.arrays import Floats, Ints, kernel
-from genewinnow.stats.donor_model.chunks import by_genes
+from genewinnow.running.threads import parallel_map, spans
+from genewinnow.stats.donor_model.chunks import VALUES_PER_CHUNK, by_genes
 from genewinnow.stats.matrices import Design
 
 _GENES_PER_SWEEP = 32
@@ -156,6 +157,13 @@ class LinearFit:
     def influence(self, mix: Floats) -> Floats:
         """Each row's weight in the estimate of a mix of the directions."""
         return self.weighting.solve(self.weighting.design.matrix @ self.solved_for(mix))
+
+    def total_influence(self, mix: Floats) -> Floats:
+        """The same, summed over the genes."""
+        runs = spans(self.values.shape[1], VALUES_PER_CHUNK // len(self.values) + 1)
+        return sum(
+            parallel_map(lambda genes: self.of_genes(genes).influence(mix).sum(axis=1), runs), np.zeros(1)
+        )
 
     def variance_parts(self, mix: Floats) -> dict[str, tuple[Floats, Floats]]:
         """That estimate's variance by stratum, and the share of each part due to the stratum's component."""

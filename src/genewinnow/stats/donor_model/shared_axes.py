@@ -60,7 +60,7 @@ def find_axes(plain: DonorModel, cell_axes: Floats) -> SharedAxes | None:
     """The shared axes of a model that was fitted for testing. None if there is no axis of either kind."""
     cell_axes = cell_axes[:, : len(cell_axes) // GENES_PER_AXIS]
     weighting = plain.weighting
-    residuals = plain.fit.residuals
+    residuals = plain.fit.by_genes(lambda part: [part.residuals])[0]  # the fit would keep its own
     [gene_weights] = by_genes(
         lambda genes: [weighting.of_genes(genes).weights.mean(0)], *residuals.shape[::-1]
     )
