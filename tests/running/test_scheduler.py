@@ -14,7 +14,7 @@ from support import ROLES, analyse, assert_identical, cohort, refusal, typed_coh
 
 import genewinnow as gw
 from genewinnow.counts import counts
-from genewinnow.de import embedding
+from genewinnow.de import embedding, testing
 from genewinnow.de.settings import FitSettings
 from genewinnow.io.cells.stored import StoredMatrix
 from genewinnow.running import dask_cluster
@@ -61,6 +61,7 @@ def test_workers_read_the_file_and_fit_the_cell_types(client, file, method, monk
         StoredMatrix, "__getitem__", lambda *given: read_here.append(given[1]) or read(*given)
     )
     monkeypatch.setattr(embedding, "optimise", None)
+    monkeypatch.setattr(testing, "fit_pseudobulk", None)  # the workers test them too
     assert_same_fits(analyse(file, method=method, scheduler=client, **SAMPLED), expected)
     assert 0 < sum(rows.stop - rows.start for rows in read_here) < 300  # the probes that find the counts
 
