@@ -30,6 +30,7 @@ from genewinnow.io.bulk.objects import from_object, holds_object
 from genewinnow.io.bulk.sheet import from_file, from_frame, require_file
 from genewinnow.io.bulk.units import why_not_counts
 from genewinnow.io.sources import PathLike, is_path
+from genewinnow.running.threads import spans
 from genewinnow.status import Note
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 
 RAW_COUNTS = "raw counts"  # as `amounts`, it has other units refused
 BulkSource: TypeAlias = "pd.DataFrame | ad.AnnData | PathLike | Sequence[PathLike]"
+_COLUMNS_AT_ONCE = 128
 
 
 @dataclass(frozen=True)
@@ -280,4 +282,7 @@ def sum_rows(values: Floats, positions: Ints, size: int) -> Floats:
     """Add each row to its position in a new array, or nowhere for -1."""
     rows = np.flatnonzero(positions >= 0)
     adder = scipy.sparse.csr_array((np.ones(len(rows)), (positions[rows], rows)), shape=(size, len(values)))
-    return adder @ values
+    sums = np.empty((size, values.shape[1]))
+    for columns in spans(values.shape[1], _COLUMNS_AT_ONCE):  # SciPy copies what it multiplies
+        sums[:, columns] = adder @ values[:, columns]
+    return sums
