@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -173,7 +173,8 @@ def _de() -> Iterator[Row]:
     yield row(PSEUDOBULK, pseudobulk, _pseudobulk_peers)
     yield row(f"{PSEUDOBULK} --no-checks", pseudobulk | {"checks": False}, _pseudobulk_peers)
     yield row(f"{PSEUDOBULK} --gene-sets", pseudobulk, gene_sets=_file("sets.gmt"))
-    yield row("de --method published, one cell type", one_type | {"method": "published"})
+    published = row("de --method published, one cell type", one_type | {"method": "published"})
+    yield replace(published, has_size=False)
     yield row("de --summed", ARMS | TYPES | {"summed": True}, on_sums, "summed.h5ad")
     yield row("de, a screen", guides, data="screen.h5ad")
     yield Row(
@@ -199,6 +200,7 @@ def _programs() -> Iterator[Row]:
     yield Row(
         "fit_autoencoder, 10 iterations",
         lambda i: partial(gw.fit_autoencoder, i.cells, settings=gw.AutoencoderSettings(iterations=10)),
+        has_size=False,
     )
 
 
@@ -207,7 +209,7 @@ def _panels() -> Iterator[Row]:
     yield _analysis("panel", "select_panel", donors, _peer("scanpy", "rank_genes", "cells.h5ad"))
     for strategy in STRATEGIES[1:]:
         options = donors | {"strategy": strategy} | ({} if strategy == "all-genes" else {"size": 100})
-        yield _analysis(f"panel --strategy {strategy}", "select_panel", options)
+        yield replace(_analysis(f"panel --strategy {strategy}", "select_panel", options), has_size=False)
     yield _analysis("panel --size auto", "select_panel", donors | {"size": "auto"})
 
 
