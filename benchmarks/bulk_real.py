@@ -30,6 +30,14 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "--range-filter": {"range_filter": True},
     **{f"--solver {name}": {"solver": name} for name in ("wls", "gls", "fgls", "ml")},
 }
+FOREIGN = [
+    ("pbmc_monaco", (TISSUE / "ovarian" / "reference.h5ad", "Epithelial cells")),
+    ("pbmc_hoek", (TISSUE / "ovarian" / "reference.h5ad", "Endothelial cells")),
+    ("pbmc_monaco", (SHARED / "data" / "cells" / "velmeshev2019_asd.h5ad", "AST-FB")),
+    ("pbmc_finotello_counts", (TISSUE / "retina" / "reference.h5ad", "Rod")),
+    ("pbmc_hoek", (SHARED / "data" / "cells" / "velmeshev2019_asd.h5ad", "Endothelial")),
+    ("pbmc_monaco", (TISSUE / "retina" / "reference.h5ad", "RGC")),
+]
 BAD = (0.15, 0.25)  # of a sample's cells, given to the wrong type
 
 
@@ -138,9 +146,9 @@ def tumour(line: str) -> pd.Series:
     return counts.groupby(counts.index.map(symbols)).sum()
 
 
-def with_tumour(real: RealSet, line: str, shares: Any) -> pd.DataFrame:
+def mixed(real: RealSet, profile: pd.Series, shares: Any) -> pd.DataFrame:
     blood = table(real.folder, "bulk").groupby(level=0).sum()
-    foreign = tumour(line).reindex(blood.index).fillna(0)
+    foreign = profile.reindex(blood.index).fillna(0)
     shares = np.resize(shares, blood.shape[1])
     return (2e7 * (blood / blood.sum() * (1 - shares) + np.outer(foreign / foreign.sum(), shares))).round()
 
@@ -151,13 +159,38 @@ def unknown_content(real: RealSet, line: str) -> dict[str, Any]:
     record: dict[str, Any] = {"blood": real.folder.name, "line": line}
     covered = []
     for share in (0, 0.25, 0.6, 0.9):
-        rows = gw.deconvolve(with_tumour(real, line, share), panel).estimates.query("cell_type == 'unknown'")
+        rows = gw.deconvolve(mixed(real, tumour(line), share), panel).estimates.query(
+            "cell_type == 'unknown'"
+        )
         record[f"{share:.0%}"] = rows["rna_fraction"].mean()
         covered += list((rows["ci_low"] <= share) & ~(rows["ci_high"] < share))
-    bulk = with_tumour(real, line, [0.6, *[0] * 20])
+    bulk = mixed(real, tumour(line), [0.6, *[0] * 20])
     record["60%, alone"] = gw.deconvolve(bulk.iloc[:, :1], panel).fractions["unknown"].iloc[0]
     record["60%, in one of all"] = gw.deconvolve(bulk, panel).fractions["unknown"].iloc[0]
     return record | {"coverage": np.mean(covered)}
+
+
+@cache
+def foreign_profile(source: Path, cell_type: str) -> pd.Series:
+    cells = ad.read_h5ad(source)
+    return cells[cells.obs["cell_type"] == cell_type].to_df().sum().groupby(level=0).sum()
+
+
+def in_half(real: RealSet, source: Path, cell_type: str) -> dict[str, Any]:
+    """Unknown RNA where half the samples hold another tissue's cells, and how far the others move."""
+    panel = panel_of(real.reference)
+    profile = foreign_profile(source, cell_type)
+    holds = np.arange(table(real.folder, "bulk").shape[1]) >= table(real.folder, "bulk").shape[1] // 2
+    before = gw.deconvolve(mixed(real, profile, 0), panel).fractions.iloc[~holds, 1:]
+    record: dict[str, Any] = {"blood": real.folder.name, "cells": cell_type}
+    covered, moved = [], []
+    for share in (0.1, 0.3, 0.6, 0.9):
+        result = gw.deconvolve(mixed(real, profile, share * holds), panel)
+        rows = result.estimates.query("cell_type == 'unknown'")[holds]
+        record[f"{share:.0%}"] = rows["rna_fraction"].mean()
+        covered += list((rows["ci_low"] <= share) & ~(rows["ci_high"] < share))
+        moved += list((result.fractions.iloc[~holds, 1:] - before).abs().sum(axis=1) / 2)
+    return record | {"coverage": np.mean(covered), "others moved": np.mean(moved)}
 
 
 def counted(flagged: pd.Series) -> str:
@@ -244,6 +277,8 @@ def main() -> None:
     pairs = {"pbmc_finotello_counts": "H1975", "pbmc_hoek": "H2228", "pbmc_monaco": "HCC827"}
     found = [unknown_content(sets[name], line) for name, line in pairs.items()]
     show("Unknown RNA, with a tumour line mixed into blood", pd.DataFrame(found).round(2))
+    found = [in_half(sets[name], *cells) for name, cells in FOREIGN]
+    show("Unknown RNA, with other cells in half of the samples", pd.DataFrame(found).round(2))
     islets = TISSUE / "islets"
     result = gw.deconvolve(
         table(islets, "bulk"), islets / "reference.h5ad", cell_type="cell_type", donor="donor"

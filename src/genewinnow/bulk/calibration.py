@@ -47,6 +47,15 @@ TRUST_POWER = 4  # how sharply trust rises with t
 FEW_SAMPLES = 16  # with about this many samples or fewer, t must be larger still
 N_PUREST = 15  # markers of a known type that show how much unknown RNA it absorbed
 
+# Unknown content in some samples of a cohort. Set by other cells mixed into blood, and by pairs of studies.
+CARRIED_GENES = 0.007  # of the expressed genes, that are foreign in a sample beyond those in the cleanest
+LEAST_CARRIED = 0.15  # of its RNA; a sample with less differs from the others no more than donors do
+CARRIER_SPREAD = 2.0  # the squared scale of its log amounts about the clean ones, for types drowned out
+CARRIED_SE = 0.04  # of its log shortfall, and as much again for each unit of that
+CARRIED_TRACE = 0.03  # of its RNA, with which a sample no longer counts as clean
+FOUND_TOGETHER = 0.75  # of the carriers' RNA; if no group is clean, a fit of all that finds so much is kept
+MOST_CARRIER_SCALE = 4.0  # times the donors' variance; the markers of another platform strayed 5 to 18 times
+
 # The flags. Set by how they part good fits from bad ones in `benchmarks/bulk_real.py`.
 FLAGGED_UNKNOWN = 0.1  # of a sample's RNA
 FLAGGED_SHORTFALL = 0.5  # in logs, of the markers, that nothing confirms as unknown RNA

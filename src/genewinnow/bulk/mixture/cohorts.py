@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, permutations
 
 import numpy as np
 
 from genewinnow.arrays import Floats, Ints, Mask
-from genewinnow.bulk.mixture.fit import SHALLOW, Mixture, SolverPanel, fit_mixture
+from genewinnow.bulk import calibration
+from genewinnow.bulk.mixture.carriers import find_carriers, fit_carriers, is_same_but_for_foreign, with_traces
+from genewinnow.bulk.mixture.fit import SHALLOW, Mixture, SolverPanel, as_counts, fit_mean_sample, fit_mixture
 from genewinnow.bulk.reference.moments import Reference
-from genewinnow.bulk.settings import MixtureSettings
+from genewinnow.bulk.settings import ROBUST, MixtureSettings
 from genewinnow.io.bulk.columns import FEWEST_GENES, LEAST_CONTRAST, contrast
 
 # The median gene differed by up to 0.25 in logs between tight groups of one real study, and by 0.36 or more
@@ -67,6 +69,29 @@ def find_platforms(reference: Reference, values: Floats, present: Mask) -> Ints:
     groups = np.argmin([np.abs(logs - centre[:, None]).sum(axis=0) for centre in centres], axis=0)
     _, first, groups = np.unique(groups, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first))[groups]
+
+
+def without_carriers(
+    panel: SolverPanel, values: Floats, present: Mask, groups: Ints, settings: MixtureSettings
+) -> Ints:
+    """Join each group that was found to the one from which only foreign RNA sets it apart."""
+    if not groups.any() or not _fits_carriers(settings):
+        return groups
+    reads = [
+        as_counts(values[:, groups == group], present, panel.reference, settings.units)[0]
+        for group in range(groups.max() + 1)
+    ]
+    reads = [own[:, own[panel.chosen].any(axis=0)] for own in reads]
+    into = np.arange(len(reads))
+    for clean, other in permutations(range(len(reads)), 2):
+        is_open = into[clean] != into[other] and reads[clean].size and reads[other].size
+        if is_open and is_same_but_for_foreign(panel, reads[clean], reads[other], present):
+            into[into == max(into[clean], into[other])] = min(into[clean], into[other])
+    return np.unique(into, return_inverse=True)[1][groups]
+
+
+def _fits_carriers(settings: MixtureSettings) -> bool:
+    return settings.unknown and settings.method is ROBUST
 
 
 def _centres(logs: Floats) -> list[Floats]:
@@ -131,13 +156,39 @@ def fit_cohorts(
         samples = np.flatnonzero(platforms == name)
         own = values if len(samples) == len(platforms) else values[:, samples]
         is_poor = _are_poor(own)
-        together = fit_mixture(panel, own, present, settings)
-        if not is_poor.any():
-            parts.append(Part(samples, together))
-            continue
-        parts.append(Part(samples[~is_poor], fit_mixture(panel, own[:, ~is_poor], present, settings)))
-        parts.append(Part(samples[is_poor], _of_samples(together, is_poor)))
+        parts += _fit_sound(
+            panel, samples[~is_poor], own[:, ~is_poor] if is_poor.any() else own, present, settings
+        )
+        if is_poor.any():
+            together = fit_mixture(panel, own, present, settings)
+            parts.append(Part(samples[is_poor], _of_samples(together, is_poor)))
     return sorted(parts, key=lambda part: -len(part.samples))
+
+
+def _fit_sound(
+    panel: SolverPanel, samples: Ints, values: Floats, present: Mask, settings: MixtureSettings
+) -> list[Part]:
+    """Samples that carry foreign RNA learn from the clean ones too, and teach nothing."""
+    together = fit_mixture(panel, values, present, settings)
+    whole = [Part(samples, together)]
+    if together.unknown is None or not _fits_carriers(settings):
+        return whole
+    shares = find_carriers(panel, values, present)
+    if not shares.any():
+        return whole
+    # Where the RNA is found throughout the cohort, the ratios are better taken from all its donors.
+    found = together.unknown.shares
+    is_found = found[shares > 0].sum() >= calibration.FOUND_TOGETHER * shares.sum()
+    if is_found and found[shares == 0].mean() > calibration.CARRIED_TRACE:
+        return whole
+    carries = with_traces(values, shares)
+    others = values[:, ~carries]
+    clean = fit_mixture(panel, others, present, settings)
+    if clean.unknown is None:
+        return whole
+    mean = fit_mean_sample(panel, others, present)
+    carriers = fit_carriers(panel.reference, mean, clean, values[:, carries], settings.seed)
+    return [Part(samples[~carries], clean), Part(samples[carries], carriers)]
 
 
 def _are_poor(values: Floats) -> Mask:
@@ -170,7 +221,8 @@ def joined(parts: list[Part]) -> Mixture:
     if len(parts) == 1:
         return first
     fits = [part.mixture for part in parts]
-    widest = max(fits, key=lambda fit: fit.cells.shape[1])  # has a column for unknown content, if any does
+    # This one has a column for unknown content if any does, and names its genes.
+    widest = max(fits, key=lambda fit: -1 if fit.unknown is None else fit.rna[:, -1].sum())
     order = np.argsort(np.concatenate([part.samples for part in parts]))
 
     def stacked(tables: list[Floats], lacking: float = 0) -> Floats:

@@ -96,7 +96,7 @@ class MeanSample:
     platform: Platform
 
 
-def _fit_mean_sample(panel: SolverPanel, bulk: Floats, present: Mask) -> MeanSample:
+def fit_mean_sample(panel: SolverPanel, bulk: Floats, present: Mask) -> MeanSample:
     is_used = present & panel.background
     is_used[panel.chosen] = present[panel.chosen]
     sizes = _sizes(bulk if is_used.all() else bulk[is_used])
@@ -135,7 +135,7 @@ def plain_fractions(panel: SolverPanel, bulk: Floats, present: Mask) -> Floats:
 
     It is for samples summed from the reference's own cells, so a cell's size is its counts.
     """
-    mean = _fit_mean_sample(panel, bulk, present)
+    mean = fit_mean_sample(panel, bulk, present)
     fits = fit_robustly(panel, mean, bulk)
     return with_unknown(fits.amounts * mean.platform.amounts / panel.reference.rna_content, None)
 
@@ -143,7 +143,7 @@ def plain_fractions(panel: SolverPanel, bulk: Floats, present: Mask) -> Floats:
 def fit_mixture(panel: SolverPanel, bulk: Floats, present: Mask, settings: MixtureSettings) -> Mixture:
     """Fit samples (reference genes × samples) that all have counts in the panel."""
     reference = panel.reference
-    mean = _fit_mean_sample(panel, bulk, present)
+    mean = fit_mean_sample(panel, bulk, present)
     n_cells = (mean.platform.amounts / reference.rna_content).sum()
     bound = range_bound(reference, mean.genes, mean.values[mean.genes] / n_cells)
     if settings.range_filter:
@@ -177,7 +177,7 @@ def fit_mixture(panel: SolverPanel, bulk: Floats, present: Mask, settings: Mixtu
         observed=bulk[genes] / sizes,
         fitted=(platform.shares(reference, genes) * mean.values[genes, None]) @ relative.T,
         expected=reference.profile[genes] @ as_fitted,
-        excess=_excess(reference, mean, bulk, as_fitted),
+        excess=excess_share(reference, mean, bulk, as_fitted),
         unconfirmed=np.zeros(len(sizes)) if unknown is None else unknown.unconfirmed,
         range_bound=bound,
     )
@@ -269,7 +269,7 @@ def _varying(
     return replace(found, genes=genes[found.genes])
 
 
-def _excess(reference: Reference, mean: MeanSample, bulk: Floats, rna: Floats) -> Floats:
+def excess_share(reference: Reference, mean: MeanSample, bulk: Floats, rna: Floats) -> Floats:
     """`rna` is types × samples, at the mean depth."""
     profile = reference.profile[mean.background]
 

@@ -18,7 +18,7 @@ from genewinnow.bulk import calibration
 from genewinnow.bulk.mixture.modules import FEWEST_GENES, known_variance, shared_genes
 from genewinnow.bulk.reference.moments import Reference
 
-_N_FOREIGN = 10
+N_FOREIGN = 10
 _FEWEST_COUNTS = 5
 
 
@@ -81,7 +81,7 @@ def find_shortfall(
     confirmed = seen * _trust(scatter / (due * se))
     confirmed *= np.clip((foreign_share - low) / (high - low), 0, 1)
     excess = (held * is_above) @ confirmed
-    foreign = np.argsort(-excess, kind="stable")[: min(_N_FOREIGN, np.count_nonzero(excess))]
+    foreign = np.argsort(-excess, kind="stable")[: min(N_FOREIGN, np.count_nonzero(excess))]
     return Shortfall(confirmed, seen, measured, se, genes[abundant[foreign]])
 
 
