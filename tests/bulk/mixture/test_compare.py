@@ -35,10 +35,15 @@ def test_group_comparison_matches_scipy():
     groups = np.array(list("aaaaaaabbbbbcccc"))
     found = compared(fractions, {"group": groups}, control="b")
     for case in "ac":
-        expected = stats.ttest_ind(
-            fractions[groups == case].dropna(), fractions[groups == "b"], equal_var=False
-        )
-        columns = *expected[:2], *expected.confidence_interval(), stats.false_discovery_control(expected[1])
+        arms = fractions[groups == case].dropna(), fractions[groups == "b"]
+        welch = stats.ttest_ind(*arms, equal_var=False)
+        # The degrees of freedom are at most Welch's for equal variances.
+        n = np.array([len(arm) for arm in arms])
+        df = np.minimum(welch.df, (1 / n).sum() ** 2 / (1 / n**2 / (n - 1)).sum())
+        pvalue = 2 * stats.t.sf(np.abs(welch.statistic), df)
+        difference = (arms[0].mean() - arms[1].mean()).to_numpy()
+        interval = stats.t.interval(0.95, df, difference, difference / welch.statistic)
+        columns = welch.statistic, pvalue, *interval, stats.false_discovery_control(pvalue)
         own = found[found["contrast"] == f"{case} vs b"]
         np.testing.assert_allclose(own[["statistic", "pvalue", "ci_low", "ci_high", "padj"]].T, columns)
 
