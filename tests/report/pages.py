@@ -50,7 +50,7 @@ def saved(page, place, button):
 
 
 def downloaded(page, place):
-    return pd.read_csv(io.BytesIO(saved(page, place, "Download")), sep="\t", float_precision="round_trip")
+    return pd.read_csv(io.BytesIO(saved(page, place, "Download")), sep="\t", engine="python")
 
 
 def reopened(page, part):

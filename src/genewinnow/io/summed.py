@@ -39,6 +39,7 @@ _BULK_SUFFIXES = (".gct", ".sf", ".results", ".counts", ".count", ".htseq")
 _ROWS_FOR_UNITS = 50
 _ROWS_COMPARED = 500  # at a time
 _GENES_COMPARED = 5000  # or more, which stand for a whole transcriptome
+_FEWEST_TO_JUDGE = 1000  # genes; in a panel that was chosen to change, true samples may look unlike
 _UNMISTAKABLE = 20  # counts above one, with which no two samples are equal by chance
 
 
@@ -90,9 +91,11 @@ def _without_failed(sample: RawCounts, values: sparse.csr_matrix, cell_type: str
     require_counts(list(names[::step]), values[::step][:, genes].toarray().astype(float).T)
     spread = values[:, genes[:: max(len(genes) // _GENES_COMPARED, 1)]]
 
+    is_wide = len(genes) >= _FEWEST_TO_JUDGE
+
     def judge(rows: Ints) -> np.ndarray:
         table = spread[rows].toarray().astype(float).T
-        why = np.array(reasons_against(table), dtype=object)
+        why = np.array(reasons_against(table) if is_wide else [""] * len(rows), dtype=object)
         kept = np.flatnonzero(why == "")
         why[kept[lack_genes(table[:, kept])]] = FEW_GENES
         return why

@@ -57,8 +57,8 @@ def h5mu(cells, at, names=("rna", "prot")):
     with h5py.File(at / "a.h5mu", "w") as file:
         rna = ad.AnnData(cells.X, cells.obs[["donor"]], cells.var[[]])
         shared = cells.obs[["condition"]].assign(**{"rna:donor": cells.obs["donor"]})[::-1]
-        parts = {f"mod/{names[0]}": rna, f"mod/{names[1]}": rna[:50, :5].copy()}
-        for key, element in (parts | {"obs": shared, "var": cells.var[[]]}).items():
+        parts = {names[0]: rna, names[1]: rna[:50, :5].copy()}
+        for key, element in {"mod": parts, "obs": shared, "var": cells.var[[]]}.items():
             ad.io.write_elem(file, key, element)
     return at / "a.h5mu"
 
@@ -216,7 +216,8 @@ def chunked(cells, path, version, length=32):
     root = zarr.open_group(path, mode="w", zarr_format=version)
     is_dense = isinstance(cells.X, np.ndarray)
     ad.io.write_elem(root, "X", cells.X, dataset_kwargs={"chunks": (60, 50) if is_dense else (9000,)})
-    ad.io.write_elem(root, "obs", cells.obs, dataset_kwargs={"chunks": (length,)})
+    unsharded = {"shards": None} if version == 3 else {}
+    ad.io.write_elem(root, "obs", cells.obs, dataset_kwargs={"chunks": (length,), **unsharded})
     ad.io.write_elem(root, "var", cells.var[[]])
     return path
 

@@ -105,6 +105,7 @@ def type_genes(result: Deconvolution, *, contrast: str | None = None, ax: Axes |
     {tissue}
     >>> import pandas as pd
     >>> bulk = tissue.bulk(12)[0]
+    >>> bulk.iloc[::20, 1::2] *= 4
     >>> sheet = pd.DataFrame({"sample": bulk.columns, "group": ["control", "case"] * 6})
     >>> result = gw.deconvolve(bulk, cells, cell_type="cell_type", samples=sheet, condition="group")
     >>> figure = gw.plot.type_genes(result)

@@ -101,7 +101,9 @@ def _strata(donor: Ints) -> list[tuple[sparse.csr_matrix, float]]:
     """Donors' means and the differences within donors, each with its relative variance."""
     members = [np.flatnonzero(donor == each) for each in np.unique(donor)]
     order = np.argsort(np.concatenate(members))
-    means = sparse.block_diag([np.full((1, len(rows)), 1 / len(rows)) for rows in members], "csr")
+    means = sparse.block_diag(
+        [sparse.coo_matrix(np.full((1, len(rows)), 1 / len(rows))) for rows in members], "csr"
+    )
     strata = [(means[:, order], float(_DONOR_OVER_SAMPLE))]
     if len(members) < len(donor):
         within = linalg.block_diag(*(linalg.helmert(len(rows)) for rows in members))
