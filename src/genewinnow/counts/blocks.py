@@ -119,8 +119,8 @@ def _as_stored(matrix: Any, start: int, stop: int) -> sparse.csr_matrix:
         if sparse.issparse(matrix) and matrix.format == "csr":
             first, last = matrix.indptr[start], matrix.indptr[stop]
             parts = (
-                as_floats(matrix.data[first:last]),
-                matrix.indices[first:last],
+                _own_view(as_floats(matrix.data[first:last])),
+                _own_view(matrix.indices[first:last]),
                 matrix.indptr[start : stop + 1] - first,
             )
             rows = sparse.csr_matrix(parts, (stop - start, matrix.shape[1]))
@@ -133,6 +133,11 @@ def _as_stored(matrix: Any, start: int, stop: int) -> sparse.csr_matrix:
     if (np.diff(rows.indptr) < 0).any():
         raise InputError(_DAMAGED)
     return rows
+
+
+def _own_view(part: np.ndarray) -> np.ndarray:
+    """The same memory as an array of its own. SciPy copies what it sees to be a small part of another."""
+    return np.asarray(np.ascontiguousarray(part).data)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from genewinnow.arrays import Floats, Ints
+from genewinnow.stats.donor_model.chunks import by_genes
 from genewinnow.stats.donor_model.linear import LinearFit
 from genewinnow.stats.donor_model.model import DonorModel
 
@@ -25,6 +26,10 @@ def joint_test(model: DonorModel) -> tuple[Floats, Floats]:
     assumed = np.einsum("ap,apg->ag", model.fit.directions, model.fit.solved)
     variances = assumed * uncertainty.variance / assumed[0]
     scores = model.fit.directions @ model.fit.coefficients / np.sqrt(variances)
-    statistic = joint_statistic(model.fit, directions, scores, slice(None))
+    [statistic] = by_genes(
+        lambda genes: [joint_statistic(model.fit, directions, scores[:, genes], genes)],
+        scores.shape[1],
+        len(directions) ** 2,
+    )
     df = model.bounded(uncertainty.df_at(np.sqrt(statistic)))
     return statistic, special.fdtrc(len(directions), df, statistic)
