@@ -9,6 +9,7 @@ from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.design.identity import expressed_sex, sex_genes
 from genewinnow.design.vocabulary import SEX_OF_WORD
 from genewinnow.genes import GeneNames
+from genewinnow.stats.donor_model.chunks import by_genes
 from genewinnow.stats.donor_model.linear import LinearFit, Weighting
 from genewinnow.stats.donor_model.model import DonorModel
 from genewinnow.stats.donor_model.screen import within_levels
@@ -25,9 +26,16 @@ def place_rows(model: DonorModel) -> pd.DataFrame:
     `outlier_score` is the row's mean squared residual, relative to the median row's.
     """
     weighting = model.weighting
-    weights = weighting.marginal_weights
-    basis = np.linalg.qr(model.design.matrix * np.sqrt(np.median(weights, axis=1))[:, None])[0]
-    squares = (model.fit.residuals**2 * weights)[:, _informative(model.response.abundance)].mean(axis=1)
+    n_rows, n_genes = model.response.values.shape
+    [weights] = by_genes(
+        lambda genes: [weighting.of_genes(genes).marginal_weights.astype(np.float32)], n_genes, n_rows
+    )
+    informative = np.flatnonzero(_informative(model.response.abundance))
+    squares = (model.fit.of_genes(informative).residuals ** 2 * weights[:, informative]).mean(axis=1)
+    weights.sort(axis=1)  # in place, and quicker than np.median
+    typical = weights[:, [(n_genes - 1) // 2, n_genes // 2]].mean(axis=1)
+    del weights
+    basis = np.linalg.qr(model.design.matrix * np.sqrt(typical)[:, None])[0]
     return _described(_places(model.response.values, weighting), squares, 1 - (basis**2).sum(axis=1))
 
 
@@ -44,12 +52,16 @@ def _informative(abundance: Floats) -> Mask:
 
 def _places(values: Floats, weighting: Weighting) -> Floats:
     """Principal axes of values in units of their own noise, so that no row sets one by having few cells."""
-    weights = 1 / (weighting.sampling + _USUAL_VARIANCE)
-    centred = values - np.average(values, axis=0, weights=weights)
-    centred *= np.sqrt(weights, out=weights)
+
+    def standardise(genes: slice) -> list[Floats]:
+        weights = 1 / (weighting.sampling[:, genes] + _USUAL_VARIANCE)
+        centred = values[:, genes] - np.average(values[:, genes], axis=0, weights=weights)
+        return [(centred * np.sqrt(weights)).astype(np.float32)]
+
     n_genes = values.shape[1]
+    [centred] = by_genes(standardise, n_genes, len(values))
     if len(values) <= _MOST_ROWS_DECOMPOSED:
-        strength, vectors = np.linalg.eigh(centred @ centred.T / n_genes)
+        strength, vectors = np.linalg.eigh((centred @ centred.T).astype(float) / n_genes)
     else:
         from scipy.sparse.linalg import svds
 
