@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from genewinnow.arrays import Floats, Mask
+from genewinnow.arrays import Mask
 from genewinnow.counts.counts import Counts, digest_names
 from genewinnow.counts.outliers import find_outlier_cells, why_outliers
 from genewinnow.counts.sums import GroupSums, require_few_sums, sum_groups
@@ -37,13 +37,12 @@ class Prepared:
 
     `question` is the one that is answered: it lacks covariates that only measure depth. `is_control`
     marks control genes among the input's. `layout` is the design, for each row and each cell.
-    `depth` is each cell's total count.
     """
 
     question: Question
     census: PseudobulkTable
     layout: Samples
-    depth: Floats
+    sums: GroupSums
     is_control: Mask | None
     labelled: Samples  # `layout` before cells were dropped for their counts
 
@@ -51,8 +50,13 @@ class Prepared:
     def contrasts(self) -> tuple[Contrast, ...]:
         return self.layout.contrasts
 
+    def after_planning(self) -> Prepared:
+        """Without the sums of squares, which only the choice of cohorts reads. An atlas needs the room."""
+        none = np.zeros((0, 0))
+        return replace(self, sums=replace(self.sums, counts=self.census.counts, squares=none, by_depth=none))
 
-def survey(counts: Counts, question: Question, settings: Settings) -> tuple[Prepared, GroupSums]:
+
+def survey(counts: Counts, question: Question, settings: Settings) -> Prepared:
     """Read the design, then sum the cells by row."""
     said = check_rows(counts, question) if question.summed or settings.limits.min_cells_per_donor > 1 else []
     names = names_of(counts)
@@ -123,7 +127,7 @@ def survey(counts: Counts, question: Question, settings: Settings) -> tuple[Prep
         names=names,
         covariates=row_covariates(samples, question.condition),
     )
-    return Prepared(question, census, samples, sums.depth, is_control, labelled), sums
+    return Prepared(question, census, samples, sums, is_control, labelled)
 
 
 def require_few_tests(n_types: int, n_contrasts: int, n_genes: int) -> None:
@@ -146,12 +150,12 @@ def require_two_unpaired_arms(question: Question, levels: Sequence[str], paired:
         )
 
 
-def plan_cell_type(prepared: Prepared, sums: GroupSums, name: str, settings: Settings) -> CellType:
+def plan_cell_type(prepared: Prepared, name: str, settings: Settings) -> CellType:
     """Choose a cell type's cohort, or give the reason why none of its contrasts can be tested."""
     columns = prepared.census.columns
     try:
         cohort = select_cohort(
-            prepared.layout, sums, prepared.census.rows, name, settings, prepared.is_control
+            prepared.layout, prepared.sums, prepared.census.rows, name, settings, prepared.is_control
         )
     except UntestableError as error:
         return CellType(name, reason=str(error))
@@ -184,7 +188,7 @@ def fit_cell_type(counts: Counts, prepared: Prepared, planned: CellType, setting
     if cohort is None:
         return planned
     row = np.searchsorted(cohort.rows, prepared.census.group[cohort.cells])
-    depth = prepared.depth[cohort.cells]
+    depth = prepared.sums.depth[cohort.cells]
     if cohort.within_rows.any():
         values = prepared.layout.of_cells(cohort.cells)[:, cohort.within_rows]
         factors = row_factors(counts, cohort.cells, values, row, depth, prepared.census.counts[cohort.rows])

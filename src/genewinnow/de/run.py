@@ -184,11 +184,11 @@ def analyse(
     checkpoints: Path | None,
 ) -> DEResult:
     """Read the design and sum the cells, then fit and test each cell type."""
-    prepared, sums = prepare.survey(counts, question, settings)
+    prepared = prepare.survey(counts, question, settings)
     if prepared.census.columns.is_screen:  # it is tested from its sums
         settings = replace(settings, method=method_for(settings.method, summed=True))
-    planned = [prepare.plan_cell_type(prepared, sums, name, settings) for name in prepared.layout.cell_types]
-    del sums  # an atlas needs the room
+    planned = [prepare.plan_cell_type(prepared, name, settings) for name in prepared.layout.cell_types]
+    prepared = prepared.after_planning()
     prepare.require_any_testable(planned)
 
     sets = SetMatrix.of(gene_sets, prepared.census.names)
