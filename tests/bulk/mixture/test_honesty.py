@@ -87,7 +87,7 @@ def test_unknown_content_is_found_when_constant_or_in_one_sample(large, share):
     assert list(result.samples["flag"] == flags.UNKNOWN_RNA) == list(share > 0)
 
 
-@pytest.mark.parametrize("shares", [[0.3] * 4, [0.1, 0.3, 0.6, 0.9], [0, 0, 0, 0.4]], ids=str)
+@pytest.mark.parametrize("shares", [[0.3] * 4, [0.8] * 4, [0.1, 0.3, 0.6, 0.9], [0, 0, 0, 0.4]], ids=str)
 def test_tumours_among_normal_samples_are_measured_and_move_no_other(large, shares):
     """The platform is so far off that no sample alone would show the smaller shares."""
     rng = np.random.default_rng(1)
@@ -96,10 +96,11 @@ def test_tumours_among_normal_samples_are_measured_and_move_no_other(large, shar
     is_marker = normal.index.isin(large.selected)
     own = LARGE.means[~is_marker].max(axis=1).nsmallest(40).index
     tumour = normal.mean(axis=1) * np.where(is_marker, rng.choice([0.01, 1], len(normal)), 1)
+    tumour *= rng.lognormal(0, 0.7, len(tumour))
     tumour[own] = 0.005 * tumour.sum()
     bulk = (normal * (1 - share) + np.outer(tumour / tumour.sum(), normal.sum() * share)).round()
-    sheet = pd.DataFrame({"sample": bulk.columns, "kit": "one"})
-    result = gw.deconvolve(bulk, large, samples=sheet, platform="kit")
+    result = gw.deconvolve(bulk, large)
+    assert "platform" not in result.samples
     unknown = rows(result, "unknown")
     np.testing.assert_allclose(unknown["rna_fraction"], share, atol=0.1)
     assert ((unknown["ci_low"] <= share) & ~(unknown["ci_high"] < share)).all()

@@ -56,7 +56,7 @@ def estimate_fractions(
     rows = (
         None if sheet is None else read_sheet(sheet, list(np.array(table.samples, dtype=object)[is_sample]))
     )
-    platforms = _platforms(panel, table, is_sample, rows, platform)
+    platforms = _platforms(panel, table, is_sample, rows, platform, settings)
     values, notes = _as_reads(panel, table, platforms, settings.units)
     status[is_sample] = sample_status(values[panel.chosen][:, is_sample]) if is_sample.any() else []
     fitted = status == FITTED
@@ -142,13 +142,19 @@ def _comparable(panel: Panel, table: Bulk) -> Mask:
 
 
 def _platforms(
-    panel: Panel, table: Bulk, is_sample: Mask, rows: pd.DataFrame | None, column: str | None
+    panel: Panel,
+    table: Bulk,
+    is_sample: Mask,
+    rows: pd.DataFrame | None,
+    column: str | None,
+    settings: MixtureSettings,
 ) -> np.ndarray:
     """Each sample's platform, by the sheet or as found, and '' for the other columns."""
     platforms = np.full(len(is_sample), "", dtype=object)
     if column is None or rows is None:
         values = table.values if is_sample.all() else table.values[:, is_sample]
         found = cohorts.find_platforms(panel.reference, values, _comparable(panel, table))
+        found = cohorts.without_carriers(panel, values, table.present, found, settings)
         platforms[is_sample] = [f"platform {number + 1}" for number in found]
         return platforms
     if column not in rows:

@@ -84,7 +84,8 @@ def _comparison(result: Deconvolution, cite: Citations) -> str:
     if question is None or (
         is_between_two and not (question.formula or question.covariates or question.donor)
     ):
-        return f"compared between groups by Welch's t-test {cite('Welch 1947')}"
+        test = f"compared between groups by Welch's t-test {cite('Welch 1947')}"
+        return f"{test}, with at most the degrees of freedom that equal variances would give"
     text = f"fitted by least squares on {question.formula or question.condition}"
     if question.covariates:
         text += f", adjusted for {joined(question.covariates)}"
