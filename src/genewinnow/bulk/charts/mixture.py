@@ -88,7 +88,8 @@ def fractions(
     """
     result = result.in_order()
     charts = FractionCharts(result)
-    return draw([charts.intervals(name) for name in _chosen_types(result, cell_types)], ax)
+    chart = charts.trend if charts.has_trend else charts.intervals
+    return draw([chart(name) for name in _chosen_types(result, cell_types)], ax)
 
 
 def _chosen_types(result: Deconvolution, cell_types: str | Sequence[str] | None) -> list[str]:
