@@ -1,12 +1,15 @@
 """The sheet to order by, its filters, and the stable genes."""
 
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+from support import STORED
 
 import genewinnow as gw
+from genewinnow.bulk.panel.order import find_backups
 from genewinnow.simulate import Tissue
 
 TISSUE = Tissue.draw(n_types=4, n_genes=600)
@@ -84,3 +87,16 @@ def test_nothing_listed_is_above_the_ceiling():
     assert list(panel.genes["reason"] == "too abundant") == list(highest > 5000)
     with pytest.raises(gw.InputError, match="--max-cpm"):
         select(max_cpm=0)
+
+
+def test_a_weak_gene_is_no_backup_for_a_marker():
+    profile = np.array([[40, 1, 1], [1.1, 1, 1], [2.5, 1, 1], [8, 1, 1]]) / 1e4
+    reference = SimpleNamespace(profile=profile, error=np.zeros_like(profile))
+    assert find_backups(reference, np.array([0]), np.array([1, 2, 3])).tolist() == [[3, -1]]
+    assert find_backups(reference, np.array([2]), np.array([1])).tolist() == [[-1, -1]]
+
+
+def test_a_panel_saved_without_a_sheet_says_why():
+    panel = gw.load(STORED / "1" / "panel")
+    assert list(panel.order) == list(plain().order) and "gene" in panel.stable_genes
+    assert "make the panel again" in repr(panel) and "make the panel again" not in repr(plain())

@@ -15,6 +15,9 @@ from genewinnow.results.rows import GENE, GENE_INDEX, NUMBER, SYMBOL, TEXT, Colu
 
 _CODING = re.compile(r"protein[ _-]?coding( gene)?|gene with protein product", re.IGNORECASE)
 _LEAST_LIKENESS = 0.7  # the cosine of two genes' patterns over the types
+_LEAST_STRENGTH = 0.5  # of a gene's log folds between types, that its backup must have
+_AMPLE_FOLD = 4.0  # which is enough for the backup of any gene
+_LEAST_FOLD = 2.0  # of a backup's highest type over its lowest; a gene with less is no marker
 _LEVEL_COST = 0.01  # of the likeness, for each e-fold difference in expression
 _NOISE_COST = 0.5  # for each unit of the backup's standard error in logs
 _LEVELS = ("low", "medium", "high")
@@ -105,7 +108,7 @@ def order_sheet(reference: Reference, names: GeneNames, chosen: Ints, candidates
 
 
 def find_backups(reference: Reference, chosen: Ints, spare: Ints) -> Ints:
-    """Two backups for each chosen gene, or −1. Each is highest in the same type, with a like pattern.
+    """Two backups for each chosen gene, or −1. Each is highest in the same type, alike and strong.
 
     Genes choose in the panel's order, and share a backup only once no other is left for them.
     """
@@ -128,7 +131,7 @@ def find_backups(reference: Reference, chosen: Ints, spare: Ints) -> Ints:
 
 
 def _stand_in_scores(reference: Reference, genes: Ints, others: Ints, cell_type: int) -> Floats:
-    """How much of each gene's contrast between types each other gene has, less its costs; −∞ if unlike."""
+    """How much of each gene's contrast between types each other gene has, less its costs; −∞ if unfit."""
     own, other = (_pattern(reference.profile[each]) for each in (genes, others))
     length, other_length = (np.linalg.norm(each, axis=1) + 1e-12 for each in (own, other))
     likeness = own @ other.T / np.outer(length, other_length)
@@ -136,7 +139,16 @@ def _stand_in_scores(reference: Reference, genes: Ints, others: Ints, cell_type:
     scores = likeness * np.minimum(other_length / length[:, None], 1)
     scores -= _LEVEL_COST * np.abs(level[others] - level[genes, None])
     scores -= _NOISE_COST * np.sqrt(reference.error[others, cell_type])
-    return np.where(likeness >= _LEAST_LIKENESS, scores, -np.inf)
+    needed = np.minimum(_folds(reference.profile[genes]) ** _LEAST_STRENGTH, _AMPLE_FOLD)
+    folds = _folds(reference.profile[others])
+    is_strong = (folds >= needed[:, None]).all(axis=2) & (folds[:, 0] >= _LEAST_FOLD)
+    return np.where((likeness >= _LEAST_LIKENESS) & is_strong, scores, -np.inf)
+
+
+def _folds(profile: Floats) -> Floats:
+    """Each gene's highest type over its lowest, and over the next highest."""
+    ranked = np.sort(profile, axis=1)
+    return ranked[:, [-1]] / ranked[:, [0, -2]]
 
 
 def _pattern(profile: Floats) -> Floats:

@@ -13,6 +13,7 @@ from genewinnow.bulk.panel.choose import FEWEST_DISTINCT
 from genewinnow.bulk.panel.order import ORDER, STABLE_GENES
 from genewinnow.bulk.reference.covariance import Covariances
 from genewinnow.bulk.reference.moments import Reference
+from genewinnow.bulk.reference.sizes import GIVEN as GIVEN_SIZES
 from genewinnow.bulk.reference.sizes import describe_sizes
 from genewinnow.bulk.settings import TEST_METHODS, GeneTest, PanelSettings, ReferenceColumns
 from genewinnow.errors import option, plural
@@ -303,8 +304,8 @@ class Panel(Result):
     lineage: dict[str, str] = field(default_factory=dict)
     is_given: bool = False
     calibration: Calibration | None = None
-    order: pd.DataFrame = field(default_factory=pd.DataFrame)
-    stable_genes: pd.DataFrame = field(default_factory=pd.DataFrame)
+    order: pd.DataFrame = field(default_factory=lambda: ORDER.conform([]))
+    stable_genes: pd.DataFrame = field(default_factory=lambda: STABLE_GENES.conform([]))
 
     def _original(self, name: str) -> pd.DataFrame:
         if name != "genes":
@@ -354,12 +355,26 @@ class Panel(Result):
         if self.calibration is not None:
             headline += f" It is calibrated on {plural(self.calibration.n_samples, 'sample')}."
         of_sizes = [Note(text, "warning") for text in describe_sizes(reference)]
+        if sizes := self._given_sizes():
+            listed = ", ".join(f"{name} {size:.3g}" for name, size in sizes.items())
+            stored = (
+                f"RNA per cell is not the reference's own, but was given as {option('cell_sizes')} and is "
+                f"kept with the panel. Relative to the smallest, it is: {listed}."
+            )
+            of_sizes.append(Note(stored, "warning"))
         return [
             Note(headline, "answer"),
             Note(self._describe_test(), "answer"),
             *self._warn_of_alike(),
             *of_sizes,
         ]
+
+    def _given_sizes(self) -> dict[str, float]:
+        """The user's RNA per cell relative to the smallest, if there is any."""
+        sizes = self.reference.cell_sizes
+        if GIVEN_SIZES not in sizes.sources:
+            return {}
+        return dict(zip(self.reference.types, (sizes.values / sizes.values.min()).tolist(), strict=True))
 
     def _describe_test(self) -> str:
         if self.gate is None:
@@ -421,7 +436,13 @@ class Panel(Result):
         return lines
 
     def _summary(self) -> list[str]:
-        return [*self.sentences(), *self.scores(), *self.notes]
+        lines = [*self.sentences(), *self.scores(), *self.notes]
+        if self.order.empty and len(self.chosen):
+            lines.append(
+                "The tables `order` and `stable_genes` are empty, as genewinnow 0.2.0 or earlier saved this "
+                "panel. To have them, make the panel again."
+            )
+        return lines
 
     def _record(self) -> dict[str, Any]:
         left_out = self.cell_types.loc[self.cell_types["status"] != USED, ["cell_type", "status"]]
@@ -430,6 +451,7 @@ class Panel(Result):
         return {
             "settings": as_record(self.columns, self.settings) | {"test": self.test} | given,
             "input": {"fingerprint": self.fingerprint, "n_genes": len(self.genes)},
+            **({"cell_sizes": sizes} if (sizes := self._given_sizes()) else {}),
             "dropped": {"cell_types": left_out.to_dict("records"), "genes": stopped.to_dict()},
         }
 
