@@ -188,3 +188,18 @@ def test_refusals(change, options, message):
 def test_inspect_proposes_the_option(tmp_path):
     commands = gw.inspect(space_ranger(tmp_path, made()[0])).commands
     assert "--spots" in commands.set_index("command").loc["deconvolve", "line"]
+
+
+def test_a_layer_that_the_spots_lack_is_refused():
+    spots, panel, _, _ = made()
+    with pytest.raises(gw.InputError, match="nope"):
+        gw.deconvolve(spots, panel, spots=True, layer="nope")
+
+
+def test_spots_say_that_they_take_no_calibration_and_give_symbols():
+    spots, panel, _, plain = made()
+    sums = table_of(spots).sum(axis=1).to_frame("all")
+    calibrated = gw.deconvolve(sums, panel, calibration=(sums, sums)).panel
+    assert "is not applied" in repr(gw.deconvolve(spots, calibrated, spots=True))
+    assert "is not applied" not in repr(plain)
+    assert list(plain.genes["symbol"]) == list(panel.genes["symbol"])

@@ -26,7 +26,7 @@ Value = TypeVar("Value")
 
 # What a field or a column holds, by its name.
 _NAMES = {"donor": "donor", "donors": "donor", "subject": "donor", "sample": "sample"}
-_POINTS_AT_NAMES = ("depends_on_donor", "batch", "batches")
+_POINTS_AT_NAMES = ("depends_on_donor", "batch", "batches", "platform")
 _CELLS = ("cell", "influential_cell")
 _GROUPS = ("cell_type", "condition")
 _PROSE = ("notes", "status", "reason", "flag", "remedies")

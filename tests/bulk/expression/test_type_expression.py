@@ -60,6 +60,10 @@ def calls(result, contrast=None):
     return set(zip(tests["gene_index"], tests["cell_type"], strict=True))
 
 
+def differing(result):
+    return set(result.type_genes.query("gene_padj <= 0.05")["gene_index"])
+
+
 def assert_found(found, genes, cell_type):
     planted = {(gene, cell_type) for gene in genes}
     assert len(found & planted) >= 0.75 * len(planted)
@@ -231,8 +235,9 @@ def test_a_covariates_effect_is_not_the_conditions():
     means[np.ix_(is_female, owned("type1"))] *= 3
     bulk = summed(means, fractions)
     columns = {"group": np.repeat(["control", "case"], 30), "sex": np.where(is_female, "f", "m")}
-    assert calls(compared(bulk, **columns))
-    assert not calls(compared(bulk, {"adjust": "sex"}, **columns))
+    assert len(differing(compared(bulk, **columns)) & set(owned("type1"))) >= 10
+    adjusted = compared(bulk, {"adjust": "sex"}, **columns)
+    assert not calls(adjusted) and not differing(adjusted) & set(owned("type1"))
 
 
 def test_each_of_several_levels_has_its_own_changes():
@@ -287,3 +292,16 @@ def test_more_of_a_type_that_the_reference_lacks_is_placed_in_no_other(level_of_
     bulk = summed(means, np.column_stack([fractions, level]))
     result = compared(bulk, group=np.repeat(["control", "case"], 20))
     assert len(calls(result)) <= 1
+
+
+def test_a_strong_change_that_passes_for_unknown_content_is_still_reported():
+    means, fractions = draw(24)
+    genes = np.arange(0, 400, 10)
+    means[12:, genes, 1] *= 10
+    bulk = summed(means, fractions)
+    group = np.repeat(["control", "case"], 12)
+    result = compared(bulk, group=group)
+    assert result.fractions["unknown"][12:].mean() > 0.03
+    found = differing(compared(bulk, {"unknown": False}, group=group)) & set(genes)
+    assert len(differing(result) & set(genes)) >= 0.9 * len(found) > 20
+    assert len(calls(result) - {(gene, "type2") for gene in genes}) <= 1

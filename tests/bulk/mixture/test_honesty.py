@@ -178,7 +178,7 @@ def test_the_command_line_calibrates_and_takes_cell_sizes(command, tmp_path):
         (SUMS, "takes two tables"),
         ([SUMS], "takes two tables"),
         ((SUMS, SUMS.iloc[:, :2]), "no counts in one of them: 'sample3'"),
-        ((SUMS, SUMS.assign(sample1=0)), "no counts in one of them: 'sample1'"),
+        ((SUMS // SUMS.quantile(0.9).astype(int), SUMS), "too few counts to show the platform"),
     ],
 )
 def test_a_bad_calibration_is_refused(tables, message):

@@ -20,11 +20,13 @@ from genewinnow.status import TESTED
 _NO_STRATUM = "the contrast can be estimated neither within subjects nor between them"
 
 
-def compare_types(profiles: Profiles, design: Samples, fitted: Mask, panel: Ints) -> pd.DataFrame:
+def compare_types(
+    profiles: Profiles, design: Samples, fitted: Mask, panel: Ints, rival: Profiles | None
+) -> pd.DataFrame:
     """Test every shared gene.
 
     `fitted` says which lines of the design's sheet are the fitted samples, and `panel` which genes of the
-    reference gave the fractions.
+    reference gave the fractions. If there is unknown content, `rival` is the fit without it.
     """
     cohort = profiles.cohort
     rows = np.flatnonzero(cohort.bulk.mean >= calibration.FEWEST_COUNTS)
@@ -45,8 +47,13 @@ def compare_types(profiles: Profiles, design: Samples, fitted: Mask, panel: Ints
         table = profiles.by_gene_and_type().assign(contrast=name, status=reason)
         if own := layouts.get(name):
             tests = _test([next(evidence) for _ in own], own, rows, cohort)
-            table = table.join(tests.drop(columns="status"))
-            table["status"] = tests["status"].reindex(table.index, fill_value=reason)
+            if rival is not None:
+                without = _test(weigh(rival.cohort, rows, markers, own), own, rows, rival.cohort)
+                tests = _under_both(tests, without)
+            is_told = (tests["padj"] <= FDR).groupby(table["gene_index"]).transform("any")
+            status = pd.Series(TESTED, tests.index).mask((tests["gene_padj"] <= FDR) & ~is_told, UNTOLD)
+            table = table.join(tests)
+            table["status"] = status.reindex(table.index, fill_value=reason)
         tables.append(table)
     return TYPE_GENES.conform(tables)
 
@@ -61,16 +68,25 @@ def _test(evidence: list[Evidence], layouts: list[Layout], rows: Ints, cohort: C
     shares = evidence[0].shares[known]
     n_types = shares.shape[1]
     log2fc = _log2fc(found.change[known], shares, spans[0])
-    is_untold = (found.gene_padj <= FDR) & (found.padj[known] > FDR).all(axis=1)
     columns = {
         "log2fc": log2fc.T.ravel() if len(layouts) == 1 else np.nan,
         "pvalue": found.pvalue[known].T.ravel(),
         "padj": found.padj[known].T.ravel(),
-        "status": np.tile(np.where(is_untold, UNTOLD, TESTED).astype(object), n_types),
         "gene_padj": np.tile(found.gene_padj, n_types),
         "share": shares.T.ravel(),
     }
     return pd.DataFrame(columns, index=(len(cohort.bulk.genes) * np.arange(n_types)[:, None] + rows).ravel())
+
+
+def _under_both(tests: pd.DataFrame, rival: pd.DataFrame) -> pd.DataFrame:
+    """Many genes that rise in one type pass for unknown content, which then explains their change away.
+
+    So a gene differs if either fit says so, at half the level, and a type carries it only if both do.
+    """
+    gene_padj = np.minimum(2 * np.minimum(tests["gene_padj"], rival["gene_padj"]), 1)
+    pvalue = np.maximum(tests["pvalue"], rival["pvalue"])
+    padj = np.max([tests["padj"], rival["padj"], gene_padj], axis=0)
+    return tests.assign(pvalue=pvalue, padj=padj, gene_padj=gene_padj)
 
 
 def _span(tested: Floats) -> float:

@@ -21,10 +21,12 @@ from genewinnow.bulk.mixture.fit import (
 )
 from genewinnow.bulk.mixture.flags import goodness
 from genewinnow.bulk.mixture.matched import Matched, match_donors, measure_ratios
-from genewinnow.bulk.mixture.result import FITTED, UNKNOWN, Deconvolution
+from genewinnow.bulk.mixture.result import FITTED, SHALLOW_FLAG, UNKNOWN, Deconvolution
 from genewinnow.bulk.mixture.unknown import NEEDS
 from genewinnow.bulk.panel.result import Panel
-from genewinnow.bulk.settings import MixtureSettings
+from genewinnow.bulk.settings import ROBUST, MixtureSettings
+from genewinnow.bulk.spots.groups import subjects_of
+from genewinnow.bulk.spots.shallow import as_spots, too_shallow
 from genewinnow.design.question import Question
 from genewinnow.errors import InputError, as_text, listing, not_found, option, plural
 from genewinnow.io.bulk import Bulk
@@ -69,6 +71,9 @@ def estimate_fractions(
     design = None
     if question is not None and rows is not None:
         design = compare.read_design(rows, question)
+        if question.donor:  # masking can hide only the names that the result holds
+            groups["subject"] = np.full(len(status), "", dtype=object)
+            groups["subject"][is_sample] = subjects_of(rows, question)
         if design.levels:
             groups["group"] = np.full(len(status), "", dtype=object)
             groups["group"][is_sample] = compare.groups_of(design)
@@ -94,6 +99,12 @@ def estimate_fractions(
     of_fitted = values if fitted.all() else values[:, fitted]
     parts = cohorts.fit_cohorts(corrected, of_fitted, table.present, platforms[fitted], settings)
     mixture = cohorts.joined(parts)
+    is_shallow = too_shallow(of_fitted, table.present, panel, platforms[fitted])
+    if is_shallow.any() and settings.method is ROBUST:
+        mixture = as_spots(
+            mixture, is_shallow, corrected, of_fitted, table.present, platforms[fitted], settings
+        )
+        notes.append(f"Samples with {SHALLOW_FLAG} got the fit for spots, which does better at that depth.")
     if settings.unknown and mixture.unknown is not None and any(p.mixture.unknown is None for p in parts):
         notes.append(f"Unknown content is given as 0 on platforms that lack {NEEDS}.")
     if settings.unknown and mixture.unknown is None:
@@ -103,6 +114,7 @@ def estimate_fractions(
         )
     fractions = fraction_table(panel, mixture, table.samples, fitted)
     samples = sample_table(parts, table.samples, status).assign(**groups)
+    samples.loc[np.flatnonzero(fitted)[is_shallow], "flag"] = SHALLOW_FLAG
     columns = list(Deconvolution.TABLES["comparisons"].columns)
     comparisons = pd.DataFrame(columns=columns)
     if design is not None:
@@ -131,9 +143,19 @@ def estimate_fractions(
     )
     if design is None:
         return result
-    return replace(
-        result, type_genes=compare_types(result._profiles, design, fitted[is_sample], panel.chosen)
-    )
+    profiles = result._profiles
+    rival = None
+    if profiles.cohort.rna.shape[1] > len(profiles.types):
+        plain = replace(settings, unknown=False)
+        parts = cohorts.fit_cohorts(corrected, of_fitted, table.present, platforms[fitted], plain)
+        rival = replace(profiles, bulk=replace(profiles.bulk, rna=cohorts.joined(parts).rna))
+        doubt = (
+            "A strong change within a type looks like unknown content, so genes are tested with and without "
+            "that. A gene changes if either test says so, and is placed in a type only if both do."
+        )
+        result = replace(result, notes=(*result.notes, doubt))
+    type_genes = compare_types(profiles, design, fitted[is_sample], panel.chosen, rival)
+    return replace(result, type_genes=type_genes)
 
 
 def _comparable(panel: Panel, table: Bulk) -> Mask:
@@ -171,7 +193,7 @@ def _describe_platforms(
 ) -> str:
     names = np.array(samples, dtype=object)
     groups = "; ".join(
-        f"{name}: {listing(names[fitted & (platforms == name)], 3)}"
+        f"'{name}': {listing(names[fitted & (platforms == name)], 3)}"
         for name in dict.fromkeys(platforms[fitted])
     )
     how = f"Each platform in '{column}' has its own gene ratios ({groups})."
@@ -197,7 +219,8 @@ def _as_reads(
             values[:, own], found = as_counts(table.values[:, own], table.present, panel.reference, units)
         taken[name] = "counts" if found == "counts" else "TPM"
     kinds = set(taken.values())
-    said = kinds.pop() if len(kinds) == 1 else ", ".join(f"{unit} ({name})" for name, unit in taken.items())
+    each = ", ".join(f"{unit} ('{name}')" for name, unit in taken.items())
+    said = kinds.pop() if len(kinds) == 1 else each
     return values, [*table.notes, f"The bulk values are taken as {said}."]
 
 

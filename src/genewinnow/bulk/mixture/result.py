@@ -19,7 +19,7 @@ from genewinnow.bulk.panel.result import Panel, add_symbols
 from genewinnow.bulk.search.lineage import lineage_fractions
 from genewinnow.bulk.settings import MixtureSettings
 from genewinnow.design.question import Question
-from genewinnow.errors import InputError, listing, plural
+from genewinnow.errors import InputError, listing, option, plural
 from genewinnow.io.archive import Outline
 from genewinnow.io.folder import holds
 from genewinnow.results.base import as_record, distinct_keys, other_data, storable, with_symbols
@@ -46,6 +46,7 @@ if TYPE_CHECKING:
 
 UNKNOWN = "unknown"
 FITTED = "fitted"
+SHALLOW_FLAG = "too few counts for the fit of bulk samples"
 
 _SAMPLE = Column(TEXT, "The bulk sample")
 _FIT_STATUS = Column(TEXT, "'fitted', or else the reason why not")
@@ -78,6 +79,7 @@ _TABLES = {
             "residual": Column(NUMBER, "The median fold error after them"),
             "correlation": Column(NUMBER, "With the reference's prediction"),
             "excess": Column(NUMBER, "The share of RNA beyond ten times that prediction"),
+            "subject": Column(TEXT, "The sample's subject, if one was named", optional=True),
             "group": Column(TEXT, "The sample's condition", optional=True),
             "condition": Column(NUMBER, "The sample's condition, if that is a number", optional=True),
             "platform": Column(TEXT, "The samples with which it shares its gene ratios", optional=True),
@@ -253,6 +255,11 @@ class Deconvolution(TypeExpression):
         for flag, flagged in fitted[fitted["flag"] != ""].groupby("flag", sort=False):
             which = f"{plural(len(flagged), 'sample')} ({listing(flagged['sample'], 5)})"
             warning = f"Warning: in {which}, {flag}. {advice(str(flag))}"
+            if flag == SHALLOW_FLAG:
+                warning = (
+                    f"Warning: {which} had {flag}. Fractions are rough at this depth. If these are spatial "
+                    f"data, give {option('spots', True)}."
+                )
             if self.foreign_genes and flag == UNKNOWN_RNA:
                 warning += f" Genes that stand out: {listing(self.foreign_genes)}."
             lines.append(Note(warning, "warning"))

@@ -160,9 +160,11 @@ def deconvolve(
     if spots:
         require_suited(bulk, question, settings, of_bulk)
         sheet = None if samples is None else table_from(samples)
+        reference = _opened(reference)
+        is_made = isinstance(reference, Panel)
         panel = _with_sizes(_as_panel(reference, panel_options, shared, for_spots=True), cell_sizes)
         with running(threads, scheduler, quiet):
-            return deconvolve_spots(bulk, panel, sheet, question, settings, layer)
+            return deconvolve_spots(bulk, panel, sheet, question, settings, layer, needs_layer=is_made)
     asks = question != Question("", "", summed=True, exact_labels=exact_labels)
     compares = asks or (samples is not None and not platform)
     if platform and samples is None:
@@ -178,7 +180,7 @@ def deconvolve(
     if calibration is not None:
         require_pair(calibration)
     sheet = None if samples is None else table_from(samples)
-    panel = _with_sizes(_as_panel(reference, panel_options, shared), cell_sizes)
+    panel = _with_sizes(_as_panel(_opened(reference), panel_options, shared), cell_sizes)
     _require_usable(panel, settings)
     if calibration is not None:
         panel = calibrate(panel, calibration)
@@ -197,13 +199,18 @@ def deconvolve(
         )
 
 
+def _opened(reference: Any) -> Any:
+    """The panel, if the reference is the folder of one."""
+    reference = unwrapped(reference)
+    if is_path(reference) and Path(reference).is_dir() and not holds_cells(Path(reference)):
+        return _saved_panel(Path(reference))
+    return reference
+
+
 def _as_panel(
     reference: Any, options: dict[str, Any], shared: dict[str, Any], for_spots: bool = False
 ) -> Panel:
     given = {name: value for name, value in options.items() if value is not None and value is not False}
-    reference = unwrapped(reference)
-    if is_path(reference) and Path(reference).is_dir() and not holds_cells(Path(reference)):
-        reference = _saved_panel(Path(reference))
     if not isinstance(reference, Panel):
         return select_panel(reference, **given, **shared)
     # Repeating the columns that the panel was made with changes nothing.

@@ -27,3 +27,4 @@ PLATFORM_MODULES = 4.0  # the genes' ratios are taken as independent, but come i
 
 # Set by `benchmarks/bulk_spots.py shallow`.
 SHALLOW_COUNTS = 2.5  # for each gene of the panel, below which the fit for bulk samples does worse
+SHALLOW_AMONG_DEEP = 0.5  # the same, where most samples are deep and show the platform to the others

@@ -86,9 +86,19 @@ def count_up(counts: Counts, is_used: Mask, is_wanted: Mask) -> tuple[Floats, Fl
 
 
 def learn_model(
-    counts: Counts, reference: Reference, gene_of: Ints, totals: Floats, depths: Floats, seed: int
+    counts: Counts,
+    reference: Reference,
+    gene_of: Ints,
+    totals: Floats,
+    depths: Floats,
+    seed: int,
+    n_wanted: int | None = None,
 ) -> SpotModel:
-    """`gene_of` gives each of the spots' genes its position in the reference, or −1 if it is not used."""
+    """`gene_of` gives each of the spots' genes its position in the reference, or −1 if it is not used.
+
+    If only the first `n_wanted` spots matter, the genes' weights suit their depth.
+    """
+    wanted = depths[:n_wanted]
     used = gene_of >= 0
     genes, row = np.unique(gene_of[used], return_inverse=True)
     profiles = denoised(reference, genes)
@@ -99,7 +109,7 @@ def learn_model(
     captured = profiles.sum(axis=0)
     profiles /= captured
     tissue = platform.amounts * captured / (platform.amounts @ captured)
-    weights = _weights(reference, genes, profiles * tissue, profiles, float(np.median(depths[depths > 0])))
+    weights = _weights(reference, genes, profiles * tissue, profiles, float(np.median(wanted[wanted > 0])))
     pools = make_pools(profiles, weights, tissue, row, used)
 
     sizes = reference.cell_sizes.values * captured

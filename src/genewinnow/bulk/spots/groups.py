@@ -39,6 +39,12 @@ def require_subjects(question: Question) -> None:
         )
 
 
+def subjects_of(table: pd.DataFrame, question: Question) -> np.ndarray:
+    """Each row's subject, or '' if it has none."""
+    subjects = labels.as_labels(labels.column(table, question.donor, "subject"))
+    return np.append(subjects.categories.to_numpy(dtype=object), "")[subjects.codes]
+
+
 def read_groups(spots: Spots, sheet: pd.DataFrame | None, question: Question, are_samples: bool) -> Groups:
     """The columns are the spots' own, or a sheet's with a row for each spot, subject or file."""
     obs = spots.counts.obs
@@ -51,8 +57,7 @@ def read_groups(spots: Spots, sheet: pd.DataFrame | None, question: Question, ar
     files = spots.places["file"].to_numpy(dtype=object)
     columns = {"subject": files} if files[0] else {}
     if question.donor:
-        subjects = labels.as_labels(labels.column(obs, question.donor, "subject"))
-        columns["subject"] = np.append(subjects.categories.to_numpy(dtype=object), "")[subjects.codes]
+        columns["subject"] = subjects_of(obs, question)
     design = None
     if question.condition:
         if not are_samples and pd.Series(columns["subject"]).value_counts().median() < _FEWEST_SPOTS:

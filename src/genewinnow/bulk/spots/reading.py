@@ -65,8 +65,8 @@ def require_spots(source: Any) -> None:
 
 
 @contextmanager
-def open_spots(source: Any, known: GeneNames, layer: str | None) -> Iterator[Spots]:
-    """Open one or several sections. The `layer`, which may be the reference's, is used if they have it."""
+def open_spots(source: Any, known: GeneNames, layer: str | None, needs_layer: bool) -> Iterator[Spots]:
+    """Open one or several sections. Unless they need the `layer`, it may be the reference's alone."""
     sources = _sources(source)
     if not sources:
         raise InputError("The list of files is empty. Check the pattern that made it.")
@@ -82,7 +82,7 @@ def open_spots(source: Any, known: GeneNames, layer: str | None) -> Iterator[Spo
         tables.append(table.assign(name=f"{file}_" + names if file else names, file=file))
         parts.append(replace(contents, obs=contents.obs.assign(**{_ROW: rows})))
         notes += said
-    layer = layer if all(layer in part.matrices for part in parts) else None
+    layer = layer if needs_layer or any(layer in part.matrices for part in parts) else None
     given: Any = parts if len(parts) > 1 else parts[0]
     with open_counts(given, layer=layer) as counts:
         places = pd.concat(tables).iloc[counts.obs[_ROW].to_numpy(dtype=int)].reset_index(drop=True)

@@ -13,7 +13,7 @@ from genewinnow.bulk.mixture.result import FITTED, Deconvolution, _describe_cont
 from genewinnow.errors import listing, plural
 from genewinnow.io.bulk.read import _number_repeats
 from genewinnow.results.base import distinct_keys, other_data
-from genewinnow.results.rows import GENE, GENE_INDEX, NUMBER, STATUS, TEXT, WHOLE, Column, Table
+from genewinnow.results.rows import GENE, GENE_INDEX, NUMBER, STATUS, SYMBOL, TEXT, WHOLE, Column, Table
 from genewinnow.status import USED, Note, of_kind
 
 if TYPE_CHECKING:
@@ -50,6 +50,7 @@ _TABLES = {
         "gene of the reference",
         {
             "gene": GENE,
+            "symbol": SYMBOL,
             "status": STATUS,
             "highest_in": Column(TEXT, "The type that expresses it most"),
             "log2_ratio": Column(NUMBER, "The spots' platform over the reference's"),

@@ -58,14 +58,17 @@ def deconvolve_spots(
     settings: MixtureSettings,
     layer: str | None = None,
     reasons: Sequence[str] = (),
+    needs_layer: bool = False,
+    n_wanted: int | None = None,
 ) -> SpotDeconvolution:
     """Fit every spot that has a count, and give the others their reason.
 
-    Shallow samples come with the `reasons` that their table gave against each, or ''.
+    Shallow samples come with the `reasons` that their table gave against each, or ''. Those after the first
+    `n_wanted` only help to learn the platform.
     """
     given = panel  # the result hands out this one, which notices later changes to its tables
     panel = panel.in_order()
-    with open_spots(source, panel.names, layer) as spots:
+    with open_spots(source, panel.names, layer, needs_layer) as spots:
         counts = spots.counts
         groups = read_groups(spots, sheet, question, are_samples=bool(reasons))
         gene_of, notes = match_genes(counts, panel.names)
@@ -79,7 +82,7 @@ def deconvolve_spots(
             status = np.where(np.array(reasons) == "", status, reasons)
         fitted = status == FITTED
         design = None if groups.design is None else compare.among_fitted(groups.design, fitted)
-        model = learn_model(counts, panel.reference, gene_of, totals, depths, settings.seed)
+        model = learn_model(counts, panel.reference, gene_of, totals, depths, settings.seed, n_wanted)
         found = fit_spots(counts, model, np.flatnonzero(fitted))
 
     found = Fractions(*(placed(values, fitted, len(fitted)) for values in found))
@@ -101,6 +104,11 @@ def deconvolve_spots(
         **{side: spots.places[side].to_numpy() for side in ("x", "y")},
     }
     notes.append("Fractions are shares of the reference's types: cells of another count as the nearest.")
+    if panel.calibration is not None:
+        unused = (
+            "The panel's calibration is of a bulk protocol, and is not applied: spots give their own ratios."
+        )
+        notes.append(Note(unused, "warning"))
     no_genes = np.zeros((0, int(fitted.sum())), np.float32)
     return SpotDeconvolution(
         fractions=fractions,
@@ -175,6 +183,7 @@ def _gene_table(panel: Panel, model: SpotModel, status: np.ndarray) -> pd.DataFr
     return pd.DataFrame(
         {
             "gene": panel.genes["gene"].to_numpy(),
+            "symbol": panel.genes["symbol"].to_numpy(),
             "status": status,
             "highest_in": panel.genes["highest_in"].to_numpy(),
             "log2_ratio": placed(np.log2(model.platform.ratios), model.genes, len(status)),
