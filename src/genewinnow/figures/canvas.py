@@ -449,7 +449,7 @@ class _Space:
         covered, _, offset, box, line = min(places, key=lambda place: place[:2])
         if covered and not is_chosen:
             return None
-        self.boxes.append(box)
+        self.boxes.append(box.padded(size / 2, 0))  # or two names side by side read as one
         self.lines = np.vstack([self.lines, line])
         return offset
 

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_NAMED = 60
-_TIERS = {"quality": "pass quality", "consistency": "pass the gate", "selection": "in the panel"}
+_TIERS = {"quality": "pass quality", "consistency": "differ between types", "selection": "in the panel"}
 _MEASURES = {"rmse": "RMSE", "worst_type_rmse": "RMSE of the worst type", "rare_recall": "rare types found"}
 _RADIUS = np.sqrt(-2 * np.log(0.05))  # of 95% of a standard normal in the plane
 

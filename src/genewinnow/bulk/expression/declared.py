@@ -52,7 +52,7 @@ def describe_changes(type_genes: pd.DataFrame) -> list[Note]:
     for contrast, tests in type_genes[type_genes["padj"].notna()].groupby("contrast", sort=False):
         calls = tests["cell_type"][tests["padj"] <= FDR].value_counts(sort=False)
         carried = ", ".join(f"{plural(count, 'gene')} in {name}" for name, count in calls.items())
-        text = f"{contrast}, within types: {carried or 'no gene is placed in a type'} at FDR {FDR}."
+        text = f"{contrast}, within types: {carried or 'no change can be traced to one type'} at FDR {FDR}."
         if n_untold := tests["gene_index"][tests["status"] == UNTOLD].nunique():
             text += f" The type cannot be told for {plural(n_untold, 'gene')} that changed."
         lines.append(Note(text, "answer"))

@@ -312,7 +312,7 @@ def _describe_contrast(contrast: str, tests: pd.DataFrame) -> Note:
         if pd.isna(row.difference):  # a joint test
             changes.append(row.cell_type)
         elif pd.isna(row.n_case):  # a slope may be tiny in the units of its column
-            changes.append(f"{row.cell_type} {100 * row.difference:+.3g}% per unit")
+            changes.append(f"{row.cell_type} {100 * row.difference:+.3g} percentage points per unit")
         else:
             changes.append(f"{row.cell_type} {row.difference:+.1%}")
     return Note(f"{contrast}: {', '.join(changes) or 'no type differs'} at FDR 0.05.", "answer")

@@ -388,7 +388,7 @@ class Panel(Result):
                 "clustered from these same counts, the p-values are only a screen."
             )
         return (
-            f"{tested} pass the gate at FDR {self.settings.fdr:g}. The p-values are only a screen: "
+            f"{tested} differ between types at FDR {self.settings.fdr:g}. The p-values are only a screen: "
             "they take cells as replicates, and labels as given."
         )
 

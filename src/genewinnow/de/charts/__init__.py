@@ -15,6 +15,7 @@ from genewinnow.de.result import DEResult
 from genewinnow.de.schema import log10pvalues
 from genewinnow.de.wording import leading_tests
 from genewinnow.design.contrasts import read_contrasts
+from genewinnow.design.samples import ALL_CELLS
 from genewinnow.errors import InputError
 from genewinnow.figures import palette
 from genewinnow.figures.chart import Labels, Mark, Points, documenter, labelled_rows
@@ -59,7 +60,7 @@ class ShownContrast:
 
     @cached_property
     def title(self) -> str:
-        return f"{self.cell_type}: {self.contrast}"
+        return self.contrast if self.cell_type == ALL_CELLS else f"{self.cell_type}: {self.contrast}"
 
     def rows_named(self, result: DEResult, names: str | Sequence[str] | None) -> Ints:
         """Where some genes are in `genes`."""
