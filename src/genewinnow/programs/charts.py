@@ -12,6 +12,7 @@ import pandas as pd
 from genewinnow.arrays import Floats
 from genewinnow.design.labels import own_name
 from genewinnow.design.variables import standardise
+from genewinnow.design.vocabulary import default_control
 from genewinnow.errors import InputError, listing, not_found, option, plural
 from genewinnow.figures import palette
 from genewinnow.figures.chart import (
@@ -238,7 +239,7 @@ def program_scores(
 def _clouds(x: Any, y: Any, groups: pd.Series, radius: float) -> list[Mark]:
     return [
         Points(x, y, radius, rows=cells, label=str(level), colour=palette.group_colour(number))
-        for number, (level, cells) in enumerate(groups.groupby(groups).indices.items())
+        for number, (level, cells) in enumerate(groups.groupby(groups, observed=True).indices.items())
     ]
 
 
@@ -441,7 +442,11 @@ def donor_charts(result: Programs, titles: list[str]) -> list[Chart]:
     rows = result.donor_scores[result.donor_scores["used"]]
     slopes = result.activity[result.activity["contrast"] == result.columns.condition]
     groups = rows["cell_type"]
-    x, levels = pd.factorize(rows["condition"], sort=True)
+    levels = sorted(rows["condition"].unique())
+    control = result.columns.control or (levels and default_control(levels))
+    levels.sort(key=lambda level: level != control)
+    conditions = rows["condition"].astype(pd.CategoricalDtype(levels))
+    x = conditions.cat.codes.to_numpy()
     across = named_axis(levels)
     if slopes["difference"].notna().any():
         x = rows["condition"].to_numpy(dtype=float)
@@ -450,7 +455,7 @@ def donor_charts(result: Programs, titles: list[str]) -> list[Chart]:
         place, types = pd.factorize(rows["cell_type"])
         x = place + 0.8 * ((x + 0.5) / len(levels) - 0.5)
         across = named_axis(types)
-        groups = rows["condition"]
+        groups = conditions
     names = rows["donor"]
     path = joining_path(zip(rows["cell_type"], names, strict=True), x)
     charts = []
