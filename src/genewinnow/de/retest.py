@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,6 +21,7 @@ from genewinnow.io.gene_sets import GeneSets, read_gene_sets
 from genewinnow.io.sources import PathLike
 from genewinnow.options import as_tuple
 from genewinnow.proportions.tabulate import retest_types
+from genewinnow.settings import changed
 from genewinnow.status import not_of_kind
 
 _STORED_DESIGN = (
@@ -57,9 +57,8 @@ def retest(
     metadata: pd.DataFrame | PathLike | None,
 ) -> DEResult:
     """See `DEResult.retest`."""
-    changes: dict[str, Any] = {"fdr": fdr, "min_log2fc": min_log2fc}
-    changes["posterior"] = None if cap is None else replace(result.settings.posterior, cap=float(cap))
-    settings = replace(result.settings, **{name: new for name, new in changes.items() if new is not None})
+    posterior = None if cap is None else replace(result.settings.posterior, cap=float(cap))
+    settings = changed(result.settings, fdr=fdr, min_log2fc=min_log2fc, posterior=posterior)
     question = result.question if contrast is None else replace(result.question, contrasts=as_tuple(contrast))
     census = result.census
     entries = result.cell_types

@@ -266,7 +266,7 @@ class Deconvolution(TypeExpression):
         for status, group in self.samples[self.samples["status"] != FITTED].groupby("status"):
             lines.append(Note(f"Not fitted, with {status}: {listing(group['sample'], 20)}.", "warning"))
         for contrast, tests in self.comparisons.groupby("contrast", sort=False):
-            lines.append(_describe_contrast(contrast, tests))
+            lines.append(describe_contrast(contrast, tests))
         lines += describe_changes(self.type_genes)
         return [*lines, *of_kind(self.panel.sentences(), "warning")]
 
@@ -303,7 +303,7 @@ class Deconvolution(TypeExpression):
         adata.uns[key] = {"summary": repr(self), "estimates": storable(self.estimates)}
 
 
-def _describe_contrast(contrast: str, tests: pd.DataFrame) -> Note:
+def describe_contrast(contrast: str, tests: pd.DataFrame) -> Note:
     status = tests.iloc[0].get("status", TESTED)
     if status != TESTED:
         return Note(f"{contrast} was not tested: {status}.", "warning")

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from genewinnow.bulk.mixture.result import FITTED, Deconvolution, _describe_contrast
+from genewinnow.bulk.mixture.result import FITTED, Deconvolution, describe_contrast
 from genewinnow.errors import listing, plural
-from genewinnow.io.bulk.read import _number_repeats
+from genewinnow.io.bulk.read import number_repeats
 from genewinnow.results.base import distinct_keys, other_data
 from genewinnow.results.rows import GENE, GENE_INDEX, NUMBER, STATUS, SYMBOL, TEXT, WHOLE, Column, Table
 from genewinnow.status import USED, Note, of_kind
@@ -117,7 +117,7 @@ class SpotDeconvolution(Deconvolution):
             spots = f"{plural(len(group), 'spot')} ({listing(group['sample'].iloc[:4], 3)})"
             lines.append(Note(f"Not fitted, with {status}: {spots}.", "warning"))
         for contrast, tests in self.comparisons.groupby("contrast", sort=False):
-            lines.append(_describe_contrast(contrast, tests))
+            lines.append(describe_contrast(contrast, tests))
         return [*lines, *of_kind(self.panel.sentences(), "warning")]
 
     def _record(self) -> dict[str, Any]:
@@ -146,4 +146,4 @@ class SpotDeconvolution(Deconvolution):
 
 def distinct_names(names: pd.Index) -> np.ndarray:
     """Sections share barcodes, so repeats are numbered."""
-    return np.array(names if names.is_unique else _number_repeats(list(names)), dtype=object)
+    return np.array(names if names.is_unique else number_repeats(list(names)), dtype=object)

@@ -76,7 +76,7 @@ def read_bulk(sources: BulkSource, known: GeneNames, amounts: str = AMOUNTS) -> 
         typed = _names_across_files(names, inputs)
         reasons = [old or new for old, new in zip(reasons, reasons_against(values[present]), strict=True)]
         values[:, np.array(reasons) != ""] = 0
-    final = _number_repeats(typed)
+    final = number_repeats(typed)
     given = (name for group in names for name in group)
     if renamed := [new for old, new in zip(given, final, strict=True) if new != old]:
         said.append(f"Samples that share a name were renamed: {listing(renamed, 5)}.")
@@ -217,7 +217,7 @@ def _names_across_files(samples: Sequence[Sequence[str]], paths: Sequence[Path])
     ]
 
 
-def _number_repeats(names: Sequence[str]) -> list[str]:
+def number_repeats(names: Sequence[str]) -> list[str]:
     """Number the repeats of a name: 'a', 'a (2)'."""
     typed = set(names)
     given: dict[str, None] = {}

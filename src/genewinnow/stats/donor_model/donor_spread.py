@@ -111,18 +111,3 @@ def without_each_donor(fit: LinearFit, mix: Floats, effect: Effect) -> Effect:
     multiplier = np.maximum((effect.df * multiplier - shift**2 / added) / remaining, floor)
     se = np.sqrt(multiplier * (assumed + added))
     return Effect(effect.value + shift, se, np.broadcast_to(remaining, se.shape))
-
-
-def donor_contributions(model: DonorModel, mix: Floats) -> tuple[Floats, Floats]:
-    """Each donor's weighted residual in an estimate, and its part of the estimate's variance."""
-    by_donor = model.design.by_donor
-
-    def contributions(fit: LinearFit) -> list[Floats]:
-        influence = fit.influence(mix)
-        variance = by_donor(influence**2 * fit.weighting.row_variance)
-        if fit.repeated:
-            variance += by_donor(influence) ** 2 * fit.weighting.variances["donor"]
-        return [by_donor(influence * fit.residuals), variance]
-
-    residuals, variance = model.fit.by_genes(contributions)
-    return residuals, variance
