@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -72,25 +72,65 @@ def read_block(matrix: Any, is_gene: Mask, cells: Ints, precision: type = np.flo
     return Block(rows, cells)
 
 
-def read_rows(matrix: Any, start: int, stop: int) -> sparse.csr_matrix:
-    """Copy consecutive rows of a dense, sparse, on-disk or lazy matrix into canonical float32 CSR."""
-    return _canonical(_as_stored(matrix, start, stop))
+def read_rows(matrix: Any, start: int, stop: int, precision: type = np.float32) -> sparse.csr_matrix:
+    """Copy consecutive rows of a dense, sparse, on-disk or lazy matrix into canonical CSR."""
+    return _canonical(_as_stored(matrix, start, stop), precision)
+
+
+def read_dense(matrix: Any, start: int, stop: int) -> Floats:
+    """Consecutive rows of any matrix as an array, which may share the input's memory."""
+    if isinstance(matrix, np.ndarray):
+        return as_floats(matrix[start:stop])
+    rows = _as_stored(matrix, start, stop)
+    _require_known_genes(rows)
+    return rows.toarray()
 
 
 def probe_rows(matrix: Any) -> sparse.csr_matrix:
     """A few runs of rows from all over a matrix, each row once."""
     n_rows = matrix.shape[0]
     if n_rows <= _PROBES * ROWS_PER_PROBE:
-        return read_runs(matrix, [0], n_rows)
+        return read_runs(matrix, np.zeros(1, int), n_rows)
     return read_runs(matrix, np.linspace(0, n_rows - ROWS_PER_PROBE, _PROBES).astype(int), ROWS_PER_PROBE)
 
 
-def read_runs(matrix: Any, starts: Iterable[int], size: int) -> sparse.csr_matrix:
+def read_runs(matrix: Any, starts: Ints, size: int) -> sparse.csr_matrix:
     """Runs of `size` rows, to look at. Values that are not finite read as zero."""
-    rows = sparse.vstack([read_rows(matrix, start, start + size) for start in starts], format="csr")
+    with _reading():
+        if _is_csr(matrix):
+            parts = matrix.data, matrix.indices, matrix.indptr
+            rows = cut_runs(parts, matrix.shape[1], starts, size, _stretches)
+        elif hasattr(matrix, "runs"):
+            rows = matrix.runs(starts, size)
+        else:
+            rows = sparse.vstack([_as_stored(matrix, start, start + size) for start in starts], format="csr")
+    rows = _canonical(rows)
     rows.data[~np.isfinite(rows.data)] = 0  # reported by cell and gene when the block is read
     rows.eliminate_zeros()
     return rows
+
+
+def cut_runs(
+    parts: Sequence[Any], width: int, starts: Ints, size: int, read: Callable[[Any, Ints], np.ndarray]
+) -> sparse.csr_matrix:
+    """Runs of rows from `data`, `indices` and `indptr`. `read` joins a vector's stretches between edges."""
+    data, indices, indptr = parts
+    first = int(starts.min())
+    pointers = indptr[first : int(starts.max()) + size + 1][starts[:, None] - first + np.arange(size + 1)]
+    pointers = pointers.astype(np.int64)
+    if (np.diff(pointers) < 0).any():
+        raise InputError(_DAMAGED)
+    edges = pointers[:, [0, -1]]
+    arrays = as_floats(read(data, edges)), read(indices, edges), np.append(0, np.cumsum(np.diff(pointers)))
+    return sparse.csr_matrix(arrays, (len(starts) * size, width))
+
+
+def _stretches(values: np.ndarray, edges: Ints) -> np.ndarray:
+    return np.concatenate([values[start:stop] for start, stop in edges.tolist()])
+
+
+def _is_csr(matrix: Any) -> bool:
+    return bool(sparse.issparse(matrix) and matrix.format == "csr")
 
 
 def as_floats(values: Any) -> Floats:
@@ -107,16 +147,18 @@ def compress(dense: Any, start: int, stop: int) -> sparse.csr_matrix:
     for first in range(start, stop, _DENSE_ROWS):
         values = as_floats(dense[first : min(first + _DENSE_ROWS, stop)])
         at = np.flatnonzero(values != 0)
-        width = values.shape[1]
-        indptr = np.searchsorted(at, np.arange(len(values) + 1) * width)
-        parts.append(sparse.csr_matrix((values.ravel()[at], at % width, indptr), values.shape))
+        data = values.ravel().take(at)
+        edges = np.arange(len(values) + 1) * values.shape[1]
+        indptr = np.searchsorted(at, edges)
+        at -= np.repeat(edges[:-1], np.diff(indptr))
+        parts.append(sparse.csr_matrix((data, at, indptr), values.shape))
     return parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")
 
 
 def _as_stored(matrix: Any, start: int, stop: int) -> sparse.csr_matrix:
     """Consecutive rows as a new CSR object, whose arrays may be the input's."""
     with _reading():
-        if sparse.issparse(matrix) and matrix.format == "csr":
+        if _is_csr(matrix):
             first, last = matrix.indptr[start], matrix.indptr[stop]
             parts = (
                 _own_view(as_floats(matrix.data[first:last])),
@@ -150,11 +192,15 @@ def _reading() -> Iterator[None]:
         raise InputError(f"The counts cannot be read ({error}). Copy or save the file again.") from error
 
 
-def _canonical(rows: sparse.csr_matrix, precision: type = np.float32) -> sparse.csr_matrix:
-    """A copy with sorted genes, each once."""
-    # Kernels index by these without bounds checks.
+def _require_known_genes(rows: sparse.csr_matrix) -> None:
+    """Kernels, and SciPy's own, index by these without bounds checks."""
     if rows.nnz and not (rows.indices.min() >= 0 and rows.indices.max() < rows.shape[1]):
         raise InputError(_DAMAGED)
+
+
+def _canonical(rows: sparse.csr_matrix, precision: type = np.float32) -> sparse.csr_matrix:
+    """A copy with sorted genes, each once."""
+    _require_known_genes(rows)
     rows = sparse.csr_matrix(
         (rows.data.astype(precision), rows.indices.copy(), rows.indptr.copy()), rows.shape
     )

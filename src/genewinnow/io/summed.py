@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from genewinnow.arrays import Ints
+from genewinnow.arrays import Floats, Ints
+from genewinnow.counts.blocks import read_dense, read_rows, read_runs
 from genewinnow.counts.counts import Counts
 from genewinnow.design.labels import own_name
 from genewinnow.design.summed import could_be_sums
@@ -34,10 +35,12 @@ from genewinnow.io.metadata import (
 from genewinnow.io.profiles import sort_out
 from genewinnow.io.sources import PathLike, as_list, is_path, require_present, suffix, unwrapped
 from genewinnow.io.text import is_delimited, is_workbook, table_from
+from genewinnow.running.threads import parallel_map, spans
 
 _BULK_SUFFIXES = (".gct", ".sf", ".results", ".counts", ".count", ".htseq")
 _ROWS_FOR_UNITS = 50
 _ROWS_COMPARED = 500  # at a time
+_VALUES_AT_ONCE = 500_000
 _GENES_COMPARED = 5000  # or more, which stand for a whole transcriptome
 _FEWEST_TO_JUDGE = 1000  # genes; in a panel that was chosen to change, true samples may look unlike
 _UNMISTAKABLE = 20  # counts above one, with which no two samples are equal by chance
@@ -69,32 +72,52 @@ def open_summed(
     if sheet is not None:
         obs, notes = _join_sheet(sample.obs, sheet, metadata_keys)
         sample = replace(sample, obs=obs, notes=(*sample.notes, *notes))
+    genes = np.flatnonzero(sample.is_gene & sample.is_shared)
     with guarded(source):
-        values = sparse.csr_matrix(sample.matrix[: len(sample.obs)])
-    if np.isfinite(values.data).all() and values.data.min(initial=0) >= 0:  # the first pass names any other
+        spread, marks = _survey(sample.matrix, genes[:: max(len(genes) // _GENES_COMPARED, 1)])
+    if not np.isnan(marks).any():  # the first pass names what is no count
         if not is_table:
-            sample = _without_failed(sample, values, cell_type)
+            with guarded(source):
+                sample = _without_failed(sample, genes, spread, cell_type)
         is_listed = np.ones(len(sample.obs), dtype=bool)
         for key in metadata_keys:
             if isinstance(labels := sample.obs.get(own_name(sample.obs, key)), pd.Series):
                 is_listed &= labels.notna().to_numpy()
-        _require_no_copies(values[is_listed], sample.obs.index[is_listed])
+        _require_no_copies(pd.Series(marks, sample.obs.index)[is_listed & (marks > 0)])
     counts = as_counts(Stack(sample, sample.is_gene, sample.is_shared))
     return replace(counts, precision=np.float64)
 
 
-def _without_failed(sample: RawCounts, values: sparse.csr_matrix, cell_type: str | None) -> RawCounts:
-    """Check a data set as a table is checked. Rows that are no samples keep their place, with no counts."""
-    genes = np.flatnonzero(sample.is_gene & sample.is_shared)
-    names = sample.obs.index.astype(str)
-    step = len(names) // _ROWS_FOR_UNITS + 1
-    require_counts(list(names[::step]), values[::step][:, genes].toarray().astype(float).T)
-    spread = values[:, genes[:: max(len(genes) // _GENES_COMPARED, 1)]]
+def _survey(matrix: Any, genes: Ints) -> tuple[Floats, Floats]:
+    """Some genes' values, and a number for each row that only its copies share.
 
+    That is zero for a row so shallow that chance could repeat it, and NaN beside what is no count.
+    """
+    weights = np.random.default_rng(0).random(matrix.shape[1])
+
+    def of_rows(span: slice) -> tuple[Floats, Floats]:
+        values = read_dense(matrix, span.start, span.stop)
+        marks = np.full(len(values), np.nan)
+        if 0 <= values.min() <= values.max() < np.inf:
+            marks[:] = [
+                (row * weights).sum() * (np.count_nonzero(row > 1) >= _UNMISTAKABLE) for row in values
+            ]
+        return values.take(genes, axis=1), marks
+
+    chunks = spans(matrix.shape[0], _VALUES_AT_ONCE // len(weights) + 1)
+    spread, marks = map(np.concatenate, zip(*parallel_map(of_rows, chunks), strict=True))
+    return spread, marks
+
+
+def _without_failed(sample: RawCounts, genes: Ints, spread: Floats, cell_type: str | None) -> RawCounts:
+    """Check a data set as a table is checked. Rows that are no samples keep their place, with no counts."""
+    names = sample.obs.index.astype(str)
+    some = np.arange(0, len(names), len(names) // _ROWS_FOR_UNITS + 1)
+    require_counts(list(names[some]), read_runs(sample.matrix, some, 1).toarray()[:, genes].astype(float).T)
     is_wide = len(genes) >= _FEWEST_TO_JUDGE
 
     def judge(rows: Ints) -> np.ndarray:
-        table = spread[rows].toarray().astype(float).T
+        table = spread[rows].astype(float).T
         why = np.array(reasons_against(table) if is_wide else [""] * len(rows), dtype=object)
         kept = np.flatnonzero(why == "")
         why[kept[lack_genes(table[:, kept])]] = FEW_GENES
@@ -103,20 +126,17 @@ def _without_failed(sample: RawCounts, values: sparse.csr_matrix, cell_type: str
     types = sample.obs.get(own_name(sample.obs, cell_type)) if cell_type else None
     kind = pd.factorize(types)[0] if isinstance(types, pd.Series) else np.zeros(len(names), dtype=int)
     reasons = np.full(len(names), "", dtype=object)
-    for code in np.unique(kind):
-        rows = np.flatnonzero(kind == code)
-        for some in np.array_split(rows, len(rows) // _ROWS_COMPARED + 1):
-            reasons[some] = judge(some)
+    of_kinds = (np.flatnonzero(kind == code) for code in np.unique(kind))
+    parts = [part for rows in of_kinds for part in np.array_split(rows, len(rows) // _ROWS_COMPARED + 1)]
+    reasons[np.concatenate(parts)] = np.concatenate(list(parallel_map(judge, parts)))
     if not (notes := describe_set_aside(names, reasons.tolist())):
         return sample
-    emptied = sparse.diags((reasons == "").astype(float)) @ values
+    emptied = sparse.diags((reasons == "").astype(float)) @ read_rows(sample.matrix, 0, len(names), float)
     return replace(sample, matrix=emptied, notes=(*sample.notes, *notes))
 
 
-def _require_no_copies(values: sparse.csr_matrix, names: pd.Index) -> None:
+def _require_no_copies(marks: pd.Series) -> None:
     """A sample that is there twice would count as two that agree perfectly."""
-    is_telling = np.ravel((values > 1).sum(axis=1)) >= _UNMISTAKABLE
-    marks = pd.Series(values @ np.random.default_rng(0).random(values.shape[1]), names)[is_telling]
     if (is_copy := marks.duplicated(keep=False)).any():
         twins = marks.index[marks == marks[is_copy].iloc[0]]
         raise InputError(

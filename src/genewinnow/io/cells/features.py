@@ -28,8 +28,13 @@ def with_feature_types(var: pd.DataFrame) -> pd.DataFrame:
             is_gene = values.isin([GENE, "GEX"])
             if is_gene.any() or all(_TYPES_NO_GENE.search(str(kind)) for kind in values.unique()):
                 return var.assign(feature_types=np.where(is_gene, GENE, values.astype(object)))
-    names = [str(name) for name in var.index]
-    others = [at for at, name in enumerate(names) if len(name) > 5 and _NAMES_NO_GENE.fullmatch(name)]
+    names = list(map(str, var.index.tolist()))
+    # The patterns are slow, and but for a CpG's they all need a separator.
+    others = [
+        at
+        for at, name in enumerate(names)
+        if (not name.isalnum() or name[:2] == "cg") and len(name) > 5 and _NAMES_NO_GENE.fullmatch(name)
+    ]
     if not others:
         return var
     kinds = np.full(len(names), GENE, dtype=object)

@@ -10,8 +10,15 @@ import numpy as np
 from scipy import sparse
 
 from genewinnow.arrays import Floats, Mask
-from genewinnow.counts.blocks import ROWS_PER_PROBE, probe_rows, read_runs
-from genewinnow.counts.kinds import DOUBTS, ROUNDED, skips_values, why_not_counts
+from genewinnow.counts.blocks import ROWS_PER_PROBE, compress, probe_rows, read_runs
+from genewinnow.counts.kinds import (
+    DOUBTS,
+    OFTEN_NEGATIVE,
+    RARELY_WHOLE,
+    ROUNDED,
+    skips_values,
+    why_not_counts,
+)
 from genewinnow.errors import InputError, listing, not_found, option
 from genewinnow.io.bulk.layout import logged_among_linear, looks_logged
 
@@ -139,17 +146,19 @@ def _why_not_throughout(matrix: Any) -> str | None:
 
 
 def _lack_whole_values(cells: sparse.csr_matrix) -> Mask:
-    rows = np.split(cells.data, cells.indptr[1:-1])
-    return np.array([len(row) >= _FEWEST_TO_TELL and np.mean(row == np.round(row)) < 0.01 for row in rows])
+    sizes = np.diff(cells.indptr)
+    n_whole = np.diff(np.append(0, np.cumsum(cells.data == np.round(cells.data)))[cells.indptr])
+    return (sizes >= _FEWEST_TO_TELL) & (n_whole < RARELY_WHOLE * sizes)
 
 
 def why_not_sums(samples: Floats) -> str | None:
     """Say how the values of samples × genes differ from counts, whole or estimated."""
-    samples = samples[samples.any(axis=1)].astype(float)
+    samples = samples[samples.any(axis=1)]
     values = samples[samples != 0]
+    samples = samples.astype(float)
     if not len(values):
         return None
-    if np.mean(values < 0) > 0.02:
+    if np.mean(values < 0) > OFTEN_NEGATIVE:
         return "is scaled or log-transformed (it has negative values)"
     if looks_logged(samples.T) or logged_among_linear(samples.T):
         return "is log-transformed"
@@ -163,7 +172,7 @@ def why_not_sums(samples: Floats) -> str | None:
         return "is normalised for depth (all samples have the same total)"
     if _is_below_poisson(samples) or (is_never_whole and _has_another_unit(samples)):
         return "is normalised, like TPM, CPM or FPKM (its weak genes do not behave as counts do)"
-    return ROUNDED if is_whole and skips_values(sparse.csr_matrix(samples)) else None
+    return ROUNDED if is_whole and skips_values(compress(samples, 0, len(samples))) else None
 
 
 def _sum_to_a_million(totals: Floats, is_whole: bool, is_never_whole: bool) -> bool:

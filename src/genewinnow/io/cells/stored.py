@@ -14,13 +14,14 @@ import numpy as np
 from scipy import sparse
 
 from genewinnow.arrays import Ints
-from genewinnow.counts.blocks import as_floats, compress
+from genewinnow.counts.blocks import as_floats, compress, cut_runs
 from genewinnow.errors import InputError
 from genewinnow.io.cells.chunks import absent_chunks, matrix_lost_chunks
 from genewinnow.io.deflate import isal_zlib
 from genewinnow.running.cluster import on_cluster
 
 MOST_VALUES_IN_MEMORY = 20_000_000
+_PARTS = ("data", "indices", "indptr")
 
 
 def stays_on_disk(n_values: int) -> bool:
@@ -82,14 +83,17 @@ class StoredMatrix:
             ) from error
         return status.st_size, status.st_mtime_ns
 
-    def __getitem__(self, rows: slice) -> Any:
+    def __getitem__(self, rows: slice) -> sparse.csr_matrix:
+        start, stop, _ = rows.indices(self.shape[0])
+        return self.runs(np.array([start]), stop - start)
+
+    def runs(self, starts: Ints, size: int) -> sparse.csr_matrix:
+        """Runs of `size` rows, one below the other, for which the file is opened once."""
         with self._open() as node:
             if hasattr(node, "shape"):
-                return compress(node, *rows.indices(self.shape[0])[:2])
-            indptr = node["indptr"][rows.start : rows.stop + 1]
-            first, last = int(indptr[0]), int(indptr[-1])
-            data, indices = (_read_values(node[name], first, last) for name in ("data", "indices"))
-        return self._as_csr(data, indices, indptr - indptr[0])
+                parts = [compress(node, start, start + size) for start in starts.tolist()]
+                return parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")
+            return cut_runs([node[name] for name in _PARTS], self.shape[1], starts, size, _read_stretches)
 
     def scattered_rows(self, rows: Ints) -> sparse.csr_matrix | None:
         """Only these rows (sorted); or None where they cannot be read apart, as in a compressed file."""
@@ -110,11 +114,8 @@ class StoredMatrix:
             data, indices = (np.empty(lengths.sum(), node[name].dtype) for name in ("data", "indices"))
             for name, values in (("data", data), ("indices", indices)):
                 node[name].id.read(h5py.h5s.create_simple(values.shape), chosen, values)
-        return self._as_csr(data, indices, np.append(0, np.cumsum(lengths)))
-
-    def _as_csr(self, data: np.ndarray, indices: Ints, indptr: Ints) -> sparse.csr_matrix:
-        parts = as_floats(data), indices, indptr
-        return sparse.csr_matrix(parts, (len(indptr) - 1, self.shape[1]))
+        parts = as_floats(data), indices, np.append(0, np.cumsum(lengths))
+        return sparse.csr_matrix(parts, (len(rows), self.shape[1]))
 
     @contextmanager
     def _open(self) -> Iterator[Any]:
@@ -134,20 +135,28 @@ class StoredMatrix:
         """Zarr holds no file open, and is slow to look its arrays up."""
         with open_store(self.path) as root:
             node = root[self.key]
-        return (
-            node if hasattr(node, "shape") else {name: node[name] for name in ("data", "indices", "indptr")}
-        )
+        return node if hasattr(node, "shape") else {name: node[name] for name in _PARTS}
 
 
 def _n_filters(array: h5py.Dataset) -> int:
     return array.id.get_create_plist().get_nfilters()
 
 
-def _read_values(array: Any, start: int, stop: int) -> np.ndarray:
+def _read_stretches(array: Any, edges: Ints) -> np.ndarray:
+    """The stretches of a vector between pairs of edges, joined."""
+    if not isinstance(array, h5py.Dataset):
+        if len(edges) == 1:
+            return array[int(edges[0, 0]) : int(edges[0, 1])]
+        # In one request, so that Zarr unpacks each chunk once.
+        return array.get_coordinate_selection(np.concatenate([np.arange(*pair) for pair in edges]))
+    is_gzip = array.compression == "gzip" and _n_filters(array) == 1 + array.shuffle
+    is_inflated = is_gzip and edges.max() <= len(array)
+    parts = [_inflate(array, *pair) if is_inflated else array[slice(*pair)] for pair in edges.tolist()]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _inflate(array: h5py.Dataset, start: int, stop: int) -> np.ndarray:
     """A stretch of a vector. HDF5 inflates gzip slowly and on one thread at a time, so ISA-L does that."""
-    is_gzip = isinstance(array, h5py.Dataset) and array.compression == "gzip"
-    if not is_gzip or _n_filters(array) != 1 + array.shuffle or stop > len(array):
-        return array[start:stop]
     [size] = array.chunks
     dtype = array.dtype
     is_shuffled = array.shuffle
