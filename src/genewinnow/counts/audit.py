@@ -146,7 +146,7 @@ class Audit:
 def _crossed(group: Ints, columns: Sequence[pd.Series]) -> Ints:
     """A number for each combination of a group and the columns' values."""
     for values in columns:
-        group = pd.factorize(group * (len(group) + 1) + pd.factorize(values.array)[0])[0]
+        group = pd.factorize(group * (len(group) + 1) + pd.factorize(values)[0])[0]
     return group
 
 
@@ -211,7 +211,7 @@ def _twins(traits: _Traits, unit: Ints) -> Ints:
 
 def _require_no_measurement(values: pd.Series, cells: Ints, traits: _Traits) -> None:
     """Refuse donors' numbers that rise with their cells' counts or genes, cell by cell."""
-    codes, distinct = pd.factorize(values.array)
+    codes, distinct = pd.factorize(values)
     numbers = pd.to_numeric(np.asarray(distinct, dtype=object), errors="coerce")
     if len(numbers) < _FEWEST_MEASURED or pd.isna(numbers).any():
         return

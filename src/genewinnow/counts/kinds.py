@@ -67,9 +67,8 @@ def why_not_counts(cells: sparse.csr_matrix) -> str | None:
     if np.mean(values < 0) > OFTEN_NEGATIVE:
         return "is scaled (it has negative values)"
     indptr = np.unique(cells.indptr)  # leaves out empty cells
-    cells = sparse.csr_matrix(
-        (values.astype(float), cells.indices, indptr), (len(indptr) - 1, cells.shape[1])
-    )
+    shape = len(indptr) - 1, cells.shape[1]
+    cells = sparse.csr_matrix((values.astype(float), cells.indices, indptr), shape)
     if np.mean(values != np.round(values)) < _STRAY_FRACTIONS:
         return _why_not_whole_counts(cells)
     totals = np.asarray(cells.sum(axis=1)).ravel()

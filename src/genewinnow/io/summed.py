@@ -99,9 +99,8 @@ def _survey(matrix: Any, genes: Ints) -> tuple[Floats, Floats]:
         values = read_dense(matrix, span.start, span.stop)
         marks = np.full(len(values), np.nan)
         if 0 <= values.min() <= values.max() < np.inf:
-            marks[:] = [
-                (row * weights).sum() * (np.count_nonzero(row > 1) >= _UNMISTAKABLE) for row in values
-            ]
+            for at, row in enumerate(values):  # BLAS may add up two equal rows in different orders
+                marks[at] = (row * weights).sum() if np.count_nonzero(row > 1) >= _UNMISTAKABLE else 0
         return values.take(genes, axis=1), marks
 
     chunks = spans(matrix.shape[0], _VALUES_AT_ONCE // len(weights) + 1)
