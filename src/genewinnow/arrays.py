@@ -84,3 +84,10 @@ def placed(values: Floats, where: Ints | Mask, length: int) -> Floats:
     whole = np.full((length, *values.shape[1:]), np.nan, values.dtype)
     whole[where] = values
     return whole
+
+
+def sorted_quantile(ordered: Floats, share: float) -> float:
+    """`np.quantile` of values that are in order already."""
+    place, beyond = divmod(share * (len(ordered) - 1), 1)
+    low, high = ordered[int(place)], ordered[min(int(place) + 1, len(ordered) - 1)]
+    return float(low + beyond * (high - low))

@@ -19,4 +19,4 @@ def test_only_the_sum_of_two_equal_columns_is_estimable():
 def test_rows_are_summed_and_paired_by_donor():
     design = Design(np.ones((3, 1)), np.array([0, 0, 1]))
     assert design.by_donor(np.array([1.0, 2, 4])).tolist() == [3, 4]
-    assert list(zip(*design.pairs, strict=True)) == [(0, 0), (0, 1), (1, 0), (1, 1), (2, 2)]
+    assert list(zip(*design.pairs, strict=True)) == [(0, 0), (1, 0), (1, 1), (2, 2)]

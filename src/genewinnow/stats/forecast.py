@@ -10,9 +10,9 @@ from scipy import special
 
 from genewinnow.arrays import Floats, Ints
 from genewinnow.stats.donor_model import calibration
-from genewinnow.stats.donor_model.baseline import mixture_weights
 from genewinnow.stats.fdr import benjamini_hochberg
 from genewinnow.stats.matrices import membership
+from genewinnow.stats.mixtures import mixture_weights
 
 POWER = 0.8
 _SIZES = np.concatenate([np.arange(0, 4, 0.25), np.geomspace(4, 60, 20)])  # true effects, in standard errors
@@ -84,7 +84,7 @@ class Pilot:
         posterior = np.maximum(likelihood / (np.max(likelihood, axis=1, keepdims=True) + 1e-300), 1e-12)
         for kind in np.unique(self._kind):
             genes = self._kind == kind
-            posterior[genes] *= mixture_weights(posterior[genes].astype(np.float32), _EM_STEPS)
+            posterior[genes] *= mixture_weights(posterior[genes].T, _EM_STEPS)
         return membership(self._groups[0]) @ (posterior / posterior.sum(axis=1, keepdims=True))
 
     def _at(self, study: Study, se: Floats, df: Floats, sampling: Floats) -> tuple[Floats, Floats]:

@@ -14,8 +14,9 @@ import numpy as np
 from scipy import sparse, special
 
 from genewinnow.arrays import Floats, Ints
+from genewinnow.stats.donor_model.deletion import donor_deletion
 from genewinnow.stats.donor_model.donor_spread import Effect, jackknife_errors
-from genewinnow.stats.donor_model.linear import LinearFit, donor_deletion
+from genewinnow.stats.donor_model.linear import LinearFit
 from genewinnow.stats.donor_model.model import DonorModel
 from genewinnow.stats.matrices import membership
 
@@ -72,8 +73,7 @@ def gene_changes(model: DonorModel, direction: int) -> GeneChanges:
     mix = model.fit.mixes[direction]
 
     def by_donor(part: LinearFit) -> list[Floats]:
-        shift, added = donor_deletion(part)(mix)
-        assumed = part.assumed_variance(mix)
+        shift, added, assumed, *_ = donor_deletion(part)(mix)
         share = added / (added + assumed)
         # A donor with no bearing on the effect, such as one of a third group, says nothing of its error.
         counts = np.minimum(share / share.max(axis=0) / _LEAST_INFLUENCE, 1)

@@ -24,22 +24,23 @@ class Design:
     def n_donors(self) -> int:
         return int(self.donor[-1]) + 1
 
-    @property
+    @cached_property
     def repeated(self) -> bool:
         """Whether any donor has several rows."""
         return self.n_donors < len(self.donor)
 
     @cached_property
     def pairs(self) -> tuple[Ints, Ints]:
-        """Every ordered pair of rows of one donor, each row with itself included, in sorted order."""
-        first, second = (self._membership.T @ self._membership).tocsr().sorted_indices().nonzero()
-        return first, second
+        """Each pair of rows of one donor once, the later one first, and each row with itself."""
+        first = np.repeat(np.arange(len(self.donor)), self.place + 1)
+        return first, first - (np.cumsum(self.place + 1)[first] - 1 - np.arange(len(first)))
 
     @cached_property
     def pair_products(self) -> Floats:
-        """For each of those pairs, the outer product of its two rows, flattened."""
-        first, second = self.pairs
-        return (self.matrix[first, :, None] * self.matrix[second, None, :]).reshape(len(first), -1)
+        """The matrix that turns a packed symmetric S into xᵀSy, for the rows x and y of those pairs."""
+        first, second = (self.matrix[rows] for rows in self.pairs)
+        high, low = self.triangle
+        return first[:, high] * second[:, low] + (high != low) * first[:, low] * second[:, high]
 
     @cached_property
     def place(self) -> Ints:
@@ -53,7 +54,8 @@ class Design:
     @cached_property
     def triangle(self) -> tuple[Ints, Ints]:
         """Each pair of columns once, the later one first."""
-        return np.tril_indices(self.matrix.shape[1])
+        high, low = np.nonzero(np.tri(self.matrix.shape[1], dtype=bool))
+        return high, low
 
     @cached_property
     def products(self) -> Floats:

@@ -8,7 +8,7 @@ from genewinnow.stats.donor_model.donor_spread import Effect
 from genewinnow.stats.donor_model.estimates import estimate_effects, shrink
 from genewinnow.stats.donor_model.linear import Stratum
 from genewinnow.stats.donor_model.model import fit_counts, refit_for_test
-from genewinnow.stats.donor_model.moderation import Scaled, moderate
+from genewinnow.stats.donor_model.moderation import moderate
 from genewinnow.stats.donor_model.response import SummedCounts
 from genewinnow.stats.donor_model.shared_axes import find_axes
 from genewinnow.stats.matrices import Design
@@ -46,7 +46,7 @@ def test_moderation_recovers_the_conjugate_posterior():
     prior_df, df, count = 4, 6, 20_000
     squares = 0.05 * prior_df / rng.chisquare(prior_df, count) * rng.chisquare(df, count)
     ones = np.ones(count)
-    scaled = Scaled(moderate(Stratum(squares, df * ones, ones), ones, rng.random(count)), ones)
+    scaled = moderate(Stratum(squares, df * ones, ones), ones, rng.random(count)).scaled()
     ratio = scaled.multiplier / ((squares + 0.05 * prior_df) / (df + prior_df))
     # The prior's bumps blur the sharp lower edge of an inverse χ², so the smallest variances differ most.
     assert np.quantile(ratio, [0.25, 0.5, 0.95]) == pytest.approx(1, abs=0.06)
@@ -156,5 +156,5 @@ def test_large_statistics_keep_their_degrees_of_freedom(df):
     rng = np.random.default_rng(0)
     ones = np.ones(500)
     squares = rng.lognormal(-3, 1, 500) * rng.chisquare(df, 500)
-    scaled = Scaled(moderate(Stratum(squares, df * ones, ones), ones, rng.random(500)), ones)
+    scaled = moderate(Stratum(squares, df * ones, ones), ones, rng.random(500)).scaled()
     assert np.median(scaled.df_at(20 * ones)) == pytest.approx(df, rel=0.15)

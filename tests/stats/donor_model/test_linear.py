@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 
-from genewinnow.stats.donor_model.linear import Weighting, donor_deletion, fit_linear
+from genewinnow.stats.donor_model.deletion import donor_deletion
+from genewinnow.stats.donor_model.linear import Weighting, fit_linear
 from genewinnow.stats.matrices import Design
 
 DONORS = {"single": np.arange(14), "mixed": np.repeat(np.arange(7), [1, 2, 3, 2, 1, 3, 2])}
@@ -75,7 +76,7 @@ def test_rows_of_mostly_sampling_noise_add_no_degrees_of_freedom():
 def test_deleting_a_donor_equals_refitting_without_it(problem):
     weighting, values, fit = problem
     genes, contrast = np.array([1, 7, 30]), fit.directions[0]
-    shift, added = donor_deletion(fit.of_genes(genes))(np.array([1.0, 0]))
+    shift, added, *_ = donor_deletion(fit.of_genes(genes))(np.array([1.0, 0]))
     for position, gene in enumerate(genes):
         whole, inverse = dense_fit(weighting, values, gene)
         for donor in range(weighting.design.n_donors):

@@ -13,7 +13,7 @@ from genewinnow.stats.across_types.noise import Noise
 from genewinnow.stats.donor_model.chunks import by_genes
 from genewinnow.stats.donor_model.donor_spread import Effect
 from genewinnow.stats.donor_model.linear import Stratum
-from genewinnow.stats.donor_model.moderation import Scaled, moderate
+from genewinnow.stats.donor_model.moderation import moderate
 from genewinnow.stats.fdr import simes
 
 _REFERENCE_VARIANCE = 0.1  # any value gives the same posterior
@@ -114,7 +114,7 @@ class Changes:
         df = _weighted(shares, noise.df[:, genes]) / shares.sum(axis=0)
         stratum = Stratum(df * squares / assumed, df, between / assumed)
         reference = np.full(len(df), _REFERENCE_VARIANCE)
-        posterior = Scaled(moderate(stratum, reference, self.abundance[genes]), stratum.share)
+        posterior = moderate(stratum, reference, self.abundance[genes]).scaled()
         value = _weighted(weights, self.value[:, genes])
         se = np.sqrt(assumed * posterior.multiplier)
         centre = (self.high + self.low) / 2 @ weights

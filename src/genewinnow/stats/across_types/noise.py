@@ -9,7 +9,8 @@ import numpy as np
 
 from genewinnow.arrays import Floats, Ints
 from genewinnow.stats.across_types import calibration
-from genewinnow.stats.donor_model.linear import LinearFit, donor_deletion
+from genewinnow.stats.donor_model.deletion import Deletion, donor_deletion
+from genewinnow.stats.donor_model.linear import LinearFit
 from genewinnow.stats.donor_model.model import DonorModel
 
 _TINY = 1e-30
@@ -56,18 +57,19 @@ def measure_noise(model: DonorModel, shown: Floats, directions: Sequence[int], g
 
     def measure(part: LinearFit) -> list[Floats]:
         delete = donor_deletion(part)
-        return [_measure(part, mix, *delete(mix), groups) for mix in mixes]
+        return [each for mix in mixes for each in _measure(delete(mix), groups)]
 
+    found = model.fit.by_genes(measure)
     noises = []
-    for direction, mix, found in zip(directions, mixes, model.fit.by_genes(measure), strict=True):
-        assumed, spread, df, sampling, reach = found[:5]
+    for direction, mix, described, parts in zip(directions, mixes, found[::2], found[1::2], strict=True):
+        assumed, spread, df, sampling, reach = described
         # A change is reported at the counts' own means, where it and its error are larger.
         value = shown[direction]
         stretch = (value**2 + assumed) / (np.abs(value * model.fit.effect(mix)) + assumed)
         usual = sampling + reach * np.median(variance)
         noises.append(
             Noise(
-                parts=found[5:].astype(np.float16),
+                parts=parts,
                 spread=spread * stretch,
                 df=df.copy(),
                 sampling=sampling * stretch**2,
@@ -79,18 +81,19 @@ def measure_noise(model: DonorModel, shown: Floats, directions: Sequence[int], g
     return noises
 
 
-def _measure(part: LinearFit, mix: Floats, shift: Floats, added: Floats, groups: Floats) -> Floats:
-    """Five rows that describe the error, and then each group's part of it."""
-    assumed = part.assumed_variance(mix)
-    shares = added / (added + assumed)
-    shares /= shares.sum(axis=0)
-    parts = groups @ (shift * np.sqrt(shares * assumed / added))
-    spread = np.sqrt(np.einsum("dg,dg->g", parts, parts)) + _TINY
+def _measure(deletion: Deletion, groups: Floats) -> list[Floats]:
+    """Five rows that describe the error, and each group's part of it."""
+    shift, added, assumed, sampling, reach = deletion
+    shares = np.reciprocal(added + assumed)
+    parts = groups @ (shift * np.sqrt(shares))
+    shares *= added
+    total = shares.sum(axis=0)
+    length = np.sqrt(np.einsum("dg,dg->g", parts, parts)) + _TINY
     free = assumed / added.sum(axis=0)  # the share of the donors that the design leaves to measure by
-    df = np.maximum(free / ((np.abs(groups) @ shares) ** 2).sum(axis=0), 1e-3)
-    influence = part.influence(mix) ** 2
-    sampling = np.einsum("rg,rg->g", influence, part.weighting.sampling)
-    return np.vstack([assumed, spread, df, sampling, influence.sum(axis=0), parts / spread])
+    of_groups = np.abs(groups) @ shares
+    df = np.maximum(free * total**2 / np.einsum("dg,dg->g", of_groups, of_groups), 1e-3)
+    described = [assumed, length * np.sqrt(assumed / total), df, sampling, reach]
+    return [np.array(described), (parts / length).astype(np.float16)]
 
 
 def stack_noise(noises: Sequence[Noise], places: Sequence[Ints], n_genes: int) -> Noise:

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from genewinnow.arrays import Floats
+from genewinnow.arrays import sorted_quantile
 from genewinnow.stats.donor_model import calibration
 from genewinnow.stats.donor_model.chance_shift import fit_shift
 from genewinnow.stats.donor_model.donor_spread import Effect
 from genewinnow.stats.fdr import unchanged_share
+from genewinnow.stats.mixtures import mixture_weights
 
 _MOST_GENES = 2000
 _MOST_POINTS = 200
@@ -55,17 +56,20 @@ def find_baseline(effect: Effect) -> Baseline:
 def _peaks(effect: Effect) -> list[float]:
     """The commonest true effect, then on either side any separate one that is nearly as common."""
     # Genes that rose are the more precise for it, so all are counted.
-    sampled = np.argsort(effect.se, kind="stable")[:: len(effect.se) // _MOST_GENES + 1]
+    sampled = np.argsort(effect.se)[:: len(effect.se) // _MOST_GENES + 1]
     values = effect.value[sampled]
     se = effect.se[sampled]
-    low, high = np.quantile(values[: len(values) // 2], [0.02, 0.98])
-    spacing = max(np.quantile(se, 0.25) / _POINTS_PER_SE, (high - low) / _MOST_POINTS)
+    precise = np.sort(values[: len(values) // 2])
+    low, high = sorted_quantile(precise, 0.02), sorted_quantile(precise, 0.98)
+    spacing = max(sorted_quantile(se, 0.25) / _POINTS_PER_SE, (high - low) / _MOST_POINTS)
     half_width = int((high - low) / spacing / 2) + _POINTS_PER_SE + 1
-    grid = (low + high) / 2 + spacing * np.arange(
-        -half_width, half_width + 1
-    )  # the same with the arms swapped
-    distances = (values[:, None] - grid) / np.maximum(se, spacing)[:, None]
-    likelihood = np.exp(-0.5 * np.minimum(distances**2, 40)).astype(np.float32)
+    middle = (low + high) / 2  # the grid is the same with the arms swapped
+    steps = spacing * np.arange(-half_width, half_width + 1)
+    grid = middle + steps
+    distances = np.subtract.outer(steps, values - middle, dtype=np.float32)
+    distances *= distances
+    distances *= (-0.5 / np.maximum(se, spacing) ** 2).astype(np.float32)
+    likelihood = np.exp(np.maximum(distances, -20, out=distances), out=distances)
     genes = len(values) * mixture_weights(likelihood, _EM_STEPS)
     genes[[0, -1]] = 0  # the ends gather all that lies beyond them
     genes = np.convolve(genes, [0.5, 1, 1, 1, 0.5], "same")  # those within two thirds of a standard error
@@ -80,12 +84,3 @@ def _peaks(effect: Effect) -> list[float]:
         if rivals.any():
             peaks.append(float(grid[side][rivals.argmax()]))
     return peaks
-
-
-def mixture_weights(likelihood: Floats, steps: int) -> Floats:
-    """The weights of a mixture's fixed components, by EM. `likelihood` is genes × components."""
-    weights = np.full(likelihood.shape[1], 1 / likelihood.shape[1], likelihood.dtype)
-    for _ in range(steps):
-        # The floor keeps float32 clear of subnormal numbers, which are slow.
-        weights = np.maximum(weights * ((1 / (likelihood @ weights)) @ likelihood) / len(likelihood), 1e-12)
-    return weights

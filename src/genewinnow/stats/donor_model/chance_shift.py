@@ -6,11 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genewinnow.arrays import Floats
+from genewinnow.arrays import Floats, kernel, sorted_quantile
+from genewinnow.elementary import exp32
 
 _EM_STEPS = 15
+_LEAST_CHANGED = 0.01
 _MOST_CHANGED = 0.5
+_LEAST_SPREAD = 4  # of the changes, in typical variances
 _CONVERGED = 0.05**2  # a step of a twentieth of a standard error
+
+# The genes that really change, as a normal component: share, centre and spread. They may all go one way.
+_Changed = tuple[float, float, float]
 
 
 @dataclass(frozen=True)
@@ -21,39 +27,49 @@ class Shift:
     added_variance: Floats
 
 
-@dataclass(frozen=True)
-class _Changed:
-    """The genes that really change, as a normal component. Its own mean lets them all go one way."""
+def _first_guess(typical_variance: float) -> _Changed:
+    return 0.1, 0.0, 16 * typical_variance
 
-    share: float
-    centre: float
-    spread: float
-    least_spread: float
 
-    @classmethod
-    def first_guess(cls, typical_variance: float) -> _Changed:
-        return cls(0.1, 0.0, 16 * typical_variance, 4 * typical_variance)
-
-    def em_step(self, residuals: Floats, variances: Floats) -> tuple[Floats, _Changed]:
-        """Each gene's chance of being unchanged, and the component refitted."""
-        wide = variances + self.spread
-        log_odds = np.log(variances / wide) + residuals**2 / variances - (residuals - self.centre) ** 2 / wide
-        changed = 1 / (1 + np.exp(np.minimum(np.log(1 / self.share - 1) - log_odds / 2, 200)))
-        pull = changed / wide + 1e-12
-        centre = float(pull @ residuals / pull.sum())
-        spread = float((pull / wide) @ ((residuals - centre) ** 2 - variances) / (pull / wide).sum())
-        share = float(np.clip(changed.mean(), 0.01, _MOST_CHANGED))
-        return 1 - changed, _Changed(share, centre, max(spread, self.least_spread), self.least_spread)
+@kernel
+def _em_step(
+    residuals: Floats, variances: Floats, changed: _Changed, typical_variance: float, unchanged: Floats
+) -> _Changed:
+    """Fill in each gene's chance of being `unchanged`, and refit the others' component."""
+    share, centre, spread = changed
+    prior_odds = 1 / share - 1
+    n_changed = pulls = pulled = weights = first = second = 0.0
+    for gene in range(len(residuals)):
+        residual = residuals[gene]
+        variance = variances[gene]
+        wide = 1 / (variance + spread)
+        exponent = ((residual - centre) ** 2 * wide - residual**2 / variance) / 2
+        spread_out = np.sqrt(variance * wide)
+        chance = spread_out / (spread_out + prior_odds * exp32(np.float32(exponent)))
+        unchanged[gene] = 1 - chance
+        pull = chance * wide + 1e-12
+        n_changed += chance
+        pulls += pull
+        pulled += pull * residual
+        weights += pull * wide
+        first += pull * wide * residual
+        second += pull * wide * (residual**2 - variance)
+    centre = pulled / pulls
+    spread = (second - 2 * centre * first) / weights + centre**2
+    share = min(max(n_changed / len(residuals), _LEAST_CHANGED), _MOST_CHANGED)
+    return share, centre, max(spread, _LEAST_SPREAD * typical_variance)
 
 
 def fit_shift(estimates: Floats, variances: Floats, axes: Floats) -> Shift:
     """Regress the estimates on the axes among the unchanged genes, which are sought near zero."""
     along = np.zeros(axes.shape[1])
-    changed = _Changed.first_guess(float(np.quantile(variances, 0.25)))
+    typical = sorted_quantile(np.sort(variances), 0.25)
+    changed = _first_guess(typical)
+    unchanged = np.empty(len(estimates))
     ridge = 1e-6 * np.eye(len(along))
     rows = np.ascontiguousarray(axes.T)
     for _ in range(_EM_STEPS):
-        unchanged, changed = changed.em_step(estimates - along @ rows, variances)
+        changed = _em_step(estimates - along @ rows, variances, changed, typical, unchanged)
         weighted = rows * (unchanged / variances)
         information = weighted @ rows.T + ridge
         inverse = np.linalg.inv(information)
@@ -69,12 +85,19 @@ def share_not_removed(scores: Floats, removed: Floats) -> float:
 
     `removed` is the variance that adjustment took off, relative to what it left.
     """
-    changed = _Changed.first_guess(1.0)
-    share = 0.0
+    changed = _first_guess(1.0)
+    ones = np.ones(len(scores))
+    unchanged = np.empty(len(scores))
+    share = None
+    improved = 0.0
     for _ in range(_EM_STEPS):
-        factor = 1 + share * removed
-        unchanged, changed = changed.em_step(scores / np.sqrt(factor), np.ones(len(scores)))
-        squares = unchanged * scores**2 / (unchanged.sum() + 1e-9)
-        newton = (squares @ (1 / factor) - 1) / (squares @ (removed / factor**2) + 1e-9)
-        share = float(np.clip(share + newton, 0, 1))
-    return share
+        if improved != share:  # it often rests at an end of its range
+            share = improved
+            factor = 1 + share * removed
+            scaled = scores / np.sqrt(factor)
+            squares = scaled**2
+            terms = np.array([ones, squares, squares * removed / factor])
+        changed = _em_step(scaled, ones, changed, 1.0, unchanged)
+        n_unchanged, total, slope = (terms @ unchanged).tolist()
+        improved = min(max(share + (total - n_unchanged) / (slope + 1e-9 * (n_unchanged + 1)), 0.0), 1.0)
+    return improved

@@ -10,7 +10,7 @@ from genewinnow.arrays import Floats
 from genewinnow.running.threads import parallel_map, spans
 
 VALUES_PER_CHUNK = 120_000
-_GENES_PER_CHUNK = (64, 2048)
+_GENES_PER_CHUNK = (64, 4096)
 
 
 def by_genes(
@@ -26,7 +26,7 @@ def by_genes(
     """
     first, *others = spans(n_genes, int(np.clip(VALUES_PER_CHUNK // per_gene, *_GENES_PER_CHUNK)))
     parts = function(first)
-    if not others:
+    if not others and into is None:
         return list(parts)
     wholes = into or [np.empty((*part.shape[:-1], n_genes), part.dtype) for part in parts]
 
@@ -35,5 +35,6 @@ def by_genes(
             whole[..., genes] = part
 
     fill(first, parts)
-    list(parallel_map(lambda genes: fill(genes, function(genes)), others))
+    if others:
+        list(parallel_map(lambda genes: fill(genes, function(genes)), others))
     return wholes

@@ -12,9 +12,10 @@ import numpy as np
 
 from genewinnow.arrays import Floats, Ints, kernel
 from genewinnow.stats.donor_model import calibration
-from genewinnow.stats.donor_model.linear import LinearFit, Stratum, donor_deletion
+from genewinnow.stats.donor_model.deletion import Deletion, donor_deletion
+from genewinnow.stats.donor_model.linear import LinearFit, Stratum
 from genewinnow.stats.donor_model.model import DonorModel
-from genewinnow.stats.donor_model.moderation import Scaled, moderate
+from genewinnow.stats.donor_model.moderation import moderate
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def jackknife_errors(model: DonorModel, mixes: Floats, values: Floats) -> list[E
     for value, (assumed, per_row, squares, df, share) in zip(
         values, jackknife(model.fit, mixes), strict=True
     ):
-        posterior = Scaled(moderate(Stratum(squares, df, share), per_row, model.response.abundance), share)
+        posterior = moderate(Stratum(squares, df, share), per_row, model.response.abundance).scaled()
         se = np.sqrt(assumed * posterior.multiplier)
         effects.append(Effect(value, se, model.bounded(posterior.df_at(value / se))))
     return effects
@@ -54,24 +55,21 @@ def jackknife(fit: LinearFit, mixes: Floats) -> list[Floats]:
 
     def of_part(part: LinearFit) -> list[Floats]:
         delete = donor_deletion(part)
-        return [_evidence(part, mix, *delete(mix)) for mix in mixes]
+        return [_evidence(delete(mix)) for mix in mixes]
 
     return fit.by_genes(of_part)
 
 
-def _evidence(part: LinearFit, mix: Floats, shift: Floats, added: Floats) -> Floats:
+def _evidence(deletion: Deletion) -> Floats:
     """The assumed variance, its share for one row, and the stratum in which donors count as they matter."""
-    assumed = part.assumed_variance(mix)
+    shift, added, assumed, sampling, reach = deletion
     sums = np.zeros((5, len(assumed)))
-    shift, added = np.ascontiguousarray(shift), np.ascontiguousarray(added)
     _sum_donors(shift, added, assumed, calibration.POOLED_FROM, calibration.POOLED_OVER, sums)
     all_added, total, squared_weights, deviations = sums[1:]
     df = np.maximum(total**2 / squared_weights * assumed / all_added, 1e-9)
     squares = df * deviations / total
-    influence = part.influence(mix)
-    influence *= influence
-    share = np.maximum(1 - np.einsum("rg,rg->g", influence, part.weighting.sampling) / assumed, 1e-9)
-    return np.array([assumed, share * assumed / influence.sum(axis=0), squares, df, share])
+    share = np.maximum(1 - sampling / assumed, 1e-9)
+    return np.array([assumed, share * assumed / reach, squares, df, share])
 
 
 @kernel
@@ -100,8 +98,8 @@ def without_each_donor(fit: LinearFit, mix: Floats, effect: Effect) -> Effect:
     """The effect with one donor left out, donors × genes. `fit` and `effect` are of the same genes."""
 
     def delete(part: LinearFit) -> list[Floats]:
-        shift, added = donor_deletion(part)(mix)
-        return [shift, added, _evidence(part, mix, shift, added)]
+        deletion = donor_deletion(part)(mix)
+        return [deletion.shift, deletion.added, _evidence(deletion)]
 
     shift, added, (assumed, *_, share) = fit.by_genes(delete)
     multiplier = effect.se**2 / assumed

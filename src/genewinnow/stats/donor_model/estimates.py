@@ -9,11 +9,12 @@ from scipy import special
 
 from genewinnow.arrays import Floats
 from genewinnow.stats.donor_model import calibration
-from genewinnow.stats.donor_model.baseline import Baseline, find_baseline, mixture_weights
+from genewinnow.stats.donor_model.baseline import Baseline, find_baseline
 from genewinnow.stats.donor_model.chance_shift import fit_shift, share_not_removed
 from genewinnow.stats.donor_model.donor_spread import Effect, jackknife_errors
 from genewinnow.stats.donor_model.model import DonorModel
 from genewinnow.stats.donor_model.shared_axes import SharedAxes
+from genewinnow.stats.mixtures import mixture_weights
 
 _N_SPREADS = 12
 _EM_STEPS = 100
@@ -118,12 +119,12 @@ def shrink(effect: Effect) -> Floats:
     """Posterior means under a mixture of normals around zero, which is learnt from all genes."""
     z = effect.z
     # The normal error that has the tail of this t.
-    variance = np.divide(effect.value, z, out=effect.se.copy(), where=z != 0)[:, None] ** 2
+    variance = np.divide(effect.value, z, out=effect.se.copy(), where=z != 0) ** 2
     least = np.quantile(effect.se, 0.1) / 4
     spreads = np.append(0, np.geomspace(least, max(np.abs(effect.value).max(), 2 * least), _N_SPREADS)) ** 2
-    whole = variance + spreads
-    deviance = np.log(whole) + effect.value[:, None] ** 2 / whole
-    likelihood = np.exp(np.maximum(deviance.min(axis=1, keepdims=True) - deviance, -40) / 2)
-    prior = mixture_weights(likelihood.astype(np.float32), _EM_STEPS) + _FLAT_SHARE / len(spreads)
-    posterior = likelihood * prior
-    return effect.value * (posterior * spreads / whole).sum(axis=1) / posterior.sum(axis=1)
+    precision = 1 / np.add.outer(spreads, variance, dtype=np.float32)
+    deviance = (effect.value**2).astype(np.float32) * precision - np.log(precision)
+    likelihood = np.exp(np.maximum(deviance.min(axis=0) - deviance, -40) / 2)
+    prior = mixture_weights(likelihood, _EM_STEPS) + _FLAT_SHARE / len(spreads)
+    kept = (prior * spreads).astype(np.float32) @ (likelihood * precision) / (prior @ likelihood)
+    return effect.value * np.minimum(kept, 1)

@@ -12,12 +12,13 @@ from functools import cached_property
 
 import numpy as np
 
-from genewinnow.arrays import Floats, Ints, kernel
+from genewinnow.arrays import Floats, Ints
 from genewinnow.running.threads import parallel_map, spans
 from genewinnow.stats.donor_model.chunks import VALUES_PER_CHUNK, by_genes
+from genewinnow.stats.donor_model.symmetric import packed_places, packed_size, solve_each
 from genewinnow.stats.matrices import Design
 
-_GENES_PER_SWEEP = 32
+_MOST_INVERSES_KEPT = 4_000_000  # values; beyond that, they are worked out again when wanted
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,12 @@ class LinearFit:
     coefficients: Floats
     solved: Floats
     strata: dict[str, Stratum]
+    kept_inverse: Floats | None = None
+
+    @property
+    def inverse(self) -> Floats:
+        """A⁻¹, packed × genes."""
+        return _solve(self.weighting, self.values)[0] if self.kept_inverse is None else self.kept_inverse
 
     @property
     def mixes(self) -> Floats:
@@ -123,13 +130,14 @@ class LinearFit:
     def of_genes(self, genes: slice | Ints) -> LinearFit:
         """The fit of some genes, without the strata."""
         parts = self.values[:, genes], self.directions, self.coefficients[:, genes], self.solved[..., genes]
-        return LinearFit(self.weighting.of_genes(genes), *parts, {})
+        inverse = None if self.kept_inverse is None else self.kept_inverse[:, genes]
+        return LinearFit(self.weighting.of_genes(genes), *parts, {}, inverse)
 
     def by_genes(self, function: Callable[[LinearFit], Sequence[Floats]]) -> list[Floats]:
         """Join what a function gives for the fit of each run of genes."""
         design = self.weighting.design
         n_pairs = len(design.pairs[0] if design.repeated else design.donor)
-        per_gene = max(n_pairs, design.matrix.shape[1] ** 2)
+        per_gene = max(n_pairs, packed_size(design.matrix.shape[1]))
         return by_genes(lambda genes: function(self.of_genes(genes)), self.values.shape[1], per_gene)
 
     def effect(self, mix: Floats) -> Floats:
@@ -196,87 +204,40 @@ def fit_linear(
     The strata are needed only to estimate the variances again.
     """
     matrix = weighting.design.matrix
+    size = matrix.shape[1]
+    keeps_inverse = not with_strata and packed_size(size) * values.shape[1] <= _MOST_INVERSES_KEPT
 
     def fit_chunk(genes: slice) -> list[Floats]:
         part = weighting.of_genes(genes)
         chunk = values[:, genes]
-        inverse = _invert_information(part)
-        coefficients = np.einsum("pqg,qg->pg", inverse, matrix.T @ part.solve(chunk))
-        found = [coefficients, (directions @ inverse).swapaxes(0, 1)]
+        inverse, coefficients = _solve(part, chunk)
+        found = [coefficients, (directions @ inverse[packed_places(size)]).swapaxes(0, 1)]
         if with_strata:
             found.extend(_strata(part, coefficients, chunk - matrix @ coefficients, inverse))
-        return found
+        return [*found, inverse] if keeps_inverse else found
 
-    per_gene = max(len(matrix), matrix.shape[1] ** 2)
-    coefficients, solved, *strata = by_genes(fit_chunk, values.shape[1], per_gene)
+    coefficients, solved, *more = by_genes(fit_chunk, values.shape[1], max(len(matrix), packed_size(size)))
+    inverse = more.pop() if keeps_inverse else None
     names = [name for name in ("row", "donor", "loading") if with_strata and name in weighting.variances]
-    named: dict[str, Stratum] = {name: Stratum(*stratum) for name, stratum in zip(names, strata, strict=True)}
-    return LinearFit(weighting, values, directions, coefficients, solved, named)
+    strata = {name: Stratum(*stratum) for name, stratum in zip(names, more, strict=True)}
+    return LinearFit(weighting, values, directions, coefficients, solved, strata, inverse)
 
 
-def donor_deletion(part: LinearFit) -> Callable[[Floats], tuple[Floats, Floats]]:
-    """For a run of genes: from a mix to what leaving out each donor adds to its estimate and its variance.
-
-    With e the donor's residuals, R their covariance and a = XA⁻¹c on its rows, these are −aᵀR⁻¹e and
-    aᵀR⁻¹a, donors × genes: exact for the variances as given.
-    """
-    weighting = part.weighting
-    design = part.weighting.design
-    inverse = _invert_information(weighting)
-    # The small excess keeps R invertible for a donor who has a column to itself.
-    row_variance = (1 + 1e-8) / weighting.weights
-    if design.repeated:
-        first, second = design.pairs
-        covariance = weighting.variances["donor"] - design.pair_products @ inverse.reshape(
-            len(inverse) ** 2, -1
-        )
-        covariance[first == second] += row_variance
-        most = int(design.place.max()) + 1
-        blocks = np.zeros((most, most, design.n_donors, inverse.shape[2]))
-        blocks[np.arange(most), np.arange(most)] = 1
-        blocks[design.place[first], design.place[second], design.donor[first]] = covariance
-        _invert_each(blocks.reshape(most, most, -1))
-    else:
-        row_variance -= _fitted_variance(design, inverse)
-
-    def solve(values: Floats) -> Floats:
-        if not design.repeated:
-            return values / row_variance
-        padded = np.zeros(blocks.shape[1:])
-        padded[design.place, design.donor] = values
-        return np.einsum("ijdg,jdg->idg", blocks, padded)[design.place, design.donor]
-
-    def delete(mix: Floats) -> tuple[Floats, Floats]:
-        along = design.matrix @ part.solved_for(mix)
-        solved = solve(along)
-        along *= solved
-        solved *= part.residuals
-        shift = design.by_donor(solved)
-        added = design.by_donor(along)
-        return np.negative(shift, out=shift), np.maximum(added, 1e-150, out=added)
-
-    return delete
-
-
-def _invert_information(part: Weighting) -> Floats:
-    """A⁻¹, columns × columns × genes."""
+def _solve(part: Weighting, values: Floats) -> list[Floats]:
+    """A⁻¹, packed × genes, and the coefficients."""
     design = part.design
-    size = part.design.matrix.shape[1]
-    information = np.zeros((size, size, part.weights.shape[1]))  # the lower triangle is enough
-    information[design.triangle] = design.products.T @ part.weights
+    size = design.matrix.shape[1]
+    systems = np.empty((packed_size(size) + size, values.shape[1]))
+    information, side = systems[:-size], systems[-size:]
+    np.matmul(design.products.T, part.weights, out=information)
+    np.matmul(design.matrix.T, part.solve(values), out=side)
     if design.repeated:
         pulls = part.donor_columns * (part.shrinkage / part.donor_weights).T[:, None]
-        information -= (pulls @ part.donor_columns.mT).transpose(1, 2, 0)
-    for column in range(size - part.n_random, size):
-        information[column, column] += 1 / part.variances["loading"]
-    _invert_each(information)
-    return information
-
-
-def _fitted_variance(design: Design, inverse: Floats) -> Floats:
-    """The diagonal of XA⁻¹Xᵀ, rows × genes."""
-    high, low = design.triangle
-    return design.products @ (inverse[high, low] * np.where(high == low, 1, 2)[:, None])
+        information -= (pulls @ part.donor_columns.mT).transpose(1, 2, 0)[design.triangle]
+    if part.n_random:
+        information[packed_places(size).diagonal()[-part.n_random :]] += 1 / part.variances["loading"]
+    solve_each(systems, size)
+    return [information, side]
 
 
 def _strata(part: Weighting, coefficients: Floats, residuals: Floats, inverse: Floats) -> Floats:
@@ -285,14 +246,15 @@ def _strata(part: Weighting, coefficients: Floats, residuals: Floats, inverse: F
     weights = part.weights
     k = part.n_random
     # How many of the random coefficients the prior sets, and the rows do not.
-    left_to_prior = np.trace(inverse[-k:, -k:]) / part.variances["loading"] if k else 0
+    places = packed_places(len(coefficients))
+    left_to_prior = inverse[places.diagonal()[-k:]].sum(axis=0) / part.variances["loading"] if k else 0
     if design.repeated:
         means = part.donor_means(residuals)
         columns = part.donor_columns
-        pulled = np.einsum("gpd,gpd->dg", inverse.transpose(2, 0, 1).copy() @ columns, columns)
+        pulled = np.einsum("gpd,gpd->dg", inverse.T.take(places, axis=1) @ columns, columns)
         free = np.maximum(1 - pulled / part.donor_weights**2 / part.mean_variance, 1e-9)
         spare = np.bincount(design.donor)[:, None] - 1
-        df = len(weights) - len(inverse) + left_to_prior
+        df = len(weights) - len(coefficients) + left_to_prior
         unfitted = np.maximum(df - free.sum(axis=0), 1e-9) / spare.sum()
         squares = design.by_donor(weights * (residuals - means[design.donor]) ** 2)
         precisions = part.donor_weights - design.by_donor(weights**2) / part.donor_weights
@@ -301,7 +263,7 @@ def _strata(part: Weighting, coefficients: Floats, residuals: Floats, inverse: F
             pool(means**2 / part.mean_variance, free, part.shrinkage),
         ]
     else:
-        free = np.maximum(1 - weights * _fitted_variance(design, inverse), 1e-9)
+        free = np.maximum(1 - weights * (design.pair_products @ inverse), 1e-9)
         strata = [pool(weights * residuals**2, free, part.variances["row"] * weights)]
     if k:
         known = np.maximum(1 - left_to_prior / k, 1e-9)
@@ -316,43 +278,3 @@ def pool(squares: Floats, df: Floats, share: Floats) -> list[Floats]:
     first = weighted.sum(axis=0)
     second = np.einsum("ug,ug->g", weighted, share)
     return [np.einsum("ug,ug->g", share, squares) * first / second, first**2 / second, second / first]
-
-
-@kernel
-def _invert_each(matrices: Floats) -> None:
-    """Invert positive definite matrices in place by sweeping. The last axis counts them, and vectorises."""
-    size = matrices.shape[0]
-    count = matrices.shape[2]
-    work = np.ones((size, size, _GENES_PER_SWEEP))
-    column = np.empty((size, _GENES_PER_SWEEP))
-    scaled = np.empty((size, _GENES_PER_SWEEP))
-    for begin in range(0, count, _GENES_PER_SWEEP):
-        width = min(_GENES_PER_SWEEP, count - begin)
-        for i in range(size):
-            for j in range(i + 1):
-                source = matrices[i, j, begin : begin + width]
-                for g in range(width):
-                    work[i, j, g] = source[g]
-        for pivot in range(size):
-            for i in range(size):
-                high, low = max(i, pivot), min(i, pivot)
-                for g in range(width):
-                    column[i, g] = work[high, low, g]
-                    scaled[i, g] = work[high, low, g] / work[pivot, pivot, g]
-            for i in range(size):
-                for j in range(i + 1):
-                    for g in range(width):
-                        work[i, j, g] -= column[i, g] * scaled[j, g]
-            for i in range(size):
-                high, low = max(i, pivot), min(i, pivot)
-                for g in range(width):
-                    work[high, low, g] = scaled[i, g]
-            for g in range(width):
-                work[pivot, pivot, g] = -1 / column[pivot, g]
-        for i in range(size):
-            for j in range(size):
-                target = matrices[i, j, begin : begin + width]
-                high = max(i, j)
-                low = min(i, j)
-                for g in range(width):
-                    target[g] = -work[high, low, g]

@@ -70,7 +70,7 @@ class DonorModel:
     def uncertainty(self, mix: Floats) -> Uncertainty:
         """The variance of a mix of the directions."""
         parts = self.fit.variance_parts(mix)
-        posteriors = [Scaled(self.posteriors[name], share) for name, (_, share) in parts.items()]
+        posteriors = [self.posteriors[name].scaled(share) for name, (_, share) in parts.items()]
         return Uncertainty(np.array([variance for variance, _ in parts.values()]), posteriors)
 
 

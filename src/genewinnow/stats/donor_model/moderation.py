@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
-from genewinnow.arrays import Floats, Ints, kernel
+from genewinnow.arrays import Floats, kernel
+from genewinnow.elementary import exp32, log32
 from genewinnow.stats.donor_model import calibration
 from genewinnow.stats.donor_model.linear import Stratum
+from genewinnow.stats.mixtures import weights_at_knots
 
 _LOG_RANGE = np.log([2e-4, 16.0])
 _EM_STEPS = 30
-_LEAST_LIKELY = np.float32(-28)
+_LEAST_LIKELY = np.float32(np.exp(-28))
 _TAIL_RANGE = (3.0, 9.0)
 _RATIOS = np.geomspace(500, 1e-3, 300)  # of z²/ν
+_DECAYS = np.log1p(_RATIOS) / _RATIOS
+_STEEPEST_DECAY = np.float32(-45)
 _GENES_PER_KNOT = 150
 _MOST_KNOTS = 4
 _MOST_GENES = 5000  # genes that the prior is learnt from
@@ -23,124 +27,136 @@ _MOST_GENES = 5000  # genes that the prior is learnt from
 
 @dataclass(frozen=True)
 class Moderated:
-    """The posterior of a variance: `weights` (grid × genes) on `grid`, and a value to refit with."""
+    """The posterior of a variance on `grid`, in proportion to `weights` (grid × genes).
+
+    The variance was `assumed`, and then made up `share` of its stratum's.
+    """
 
     grid: Floats
     weights: Floats
     assumed: Floats
-    variance: Floats
+    share: Floats
+
+    @cached_property
+    def variance(self) -> Floats:
+        """The value to refit with."""
+        return self.scaled().variance
+
+    def scaled(self, share: Floats | None = None) -> Scaled:
+        """The factor on a variance of which this one makes up `share`; by default, on its stratum's."""
+        return Scaled(self, _factor_line(self.assumed, self.share if share is None else share))
 
 
 @dataclass(frozen=True)
 class Scaled:
-    """The posterior of the factor m on a variance, of which the moderated one makes up `share`."""
+    """The posterior of the factor m on a variance. `line` gives m at each point of the grid."""
 
     posterior: Moderated
-    share: Floats
+    line: Floats
+
+    def _means(self, rate: Floats) -> Floats:
+        """The posterior means of 1/m, of the variance over m, and of exp(−rate/m)."""
+        sums = np.zeros((4, len(rate)), np.float32)
+        _sum_posterior(self.posterior.grid, self.line, self.posterior.weights, rate, sums)
+        return sums[1:] / sums[0]
 
     @cached_property
-    def _precision(self) -> Floats:
-        return _precisions(self.posterior.grid, self.posterior.assumed, self.share)
+    def _moments(self) -> Floats:
+        return self._means(np.zeros(self.line.shape[1], np.float32))
 
-    @cached_property
+    @property
     def multiplier(self) -> Floats:
         """The harmonic mean of m, which scales a t statistic."""
-        return 1 / np.einsum("vg,vg->g", self.posterior.weights, self._precision)
+        return 1 / self._moments[0]
+
+    @property
+    def variance(self) -> Floats:
+        """The variance at which m is that mean."""
+        return (self._moments[1] / self._moments[0]).astype(float)
 
     def df_at(self, statistic: Floats) -> Floats:
         """The degrees of freedom of the t whose tail at this statistic is as heavy as the posterior's.
 
         For a t, the mean of exp(−z²/2m) is (1 + z²/ν)^(−ν/2), which is solved for ν.
         """
-        squared = np.clip(np.abs(statistic), *_TAIL_RANGE).astype(np.float32) ** 2
-        decay = _exp_above(self._precision * (-squared * self.multiplier / 2), -45)
-        log_decay = np.log(np.einsum("vg,vg->g", self.posterior.weights, decay))
-        return squared / np.interp(-2 * log_decay / squared, np.log1p(_RATIOS) / _RATIOS, _RATIOS)
+        half_square = np.clip(np.abs(statistic), *_TAIL_RANGE).astype(np.float32) ** 2 / 2
+        decay = self._means(half_square * self.multiplier)[2]
+        return 2 * half_square / np.interp(-np.log(decay) / half_square, _DECAYS, _RATIOS)
+
+
+def known_variance(variance: float, n_genes: int) -> Moderated:
+    """A posterior that leaves no doubt."""
+    ones = np.ones((1, n_genes), np.float32)
+    return Moderated(np.full(1, variance, np.float32), ones, np.full(n_genes, variance), np.ones(n_genes))
 
 
 def moderate(stratum: Stratum, assumed: Floats, abundance: Floats) -> Moderated:
     """Learn the prior from all genes, and give each gene's posterior."""
     # Many donors make a sharp likelihood, which needs a finer grid.
     spacing = min(0.4, 1.3 * np.sqrt(2 / max(stratum.df.max(), 1)))
-    log_grid = np.arange(_LOG_RANGE[0], _LOG_RANGE[1], spacing, dtype=np.float32)
-    grid = np.exp(log_grid)
-    precision = _precisions(grid, assumed, stratum.share)
-    weights = np.log(precision)
-    weights *= (stratum.df / 2).astype(np.float32)
-    spare = precision * (stratum.squares / 2).astype(np.float32)
-    weights -= spare
-    weights -= weights.max(axis=0)
-    _exp_above(weights, _LEAST_LIKELY)
-    # Left in, the floor would be the posterior's far tail, and cost large statistics degrees of freedom.
-    weights -= np.exp(_LEAST_LIKELY)
+    grid, bumps = _grid_and_bumps(spacing, calibration.BUMP_WIDTH)
+    weights = np.empty((len(grid), len(abundance)), np.float32)
+    halves = np.array([stratum.df, stratum.squares], np.float32) / 2
+    best = np.full(len(abundance), -np.inf, np.float32)
+    _fill_likelihood(grid, _factor_line(assumed, stratum.share), halves, best, weights)
+
     # Ties go by the data, so that the genes' order does not matter.
     order = np.argsort(abundance + 1e-9 * stratum.squares / (1 + stratum.squares))
     sampled = order[:: -(-len(abundance) // _MOST_GENES)]
     nearness = nearness_to_knots(abundance, _MOST_KNOTS)
-    weights *= np.matmul(_learn_prior(weights, log_grid, nearness, sampled), nearness, out=spare)
-    weights *= 1 / weights.sum(axis=0)
-    precision *= weights
-    return Moderated(grid, weights, assumed, (grid @ precision / precision.sum(axis=0)).astype(float))
-
-
-def _exp_above(logs: Floats, floor: float | np.float32) -> Floats:
-    """In place. The floor keeps float32 clear of subnormal numbers, which are slow."""
-    return np.exp(np.maximum(logs, floor, out=logs), out=logs)
-
-
-def _precisions(grid: Floats, assumed: Floats, share: Floats) -> Floats:
-    """One over the factor on the whole variance, grid × genes."""
-    share = np.clip(share, 1e-9, 1 - 1e-6)
-    factors = np.outer(grid, (share / assumed).astype(np.float32))
-    factors += (1 - share).astype(np.float32)
-    return np.reciprocal(factors, out=factors)
-
-
-def _learn_prior(likelihood: Floats, log_grid: Floats, nearness: Floats, sampled: Ints) -> Floats:
-    """Mixture weights by EM at a few knots of abundance, between which genes lie; grid × knots.
-
-    They are learnt from the `sampled` genes, which are in order of abundance.
-    """
-    centres = np.arange(_LOG_RANGE[0], _LOG_RANGE[1], 1.2 * calibration.BUMP_WIDTH, dtype=np.float32)
-    bumps = _exp_above(-0.5 * ((log_grid - centres[:, None]) / calibration.BUMP_WIDTH) ** 2, -30)
-    bumps /= bumps.sum(axis=1, keepdims=True)
-    nearness = nearness.take(sampled, axis=1)
-    is_near = nearness > 0
-    reach = np.array([is_near.argmax(axis=1), len(sampled) - is_near[:, ::-1].argmax(axis=1)], np.uint64)
-    weights = np.full((len(nearness), len(centres)), 1 / len(centres), dtype=np.float32)
     # A little of a flat prior keeps every variance possible.
-    flat = (1 + calibration.FLAT_PRIOR * len(sampled) / len(nearness)) / len(centres)
-    evidence = bumps @ likelihood.take(sampled, axis=1)
-    _run_em(evidence, nearness, reach, flat, weights, np.empty(len(sampled), np.float32))
-    return (weights @ bumps).T
+    flat = (1 + calibration.FLAT_PRIOR * len(sampled) / len(nearness)) / len(bumps)
+    evidence = (bumps @ weights).take(sampled, axis=1)
+    prior = weights_at_knots(evidence, nearness.take(sampled, axis=1), _EM_STEPS, flat) @ bumps
+    weights *= prior.T @ nearness
+    return Moderated(grid, weights, assumed, stratum.share)
+
+
+@lru_cache(1)
+def _grid_and_bumps(spacing: float, width: float) -> tuple[Floats, Floats]:
+    """The variances that are tried, and the log-normal parts of their prior, bumps × grid."""
+    log_grid = np.arange(_LOG_RANGE[0], _LOG_RANGE[1], spacing, dtype=np.float32)
+    centres = np.arange(_LOG_RANGE[0], _LOG_RANGE[1], 1.2 * width, dtype=np.float32)
+    bumps = np.exp(np.maximum(-0.5 * ((log_grid - centres[:, None]) / width) ** 2, -30))
+    return np.exp(log_grid), bumps / bumps.sum(axis=1, keepdims=True)
+
+
+def _factor_line(assumed: Floats, share: Floats) -> Floats:
+    """The factor on the whole variance is the first row plus the second × the moderated variance."""
+    share = np.minimum(np.maximum(share, 1e-9), 1 - 1e-6)
+    return np.array([1 - share, share / assumed], np.float32)
 
 
 @kernel
-def _run_em(
-    evidence: Floats, nearness: Floats, reach: Ints, flat: float, weights: Floats, whole: Floats
-) -> None:
-    """Improve `weights`, knots × bumps. `reach` has each knot's first gene, and the one after its last."""
-    n_knots, n_bumps = weights.shape
-    for _ in range(_EM_STEPS):
-        for gene in range(len(whole)):
-            whole[gene] = 0
-        for knot in range(n_knots):
-            for bump in range(n_bumps):
-                weight = weights[knot, bump]
-                for gene in range(reach[0, knot], reach[1, knot]):
-                    whole[gene] += weight * nearness[knot, gene] * evidence[bump, gene]
-        for gene in range(len(whole)):
-            whole[gene] = np.float32(1) / whole[gene]
-        for knot in range(n_knots):
-            total = 0.0
-            for bump in range(n_bumps):
-                pull = np.float32(0)
-                for gene in range(reach[0, knot], reach[1, knot]):
-                    pull += nearness[knot, gene] * evidence[bump, gene] * whole[gene]
-                weights[knot, bump] = weights[knot, bump] * pull + flat
-                total += weights[knot, bump]
-            for bump in range(n_bumps):
-                weights[knot, bump] /= total
+def _fill_likelihood(grid: Floats, line: Floats, halves: Floats, best: Floats, likelihood: Floats) -> None:
+    """Each gene's likelihood over its `best` one. `halves` are of its degrees of freedom and its squares."""
+    for point in range(len(grid)):
+        variance = grid[point]
+        for gene in range(len(best)):
+            factor = line[0, gene] + line[1, gene] * variance
+            log = -halves[0, gene] * log32(factor) - halves[1, gene] / factor
+            likelihood[point, gene] = log
+            best[gene] = max(best[gene], log)
+    for point in range(len(grid)):
+        for gene in range(len(best)):
+            # A floor would be the posterior's far tail, and cost large statistics degrees of freedom.
+            above_floor = exp32(likelihood[point, gene] - best[gene]) - _LEAST_LIKELY
+            likelihood[point, gene] = max(above_floor, np.float32(0))
+
+
+@kernel
+def _sum_posterior(grid: Floats, line: Floats, weights: Floats, rate: Floats, sums: Floats) -> None:
+    """Each gene's sum of weights, and then the weighted sums for `Scaled._means`."""
+    total, precisions, variances, decays = sums[0], sums[1], sums[2], sums[3]
+    for point in range(len(grid)):
+        variance = grid[point]
+        for gene in range(len(rate)):
+            weight = weights[point, gene]
+            precision = np.float32(1) / (line[0, gene] + line[1, gene] * variance)
+            total[gene] += weight
+            precisions[gene] += weight * precision
+            variances[gene] += weight * precision * variance
+            decays[gene] += weight * exp32(max(-rate[gene] * precision, _STEEPEST_DECAY))
 
 
 def nearness_to_knots(abundance: Floats, most: int) -> Floats:

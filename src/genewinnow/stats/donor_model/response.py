@@ -73,17 +73,20 @@ class SummedCounts:
             return sizes * (self._gene_totals.sum() / sizes.sum())
         totals = np.maximum(self.counts.sum(axis=1, keepdims=True), 0.5)
         profile = self._gene_totals / (totals.sum() if self.factors is None else totals[:, 0] @ self.factors)
+        overdispersion = _single(self.overdispersion)
 
         def log_shift(rows: slice) -> Floats:
-            expected = totals[rows] * (profile if self.factors is None else profile * self.factors[rows])
-            ratios = log_ratio(self.counts[rows], expected, self.overdispersion)
-            weights = 1 / (self.overdispersion / expected + calibration.SIZE_VARIANCE)
+            expected = _single(totals[rows]) * _single(profile)
+            if self.factors is not None:
+                expected *= self.factors[rows]
+            ratios = log_ratio(_single(self.counts[rows]), expected, overdispersion)
+            weights = 1 / (overdispersion / expected + calibration.SIZE_VARIANCE)
             high = _HUBER_LIMIT / np.sqrt(weights)
             low = -high
             pace = _HUBER_PACE / weights.sum(axis=1)
             shift = np.zeros(len(ratios))
             for _ in range(_HUBER_STEPS):
-                pull = np.minimum(np.maximum(ratios - shift[:, None], low), high)
+                pull = np.minimum(np.maximum(ratios - _single(shift[:, None]), low), high)
                 shift += pace * np.vecdot(weights, pull)
             return shift
 
@@ -101,30 +104,38 @@ class SummedCounts:
         Without a fit, the means lie halfway between the counts and their pool. With `tested`, a part of
         the fit, they move toward the means without that part. A `spent` response is overwritten.
         """
-        sizes = self.sizes
+        sizes = _single(self.sizes)
         totals = self._gene_totals
 
         def respond(genes: slice) -> list[Floats]:
-            counts = self.counts[:, genes].copy()
-            overdispersion = self.overdispersion[genes]
-            exposure = sizes if self.factors is None else sizes * self.factors[:, genes]
-            pooled = exposure * (totals[genes] / exposure.sum(axis=0))
+            counts = _single(self.counts[:, genes])
+            overdispersion = _single(self.overdispersion[genes])
+            exposure = sizes if self.factors is None else sizes * _single(self.factors[:, genes])
+            pooled = exposure * _single(totals[genes] / exposure.sum(axis=0, dtype=float))
             if fitted is None:
                 means = (counts + pooled) / 2
             else:  # kept finite where a gene is absent from some rows
                 highest = np.log(((counts + 0.5) / exposure).max(axis=0))
-                means = exposure * np.exp(np.minimum(fitted(genes), highest))
+                means = exposure * np.exp(np.minimum(_single(fitted(genes)), highest))
                 if tested is not None:
-                    means = _toward_null(means, tested(genes), overdispersion)
+                    means = _toward_null(means, _single(tested(genes)), overdispersion)
                 np.maximum(means, np.minimum(pooled, overdispersion) / 2, out=means)
             return [
                 np.log(means / exposure) + log_ratio(counts, means, overdispersion),
                 overdispersion / means,
             ]
 
-        into = None if spent is None else [spent.values, spent.sampling]
+        if spent is None:
+            into = [np.empty(self.counts.shape), np.empty(self.counts.shape)]
+        else:
+            into = [spent.values, spent.sampling]
         values, sampling = by_genes(respond, self.counts.shape[1], len(self.counts), into)
         return Response(values, sampling, np.log(totals))
+
+
+def _single(values: Floats) -> Floats:
+    """Single precision is twice as quick, and its rounding is far below the noise of any count."""
+    return values.astype(np.float32)
 
 
 def _toward_null(means: Floats, tested: Floats, overdispersion: Floats) -> Floats:

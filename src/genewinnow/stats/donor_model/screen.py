@@ -18,7 +18,7 @@ from genewinnow.stats.donor_model import calibration
 from genewinnow.stats.donor_model.donor_spread import Effect, jackknife
 from genewinnow.stats.donor_model.linear import LinearFit, Stratum, Weighting, fit_linear, pool
 from genewinnow.stats.donor_model.model import DonorModel, fit_counts, response_for_test
-from genewinnow.stats.donor_model.moderation import Moderated, moderate, nearness_to_knots
+from genewinnow.stats.donor_model.moderation import Moderated, known_variance, moderate, nearness_to_knots
 from genewinnow.stats.donor_model.response import Response, SummedCounts
 from genewinnow.stats.matrices import Design
 
@@ -49,8 +49,8 @@ class Screen:
     @cached_property
     def _row_spread(self) -> Floats:
         """The squared relative error of each gene's row variance."""
-        mean = self.row.grid @ self.row.weights
-        return np.maximum(self.row.grid**2 @ self.row.weights / mean**2 - 1, 0)
+        total, first, second = self.row.grid ** np.arange(3)[:, None] @ self.row.weights
+        return np.maximum(total * second / first**2 - 1, 0)
 
     @cached_property
     def rates(self) -> Floats:
@@ -88,8 +88,7 @@ class Screen:
         """Fit `counts_of` some levels: at the counts' own means, and for testing all but the intercept."""
         posteriors = {"row": self.row}
         if design.repeated:  # the donors' effects are among the factors
-            none = np.full(summed.counts.shape[1], _NONE)
-            posteriors["donor"] = Moderated(none[:1], np.ones((1, len(none))), none, none)
+            posteriors["donor"] = known_variance(_NONE, summed.counts.shape[1])
         variances = {name: posterior.variance for name, posterior in posteriors.items()}
         apart = Design(design.matrix, np.arange(len(design.donor)))
 

@@ -41,9 +41,16 @@ def weigh(pvalues: Floats, kinds: list[Floats], unchanged: float) -> Floats:
 
 
 def _found_share(pvalues: Floats, nearness: Floats) -> Floats:
-    n_genes = nearness.sum(axis=1, keepdims=True)
-    small = nearness * (pvalues < calibration.SMALL_PVALUE)
+    n_genes = nearness.sum(axis=1)
     by_chance = calibration.SMALL_PVALUE * n_genes
-    excess = np.maximum(small.sum(axis=1, keepdims=True) - small - by_chance, 0)
-    # Two standard deviations of the chance count keep the weights nearly equal where nothing changes.
-    return (nearness * (excess + 2 * np.sqrt(by_chance)) / n_genes).sum(axis=0)
+    is_small = pvalues < calibration.SMALL_PVALUE
+    small = nearness[:, is_small].T
+    excess = small.sum(axis=0) - by_chance
+
+    def share(excess: Floats) -> Floats:
+        # Two standard deviations of the chance count keep the weights nearly equal where nothing changes.
+        return (np.maximum(excess, 0) + 2 * np.sqrt(by_chance)) / n_genes
+
+    found = share(excess) @ nearness
+    found[is_small] = np.vecdot(share(excess - small), small)  # no gene raises its own weight
+    return found
