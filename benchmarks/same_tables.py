@@ -77,8 +77,17 @@ def differences(before: Path, after: Path) -> list[str]:
             continue
         then, now = (pd.read_csv(own, sep="\t", dtype=str) for own in (path, after / path.name))
         if changed := [name for name in then if name not in now or not then[name].equals(now[name])]:
-            found.append(f"{path.name}: {', '.join(changed)}")
+            sizes = (by_how_much(then[name], now.get(name)) for name in changed)
+            found.append(f"{path.name}: {', '.join(sizes)}")
     return found
+
+
+def by_how_much(then: pd.Series, now: pd.Series | None) -> str:
+    """A column's name. For numbers, also its largest change over its largest size."""
+    before, after = (pd.to_numeric(own, errors="coerce") for own in (then, now))
+    if now is None or before.isna().all() or not before.isna().equals(after.isna()):
+        return str(then.name)
+    return f"{then.name} ({(after - before).abs().max() / before.abs().max():.0e})"
 
 
 def main() -> None:

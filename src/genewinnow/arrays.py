@@ -79,9 +79,10 @@ def kernel(function: Function) -> Function:
     return cast(Function, _Kernel(function))
 
 
-def placed(values: Floats, where: Ints | Mask, length: int) -> Floats:
-    """Rows of `values` at their places among `length` rows, of which the others are NaN."""
-    whole = np.full((length, *values.shape[1:]), np.nan, values.dtype)
+def placed(values: np.ndarray, where: Ints | Mask, length: int) -> np.ndarray:
+    """Rows of `values` at their places among `length` rows. The others are NaN, or empty among texts."""
+    whole = np.empty((length, *values.shape[1:]), values.dtype)
+    whole[...] = "" if values.dtype == object else np.nan
     whole[where] = values
     return whole
 

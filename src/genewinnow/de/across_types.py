@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from genewinnow.results.rows import (
     TEXT,
     WHOLE,
     Column,
+    Draft,
     Table,
 )
 from genewinnow.stats.across_types import calibration
@@ -30,7 +32,7 @@ from genewinnow.stats.across_types.combining import Changes, anywhere
 from genewinnow.stats.across_types.lending import lent_weights, others_scores
 from genewinnow.stats.across_types.noise import Noise, group_donors, measure_noise, stack_noise
 from genewinnow.stats.donor_model.calibration import SHORT_LIST
-from genewinnow.stats.donor_model.weighted_fdr import kinds_of_gene, weigh
+from genewinnow.stats.donor_model.weighted_fdr import gene_weights, kinds_of_gene, weigh
 from genewinnow.stats.fdr import simes, unchanged_share
 from genewinnow.status import TESTED
 
@@ -108,16 +110,10 @@ def type_noise(census: PseudobulkTable, pseudobulk: Pseudobulk, test: DonorTest)
     noises = measure_noise(test.model, test.shown, list(numbers.values()), groups)
     return {
         name: TypeNoise(
-            noise, _own_weights(test.outcomes[name].pvalue, test.kinds), test.estimates[number].denoised.z
+            noise, gene_weights(test.outcomes[name].pvalue, test.kinds), test.estimates[number].denoised.z
         )
         for (name, number), noise in zip(numbers.items(), noises, strict=True)
     }
-
-
-def _own_weights(pvalue: Floats, kinds: list[Floats]) -> Floats:
-    """The weights of a type's own list, up to a factor. So small a share of nulls lets none be cut at one."""
-    pvalue = np.maximum(pvalue, 1e-100)
-    return 1e-3 * pvalue / weigh(pvalue, kinds, 1e-3)
 
 
 def combine(
@@ -135,25 +131,25 @@ def combine(
     if summary["cell_type"].nunique() == 1:
         return shared, TABLE.conform([])
     n_genes = len(genes) // len(summary)
-    inputs = genes[["gene", "symbol", "gene_index"]].iloc[:n_genes].reset_index(drop=True)
-    parts = []
-    for contrast, asked in summary.groupby("contrast", sort=False):
-        tests = asked.index[asked["status"] == TESTED].to_numpy()
+    inputs = {name: genes[name].array[:n_genes] for name in ("gene", "symbol", "gene_index")}
+    by_contrast = summary.groupby("contrast", sort=False).indices
+    table = Draft(TABLE, len(by_contrast) * n_genes)
+    for first, contrast in zip(count(0, n_genes), summary["contrast"].unique()):
+        asked = by_contrast[contrast]
+        tests = asked[summary["status"].to_numpy()[asked] == TESTED]
         rows = tests[:, None] * n_genes + np.arange(n_genes)
         is_tested = np.isfinite(genes["pvalue"].to_numpy()[rows])
-        table = inputs.assign(contrast=contrast, n_types_tested=is_tested.sum(axis=0), n_types_called=0)
-        table["status"] = _IN_NO_TYPE
+        of_all = {"contrast": contrast, "n_types_tested": is_tested.sum(axis=0), "status": _IN_NO_TYPE}
+        table.put(slice(first, first + n_genes), inputs | of_all)
         kept = np.flatnonzero(is_tested.any(axis=0))
         if settings.as_published:
-            table.loc[kept, "status"] = _AS_PUBLISHED
+            table.put(first + kept, {"status": _AS_PUBLISHED})
         elif len(kept):
             types = _Types(genes, rows[:, kept], summary.iloc[tests], settings)
             found = [noises[name].get(contrast) for name in types.names]
             shared[types.rows], columns = types.together([each for each in found if each])
-            table.loc[kept, "status"] = TESTED
-            table = table.drop(columns="n_types_called").join(pd.DataFrame(columns, kept))
-        parts.append(table.fillna({"n_types_called": 0}))
-    return shared, TABLE.conform(parts)
+            table.put(first + kept, columns | {"status": TESTED})
+    return shared, table.finished()
 
 
 @dataclass(frozen=True)
@@ -262,7 +258,7 @@ class _Types:
             UNEVEN: is_uneven,
             SHARED: n_called > 1,
         }
-        return np.select(list(cases.values()), list(cases), UNRESOLVED).astype(object)
+        return np.array([*cases, UNRESOLVED], object)[np.select(list(cases.values()), range(len(cases)), -1)]
 
 
 def _listed(pvalue: Floats, weighted: Floats) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -26,7 +26,7 @@ from genewinnow.stats.donor_model.shared_axes import SharedAxes, find_axes
 from genewinnow.stats.donor_model.weighted_fdr import kinds_of_gene, weigh
 from genewinnow.stats.fdr import unchanged_share
 from genewinnow.stats.matrices import Design, independent_columns, is_estimable
-from genewinnow.stats.tails import log_f_tail, log_t_tail
+from genewinnow.stats.tails import log_f_tail, log_t_tail, rough_log_t_tail
 
 _LN2 = np.log(2)
 _ALL = slice(None)
@@ -106,6 +106,7 @@ class DonorTest:
     min_log2fc: float = 0
     has_controls: bool = False
     noise: ScreenNoise | None = None
+    log_tail: Callable[[Floats, Floats], Floats] = log_t_tail
 
     @cached_property
     def estimates(self) -> list[Estimate]:
@@ -178,10 +179,12 @@ class DonorTest:
         if len(rows) > 1 and not threshold:
             return statistic, log_f_tail(statistic, len(rows), df.min(axis=0))
         # TREAT (McCarthy and Smyth 2009), which is the t-test at a threshold of zero.
-        near = log_t_tail((np.abs(value) - threshold) / se, df)
-        far = log_t_tail((np.abs(value) + threshold) / se, df) if threshold else near
-        with np.errstate(invalid="ignore"):  # a missing effect stays missing
-            logs = np.logaddexp(near, far)
+        near = self.log_tail((np.abs(value) - threshold) / se, df)
+        if threshold:
+            with np.errstate(invalid="ignore"):  # a missing effect stays missing
+                logs = np.logaddexp(near, self.log_tail((np.abs(value) + threshold) / se, df))
+        else:
+            logs = near + _LN2
         return statistic, np.minimum(np.log(len(rows)) + logs.min(axis=0), 0)
 
     def without_each_donor(self, contrast: str, genes: Ints) -> Floats:
@@ -219,5 +222,8 @@ class DonorTest:
                 response, fit_linear(weighting, response.values, directions, with_strata=False), {}
             )
         shown = model.fit.directions @ model.fit.coefficients
-        outcomes = replace(self, model=model, shown=shown, matrix=matrix, contrasts=contrasts).outcomes
-        return {name: outcome.padj for name, outcome in outcomes.items()}
+        # Only the calls are counted, so large p-values need not be exact.
+        test = replace(
+            self, model=model, shown=shown, matrix=matrix, contrasts=contrasts, log_tail=rough_log_t_tail
+        )
+        return {name: outcome.padj for name, outcome in test.outcomes.items()}

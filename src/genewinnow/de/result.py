@@ -153,7 +153,7 @@ class DEResult(Result, Tables):
     set_weights: dict[str, Floats] = field(default_factory=dict)
     proportions: Proportions | None = None
     across_types: pd.DataFrame = field(
-        default_factory=lambda: schema.conform("across_types", []), kw_only=True
+        default_factory=lambda: schema.TABLES["across_types"].conform([]), kw_only=True
     )
 
     def _original(self, name: str) -> pd.DataFrame:

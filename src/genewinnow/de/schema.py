@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 
@@ -25,10 +23,7 @@ from genewinnow.results.rows import (
     WHOLE_OR_EMPTY,
     Column,
     Table,
-    stack,
 )
-
-__all__ = ["TABLES", "conform", "log10pvalues", "stack"]
 
 TABLES = {
     "genes": Table(
@@ -146,8 +141,3 @@ def log10pvalues(genes: pd.DataFrame) -> Floats:
         return genes["log10pvalue"].to_numpy()
     with np.errstate(divide="ignore"):
         return np.abs(np.log10(genes["pvalue"].to_numpy()))
-
-
-def conform(name: str, parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Stack parts of the table of this name, giving each all its columns."""
-    return TABLES[name].conform(parts)

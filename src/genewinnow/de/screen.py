@@ -18,12 +18,11 @@ from genewinnow.design.contrasts import Contrast
 from genewinnow.design.limits import MOST_LEVELS_AS_COLUMNS
 from genewinnow.design.shuffles import shuffle_levels
 from genewinnow.design.subsets import shared_columns
+from genewinnow.results.rows import Values
 from genewinnow.stats.donor_model import calibration
 from genewinnow.stats.donor_model.screen import Screen, fit_screen
 from genewinnow.stats.donor_model.weighted_fdr import kinds_of_gene
 from genewinnow.stats.matrices import Design, independent_columns
-
-_CHECKS = ("worst_pvalue", "depends_on_donor", "ambient_source")
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class ScreenCohort:
     level: Ints
     order: Ints
     model: Screen
-    places: pd.DataFrame
+    places: Values
     settings: Settings
 
     @cached_property
@@ -101,8 +100,8 @@ def fit_screen_cohort(counts: Floats, cohort: Cohort, level: Ints, settings: Set
     shared = shared_columns(cohort, level)[order]
     design = Design(shared[:, independent_columns(shared)], pd.factorize(level[order])[0])
     model, fit = fit_screen(summed, design)
-    places = place_screen_rows(fit, np.log(model.rates)) if settings.checks else pd.DataFrame(index=order)
-    places = places.assign(effective_count=model.summed.sizes[:, 0]).set_axis(cohort.rows[order])
+    places = place_screen_rows(fit, np.log(model.rates)) if settings.checks else {}
+    places["effective_count"] = model.summed.sizes[:, 0]
     return ScreenCohort(cohort, level[order], order, model, places, settings)
 
 
@@ -118,18 +117,22 @@ class AnyLevel:
         self._squares = np.zeros(n_genes)
         self._df = np.full(n_genes, np.inf)
         self._least = np.full(n_genes, np.inf)  # of the logs of the p-values
-        self._checks = {name: np.full(n_genes, np.nan, dtype=object) for name in _CHECKS}
+        self._checks = {
+            "worst_pvalue": np.full(n_genes, np.nan),
+            "depends_on_donor": np.full(n_genes, "", dtype=object),
+            "ambient_source": np.full(n_genes, "", dtype=object),
+        }
 
-    def add(self, tested: pd.DataFrame) -> None:
+    def add(self, tested: Values) -> None:
         """Take in a level's table of tested genes."""
         self._count += 1
-        self._squares += tested["statistic"].to_numpy() ** 2
-        self._df = np.minimum(self._df, tested["df"].to_numpy())
-        logs = -np.log(10) * tested["log10pvalue"].to_numpy()
+        self._squares += tested["statistic"] ** 2
+        self._df = np.minimum(self._df, tested["df"])
+        logs = -np.log(10) * tested["log10pvalue"]
         leads = logs < self._least
         self._least[leads] = logs[leads]
         for name in self._checks.keys() & set(tested):
-            self._checks[name][leads] = tested[name].to_numpy()[leads]
+            self._checks[name][leads] = tested[name][leads]
 
     def outcome(self) -> Outcome:
         logs = np.minimum(np.log(self._count) + self._least, 0)
@@ -148,11 +151,15 @@ class AnyLevel:
             log_pvalue=logs,
         )
 
-    def checks(self, fdr: float) -> pd.DataFrame:
+    def checks(self, fdr: float) -> Values:
         """The checks of each call, from the level with the smallest p-value."""
         outcome = self.outcome()
-        table = pd.DataFrame(self._checks)[outcome.padj <= fdr]
-        worst = np.minimum(self._count * table["worst_pvalue"].astype(float), 1)
-        robust = (worst <= outcome.cutoffs(fdr)[table.index]).astype(object).where(worst.notna())
-        culprit = table["depends_on_donor"].where(robust.eq(False), "")
-        return table.assign(worst_pvalue=worst, robust=robust, depends_on_donor=culprit)
+        called = outcome.padj <= fdr
+        worst = np.where(called, np.minimum(self._count * self._checks["worst_pvalue"], 1), np.nan)
+        robust = np.where(np.isnan(worst), np.nan, worst <= outcome.cutoffs(fdr))
+        return {
+            "worst_pvalue": worst,
+            "robust": robust,
+            "depends_on_donor": np.where(robust == 0, self._checks["depends_on_donor"], ""),
+            "ambient_source": np.where(called, self._checks["ambient_source"], ""),
+        }

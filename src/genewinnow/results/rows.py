@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import InitVar, dataclass, field, fields
-from typing import ClassVar, NamedTuple, Self
+from itertools import accumulate
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,9 @@ WHOLE = "int64"
 WHOLE_OR_EMPTY = "Int64"
 FLAG = "bool"
 FLAG_OR_EMPTY = "boolean"
+_STORED_TEXT = pd.Series([], dtype=TEXT).dtype  # objects before pandas 3
+
+Values = dict[str, Any]  # some rows' columns by name, each a sequence or one value for all the rows
 
 GENE = Column(TEXT, "The gene's name in the input")
 SYMBOL = Column(TEXT, "The gene's symbol, or else its name")
@@ -67,23 +71,76 @@ class Table:
     wide: str = ""
     file: str = ""
 
-    def conform(self, parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    def conform(self, parts: Sequence[pd.DataFrame | Values]) -> pd.DataFrame:
         """Stack parts of the table, giving each all the columns. Text that does not apply is empty."""
-        return stack([self._with_columns(part) for part in parts or [pd.DataFrame()]])
+        lengths = [_n_rows(part) for part in parts]
+        draft = Draft(self, sum(lengths))
+        for part, length, end in zip(parts, lengths, accumulate(lengths), strict=True):
+            draft.put(slice(end - length, end), as_values(part))
+        return draft.finished()
 
-    def _with_columns(self, part: pd.DataFrame) -> pd.DataFrame:
-        columns = {}
-        for name, (dtype, _, optional) in self.columns.items():
-            if optional and name not in part:
-                continue
-            values = part[name].to_numpy() if name in part else np.full(len(part), np.nan)
-            if dtype == TEXT:
-                columns[name] = pd.Series(np.where(pd.isna(values), "", values.astype(object)), dtype=TEXT)
-            elif dtype in (WHOLE_OR_EMPTY, FLAG_OR_EMPTY):
-                columns[name] = pd.array(values, dtype)
-            else:
-                columns[name] = values.astype(dtype)
-        return pd.DataFrame(columns, copy=False)
+
+def _n_rows(part: pd.DataFrame | Values) -> int:
+    if isinstance(part, pd.DataFrame):
+        return len(part)
+    return next((len(values) for values in part.values() if pd.api.types.is_list_like(values)), 1)
+
+
+def as_values(part: pd.DataFrame | Values) -> Values:
+    """A table's columns as plain arrays. A missing object is None, which a column of numbers takes as NaN."""
+    if not isinstance(part, pd.DataFrame):
+        return part
+    return {str(name): _plain(column) for name, column in part.items()}
+
+
+def _plain(column: pd.Series) -> np.ndarray:
+    values = column.to_numpy()
+    return np.where(pd.isna(values), np.array(None), values) if values.dtype == object else values
+
+
+class Draft:
+    """A table whose rows are being filled in, as arrays. What is never put stays empty."""
+
+    def __init__(self, table: Table, n_rows: int) -> None:
+        self._declared = table.columns
+        self._n_rows = n_rows
+        self._columns = {name: self._empty(name) for name, each in table.columns.items() if not each.optional}
+
+    def _empty(self, name: str) -> np.ndarray:
+        dtype = self._declared[name].dtype
+        if dtype == TEXT:
+            return np.array([""], object).repeat(self._n_rows)
+        return np.zeros(self._n_rows, dtype) if dtype in (WHOLE, FLAG) else np.full(self._n_rows, np.nan)
+
+    def put(self, rows: slice | Ints, values: Values) -> None:
+        """Fill in some rows. Values that are no column of the table are passed over."""
+        for name in values.keys() & self._declared.keys():
+            if name not in self._columns:
+                self._columns[name] = self._empty(name)
+            self._columns[name][rows] = values[name]
+
+    def finished(self) -> pd.DataFrame:
+        """The table, which shares the draft's arrays."""
+        columns = {
+            name: _typed(self._columns[name], column.dtype)
+            for name, column in self._declared.items()
+            if name in self._columns
+        }
+        return pd.DataFrame(columns, pd.RangeIndex(self._n_rows), copy=False)
+
+
+def _typed(values: np.ndarray, dtype: str) -> Any:
+    if dtype == TEXT:
+        if pd.api.types.infer_dtype(values, skipna=False) != "string":
+            values = np.array(["" if pd.isna(value) else str(value) for value in values], object)
+        return values if np.dtype(object) == _STORED_TEXT else pd.array(values, _STORED_TEXT)
+    if dtype in (WHOLE_OR_EMPTY, FLAG_OR_EMPTY):
+        is_empty = np.isnan(values)
+        filled = np.where(is_empty, 0, values)
+        if dtype == FLAG_OR_EMPTY:
+            return pd.arrays.BooleanArray(filled.astype(bool), is_empty)
+        return pd.arrays.IntegerArray(filled.astype(np.int64), is_empty)
+    return values
 
 
 def stack(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from genewinnow.arrays import Floats, Ints, Mask
+from genewinnow.arrays import Floats, Ints, Mask, sorted_quantile
 from genewinnow.de.outcome import GeneTest, Outcome
+from genewinnow.results.rows import Values
 from genewinnow.running.threads import parallel_map
 from genewinnow.stats.forecast import detectable_size
 
@@ -21,46 +22,40 @@ _MOST_AMBIENT = 0.2
 _ENRICHMENT = 3.0
 
 
-def calls_by_chance(test: GeneTest, shuffles: Floats, fdr: float) -> pd.DataFrame:
-    """The number of calls under each reassignment of the condition."""
-    records = [
-        (contrast, number, int((padj <= fdr).sum()))
-        for number, by_contrast in enumerate(parallel_map(test.shuffled, shuffles), start=1)
-        for contrast, padj in by_contrast.items()
-    ]
-    return pd.DataFrame(records, columns=["contrast", "shuffle", "n_called"])
+def calls_by_chance(test: GeneTest, shuffles: Floats, fdr: float) -> dict[str, dict[int, int]]:
+    """Each contrast's number of calls under each reassignment of the condition, which count from 1."""
+    calls: dict[str, dict[int, int]] = {}
+    for number, by_contrast in enumerate(parallel_map(test.shuffled, shuffles), start=1):
+        for contrast, padj in by_contrast.items():
+            calls.setdefault(contrast, {})[number] = int((padj <= fdr).sum())
+    return calls
 
 
 def reliance_on_donors(
     test: GeneTest, contrast: str, called: Mask, donors: Sequence[str], fdr: float
-) -> pd.DataFrame:
+) -> Values:
     """For each call, its worst p-value with one donor left out, and that donor if it undoes the call."""
     genes = np.flatnonzero(called)
-    pvalues = test.without_each_donor(contrast, genes) if len(genes) else np.empty((len(donors), 0))
+    pvalues = test.without_each_donor(contrast, genes)
     worst = pvalues.max(axis=0)
     survives = worst <= test.outcomes[contrast].cutoffs(fdr)[genes]
     culprit = np.where(survives, "", np.array(donors, dtype=object)[pvalues.argmax(axis=0)])
-    return pd.DataFrame({"robust": survives, "worst_pvalue": worst, "depends_on_donor": culprit}, index=genes)
+    return {"robust": survives.astype(float), "worst_pvalue": worst, "depends_on_donor": culprit}
 
 
-def detectable_change(outcome: Outcome, mean_count: Floats, fdr: float, min_log2fc: float) -> pd.DataFrame:
+def detectable_change(outcome: Outcome, mean_count: Floats, fdr: float, min_log2fc: float) -> Values:
     """By expression level, the median log2 fold change that reaches the cut-off with 80% power."""
-    genes = {
-        "mean_count": mean_count,
-        "se": outcome.log2fc_se,
-        "df": outcome.df,
-        "cutoff": outcome.cutoffs(fdr),
-    }
-    edges = np.append(_EXPRESSION_EDGES, _DEEP_EDGES[np.quantile(mean_count, 0.9) > _DEEP_EDGES])
-    levels = pd.DataFrame(genes).groupby(np.digitize(mean_count, edges))
-    typical = levels.median()
-    se, df, cutoff = (typical[name].to_numpy() for name in ("se", "df", "cutoff"))
-    table = {
-        "mean_count": typical["mean_count"],
-        "n_genes": levels.size(),
+    order = np.argsort(mean_count)
+    genes = np.array([mean_count, outcome.log2fc_se, outcome.df, outcome.cutoffs(fdr)]).take(order, axis=1)
+    edges = np.append(_EXPRESSION_EDGES, _DEEP_EDGES[sorted_quantile(genes[0], 0.9) > _DEEP_EDGES])
+    levels = [level for level in np.split(genes, np.searchsorted(genes[0], edges), axis=1) if level.size]
+    middles = [np.sort(level)[:, [(level.shape[1] - 1) // 2, level.shape[1] // 2]] for level in levels]
+    typical_count, se, df, cutoff = np.mean(middles, axis=2).T
+    return {
+        "mean_count": typical_count,
+        "n_genes": [level.shape[1] for level in levels],
         "detectable_log2fc": np.abs(outcome.baseline).max() + detectable_size(se, df, cutoff, min_log2fc),
     }
-    return pd.DataFrame(table).reset_index(drop=True)
 
 
 def ambient_sources(
@@ -82,18 +77,19 @@ def ambient_sources(
         if not (len(called) and rows["total_count"].iloc[others].any()):
             continue
         codes, names = pd.factorize(rows["cell_type"].iloc[others])
-        by_type = np.zeros((len(names), counts.shape[1]))
+        by_type = np.zeros((len(names), counts.shape[1]), counts.dtype)
         for code, row in zip(codes, others, strict=True):
             by_type[code] += counts[row]
-        soup = by_type.sum(axis=0) / by_type.sum()
+        totals = by_type.sum(axis=1, dtype=float)
+        soup = by_type.sum(axis=0) / totals.sum()
         profile = counts[higher].sum(axis=0, dtype=float)
         profile /= profile.sum()
-        probes = np.argsort(-soup, kind="stable")[: min(_PROBE_GENES, np.count_nonzero(soup))]
+        probes = soup >= np.sort(soup)[-min(_PROBE_GENES, int(np.count_nonzero(soup)))]
         share = min(_SAFETY * np.quantile(profile[probes] / soup[probes], _PROBE_QUANTILE), _MOST_AMBIENT)
         chosen = genes[called]
         difference = profile[chosen] * (1 - 2 ** -np.abs(log2fc[called]))
         source = by_type[:, chosen].argmax(axis=0)
-        in_source = by_type[source, chosen] / by_type.sum(axis=1)[source]
+        in_source = by_type[source, chosen] / totals[source]
         explained = (share * soup[chosen] >= difference) & (in_source >= _ENRICHMENT * profile[chosen])
         sources[called[explained]] = np.asarray(names, dtype=object)[source[explained]]
     return sources

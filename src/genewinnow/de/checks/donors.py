@@ -9,6 +9,7 @@ from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.design.identity import expressed_sex, sex_genes
 from genewinnow.design.vocabulary import SEX_OF_WORD
 from genewinnow.genes import GeneNames
+from genewinnow.results.rows import Values
 from genewinnow.stats.donor_model.chunks import by_genes
 from genewinnow.stats.donor_model.linear import LinearFit, Weighting
 from genewinnow.stats.donor_model.model import DonorModel
@@ -20,7 +21,7 @@ _OUTLIER_RATIO = 2.0
 _OUTLIER_SPREADS = 3.0
 
 
-def place_rows(model: DonorModel) -> pd.DataFrame:
+def place_rows(model: DonorModel) -> Values:
     """Each row's place on the two main axes of expression, and how much it strays from the model.
 
     `outlier_score` is the row's mean squared residual, relative to the median row's.
@@ -39,7 +40,7 @@ def place_rows(model: DonorModel) -> pd.DataFrame:
     return _described(_places(model.response.values, weighting), squares, 1 - (basis**2).sum(axis=1))
 
 
-def place_screen_rows(fit: LinearFit, abundance: Floats) -> pd.DataFrame:
+def place_screen_rows(fit: LinearFit, abundance: Floats) -> Values:
     """The same for the rows of a screen, which stray if they differ from their level's other rows."""
     squares, free = within_levels(fit.of_genes(np.flatnonzero(_informative(abundance))))
     return _described(_places(fit.values, fit.weighting), squares.mean(axis=1), free.mean(axis=1))
@@ -71,14 +72,12 @@ def _places(values: Floats, weighting: Weighting) -> Floats:
     return place * np.where((place**3).sum(axis=0) < 0, -1, 1)
 
 
-def _described(place: Floats, squares: Floats, free: Floats) -> pd.DataFrame:
+def _described(place: Floats, squares: Floats, free: Floats) -> Values:
     score = np.where(free > 0.05, squares / np.maximum(free, 0.05), np.nan)
     score /= max(np.nanmedian(score), 1e-12) if np.isfinite(score).any() else 1
     logs = np.log(np.maximum(np.nan_to_num(score, nan=1), 1e-6))
     limit = max(np.log(_OUTLIER_RATIO), _OUTLIER_SPREADS * 1.4826 * np.median(np.abs(logs)))
-    return pd.DataFrame(
-        {"map_x": place[:, 0], "map_y": place[:, 1], "outlier_score": score, "is_outlier": logs > limit}
-    )
+    return {"map_x": place[:, 0], "map_y": place[:, 1], "outlier_score": score, "is_outlier": logs > limit}
 
 
 def compare_sex(

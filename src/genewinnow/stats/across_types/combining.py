@@ -15,6 +15,7 @@ from genewinnow.stats.donor_model.donor_spread import Effect
 from genewinnow.stats.donor_model.linear import Stratum
 from genewinnow.stats.donor_model.moderation import moderate
 from genewinnow.stats.fdr import simes
+from genewinnow.stats.tails import t_half_width
 
 _REFERENCE_VARIANCE = 0.1  # any value gives the same posterior
 
@@ -36,7 +37,7 @@ class Sum:
 
     def interval(self) -> tuple[Floats, Floats]:
         """The 95% interval."""
-        half_width = special.stdtrit(self.effect.df, 0.975) * self.effect.se
+        half_width = t_half_width(self.effect.df) * self.effect.se
         return self.effect.value - self.high - half_width, self.effect.value - self.low + half_width
 
 

@@ -55,7 +55,13 @@ def _of_single_rows(part: LinearFit) -> Callable[[Floats], Deletion]:
 
 @kernel
 def _delete_rows(
-    sampling: Floats, row: Floats, fitted: Floats, residuals: Floats, along: Floats, shift: Floats, sums: Floats
+    sampling: Floats,
+    row: Floats,
+    fitted: Floats,
+    residuals: Floats,
+    along: Floats,
+    shift: Floats,
+    sums: Floats,
 ) -> None:
     """R is a number here. `along` is a, and becomes the added variance; `sums` are sampling and reach."""
     of_sampling, reach = sums[0], sums[1]

@@ -16,6 +16,7 @@ from genewinnow.stats.donor_model.deletion import Deletion, donor_deletion
 from genewinnow.stats.donor_model.linear import LinearFit, Stratum
 from genewinnow.stats.donor_model.model import DonorModel
 from genewinnow.stats.donor_model.moderation import moderate
+from genewinnow.stats.tails import normal_deviate
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,8 @@ class Effect:
 
     @property
     def z(self) -> Floats:
-        """The normal deviate with the tail of this t, by Wallace's approximation."""
-        t = self.value / self.se
-        df = self.df
-        return np.sign(t) * np.sqrt(df * np.log1p(t**2 / df)) * (8 * df + 1) / (8 * df + 3)
+        """The normal deviate with the tail of this t."""
+        return normal_deviate(self.value / self.se, self.df)
 
     def of_genes(self, genes: Ints) -> Effect:
         return Effect(self.value[genes], self.se[genes], self.df[genes])

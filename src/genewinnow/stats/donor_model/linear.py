@@ -219,7 +219,7 @@ def fit_linear(
     coefficients, solved, *more = by_genes(fit_chunk, values.shape[1], max(len(matrix), packed_size(size)))
     inverse = more.pop() if keeps_inverse else None
     names = [name for name in ("row", "donor", "loading") if with_strata and name in weighting.variances]
-    strata = {name: Stratum(*stratum) for name, stratum in zip(names, more, strict=True)}
+    strata: dict[str, Stratum] = {name: Stratum(*stratum) for name, stratum in zip(names, more, strict=True)}
     return LinearFit(weighting, values, directions, coefficients, solved, strata, inverse)
 
 

@@ -113,7 +113,7 @@ class SummedCounts:
             exposure = sizes if self.factors is None else sizes * _single(self.factors[:, genes])
             pooled = exposure * _single(totals[genes] / exposure.sum(axis=0, dtype=float))
             if fitted is None:
-                means = (counts + pooled) / 2
+                means: Floats = (counts + pooled) / 2
             else:  # kept finite where a gene is absent from some rows
                 highest = np.log(((counts + 0.5) / exposure).max(axis=0))
                 means = exposure * np.exp(np.minimum(_single(fitted(genes)), highest))
@@ -125,10 +125,9 @@ class SummedCounts:
                 overdispersion / means,
             ]
 
-        if spent is None:
-            into = [np.empty(self.counts.shape), np.empty(self.counts.shape)]
-        else:
-            into = [spent.values, spent.sampling]
+        into: list[Floats] = (
+            [spent.values, spent.sampling] if spent else [np.empty(self.counts.shape) for _ in range(2)]
+        )
         values, sampling = by_genes(respond, self.counts.shape[1], len(self.counts), into)
         return Response(values, sampling, np.log(totals))
 

@@ -32,12 +32,16 @@ def kinds_of_gene(abundance: Floats, cell_axes: Floats) -> list[Floats]:
     ]
 
 
-def weigh(pvalues: Floats, kinds: list[Floats], unchanged: float) -> Floats:
-    """Divide p-values by how often other genes of their kind change. `unchanged` is the nulls' share."""
+def gene_weights(pvalues: Floats, kinds: list[Floats]) -> Floats:
+    """Weights of mean one, by how often other genes of each gene's kind change."""
     weights = np.prod([_found_share(pvalues, nearness) for nearness in kinds], axis=0)
-    weights = calibration.EVEN_WEIGHT + (1 - calibration.EVEN_WEIGHT) * weights / weights.mean()
+    return calibration.EVEN_WEIGHT + (1 - calibration.EVEN_WEIGHT) * weights / weights.mean()
+
+
+def weigh(pvalues: Floats, kinds: list[Floats], unchanged: float) -> Floats:
+    """Divide p-values by their genes' weights. `unchanged` is the nulls' share."""
     scale = min(unchanged / (1 - calibration.CHANGED_BY_CHANCE), 1)
-    return np.minimum(pvalues * scale / weights, 1)
+    return np.minimum(pvalues * scale / gene_weights(pvalues, kinds), 1)
 
 
 def _found_share(pvalues: Floats, nearness: Floats) -> Floats:
