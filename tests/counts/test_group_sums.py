@@ -63,3 +63,15 @@ def test_known_sums_serve_whole_groups_only(cells):
     is_first = np.arange(len(group)) == np.argmax(group == 1)
     part, split, merged = np.where(is_first, -1, some), np.where(is_first, 2, some), np.minimum(some, 0)
     assert [known.within(other) for other in (part, split, merged, group + 1)] == [None] * 4
+
+
+def test_pools_of_groups_have_the_variance_of_their_groups():
+    rng = np.random.default_rng(3)
+    counts = as_counts(sparse.csr_matrix(rng.negative_binomial(1, 0.3, (300, 40)).astype(float)))
+    group, pool = rng.integers(-1, 7, 300), np.array([0, 1, 2, 0, 1, 2, 0, 1])  # the last group has no cell
+    apart, pooled = sum_groups(counts, group), sum_groups(counts, group, pool)
+    assert pooled.squares.shape == (3, 40)
+    assert pooled.within(group) is None
+    for groups in (np.array([1, 4]), np.arange(7)):
+        np.testing.assert_allclose(pooled.excess_variance(groups), apart.excess_variance(groups))
+        np.testing.assert_allclose(pooled.pooled(groups).squares, apart.pooled(groups).squares)

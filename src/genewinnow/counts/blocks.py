@@ -34,12 +34,20 @@ class Block:
     def dense(self, column: Ints, width: int, weights: Floats | None = None) -> tuple[Floats, Floats]:
         """Cells × columns, with each gene added to its `column` or to none (−1); and the cells' totals."""
         matrix = self.counts
-        place = column.astype(np.uint32)  # −1 wraps beyond every column
+        genes = np.flatnonzero(column >= 0)
         values = np.zeros((len(self.cells), width), np.float32)
+        gather(matrix, np.arange(len(self.cells)), genes, column[genes], values)
         totals = np.zeros(len(self.cells))
-        weights = np.ones(len(place)) if weights is None else weights.astype(float)
-        _gather(matrix.data, matrix.indices, matrix.indptr, place, weights, values, totals)
+        weights = np.ones(len(column)) if weights is None else weights.astype(float)
+        _weigh(matrix.data, matrix.indices, matrix.indptr, weights, totals)
         return values, totals
+
+
+def gather(matrix: sparse.csr_matrix, rows: Ints, genes: Ints, columns: Ints, out: Floats) -> None:
+    """Add some rows of a block's counts to the rows of `out`, each of the `genes` to its column."""
+    places = rows.astype(np.int64), genes.astype(np.uint32), columns.astype(np.uint32)
+    whole = np.zeros(matrix.shape[1], np.float32)
+    _gather(matrix.data, matrix.indices, matrix.indptr, *places, whole, out)
 
 
 class BadValueError(Exception):
@@ -228,14 +236,30 @@ def _is_tidy(data: Floats, indices: Ints, indptr: Ints, n_genes: int) -> bool:
 
 @kernel
 def _gather(
-    data: Floats, indices: Ints, indptr: Ints, place: Ints, weights: Floats, values: Floats, totals: Floats
+    data: Floats,
+    indices: Ints,
+    indptr: Ints,
+    rows: Ints,
+    genes: Ints,
+    columns: Ints,
+    whole: Floats,
+    out: Floats,
 ) -> None:
+    """By way of the `whole` row, as asking of each value whether it is wanted takes three times as long."""
+    for row in range(len(rows)):
+        start, stop = np.uint64(indptr[rows[row]]), np.uint64(indptr[rows[row] + 1])
+        for at in range(start, stop):
+            whole[np.uint32(indices[at])] = data[at]
+        for at in range(len(genes)):
+            out[row, columns[at]] += whole[genes[at]]
+        for at in range(len(whole)):
+            whole[at] = 0
+
+
+@kernel
+def _weigh(data: Floats, indices: Ints, indptr: Ints, weights: Floats, totals: Floats) -> None:
     for cell in range(len(totals)):
-        row = values[cell]
         total = 0.0
         for at in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
-            gene = np.uint32(indices[at])
-            if place[gene] < len(row):
-                row[place[gene]] += data[at]
-            total += data[at] * weights[gene]
+            total += data[at] * weights[np.uint32(indices[at])]
         totals[cell] = total

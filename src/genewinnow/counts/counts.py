@@ -121,7 +121,7 @@ class Counts:
 
 def why_barred(is_gene: Mask, unlisted: tuple[int, ...]) -> np.ndarray:
     """The status of each feature that is not read, and '' for the others."""
-    reasons = np.where(is_gene, "", NOT_A_GENE).astype(object)
+    reasons = np.array([NOT_A_GENE, ""], dtype=object)[is_gene.astype(int)]
     reasons[list(unlisted)] = NOT_IN_EVERY_FILE
     return reasons
 

@@ -24,13 +24,17 @@ _Summary = tuple[Ints, Floats, Ints, Floats]  # groups and their sums, cells and
 
 @dataclass(frozen=True)
 class GroupSums:
-    """With A a cell's count and d its depth: ΣA, ΣA² and ΣAd for each group × gene."""
+    """With A a cell's count and d its depth: ΣA, ΣA² and ΣAd for each group × gene.
+
+    If each group has a `pool`, ΣA² has a row for each of those, and only whole pools have a variance.
+    """
 
     counts: Floats
     squares: Floats
     by_depth: Floats
     depth: Floats  # of every input cell; zero for those in no group
     group: Ints
+    pool: Ints | None = None
 
     def overdispersion(self, groups: Ints) -> Floats:
         """Each gene's variance between the cells of a group, over its Poisson variance; at least 1."""
@@ -55,14 +59,23 @@ class GroupSums:
         """The counts of some groups as one row, or as a row for each of their labels."""
         return _add_rows(self.counts, groups, label)
 
+    def table(self, groups: Ints, genes: Ints) -> Floats:
+        """Some groups' counts of some genes, in double precision."""
+        table = np.empty((len(groups), len(genes)))
+        for row, group in zip(table, groups, strict=True):  # several times quicker than indexing both ways
+            row[:] = self.counts[group].take(genes)
+        return table
+
     def pooled(self, groups: Ints) -> GroupSums:
         """The sums of some groups as one."""
-        parts = (self.counts, self.squares, self.by_depth)
-        counts, squares, by_depth = (_add_rows(part, groups) for part in parts)
+        counts, by_depth = (_add_rows(part, groups) for part in (self.counts, self.by_depth))
+        squares = _add_rows(self.squares, groups if self.pool is None else np.unique(self.pool[groups]))
         return GroupSums(counts, squares, by_depth, self.depth, np.isin(self.group, groups) - 1)
 
     def within(self, group: Ints) -> GroupSums | None:
         """These sums for the cells of `group`, still numbered as here; None unless its groups are ours."""
+        if self.pool is not None:
+            return None
         inside = group >= 0
         pairs = np.unique(self.group[inside].astype(np.int64) * (group.max() + 1) + group[inside])
         ours, theirs = np.divmod(pairs, group.max() + 1)
@@ -73,19 +86,34 @@ class GroupSums:
 
     def _spread(self, groups: Ints) -> Floats:
         """Squared residuals from each group's rate, their mean under Poisson, and the squared means."""
+        if self.pool is not None:
+            return self._spread_of_pools[np.unique(self.pool[groups])].sum(axis=0)
+        spread = self._spread_but_squares(groups)
+        spread[0] += _add_rows(self.squares, groups)[0]
+        return spread
 
+    @cached_property
+    def _spread_of_pools(self) -> Floats:
+        has_counts = self.depth_moments[0] > 0
+        members = (np.flatnonzero(has_counts & (self.pool == pool)) for pool in range(len(self.squares)))
+        spread = np.array(list(parallel_map(self._spread_but_squares, members)))
+        spread[:, 0] += self.squares
+        return spread
+
+    def _spread_but_squares(self, groups: Ints) -> Floats:
         def on_some(span: slice) -> Floats:
             members = groups[span]
             counts = self.counts[members].astype(float, copy=False)
             total, squared = self.depth_moments[:, members]
             shared = squared / total**2
-            squared_counts = counts**2
             crossed = (2 / total) @ (counts * self.by_depth[members])
-            residual = self.squares[members].sum(axis=0, dtype=float) - crossed + shared @ squared_counts
-            return np.array([residual, (1 - shared) @ counts, (shared * (1 - shared)) @ squared_counts])
+            poisson = (1 - shared) @ counts
+            fitted, squared_means = np.array([shared, shared * (1 - shared)]) @ np.square(counts, out=counts)
+            return np.array([fitted - crossed, poisson, squared_means])
 
         chunks = spans(len(groups), _SUMS_PER_CHUNK // self.counts.shape[1] + 1)
-        return sum(parallel_map(on_some, chunks), np.zeros(1))
+        parts = parallel_map(on_some, chunks) if len(chunks) > 1 else map(on_some, chunks)
+        return sum(parts, np.zeros(1))
 
     def fingerprint(self) -> str:
         """A digest of the counts that does not depend on how they are stored or read."""
@@ -115,30 +143,40 @@ def require_few_sums(n_groups: int, n_genes: int) -> None:
         )
 
 
-def sum_groups(counts: Counts, group: Ints) -> GroupSums:
-    """Sum the cells by group. Cells of group −1 are left out."""
+def sum_groups(counts: Counts, group: Ints, pool: Ints | None = None) -> GroupSums:
+    """Sum the cells by group. Cells of group −1 are left out. Pools save a third of the memory."""
     summaries = counts.map_blocks(partial(_summarise, group), np.flatnonzero(group >= 0))
-    return sum_blocks(summaries, group, len(counts.genes), counts.precision)
+    return sum_blocks(summaries, group, len(counts.genes), counts.precision, pool)
 
 
 def sum_blocks(
-    summaries: Iterable[_Summary | Block], group: Ints, n_genes: int, precision: type = float
+    summaries: Iterable[_Summary | Block],
+    group: Ints,
+    n_genes: int,
+    precision: type = float,
+    pool: Ints | None = None,
 ) -> GroupSums:
     """Add up blocks that have been read, or their summaries."""
-    shape = (group.max() + 1, n_genes)
+    rows = np.arange(group.max() + 1) if pool is None else pool
+    kind: type = float if len(rows) * n_genes <= _MOST_EXACT_SUMS else precision
     # Apart, so that the counts can outlive the others.
-    totals = [np.zeros(shape, float if np.prod(shape) <= _MOST_EXACT_SUMS else precision) for _ in range(3)]
+    counts: Floats = np.zeros((len(rows), n_genes), kind)
+    by_depth: Floats = np.zeros(counts.shape, kind)
+    squares = np.zeros((rows.max(initial=-1) + 1, n_genes), kind if pool is None else float)
     depth = np.zeros(len(group))
     for summary in summaries:
         if isinstance(summary, Block):
-            depth[summary.cells] = _add_block(summary, group[summary.cells], totals)
+            own = group[summary.cells]
+            depth[summary.cells] = _add_block(summary, own, rows[own], (counts, squares, by_depth))
             continue
         held, sums, cells, depth_of_cells = summary
-        for total, part in zip(totals, sums, strict=True):
-            for index, row in zip(held, part, strict=True):
-                total[index] += row
+        for total, places, part in zip(
+            (counts, squares, by_depth), (held, rows[held], held), sums, strict=True
+        ):
+            for place, row in zip(places, part, strict=True):
+                total[place] += row
         depth[cells] = depth_of_cells
-    return GroupSums(totals[0], totals[1], totals[2], depth, group)
+    return GroupSums(counts, squares, by_depth, depth, group, pool)
 
 
 def _summarise(group: Ints, block: Block) -> _Summary | Block:
@@ -148,10 +186,10 @@ def _summarise(group: Ints, block: Block) -> _Summary | Block:
     if np.prod(shape) > block.counts.nnz:  # a sum and a stored count both take 8 bytes
         return block
     sums = np.zeros(shape)
-    return held, sums, block.cells, _add_block(block, local, sums)
+    return held, sums, block.cells, _add_block(block, local, local, sums)
 
 
-def _add_block(block: Block, group: Ints, sums: Iterable[Floats]) -> Floats:
+def _add_block(block: Block, group: Ints, pool: Ints, sums: Iterable[Floats]) -> Floats:
     """Add each cell to its group's sums, and give its depth."""
     matrix = block.counts
     depth = np.zeros(len(group))
@@ -162,6 +200,7 @@ def _add_block(block: Block, group: Ints, sums: Iterable[Floats]) -> Floats:
         matrix.indices,
         matrix.indptr,
         group.astype(np.int64),
+        pool.astype(np.int64),
         order,
         counts,
         squares,
@@ -177,6 +216,7 @@ def _add_cells(
     indices: Ints,
     indptr: Ints,
     group: Ints,
+    pool: Ints,
     order: Ints,
     counts: Floats,
     squares: Floats,
@@ -189,10 +229,10 @@ def _add_cells(
         for at in range(start, stop):
             total += data[at]
         depth[cell] = total
-        row = np.uint64(group[cell])
+        row, pooled = np.uint64(group[cell]), np.uint64(pool[cell])
         for at in range(start, stop):
             gene = np.uint32(indices[at])
             value = np.float64(data[at])
             counts[row, gene] += value
-            squares[row, gene] += value * value
+            squares[pooled, gene] += value * value
             by_depth[row, gene] += value * total

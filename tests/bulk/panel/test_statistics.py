@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +11,7 @@ from scipy import optimize, sparse, stats
 from statsmodels.stats.oneway import anova_oneway
 from support import as_counts
 
+import genewinnow as gw
 from genewinnow.bulk.panel import refits
 from genewinnow.bulk.panel.anova import Anova, deviance_pvalue, specificity
 from genewinnow.bulk.panel.residuals import DepthModel, cell_design, fit_depth_model, sum_residuals
@@ -95,11 +97,16 @@ def test_location_scale_holds_its_level_and_sees_a_change_in_spread_alone():
 
 
 def test_leverage_and_cooks_distance():
-    leverage, cook = refits.influence(COUNTS, DEPTH, KIND, MODEL.dispersion)
-    for gene in range(6):
-        expected = glm(gene, np.eye(3)[KIND]).get_influence(observed=False)
-        np.testing.assert_allclose(leverage[:, gene], expected.hat_matrix_diag, 1e-4)
-        np.testing.assert_allclose(cook[:, gene], expected.cooks_distance[0], 1e-3, 1e-9)
+    obs = pd.DataFrame({"type": KIND.astype(str)}, index=[f"cell{at}" for at in range(len(KIND))])
+    panel = gw.select_panel(ad.AnnData(COUNTS, obs), cell_type="type", genes=list("012345"))
+    for gene, found in panel.genes.iloc[:6].iterrows():
+        family = sm.families.NegativeBinomial(alpha=found["dispersion"])
+        fit = sm.GLM(COUNTS[:, gene], np.eye(3)[KIND], family, exposure=COUNTS.sum(axis=1)).fit(scale="X2")
+        expected = fit.get_influence(observed=False)
+        cell = expected.cooks_distance[0].argmax()
+        assert found["influential_cell"] == f"cell{cell}"
+        assert found["leverage"] == pytest.approx(expected.hat_matrix_diag[cell], 1e-4)
+        assert found["cooks_distance"] == pytest.approx(expected.cooks_distance[0][cell], 1e-3)
 
 
 @pytest.mark.parametrize("names", [(), ("batch",)])

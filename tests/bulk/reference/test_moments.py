@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from tissues import TISSUE, cells, panel, select
 
-from genewinnow.bulk.reference.covariance import shrink
+from genewinnow.bulk.reference.covariance import leading_axes, shrink
 from genewinnow.simulate.mixtures import Tissue
 
 
@@ -22,6 +22,18 @@ def test_shrinkage_beats_the_sample_covariance(n_cells, strength):
     assert shrunk.factors.shape[1] == (2 if strength else 0)
     assert shrunk.diagonal.min() > 0
     np.testing.assert_allclose(shrunk.variances, np.diag(sample))
+
+
+@pytest.mark.parametrize("spikes", [(), (9, 9, 9, 4), (80, 30, 9, 7, 6, 5, 4, 3.5, 3.2, 3), (2.6, 2.5)])
+@pytest.mark.parametrize("noise", [0, 1])
+def test_the_leading_axes_are_those_of_a_full_factoring(spikes, noise):
+    rng = np.random.default_rng(1)
+    axes = np.linalg.qr(rng.normal(size=(200, 200)))[0]
+    values = np.append(spikes, noise * rng.uniform(0, 2.3, 200 - len(spikes)))
+    found, vectors = leading_axes((axes * values @ axes.T).astype(np.float32), 2.4)
+    np.testing.assert_allclose(found[::-1], spikes[:8], 1e-4)
+    strong = axes[:, : len(found)]
+    np.testing.assert_allclose(vectors @ vectors.T, strong @ strong.T, atol=1e-3)
 
 
 def test_profiles_and_rna_content_are_recovered():
@@ -44,6 +56,6 @@ def test_variance_within_donors_is_pooled_over_them():
     first = data[data.obs["cell_type"] == "type1", own.chosen]
     expected = first.to_df().groupby(first.obs["donor"], observed=True).var().mean()
     floor = own.reference.mean[own.chosen, 0]
-    np.testing.assert_allclose(own.covariances.within[0].variances, np.maximum(expected, floor))
+    np.testing.assert_allclose(own.covariances.within[0].variances, np.maximum(expected, floor), 1e-5)
     row = own.selection_effect.query("cell_type == 'type1' and genes == 'panel'").iloc[0]
-    assert row["median_variance"] == pytest.approx(expected[:300][expected > 0].median())
+    assert row["median_variance"] == pytest.approx(expected[:300][expected > 0].median(), 1e-5)

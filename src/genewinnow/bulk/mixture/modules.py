@@ -10,6 +10,7 @@ import numpy as np
 
 from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk import calibration
+from genewinnow.bulk.panel.choose import highest
 from genewinnow.bulk.reference.moments import Reference
 
 FEWEST_GENES = 50  # for a spread or a quantile
@@ -21,12 +22,10 @@ _N_STRATA = 3
 
 def shared_genes(reference: Reference, genes: Ints, rna: Floats) -> tuple[Ints, Ints]:
     """The places in `genes` of those that are well predicted, and of those that all types express alike."""
-    profile = reference.profile[genes]
-    level = profile @ rna
-    sampling = (profile**2 * reference.sampling[genes]) @ rna**2 / level**2
+    level = (reference.profile @ rna)[genes]
+    sampling = ((reference.profile**2 * reference.sampling) @ rna**2)[genes] / level**2
     sound = np.flatnonzero((level >= _LEAST_EXPECTED) & (sampling <= _MOST_SAMPLING))
-    evenness = np.argsort(np.log(profile[sound]).std(axis=1), kind="stable")
-    return sound, sound[evenness[: min(_MOST_SHARED, len(sound) // 3)]]
+    return sound, sound[highest(-reference.unevenness[genes[sound]], min(_MOST_SHARED, len(sound) // 3))]
 
 
 def known_variance(reference: Reference, genes: Ints, rna: Floats) -> Floats:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy import special
@@ -32,7 +31,7 @@ _TOLERANCE = 2e-4
 _LEAST_STRENGTH = 0.1
 _SCALE_RANGE = (1e-3, 30.0)
 
-# From the amounts and the fitted values to two variances, genes × samples: one known, one up to a scale.
+# From the amounts and 1 / the fitted values to two variances, genes × samples: one known, one up to a scale.
 Variances = Callable[[Floats, Floats], tuple[Floats, Floats | float]]
 _SAMPLES_PER_CHUNK = 32
 
@@ -50,8 +49,15 @@ class Regression:
 
     def cross(self, left: Floats, right: Floats, power: int) -> Floats:
         """Σ weight × left × rightᵀ / fittedᵖ over genes, for each sample."""
-        products = (left[:, :, None] * right[:, None, :]).reshape(len(left), -1)
-        return ((self.weights / self.fitted**power).T @ products).reshape(-1, left.shape[1], right.shape[1])
+        return _cross(self.weights / self.fitted**power, _products(left, right))
+
+
+def _products(left: Floats, right: Floats) -> Floats:
+    return left[:, :, None] * right[:, None, :]
+
+
+def _cross(weights: Floats, products: Floats) -> Floats:
+    return (weights.T @ products.reshape(len(products), -1)).reshape(-1, *products.shape[1:])
 
 
 def regress(
@@ -62,7 +68,7 @@ def regress(
     rna: Floats,
     pull: float,
     tail_df: float,
-    say: Floats | float = 1.0,
+    say: Floats | None = None,
 ) -> Regression:
     """Fit non-negative amounts by Gauss-Newton steps on their logarithms, and each sample's scale.
 
@@ -74,21 +80,28 @@ def regress(
     scale = np.full(len(start), 0.3)
     n_types = signature.shape[1]
     diagonal = np.arange(n_types)
+    products = _products(signature, signature)
+    said = (tail_df + 1) * (1 if say is None else say[:, None])
+    say = np.ones(len(signature)) if say is None else say
     for step in range(_MOST_STEPS):
         fitted = signature @ amounts.T
+        inverse = 1 / fitted
         residuals = log_ratio(bulk, fitted, 1.0)
-        known, scaled = variances(amounts, fitted)
-        total = known + 1 / fitted + scale * scaled
-        weights = say * (tail_df + 1) / (tail_df * total + residuals**2)
+        squares = residuals * residuals
+        known, scaled = variances(amounts, inverse)
+        total = known + inverse + scale * scaled
+        weights = said / (tail_df * total + squares)
         fit = Regression(amounts, fitted, residuals, total, weights, scale)
         if step >= 2:
             share = scaled / total
-            change = (weights * residuals**2 * share).sum(axis=0) / (say * share).sum(axis=0)
+            change = np.einsum("gs,gs->s", weights * squares, share) / (say @ share)
             scale = np.clip(scale * change**calibration.SCALE_STEP, *_SCALE_RANGE)
 
-        cells = amounts / rna / (amounts / rna).sum(axis=1, keepdims=True)
-        gradient = (weights * residuals / fitted).T @ signature * amounts
-        hessian = fit.cross(signature, signature, 2) * amounts[:, :, None] * amounts[:, None, :]
+        cells = amounts / rna
+        cells /= cells.sum(axis=1, keepdims=True)
+        relative = weights * inverse
+        gradient = (relative * residuals).T @ signature * amounts
+        hessian = _cross(relative * inverse, products) * amounts[:, :, None] * amounts[:, None, :]
         hessian -= pull * n_types * cells[:, :, None] * cells[:, None, :]
         hessian[:, diagonal, diagonal] += np.maximum(-gradient, 0) + pull * n_types * cells + 1e-6
         move = np.linalg.solve(hessian, (gradient + pull * (1 - n_types * cells))[..., None])[..., 0]
@@ -141,11 +154,11 @@ def fit_platform(reference: Reference, genes: Ints, background: Ints, mean: Floa
         profile,
         mean[genes, None],
         np.full((1, profile.shape[1]), mean[genes].sum() / profile.sum()),
-        lambda amounts, fitted: (uncertain @ (amounts**2).T / fitted**2, 1.0),
+        lambda amounts, inverse: (uncertain @ (amounts**2).T * inverse**2, 1.0),
         reference.cell_sizes.values,
         calibration.MEAN_SAMPLE_PRIOR,
         calibration.MEAN_TAIL_DF,
-        say[:, None] / say.mean(),
+        say / say.mean(),
     )
     amounts = fit.amounts[0]
     information = fit.cross(profile, profile, 2)[0] * np.outer(amounts, amounts)
@@ -225,22 +238,27 @@ def fit_samples(
     chunks = spans(bulk.shape[1], _SAMPLES_PER_CHUNK)
     amounts = np.outer(np.median((bulk + 0.5) / (mean[:, None] + 0.5), axis=0), np.ones(len(rna)))
 
-    def variances(unsteady: Floats, amounts: Floats, fitted: Floats) -> tuple[Floats, Floats]:
-        # A profile's error matters only as far as a sample's shares of the gene differ from the mean's.
-        known = (signature**2 * error) @ (amounts**2).T / fitted**2
-        known += (shares**2 * error).sum(axis=1)[:, None] - 2 * (
-            signature * shares * error
-        ) @ amounts.T / fitted
-        by_donor = (signature**2 * reference.between[genes]) @ (amounts**2).T / fitted**2
-        return np.maximum(known, 0), (by_donor + calibration.SAMPLE_VARIANCE) * unsteady[:, None]
+    uncertain = signature**2 * error
+    crossed = 2 * signature * shares * error
+    at_mean = (shares**2 * error).sum(axis=1)[:, None]
+    of_donors = signature**2 * reference.between[genes]
 
     def fit_all(start: Floats, unsteady: Floats) -> list[Regression]:
+        varying = of_donors * unsteady[:, None]
+        floor = calibration.SAMPLE_VARIANCE * unsteady[:, None]
+
+        def variances(amounts: Floats, inverse: Floats) -> tuple[Floats, Floats]:
+            # A profile's error matters only as far as a sample's shares of the gene differ from the mean's.
+            squares = (amounts**2).T
+            known = (uncertain @ squares * inverse - crossed @ amounts.T) * inverse + at_mean
+            return np.maximum(known, 0, out=known), varying @ squares * inverse * inverse + floor
+
         def fit(chunk: slice) -> Regression:
             return regress(
                 signature,
                 bulk[:, chunk],
                 start[chunk],
-                partial(variances, unsteady),
+                variances,
                 rna,
                 calibration.SAMPLE_PRIOR,
                 calibration.TAIL_DF,

@@ -71,11 +71,17 @@ class Anova:
         means, variances = self._type_moments
         return means.var(axis=0), variances.mean(axis=0)
 
+    @property
+    def _df(self) -> tuple[int, float]:
+        return len(self.n_cells) - 1, self.n_cells.sum() - self._fits[2]
+
+    @property
+    def f_statistic(self) -> Floats:
+        return self.between / self._df[0] / (self.within / self._df[1])
+
     def f_test(self) -> Tested:
         """The quasi-likelihood F."""
-        df = len(self.n_cells) - 1, self.n_cells.sum() - self._fits[2]
-        statistic = self.between / df[0] / (self.within / df[1])
-        return statistic, special.fdtrc(*df, statistic)
+        return self.f_statistic, special.fdtrc(*self._df, self.f_statistic)
 
     def welch_test(self) -> Tested:
         """Welch's one-way test, which lets each type have its own variance."""

@@ -48,11 +48,10 @@ class Screened:
         """The covariances within and between donors of some genes."""
         sums = self.rows.sums
         groups = self.rows.groups
-        sample = self.sample
-        shares = sums.counts[np.ix_(groups, genes)] / sums.depth_moments[0][groups, None]
+        shares = sums.table(groups, genes) / sums.depth_moments[0][groups, None]
         n_cells = np.bincount(sums.group[sums.depth > 0])[groups].astype(float)
-        cells = sample.counts[:, genes].tocsr(), sample.donor, sample.cell_type
-        return estimate_covariances(self.reference, genes, cells, (shares, n_cells, self.rows.cell_type))
+        rows = shares, n_cells, self.rows.cell_type
+        return estimate_covariances(self.reference, genes, self.sample, rows)
 
 
 def screen_reference(
@@ -62,11 +61,12 @@ def screen_reference(
     is_sorted: bool = False,
     held_out: Ints | None = None,
     known: GroupSums | None = None,
+    will_hold_out: bool = False,
 ) -> Screened:
     """Filter cells and genes, take the types' moments, and test every gene that is left.
 
     `held_out` are positions of cells in the input that take no part. The `known` sums of all cells
-    save a pass if whole donors are held out.
+    save a pass if whole donors are held out, and if they were made with `will_hold_out`.
     """
     names = names_of(counts)
     quality = settings.quality
@@ -78,7 +78,9 @@ def screen_reference(
     if not is_sorted:
         require_shared_donors(len(cells.donor.categories), len(cells.cells), columns.donor)
         cells = filter_cells(counts, cells, classes["mitochondrial"], quality)
-    cells, rows = _sum_rows(counts, cells, 1 if is_sorted else quality.min_cells_per_type, known)
+    cells, rows = _sum_rows(
+        counts, cells, 1 if is_sorted else quality.min_cells_per_type, known, will_hold_out
+    )
     types = tuple(cells.cell_type.categories)
     depth = rows.sums.depth[cells.cells]
     reference = reference_moments(rows.sums, rows.groups, rows.donor, rows.cell_type, types, is_sorted)
@@ -114,19 +116,20 @@ def screen_reference(
 
 
 def _sum_rows(
-    counts: Counts, cells: ReferenceCells, fewest: int, known: GroupSums | None
+    counts: Counts, cells: ReferenceCells, fewest: int, known: GroupSums | None, will_hold_out: bool
 ) -> tuple[ReferenceCells, Pseudobulks]:
     cells = cells.without_rare_types(fewest)
-    row, donor, _ = cells.rows()
+    row, donor, cell_type = cells.rows()
+    pool = None if will_hold_out else cell_type
     require_few_sums(len(donor), len(counts.genes))
     group = np.full(len(counts.obs), -1, dtype=np.int32)
     group[cells.cells] = row
-    sums = (known.within(group) if known else None) or sum_groups(counts, group)
+    sums = (known.within(group) if known else None) or sum_groups(counts, group, pool)
     if len(outliers := find_outlier_cells(sums.depth, group)):
         cells = cells.without(np.isin(cells.cells, outliers), why_outliers(counts.obs.index[outliers]))
         group[outliers] = -1
         del sums  # an atlas has no room for two
-        sums = sum_groups(counts, group)
+        sums = sum_groups(counts, group, pool)
     cells = cells.without(sums.depth[cells.cells] == 0, "with no counts").without_rare_types(fewest)
     return cells, Pseudobulks(sums, np.unique(sums.group[cells.cells]), *cells.rows()[1:])
 

@@ -27,12 +27,21 @@ def marker_scores(reference: Reference, genes: Ints) -> Floats:
     return np.log(profile / np.maximum(mean_of_others(profile), 1e-300)) - np.sqrt(reference.sampling[genes])
 
 
+def highest(values: Floats, most: int) -> Ints:
+    """The places of the highest values, from the top. Of equal ones, the first comes first."""
+    keys = -values
+    places = np.arange(len(keys))
+    if 0 < most < len(keys):
+        places = np.flatnonzero(~(keys > np.partition(keys, most - 1)[most - 1]))
+    return places[np.argsort(keys[places], kind="stable")[:most]]
+
+
 def in_turns(scores: Floats, size: int) -> Ints:
     """The rows that the columns take, each in turn its highest remaining one.
 
     In each round the highest score goes first, so that the order of the types' names decides nothing.
     """
-    rounds = np.argsort(-scores, axis=0, kind="stable")[:size]
+    rounds = np.column_stack([highest(column, size) for column in scores.T])
     turns = np.argsort(-np.take_along_axis(scores, rounds, axis=0), axis=1, kind="stable")
     return pd.unique(np.take_along_axis(rounds, turns, axis=1).ravel())[:size]
 
@@ -44,7 +53,7 @@ def markers(reference: Reference, candidates: Ints, size: int) -> Ints:
 
 def by_effect_size(effect_size: Floats, candidates: Ints, size: int) -> Ints:
     """The genes that differ most between types, relative to their spread within types."""
-    return candidates[np.argsort(-effect_size, kind="stable")[:size]]
+    return candidates[highest(effect_size, size)]
 
 
 def distinct_genes(reference: Reference, genes: Ints) -> pd.DataFrame:

@@ -10,7 +10,7 @@ import pandas as pd
 from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk.reference.moments import Reference
 from genewinnow.errors import InputError, listing, option
-from genewinnow.genes import GeneNames
+from genewinnow.genes import GeneNames, some_names
 from genewinnow.results.rows import GENE, GENE_INDEX, NUMBER, SYMBOL, TEXT, Column, Table
 
 _CODING = re.compile(r"protein[ _-]?coding( gene)?|gene with protein product", re.IGNORECASE)
@@ -118,15 +118,15 @@ def find_backups(reference: Reference, chosen: Ints, spare: Ints) -> Ints:
         rows = np.flatnonzero(highest[chosen] == cell_type)
         others = spare[highest[spare] == cell_type]
         scores = _stand_in_scores(reference, chosen[rows], others, cell_type)
-        is_taken = np.zeros(len(others), dtype=bool)
+        free = scores.copy()
         for turn in range(2):
-            for row, own in zip(rows, scores, strict=True):
-                free = np.where(is_taken, -np.inf, own)
-                best = (free if np.isfinite(free.max()) else own).argmax()
-                if np.isfinite(own[best]):
+            for row, own, own_free in zip(rows.tolist(), scores, free, strict=True):
+                best = own_free.argmax()
+                if own_free[best] == -np.inf:
+                    best = own.argmax()
+                if own[best] > -np.inf:
                     backups[row, turn] = others[best]
-                    is_taken[best] = True
-                    own[best] = -np.inf
+                    free[:, best] = own[best] = -np.inf
     return backups
 
 
@@ -141,7 +141,7 @@ def _stand_in_scores(reference: Reference, genes: Ints, others: Ints, cell_type:
     scores -= _NOISE_COST * np.sqrt(reference.error[others, cell_type])
     needed = np.minimum(_folds(reference.profile[genes]) ** _LEAST_STRENGTH, _AMPLE_FOLD)
     folds = _folds(reference.profile[others])
-    is_strong = (folds >= needed[:, None]).all(axis=2) & (folds[:, 0] >= _LEAST_FOLD)
+    is_strong = (folds[:, 0] >= np.maximum(needed[:, :1], _LEAST_FOLD)) & (folds[:, 1] >= needed[:, 1:])
     return np.where((likeness >= _LEAST_LIKENESS) & is_strong, scores, -np.inf)
 
 
@@ -169,19 +169,18 @@ def stable_genes(reference: Reference, names: GeneNames, candidates: Ints) -> pd
     level = logs.mean(axis=1)
     lowest, highest = np.quantile(level, [0.01, 0.99])
     edges = np.linspace(lowest, highest, len(_LEVELS) + 1)[1:-1]
-    table = pd.DataFrame(
-        {
-            "gene": np.array(names.names, dtype=object)[genes],
-            "symbol": names.shown_at(genes),
-            "level": np.array(_LEVELS, dtype=object)[np.digitize(level, edges)],
-            "cpm": np.exp(level),
-            "fold": np.exp(np.ptp(logs, axis=1)),
-            "donor_cv": np.sqrt(between) if reference.n_donors.max() > 1 else np.nan,
-            "gene_index": genes,
-            "variance": variance,
-        }
-    )
+    third = np.digitize(level, edges)
     # A level whose best genes vary more than the usual gene gets none.
-    table = table[variance <= np.median(variance)].sort_values("variance", kind="stable")
-    best = table.groupby("level").head(_STABLE_PER_LEVEL)
-    return STABLE_GENES.conform([best[best["level"] == name] for name in _LEVELS])
+    steady = np.argsort(variance, kind="stable")[: np.sum(variance <= np.median(variance))]
+    best = np.concatenate([steady[third[steady] == at][:_STABLE_PER_LEVEL] for at in range(len(_LEVELS))])
+    some = some_names(names, genes[best])
+    columns = {
+        "gene": np.array(some.names, dtype=object),
+        "symbol": np.array(some.shown, dtype=object),
+        "level": np.array(_LEVELS, dtype=object)[third[best]],
+        "cpm": np.exp(level[best]),
+        "fold": np.exp(np.ptp(logs[best], axis=1)),
+        "donor_cv": np.sqrt(between[best]) if reference.n_donors.max() > 1 else np.nan,
+        "gene_index": genes[best],
+    }
+    return STABLE_GENES.conform([pd.DataFrame(columns)])

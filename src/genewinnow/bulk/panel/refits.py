@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 from scipy import special
 
@@ -12,56 +14,61 @@ from genewinnow.running.threads import spans
 from genewinnow.stats.matrices import independent_columns
 
 _NEWTON_STEPS = 6
+_LAST_STEP = 1e-4  # in log rates; the next would be about its square
 _LOG_DISPERSIONS = np.linspace(np.log(0.005), np.log(100), 8)
 
 
 class _Fit:
-    """Negative binomial fits with a rate for each group and depth as offset, at the cost of the non-zeros.
+    """Negative binomial fits with a rate for each group and depth as offset, from a few sums for each gene.
 
-    What a cell adds whatever its count is a smooth function of log depth, so each group's sum of it
-    comes from a few Chebyshev nodes. Rates and dispersions are groups × genes.
+    A cell adds a smooth function of log depth, and its count times another. So each group's sums of both
+    come from a few Chebyshev nodes. Rates and dispersions are groups × genes.
     """
 
     def __init__(self, counts: Floats, depth: Floats, group: Ints) -> None:
-        summing = np.eye(group.max() + 1)[group].T
         nodes = DepthNodes.spanning(depth, 12, more_per_log=10)
-        self._weights = nodes.weights(summing @ nodes.basis(depth))
+        weights = nodes.weights(nodes.basis(depth))
+        members = [np.flatnonzero(group == index) for index in range(group.max() + 1)]
+        self._counts = counts
+        self._group = group
         self._nodes = nodes.depths[:, None, None]
-        cell, gene = np.nonzero(counts)
-        self._counts = counts[cell, gene]
-        self._depth = depth[cell]
-        self._place = group[cell] * counts.shape[1] + gene
-        self._start = np.maximum(summing @ counts, 1e-10) / (summing @ depth)[:, None]
-
-    def _sum(self, of_counts: Floats, at_nodes: Floats) -> Floats:
-        of_non_zeros = np.bincount(self._place, of_counts, self._start.size).reshape(self._start.shape)
-        return of_non_zeros + np.einsum("kn,nkg->kg", self._weights, at_nodes)
+        self._cells_at = np.stack([weights[cells].sum(axis=0) for cells in members], axis=1)[..., None]
+        self._counts_at = np.stack([weights[cells].T @ counts[cells] for cells in members], axis=1)
+        totals = self._counts_at.sum(axis=0)
+        self._has_counts = totals > 0
+        self._start = np.maximum(totals, 1e-10) / np.bincount(group, depth)[:, None]
 
     def rates(self, dispersion: Floats | float) -> Floats:
         rate = self._start.copy()
         for _ in range(_NEWTON_STEPS):
-            excess = (dispersion * rate).take(self._place) * self._depth
             mean = rate * self._nodes
-            damped = self._counts / (1 + excess)
             damping = 1 / (1 + dispersion * mean)
-            score = self._sum(damped, -mean * damping)
-            information = self._sum(damped * excess / (1 + excess), mean * damping**2)
-            rate *= np.exp(np.clip(score / information, -1, 1))
+            score = np.einsum("nkg,nkg->kg", self._counts_at - self._cells_at * mean, damping)
+            held = self._cells_at + dispersion * self._counts_at
+            step = score / np.einsum("nkg,nkg->kg", held, mean * damping**2)
+            rate *= np.exp(np.clip(step, -1, 1))
+            if np.abs(step[self._has_counts]).max(initial=0) < _LAST_STEP:
+                break
         return rate
+
+    @cached_property
+    def _larger_counts(self) -> tuple[Floats, Ints]:
+        """The counts other than 0 and 1, and each one's place among groups × genes."""
+        cell, gene = np.nonzero((self._counts != 0) & (self._counts != 1))
+        return self._counts[cell, gene], self._group[cell] * self._counts.shape[1] + gene
 
     def likelihood(self, dispersion: Floats, whole: bool = False) -> Floats:
         """At the best rates. Unless `whole`, without the terms that do not depend on the rates."""
-        rate = self.rates(dispersion)
-        counts = self._counts
-        mean = rate.take(self._place) * self._depth
-        of_count = np.broadcast_to(dispersion, rate.shape).take(self._place)
-        terms = counts * np.log(mean / (1 + of_count * mean))
+        mean = self.rates(dispersion) * self._nodes
+        crowding = np.log1p(dispersion * mean)
+        total = (self._counts_at * (np.log(mean) - crowding) - self._cells_at * crowding / dispersion).sum(0)
         if whole:
-            some = counts != 1  # for the commonest count, these terms cancel
-            more = counts[some]
-            size = 1 / of_count[some]
-            terms[some] += special.gammaln(more + size) - special.gammaln(size) - more * np.log(size)
-        return self._sum(terms, -np.log1p(dispersion * rate * self._nodes) / dispersion)
+            counts, place = self._larger_counts  # for the others, these terms cancel
+            size = 1 / np.broadcast_to(dispersion, total.shape)
+            terms = special.gammaln(counts + size.take(place))
+            terms -= special.gammaln(size).take(place) + counts * np.log(size).take(place)
+            total += np.bincount(place, terms, total.size).reshape(total.shape)
+        return total
 
 
 def fit_means(counts: Floats, depth: Floats, group: Ints, dispersion: Floats | float) -> Floats:
@@ -172,12 +179,24 @@ def permutation_test(residuals: Floats, design: Floats, n_types: int, orders: In
     return statistic.astype(float), (1 + reached) / (1 + len(orders))
 
 
-def influence(counts: Floats, depth: Floats, cell_type: Ints, dispersion: Floats) -> tuple[Floats, Floats]:
-    """Each count's leverage and Cook's distance in the model with a rate for each type."""
-    n_types = cell_type.max() + 1
-    mean = fit_means(counts, depth, cell_type, dispersion)
-    weights = mean / (1 + dispersion * mean)
-    leverage = weights / (np.eye(n_types)[cell_type].T @ weights)[cell_type]
-    squares = (counts - mean) ** 2 * weights / mean**2
-    scale = np.maximum(squares.sum(axis=0), 1e-12) / (len(counts) - n_types)
-    return leverage, squares * leverage / (n_types * scale * (1 - leverage) ** 2)
+def most_influential(
+    counts: Floats, depth: Floats, dispersion: Floats
+) -> tuple[Ints, Floats, Floats, Floats]:
+    """Each gene's cell of greatest influence on one type's rate, with its leverage h and r²h / (1 − h)².
+
+    Last comes Σr², the squared Pearson residuals, which turns the latter into Cook's distance.
+    """
+    [rate] = _Fit(counts, depth, np.zeros(len(depth), int)).rates(dispersion)
+    mean = np.outer(depth.astype(np.float32), rate.astype(np.float32))
+    crowding = mean * dispersion.astype(np.float32)
+    crowding += 1
+    squares = np.square(counts - mean)
+    squares /= mean
+    squares /= crowding
+    leverage = np.divide(mean, crowding, out=mean)
+    leverage /= leverage.sum(axis=0)
+    pull = np.square(np.subtract(1, leverage, out=crowding), out=crowding)
+    np.divide(leverage, pull, out=pull)
+    pull *= squares
+    highest = pull.argmax(axis=0), np.arange(len(rate))
+    return highest[0], leverage[highest].astype(float), pull[highest].astype(float), squares.sum(axis=0)

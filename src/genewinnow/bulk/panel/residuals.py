@@ -7,10 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from numpy.polynomial import chebyshev
-from scipy import sparse
 
 from genewinnow.arrays import Floats, Ints, Mask, kernel
-from genewinnow.bulk.reference.cells import ReferenceCells
+from genewinnow.bulk.reference.cells import ReferenceCells, SampledRows, sampled_rows
 from genewinnow.counts.blocks import Block
 from genewinnow.counts.counts import Counts
 from genewinnow.counts.sums import GroupSums
@@ -124,7 +123,7 @@ def cell_design(cells: ReferenceCells) -> CellDesign:
 
 def sum_residuals(
     counts: Counts, cells: Ints, depth: Floats, design: CellDesign, model: DepthModel, sample: Ints
-) -> tuple[ResidualSums, sparse.csr_matrix]:
+) -> tuple[ResidualSums, list[SampledRows]]:
     """Sum the residuals of all genes over all cells, and in the same pass keep the counts of a sample.
 
     A zero's residual is a smooth function of depth, so the sums as if all counts were zero come from
@@ -147,7 +146,7 @@ def sum_residuals(
     weights = nodes.weights(at_nodes)
     projections = np.vstack([by_type[..., 0], others]) - weights @ np.sqrt(zero_squares)
     squares = by_type[..., 1] + weights[: design.n_types] @ zero_squares
-    return ResidualSums(gram, projections, squares, by_type[..., 2]), sparse.vstack(sampled, format="csr")
+    return ResidualSums(gram, projections, squares, by_type[..., 2]), sampled
 
 
 @dataclass(frozen=True)
@@ -161,7 +160,7 @@ class _Summariser:
     model: DepthModel
     nodes: DepthNodes
 
-    def __call__(self, block: Block) -> tuple[list[Floats], sparse.csr_matrix]:
+    def __call__(self, block: Block) -> tuple[list[Floats], SampledRows]:
         design = self.design
         matrix = block.counts
         places = np.searchsorted(self.cells, block.cells)
@@ -171,12 +170,13 @@ class _Summariser:
         parameters = np.column_stack([self.model.rate, self.model.dispersion])
         order = np.argsort(design.columns[places, 0], kind="stable")  # one type's sums fit in cache
         arrays = (matrix.data, matrix.indices, matrix.indptr, order)
+        work = np.empty((2, matrix.shape[1]))
         _add_counts(
-            *arrays, depth, parameters, design.columns[places], design.values[places], by_type, others
+            *arrays, depth, parameters, design.columns[places], design.values[places], work, by_type, others
         )
         dense = design.dense(places)
         at_nodes = dense.T @ self.nodes.basis(depth)
-        return [by_type, others, dense.T @ dense, at_nodes], matrix[self.is_sampled[places]]
+        return [by_type, others, dense.T @ dense, at_nodes], sampled_rows(matrix, self.is_sampled[places])
 
 
 @kernel
@@ -189,20 +189,30 @@ def _add_counts(
     parameters: Floats,
     columns: Ints,
     values: Floats,
+    work: Floats,
     by_type: Floats,
     others: Floats,
 ) -> None:
     """A count x adds x/√v to its residual and (x² − 2xm)/v to its square, where v is its variance."""
+    rises, squares = work[0], work[1]
     for cell in order:
+        counts, genes = data[indptr[cell] : indptr[cell + 1]], indices[indptr[cell] : indptr[cell + 1]]
+        size = depth[cell]
+        for at in range(len(genes)):
+            rises[at] = parameters[np.uint32(genes[at]), 0]
+            squares[at] = parameters[np.uint32(genes[at]), 1]
+        for at in range(len(genes)):  # in a loop of their own, roots are taken several at a time
+            mean = size * rises[at]
+            scale = 1 / np.sqrt(mean + squares[at] * mean * mean)
+            rises[at] = counts[at] * scale
+            squares[at] = rises[at] * (counts[at] - 2 * mean) * scale
         of_type = by_type[columns[cell, 0]]
-        for at in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
-            gene = np.uint32(indices[at])
-            count = np.float64(data[at])
-            mean = depth[cell] * parameters[gene, 0]
-            precision = 1 / (mean + parameters[gene, 1] * mean * mean)
-            rise = count * np.sqrt(precision)
-            of_type[gene, 0] += rise
-            of_type[gene, 1] += count * (count - 2 * mean) * precision
+        for at in range(len(genes)):
+            gene = np.uint32(genes[at])
+            of_type[gene, 0] += rises[at]
+            of_type[gene, 1] += squares[at]
             of_type[gene, 2] += 1
-            for term in range(1, columns.shape[1]):
-                others[columns[cell, term] - len(by_type), gene] += rise * values[cell, term]
+        for term in range(1, columns.shape[1]):
+            of_term = others[columns[cell, term] - len(by_type)]
+            for at in range(len(genes)):
+                of_term[np.uint32(genes[at])] += rises[at] * values[cell, term]

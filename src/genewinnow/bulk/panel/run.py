@@ -191,7 +191,8 @@ def select_panel(
         exact_labels,
     )
     with running(threads, scheduler, quiet), source as counts:
-        screened = build.screen_reference(counts, columns, settings, is_sorted)
+        validates = validate or settings.auto_size
+        screened = build.screen_reference(counts, columns, settings, is_sorted, will_hold_out=validates)
         knowledge, notes = lists.located(screened)
         chosen = None if given is None else build.given_panel(screened, given)
         notes = [*counts.notes, *describe_list(given or [], screened.names, option("genes")), *notes]
@@ -201,7 +202,7 @@ def select_panel(
         n_genes = settings.size_for(len(screened.reference.types))
         require_possible(pool, n_genes, validate)
         validated = None
-        if validate or settings.auto_size:
+        if validates:
             validated = validation.validate(counts, columns, pool, n_genes, bulks)
             n_genes = validated.size
         with step("Choosing the panel"):

@@ -84,8 +84,7 @@ def donor_test(rows: Pseudobulks, genes: Ints) -> Tested:
     overdispersion = rows.sums.overdispersion(rows.groups)
 
     def summed(own: Ints, sizes: Floats | None = None) -> SummedCounts:
-        counts = rows.sums.counts[np.ix_(rows.groups, own)].astype(float, copy=False)
-        return SummedCounts(counts, overdispersion[own], known_sizes=sizes)
+        return SummedCounts(rows.sums.table(rows.groups, own), overdispersion[own], known_sizes=sizes)
 
     def test(counts: SummedCounts) -> Tested:
         return joint_test(fit_counts(counts, design, np.eye(n_types)[1:]))
@@ -119,17 +118,16 @@ def screen_genes(test: GeneTest, genes: Ints, evidence: Evidence) -> pd.DataFram
     between, within = evidence.anova.equal_type_squares()
     columns = {
         "effect_size": between / within,
-        "f_statistic": evidence.anova.f_test()[0],
+        "f_statistic": evidence.anova.f_statistic,
         "ss_between": evidence.anova.between,
         "ss_within": evidence.anova.within,
         "ms_between_equal": between,
         "ms_within_equal": within,
         "dispersion": evidence.model.dispersion,
     }
-    table = pd.DataFrame({name: values[genes] for name, values in columns.items()}, index=genes)
-    return table.assign(
-        statistic=statistic, nominal_pvalue=nominal, pvalue=pvalue, padj=benjamini_hochberg(pvalue)
-    )
+    tests = {"statistic": statistic, "nominal_pvalue": nominal, "pvalue": pvalue}
+    tests["padj"] = benjamini_hochberg(pvalue)
+    return pd.DataFrame({name: values[genes] for name, values in columns.items()} | tests, index=genes)
 
 
 def by_donors(evidence: Evidence, genes: Ints) -> Tested:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from genewinnow.arrays import Floats, Ints
+from genewinnow.arrays import Floats, Ints, placed
 from genewinnow.bulk.panel import choose, order, refits
 from genewinnow.bulk.panel.anova import specificity
 from genewinnow.bulk.panel.build import Screened
 from genewinnow.bulk.panel.result import EXCLUDED, GIVEN, Panel
-from genewinnow.bulk.reference.covariance import selection_effect
+from genewinnow.bulk.reference.covariance import spread_within
 from genewinnow.bulk.reference.moments import Reference
 from genewinnow.bulk.search import criteria
 from genewinnow.bulk.search.pool import Choice, Pool
@@ -22,10 +23,11 @@ from genewinnow.bulk.settings import MARKERS, PanelSettings, ReferenceColumns
 from genewinnow.counts.counts import Counts
 from genewinnow.errors import listing, option, plural
 from genewinnow.running.progress import step
-from genewinnow.running.threads import parallel_map
+from genewinnow.running.threads import parallel_map, spans
 from genewinnow.status import TESTED, USED
 
 _COMPARED_GENES = 300
+_GENES_AT_ONCE = 1000
 _NUMBERS = (
     "statistic padj effect_size pvalue nominal_pvalue f_statistic ss_between ss_within "
     "ms_between_equal ms_within_equal dispersion"
@@ -48,9 +50,9 @@ def describe_panel(
     settings = pool.settings
     if validated and settings.auto_size:
         settings = replace(settings, size=validated.size)
-    genes = _gene_table(screened, chosen)
+    genes = _gene_columns(screened, chosen)
     if len(chosen) and not screened.is_sorted:
-        genes = genes.join(_influence(counts, screened, chosen)).fillna({"influential_cell": ""})
+        genes |= _influence(counts, screened, chosen)
     notes = [*counts.notes, *screened.cells.samples.notes, *_size_notes(choice, reference, settings)]
     if screened.is_sorted:
         notes.append(
@@ -65,8 +67,8 @@ def describe_panel(
     elif with_criteria and len(chosen):
         scored = _score_beside_markers(pool, choice)
     return Panel(
-        genes=_annotated(genes, pool, choice),
-        cell_types=_type_table(screened, genes),
+        genes=pd.DataFrame(genes | _annotations(genes["reason"], pool, choice)),
+        cell_types=_type_table(screened, chosen),
         pairs=pool.pairs,
         selection_effect=_selection_effect(screened, chosen, settings.seed),
         columns=columns,
@@ -134,84 +136,124 @@ def _advice(pool: Pool) -> Iterator[str]:
         )
 
 
-def _gene_table(screened: Screened, chosen: Ints) -> pd.DataFrame:
+def _gene_columns(screened: Screened, chosen: Ints) -> dict[str, Any]:
     reference = screened.reference
     stopped = screened.stopped
     positions = np.arange(len(stopped))
     selected = np.isin(positions, chosen)
     passed = np.isin(positions, screened.candidates)
-    numbers = screened.table.reindex(index=positions, columns=_NUMBERS.split())
-    cases = [selected, stopped != "", ~passed]
+    tested = screened.table.reindex(columns=_NUMBERS.split())
+    values = placed(tested.to_numpy(float), tested.index.to_numpy(), len(stopped))
+    numbers = dict(zip(tested.columns, values.T, strict=True))
+    ranked = np.flatnonzero(passed & ~np.isnan(numbers["effect_size"]))
+    ranked = ranked[np.argsort(-numbers["effect_size"][ranked], kind="stable")]
+    is_stopped = stopped != ""
+    stage = np.select([selected, is_stopped, ~passed], [0, 1, 2], 3)
+    reasons = np.array(["", "", "does not differ between types", "others were chosen first"], dtype=object)
     entropy, gini = specificity(reference.mean)
     has_counts = reference.totals > 0
     has_donors = reference.n_donors.max() > 1
     highest = np.array(reference.types, dtype=object)[reference.profile.argmax(axis=1)]
-    table = pd.DataFrame(
-        {
-            "gene": screened.names.names,
-            "symbol": screened.names.shown,
-            "selected": selected,
-            "status": np.where(stopped == "", TESTED, stopped),
-            **numbers[["statistic", "padj", "effect_size"]],
-            "rank": numbers["effect_size"]
-            .where(passed)
-            .rank(method="first", ascending=False)
-            .astype("Int64"),
-            "order": pd.Series(np.arange(1, len(chosen) + 1), chosen).reindex(positions).astype("Int64"),
-            "tier": np.select(cases, ["", "quality", "consistency"], "selection").astype(object),
-            "reason": np.select(
-                cases, ["", stopped, "does not differ between types"], "others were chosen first"
-            ),
-            "highest_in": np.where(has_counts, highest, ""),
-            "entropy": np.where(has_counts, entropy, np.nan),
-            "gini": np.where(has_counts, gini, np.nan),
-            "between_donor_variance": np.where(has_counts & has_donors, reference.between.mean(1), np.nan),
-            "mean_count": reference.totals / reference.n_cells.sum(),
-        }
-    )
-    return table.join(numbers.drop(columns=["statistic", "padj", "effect_size"])).assign(gene_index=positions)
+    return {
+        "gene": np.array(screened.names.names, dtype=object),
+        "symbol": np.array(screened.names.shown, dtype=object),
+        "selected": selected,
+        "status": np.where(is_stopped, stopped, TESTED),
+        **{name: numbers.pop(name) for name in ("statistic", "padj", "effect_size")},
+        "rank": _turns(ranked, len(stopped)),
+        "order": _turns(chosen, len(stopped)),
+        "tier": np.array(["", "quality", "consistency", "selection"], dtype=object)[stage],
+        "reason": np.where(stage == 1, stopped, reasons[stage]),
+        "highest_in": np.where(has_counts, highest, ""),
+        "entropy": np.where(has_counts, entropy, np.nan),
+        "gini": np.where(has_counts, gini, np.nan),
+        "between_donor_variance": np.where(has_counts & has_donors, reference.between.mean(1), np.nan),
+        "mean_count": reference.totals / reference.n_cells.sum(),
+        **numbers,
+        "gene_index": positions,
+    }
 
 
-def _influence(counts: Counts, screened: Screened, chosen: Ints) -> pd.DataFrame:
-    """For each panel gene, its most influential sampled cell."""
+def _turns(genes: Ints, n_genes: int) -> pd.arrays.IntegerArray:
+    """Each gene's place in a list, from 1, or nothing."""
+    turns = np.zeros(n_genes, np.int64)
+    turns[genes] = np.arange(1, len(genes) + 1)
+    return pd.arrays.IntegerArray(turns, turns == 0)
+
+
+def _influence(counts: Counts, screened: Screened, chosen: Ints) -> dict[str, Any]:
+    """For each panel gene, its most influential sampled cell, in the model with a rate for each type."""
     sample = screened.sample
+    n_types = len(screened.reference.types)
+    n_genes = len(screened.stopped)
     dispersion: Floats = screened.table["dispersion"].reindex(chosen).fillna(1).to_numpy()
 
-    def of_genes(span: slice) -> tuple[Ints, Floats, Floats]:
-        values = sample.dense(chosen[span])
-        leverage, cook = refits.influence(values, sample.depth, sample.cell_type, dispersion[span])
-        highest = cook.argmax(axis=0), np.arange(cook.shape[1])
-        return highest[0], cook[highest], leverage[highest]
+    def of_type(cell_type: int) -> Floats:
+        found = []
+        for span in spans(len(chosen), _GENES_AT_ONCE):
+            own = sample.of_type(cell_type, chosen[span])
+            cell, *measures = refits.most_influential(own.counts, own.depth, dispersion[span])
+            found.append([own.cells[cell], *measures])
+        return np.hstack(found)
 
-    parts = parallel_map(of_genes, sample.chunks(len(chosen)))
-    cell, cook, leverage = map(np.concatenate, zip(*parts, strict=True))
-    names = counts.obs.index[screened.cells.cells[sample.chosen[cell]]].astype(str)
-    columns = {"cooks_distance": cook, "leverage": leverage, "influential_cell": names}
-    return pd.DataFrame(columns, index=chosen)
+    cell, leverage, pull, squares = np.stack(list(parallel_map(of_type, range(n_types))), axis=1)
+    highest = pull.argmax(axis=0), np.arange(len(chosen))
+    scale = np.maximum(squares.sum(axis=0), 1e-12) / (len(sample.chosen) - n_types)
+    places = sample.chosen[cell[highest].astype(int)]
+    names = np.full(n_genes, "", dtype=object)
+    names[chosen] = counts.obs.index[screened.cells.cells[places]].astype(str)
+    return {
+        "cooks_distance": placed(pull[highest] / (n_types * scale), chosen, n_genes),
+        "leverage": placed(leverage[highest], chosen, n_genes),
+        "influential_cell": names,
+    }
 
 
-def _type_table(screened: Screened, genes: pd.DataFrame) -> pd.DataFrame:
+def _type_table(screened: Screened, chosen: Ints) -> pd.DataFrame:
     reference = screened.reference
-    columns = {
-        "status": USED,
+    seen = chosen[reference.totals[chosen] > 0]
+    whole = {
         "n_cells": reference.n_cells,
         "n_donors": reference.n_donors,
-        "n_markers": genes["highest_in"][genes["selected"]]
-        .value_counts()
-        .reindex(reference.types, fill_value=0),
-        "rna_content": reference.cell_sizes.values,
+        "n_markers": np.bincount(reference.profile[seen].argmax(axis=1), minlength=len(reference.types)),
     }
-    table = pd.DataFrame(columns, index=list(reference.types)).reindex(list(screened.cells.all_types))
-    table = table.astype(dict.fromkeys(("n_cells", "n_donors", "n_markers"), "Int64"))
-    return table.fillna({"status": "too few cells"}).rename_axis("cell_type").reset_index()
+    types = screened.cells.all_types
+    at = np.array([reference.types.index(name) if name in reference.types else -1 for name in types])
+    columns = {
+        "cell_type": list(types),
+        "status": [USED if place >= 0 else "too few cells" for place in at],
+        **{
+            name: pd.arrays.IntegerArray(values[at].astype(np.int64), at < 0)
+            for name, values in whole.items()
+        },
+        "rna_content": np.append(reference.cell_sizes.values, np.nan)[at],
+    }
+    return pd.DataFrame(columns)
 
 
 def _selection_effect(screened: Screened, chosen: Ints, seed: int) -> pd.DataFrame:
-    sample = screened.sample
+    """Choosing genes for a small spread within types can leave a panel with too little covariance."""
+    reference = screened.reference
     others = np.random.default_rng(seed).permutation(screened.table.index)[:_COMPARED_GENES]
     groups = {"panel": chosen[:_COMPARED_GENES], "tier (i)": others}
-    compared = {name: (genes, sample.dense(genes)) for name, genes in groups.items()}
-    return selection_effect(screened.reference, compared, sample.donor, sample.cell_type)
+
+    def of_type(cell_type: int) -> list[dict[str, float] | None]:
+        own = screened.sample.of_type(cell_type, np.concatenate(list(groups.values())))
+        parts = np.split(own.counts, [len(groups["panel"])], axis=1)
+        return [
+            spread_within(counts, own.donor, reference.overdispersion[genes, cell_type])
+            for counts, genes in zip(parts, groups.values(), strict=True)
+        ]
+
+    spreads = list(parallel_map(of_type, range(len(reference.types))))
+    records = [
+        {"cell_type": kind, "genes": name, **spread}
+        for at, name in enumerate(groups)
+        for kind, both in zip(reference.types, spreads, strict=True)
+        if (spread := both[at])
+    ]
+    names = ["cell_type", "genes", "n_genes", "median_variance", "median_overdispersion", "rms_correlation"]
+    return pd.DataFrame(records, columns=names)
 
 
 def _joined(lists: dict[str, Ints], n_genes: int) -> np.ndarray:
@@ -222,15 +264,16 @@ def _joined(lists: dict[str, Ints], n_genes: int) -> np.ndarray:
     return names
 
 
-def _annotated(genes: pd.DataFrame, pool: Pool, choice: Choice) -> pd.DataFrame:
+def _annotations(reason: np.ndarray, pool: Pool, choice: Choice) -> dict[str, np.ndarray]:
+    """The columns in which the user's knowledge shows."""
     known = pool.knowledge
-    genes = genes.copy()
-    genes.loc[np.intersect1d(known.exclude, pool.screened.table.index), "reason"] = EXCLUDED
+    columns = {"reason": reason.copy()}
+    columns["reason"][known.exclude[pool.screened.stopped[known.exclude] == ""]] = EXCLUDED
     if proposed := ({"user": known.include} if len(known.include) else {}) | choice.proposed:
-        genes["proposed_by"] = _joined(proposed, len(genes))
+        columns["proposed_by"] = _joined(proposed, len(reason))
     if known.gene_sets:
-        genes["gene_sets"] = _joined(known.gene_sets, len(genes))
-    return genes
+        columns["gene_sets"] = _joined(known.gene_sets, len(reason))
+    return columns
 
 
 def _set_table(pool: Pool, chosen: Ints) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.bulk.settings import MOST_TYPES, ReferenceColumns
+from genewinnow.counts.blocks import gather
 from genewinnow.counts.sampling import draw_evenly
 from genewinnow.design import labels
 from genewinnow.design.question import Question
@@ -24,6 +25,8 @@ from genewinnow.running.threads import spans
 # The result tables have columns of these names beside those of the cell types.
 _RESERVED = {"unknown", "sample"}
 _VALUES_PER_CHUNK = 300_000
+
+SampledRows = tuple[sparse.csr_matrix, Ints]
 
 
 @dataclass(frozen=True)
@@ -88,10 +91,10 @@ class ReferenceCells:
     def rows(self) -> tuple[Ints, Ints, Ints]:
         """Each cell's row, and each row's donor and type. Rows are sorted by donor."""
         n_types = len(self.cell_type.categories)
-        keys, row = np.unique(
-            self.donor.codes.astype(int) * n_types + self.cell_type.codes, return_inverse=True
-        )
-        return row, keys // n_types, keys % n_types
+        key = self.donor.codes.astype(int) * n_types + self.cell_type.codes
+        is_held = np.bincount(key) > 0
+        donor, cell_type = np.divmod(np.flatnonzero(is_held), n_types)
+        return (np.cumsum(is_held) - 1)[key], donor, cell_type
 
 
 def read_reference(obs: pd.DataFrame, columns: ReferenceColumns) -> ReferenceCells:
@@ -128,29 +131,64 @@ def read_reference(obs: pd.DataFrame, columns: ReferenceColumns) -> ReferenceCel
 
 
 @dataclass(frozen=True)
-class CellSample:
-    """Counts of all genes. `chosen` are positions among the reference's cells."""
+class TypeSample:
+    """Dense float32 counts of some `cells` of a `CellSample`, cells × genes."""
 
-    counts: sparse.csc_matrix
+    counts: Floats
+    cells: Ints
+    donor: Ints
+    depth: Floats
+
+
+@dataclass(frozen=True)
+class CellSample:
+    """Counts of all genes, as some rows of each of several blocks.
+
+    `chosen` are positions among the reference's cells.
+    """
+
+    parts: tuple[SampledRows, ...]
     chosen: Ints
     cell_type: Ints
     donor: Ints
     depth: Floats
 
     @classmethod
-    def of(cls, counts: sparse.csr_matrix, chosen: Ints, cells: ReferenceCells, depth: Floats) -> CellSample:
-        """The sample whose `counts` were read. `depth` is given for all of the reference's cells."""
+    def of(cls, parts: list[SampledRows], chosen: Ints, cells: ReferenceCells, depth: Floats) -> CellSample:
+        """The sample whose `parts` were read. `depth` is given for all of the reference's cells."""
         kinds = cells.cell_type.codes[chosen].astype(int)
         donors = cells.donor.codes[chosen].astype(int)
-        return cls(counts.tocsc(), chosen, kinds, donors, depth[chosen])
+        return cls(tuple(parts), chosen, kinds, donors, depth[chosen])
+
+    def of_type(self, cell_type: int, genes: Ints) -> TypeSample:
+        """One type's cells, on some genes."""
+        cells = np.flatnonzero(self.cell_type == cell_type)
+        counts = np.zeros((len(cells), len(genes)), np.float32)
+        starts = np.cumsum([0, *(len(rows) for _, rows in self.parts)])
+        edges = np.searchsorted(cells, starts)
+        for at in np.flatnonzero(np.diff(edges)):
+            matrix, rows = self.parts[at]
+            own = slice(edges[at], edges[at + 1])
+            gather(matrix, rows[cells[own] - starts[at]], genes, np.arange(len(genes)), counts[own])
+        return TypeSample(counts, cells, self.donor[cells], self.depth[cells])
+
+    @cached_property
+    def _by_genes(self) -> sparse.csc_matrix:
+        return sparse.vstack([matrix[rows] for matrix, rows in self.parts], format="csr").tocsc()
 
     def dense(self, genes: Ints) -> Floats:
-        """Some genes' counts, cells × genes."""
-        return self.counts[:, genes].toarray().astype(float)
+        """Some genes' counts, cells × genes. The first call is slow, and later ones read no other genes."""
+        return self._by_genes[:, genes].toarray().astype(float)
 
     def chunks(self, n_genes: int) -> list[slice]:
         """Runs of genes whose dense counts fit in the cache."""
         return spans(n_genes, _VALUES_PER_CHUNK // len(self.chosen) + 1)
+
+
+def sampled_rows(matrix: sparse.csr_matrix, is_sampled: Mask) -> SampledRows:
+    """A block's part of a sample. It is copied out only if that frees half of the block."""
+    rows = np.flatnonzero(is_sampled)
+    return (matrix, rows) if 2 * len(rows) > len(is_sampled) else (matrix[rows], np.arange(len(rows)))
 
 
 def draw_by_type(cell_type: Ints, donor: Ints, most: int, rng: np.random.Generator) -> Ints:

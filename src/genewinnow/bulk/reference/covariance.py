@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 
 from genewinnow.arrays import Floats, Ints
+from genewinnow.bulk.reference.cells import CellSample
 from genewinnow.bulk.reference.moments import Reference, donor_weights
 from genewinnow.running.threads import parallel_map
 from genewinnow.stats.donor_model.shared_axes import noise_edge
@@ -16,6 +16,10 @@ from genewinnow.stats.matrices import membership
 
 _MOST_FACTORS = 8
 _LEAST_UNSHARED = 0.1  # of a gene's variance, that factors never explain
+_MOST_FACTORED = 100  # rows of a matrix whose eigenvalues are all found sooner than the largest alone
+_FIRST_STEPS = 24  # of Lanczos
+_MORE_STEPS = 12
+_SETTLED = 1e-4  # an axis's residual, over its eigenvalue
 
 
 @dataclass(frozen=True)
@@ -68,23 +72,75 @@ def combine(parts: tuple[LowRank, ...], weights: Floats) -> LowRank:
     return LowRank(diagonal, np.hstack([p.factors * np.sqrt(w) for p, w in zip(parts, weights, strict=True)]))
 
 
+def column_squares(values: Floats) -> Floats:
+    """Each column's sum of squares."""
+    return np.einsum("cg,cg->g", values, values).astype(float)
+
+
+def standardised(values: Floats, squares: Floats) -> Floats:
+    """Columns of length one or zero, in the values' precision."""
+    return values * (np.where(squares > 0, squares, 1) ** -0.5).astype(values.dtype)
+
+
+def smaller_gram(values: Floats) -> Floats:
+    """The products of the rows or of the columns, which have the same eigenvalues."""
+    return values @ values.T if len(values) < values.shape[1] else values.T @ values
+
+
+def leading_axes(gram: Floats, floor: float) -> tuple[Floats, Floats]:
+    """The largest few eigenvalues that are above `floor`, rising, and their vectors."""
+    is_small = len(gram) <= _MOST_FACTORED
+    values, vectors = np.linalg.eigh(gram.astype(float)) if is_small else _lanczos(gram, floor)
+    strong = np.flatnonzero(values > floor)[-_MOST_FACTORS:]
+    return values[strong], vectors[:, strong]
+
+
+def _lanczos(gram: Floats, floor: float) -> tuple[Floats, Floats]:
+    """Steps go on until each of the largest eigenvalues has settled, or lies below `floor`."""
+    size = len(gram)
+    basis = np.empty_like(gram)
+    diagonal, beside = np.zeros((2, size))
+    rng = np.random.default_rng(0)
+    direction = rng.standard_normal(size).astype(gram.dtype)
+    direction /= np.sqrt(direction @ direction)
+    for step in range(size):
+        basis[step] = direction
+        known = basis[: step + 1]
+        direction = gram @ direction
+        along = known @ direction
+        direction -= along @ known
+        diagonal[step] = along[-1]
+        beside[step] = math.sqrt(direction @ direction)
+        if beside[step] < _SETTLED * floor:  # these axes are exact, and others may lie outside them
+            beside[step] = 0
+            direction = rng.standard_normal(size).astype(gram.dtype)
+            direction -= known @ direction @ known
+        direction -= known @ direction @ known  # once more, for what rounding left
+        n_steps = step + 1
+        if n_steps == size or (n_steps >= _FIRST_STEPS and not n_steps % _MORE_STEPS):
+            values, mixes = np.linalg.eigh(np.diag(diagonal[:n_steps]) + np.diag(beside[:step], -1))
+            values, mixes = values[-_MOST_FACTORS:], mixes[:, -_MOST_FACTORS:]
+            doubt = beside[step] * np.abs(mixes[-1])
+            if n_steps == size or np.all((doubt < _SETTLED * values) | (values + doubt < floor)):
+                break
+        direction /= math.sqrt(direction @ direction)
+    return values, known.T @ mixes
+
+
 def shrink(deviations: Floats, df: int, variances: Floats) -> LowRank:
     """Keep the correlations' axes that stand above noise, each shrunk by how much of it is noise.
 
     `deviations` is observations × genes. The axes follow the spiked model, with the eigenvalues
     that minimise the Frobenius loss (Donoho, Gavish and Johnstone 2018).
     """
-    squares = (deviations**2).sum(axis=0)
+    squares = column_squares(deviations)
     n_genes = int((squares > 0).sum())
     if df < 2 or n_genes < 2:
         return LowRank(variances, np.empty((len(variances), 0)))
-    standard = deviations / np.sqrt(np.where(squares > 0, squares, 1))
-    is_wide = len(standard) < standard.shape[1]
-    values, vectors = np.linalg.eigh(standard @ standard.T if is_wide else standard.T @ standard)
-    strong = np.flatnonzero(values > noise_edge(df, n_genes) / df)[-_MOST_FACTORS:]
-    values = values[strong]
-    vectors = vectors[:, strong]
-    axes = standard.T @ vectors / np.sqrt(values) if is_wide else vectors
+    standard = standardised(deviations, squares)
+    values, vectors = leading_axes(smaller_gram(standard), noise_edge(df, n_genes) / df)
+    is_wide = len(vectors) < len(squares)
+    axes = standard.T @ vectors.astype(standard.dtype) / np.sqrt(values) if is_wide else vectors
     # Strong axes take up much of the genes' unit variance, and only the rest is noise.
     ratio = n_genes / df
     spare = (n_genes - len(values)) * (1 - len(values) / df)
@@ -101,32 +157,32 @@ def shrink(deviations: Floats, df: int, variances: Floats) -> LowRank:
 
 def within_donors(counts: Floats, donor: Ints) -> tuple[Floats, int]:
     """Cells' deviations from their donor's mean, and their degrees of freedom."""
-    group = np.unique(donor, return_inverse=True)[1]
-    means = membership(group) @ counts / np.bincount(group)[:, None]
-    return counts - means[group], len(counts) - len(means)
+    _, group, sizes = np.unique(donor, return_inverse=True, return_counts=True)
+    means = membership(group).astype(counts.dtype) @ counts / sizes[:, None].astype(counts.dtype)
+    deviations = means.take(group, axis=0)
+    return np.subtract(counts, deviations, out=deviations), len(counts) - len(means)
 
 
 def estimate_covariances(
     reference: Reference,
     genes: Ints,
-    cells: tuple[sparse.csr_matrix, Ints, Ints],
+    sample: CellSample,
     rows: tuple[Floats, Floats, Ints],
 ) -> Covariances:
     """Both covariances of every type, for some genes.
 
-    `cells` are sampled cells' counts of those genes, with each cell's donor and type. `rows` are each
-    donor's shares of them, with its number of cells and type. Sorted populations have one 'cell' a donor.
+    `rows` are each donor's shares of those genes, with its number of cells and type. The `sample` of
+    sorted populations has one 'cell' a donor.
     """
-    (counts, donor, cell_type) = cells
     (shares, n_cells, row_type) = rows
     means = reference.mean[genes].T
 
     def estimate(index: int) -> tuple[LowRank, LowRank]:
         mean = means[index]
-        own = counts[cell_type == index].toarray().astype(float)
-        deviations, df = within_donors(own, donor[cell_type == index])
+        own = sample.of_type(index, genes)
+        deviations, df = within_donors(own.counts, own.donor)
         # A gene never seen in a type still has its Poisson variance, which keeps the matrix invertible.
-        variances = np.maximum((deviations**2).sum(axis=0) / df, mean) if df else np.zeros(len(genes))
+        variances = np.maximum(column_squares(deviations) / df, mean) if df else np.zeros(len(genes))
         within = shrink(deviations, df, variances)
 
         of_type = row_type == index
@@ -140,33 +196,18 @@ def estimate_covariances(
     return Covariances(within, between)
 
 
-def selection_effect(
-    reference: Reference, groups: dict[str, tuple[Ints, Floats]], donor: Ints, cell_type: Ints
-) -> pd.DataFrame:
-    """Variances and correlations within each type, for named groups of genes and their sampled counts.
-
-    Choosing genes for a small spread within types can leave a panel with less covariance than genes have.
-    """
-    records = []
-    for name, (genes, counts) in groups.items():
-        for index, kind in enumerate(reference.types):
-            deviations, df = within_donors(counts[cell_type == index], donor[cell_type == index])
-            squares = (deviations**2).sum(axis=0)
-            if df < 2 or (squares > 0).sum() < 2:
-                continue
-            standard = (deviations[:, squares > 0] / np.sqrt(squares[squares > 0])).astype(np.float32)
-            count = standard.shape[1]
-            gram = standard @ standard.T if len(standard) < count else standard.T @ standard
-            mean_square = (float((gram**2).sum()) - count) / (count * (count - 1))
-            records.append(
-                {
-                    "cell_type": kind,
-                    "genes": name,
-                    "n_genes": count,
-                    "median_variance": np.median(squares[squares > 0]) / df,
-                    "median_overdispersion": np.median(reference.overdispersion[genes[squares > 0], index]),
-                    "rms_correlation": np.sqrt(max(mean_square - 1 / df, 0)),  # beyond that of noise
-                }
-            )
-    names = ["cell_type", "genes", "n_genes", "median_variance", "median_overdispersion", "rms_correlation"]
-    return pd.DataFrame(records, columns=names)
+def spread_within(counts: Floats, donor: Ints, overdispersion: Floats) -> dict[str, float] | None:
+    """The variances and correlations of one type's sampled counts, if enough cells and genes vary."""
+    deviations, df = within_donors(counts, donor)
+    squares = column_squares(deviations)
+    varies = squares > 0
+    if df < 2 or (count := int(varies.sum())) < 2:
+        return None
+    gram = smaller_gram(standardised(deviations, squares))
+    mean_square = (column_squares(gram).sum() - count) / (count * (count - 1))
+    return {
+        "n_genes": count,
+        "median_variance": float(np.median(squares[varies])) / df,
+        "median_overdispersion": float(np.median(overdispersion[varies])),
+        "rms_correlation": np.sqrt(max(mean_square - 1 / df, 0)),  # beyond that of noise
+    }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -58,12 +59,17 @@ class Reference:
         """RNA per cell. Sorted profiles and the panels of version 0.2 have only their counts to go by."""
         return self.sizes or CellSizes(self.rna_content, self.rna_error, ("",) * len(self.types))
 
-    @property
+    @cached_property
     def mean(self) -> Floats:
         """Counts in an average cell."""
         return self.profile * self.rna_content
 
-    @property
+    @cached_property
+    def unevenness(self) -> Floats:
+        """The standard deviation of each gene's log profile among the types."""
+        return np.log(self.profile).std(axis=1)
+
+    @cached_property
     def error(self) -> Floats:
         """The variance of the profile as an estimate of the population's."""
         return self.sampling + self.between / self.effective_donors

@@ -26,18 +26,20 @@ _MAD_TO_SD = 1.4826
 
 def gene_classes(names: GeneNames, var: pd.DataFrame) -> dict[str, Mask]:
     """Mitochondrial, ribosomal, sex-linked and X genes of human or mouse, by symbol or by chromosome."""
-    symbols = pd.Series(names.shown)
-    symbols = symbols.str.upper()
+    symbols = [symbol.upper() for symbol in names.shown]
+    patterns = {"mitochondrial": MITOCHONDRIAL, "ribosomal": RIBOSOMAL, "sex-linked": _SEX_LINKED}
+    classes = {name: np.zeros(len(symbols), dtype=bool) for name in (*patterns, "on the X chromosome")}
+    is_in_a_class = re.compile("|".join(patterns.values())).fullmatch
+    few = [at for at, found in enumerate(map(is_in_a_class, symbols)) if found]
+    for name, pattern in patterns.items():
+        classes[name][few] = [bool(re.fullmatch(pattern, symbols[at])) for at in few]
     column = next((name for name in var.columns if _CHROMOSOME_COLUMN.fullmatch(str(name))), None)
-    chromosome = pd.Series([""] * len(symbols) if column is None else as_names(var[column]))
-    chromosome = chromosome.str.upper().str.removeprefix("CHR")
-    classes = {
-        "mitochondrial": symbols.str.fullmatch(MITOCHONDRIAL) | chromosome.isin(["M", "MT"]),
-        "ribosomal": symbols.str.fullmatch(RIBOSOMAL),
-        "sex-linked": symbols.str.fullmatch(_SEX_LINKED) | (chromosome == "Y"),
-        "on the X chromosome": chromosome == "X",
-    }
-    return {name: members.to_numpy(dtype=bool) for name, members in classes.items()}
+    if column is not None:
+        chromosome = np.array([name.upper().removeprefix("CHR") for name in as_names(var[column])])
+        classes["mitochondrial"] |= np.isin(chromosome, ["M", "MT"])
+        classes["sex-linked"] |= chromosome == "Y"
+        classes["on the X chromosome"] |= chromosome == "X"
+    return classes
 
 
 def require_chromosomes(classes: dict[str, Mask], settings: QualitySettings) -> None:
@@ -66,7 +68,8 @@ def filter_genes(
         "rarely detected": detection.max(axis=1) < settings.min_detection,
         "absent from a type": detection.min(axis=1) < settings.presence,
     }
-    return np.where(barred == "", np.select(list(reasons.values()), list(reasons), ""), barred)
+    first = np.select(list(reasons.values()), list(range(len(reasons))), len(reasons))
+    return np.where(barred == "", np.array([*reasons, ""], dtype=object)[first], barred)
 
 
 def filter_cells(

@@ -22,10 +22,10 @@ _GENES_PER_CHUNK = 256
 
 def standard_residuals(sample: CellSample, genes: Ints, cell_type: int) -> Floats:
     """One type's cells × genes with mean 0 and variance 1, free of depth and donor. Bursts are clipped."""
-    of_type = sample.cell_type == cell_type
-    counts = sample.counts[:, genes].tocsr()[of_type].toarray()
-    depth = sample.depth[of_type]
-    donor = np.unique(sample.donor[of_type], return_inverse=True)[1]
+    own = sample.of_type(cell_type, genes)
+    counts = own.counts
+    depth = own.depth
+    donor = np.unique(own.donor, return_inverse=True)[1]
     expected = (membership(donor) @ counts / np.bincount(donor, depth)[:, None])[donor] * depth[:, None]
     values = (counts - expected) / np.sqrt(expected + expected**2 / 4 + 1e-12)
     values = np.clip(values / (values.std(axis=0) + 1e-12), -_CLIP, _CLIP)

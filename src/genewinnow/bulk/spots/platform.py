@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from genewinnow.arrays import Floats
+from genewinnow.bulk.panel.choose import highest
 from genewinnow.bulk.spots import calibration
 
 _MOST_STEPS = 40
@@ -34,7 +35,7 @@ def learn_platform(totals: Floats, profiles: Floats, sampling: Floats) -> Platfo
     """
     others = (profiles.sum(axis=1, keepdims=True) - profiles) / (profiles.shape[1] - 1)
     merit = np.log(profiles / others) - np.sqrt(sampling)
-    markers = np.unique(np.argsort(-merit, axis=0, kind="stable")[: calibration.MARKERS_PER_TYPE])
+    markers = np.unique([highest(column, calibration.MARKERS_PER_TYPE) for column in merit.T])
     amounts, error = _composition(totals[markers], profiles[markers])
     expected = profiles @ amounts
     level = np.exp(np.average(np.log((totals + 1) / (expected + 1)), weights=expected / (expected + 1)))
