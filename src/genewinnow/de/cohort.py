@@ -45,7 +45,7 @@ class Cohort(Subset):
 
     def summed(self, counts: Floats) -> SummedCounts:
         """This cohort's part of the study's rows × genes table."""
-        part = counts[self.rows].take(self.genes, axis=1).astype(float)
+        part = counts[self.rows].take(self.genes, axis=1).astype(np.float32, copy=False)
         return SummedCounts(part, self.overdispersion, self.factors, self.is_control)
 
 

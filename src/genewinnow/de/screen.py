@@ -62,7 +62,7 @@ class ScreenCohort:
         contrasts = [Contrast(contrast.name, contrast.weights * is_condition)]
         summed = self.model.counts_of(own)
         # The counts seed the shuffles, so that levels get different ones, whatever their names.
-        rng = np.random.default_rng([self.settings.seed, int(summed.counts.sum())])
+        rng = np.random.default_rng([self.settings.seed, int(summed.counts.sum(dtype=float))])
         cohort = replace(
             self.cohort,
             rows=self.cohort.rows[rows],

@@ -56,8 +56,8 @@ def _places(values: Floats, weighting: Weighting) -> Floats:
 
     def standardise(genes: slice) -> list[Floats]:
         weights = 1 / (weighting.sampling[:, genes] + _USUAL_VARIANCE)
-        centred = values[:, genes] - np.average(values[:, genes], axis=0, weights=weights)
-        return [(centred * np.sqrt(weights)).astype(np.float32)]
+        centred = values[:, genes] - np.einsum("rg,rg->g", values[:, genes], weights) / weights.sum(axis=0)
+        return [centred * np.sqrt(weights)]
 
     n_genes = values.shape[1]
     [centred] = by_genes(standardise, n_genes, len(values))

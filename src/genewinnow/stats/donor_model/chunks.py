@@ -26,7 +26,7 @@ def by_genes(
     """
     first, *others = spans(n_genes, int(np.clip(VALUES_PER_CHUNK // per_gene, *_GENES_PER_CHUNK)))
     parts = function(first)
-    if not others and into is None:
+    if not others:
         return list(parts)
     wholes = into or [np.empty((*part.shape[:-1], n_genes), part.dtype) for part in parts]
 
@@ -35,6 +35,5 @@ def by_genes(
             whole[..., genes] = part
 
     fill(first, parts)
-    if others:
-        list(parallel_map(lambda genes: fill(genes, function(genes)), others))
+    list(parallel_map(lambda genes: fill(genes, function(genes)), others))
     return wholes

@@ -20,7 +20,7 @@ _HUBER_STEPS = 6
 
 @dataclass(frozen=True)
 class Response:
-    """Log expression and its sampling variance, rows × genes, and each gene's log total count."""
+    """Log expression and its sampling variance, rows × genes in float32, and each gene's log total count."""
 
     values: Floats
     sampling: Floats
@@ -31,7 +31,7 @@ class Response:
         """Each gene's sampling variance in the row with this rank, from the most precise."""
 
         def select(genes: slice) -> list[Floats]:
-            by_gene = self.sampling[:, genes].T.astype(np.float32, order="C")
+            by_gene = self.sampling[:, genes].T.copy()
             by_gene.sort()  # quicker than a partition, for rows this short
             return [by_gene[:, rank].astype(float)]
 
@@ -56,8 +56,8 @@ class SummedCounts:
     rates: Floats | None = None
 
     @cached_property
-    def _gene_totals(self) -> Floats:
-        return self.counts.sum(axis=0) if self.rates is None else self.rates * self.sizes.sum()
+    def gene_totals(self) -> Floats:
+        return self.counts.sum(axis=0, dtype=float) if self.rates is None else self.rates * self.sizes.sum()
 
     @cached_property
     def sizes(self) -> Floats:
@@ -70,9 +70,9 @@ class SummedCounts:
         if (controls := self.is_control) is not None:
             factors = None if self.factors is None else self.factors[:, controls]
             sizes = SummedCounts(self.counts[:, controls], self.overdispersion[controls], factors).sizes
-            return sizes * (self._gene_totals.sum() / sizes.sum())
-        totals = np.maximum(self.counts.sum(axis=1, keepdims=True), 0.5)
-        profile = self._gene_totals / (totals.sum() if self.factors is None else totals[:, 0] @ self.factors)
+            return sizes * (self.gene_totals.sum() / sizes.sum())
+        totals = np.maximum(self.counts.sum(axis=1, keepdims=True, dtype=float), 0.5)
+        profile = self.gene_totals / (totals.sum() if self.factors is None else totals[:, 0] @ self.factors)
         overdispersion = _single(self.overdispersion)
 
         def log_shift(rows: slice) -> Floats:
@@ -105,7 +105,7 @@ class SummedCounts:
         the fit, they move toward the means without that part. A `spent` response is overwritten.
         """
         sizes = _single(self.sizes)
-        totals = self._gene_totals
+        totals = self.gene_totals
 
         def respond(genes: slice) -> list[Floats]:
             counts = _single(self.counts[:, genes])
@@ -116,25 +116,24 @@ class SummedCounts:
                 means: Floats = (counts + pooled) / 2
             else:  # kept finite where a gene is absent from some rows
                 highest = np.log(((counts + 0.5) / exposure).max(axis=0))
-                means = exposure * np.exp(np.minimum(_single(fitted(genes)), highest))
+                means = np.minimum(fitted(genes), highest, dtype=np.float32)
+                np.exp(means, out=means)
+                means *= exposure
                 if tested is not None:
                     means = _toward_null(means, _single(tested(genes)), overdispersion)
                 np.maximum(means, np.minimum(pooled, overdispersion) / 2, out=means)
-            return [
-                np.log(means / exposure) + log_ratio(counts, means, overdispersion),
-                overdispersion / means,
-            ]
+            values = log_ratio(counts, means, overdispersion)
+            values += np.log(means / exposure)
+            return [values, np.divide(overdispersion, means, out=means)]
 
-        into: list[Floats] = (
-            [spent.values, spent.sampling] if spent else [np.empty(self.counts.shape) for _ in range(2)]
-        )
+        into = None if spent is None else [spent.values, spent.sampling]
         values, sampling = by_genes(respond, self.counts.shape[1], len(self.counts), into)
         return Response(values, sampling, np.log(totals))
 
 
 def _single(values: Floats) -> Floats:
     """Single precision is twice as quick, and its rounding is far below the noise of any count."""
-    return values.astype(np.float32)
+    return np.ascontiguousarray(values, np.float32)
 
 
 def _toward_null(means: Floats, tested: Floats, overdispersion: Floats) -> Floats:

@@ -55,7 +55,7 @@ class Screen:
     @cached_property
     def rates(self) -> Floats:
         """Each gene's counts for a unit of size."""
-        return self.summed.counts.sum(axis=0) / self.summed.sizes.sum()
+        return self.summed.gene_totals / self.summed.sizes.sum()
 
     @cached_property
     def nearness(self) -> Floats:

@@ -60,16 +60,17 @@ def find_axes(plain: DonorModel, cell_axes: Floats) -> SharedAxes | None:
     """The shared axes of a model that was fitted for testing. None if there is no axis of either kind."""
     cell_axes = cell_axes[:, : len(cell_axes) // GENES_PER_AXIS]
     weighting = plain.weighting
-    residuals = plain.fit.by_genes(lambda part: [part.residuals])[0]  # the fit would keep its own
+    residuals = plain.fit.by_genes(lambda part: [part.residuals.astype(np.float32)])[0]
     [gene_weights] = by_genes(
         lambda genes: [weighting.of_genes(genes).weights.mean(0)], *residuals.shape[::-1]
     )
     axes = np.column_stack([np.ones(len(cell_axes)), cell_axes])
-    scores = scores_on(axes, residuals, gene_weights)
+    scores = scores_on(axes, residuals, gene_weights).astype(np.float32)
+    loadings = axes.T.astype(np.float32)
 
     def off_axes(values: Floats, into: list[Floats] | None = None) -> Floats:
         n_rows, n_genes = values.shape
-        return by_genes(lambda genes: [values[:, genes] - scores @ axes[genes].T], n_genes, n_rows, into)[0]
+        return by_genes(lambda genes: [values[:, genes] - scores @ loadings[:, genes]], n_genes, n_rows, into)[0]
 
     left = off_axes(residuals)
     factors = _hidden_factors(weighting, left, gene_weights)
@@ -87,7 +88,7 @@ def find_axes(plain: DonorModel, cell_axes: Floats) -> SharedAxes | None:
 def scores_on(axes: Floats, values: Floats, gene_weights: Floats) -> Floats:
     """Regress each row of values on the axes, across genes; rows × axes."""
     weighted = axes * gene_weights[:, None]
-    return values @ weighted @ np.linalg.pinv(axes.T @ weighted, hermitian=True)
+    return values @ weighted.astype(values.dtype) @ np.linalg.pinv(axes.T @ weighted, hermitian=True)
 
 
 def _hidden_factors(weighting: Weighting, residuals: Floats, gene_weights: Floats) -> Floats:
