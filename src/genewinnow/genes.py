@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
+from itertools import compress, count
 
 import numpy as np
 import pandas as pd
@@ -241,20 +242,22 @@ def _caseless_index(known: GeneNames) -> dict[str, int]:
     return index
 
 
-def _positions_by(keys: Sequence[str]) -> dict[str, list[int]]:
+def _positions_by(keys: Sequence[str], wanted: set[str] | None = None) -> dict[str, list[int]]:
     positions: dict[str, list[int]] = {}
-    for at, key in enumerate(keys):
-        if key:
-            positions.setdefault(key, []).append(at)
+    for at in compress(count(), keys if wanted is None else map((wanted - {""}).__contains__, keys)):
+        positions.setdefault(keys[at], []).append(at)
     return positions
 
 
 def bearers(names: Sequence[str], known: GeneNames) -> list[list[int]]:
     """For each name, every known gene that bears it, and not only the first."""
     genes = from_columns(names)
-    by_name, by_symbol, by_id = map(_positions_by, (_gene_labels(known), known.symbols, known.ids))
+    firsts = match(genes, known)[0].tolist()
+    by_name = _positions_by(_gene_labels(known), set(genes.names))
+    by_symbol = _positions_by(known.symbols, {known.symbols[at] for at in firsts if at >= 0})
+    by_id = _positions_by(known.ids, set(genes.ids))
     found: list[list[int]] = []
-    for name, symbol, id_, at in zip(*genes.kinds, match(genes, known)[0].tolist(), strict=True):
+    for name, symbol, id_, at in zip(*genes.kinds, firsts, strict=True):
         if at < 0:
             found.append([])
         elif id_ and id_ == known.ids[at]:

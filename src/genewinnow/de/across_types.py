@@ -101,7 +101,7 @@ def type_noise(census: PseudobulkTable, pseudobulk: Pseudobulk, test: DonorTest)
 
     rows = census.rows
     numbers = {name: each[0] for name, each in direction_numbers(test.contrasts).items() if len(each) == 1}
-    if not numbers or rows["cell_type"].nunique() == 1:
+    if not numbers or len(set(rows["cell_type"].to_numpy())) == 1:
         return {}
     cohort = pseudobulk.cohort
     unit = pd.factorize(rows["batch" if census.columns.random else "donor"])[0]
@@ -149,7 +149,7 @@ def combine(
             found = [noises[name].get(contrast) for name in types.names]
             shared[types.rows], columns = types.together([each for each in found if each])
             table.put(first + kept, columns | {"status": TESTED})
-    return shared, table.finished()
+    return shared, TABLE.frame(table.columns)
 
 
 @dataclass(frozen=True)

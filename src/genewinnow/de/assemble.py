@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from genewinnow.de.across_types import combine
-from genewinnow.de.result import CellType, DEResult, PseudobulkTable, TypeTables
+from genewinnow.de.result import CellType, DEResult, PseudobulkTable
 from genewinnow.de.settings import Settings
-from genewinnow.de.testing import gather
+from genewinnow.de.testing import TypeTables, gather
 from genewinnow.de.wording import collect_notes
 from genewinnow.design.question import Question
 from genewinnow.genes import GeneSet

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,7 +13,6 @@ import pandas as pd
 
 from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.de import export, migrations, schema
-from genewinnow.de.across_types import TypeNoise
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.denoise import Denoised, Units, denoise
 from genewinnow.de.embedding import Embedding
@@ -78,7 +78,7 @@ class CellType:
 
 @dataclass(frozen=True)
 class Tables:
-    """The tables of one cell type, or of all. `schema.py` declares their columns."""
+    """The tables of all cell types. `schema.py` declares their columns."""
 
     genes: pd.DataFrame
     summary: pd.DataFrame
@@ -86,13 +86,6 @@ class Tables:
     shuffles: pd.DataFrame
     power: pd.DataFrame
     enrichment: pd.DataFrame
-
-
-@dataclass(frozen=True)
-class TypeTables(Tables):
-    """One cell type's tables, and for each contrast the noise that combining it with other types needs."""
-
-    noise: dict[str, TypeNoise]
 
 
 @dataclass(frozen=True, repr=False)
@@ -739,10 +732,15 @@ class DEResult(Result, Tables):
 
 def pseudobulk_ids(donors: pd.DataFrame) -> pd.Series:
     """A distinct name for each row of the table `donors`."""
-    labels = donors[["cell_type", "donor", "condition", "sample"]].to_numpy()
-    ids = pd.Series(["|".join(filter(None, row)) for row in labels])
-    repeat = ids.groupby(ids).cumcount()
-    return ids.where(repeat == 0, ids + "|" + (repeat + 1).astype(str))
+    labels = zip(
+        *(donors[name].to_list() for name in ("cell_type", "donor", "condition", "sample")), strict=True
+    )
+    seen: Counter[str] = Counter()
+    ids = []
+    for name in ("|".join(filter(None, row)) for row in labels):
+        seen[name] += 1
+        ids.append(name if seen[name] == 1 else f"{name}|{seen[name]}")
+    return pd.Series(ids)
 
 
 def stored_set(result: DEResult, name: str) -> GeneSet:

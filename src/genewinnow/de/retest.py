@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from genewinnow.io.gene_sets import GeneSets, read_gene_sets
 from genewinnow.io.sources import PathLike
 from genewinnow.options import as_tuple
 from genewinnow.proportions.tabulate import retest_types
+from genewinnow.running.cluster import side_by_side
 from genewinnow.settings import changed
 from genewinnow.status import not_of_kind
 
@@ -81,7 +83,8 @@ def retest(
     entries = tuple(prepare.with_reason(entry, census.columns, contrasts) for entry in entries)
     prepare.require_any_testable(entries)
     matrix = SetMatrix.of(sets, census.names)
-    tables = [testing.test_cell_type(census, entry, contrasts, matrix, settings) for entry in entries]
+    test = partial(testing.test_cell_type, census, contrasts=contrasts, gene_sets=matrix, settings=settings)
+    tables = side_by_side(test, entries, testing.most_at_once(entries))
     remarks = []
     if cap is not None and not settings.as_published:
         remarks.append(

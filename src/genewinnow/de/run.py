@@ -17,7 +17,7 @@ from genewinnow.counts.counts import Counts
 from genewinnow.de import prepare
 from genewinnow.de.assemble import assemble
 from genewinnow.de.pathways import SetMatrix
-from genewinnow.de.result import CellType, DEResult, TypeTables
+from genewinnow.de.result import CellType, DEResult
 from genewinnow.de.settings import (
     OPTIONS,
     CohortLimits,
@@ -27,7 +27,7 @@ from genewinnow.de.settings import (
     Settings,
     method_for,
 )
-from genewinnow.de.testing import test_cell_type
+from genewinnow.de.testing import TypeTables, most_at_once, test_cell_type
 from genewinnow.design.question import Question
 from genewinnow.design.summed import not_cells
 from genewinnow.errors import InputError, as_text
@@ -44,8 +44,6 @@ from genewinnow.running.cluster import Scheduler, for_workers, side_by_side
 from genewinnow.running.context import running
 from genewinnow.running.progress import announce, step
 from genewinnow.settings import changed, documented
-
-_MOST_SUMS_AT_ONCE = 10_000_000  # a test holds about 80 bytes for each
 
 
 @documented(OPTIONS)
@@ -206,7 +204,8 @@ def analyse(
     stages: _Stages = fit_and_test
     if checkpoints and len(planned) > 1:
         stages = _with_checkpoints(stages, checkpoints, _describe_run(prepared, settings, gene_sets))
-    finished = side_by_side(_with_progress(stages, planned), planned, _most_at_once(planned, settings))
+    at_once = 1 if settings.fits_cells else most_at_once(planned)  # a fit is best cut into pieces of its own
+    finished = side_by_side(_with_progress(stages, planned), planned, at_once)
 
     entries = [done.entry for done in finished]
     tables = [done.tables for done in finished]
@@ -215,14 +214,6 @@ def analyse(
         return result
     shares = compare_types(prepared.labelled, prepared.question, ProportionSettings(fdr=settings.fdr))
     return replace(result, proportions=shares)
-
-
-def _most_at_once(planned: list[CellType], settings: Settings) -> int:
-    """How many cell types memory has room for. A fit or a screen is best cut into pieces of its own."""
-    cohorts = [entry.cohort for entry in planned if entry.cohort is not None]
-    if settings.fits_cells or any(cohort.level is not None or cohort.within_rows.any() for cohort in cohorts):
-        return 1
-    return _MOST_SUMS_AT_ONCE // max(len(cohort.rows) * len(cohort.genes) for cohort in cohorts)
 
 
 def _with_checkpoints(stages: _Stages, folder: Path, run: bytes) -> _Stages:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
 from pkgutil import resolve_name
 
 import numpy as np
@@ -18,17 +18,27 @@ from genewinnow.de.cohort import Cohort
 from genewinnow.de.donor_test import fit_pseudobulk
 from genewinnow.de.outcome import adjust
 from genewinnow.de.pathways import SetMatrix, untested
-from genewinnow.de.result import CellType, PseudobulkTable, Tables, TypeTables, pseudobulk_ids
+from genewinnow.de.result import CellType, PseudobulkTable, Tables, pseudobulk_ids
 from genewinnow.de.schema import TABLES
 from genewinnow.de.screen import AnyLevel, ScreenCohort, fit_screen_cohort
 from genewinnow.de.settings import METHODS, Settings
 from genewinnow.design.contrasts import Contrast, read_contrasts
 from genewinnow.design.subsets import with_reasons
-from genewinnow.results.rows import Draft, Values, as_values, stack
+from genewinnow.results.rows import Draft, Values, as_values
 from genewinnow.running.progress import step
 from genewinnow.running.threads import parallel_map
 from genewinnow.stats.donor_model import calibration
 from genewinnow.status import TESTED, USED
+
+_MOST_SUMS_AT_ONCE = 16_000_000  # a test holds about 50 bytes for each
+
+
+@dataclass(frozen=True)
+class TypeTables:
+    """One cell type's `columns` of each table, and the noise that combining it with other types needs."""
+
+    columns: dict[str, dict[str, np.ndarray]]
+    noise: dict[str, TypeNoise]
 
 
 def test_cell_type(
@@ -68,7 +78,15 @@ def test_cell_type(
             tables.add(name, found)
             noise |= of_level
         tables.describe_rows(cohort.rows[screen.order], screen.places)
-    return TypeTables(**tables.finished(), noise=noise)
+    return TypeTables(tables.finished(), noise)
+
+
+def most_at_once(cell_types: Sequence[CellType]) -> int:
+    """How many tests memory has room for. A screen, or a pass over cells, keeps the threads busy alone."""
+    cohorts = [entry.cohort for entry in cell_types if entry.cohort is not None]
+    if any(cohort.level is not None or cohort.within_rows.any() for cohort in cohorts):
+        return 1
+    return _MOST_SUMS_AT_ONCE // max(len(cohort.rows) * len(cohort.genes) for cohort in cohorts)
 
 
 class _TypeDraft:
@@ -113,12 +131,12 @@ class _TypeDraft:
         """`rows` are positions in the census."""
         self._donors.put(np.searchsorted(self._rows, rows), values)
 
-    def finished(self) -> dict[str, pd.DataFrame]:
+    def finished(self) -> dict[str, Values]:
         tables = {
-            name: TABLES[name].conform([parts[place] for place in sorted(parts)])
+            name: TABLES[name].stacked([parts[place] for place in sorted(parts)])
             for name, parts in self._parts.items()
         }
-        return tables | {"genes": self._genes.finished(), "donors": self._donors.finished()}
+        return tables | {"genes": self._genes.columns, "donors": self._donors.columns}
 
 
 def _size(rows: pd.DataFrame, used: Ints, has_cells: bool) -> Values:
@@ -196,10 +214,9 @@ def _test_screen(
         yield contrast.name, found, {}
 
 
-def gather(by_cell_type: Sequence[Tables], settings: Settings) -> Tables:
+def gather(by_cell_type: Sequence[TypeTables], settings: Settings) -> Tables:
     """Join the cell types' tables, and add the FDR across all of them."""
-    names = [field.name for field in fields(Tables)]
-    joined = {name: _stacked([getattr(tables, name) for tables in by_cell_type]) for name in names}
+    joined = {field.name: _joined(field.name, by_cell_type) for field in fields(Tables)}
     genes = joined["genes"]
     by_test = (len(joined["summary"]), -1)  # each test has a run of all genes
     weighted = genes["pvalue_weighted"].to_numpy().reshape(by_test)
@@ -214,6 +231,7 @@ def gather(by_cell_type: Sequence[Tables], settings: Settings) -> Tables:
     return Tables(**joined)
 
 
-def _stacked(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+def _joined(name: str, by_cell_type: Sequence[TypeTables]) -> pd.DataFrame:
     """A screen's one table of genes is too large to copy."""
-    return tables[0].copy(deep=False) if len(tables) == 1 else stack(tables)
+    parts = [tables.columns[name] for tables in by_cell_type]
+    return TABLES[name].frame(parts[0]) if len(parts) == 1 else TABLES[name].conform(parts)

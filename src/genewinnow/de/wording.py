@@ -21,12 +21,15 @@ def collect_notes(
 ) -> tuple[str, ...]:
     """The design, then all that was dropped or looks odd."""
     said: dict[str, list[str]] = {}
+    odd = donors[(donors["status"] != USED) | donors["is_outlier"].fillna(False)]
+    odd_of_type = dict(list(odd.groupby("cell_type")))
     for entry in cell_types:
-        rows = donors[donors["cell_type"] == entry.name]
-        dropped = [] if entry.reason else rows[rows["status"] != USED].groupby("status")
-        notes = [f"Left out, with {status}: {_name_rows(group, census)}." for status, group in dropped]
-        if len(outliers := rows[rows["is_outlier"].fillna(False)]):
-            notes.append(f"Outlying, but kept: {_name_rows(outliers, census)}.")
+        notes = []
+        if (rows := odd_of_type.get(entry.name)) is not None:
+            dropped = [] if entry.reason else rows[rows["status"] != USED].groupby("status")
+            notes = [f"Left out, with {status}: {_name_rows(group, census)}." for status, group in dropped]
+            if len(outliers := rows[rows["is_outlier"].fillna(False)]):
+                notes.append(f"Outlying, but kept: {_name_rows(outliers, census)}.")
         for note in (*(() if entry.reason else entry.notes), *notes):
             said.setdefault(note, []).append(entry.name)
     notes = [

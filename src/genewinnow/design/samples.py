@@ -20,6 +20,7 @@ from genewinnow.design.formula import (
     random_terms,
     read_terms,
 )
+from genewinnow.design.groups import combinations, distinct_in_groups
 from genewinnow.design.identity import check_recorded_pairing, stray_cells
 from genewinnow.design.labels import DE, Caller
 from genewinnow.design.layout import (
@@ -333,7 +334,7 @@ def _describe_strays(status: pd.Categorical, question: Question) -> str:
 def _sample_numbers(rows: pd.DataFrame, variables: pd.DataFrame) -> pd.Series:
     """One number for the rows that differ only in cell type."""
     keys = [rows["donor"], rows["sample"], *(values for _, values in variables.items())]
-    return rows.groupby(keys, observed=True, sort=False).ngroup()
+    return pd.Series(combinations(*keys), rows.index)
 
 
 def _means(values: Variable, group: Ints) -> Floats:
@@ -579,15 +580,15 @@ def _group_cells(
     is_screen: bool,
 ) -> tuple[Ints, Ints]:
     """Each cell's row, and each row's first cell."""
-    keys = pd.DataFrame(dict(enumerate([*roles.values(), *variables.values()])))
-    row = keys.groupby(list(keys.columns), observed=True, sort=True).ngroup().to_numpy()
+    row = combinations(*roles.values(), *variables.values(), sort=True)
     first = np.unique(row, return_index=True)[1]
-    by_donor = keys.iloc[first].groupby([0, 1], observed=True)
-    nearly_single_cells = len(row) < 2 * len(first) and len(first) > 4 * by_donor.ngroups
-    parts = keys.iloc[first].groupby([0, 1, 2], observed=True) if is_screen else by_donor
-    if (nearly_single_cells and not question.summed) or parts.size().max() > MOST_ROWS_PER_DONOR:
+    keys = [values[first] for values in (*roles.values(), *variables.values())]
+    by_donor = combinations(*keys[:2])
+    nearly_single_cells = len(row) < 2 * len(first) and len(first) > 4 * (by_donor.max() + 1)
+    parts = combinations(*keys[:3]) if is_screen else by_donor
+    if (nearly_single_cells and not question.summed) or np.bincount(parts).max() > MOST_ROWS_PER_DONOR:
         names = [*(getattr(question, role) for role in roles), *variables]
-        culprit = names[by_donor.nunique().max().idxmax()]
+        culprit = names[2 + np.argmax([distinct_in_groups(by_donor, key).max() for key in keys[2:]])]
         if is_screen and not nearly_single_cells:
             culprit = question.sample
         elif culprit == question.condition and question.formula and not nearly_single_cells:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ import pandas as pd
 from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.design.batches import FEWEST_PER_ARM
 from genewinnow.design.contrasts import Columns, Contrast
+from genewinnow.design.groups import combinations, distinct_in_groups
 from genewinnow.design.limits import Minimums
 from genewinnow.design.samples import Samples
 from genewinnow.errors import InputError, UntestableError, listing, plural
@@ -20,6 +21,7 @@ from genewinnow.status import USED
 _LEAST_WITHIN = 2 / 3  # below it, slopes measured within rows are too unsure to carry between them
 _REASONS_SHOWN = 3
 _TINY = 1e-6
+_ARM_AND_DONOR = ("cell_type", "condition", "donor")
 _SMALL_ARM = {what: f"too few {what} with this condition" for what in ("batches", "cells", "donors")}
 
 
@@ -48,6 +50,24 @@ class Subset:
         return Design(self.matrix[:, independent_columns(self.matrix)], self.donor)
 
 
+@dataclass(frozen=True)
+class _Rows:
+    """Some described rows: their `places` among all, and the columns that the limits read."""
+
+    places: Ints
+    condition: np.ndarray
+    donor: np.ndarray
+    n_cells: Floats
+    status: np.ndarray
+
+    def only(self, chosen: Mask | Ints) -> _Rows:
+        return _Rows(**{name: values[chosen] for name, values in vars(self).items()})
+
+    @property
+    def has_cells(self) -> bool:
+        return not np.isnan(self.n_cells).any()
+
+
 def describe_rows(
     samples: Samples,
     minimums: Minimums,
@@ -60,25 +80,28 @@ def describe_rows(
     Cells of no `depth` do not count, nor do rows without `has_counts`. Where the cells are not known,
     `n_cells` is NaN, which falls below no limit.
     """
-    rows = samples.rows.assign(n_cells=_count_cells(samples, depth), status=USED)
+    n_cells = _count_cells(samples, depth)
+    status = np.full(len(n_cells), USED, dtype=object)
     fewest = max(minimums.min_cells_per_donor, 1)
-    rows.loc[rows["n_cells"] < fewest, "status"] = f"fewer than {plural(fewest, 'cell')}"
-    is_empty = np.bincount(samples.group[samples.group >= 0], minlength=len(rows)) == 0
-    rows.loc[is_empty & (rows["status"] == USED), "status"] = "no counts"
+    status[n_cells < fewest] = f"fewer than {plural(fewest, 'cell')}"
+    is_empty = np.bincount(samples.group[samples.group >= 0], minlength=len(status)) == 0
+    status[is_empty & (status == USED)] = "no counts"
     if has_counts is not None:
-        rows.loc[~has_counts & (samples.summed | (rows["status"] == USED)), "status"] = "no counts"
+        status[~has_counts & (samples.summed | (status == USED))] = "no counts"
     for fault, is_faulty in (faults or {}).items():
-        rows.loc[is_faulty & (rows["status"] == USED), "status"] = fault
+        status[is_faulty & (status == USED)] = fault
     if samples.levels:
-        arms = rows.assign(unit=samples.unit)[rows["status"] == USED].groupby(["cell_type", "condition"])
+        used = np.flatnonzero(status == USED)
+        cell_type, condition, donor = (samples.rows[name].to_numpy()[used] for name in _ARM_AND_DONOR)
+        arm = combinations(cell_type, condition)
         shortages = {
-            "batches": arms["unit"].transform("nunique") < FEWEST_PER_ARM,
-            "cells": arms["n_cells"].transform("sum", min_count=1) < minimums.min_cells_per_arm,
-            "donors": arms["donor"].transform("nunique") < minimums.min_donors_per_arm,
+            "batches": distinct_in_groups(arm, samples.unit[used]) < FEWEST_PER_ARM,
+            "cells": np.bincount(arm, n_cells[used]) < minimums.min_cells_per_arm,
+            "donors": distinct_in_groups(arm, donor) < minimums.min_donors_per_arm,
         }
         for what, few in shortages.items():
-            rows.loc[few.index[few], "status"] = _SMALL_ARM[what]
-    return rows
+            status[used[few[arm]]] = _SMALL_ARM[what]
+    return samples.rows.assign(n_cells=n_cells, status=status)
 
 
 def _count_cells(samples: Samples, depth: Floats | None) -> Ints | Floats:
@@ -102,12 +125,15 @@ def select_rows(
     A row's covariates are the means of its cells', weighted by `depth`. If the analysis `adjusts_cells`,
     those that vary mostly within rows are left to it.
     """
-    of_type = described[described["cell_type"] == cell_type]
-    used = of_type[of_type["status"] == USED]
+    every = _Rows(
+        described.index.to_numpy(), *(described[each.name].to_numpy() for each in fields(_Rows)[1:])
+    )
+    of_type = every.only(described["cell_type"].to_numpy() == cell_type)
+    used = of_type.only(of_type.status == USED)
     shortfalls = _shortfalls(of_type, samples, minimums)
     is_screen = samples.columns.is_screen
     _require_enough(used, _in_brief(shortfalls) if is_screen else shortfalls, minimums)
-    rows = used.index.to_numpy()
+    rows = used.places
     depth = np.ones(len(samples.group)) if depth is None else depth
     cells = np.flatnonzero(np.isin(samples.group, rows) & (depth > 0))
     values = samples.of_cells(cells)
@@ -130,14 +156,13 @@ def select_rows(
         shortfalls=shortfalls,
         within_rows=within_rows,
         batches=tuple(names) if samples.columns.random else (),
-        level=pd.Index(samples.levels).get_indexer(used["condition"]) if is_screen else None,
+        level=pd.Index(samples.levels).get_indexer(used.condition) if is_screen else None,
     )
 
 
 def row_means(values: Floats, row: Ints, depth: Floats) -> Floats:
     """The depth-weighted mean of the cells' values in each row."""
-    weighted = membership(row, depth)
-    return weighted @ values / np.asarray(weighted.sum(axis=1))
+    return membership(row, depth) @ values / np.bincount(row, depth)[:, None]
 
 
 def _varies_within_rows(values: Floats, row: Ints, depth: Floats, columns: Columns, tested: Mask) -> Mask:
@@ -152,22 +177,23 @@ def _varies_within_rows(values: Floats, row: Ints, depth: Floats, columns: Colum
     return chosen
 
 
-def _shortfalls(rows: pd.DataFrame, samples: Samples, minimums: Minimums) -> tuple[str, ...]:
-    has_cells = rows["n_cells"].notna().all()
-    large = rows[rows["status"].isin([USED, *_SMALL_ARM.values()])]
+def _shortfalls(rows: _Rows, samples: Samples, minimums: Minimums) -> tuple[str, ...]:
+    has_cells = rows.has_cells
+    is_large = np.isin(rows.status, [USED, *_SMALL_ARM.values()])
     enough = f"{minimums.min_cells_per_donor} or more cells" if has_cells else "counts"
     too_small = (
-        rows["n_cells"] < max(minimums.min_cells_per_donor, 1) if has_cells else rows["status"] == "no counts"
+        rows.n_cells < max(minimums.min_cells_per_donor, 1) if has_cells else rows.status == "no counts"
     )
-    faults = rows["status"][~too_small].drop(large.index, errors="ignore").unique()
-    if len(faults):
+    if faults := dict.fromkeys(rows.status[~too_small & ~is_large]):
         enough += f" (not counting those with {' or '.join(faults)})"
+    rows_of: dict[str, list[int]] = {}
+    for row in np.flatnonzero(is_large).tolist():
+        rows_of.setdefault(rows.condition[row], []).append(row)
     reasons = []
-    rows_of = large.groupby("condition").indices
     for level in samples.levels:
-        arm = large.iloc[rows_of.get(level, [])]
-        n_donors = arm["donor"].nunique()
-        n_cells = int(arm["n_cells"].sum())
+        arm = rows.only(np.array(rows_of.get(level, []), dtype=int))
+        n_donors = len(set(arm.donor))
+        n_cells = int(np.nansum(arm.n_cells))
         if n_donors < minimums.min_donors_per_arm:
             reasons.append(
                 f"too few donors: '{level}' has {n_donors} with {enough}, "
@@ -178,7 +204,7 @@ def _shortfalls(rows: pd.DataFrame, samples: Samples, minimums: Minimums) -> tup
                 f"too few cells: '{level}' has {n_cells}, and each condition needs "
                 f"{minimums.min_cells_per_arm}"
             )
-        elif len(set(samples.unit[arm.index])) < FEWEST_PER_ARM:
+        elif len(set(samples.unit[arm.places])) < FEWEST_PER_ARM:
             reasons.append(
                 f"too few batches: '{level}' lies in one of {listing(samples.columns.random)}, and each "
                 f"condition needs {FEWEST_PER_ARM}"
@@ -197,11 +223,11 @@ def _in_brief(shortfalls: Iterable[str]) -> tuple[str, ...]:
     return (*reasons[:_REASONS_SHOWN], *more)
 
 
-def _require_enough(used: pd.DataFrame, shortfalls: tuple[str, ...], minimums: Minimums) -> None:
-    if shortfalls and used["condition"].nunique() < 2:
+def _require_enough(used: _Rows, shortfalls: tuple[str, ...], minimums: Minimums) -> None:
+    if shortfalls and len(set(used.condition)) < 2:
         raise UntestableError("; ".join(shortfalls))
-    n_arms = used.groupby("donor")["condition"].nunique()
-    has_cells = used["n_cells"].notna().all()
+    n_arms = distinct_in_groups(combinations(used.donor), used.condition)
+    has_cells = used.has_cells
     # Two pairs leave a degree of freedom, as three unpaired donors do.
     are_two_pairs = (n_arms > 1).sum() >= 2 and minimums.min_donors <= Minimums.min_donors
     if len(n_arms) < minimums.min_donors and not are_two_pairs:
@@ -209,7 +235,7 @@ def _require_enough(used: pd.DataFrame, shortfalls: tuple[str, ...], minimums: M
         raise UntestableError(
             f"too few donors: {len(n_arms)} have {enough}, and {minimums.min_donors} are needed"
         )
-    if has_cells and (n_cells := int(used["n_cells"].sum())) < minimums.min_cells:
+    if has_cells and (n_cells := int(used.n_cells.sum())) < minimums.min_cells:
         raise UntestableError(f"too few cells: there are {n_cells}, and {minimums.min_cells} are needed")
 
 
@@ -325,11 +351,11 @@ def why_untestable(subset: Subset, columns: Columns, contrast: Contrast) -> str 
 def _why_no_replicates(subset: Subset, weights: Floats) -> str | None:
     """Whether any variation is left to test the contrast by, among rows or among donors as it needs."""
     rank = int(independent_columns(subset.matrix).sum())
-    by_donor = membership(subset.donor)
-    within = subset.matrix - (by_donor @ subset.matrix / np.asarray(by_donor.sum(axis=1)))[subset.donor]
+    means = row_means(subset.matrix, subset.donor, np.ones(len(subset.donor)))
+    within = subset.matrix - means[subset.donor]
     within[np.abs(within) < 1e-9 * np.abs(subset.matrix).max(axis=0)] = 0
     donor_columns = rank - int(independent_columns(within).sum())
-    no_donors_left = donor_columns >= by_donor.shape[0] and not is_estimable(within, weights)
+    no_donors_left = donor_columns >= len(means) and not is_estimable(within, weights)
     return _too_many_columns(subset) if rank >= len(subset.matrix) or no_donors_left else None
 
 

@@ -67,6 +67,8 @@ def _pack(value: Any, arrays: dict[str, Any]) -> Any:
         return {"text": value, "kind": value.kind} if isinstance(value, Note) else value
     if dataclasses.is_dataclass(value):
         return {field.name: _pack(getattr(value, field.name), arrays) for field in dataclasses.fields(value)}
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return _pack_column(pd.Series(value), arrays)
     if isinstance(value, np.ndarray):
         arrays[key := f"array{len(arrays)}"] = value
         return key
@@ -105,6 +107,8 @@ def _unpack(kind: Any, packed: Any, arrays: Mapping[str, Any]) -> Any:
         return tuple(Note(**text) if isinstance(text, dict) else text for text in packed)
     if origin is tuple:
         return tuple(_unpack(arguments[0], item, arrays) for item in packed)
+    if kind is np.ndarray and isinstance(packed, dict):
+        return _unpack_column(packed, arrays).to_numpy(object)
     return packed if kind in (str, int, float, bool) else arrays[packed]
 
 

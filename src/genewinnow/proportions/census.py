@@ -9,6 +9,7 @@ import pandas as pd
 
 from genewinnow.arrays import Floats, Ints
 from genewinnow.design.contrasts import Columns
+from genewinnow.design.groups import combinations
 from genewinnow.design.samples import ALL_CELLS, Samples
 from genewinnow.design.subsets import Subset, describe_rows, select_rows
 from genewinnow.design.variables import Variable
@@ -55,8 +56,8 @@ class Census:
 def take_census(samples: Samples) -> Census:
     """Count the cells. A type that a sample has no row for has none there."""
     rows = samples.rows
-    keys = [pd.Series(samples.unit), rows["donor"], *(values for _, values in samples.variables.items())]
-    sample = rows.groupby([*keys, rows["sample"]], observed=True).ngroup().to_numpy()
+    keys = [samples.unit, rows["donor"], *(values for _, values in samples.variables.items())]
+    sample = combinations(*keys, rows["sample"], sort=True)
     first = np.unique(sample, return_index=True)[1]
     used = samples.used
     row = samples.group[used]

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from genewinnow.arrays import Floats
+from genewinnow.arrays import Floats, placed
 from genewinnow.design.contrasts import Columns, Contrast, read_contrasts
+from genewinnow.design.groups import combinations
 from genewinnow.design.question import Question
 from genewinnow.design.samples import Samples
 from genewinnow.design.subsets import Subset, why_untestable, with_reasons
@@ -21,8 +22,10 @@ from genewinnow.proportions.census import Census, Layout, take_census
 from genewinnow.proportions.model import Cohort, estimate_changes
 from genewinnow.proportions.result import MIDDLE, REFERENCE, SHARE, STEADY, TABLES, Proportions
 from genewinnow.proportions.settings import FEWEST_DONORS, LIMITS, Settings
+from genewinnow.results.rows import Values
 from genewinnow.stats.compare import least_squares
 from genewinnow.stats.fdr import benjamini_hochberg, simes
+from genewinnow.stats.matrices import membership
 from genewinnow.status import TESTED, USED, Note
 
 
@@ -96,9 +99,15 @@ def _test_all(
         try:
             test = _test_contrast(layout, shares, contrast, names, settings, notes)
         except UntestableError as error:
-            test = pd.DataFrame({"status": [str(error)] * len(names)})
-        parts.append(test.assign(cell_type=names, contrast=contrast.name))
-    return _with_shares(TABLES["types"].conform(parts), shares, _levels(layout.columns))
+            test = {"status": str(error)}
+        parts.append(test | {"cell_type": names, "contrast": contrast.name})
+    n_cells, means = _mean_shares(shares, len(names), _levels(layout.columns))
+    types = TABLES["types"].conform([part | {"n_cells": n_cells, SHARE: means[0]} for part in parts])
+    for place, level in enumerate(_levels(layout.columns), start=1):
+        types.insert(
+            types.columns.get_loc(SHARE) + place, f"{SHARE}_{level}", np.tile(means[place], len(parts))
+        )
+    return types
 
 
 def _is_counted(samples: Samples) -> bool:
@@ -112,7 +121,7 @@ def _test_contrast(
     names: Sequence[str],
     settings: Settings,
     notes: list[str],
-) -> pd.DataFrame:
+) -> Values:
     if layout.subset is None:
         raise UntestableError(layout.reason)
     [(contrast, reason)] = with_reasons(layout.subset, layout.columns, [contrast])
@@ -123,8 +132,10 @@ def _test_contrast(
     subset = _compared_groups(layout.subset, layout.columns, sheet["condition"].to_numpy(), contrast)
     rows = sheet.iloc[subset.rows]
     counts = all_counts[subset.rows]
+    donor = combinations(rows["donor"])
+    in_arm = combinations(donor, rows["condition"])
     status = np.full(len(names), TESTED, dtype=object)
-    n_donors = pd.DataFrame(counts > 0).groupby(rows["donor"].to_numpy()).any().sum().to_numpy()
+    n_donors = np.count_nonzero(membership(donor) @ counts, axis=0)
     status[n_donors < FEWEST_DONORS] = "found in only one donor"
     status[counts.sum(axis=0) < LIMITS.min_cells] = f"fewer than {LIMITS.min_cells} cells"
     kept = np.flatnonzero(status == TESTED)
@@ -133,13 +144,15 @@ def _test_contrast(
         counts=counts[:, kept],
         matrix=subset.matrix,
         unit=subset.donor,
-        repeats=rows.groupby(["donor", "condition"])["donor"].transform("size").to_numpy(float),
-        pair=pd.factorize(rows["donor"])[0] if layout.paired else np.arange(len(rows)),
+        repeats=np.bincount(in_arm)[in_arm].astype(float),
+        pair=donor if layout.paired else np.arange(len(rows)),
     )
     place = None if reference is None else int(np.searchsorted(kept, reference))
-    test = _test(cohort, contrast, place).set_axis(kept).reindex(range(len(names))).assign(status=status)
-    relative_to = test["relative_to"] if reference is None else names[reference]
-    return test.assign(relative_to=np.where(status == TESTED, relative_to, ""))
+    test = _test(cohort, contrast, place)
+    relative_to = test.pop("relative_to")
+    relative_to = np.where(status == TESTED, relative_to if reference is None else names[reference], "")
+    columns = {name: placed(values, kept, len(names)) for name, values in test.items()}
+    return columns | {"status": status, "relative_to": relative_to}
 
 
 def _compared_groups(subset: Subset, columns: Columns, condition: np.ndarray, contrast: Contrast) -> Subset:
@@ -184,26 +197,26 @@ def _choose_reference(
     return reference
 
 
-def _test(cohort: Cohort, contrast: Contrast, reference: int | None) -> pd.DataFrame:
+def _test(cohort: Cohort, contrast: Contrast, reference: int | None) -> Values:
     parts = [estimate_changes(cohort, weights, reference) for weights in contrast.weights]
     # Simes's rule joins the parts of a joint test, each of which has its own reference and variances.
     pvalue = simes(np.array([part.pvalue for part in parts]))
     relative_to = MIDDLE if any(part.drift for part in parts) else STEADY
-    table = pd.DataFrame({"pvalue": pvalue, "padj": benjamini_hochberg(pvalue), "relative_to": relative_to})
+    table = {"pvalue": pvalue, "padj": benjamini_hochberg(pvalue), "relative_to": relative_to}
     if contrast.is_joint:
         return table
     [changes] = parts
     log2fc = changes.effect / np.log(2)
     se = np.sqrt(changes.variance) / np.log(2)
     half_width = special.stdtrit(changes.df, 0.975) * se
-    return table.assign(
-        log2fc=log2fc,
-        log2fc_se=se,
-        ci_low=log2fc - half_width,
-        ci_high=log2fc + half_width,
-        df=changes.df,
-        reference_weight=changes.weight,
-    )
+    return table | {
+        "log2fc": log2fc,
+        "log2fc_se": se,
+        "ci_low": log2fc - half_width,
+        "ci_high": log2fc + half_width,
+        "df": changes.df,
+        "reference_weight": changes.weight,
+    }
 
 
 def _sample_table(census: Census, samples: Samples) -> pd.DataFrame:
@@ -221,20 +234,26 @@ def _sample_table(census: Census, samples: Samples) -> pd.DataFrame:
     return TABLES["samples"].conform([table if is_known else table.assign(status="cells were not counted")])
 
 
-def _with_shares(types: pd.DataFrame, shares: pd.DataFrame, levels: Sequence[str]) -> pd.DataFrame:
-    """Add each type's cells and mean shares. A donor counts once, however many samples it gave."""
-    used = shares[shares["status"] == USED]
-    by_donor = used.groupby(["cell_type", "condition", "donor"])["share"].mean().reset_index()
-    columns = {SHARE: by_donor.groupby("cell_type")["share"].mean()}
-    for level in levels:
-        arm = by_donor[by_donor["condition"] == level]
-        columns[f"{SHARE}_{level}"] = arm.groupby("cell_type")["share"].mean()
-    names = types["cell_type"]
-    means = pd.DataFrame({name: values.reindex(names).to_numpy(float) for name, values in columns.items()})
-    cells = used.groupby("cell_type")["n_cells"].sum().reindex(names, fill_value=0)
-    types = types.assign(n_cells=cells.array)
-    before, after = np.split(np.array(types.columns), [list(types.columns).index(SHARE)])
-    return pd.concat([types[before], means, types[after[1:]]], axis=1)
+def _mean_shares(shares: pd.DataFrame, n_types: int, levels: Sequence[str]) -> tuple[Floats, list[Floats]]:
+    """Each type's cells, and its mean share overall and under each level.
+
+    A donor counts once, however many samples it gave.
+    """
+    status, condition, donor = (
+        shares[name].to_numpy()[::n_types] for name in ("status", "condition", "donor")
+    )
+    used = status == USED
+    n_cells, share = (
+        shares[name].to_numpy(float, na_value=np.nan).reshape(-1, n_types)[used]
+        for name in ("n_cells", "share")
+    )
+    in_arm = combinations(condition[used], donor[used])
+    weight = 1 / np.bincount(in_arm)[in_arm]
+    means = [
+        np.average(share[arm], 0, weight[arm]) if arm.any() else np.full(n_types, np.nan)
+        for arm in (weight > 0, *(condition[used] == level for level in levels))
+    ]
+    return n_cells.sum(axis=0), means
 
 
 def _describe_left_out(census: Census) -> list[str]:

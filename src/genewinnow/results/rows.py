@@ -73,11 +73,24 @@ class Table:
 
     def conform(self, parts: Sequence[pd.DataFrame | Values]) -> pd.DataFrame:
         """Stack parts of the table, giving each all the columns. Text that does not apply is empty."""
+        return self.frame(self.stacked(parts))
+
+    def stacked(self, parts: Sequence[pd.DataFrame | Values]) -> Values:
+        """The same as plain arrays, which are far quicker to make."""
         lengths = [_n_rows(part) for part in parts]
         draft = Draft(self, sum(lengths))
         for part, length, end in zip(parts, lengths, accumulate(lengths), strict=True):
             draft.put(slice(end - length, end), as_values(part))
-        return draft.finished()
+        return draft.columns
+
+    def frame(self, columns: Values) -> pd.DataFrame:
+        """The table of a draft's columns, which shares their arrays."""
+        typed = {
+            name: _typed(columns[name], column.dtype)
+            for name, column in self.columns.items()
+            if name in columns
+        }
+        return pd.DataFrame(typed, copy=False)
 
 
 def _n_rows(part: pd.DataFrame | Values) -> int:
@@ -104,7 +117,7 @@ class Draft:
     def __init__(self, table: Table, n_rows: int) -> None:
         self._declared = table.columns
         self._n_rows = n_rows
-        self._columns = {name: self._empty(name) for name, each in table.columns.items() if not each.optional}
+        self.columns = {name: self._empty(name) for name, each in table.columns.items() if not each.optional}
 
     def _empty(self, name: str) -> np.ndarray:
         dtype = self._declared[name].dtype
@@ -115,18 +128,9 @@ class Draft:
     def put(self, rows: slice | Ints, values: Values) -> None:
         """Fill in some rows. Values that are no column of the table are passed over."""
         for name in values.keys() & self._declared.keys():
-            if name not in self._columns:
-                self._columns[name] = self._empty(name)
-            self._columns[name][rows] = values[name]
-
-    def finished(self) -> pd.DataFrame:
-        """The table, which shares the draft's arrays."""
-        columns = {
-            name: _typed(self._columns[name], column.dtype)
-            for name, column in self._declared.items()
-            if name in self._columns
-        }
-        return pd.DataFrame(columns, pd.RangeIndex(self._n_rows), copy=False)
+            if name not in self.columns:
+                self.columns[name] = self._empty(name)
+            self.columns[name][rows] = values[name]
 
 
 def _typed(values: np.ndarray, dtype: str) -> Any:

@@ -79,19 +79,23 @@ class Design:
 def membership(group: Ints, weights: Floats | None = None) -> sparse.csr_matrix:
     """The groups × members matrix whose product sums members by group."""
     values = np.ones(len(group)) if weights is None else weights
-    return sparse.csr_matrix((values, (group, np.arange(len(group)))))
+    starts = np.append(0, np.cumsum(np.bincount(group)))
+    members = np.argsort(group, kind="stable")
+    return sparse.csr_matrix((values[members], members, starts), (len(starts) - 1, len(group)))
 
 
 def independent_columns(matrix: Floats) -> Mask:
     """Mark each column that the columns before it do not span."""
-    basis = np.empty((len(matrix), 0))
+    basis = np.empty((min(matrix.shape), len(matrix)))
     keep = np.zeros(matrix.shape[1], dtype=bool)
-    for index, column in enumerate(matrix.T):
-        rest = column - basis @ (basis.T @ column)
-        rest -= basis @ (basis.T @ rest)
-        if np.linalg.norm(rest) > _TOLERANCE * np.linalg.norm(column):
-            basis = np.column_stack([basis, rest / np.linalg.norm(rest)])
+    rank = 0
+    for index, column in enumerate(matrix.T.astype(float)):
+        rest = column - (basis[:rank] @ column) @ basis[:rank]
+        rest -= (basis[:rank] @ rest) @ basis[:rank]
+        if (square := rest @ rest) > _TOLERANCE**2 * (column @ column):
+            basis[rank] = rest / np.sqrt(square)
             keep[index] = True
+            rank += 1
     return keep
 
 

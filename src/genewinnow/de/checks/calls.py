@@ -9,6 +9,7 @@ import pandas as pd
 
 from genewinnow.arrays import Floats, Ints, Mask, sorted_quantile
 from genewinnow.de.outcome import GeneTest, Outcome
+from genewinnow.design.groups import combinations
 from genewinnow.results.rows import Values
 from genewinnow.running.threads import parallel_map
 from genewinnow.stats.forecast import detectable_size
@@ -68,7 +69,7 @@ def ambient_sources(
     samples. Its share of this type's RNA is bounded by the soup's genes that this type has least of.
     """
     sources = np.full(len(genes), "", dtype=object)
-    sample = rows.groupby(["donor", "condition", "sample"]).ngroup().to_numpy()
+    sample = combinations(rows["donor"], rows["condition"], rows["sample"])
     is_other = (rows["cell_type"] != rows["cell_type"].iloc[tested[0]]).to_numpy()
     for sign in (1, -1):
         higher = tested[sign * sides > 0]

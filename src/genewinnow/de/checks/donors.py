@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from genewinnow.arrays import Floats, Ints, Mask
+from genewinnow.design.groups import combinations
 from genewinnow.design.identity import expressed_sex, sex_genes
 from genewinnow.design.vocabulary import SEX_OF_WORD
 from genewinnow.genes import GeneNames
@@ -14,6 +15,7 @@ from genewinnow.stats.donor_model.chunks import by_genes
 from genewinnow.stats.donor_model.linear import LinearFit, Weighting
 from genewinnow.stats.donor_model.model import DonorModel
 from genewinnow.stats.donor_model.screen import within_levels
+from genewinnow.stats.matrices import membership
 
 _MOST_ROWS_DECOMPOSED = 1000  # whole, which takes cubic time
 _USUAL_VARIANCE = 0.1  # of log expression between donors, so that abundant genes do not set the map alone
@@ -85,9 +87,9 @@ def compare_sex(
 ) -> pd.DataFrame:
     """Each row's sex by XIST and Y genes, pooled over cell types, and whether its record disagrees."""
     xist, y = sex_genes(names)
-    table = rows.assign(xist=counts[:, xist].sum(axis=1), y=counts[:, y].sum(axis=1))
-    pooled = table.groupby(["donor", "condition", "sample"])[["xist", "y"]].transform("sum")
-    shown = expressed_sex(pooled["xist"].to_numpy(), pooled["y"].to_numpy())
+    sample = combinations(rows["donor"], rows["condition"], rows["sample"])
+    pooled = membership(sample) @ np.column_stack([counts[:, genes].sum(axis=1) for genes in (xist, y)])
+    shown = expressed_sex(*pooled[sample].T)
     if recorded is None:
         return pd.DataFrame({"expressed_sex": shown, "sex_mismatch": False})
     record = recorded[group >= 0].groupby(group[group >= 0]).first().reindex(rows.index).astype(object)

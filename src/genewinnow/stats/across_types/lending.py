@@ -15,8 +15,9 @@ from genewinnow.stats.across_types import calibration
 from genewinnow.stats.across_types.combining import Changes
 from genewinnow.stats.donor_model.calibration import CHANGED_BY_CHANCE
 from genewinnow.stats.donor_model.chunks import by_genes
-from genewinnow.stats.donor_model.moderation import nearness_to_knots
+from genewinnow.stats.donor_model.moderation import nearness_to, nearness_to_knots
 from genewinnow.stats.fdr import unchanged_share
+from genewinnow.stats.mixtures import weights_at_knots
 
 _CORRELATIONS = np.tanh(np.linspace(-0.75, 2.25, 13))
 _MOST_KNOTS = 4
@@ -78,22 +79,17 @@ def _others_sums(changes: Changes) -> list[Floats]:
 
 def _moderated_correlation(measured: Floats, df: Floats, kind: Floats) -> tuple[Floats, Floats]:
     """The posterior mean of each correlation and of its square. Genes of like `kind` share a free prior."""
-    grid = _CORRELATIONS[:, None]
-    df = np.maximum(df, 0.5)
+    grid = _CORRELATIONS.astype(np.float32)[:, None]
+    df = np.maximum(df, 0.5, dtype=np.float32)
     # The density of a sample correlation, but for a factor that hardly depends on the true one.
     logs = df / 2 * np.log(1 - grid**2) - (df - 0.5) * np.log(1 - grid * np.clip(measured, -1, 1))
     likelihood = np.exp(np.maximum(logs - logs.max(axis=0), -40))
     nearness = nearness_to_knots(kind, _MOST_KNOTS)
-    sampled = np.argsort(kind, kind="stable")[:: len(kind) // _MOST_GENES + 1]
-    near = nearness[:, sampled].astype(float)
-    evidence = likelihood[:, sampled]
-    prior = np.full((len(near), len(grid)), 1 / len(grid))
-    for _ in range(_EM_STEPS):
-        prior = prior * (near / np.einsum("kg,kg->g", near, prior @ evidence) @ evidence.T) + 1 / len(grid)
-        prior /= prior.sum(axis=1, keepdims=True)
-    posterior = likelihood * (prior.T @ nearness)
-    posterior /= posterior.sum(axis=0)
-    return _CORRELATIONS @ posterior, _CORRELATIONS**2 @ posterior
+    sampled = np.argsort(kind)[:: len(kind) // _MOST_GENES + 1]
+    evidence = likelihood.take(sampled, axis=1)
+    prior = weights_at_knots(evidence, nearness.take(sampled, axis=1), _EM_STEPS, 1 / len(grid))
+    total, first, second = grid.T ** np.arange(3)[:, None] @ (likelihood * (prior.T @ nearness))
+    return first / total, second / total
 
 
 def lent_weights(others: Floats, z: Floats, pvalue: Floats, earlier: Floats, has_threshold: bool) -> Floats:
@@ -150,5 +146,4 @@ def _changed_shares(along: Floats, against: Floats, pvalue: Floats) -> Floats:
 
 
 def _nearness(agreement: Floats) -> Floats:
-    knots = calibration.KNOTS
-    return np.array([np.interp(agreement, knots, row) for row in np.eye(len(knots))])
+    return nearness_to(agreement, np.array(calibration.KNOTS)).astype(float)

@@ -38,6 +38,8 @@ class Baseline:
 
     def beyond(self, effect: Effect) -> Effect:
         """The part of centred effects that lies beyond every reading."""
+        if not self.has_range:
+            return effect
         return replace(effect, value=effect.value - np.clip(effect.value, -self.below, self.above))
 
 

@@ -10,7 +10,8 @@ from genewinnow.arrays import Floats
 from genewinnow.running.threads import parallel_map, spans
 
 VALUES_PER_CHUNK = 120_000
-_GENES_PER_CHUNK = (64, 4096)
+_FEWEST_GENES = 64
+_MOST_GENES = 4096
 
 
 def by_genes(
@@ -24,7 +25,7 @@ def by_genes(
     `per_gene` is the most values that it holds in one array for each gene. The result may go `into` arrays
     of which the function reads only its own genes.
     """
-    first, *others = spans(n_genes, int(np.clip(VALUES_PER_CHUNK // per_gene, *_GENES_PER_CHUNK)))
+    first, *others = spans(n_genes, min(max(VALUES_PER_CHUNK // per_gene, _FEWEST_GENES), _MOST_GENES))
     parts = function(first)
     if not others:
         return list(parts)

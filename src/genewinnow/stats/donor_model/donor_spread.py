@@ -7,6 +7,7 @@ than the other, or where each donor has a slope of its own.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -27,7 +28,7 @@ class Effect:
     se: Floats
     df: Floats
 
-    @property
+    @cached_property
     def z(self) -> Floats:
         """The normal deviate with the tail of this t."""
         return normal_deviate(self.value / self.se, self.df)

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from genewinnow.arrays import Floats, kernel
+from genewinnow.arrays import Floats, kernel, sorted_quantile
 from genewinnow.elementary import exp32, log32
 from genewinnow.stats.donor_model import calibration
 from genewinnow.stats.donor_model.linear import Stratum
@@ -17,8 +17,9 @@ _LOG_RANGE = np.log([2e-4, 16.0])
 _EM_STEPS = 30
 _LEAST_LIKELY = np.float32(np.exp(-28))
 _TAIL_RANGE = (3.0, 9.0)
-_RATIOS = np.geomspace(500, 1e-3, 300)  # of z²/ν
-_DECAYS = np.log1p(_RATIOS) / _RATIOS
+_RATIOS = np.geomspace(1e-3, 500, 100)  # of z²/ν
+_ODDS = _RATIOS / np.log1p(_RATIOS) - 1
+_LOG_RATIO_SERIES = np.polyfit(np.log(_ODDS), np.log(_RATIOS), 12).astype(np.float32)  # undoes the line above
 _STEEPEST_DECAY = np.float32(-45)
 _GENES_PER_KNOT = 150
 _MOST_KNOTS = 4
@@ -81,7 +82,8 @@ class Scaled:
         """
         half_square = np.clip(np.abs(statistic), *_TAIL_RANGE).astype(np.float32) ** 2 / 2
         decay = self._means(half_square * self.multiplier)[2]
-        return 2 * half_square / np.interp(-np.log(decay) / half_square, _DECAYS, _RATIOS)
+        odds = np.clip(half_square / -np.log(decay) - 1, *_ODDS[[0, -1]].astype(np.float32))
+        return (2 * half_square / np.exp(np.polyval(_LOG_RATIO_SERIES, np.log(odds)))).astype(float)
 
 
 def known_variance(variance: float, n_genes: int) -> Moderated:
@@ -162,9 +164,15 @@ def _sum_posterior(grid: Floats, line: Floats, weights: Floats, rate: Floats, su
 def nearness_to_knots(abundance: Floats, most: int) -> Floats:
     """Each gene's share in evenly spaced quantiles of abundance, knots × genes. A gene's sum to one."""
     n_knots = min(max(len(abundance) // _GENES_PER_KNOT, 1), most)
-    ranks = (np.arange(n_knots) + 0.5) / n_knots * (len(abundance) - 1)
-    knots = np.unique(np.interp(ranks, np.arange(len(abundance)), np.sort(abundance)))
+    ordered = np.sort(abundance)
+    knots = np.array(sorted({sorted_quantile(ordered, (knot + 0.5) / n_knots) for knot in range(n_knots)}))
+    return nearness_to(abundance, knots)
+
+
+def nearness_to(abundance: Floats, knots: Floats) -> Floats:
+    """The same for given knots, which rise."""
     passed = np.zeros((len(knots) + 1, len(abundance)), np.float32)  # of the way from the knot before
     passed[0] = 1
-    passed[1:-1] = np.clip((abundance - knots[:-1, None]) / np.diff(knots)[:, None], 0, 1)
+    np.divide(abundance - knots[:-1, None], (knots[1:] - knots[:-1])[:, None], out=passed[1:-1])
+    passed.clip(0, 1, out=passed)
     return passed[:-1] - passed[1:]

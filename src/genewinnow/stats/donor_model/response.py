@@ -73,20 +73,18 @@ class SummedCounts:
             return sizes * (self.gene_totals.sum() / sizes.sum())
         totals = np.maximum(self.counts.sum(axis=1, keepdims=True, dtype=float), 0.5)
         profile = self.gene_totals / (totals.sum() if self.factors is None else totals[:, 0] @ self.factors)
-        overdispersion = _single(self.overdispersion)
 
         def log_shift(rows: slice) -> Floats:
-            expected = _single(totals[rows]) * _single(profile)
-            if self.factors is not None:
-                expected *= self.factors[rows]
-            ratios = log_ratio(_single(self.counts[rows]), expected, overdispersion)
-            weights = 1 / (overdispersion / expected + calibration.SIZE_VARIANCE)
+            expected = totals[rows] * (profile if self.factors is None else profile * self.factors[rows])
+            ratios = log_ratio(self.counts[rows], expected, self.overdispersion)
+            weights = 1 / (self.overdispersion / expected + calibration.SIZE_VARIANCE)
             high = _HUBER_LIMIT / np.sqrt(weights)
             low = -high
             pace = _HUBER_PACE / weights.sum(axis=1)
             shift = np.zeros(len(ratios))
             for _ in range(_HUBER_STEPS):
-                pull = np.minimum(np.maximum(ratios - _single(shift[:, None]), low), high)
+                pull = ratios - shift[:, None]
+                np.minimum(np.maximum(pull, low, out=pull), high, out=pull)
                 shift += pace * np.vecdot(weights, pull)
             return shift
 
@@ -132,14 +130,17 @@ class SummedCounts:
 
 
 def _single(values: Floats) -> Floats:
-    """Single precision is twice as quick, and its rounding is far below the noise of any count."""
+    """Single precision is twice as quick, and its rounding is far below the noise of any count.
+
+    Sums stay in double precision, so that the order of rows and genes does not show in the result.
+    """
     return np.ascontiguousarray(values, np.float32)
 
 
 def _toward_null(means: Floats, tested: Floats, overdispersion: Floats) -> Floats:
     """Means at which Wald's statistic is close to the likelihood ratio's, however shallow a group is."""
     null = means * np.exp(tested.min(axis=0) - tested)
-    null *= means.sum(axis=0) / null.sum(axis=0)
+    null *= _single(means.sum(axis=0, dtype=float) / null.sum(axis=0, dtype=float))
     # One group that towers over two others must not make those two look deep.
     return np.minimum(means + calibration.TOWARD_NULL * (null - means), 2 * means + overdispersion)
 

@@ -49,7 +49,7 @@ class SharedAxes:
         n_random = self.factors.shape[1]
         design = Design(np.column_stack([plain.design.matrix, self.factors]), plain.design.donor)
         size = design.matrix.shape[1]
-        tested = np.pad(plain.fit.directions, ((0, 0), (0, n_random)))
+        tested = plain.fit.directions @ np.eye(size - n_random, size)
         weighting = Weighting(design, self.response.sampling, self.variances, n_random)
         return fit_response(
             self.response, weighting, np.vstack([tested, np.eye(size)[size - n_random :]]), is_last
@@ -70,7 +70,9 @@ def find_axes(plain: DonorModel, cell_axes: Floats) -> SharedAxes | None:
 
     def off_axes(values: Floats, into: list[Floats] | None = None) -> Floats:
         n_rows, n_genes = values.shape
-        return by_genes(lambda genes: [values[:, genes] - scores @ loadings[:, genes]], n_genes, n_rows, into)[0]
+        return by_genes(
+            lambda genes: [values[:, genes] - scores @ loadings[:, genes]], n_genes, n_rows, into
+        )[0]
 
     left = off_axes(residuals)
     factors = _hidden_factors(weighting, left, gene_weights)
