@@ -7,68 +7,91 @@ share is the programs' own correlation.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from genewinnow.arrays import Floats, Ints
+from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.programs import calibration
-from genewinnow.programs.residuals import weight_inflation
 from genewinnow.running.threads import parallel_map, spans
 
 FEWEST_ANCHORS = 3
 MOST_ANCHORS = 50
 _ANCHOR_Z = 3.0
 _CELLS_PER_PIECE = 4000
+_ROWS_IN_CACHE = 64
+
+
+@dataclass(frozen=True)
+class Products:
+    """Two genes' products summed over each half of the cells, and their `variance` in one cell, at least 1.
+
+    Two rare genes that meet in one cell are well correlated, and that is no evidence: hence the variance.
+    """
+
+    halves: list[Floats]
+    variance: Floats
+
+    @classmethod
+    def of(cls, values: Floats, half: Mask, inflation: float) -> Products:
+        """From genes × cells. It goes in pieces, which spares a copy of the whole sample."""
+
+        def of_piece(cells: Ints) -> tuple[Floats, Floats]:
+            piece = values.take(cells, axis=1)
+            plain = piece @ piece.T
+            np.square(piece, out=piece)
+            return plain, piece @ piece.T
+
+        sides = [np.flatnonzero(half), np.flatnonzero(~half)]
+        pieces = [
+            (side, cells[span])
+            for side, cells in enumerate(sides)
+            for span in spans(len(cells), _CELLS_PER_PIECE)
+        ]
+        sums: dict[int, Floats] = {}  # of each half, and then of the squares
+        for (side, _), parts in zip(pieces, parallel_map(of_piece, [own for _, own in pieces]), strict=True):
+            for key, part in zip((side, 2), parts, strict=True):
+                sums[key] = np.add(sums[key], part, out=sums[key]) if key in sums else part
+        variance = sums[2]
+        variance /= np.float32(len(half) * inflation)
+        np.fill_diagonal(np.maximum(variance, 1, out=variance), 0)
+        return cls([sums[0], sums[1]], variance)
 
 
 @dataclass(frozen=True)
 class Correlations:
-    """Correlations of genes with a zero diagonal, and n times the variance of each."""
+    """Correlations of genes with a zero diagonal, and n times the variance of each.
+
+    They are those of some `cells` of `values`, in which `factors` give each gene a mean square of one.
+    """
 
     values: Floats  # genes × cells, weighted
+    cells: Ints
+    factors: Floats
     matrix: Floats
     variance: Floats
     n: float
 
     @classmethod
     def of(
-        cls,
-        values: Floats,
-        cell_weights: Floats,
-        size_noise: Floats,
-        free_share: float,
-        variance: Floats | None = None,
+        cls, values: Floats, cells: Ints, products: Floats, variance: Floats, size_noise: Floats, n: float
     ) -> Correlations:
-        """From weighted `values`. A part of the cells can take the whole's `variance`, which is per cell."""
-        n_cells = len(cell_weights)
-        inflation = weight_inflation(cell_weights)
+        """The cells' summed `products` are overwritten."""
+        factors = 1 / np.maximum(np.sqrt(np.diag(products) / np.float32(len(cells))), np.float32(1e-6))
         noise = size_noise.astype(np.float32)
-        # Two rare genes that meet in one cell are well correlated, and that is no evidence: hence squares.
-        sums = (_products, _squared_products) if variance is None else (_products,)
-        matrix, *fourth = parallel_map(lambda function: function(values), sums)
-        matrix = matrix / np.float32(n_cells) - (noise * np.array([1, -1], np.float32)) @ noise.T
-        np.fill_diagonal(matrix, 0)
-        if variance is None:
-            variance = np.maximum(fourth[0] / np.float32(n_cells * inflation), 1)
-            np.fill_diagonal(variance, 0)
-        return cls(values, matrix, variance, n_cells * free_share / inflation)
+        for genes in spans(len(products), _ROWS_IN_CACHE):
+            rows = products[genes]
+            rows *= np.outer(factors[genes] / np.float32(len(cells)), factors)
+            rows -= (noise[genes] * np.array([1, -1], np.float32)) @ noise.T
+        np.fill_diagonal(products, 0)
+        return cls(values, cells, factors, products, variance, n)
 
-    @cached_property
-    def precision(self) -> Floats:
-        """What turns each correlation into a z-score."""
-        return np.sqrt(np.float32(self.n) / np.maximum(self.variance, 1))
-
-
-def _products(values: Floats) -> Floats:
-    return values @ values.T
-
-
-def _squared_products(values: Floats) -> Floats:
-    """In pieces, which spares a copy of the whole sample."""
-    pieces = (_products(np.square(values[:, cells])) for cells in spans(values.shape[1], _CELLS_PER_PIECE))
-    return reduce(np.add, pieces)
+    def sums(self, weights: sparse.csr_matrix) -> Floats:
+        """Rows × cells: the weighted sums of the genes' values."""
+        parts = weights.data * self.factors[weights.indices], weights.indices, weights.indptr
+        sums = sparse.csr_matrix(parts, weights.shape) @ self.values
+        return sums if len(self.cells) == sums.shape[1] else sums.take(self.cells, axis=1)
 
 
 def deviance_z(z: Floats, n: float) -> Floats:
@@ -156,7 +179,7 @@ class Anchors:
     @cached_property
     def scores(self) -> Floats:
         """Programs × cells."""
-        return self._sparse @ self.data.values
+        return self.data.sums(self._sparse)
 
     @cached_property
     def z(self) -> Floats:

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
 from genewinnow.arrays import Floats, Ints, Mask
-from genewinnow.genes import GeneNames
 from genewinnow.programs import gene_tests
-from genewinnow.programs.anchors import Anchors, Correlations
+from genewinnow.programs.anchors import Anchors, Correlations, Products
 from genewinnow.programs.autoencoder.fit import Model, Problem, cosines, fit
 from genewinnow.programs.gene_tests import GeneTests, Moments, Scores
 from genewinnow.programs.residuals import Normaliser, Residuals, weigh, weight_inflation
-from genewinnow.programs.scoring import Transform
 from genewinnow.programs.search import refine, search
 from genewinnow.programs.settings import MOST_PROGRAMS, AutoencoderSettings
 from genewinnow.running.threads import parallel_map
@@ -30,102 +29,112 @@ _AUTOENCODER = AutoencoderSettings(20, disentangle="none", learning_rate=0.01, w
 
 @dataclass(frozen=True)
 class SearchSpace:
-    """The residuals of the genes that are searched, in some or all cells of the sample."""
+    """The weighted residuals of the genes that are searched, in some or all cells of the sample.
+
+    Their products are summed for each `half` of those cells, so that a search of one need not do it again.
+    """
 
     normaliser: Normaliser
     genes: Ints
     residuals: Residuals
     cells: Ints
+    half: Mask
 
     @classmethod
-    def of(cls, normaliser: Normaliser, genes: Ints) -> SearchSpace:
-        return cls(normaliser, genes, normaliser.residuals(genes), np.arange(len(normaliser.size)))
+    def of(cls, normaliser: Normaliser, genes: Ints, half: Mask, step: int = 1) -> SearchSpace:
+        """Of every so many cells."""
+        cells = np.arange(0, len(normaliser.size), step)
+        return cls(normaliser, genes, normaliser.residuals(genes, cells), cells, half[cells])
 
     @cached_property
-    def _weights(self) -> Floats:
-        return self.normaliser.cell_weights[self.cells]
+    def _products(self) -> Products:
+        return Products.of(self.residuals.values, self.half, self._inflation(np.arange(len(self.cells))))
 
     @cached_property
     def _noise(self) -> Floats:
         return self.normaliser.size_noise(self.genes, self.residuals.sensitivity)
 
-    def _weighted(self, values: Floats) -> Floats:
-        return weigh(values, self.cells, self._weights)
+    def _inflation(self, cells: Ints) -> float:
+        return weight_inflation(self.normaliser.cell_weights[self.cells[cells]])
 
-    def scaling(self, names: GeneNames) -> Transform:
-        """What it takes to standardise other cells as these were."""
-        weights = self.normaliser.gene_weights
-        shares = weights * self.normaliser.sample.totals
-        knots = self.normaliser.knots
-        return Transform(names, weights, shares / shares.sum(), knots, self.genes, self.residuals.scales)
-
-    def search(self, variance: Floats | None = None) -> Anchors:
-        """Find the programs, with no start. `variance` is that of `Correlations`, if it is known."""
-        values = self._weighted(self.residuals.values)
-        data = Correlations.of(values, self._weights, self._noise, self.normaliser.free_share, variance)
+    def _search(self, cells: Ints, products: Floats) -> Anchors:
+        n = len(cells) * self.normaliser.free_share / self._inflation(cells)
+        data = Correlations.of(
+            self.residuals.values, cells, products, self._products.variance, self._noise, n
+        )
         return search(data, MOST_PROGRAMS)
 
-    def test(self, anchors: Anchors, genes: Ints, group: Ints | None = None) -> GeneTests:
-        """Test any genes against the programs. `group` splits the cells for resampling."""
-        return test_together([(self, anchors)], genes, group)[0]
+    def search(self) -> Anchors:
+        """Find the programs, with no start."""
+        return self._search(np.arange(len(self.cells)), np.add(*self._products.halves))
+
+    def search_halves(self) -> list[Anchors]:
+        """Search each half anew, which uses up its products. One that holds no program is left out."""
+        halves = zip(map(np.flatnonzero, (self.half, ~self.half)), self._products.halves, strict=True)
+        found = parallel_map(lambda half: self._search(*half), halves)
+        return [anchors for anchors in found if anchors.count]
+
+    def test(self, found: list[Anchors], genes: Ints, group: Ints | None = None) -> list[GeneTests]:
+        """Test any genes against the programs of the whole, and then of halves, making residuals once.
+
+        `group` splits the cells of the whole for resampling.
+        """
+        normaliser = self.normaliser
+        scores = [Scores(anchors, self._noise, None if at else group) for at, anchors in enumerate(found)]
+        position = np.full(normaliser.sample.counts.shape[0], -1)
+        position[self.genes] = np.arange(len(self.genes))
+        weights = normaliser.cell_weights[self.cells]
+
+        def moments(span: slice) -> list[Moments]:
+            at = position[genes[span]]
+            if (at >= 0).all():
+                whole = self.residuals.values[at]
+                sensitivity = self.residuals.sensitivity[at]
+            else:
+                tile = normaliser.tile(genes[span])
+                whole = weigh(tile.values, self.cells, weights)
+                sensitivity = tile.sensitivity
+            halves = (anchors.data.cells for anchors in found[1:])
+            parts = chain([whole], (weigh(whole, cells, np.ones(len(cells), np.float32)) for cells in halves))
+            noise = normaliser.size_noise(genes[span], sensitivity)
+            return [
+                own.moments(rows, at, sensitivity, noise) for own, rows in zip(scores, parts, strict=True)
+            ]
+
+        def test(part: tuple[Scores, tuple[Moments, ...]]) -> GeneTests:
+            own, tiles = part
+            inflation = self._inflation(own.anchors.data.cells)
+            return gene_tests.test_genes(
+                Moments.joined(list(tiles)), own.anchors, inflation, own.group_shares
+            )
+
+        by_part = zip(*parallel_map(moments, normaliser.tiles(len(genes))), strict=True)
+        return list(parallel_map(test, zip(scores, by_part, strict=True)))
 
 
-def test_together(
-    parts: list[tuple[SearchSpace, Anchors]], genes: Ints, group: Ints | None = None
-) -> list[GeneTests]:
-    """Test in several parts of one sample, making each gene's residuals once. `group` splits the first."""
-    whole = parts[0][0]
-    normaliser = parts[0][0].normaliser
-    scores = [Scores(anchors, part._noise, group if part is whole else None) for part, anchors in parts]
-    position = np.full(normaliser.sample.counts.shape[0], -1)
-    position[whole.genes] = np.arange(len(whole.genes))
-
-    def moments(span: slice) -> list[Moments]:
-        tile_genes = genes[span]
-        at = position[genes[span]]
-        if (at >= 0).all():
-            values = (anchors.data.values[at] for _, anchors in parts)
-            sensitivity = whole.residuals.sensitivity[at]
-        else:
-            tile = normaliser.tile(tile_genes)
-            values = (part._weighted(tile.values) for part, _ in parts)
-            sensitivity = tile.sensitivity
-        noise = normaliser.size_noise(tile_genes, sensitivity)
-        return [each.moments(rows, at, sensitivity, noise) for each, rows in zip(scores, values, strict=True)]
-
-    by_part = zip(*parallel_map(moments, normaliser.tiles(len(genes))), strict=True)
-    return [
-        gene_tests.test_genes(
-            Moments.joined(list(tiles)), anchors, weight_inflation(part._weights), part_scores.group_shares
-        )
-        for (part, anchors), part_scores, tiles in zip(parts, scores, by_part, strict=True)
-    ]
-
-
-def find_anchors(normaliser: Normaliser, genes: Ints) -> tuple[SearchSpace, Anchors]:
+def find_anchors(normaliser: Normaliser, genes: Ints, half: Mask) -> tuple[SearchSpace, Anchors]:
     """Search twice. A program's genes inflate the sizes of its cells, so the second sizes go without them."""
     n_cells = len(normaliser.size)
-    pilot = np.arange(0, n_cells, -(-n_cells // _PILOT_CELLS))
-    space = replace(SearchSpace.of(normaliser, genes), cells=pilot)
+    space = SearchSpace.of(normaliser, genes, half, -(-n_cells // _PILOT_CELLS))
     anchors = space.search()
     if not anchors.count and n_cells > _PILOT_CELLS:
-        space = replace(space, cells=np.arange(n_cells))
+        space = SearchSpace.of(normaliser, genes, half)
         anchors = space.search()
     if not anchors.count:
         return space, anchors
-    tests = space.test(anchors, genes)
+    [tests] = space.test([anchors], genes)
     folds = (np.abs(tests.loading) * (tests.padj <= 0.05)).max(axis=1) / space.residuals.sensitivity
     weights = normaliser.gene_weights.copy()
     weights[genes[folds > np.quantile(folds, _LEAST_BACKGROUND)]] = 0
     del space, anchors
     # The first weights took the programs' swings of the total count for every gene's own noise.
-    space = SearchSpace.of(replace(normaliser, gene_weights=weights).refitted(genes), genes)
+    space = SearchSpace.of(replace(normaliser, gene_weights=weights).refitted(genes), genes, half)
     return space, space.search()
 
 
 def fit_encoder(space: SearchSpace, anchors: Anchors, seed: int) -> tuple[Problem, Model]:
     """The autoencoder, with a dimension started at each program's score."""
-    values = space.residuals.values
+    values = space.normaliser.residuals(space.genes).values
     cells = np.sort(np.random.default_rng(seed).permutation(values.shape[1])[:_AUTOENCODER_CELLS])
     problem = Problem(np.ascontiguousarray(values[:, cells].T), anchors.count)
     return problem, fit(problem, replace(_AUTOENCODER, seed=seed), problem.x @ anchors.weights)
@@ -146,13 +155,6 @@ def signed_lists(tests: GeneTests, fdr: float) -> Floats:
     """Genes × programs: the loadings of listed genes. A program with too few has none."""
     listed = tests.padj <= fdr
     return tests.loading * listed * (listed.sum(axis=0) >= FEWEST_LISTED)
-
-
-def search_halves(space: SearchSpace, whole: Anchors, half: Mask) -> list[tuple[SearchSpace, Anchors]]:
-    """Search each half anew. One that holds no program is left out."""
-    halves = [replace(space, cells=np.flatnonzero(cells)) for cells in (half, ~half)]
-    found = parallel_map(lambda part: part.search(whole.data.variance), halves)
-    return [(part, anchors) for part, anchors in zip(halves, found, strict=True) if anchors.count]
 
 
 def recurrence(lists: Floats, of_halves: list[GeneTests], fdr: float) -> tuple[Ints, Floats]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import special
 from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.programs import calibration
 from genewinnow.programs.anchors import Anchors, floored
+from genewinnow.running.threads import parallel_map
 from genewinnow.stats.fdr import benjamini_hochberg
 
 _MOST_ADJUSTERS = 3
@@ -86,13 +88,13 @@ class GeneTests:
     priority: Floats  # weights of the genes' tests, which average one in each program
     by_group: Floats  # genes × groups × programs: parts that sum to the loading
 
-    @property
+    @cached_property
     def pvalue(self) -> Floats:
         share = np.where(self.loading > 0, self.up_share, 1 - self.up_share)
         size = np.abs(self.loading)
         return np.minimum(special.ndtr((self.margin - size) / self.se) / (share * self.priority), 1)
 
-    @property
+    @cached_property
     def padj(self) -> Floats:
         """Adjusted within each program, so that a short list does not borrow a long one's errors."""
         adjusted = np.array([benjamini_hochberg(column) for column in self.pvalue.T])
@@ -100,12 +102,14 @@ class GeneTests:
 
     def frequency(self, group_shares: Floats, fdr: float, draws: int, rng: np.random.Generator) -> Floats:
         """How often each gene is listed, with its sign, when groups of cells are drawn with replacement."""
-        listed = np.zeros(self.loading.shape)
         n_groups = len(group_shares)
-        for drawn in rng.multinomial(n_groups, np.full(n_groups, 1 / n_groups), draws):
+
+        def listed(drawn: Ints) -> Mask:
             loading = (drawn / (drawn @ group_shares)).astype(np.float32) @ self.by_group
-            listed += (replace(self, loading=loading).padj <= fdr) & (loading * self.loading > 0)
-        return listed / draws
+            return (replace(self, loading=loading).padj <= fdr) & (loading * self.loading > 0)
+
+        drawings = rng.multinomial(n_groups, np.full(n_groups, 1 / n_groups), draws)
+        return sum(parallel_map(listed, drawings), np.zeros(self.loading.shape)) / draws
 
 
 def test_genes(moments: Moments, anchors: Anchors, inflation: float, group_shares: Floats) -> GeneTests:

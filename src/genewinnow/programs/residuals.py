@@ -20,7 +20,6 @@ _KNOTS = (0, 0.03, 0.15, 0.38, 0.62, 0.85, 0.97, 1)  # quantiles of depth
 _CELLS_PER_KNOT = 25
 _TILE = 500_000  # values
 _FEWEST_IN_TILE = 96  # genes; a matrix product on fewer spends its time on the other matrix
-_GENES_PER_TASK = 500
 _DEPTH_POWER = 0.6  # deep cells show a program more clearly, and weigh more
 _OUTLIER_DEPTH = 8  # times a deep cell's counts
 
@@ -166,13 +165,16 @@ class Normaliser:
         sensitivity = np.sqrt(mean / (1 + dispersion * mean))
         return Residuals(values, GeneScales(rate, dispersion, trend, sd), sensitivity)
 
-    def residuals(self, genes: Ints) -> Residuals:
-        """The residuals of many genes."""
-        values = np.empty((len(genes), len(self.size)), np.float32)
+    def residuals(self, genes: Ints, weighted: Ints | None = None) -> Residuals:
+        """The residuals of many genes: as they are, or those of some cells, `weighted` for the search."""
+        values = np.empty((len(genes), len(self.size if weighted is None else weighted)), np.float32)
 
         def fill(span: slice) -> list[Floats]:
             tile = self.tile(genes[span])
-            values[span] = tile.values
+            if weighted is None:
+                values[span] = tile.values
+            else:
+                weigh(tile.values, weighted, self.cell_weights[weighted], values[span])
             return [*vars(tile.scales).values(), tile.sensitivity]
 
         parts = parallel_map(fill, self.tiles(len(genes)))
@@ -256,16 +258,10 @@ def _fill_residuals(
         moments[2, index] = level / len(size)
 
 
-def weigh(values: Floats, cells: Ints, cell_weights: Floats) -> Floats:
+def weigh(values: Floats, cells: Ints, cell_weights: Floats, out: Floats | None = None) -> Floats:
     """Take some cells (sorted), weigh them, and bring each gene back to a mean square of one."""
-    weighted = np.empty((len(values), len(cells)), np.float32)
-    places = cells.astype(np.uint32)
-    roots = np.sqrt(cell_weights)
-
-    def fill(genes: slice) -> None:
-        _fill_weighted(values[genes], places, roots, weighted[genes])
-
-    list(parallel_map(fill, spans(len(values), _GENES_PER_TASK)))
+    weighted = np.empty((len(values), len(cells)), np.float32) if out is None else out
+    _fill_weighted(values, cells.astype(np.uint32), np.sqrt(cell_weights), weighted)
     return weighted
 
 

@@ -66,7 +66,6 @@ class _Listed:
     encoder: Autoencoder | None
     notes: list[str]
     recurrence: dict[str, np.ndarray]  # the summary's columns on the two halves
-    halves: str  # what was halved
 
 
 @documented(OPTIONS)
@@ -186,9 +185,10 @@ def _find(
     if cells.samples.paired and not columns.paired:
         check_expressed_pairing(cells, subsample, names)
     genes, size_weights = subsample.variable_genes(names, settings.n_genes)
+    half, halved = _half(_donors(cells, subsample), cells.condition, subsample.chosen, rng)
     with step("Searching for programs"):
-        space, anchors = discover.find_anchors(Normaliser(subsample.sample, size_weights), genes)
-    scaling = space.scaling(names)
+        space, anchors = discover.find_anchors(Normaliser(subsample.sample, size_weights), genes, half)
+    scaling = Transform.of(names, space.normaliser, genes, space.residuals.scales)
     listed = _list_genes(shown, cells, subsample, space, anchors, scaling, settings, rng)
     programs = listed.programs
     lists = listed.values["weight"]
@@ -229,7 +229,7 @@ def _find(
         settings=settings,
         fingerprint=subsample.fingerprint,
         n_fitted=len(subsample.chosen),
-        halves=listed.halves,
+        halves=halved if listed.recurrence else "",
         notes=tuple(notes),
     )
 
@@ -248,19 +248,16 @@ def _list_genes(
     values: dict[str, Floats] = {name: np.zeros((len(genes), anchors.count)) for name in _LIST_COLUMNS}
     encoder = None
     of_halves: list[GeneTests] = []
-    halves = ""
     if anchors.count:
         if settings.autoencoder:
             anchors, encoder = _encode(space, anchors, scaling, settings, rng)
-        parts = [(space, anchors)]
-        donor = _donors(cells, subsample)
+        searched = [anchors]
         if settings.stability:
-            half, halves = _half(donor, cells.condition, subsample.chosen, rng)
             with step("Searching each half anew"):
-                parts += discover.search_halves(space, anchors, half)
-        group = _groups(donor)
+                searched += space.search_halves()
+        group = _groups(_donors(cells, subsample))
         with step("Testing genes"):
-            tests, *of_halves = discover.test_together(parts, subsample.tested, group)
+            tests, *of_halves = space.test(searched, subsample.tested, group)
         _fill_in(values, tests, subsample.tested, group, settings)
     rates, factors = measure_rates(space.normaliser, space.genes, anchors)
     values["score_weight"][space.genes] = anchors.weights * factors
@@ -283,12 +280,10 @@ def _list_genes(
         encoder = replace(encoder, dimensions=dimensions)
     values = {name: table[:, kept] for name, table in values.items()}
     recurrence = {}
-    if halves := halves if named else "":
+    if settings.stability and named:
         found, jaccard = discover.recurrence(values["weight"][subsample.tested], of_halves, settings.fdr)
         recurrence = {"halves_found": found, "halves_jaccard": jaccard}
-    return _Listed(
-        list(named.values()), values, anchors.only(kept), rates, encoder, notes, recurrence, halves
-    )
+    return _Listed(list(named.values()), values, anchors.only(kept), rates, encoder, notes, recurrence)
 
 
 def _donors(cells: Cells, subsample: Subsample) -> Ints:

@@ -112,6 +112,13 @@ class Transform:
     scales: GeneScales
     rates: Rates | None = None
 
+    @classmethod
+    def of(cls, names: GeneNames, normaliser: Normaliser, genes: Ints, scales: GeneScales) -> Transform:
+        """What it takes to standardise other cells as a sample's were."""
+        weights = normaliser.gene_weights
+        shares = weights * normaliser.sample.totals
+        return cls(names, weights, shares / shares.sum(), normaliser.knots, genes, scales)
+
     def _align(self, counts: Counts) -> tuple[Pairing, Floats]:
         """Where the model's genes are in `counts`, and the weight of each gene there in a cell's size."""
         present = names_of(counts)

@@ -66,7 +66,7 @@ def _seeds(correlations: Floats, data: Correlations) -> Floats:
     n_genes = len(correlations)
     z = correlations
     excess = np.empty(n_genes, np.float32)
-    _standardise(z, data.precision, excess)
+    _standardise(z, data.variance, np.float32(data.n), excess)
     size = min(_SEED_SIZE, max(n_genes // 3, 3))
     grown = []
     seen = np.zeros(n_genes, bool)
@@ -95,14 +95,14 @@ def _seeds(correlations: Floats, data: Correlations) -> Floats:
 
 
 @kernel
-def _standardise(z: Floats, precision: Floats, excess: Floats) -> None:
+def _standardise(z: Floats, variance: Floats, n: np.float32, excess: Floats) -> None:
     """Turn correlations into z-scores in place, and sum the squares of each gene's excess over two."""
     for gene in range(len(z)):
-        row, factors = z[gene], precision[gene]
+        row, variances = z[gene], variance[gene]
         row[gene] = 0
         squares = np.float32(0)
         for other in range(len(row)):
-            row[other] *= factors[other]
+            row[other] *= np.sqrt(n / max(variances[other], np.float32(1)))
             over = row[other] - np.float32(2) if row[other] > 2 else np.float32(0)
             squares += over * over
         excess[gene] = squares

@@ -26,7 +26,6 @@ from genewinnow.io.cells.contents import choose_maps, is_anndata
 from genewinnow.io.sources import is_path
 from genewinnow.io.text import read_table
 from genewinnow.programs.cells import CALLER, draw_sample, read_cells
-from genewinnow.programs.discover import SearchSpace
 from genewinnow.programs.residuals import Normaliser
 from genewinnow.programs.scoring import Transform
 from genewinnow.programs.settings import ProgramColumns, require_small_sample
@@ -149,12 +148,12 @@ def standardise_for_fit(
     genes = np.sort(genes)
     for listed in wanted:
         genes = np.union1d(genes, np.intersect1d(pair_genes(listed, names).found, subsample.tested))
-    space = SearchSpace.of(Normaliser(subsample.sample, weights), genes)
+    normaliser = Normaliser(subsample.sample, weights)
+    residuals = normaliser.residuals(genes)
     order = np.argsort(subsample.chosen)
-    x = np.ascontiguousarray(space.residuals.values.T[order])
-    return Standardised(
-        x, cells.used[subsample.chosen[order]], some_names(names, genes), space.scaling(names)
-    )
+    x = np.ascontiguousarray(residuals.values.T[order])
+    scaling = Transform.of(names, normaliser, genes, residuals.scales)
+    return Standardised(x, cells.used[subsample.chosen[order]], some_names(names, genes), scaling)
 
 
 def standardise_as_fitted(
