@@ -1,4 +1,4 @@
-"""Whether the fit has converged: how many calls change when its tolerance is halved."""
+"""Whether the fit stops late enough: how many calls change when it runs on to a tolerance of 1e-5."""
 
 from __future__ import annotations
 
@@ -16,16 +16,16 @@ def main() -> None:
     cells = outside.cortex_sized() if outside else case_control(16, 15, 430, biology)
     records = []
     for method in ("esvd", "published"):
-        fits = [gw.FitSettings(30, tolerance=gw.FitSettings.tolerance / halving) for halving in (1, 2)]
         results = [
-            gw.differential_expression(cells, **DESIGN, method=method, fit=f, checks=False) for f in fits
+            gw.differential_expression(cells, **DESIGN, method=method, tolerance=tolerance, checks=False)
+            for tolerance in (None, 1e-5)
         ]
         usual, tighter = (set(result.calls["gene"]) for result in results)
         steps = [len(result.cell_type().embedding.convergence.objective) - 1 for result in results]
         records.append(
             {"method": method, "iterations": steps, "calls": len(usual), "changed": len(usual ^ tighter)}
         )
-    show("Halving the tolerance", pd.DataFrame(records))
+    show("Running the fit on", pd.DataFrame(records))
 
 
 if __name__ == "__main__":

@@ -44,6 +44,18 @@ def test_the_rate_maximises_the_negative_binomial_likelihood(kept_share):
     np.testing.assert_allclose(found.zero_share, (counts == 0).mean(axis=0))
 
 
+def test_the_rate_is_found_whatever_its_size_and_the_genes_abundance():
+    rng = np.random.default_rng(2)
+    level, ratio = np.exp(rng.uniform([-3, -4], [5, 2], (40, 2))).T
+    library, mean = np.exp(LOG_DEPTH) * level, np.exp(STATE)
+    counts = rng.poisson(library * rng.gamma(level * ratio * mean, 1 / (level * ratio)))
+    found = estimate(counts, level).likeliest_rate
+    expected = np.array([likeliest_rate(counts[:, gene], library[:, gene], mean[:, 0]) for gene in range(40)])
+    inside = (expected < 20 * level) & counts.any(axis=0) & (expected > np.exp(-7.9))
+    assert inside.sum() > 30
+    np.testing.assert_allclose(found[inside], expected[inside], rtol=0.02)
+
+
 def test_counts_tighter_than_poisson_are_at_the_boundary_and_no_counts_fail():
     counts = np.column_stack([np.round(20 * np.exp(LOG_DEPTH + STATE)), np.zeros(N_CELLS)])
     assert estimate(counts, np.array([20.0, 1])).status(10).tolist() == ["boundary", "failed"]

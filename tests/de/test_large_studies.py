@@ -7,7 +7,8 @@ from scipy import sparse
 
 import genewinnow as gw
 from genewinnow.counts import sums
-from genewinnow.de.fit.gradient import from_runs, in_runs, loss_and_gradients
+from genewinnow.de.fit.gradient import loss_and_gradients
+from genewinnow.de.fit.tiles import CountTiles
 
 OPTIONS = {"donor": "donor", "condition": "condition", "control": "control", "method": "pseudobulk"}
 
@@ -47,16 +48,14 @@ def test_amplified_reads_let_in_no_gene_of_a_few_molecules(cells):
     assert is_tested[totals >= 11].all()
 
 
-@pytest.mark.parametrize(("n_cells", "n_genes", "rank"), [(1, 3, 1), (7, 449, 5), (12, 896, 8)])
+@pytest.mark.parametrize(("n_cells", "n_genes", "rank"), [(1, 3, 1), (449, 7, 5), (1280, 12, 9)])
 def test_the_fits_gradients_are_those_of_dense_algebra(n_cells, n_genes, rank):
     rng = np.random.default_rng(0)
     cells, genes = (rng.normal(0, 0.8, (size, rank)).astype(np.float32) for size in (n_cells, n_genes))
     counts = rng.poisson(0.5, (n_cells, n_genes))
-    loss, by_cell, by_gene = loss_and_gradients(
-        sparse.csr_matrix(counts, dtype=np.float32), cells, in_runs(genes)
-    )
+    loss, by_cell, by_gene = loss_and_gradients(CountTiles.of(sparse.csr_matrix(counts)), cells, genes)
     eta = cells.astype(float) @ genes.T
     residuals = np.exp(eta) - counts
     assert loss == pytest.approx((np.exp(eta) - counts * eta).sum(), rel=1e-5)
     np.testing.assert_allclose(by_cell, residuals @ genes, rtol=1e-4, atol=1e-3)
-    np.testing.assert_allclose(from_runs(by_gene, genes.shape), residuals.T @ cells, rtol=1e-4, atol=1e-3)
+    np.testing.assert_allclose(by_gene, residuals.T @ cells, rtol=1e-4, atol=1e-3)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from genewinnow.arrays import Floats, Mask
-from genewinnow.de.dispersion_kernel import maximise_likelihood
+from genewinnow.de.dispersion_kernel import RateSearch
 from genewinnow.de.fit.model import DEPTH, INTERCEPT, Factors
 from genewinnow.de.fit.tiles import CountTiles
 from genewinnow.de.settings import PosteriorSettings
@@ -15,7 +15,8 @@ from genewinnow.design.layout import CellCovariates
 from genewinnow.running.progress import step
 from genewinnow.running.threads import parallel_map, spans
 
-_VALUES_PER_CHUNK = 3_000_000  # each is a search through every cell's counts
+_RUNS_PER_CHUNK = 32
+_MEDIAN_CELLS = 1024
 _VALUES_IN_CACHE = 80_000
 _FEWEST_GENES = 16  # of a run, whose product reads all the scores
 _LOWEST_RATE = 1e-4
@@ -59,9 +60,16 @@ def log_library_and_expression(
     factors: Factors, covariates: Floats, is_library: Mask
 ) -> tuple[Floats, Floats]:
     """log ℓ and log μ, genes × cells, for the cells and genes that `factors` holds."""
-    library = factors.coefficients[:, is_library] @ covariates[:, is_library].T
+    library, expression = (genes @ cells for genes, cells in _terms(factors, covariates, is_library))
+    return library, expression
+
+
+def _terms(factors: Factors, covariates: Floats, is_library: Mask) -> list[tuple[Floats, Floats]]:
+    """The two matrices whose product is log ℓ, and the two for log μ."""
     genes = np.hstack([factors.loadings, factors.coefficients[:, ~is_library]])
-    return library, genes @ np.hstack([factors.scores, covariates[:, ~is_library]]).T
+    cells = np.hstack([factors.scores, covariates[:, ~is_library]])
+    pairs = (factors.coefficients[:, is_library], covariates[:, is_library]), (genes, cells)
+    return [(np.ascontiguousarray(genes), np.ascontiguousarray(cells.T)) for genes, cells in pairs]
 
 
 def estimate_dispersion(
@@ -69,29 +77,29 @@ def estimate_dispersion(
 ) -> Dispersion:
     """Maximise each gene's likelihood in its rate."""
     n_cells, n_genes = tiles.shape
+    (library, of_library), (expression, of_expression) = _terms(factors, covariates, is_library)
+    # Cells at even steps of depth stand for all in the median, which only sets the rate's unit and cap.
+    n_typical = min(n_cells, _MEDIAN_CELLS)
+    steps = (2 * np.arange(n_typical) + 1) * n_cells // (2 * n_typical)
+    typical = of_library[:, np.argsort(covariates[:, DEPTH], kind="stable")[steps]]
+    runs = spans(n_genes, max(_VALUES_IN_CACHE // n_cells, _FEWEST_GENES))
 
-    def estimate_chunk(genes: slice) -> Floats:
-        counts = tiles.columns(genes)
-        chunk = factors.of(genes=genes)
-        runs = spans(len(counts), max(_VALUES_IN_CACHE // n_cells, _FEWEST_GENES))
-        return np.hstack([estimate(chunk.of(genes=run), counts[run]) for run in runs])
+    def estimate(chunk: slice) -> Floats:
+        search = RateSearch(tiles)
+        found = []
+        for run in runs[chunk]:
+            middle = np.partition(library[run] @ typical, n_typical // 2, axis=1)[:, n_typical // 2]
+            median = middle.astype(float)
+            logs = library[run] @ of_library, expression[run] @ of_expression
+            found.append(np.array([*search.run(run.start, *logs, median), np.exp(median)]))
+        return np.hstack(found)
 
-    def estimate(factors: Factors, counts: Floats) -> Floats:
-        log_library, expression = log_library_and_expression(factors, covariates, is_library)
-        library = np.exp(log_library)
-        np.exp(expression, out=expression)
-        median = np.partition(library, n_cells // 2, axis=1)[:, n_cells // 2].astype(float)
-        bounds = log_library.min(axis=1), log_library.max(axis=1)
-        rate, zeros = maximise_likelihood(counts, expression, library, log_library, *bounds, median)
-        return np.array([rate, median, np.exp(bounds[1]), zeros / n_cells])
-
-    chunks = spans(n_genes, max(_VALUES_PER_CHUNK // n_cells, 1))
+    chunks = spans(len(runs), _RUNS_PER_CHUNK)
     parts = []
     with step("Estimating dispersion", len(chunks)) as advance:
-        for part in parallel_map(estimate_chunk, chunks):
+        for part in parallel_map(estimate, chunks):
             parts.append(part)
             advance()
-    rate, median, largest, zero_share = np.hstack(parts)
-    return Dispersion(
-        rate, median, largest, zero_share, max(float(t.data.max(initial=0)) for t in tiles.tiles)
-    )
+    rate, largest, median = np.hstack(parts)
+    zero_share = 1 - np.diff(tiles.starts[:, :-1].sum(axis=0)) / n_cells
+    return Dispersion(rate, median, largest, zero_share, tiles.largest)

@@ -5,13 +5,12 @@ It gives the default test the axes along which cells of one donor differ.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 
 import numpy as np
-from scipy import sparse
 
 from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.counts.blocks import Block
@@ -19,11 +18,12 @@ from genewinnow.counts.counts import Counts
 from genewinnow.counts.sampling import draw_evenly
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.dispersion import Dispersion, estimate_dispersion, library_columns
-from genewinnow.de.fit.model import Factors, reparameterise
-from genewinnow.de.fit.optimise import Convergence, optimise
+from genewinnow.de.fit.model import Factors, ScoredCells, reparameterise
+from genewinnow.de.fit.optimise import USUAL_TOLERANCE, Convergence, optimise
+from genewinnow.de.fit.project import Projection
 from genewinnow.de.fit.start import start
-from genewinnow.de.fit.tiles import CountTiles, read_tiles, select_genes
-from genewinnow.de.settings import FitSettings, Settings
+from genewinnow.de.fit.tiles import CountTiles, read_tiles
+from genewinnow.de.settings import Settings
 from genewinnow.design.layout import CellCovariates
 from genewinnow.running.cluster import on_worker
 from genewinnow.stats.donor_model.shared_axes import noise_edge
@@ -75,8 +75,9 @@ def embed(
     fitted, scored = on_worker(partial(_fit_sample, read, sampled, settings, rng))
     others = np.delete(np.arange(len(cohort.cells)), sample)
     cells = cohort.cells[others]
-    score = partial(_project, fitted.factors, cohort.genes, cells, covariates.values[others], settings.fit)
     if len(others):
+        projection = Projection.of(fitted.factors, sampled.values, settings.fit.penalty)
+        score = partial(_project, projection, cohort.genes, cells, covariates.values[others])
         scored = ScoredCells.joined(chain([scored], counts.map_blocks(score, cells, "Projecting cells")))
         order = np.argsort(np.concatenate([sample, others]))
         scored = replace(scored, scores=scored.scores[order], depth=scored.depth[order])
@@ -94,9 +95,12 @@ def _fit_sample(
 ) -> tuple[Embedding, ScoredCells]:
     """Start, fit, reparameterise and estimate dispersion. The cell axes wait for all cells."""
     tiles = read()
-    k = settings.fit.k or (_PUBLISHED_RANK if settings.as_published else None)
-    first = start(tiles, covariates, replace(settings.fit, k=k), settings.seed)
-    factors, convergence = optimise(tiles, covariates.values, first, settings.fit)
+    fit = settings.fit
+    if settings.as_published:
+        fit = replace(fit, k=fit.k or _PUBLISHED_RANK, tolerance=fit.tolerance or USUAL_TOLERANCE)
+    factors, convergence = optimise(
+        tiles, covariates.values, start(tiles, covariates, fit, settings.seed), fit
+    )
     factors = reparameterise(factors, covariates)
     is_library = library_columns(covariates, settings.posterior)
     embedding = Embedding(
@@ -109,55 +113,19 @@ def _fit_sample(
         cell_axes=factors.loadings[:, :0],
         spot_checks=_spot_checks(tiles, rng),
     )
-    return embedding, ScoredCells.joined(
-        tiles.map(lambda tile, rows: ScoredCells.of(tile, factors.scores[rows]))
-    )
+    return embedding, ScoredCells(factors.scores, tiles.cell_totals, tiles.gene_sums(factors.scores))
 
 
 def _project(
-    fitted: Factors, genes: Ints, cells: Ints, covariates: Floats, fit: FitSettings, block: Block
+    projection: Projection, genes: Ints, cells: Ints, covariates: Floats, block: Block
 ) -> ScoredCells:
     """Score a block of `cells`, with the genes' parameters held."""
-    counts = select_genes(block, genes)
-    of_block = covariates[np.searchsorted(cells, block.cells)]
-    first = replace(fitted, scores=np.zeros((len(of_block), fitted.rank), np.float32))
-    return ScoredCells.of(
-        counts, optimise(CountTiles.of(counts), of_block, first, fit, hold_genes=True)[0].scores
-    )
+    return projection.score(block.counts, genes, covariates[np.searchsorted(cells, block.cells)])
 
 
 def _spot_checks(tiles: CountTiles, rng: np.random.Generator) -> Observations:
     cells, genes = (rng.integers(size, size=_SPOT_CHECKS) for size in tiles.shape)
-    counts = np.zeros(_SPOT_CHECKS, np.float32)
-    for tile, rows in zip(tiles.tiles, tiles.rows, strict=True):
-        if (inside := (cells >= rows.start) & (cells < rows.stop)).any():
-            counts[inside] = np.asarray(tile[cells[inside] - rows.start, genes[inside]]).ravel()
-    return Observations(cells, genes, counts)
-
-
-@dataclass(frozen=True)
-class ScoredCells:
-    """Some cells' scores and total counts, and their counts times the scores, summed: genes × rank."""
-
-    scores: Floats
-    depth: Floats
-    products: Floats
-
-    @classmethod
-    def of(cls, counts: sparse.csr_matrix, scores: Floats) -> ScoredCells:
-        wide = counts.astype(float)
-        return cls(scores, wide @ np.ones(counts.shape[1]), wide.T @ scores.astype(float))
-
-    @classmethod
-    def joined(cls, parts: Iterable[ScoredCells]) -> ScoredCells:
-        scores = []
-        depths = []
-        products = np.zeros(1)
-        for part in parts:
-            scores.append(part.scores)
-            depths.append(part.depth)
-            products = products + part.products
-        return cls(np.vstack(scores), np.concatenate(depths), products)
+    return Observations(cells, genes, tiles.at(cells, genes))
 
 
 def cell_axes(cells: ScoredCells, row: Ints, row_counts: Floats, overdispersion: Floats) -> Floats:

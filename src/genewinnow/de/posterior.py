@@ -14,9 +14,11 @@ from genewinnow.de.cohort import Cohort
 from genewinnow.de.dispersion import log_library_and_expression
 from genewinnow.de.embedding import Embedding
 from genewinnow.de.fit.model import Factors
-from genewinnow.de.fit.tiles import CountTiles, select_genes
 from genewinnow.de.settings import PosteriorSettings
+from genewinnow.running.threads import spans
 from genewinnow.stats.matrices import membership
+
+_VALUES_PER_TILE = 1_500_000
 
 
 @dataclass(frozen=True)
@@ -78,9 +80,9 @@ def donor_posterior(
         held, local = np.unique(donor[cells], return_inverse=True)
         by_donor = membership(local).T.toarray().astype(np.float32)
         sums = np.zeros((2, n_genes, len(held)))
-        tiles = CountTiles.of(select_genes(block, cohort.genes))
-        for tile, rows in zip(tiles.tiles, tiles.rows, strict=True):
-            mean, variance, _ = posterior.moments(tile, cells[rows])
+        chosen = block.counts[:, cohort.genes]
+        for rows in spans(len(cells), max(_VALUES_PER_TILE // n_genes, 96)):
+            mean, variance, _ = posterior.moments(chosen[rows], cells[rows])
             sums += mean @ by_donor[rows], variance @ by_donor[rows]
         return held, sums
 

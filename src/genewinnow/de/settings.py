@@ -97,8 +97,11 @@ class FitSettings:
     k: int | None = setting(None, "The rank of the fit. By default it is chosen from the data.", "Fit")
     max_auto_rank: int = setting(30, "The highest rank that is chosen from the data.")
     penalty: float = setting(0.1, "The ridge penalty on the fit's factors.")
-    tolerance: float = setting(
-        2e-5, "Stop the fit once a step lowers its loss by less than this share.", "Fit"
+    tolerance: float | None = setting(
+        None,
+        "Stop the fit once a step lowers its loss by less than this share. By default it stops once steps "
+        "mostly fit noise, or at 2e-5 for 'published'.",
+        "Fit",
     )
     max_iterations: int = setting(300, "Stop the fit after this many steps.")
     max_cells: int = setting(20_000, "Fit on at most this many cells of a type. All are tested.", "Fit")
@@ -109,7 +112,8 @@ class FitSettings:
         require_whole(option("max_cells"), self.max_cells, 1)
         require_whole("max_auto_rank", self.max_auto_rank, 1, MOST_RANK)
         require_whole("max_iterations", self.max_iterations, 1, 1_000_000)
-        require(0 < self.tolerance < math.inf, option("tolerance"), self.tolerance, "above 0")
+        if self.tolerance is not None:
+            require(0 < self.tolerance < math.inf, option("tolerance"), self.tolerance, "above 0")
         require(0 < self.penalty < math.inf, "penalty", self.penalty, "above 0")
 
 

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import linalg, sparse
+from scipy import linalg, optimize, sparse
 from statsmodels.genmod.families import Poisson
 from statsmodels.genmod.generalized_linear_model import GLM
 from support import analyse, as_counts, cohort
@@ -12,6 +12,7 @@ from genewinnow import FitSettings
 from genewinnow.counts.sampling import draw_evenly
 from genewinnow.de.fit.model import Factors, reparameterise
 from genewinnow.de.fit.optimise import _Problem, optimise
+from genewinnow.de.fit.project import Projection
 from genewinnow.de.fit.start import start
 from genewinnow.de.fit.tiles import CountTiles, read_tiles
 from genewinnow.design.layout import CellCovariates
@@ -58,7 +59,7 @@ def test_objective_and_gradient_match_the_dense_formula():
     factors = Factors(
         *(rng.normal(0, 0.1, size).astype(np.float32) for size in [(300, 2), (120, 2), (120, 4)])
     )
-    problem = _Problem(tiled(counts), covariates.values, factors, 3.0, hold_genes=False)
+    problem = _Problem(tiled(counts), covariates.values, 2, 3.0)
     point = problem.evaluate(problem.pack(factors))
     assert point.value == pytest.approx(dense_objective(counts, factors, covariates, 3.0), rel=1e-5)
     excess = np.exp(log_means(factors, covariates)) - counts
@@ -140,8 +141,70 @@ def test_the_sample_is_shared_evenly_among_groups():
 def test_tiles_hold_the_chosen_counts(block_size):
     counts, cells, genes = planted(1)[0], np.arange(3, 290), np.arange(0, 120, 3)
     tiles = read_tiles(as_counts(counts, block_size), cells, genes)
-    np.testing.assert_array_equal(sparse.vstack(tiles.tiles).toarray(), counts[np.ix_(cells, genes)])
-    np.testing.assert_array_equal(tiles.columns(slice(5, 9)), counts[np.ix_(cells, genes[5:9])].T)
+    chosen = counts[np.ix_(cells, genes)]
+    np.testing.assert_array_equal(tiles.at(*np.indices(chosen.shape).reshape(2, -1)), chosen.ravel())
+    np.testing.assert_array_equal(tiles.cell_totals, chosen.sum(axis=1))
+    np.testing.assert_array_equal(tiles.gene_totals, chosen.sum(axis=0))
+    assert tiles.largest == chosen.max() < counts.max()
+
+
+@pytest.mark.parametrize(("n_cells", "n_genes", "width"), [(1, 1, 1), (65, 1100, 9), (1300, 40, 40)])
+@pytest.mark.parametrize("density", [0.01, 0.9])
+def test_the_tiles_multiply_as_their_matrix_does(n_cells, n_genes, width, density):
+    rng = np.random.default_rng(0)
+    counts = rng.integers(1, 9, (n_cells, n_genes)) * (rng.random((n_cells, n_genes)) < density)
+    counts[0, 0] = 1
+    by_cell, by_gene = (rng.normal(size=(size, width)) for size in counts.shape)
+    tiles = tiled(counts)
+    np.testing.assert_allclose(tiles.cell_sums(by_gene), counts @ by_gene, atol=2e-3)
+    np.testing.assert_allclose(tiles.gene_sums(by_cell), counts.T @ by_cell, atol=2e-3)
+    np.testing.assert_array_equal(tiles.gene_powers(2), (counts**2).sum(axis=0))
+    np.testing.assert_array_equal(tiles.at(*np.indices(counts.shape).reshape(2, -1)), counts.ravel())
+
+
+def test_the_default_stop_predicts_fresh_counts_as_well_as_the_optimum():
+    rng = np.random.default_rng(0)
+    counts, covariates, _ = planted(3, 500, 400)
+    seen = rng.binomial(counts, 0.5)
+    values = covariates.values.copy()
+    values[:, 1] = np.log(seen.sum(axis=1))
+    covariates = replace(covariates, values=values)
+    losses, steps = [], []
+    for settings in (FitSettings(max_iterations=1), FitSettings(), TIGHT):
+        factors, convergence = fitted(seen, covariates, settings)
+        losses.append(dense_objective(counts - seen, factors, covariates, 0))
+        steps.append(len(convergence.objective))
+    first, usual, best = losses
+    assert usual - best < 0.05 * (first - best)
+    assert steps[1] < steps[2] / 3
+
+
+@pytest.mark.parametrize("n_genes", [60, 4000], ids=["all genes", "with stand-ins"])
+def test_projected_cells_reach_their_greatest_likelihood(n_genes):
+    rng = np.random.default_rng(0)
+    loadings = rng.standard_t(4, (n_genes, 3)) * 0.1
+    coefficients = np.column_stack([rng.normal(-2, 1.5, n_genes), rng.normal(1, 0.1, n_genes)])
+    scores = rng.normal(size=(40, 3))
+    scores[:2, 0] = -9, 9  # cells of a kind that the stand-ins know nothing of
+    covariates = np.column_stack([np.ones(40), rng.normal(0, 0.4, 40)])
+    offsets = covariates @ coefficients.T
+    counts = rng.poisson(np.exp(np.minimum(offsets + scores @ loadings.T, 8)))
+    counts[-1] = 0
+    with_others = np.repeat(counts, 2, axis=1)
+    projection = Projection.of(Factors(scores[2:], loadings, coefficients), covariates[2:], 0.1)
+    found = projection.score(
+        sparse.csr_matrix(with_others, dtype=np.float32), np.arange(n_genes) * 2, covariates
+    )
+
+    def loss(score, cell):
+        eta = offsets[cell] + loadings @ score
+        gradient = (np.exp(eta) - counts[cell]) @ loadings + 0.2 * score
+        return (np.exp(eta) - counts[cell] * eta).sum() + 0.1 * score @ score, gradient
+
+    for cell, score in enumerate(found.scores.astype(float)):
+        assert loss(score, cell)[0] - optimize.minimize(loss, score, (cell,), jac=True).fun < 1
+    np.testing.assert_array_equal(found.depth, counts.sum(axis=1))
+    np.testing.assert_allclose(found.products, counts.T @ found.scores, rtol=1e-4, atol=1e-2)
 
 
 def test_the_cell_axes_come_from_all_cells_and_not_only_the_sample():

@@ -15,6 +15,7 @@ from genewinnow.arrays import Floats
 
 _MEMORY = 5
 _MOST_BACKTRACKS = 12
+_FIRST_LENGTH = 0.5  # the blocks of the preconditioner each correct all of one misfit, and together overshoot
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ def _direction(point: Point, history: deque[tuple[Floats, Floats, float]]) -> Fl
     if history:
         _, turned, curvature = history[-1]
         direction *= curvature / float(turned @ point.solve(turned))
+    else:
+        direction *= _FIRST_LENGTH
     for (moved, turned, curvature), weight in zip(history, reversed(weights), strict=True):
         direction += (weight - float(turned @ direction) / curvature) * moved
     return direction

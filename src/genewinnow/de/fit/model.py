@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -30,6 +31,26 @@ class Factors:
     def of(self, cells: slice | Ints = _ALL, genes: slice | Ints = _ALL) -> Factors:
         """The part for some cells and genes."""
         return Factors(self.scores[cells], self.loadings[genes], self.coefficients[genes])
+
+
+@dataclass(frozen=True)
+class ScoredCells:
+    """Some cells' scores and total counts, and their counts times the scores, summed: genes × rank."""
+
+    scores: Floats
+    depth: Floats
+    products: Floats
+
+    @classmethod
+    def joined(cls, parts: Iterable[ScoredCells]) -> ScoredCells:
+        scores = []
+        depths = []
+        products = np.zeros(1)
+        for part in parts:
+            scores.append(part.scores)
+            depths.append(part.depth)
+            products = products + part.products
+        return cls(np.vstack(scores), np.concatenate(depths), products)
 
 
 def reparameterise(factors: Factors, covariates: CellCovariates) -> Factors:

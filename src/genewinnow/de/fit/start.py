@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
-from genewinnow.arrays import Floats
+from genewinnow.arrays import Floats, Ints
 from genewinnow.de.fit.model import DEPTH, INTERCEPT, Factors
-from genewinnow.de.fit.tiles import CountTiles, cell_sums, gene_sums
+from genewinnow.de.fit.tiles import CountTiles
 from genewinnow.de.settings import FitSettings
 from genewinnow.design.layout import CellCovariates
 from genewinnow.running.progress import step
+from genewinnow.running.threads import parallel_map, spans
 from genewinnow.stats.donor_model.shared_axes import noise_edge
 
 _OFFSET = 1.0  # the count at which residuals turn from linear to logarithmic
@@ -20,6 +20,7 @@ _SPARE_AXES = 10
 _POWER_STEPS = 3
 _EDGE_MARGIN = 1.02
 _FULL_RISE = 2.0  # of a log mean; beyond it, a rise counts logarithmically
+_VALUES_IN_CACHE = 100_000
 _PRIOR_COUNT = 20.0  # keeps the first loadings of rare genes small
 
 
@@ -46,7 +47,7 @@ def start(tiles: CountTiles, covariates: CellCovariates, settings: FitSettings, 
     loadings = gene_axes[:, :rank] * to_log[:, None]
     balance = np.sqrt((np.linalg.norm(loadings, axis=0) + 1e-6) / (np.linalg.norm(scores, axis=0) + 1e-6))
     coefficients = (np.linalg.pinv(triangle, 1e-6) @ explained * to_log).T
-    damping = _damping(tiles, np.hstack([scores, covariates.values]), np.hstack([loadings, coefficients]))
+    damping = _damping(np.hstack([scores, covariates.values]), np.hstack([loadings, coefficients]))
     loadings = loadings * damping
     coefficients = coefficients * damping
     coefficients[:, INTERCEPT] += np.log(share)
@@ -55,11 +56,16 @@ def start(tiles: CountTiles, covariates: CellCovariates, settings: FitSettings, 
     return Factors(*(part.astype(np.float32) for part in parts))
 
 
-def _damping(tiles: CountTiles, cells: Floats, genes: Floats) -> Floats:
+def _damping(cells: Floats, genes: Floats) -> Floats:
     """A factor for each gene that bounds its rise: what is linear in counts overshoots as a logarithm."""
-    cells = cells.astype(np.float32)
+    cells = np.ascontiguousarray(cells.T, np.float32)
     genes = genes.astype(np.float32)
-    rise = np.max(list(tiles.map(lambda _, rows: (cells[rows] @ genes.T).max(axis=0))), axis=0)
+    runs = spans(len(genes), max(_VALUES_IN_CACHE // cells.shape[1], 16))
+
+    def highest(some: slice) -> Floats:
+        return np.concatenate([(genes[run] @ cells).max(axis=1) for run in runs[some]])
+
+    rise = np.concatenate(list(parallel_map(highest, spans(len(runs), 32))))
     rise = np.maximum(rise, _FULL_RISE) / _FULL_RISE
     return ((1 + np.log(rise)) / rise)[:, None]
 
@@ -80,54 +86,35 @@ class _Residuals:
         """Cell axes and scaled gene axes beyond the covariates, the covariates' part, and variances."""
         n_cells, n_genes = self.tiles.shape
         with step("Finding a start", _POWER_STEPS + 1) as advance:
-            raised = CountTiles(tuple(self.tiles.map(self._raised)), self.tiles.rows)
-            sums = sum(raised.map(self._moments), np.zeros(1))
-            explained = sums[:, 1:].T
+            raised = replace(self.tiles, values=np.zeros(len(self.tiles.values), np.float32))
+            list(self.tiles.map(lambda starts, rows: self._raise(starts, rows, raised.values)))
+            explained = raised.gene_sums(self.basis).T.astype(float)
             back: Floats = np.random.default_rng(seed).standard_normal((min(count, n_genes), n_genes)).T
             for _ in range(_POWER_STEPS):
                 advance()
                 images, back = self._there_and_back(raised, _thin_svd(back)[0], explained)
         span, scale, turn = _thin_svd(images)
         genes, strength, cells = _thin_svd(back @ turn / np.maximum(scale, 1e-5 * scale[0]))
-        variance = np.maximum(sums[:, 0] - (explained**2).sum(axis=0), 1e-6) / n_cells
+        variance = np.maximum(raised.gene_powers(2) - (explained**2).sum(axis=0), 1e-6) / n_cells
         of_means = np.outer(self.root_depth.astype(float) @ self.basis, self.root_share)
         return span @ cells, genes * strength, explained - of_means, variance
 
-    def _raised(self, tile: sparse.csr_matrix, rows: slice) -> sparse.csr_matrix:
+    def _raise(self, starts: Ints, rows: slice, into: Floats) -> None:
         """√μ plus the residual, which is Pearson's for small counts and √μ log(A/μ) for large ones.
 
         μ is depth × share. A count of zero has the residual −√μ.
         """
-        root_mean = np.repeat(self.root_depth[rows], np.diff(tile.indptr)) * self.root_share.take(
-            tile.indices
-        )
+        held = slice(starts[0], starts[-2])
+        root_mean = np.repeat(self.root_share, np.diff(starts[:-1]))
+        root_mean *= self.root_depth[rows].take(self.tiles.cells[held])
         padded = root_mean**2 + np.float32(_OFFSET)
-        values = np.log((tile.data + np.float32(_OFFSET)) / padded) * padded / root_mean + root_mean
-        return sparse.csr_matrix((values, tile.indices, tile.indptr), tile.shape)
-
-    def _moments(self, tile: sparse.csr_matrix, rows: slice) -> Floats:
-        """Each gene's sum of squares, and its products with the basis."""
-        squares = sparse.csr_matrix(
-            (np.square(tile.data, dtype=float), tile.indices, tile.indptr), tile.shape
-        )
-        return np.column_stack([np.ones(tile.shape[0]) @ squares, gene_sums(tile, self.basis[rows])])
+        ratio = (self.tiles.values[held] + np.float32(_OFFSET)) / padded
+        into[held] = np.log(ratio) * padded / root_mean + root_mean
 
     def _there_and_back(self, raised: CountTiles, probe: Floats, explained: Floats) -> tuple[Floats, Floats]:
-        known = (explained @ probe).astype(np.float32)
-        probe = np.ascontiguousarray(probe, np.float32)
-
-        def multiply(tile: sparse.csr_matrix, rows: slice) -> tuple[Floats, Floats]:
-            image = cell_sums(tile, probe) - self.basis[rows] @ known
-            return image, gene_sums(tile, image)
-
-        parts = []
-        back = np.zeros(probe.shape, np.float32)
-        for image, part in raised.map(multiply):
-            parts.append(image)
-            back += part
-        images = np.vstack(parts).astype(float)
+        images = raised.cell_sums(probe) - self.basis @ (explained @ probe)
         # Rounding leaves a trace of the basis in the images, which the large means would magnify.
-        return images, back - explained.T @ (self.basis.T @ images)
+        return images, raised.gene_sums(images) - explained.T @ (self.basis.T @ images)
 
 
 def _thin_svd(tall: Floats) -> tuple[Floats, Floats, Floats]:
