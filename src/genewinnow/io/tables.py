@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import io
+from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -24,26 +26,29 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
         gzip: Any = igzip.GzipFile
         packed = gzip(fileobj=file, mode="wb", mtime=0) if path.suffix == ".gz" else file
         with io.TextIOWrapper(packed, encoding="utf-8", newline="") as text:
-            text.write(_lines([("%s", [_as_field(name)]) for name in table.columns]))
+            text.write(_lines([[_as_field(name)] for name in table.columns]))
             for rows in spans(len(table), _ROWS_PER_WRITE):
-                text.write(_lines([_spell(values) for _, values in table.iloc[rows].items()]))
+                text.write(_lines(list(_spell(table.iloc[rows]))))
 
 
-def _lines(columns: list[tuple[str, list[Any]]]) -> str:
-    """Rows from each column's format and cells. One format for a row is twice as quick as `csv` or pandas."""
-    line = "\t".join(form for form, _ in columns) + "\n"
-    rows = zip(*(cells for _, cells in columns), strict=True)
-    return "".join([line % row if row != ("",) else '""\n' for row in rows])  # a blank line would be skipped
+def _lines(columns: list[list[str]]) -> str:
+    lines = map("\t".join, zip(*columns, strict=True))
+    return "".join([line + "\n" if line else '""\n' for line in lines])  # a blank line would be skipped
 
 
-def _spell(column: pd.Series) -> tuple[str, list[Any]]:
-    """A column's format and its cells, which are empty where missing."""
-    is_float = pd.api.types.is_float_dtype(column)
-    if is_float and not column.hasnans:
-        return _NUMBER, column.tolist()
-    codes, distinct = pd.factorize(column)  # a missing value's code is −1
-    spelled = [*map(_NUMBER.__mod__ if is_float else _as_field, distinct.tolist()), ""]
-    return "%s", np.array(spelled, dtype=object)[codes].tolist()
+def _spell(table: pd.DataFrame) -> Iterator[list[str]]:
+    """Each column's cells, which are empty where missing. Neighbouring columns of numbers come as one."""
+    columns = (column for _, column in table.items())
+    for is_float, run in groupby(columns, pd.api.types.is_float_dtype):
+        if is_float:
+            # One format for them all is several times quicker than `csv` or pandas.
+            numbers = np.column_stack([column.to_numpy(float, na_value=np.nan) for column in run])
+            lines = ("\t".join([_NUMBER] * numbers.shape[1]) + "\n") * len(numbers)
+            yield (lines % tuple(numbers.ravel().tolist())).replace("nan", "").splitlines()
+            continue
+        for column in run:
+            codes, distinct = pd.factorize(column)  # a missing value's code is −1
+            yield np.array([*map(_as_field, distinct.tolist()), ""], dtype=object)[codes].tolist()
 
 
 def _as_field(value: object) -> str:
