@@ -8,13 +8,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property
 from itertools import compress, count
 
 import numpy as np
 import pandas as pd
 
 from genewinnow.arrays import Floats, Ints, Mask
+from genewinnow.cached import cached_property
 from genewinnow.counts.counts import Counts
 from genewinnow.errors import InputError, as_text, listing, not_found, plural
 from genewinnow.status import Note

@@ -5,6 +5,7 @@ import numpy  # noqa: F401  (loads BLAS)
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from genewinnow.cached import cached_property
 from genewinnow.running import blas
 from genewinnow.running.threads import parallel_map, spans, use_threads
 
@@ -70,3 +71,18 @@ def test_spans_cover_the_range_once(length, size):
     pieces = [range(length)[span] for span in spans(length, size)]
     assert [at for piece in pieces for at in piece] == list(range(length))
     assert max(map(len, pieces)) <= size
+
+
+def test_two_instances_work_out_a_cached_property_at_once():
+    both_inside = threading.Barrier(2, timeout=10)
+
+    class Slow:
+        @cached_property
+        def turn(self):
+            return both_inside.wait()
+
+    instances = [Slow(), Slow()]
+    with use_threads(2):
+        turns = list(parallel_map(lambda each: each.turn, instances))
+    assert sorted(turns) == [0, 1]
+    assert [each.turn for each in instances] == turns

@@ -5,11 +5,12 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from genewinnow.arrays import Floats, Ints, kernel
+from genewinnow.cached import cached_property
 from genewinnow.counts.blocks import Block
 from genewinnow.counts.counts import Counts
 from genewinnow.errors import InputError, option

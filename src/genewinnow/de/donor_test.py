@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from genewinnow.arrays import Floats, Ints, Mask
+from genewinnow.cached import cached_property
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.outcome import CONTROL_GENES, MOST_GENES, TWO_READINGS, Outcome
 from genewinnow.de.result import CellType

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
 from genewinnow.arrays import Floats, Ints
+from genewinnow.cached import cached_property
 from genewinnow.de.empirical_null import EmpiricalNull
 from genewinnow.stats.fdr import benjamini_hochberg
 

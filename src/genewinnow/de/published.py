@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy import special
 
 from genewinnow.arrays import Floats, Ints, Mask
+from genewinnow.cached import cached_property
 from genewinnow.de.donor_test import Pseudobulk
 from genewinnow.de.empirical_null import EmpiricalNull, empirical_null
 from genewinnow.de.outcome import Outcome

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from genewinnow.arrays import Floats, Ints
+from genewinnow.cached import cached_property
 from genewinnow.de.checks.donors import place_screen_rows
 from genewinnow.de.cohort import Cohort
 from genewinnow.de.donor_test import DonorTest, Pseudobulk

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from genewinnow.arrays import Ints
+from genewinnow.cached import cached_property
 from genewinnow.design import vocabulary as words
 from genewinnow.design.labels import as_identifiers, as_labels, parse_numbers
 from genewinnow.design.summed import N_CELLS

@@ -7,12 +7,12 @@ share is the programs' own correlation.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from genewinnow.arrays import Floats, Ints, Mask
+from genewinnow.cached import cached_property
 from genewinnow.programs import calibration
 from genewinnow.running.threads import parallel_map, spans
 

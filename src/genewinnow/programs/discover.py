@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import chain
 
 import numpy as np
 
 from genewinnow.arrays import Floats, Ints, Mask
+from genewinnow.cached import cached_property
 from genewinnow.programs import gene_tests
 from genewinnow.programs.anchors import Anchors, Correlations, Products
 from genewinnow.programs.autoencoder.fit import Model, Problem, cosines, fit

@@ -6,12 +6,12 @@ Arrays here are genes × cells, so that a gene's values lie together.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from genewinnow.arrays import Floats, Ints, Mask, kernel
+from genewinnow.cached import cached_property
 from genewinnow.counts.outliers import deep_total, find_outlier_cells
 from genewinnow.running.threads import parallel_map, spans
 

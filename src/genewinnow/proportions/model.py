@@ -7,12 +7,12 @@ the largest group of types that keep their ratios to one another.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy import special
 
 from genewinnow.arrays import Floats, Ints
+from genewinnow.cached import cached_property
 from genewinnow.proportions import calibration
 from genewinnow.stats.compare import compare, least_squares
 from genewinnow.stats.matrices import independent_columns, membership

@@ -14,10 +14,10 @@ from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from contextvars import Context
 from dataclasses import dataclass, field
-from functools import cached_property
 from importlib.metadata import version
 from typing import Any
 
+from genewinnow.cached import cached_property
 from genewinnow.errors import InputError, option, spell_flags, spells_flags
 from genewinnow.running.progress import step
 from genewinnow.running.threads import Item, Output, keep_threads, usable_threads

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import special
 
 from genewinnow.arrays import Floats, Ints
+from genewinnow.cached import cached_property
 from genewinnow.stats.donor_model import calibration
 from genewinnow.stats.fdr import benjamini_hochberg
 from genewinnow.stats.matrices import membership

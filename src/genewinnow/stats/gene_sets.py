@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse, special
 
 from genewinnow.arrays import Floats, Ints
+from genewinnow.cached import cached_property
 from genewinnow.stats.donor_model.deletion import donor_deletion
 from genewinnow.stats.donor_model.donor_spread import Effect, jackknife_errors
 from genewinnow.stats.donor_model.linear import LinearFit

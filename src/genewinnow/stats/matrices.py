@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from genewinnow.arrays import Floats, Ints, Mask
+from genewinnow.cached import cached_property
 
 _TOLERANCE = 1e-6
 

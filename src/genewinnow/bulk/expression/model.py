@@ -8,7 +8,6 @@ and gives the variances of x up to factors that are learnt from all genes togeth
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk.expression import calibration
 from genewinnow.bulk.expression.shared import VALUES_PER_CHUNK, SharedBulk
 from genewinnow.bulk.reference.moments import Reference
+from genewinnow.cached import cached_property
 from genewinnow.running.threads import parallel_map, spans
 
 _RATIO_VARIANCE = 4.0  # leaves a gene's platform ratio to the cohort

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -14,6 +13,7 @@ from genewinnow.bulk.expression.declared import RESOLUTION, RESOLVED
 from genewinnow.bulk.expression.model import Cohort, fit_cohort
 from genewinnow.bulk.expression.shared import SharedBulk
 from genewinnow.bulk.reference.moments import Reference
+from genewinnow.cached import cached_property
 from genewinnow.errors import not_found
 from genewinnow.genes import GeneNames
 from genewinnow.running.threads import parallel_map

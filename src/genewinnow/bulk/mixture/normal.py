@@ -8,7 +8,7 @@ constant coefficient of variation; that and φ are profiled out.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from genewinnow.arrays import Floats
 from genewinnow.bulk.mixture.regression import invert_information
 from genewinnow.bulk.reference.covariance import Covariances, LowRank, combine, mixing_weights
 from genewinnow.bulk.settings import Solver
+from genewinnow.cached import cached_property
 from genewinnow.running.threads import parallel_map
 
 _CELL_NUMBERS = (30.0, 1e2, 3e2, 1e3, 1e4, 1e6)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -18,6 +17,7 @@ from genewinnow.bulk.mixture.flags import UNKNOWN_RNA, advice
 from genewinnow.bulk.panel.result import Panel, add_symbols
 from genewinnow.bulk.search.lineage import lineage_fractions
 from genewinnow.bulk.settings import MixtureSettings
+from genewinnow.cached import cached_property
 from genewinnow.design.question import Question
 from genewinnow.errors import InputError, listing, option, plural
 from genewinnow.io.archive import Outline

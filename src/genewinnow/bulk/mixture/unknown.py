@@ -9,13 +9,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk import calibration
 from genewinnow.bulk.mixture.shortfall import Shortfall
+from genewinnow.cached import cached_property
 
 _FEWEST_SAMPLES = 5
 _FEWEST_GENES = 200

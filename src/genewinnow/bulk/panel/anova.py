@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import special
 
 from genewinnow.arrays import Floats
 from genewinnow.bulk.panel.residuals import ResidualSums
+from genewinnow.cached import cached_property
 from genewinnow.errors import InputError, option
 
 Tested = tuple[Floats, Floats]  # each gene's statistic and p-value

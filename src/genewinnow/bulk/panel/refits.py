@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 from scipy import special
 
 from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk.panel.anova import Tested, without_types
 from genewinnow.bulk.panel.residuals import DepthNodes
+from genewinnow.cached import cached_property
 from genewinnow.running.threads import spans
 from genewinnow.stats.matrices import independent_columns
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ from scipy import sparse
 
 from genewinnow.arrays import Floats, Ints, Mask
 from genewinnow.bulk.settings import MOST_TYPES, ReferenceColumns
+from genewinnow.cached import cached_property
 from genewinnow.counts.blocks import gather
 from genewinnow.counts.sampling import draw_evenly
 from genewinnow.design import labels

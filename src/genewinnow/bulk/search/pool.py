@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -18,6 +17,7 @@ from genewinnow.bulk.reference.moments import Reference
 from genewinnow.bulk.search import lineage, network
 from genewinnow.bulk.search.model import BulkModel, composition_grid
 from genewinnow.bulk.settings import PanelSettings
+from genewinnow.cached import cached_property
 
 READS_PER_GENE = 1000  # in a bulk sample, on average
 _LEAST_NOISE = 0.001  # relative variance of a measurement, even with no platform error

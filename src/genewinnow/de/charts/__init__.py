@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from genewinnow.arrays import Floats, Ints, Mask
+from genewinnow.cached import cached_property
 from genewinnow.de.result import DEResult
 from genewinnow.de.schema import log10pvalues
 from genewinnow.de.wording import leading_tests

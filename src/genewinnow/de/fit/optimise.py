@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 
 import numpy as np
 
 from genewinnow.arrays import Floats
+from genewinnow.cached import cached_property
 from genewinnow.de.fit.gradient import loss_and_gradients
 from genewinnow.de.fit.lbfgs import Point, descend
 from genewinnow.de.fit.model import Factors

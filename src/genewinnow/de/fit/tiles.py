@@ -8,13 +8,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from genewinnow.arrays import Floats, Ints, kernel
+from genewinnow.cached import cached_property
 from genewinnow.counts.counts import Counts
 from genewinnow.running.threads import parallel_map, spans
 

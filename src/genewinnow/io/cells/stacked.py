@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from genewinnow.arrays import Ints
+from genewinnow.cached import cached_property
 from genewinnow.counts.blocks import read_rows
 from genewinnow.errors import InputError
 from genewinnow.io.cells import stored

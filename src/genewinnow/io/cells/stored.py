@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -14,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from genewinnow.arrays import Ints
+from genewinnow.cached import cached_property
 from genewinnow.counts.blocks import as_floats, compress, cut_runs
 from genewinnow.errors import InputError
 from genewinnow.io.cells.chunks import absent_chunks, matrix_lost_chunks

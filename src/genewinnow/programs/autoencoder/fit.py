@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import islice
 
 import numpy as np
 import pandas as pd
 
 from genewinnow.arrays import Floats, Ints
+from genewinnow.cached import cached_property
 from genewinnow.design import labels
 from genewinnow.errors import InputError
 from genewinnow.programs.autoencoder.boosting import Predictors, boost, mandatory_lists

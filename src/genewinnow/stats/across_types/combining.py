@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import special
 
 from genewinnow.arrays import Floats, Mask
+from genewinnow.cached import cached_property
 from genewinnow.stats.across_types.noise import Noise
 from genewinnow.stats.donor_model.chunks import by_genes
 from genewinnow.stats.donor_model.donor_spread import Effect

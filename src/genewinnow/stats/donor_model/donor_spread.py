@@ -7,11 +7,11 @@ than the other, or where each donor has a slope of its own.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from genewinnow.arrays import Floats, Ints, kernel
+from genewinnow.cached import cached_property
 from genewinnow.stats.donor_model import calibration
 from genewinnow.stats.donor_model.deletion import Deletion, donor_deletion
 from genewinnow.stats.donor_model.linear import LinearFit, Stratum

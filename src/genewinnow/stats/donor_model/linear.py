@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from genewinnow.arrays import Floats, Ints
+from genewinnow.cached import cached_property
 from genewinnow.running.threads import parallel_map, spans
 from genewinnow.stats.donor_model.chunks import VALUES_PER_CHUNK, by_genes
 from genewinnow.stats.donor_model.symmetric import packed_places, packed_size, solve_each

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from genewinnow.arrays import Floats, Mask
+from genewinnow.cached import cached_property
 from genewinnow.stats.donor_model import calibration
 from genewinnow.stats.donor_model.linear import LinearFit, Weighting, fit_linear
 from genewinnow.stats.donor_model.moderation import Moderated, Scaled, moderate

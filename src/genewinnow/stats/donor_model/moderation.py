@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
 from genewinnow.arrays import Floats, kernel, sorted_quantile
+from genewinnow.cached import cached_property
 from genewinnow.elementary import exp32, log32
 from genewinnow.stats.donor_model import calibration
 from genewinnow.stats.donor_model.linear import Stratum

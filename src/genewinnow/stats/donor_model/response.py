@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
 from genewinnow.arrays import Floats, Mask
+from genewinnow.cached import cached_property
 from genewinnow.running.threads import parallel_map, spans
 from genewinnow.stats.donor_model import calibration
 from genewinnow.stats.donor_model.chunks import VALUES_PER_CHUNK, by_genes

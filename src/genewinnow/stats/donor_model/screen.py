@@ -8,12 +8,12 @@ each gene's noise. A contrast is then a small model of its own levels' rows, wit
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy import special
 
 from genewinnow.arrays import Floats, Ints
+from genewinnow.cached import cached_property
 from genewinnow.stats.donor_model import calibration
 from genewinnow.stats.donor_model.donor_spread import Effect, jackknife
 from genewinnow.stats.donor_model.linear import LinearFit, Stratum, Weighting, fit_linear, pool
