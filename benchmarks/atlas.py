@@ -80,7 +80,7 @@ def simulate(
     shares, others = map(np.array, zip(*map(_alias_table, profiles()), strict=True))
     donor = np.arange(n_cells) * n_donors // n_cells
     donor = rng.permutation(donor) if shuffled else donor
-    frequency = 0.8 ** np.arange(n_types)
+    frequency = 0.8 ** (np.arange(n_types) * min(N_TYPES / n_types, 1))
     kind = rng.choice(n_types, n_cells, p=frequency / frequency.sum())
     activity = 0.02 * rng.lognormal(0, 0.3, (n_donors, N_PROGRAMS))
 

@@ -1,6 +1,6 @@
 """Time the jobs that a user waits for, and print the tables of docs/speed.md.
 
-python benchmarks/speed.py [--peers PYTHON]... [--slow-peers] [--write | --only PATTERN]
+python benchmarks/speed.py [--peers PYTHON]... [--slow-peers | --growth] [--write | --only PATTERN]
 """
 
 from __future__ import annotations
@@ -16,8 +16,8 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from timing import clock, peers
-from timing.inputs import SIZES, Inputs
-from timing.rows import PSEUDOBULK, REPORTS, ROWS, TABLES, Row, run_command, saved
+from timing.inputs import GROWN, SIZES, Inputs
+from timing.rows import GROWS_WITH, PSEUDOBULK, REPORTS, ROWS, TABLES, Row, run_command, saved
 
 Record = dict[str, object]
 FIRST_RUNS = ("de, one cell type", PSEUDOBULK, "programs", "panel")
@@ -95,6 +95,19 @@ def slow_peers(is_wanted: Callable[[str], object], inputs: Inputs) -> Iterable[R
             yield {"Row": f"`{name}`", **times, "Ratio": figure(theirs / ours)}
 
 
+def growth(is_wanted: Callable[[str], object], folder: Path) -> Iterable[Record]:
+    """Each job at the usual size, and with ten times as much of each thing that it depends on."""
+    for name, dimensions in GROWS_WITH.items():
+        if is_wanted(name):
+            record: Record = {"Row": f"`{name}`"} | dict.fromkeys(map(str.capitalize, GROWN), "")
+            for size in ("usual", *dimensions):
+                inputs = Inputs(folder / size)  # not kept, as all of them would not fit in memory
+                warm = clock.warm(ROWS[name].prepare(inputs), 1 + (size == "usual"))
+                peak = run_command.__wrapped__(inputs, name)[1]
+                record[size.capitalize()] = f"{seconds(warm)} / {figure(peak)}"
+            yield record
+
+
 def write_into_page(title: str, text: str) -> None:
     """Put a table with its heading in place of the page's own."""
     page = PAGE.read_text("utf-8")
@@ -115,8 +128,9 @@ def run(options: argparse.Namespace, folder: Path) -> None:
                 write_into_page(title, printed.getvalue())
 
     sizes, is_wanted = [Inputs(folder / size) for size in options.sizes], re.compile(options.only).search
-    for inputs in sizes:
-        inputs.folder.mkdir(parents=True, exist_ok=True)
+    if options.growth:
+        table("Ten times the size", growth(is_wanted, folder))
+        return
     if options.slow_peers:
         table("Slow peers", slow_peers(is_wanted, sizes[0]))
         return
@@ -133,6 +147,7 @@ def main() -> None:
         "--peers", action="append", default=[], metavar="PYTHON", help="an environment of peers"
     )
     parser.add_argument("--slow-peers", action="store_true", help="time only the peers that take minutes")
+    parser.add_argument("--growth", action="store_true", help="time only the jobs at ten times the size")
     parser.add_argument("--sizes", nargs="+", choices=list(SIZES), default=list(SIZES))
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the inputs here, for the next run")
     parser.add_argument("--write", action="store_true", help="put each table into docs/speed.md too")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -22,13 +22,18 @@ class Size:
 
 
 SIZES = {"small": Size(2500, 2500, 12, 4, 12, 20), "large": Size(20_000, 10_000, 24, 6, 100, 100)}
+_USUAL = Size(20_000, 3000, 16, 4, 30, 20)
+GROWN = {"usual": _USUAL} | {
+    name: replace(_USUAL, **{name: 10 * size}) for name, size in vars(_USUAL).items()
+}
 
 
 class Inputs:
     """The files of one size. A cold run finds them written, so nothing heavy is imported here."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.size = folder, SIZES[folder.name]
+        self.folder, self.size = folder, (SIZES | GROWN)[folder.name]
+        folder.mkdir(parents=True, exist_ok=True)
         self._read: dict[str, Any] = {}
 
     def file(self, name: str) -> Path:

@@ -247,6 +247,21 @@ def _others() -> Iterator[Row]:
 
 
 REPORTS = {"de": PSEUDOBULK, "programs": "programs", "panel": "panel", "deconvolve": "deconvolve"}
+_OF_CELLS = ("cells", "genes", "donors", "types")
+GROWS_WITH = {
+    "de, each cell type and all together": _OF_CELLS,
+    PSEUDOBULK: _OF_CELLS,
+    f"{PSEUDOBULK} --gene-sets": ("genes", "donors"),
+    "de --summed": ("genes", "donors", "types"),
+    "de, a screen": ("genes", "guides"),
+    "proportions": ("cells", "donors", "types"),
+    "programs": ("cells", "genes", "donors"),
+    "score": ("cells", "genes"),
+    "panel": _OF_CELLS,
+    "deconvolve": ("genes", "types", "samples"),
+    MIXTURE: ("genes", "types", "samples"),
+    "deconvolve --spots, from cells": ("cells", "genes", "types"),
+}
 TABLES = {
     "Differential expression and proportions": list(_de()),
     "Programs": list(_programs()),

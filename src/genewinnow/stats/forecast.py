@@ -16,6 +16,7 @@ from genewinnow.stats.mixtures import mixture_weights
 
 POWER = 0.8
 _SIZES = np.concatenate([np.arange(0, 4, 0.25), np.geomspace(4, 60, 20)])  # true effects, in standard errors
+_LEAST_LIKELY = -28.0
 _EM_STEPS = 100
 _GENES_PER_GROUP = 500
 _MOST_GROUPS = 4
@@ -75,17 +76,16 @@ class Pilot:
 
     def true_sizes(self, log_noise: Floats) -> Floats:
         """How many genes of each group have each true effect, given the log of each error's variance."""
-        df = self.df[:, None]
-        noise = np.exp(log_noise)[:, None]
-        likelihood = sum(
-            (1 + (self.statistic[:, None] - sizes) ** 2 / (noise * df)) ** (-(df + 1) / 2)
-            for sizes in (_SIZES, -_SIZES)
+        statistic, df, precision = np.array(
+            [self.statistic, self.df, np.exp(-log_noise) / self.df], np.float32
         )
-        posterior = np.maximum(likelihood / (np.max(likelihood, axis=1, keepdims=True) + 1e-300), 1e-12)
+        sizes = np.array([_SIZES, -_SIZES], np.float32)[..., None]
+        logs = np.log1p((statistic - sizes) ** 2 * precision) * (-(df + 1) / 2)
+        posterior = np.exp(np.maximum(logs - logs.max(axis=(0, 1)), _LEAST_LIKELY)).sum(axis=0)
         for kind in np.unique(self._kind):
             genes = self._kind == kind
-            posterior[genes] *= mixture_weights(posterior[genes].T, _EM_STEPS)
-        return membership(self._groups[0]) @ (posterior / posterior.sum(axis=1, keepdims=True))
+            posterior[:, genes] *= mixture_weights(posterior[:, genes], _EM_STEPS)[:, None]
+        return membership(self._groups[0]) @ (posterior / posterior.sum(axis=0)).T
 
     def _at(self, study: Study, se: Floats, df: Floats, sampling: Floats) -> tuple[Floats, Floats]:
         """Standard errors and degrees of freedom in another study."""
