@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import integrate, special, stats
 
-from genewinnow.stats.tails import log_f_tail, log_t_tail
+from genewinnow.stats.tails import log_f_tail, log_t_tail, rough_log_t_tail, t_half_width
 
 
 def test_ordinary_tails_are_scipys():
@@ -36,3 +36,16 @@ def test_limits():
     np.testing.assert_allclose(
         log_t_tail(statistic, np.array(np.inf)), special.log_ndtr(-statistic), rtol=1e-9
     )
+
+
+def test_the_rough_tail_is_exact_wherever_a_gene_could_be_called():
+    statistic, df = np.meshgrid(np.linspace(0, 12, 121), np.geomspace(0.3, 1e4, 40))
+    exact, rough = stats.t.logsf(statistic, df), rough_log_t_tail(statistic, df)
+    is_small = exact < np.log(0.025)
+    np.testing.assert_allclose(rough[is_small], exact[is_small], rtol=1e-10)
+    np.testing.assert_allclose(rough, exact, atol=0.02)
+
+
+def test_the_half_width_is_the_quantile_of_t():
+    df = np.append(np.geomspace(0.05, 1e7, 500), [np.inf, np.nan])
+    np.testing.assert_allclose(t_half_width(df), stats.t.ppf(0.975, df), rtol=1e-9)

@@ -22,14 +22,12 @@ _NUMBERS = [*(field.name for field in fields(Comparison)), "padj"]
 _USUAL = Minimums()
 
 
-def compare_values(
-    samples: Samples, values: pd.DataFrame, minimums: Minimums = _USUAL, cautious: bool = False
-) -> pd.DataFrame:
+def compare_values(samples: Samples, values: pd.DataFrame, minimums: Minimums = _USUAL) -> pd.DataFrame:
     """Test each column of `values`, whose rows are those of `samples.rows`, in each cell type and contrast.
 
     Rows with a missing value are left out. The table has `quantity`, `cell_type`, `contrast`, the fields
     of `Comparison`, `padj` within a cell type and contrast, and `status`: 'tested', or why not.
-    `cautious` is as in `compare`.
+    Degrees of freedom are `cautious`, as in `compare`.
     """
     numbers = values.to_numpy(dtype=float)
     tables = []
@@ -37,9 +35,7 @@ def compare_values(
         table = pd.DataFrame({"quantity": values.columns, "cell_type": cell_type, "contrast": contrast.name})
         table[_NUMBERS] = np.nan
         if subset is not None and not reason:
-            test = compare(
-                numbers[subset.rows], subset.matrix, subset.donor, contrast.weights, cautious=cautious
-            )
+            test = compare(numbers[subset.rows], subset.matrix, subset.donor, contrast.weights, cautious=True)
             table = table.assign(**vars(test), padj=benjamini_hochberg(test.pvalue))
         tables.append(table.assign(status=reason or TESTED))
     if not tables:

@@ -9,7 +9,6 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -184,11 +183,7 @@ def read_gene_list(source: PathLike | Iterable[str]) -> list[str]:
 
 
 def _require_rows(rows: Iterable[list[str]], path: Path) -> Rows:
-    kept = [
-        row
-        for row in rows
-        if _words(" ".join(islice(filter(None, row), 50))) and not row[0].startswith(("#", "sep=", "```"))
-    ]
+    kept = [row for row in rows if any(map(_words, row)) and not row[0].startswith(("#", "sep=", "```"))]
     if not kept:
         raise InputError(f"'{path}' names no genes. Give a GMT file, or a list with a gene on each line.")
     return kept

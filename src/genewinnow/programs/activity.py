@@ -29,7 +29,7 @@ def compare_activity(
 ) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
     """From the used cells' scores: the tests, the mean scores that they rest on, and notes."""
     means = pd.DataFrame(samples.means(scores.astype(float)), columns=programs)
-    tests = compare_values(samples, means, MINIMUMS, cautious=True)
+    tests = compare_values(samples, means, MINIMUMS)
     tests = tests.rename(columns={"quantity": "program", "effect": "difference"})
     rows = describe_rows(samples, MINIMUMS)
     rows["used"] = rows["status"] == USED

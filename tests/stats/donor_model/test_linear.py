@@ -73,12 +73,20 @@ def test_rows_of_mostly_sampling_noise_add_no_degrees_of_freedom():
     assert fit_linear(weighting, np.zeros((14, 1)), np.eye(1)).strata["row"].df == pytest.approx(3, abs=0.05)
 
 
-def test_deleting_a_donor_equals_refitting_without_it(problem):
+@pytest.mark.parametrize("keeps_inverse", [False, True])
+def test_deleting_a_donor_equals_refitting_without_it(problem, keeps_inverse):
     weighting, values, fit = problem
+    fit = fit_linear(weighting, values, fit.directions, with_strata=not keeps_inverse)
+    assert (fit.kept_inverse is not None) == keeps_inverse
     genes, contrast = np.array([1, 7, 30]), fit.directions[0]
-    shift, added, *_ = donor_deletion(fit.of_genes(genes))(np.array([1.0, 0]))
+    shift, added, _, sampling, reach = donor_deletion(fit.of_genes(genes))(np.array([1.0, 0]))
     for position, gene in enumerate(genes):
         whole, inverse = dense_fit(weighting, values, gene)
+        influence = (
+            contrast @ inverse @ weighting.design.matrix.T @ np.linalg.inv(covariance(weighting, gene))
+        )
+        assert sampling[position] == pytest.approx(influence**2 @ weighting.sampling[:, gene])
+        assert reach[position] == pytest.approx(influence @ influence)
         for donor in range(weighting.design.n_donors):
             rest, wider = dense_fit(weighting, values, gene, weighting.design.donor != donor)
             assert shift[donor, position] == pytest.approx(contrast @ (rest - whole), abs=1e-6)

@@ -79,7 +79,7 @@ def numbers_of(sheet: pd.DataFrame, question: Question) -> Floats | None:
 def compare_fractions(fractions: pd.DataFrame, design: Samples) -> pd.DataFrame:
     """Test each type's fraction in each contrast. A subject's samples under one condition are averaged."""
     means = pd.DataFrame(design.means(fractions.to_numpy()[design.used]), columns=fractions.columns)
-    tests = compare_values(design, means, cautious=True).drop(columns="cell_type")
+    tests = compare_values(design, means).drop(columns="cell_type")
     tests = tests.rename(columns={"quantity": "cell_type", "effect": "difference"})
     tables = []
     for contrast in design.contrasts:

@@ -127,7 +127,7 @@ class ScreenNoise:
         effects = []
         for mix, (assumed, _, squares, df, share) in zip(fit.mixes, jackknife(fit, fit.mixes), strict=True):
             imbalance = self.shared.T @ fit.influence(mix)
-            of_shared = np.einsum("pg,pqg,qg->g", imbalance, self.covariance, imbalance)
+            of_shared = (np.einsum("pqg,qg->pg", self.covariance, imbalance) * imbalance).sum(axis=0)
             prior_df = 1 / (1 / calibration.LEVEL_DF + share**2 * self.row_spread / 2)
             excess = self._excess(squares, df)
             rarity = special.chdtrc(df, squares / excess)

@@ -1,0 +1,24 @@
+import numpy as np
+import pytest
+
+from genewinnow.arrays import sorted_quantile
+from genewinnow.elementary import exp32, log32
+
+
+def test_the_exponential_is_within_a_few_roundings_and_never_subnormal():
+    powers = np.linspace(-80, 80, 2001, dtype=np.float32)
+    np.testing.assert_allclose([exp32(power) for power in powers], np.exp(powers.astype(float)), rtol=5e-6)
+    assert exp32(np.float32(-np.inf)) == exp32(np.float32(-80)) > np.finfo(np.float32).tiny
+    assert np.isnan(exp32(np.float32(np.nan)))
+
+
+def test_the_logarithm_is_within_a_few_roundings():
+    values = np.append(np.geomspace(1e-37, 1e37, 2000), np.linspace(0.5, 2, 500)).astype(np.float32)
+    np.testing.assert_allclose([log32(value) for value in values], np.log(values.astype(float)), rtol=5e-7)
+
+
+@pytest.mark.parametrize("length", [1, 2, 9, 100])
+def test_a_sorted_quantile_is_numpys(length):
+    values = np.sort(np.random.default_rng(length).normal(size=length))
+    for share in (0, 0.02, 0.25, 0.9, 1):
+        assert sorted_quantile(values, share) == pytest.approx(np.quantile(values, share))
