@@ -28,16 +28,17 @@ from genewinnow.de.settings import (
     method_for,
 )
 from genewinnow.de.testing import TypeTables, most_at_once, test_cell_type
+from genewinnow.design.asking import question_of
 from genewinnow.design.question import Question
 from genewinnow.design.summed import not_cells
-from genewinnow.errors import InputError, as_text
+from genewinnow.errors import InputError
 from genewinnow.genes import GeneSet, match_weighted_sets, names_of
 from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.io.folder import checkpointed
 from genewinnow.io.gene_sets import GeneSets, read_gene_list, read_gene_sets
 from genewinnow.io.sources import PathLike
 from genewinnow.io.summed import is_bulk_table, open_summed
-from genewinnow.options import as_conditions, as_tuple
+from genewinnow.options import as_tuple
 from genewinnow.proportions.settings import Settings as ProportionSettings
 from genewinnow.proportions.tabulate import compare_types
 from genewinnow.running.cluster import Scheduler, for_workers, side_by_side
@@ -125,23 +126,7 @@ def differential_expression(
     >>> result.genes[["gene", "log2fc", "padj"]].shape
     (200, 3)
     """
-    question = Question(
-        donor=donor,
-        condition=condition,
-        control=None if control is None else as_text(control),
-        case=None if case is None else as_text(case),
-        cell_type=cell_type,
-        covariates=as_tuple(covariates),
-        batches=as_tuple(batch),
-        sample=sample,
-        unpaired=unpaired,
-        formula=formula,
-        contrasts=as_tuple(contrast),
-        where=as_conditions(where),
-        summed=bool(summed),
-        paired=bool(paired),
-        exact_labels=bool(exact_labels),
-    )
+    question = question_of(locals())
     settings = Settings(
         method=method_for(method, question.summed),
         fdr=fdr,

@@ -7,12 +7,13 @@ from typing import Any
 
 import pandas as pd
 
+from genewinnow.design.asking import question_of
 from genewinnow.design.question import Question
 from genewinnow.design.samples import read_samples
 from genewinnow.errors import InputError, as_text, not_found, option
 from genewinnow.io.cells import CellSource
 from genewinnow.io.sources import PathLike
-from genewinnow.options import as_conditions, as_tuple
+from genewinnow.options import as_tuple
 from genewinnow.proportions.reading import read_labels
 from genewinnow.proportions.result import Proportions
 from genewinnow.proportions.settings import OPTIONS, Settings
@@ -91,23 +92,7 @@ def differential_abundance(
     >>> set(result.types["relative_to"])
     {'the steady types'}
     """
-    question = Question(
-        donor=donor,
-        condition=condition,
-        control=None if control is None else as_text(control),
-        case=None if case is None else as_text(case),
-        cell_type=cell_type,
-        covariates=as_tuple(covariates),
-        batches=as_tuple(batch),
-        sample=sample,
-        unpaired=unpaired,
-        formula=formula,
-        contrasts=as_tuple(contrast),
-        where=as_conditions(where),
-        summed=bool(summed),
-        paired=bool(paired),
-        exact_labels=bool(exact_labels),
-    )
+    question = question_of(locals())
     settings = Settings(None if reference_type is None else as_text(reference_type), fdr)
     if not condition:
         raise InputError(f"Name the column to compare by with {option('condition')}.")
