@@ -125,6 +125,15 @@ def test_cells_outside_the_sample_are_projected():
     assert np.cos(linalg.subspace_angles(whole.factors.scores, part.factors.scores)).min() > 0.85
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_single_fitted_cell_can_score_others():
+    rng = np.random.default_rng(0)
+    fitted = Factors(np.zeros((1, 1)), rng.normal(0, 0.1, (2000, 1)), np.zeros((2000, 1)))
+    counts = sparse.csr_matrix(np.exp(fitted.loadings.T * 2), dtype=np.float32)
+    found = Projection.of(fitted, np.ones((1, 1)), 1e-6).score(counts, np.arange(2000), np.ones((1, 1)))
+    assert found.scores.item() == pytest.approx(2, abs=0.05)
+
+
 def test_a_fit_that_is_cut_short_or_cut_down_says_so():
     notes = analyse(cohort(), method="esvd", fit=FitSettings(k=150, max_iterations=2)).notes
     assert any("rank is 100" in note for note in notes)

@@ -18,15 +18,17 @@ from genewinnow.elementary import exp32
 
 _EXACT_GENES = 1024
 _STAND_INS = 512
-_MOST_DOUBT = 5.0  # keeps a real cell within about 1 of its best log likelihood, where noise is half the rank
+_GENES_PER_RUN = 384  # of a table: so few that they stay in the fastest cache
+_MOST_DOUBT = 5.0  # keeps 99% of real cells within about 2 of their best log likelihood
 _LEAST_GAIN = 0.01  # of a cell's log likelihood in one step
 _SHORTEST_CUT = 0.2
 _MOST_STEPS = 100
+_NO_COUNTS = -50.0  # as a log mean
 
 
 @dataclass(frozen=True)
 class Projection:
-    """The genes as two tables, with a row for each column of [X C], and last their log means at the `centre`.
+    """The genes as two tables, of their parameters and, last, their log means at the `centre` of [X C].
 
     In the `small` one, stand-ins replace the genes that matter least. These have `rest_share` of the counts,
     and parameters with the covariance `rest_spread`. `information` is the scores' Hessian for one count.
@@ -53,7 +55,7 @@ class Projection:
         if len(genes) <= _EXACT_GENES + _STAND_INS:
             return cls(whole, whole, 0, np.eye(len(centre)), centre, information, penalty)
         apart = genes - share @ genes
-        variance = ((apart @ np.cov(cells.T)) * apart).sum(axis=1)
+        variance = ((apart @ np.cov(cells.T, bias=True)) * apart).sum(axis=1)
         # Stand-ins first fail in the third moment of η, which a gene adds to by its mean count and spread.
         order = np.argsort(level + variance / 2 + 1.5 * np.log(variance + 1e-12))
         rest, exact = np.split(order, [-_EXACT_GENES])
@@ -66,25 +68,29 @@ class Projection:
         """`genes` are the fitted ones among the counts' columns."""
         rank = len(self.information)
         by_gene = np.zeros((counts.shape[1], rank + 1), np.float32)
-        by_gene[genes, :rank] = self.whole[:rank].T
+        by_gene[genes, :rank] = self.whole[:, :rank].mT.reshape(-1, rank)[: len(genes)]
         by_gene[genes, rank] = 1
         both = row_product(counts, by_gene).astype(float)
         sums, totals = both[:, :rank], both[:, rank]
-        scores = self._solve(self.small, sums, totals, covariates)
+        centre = self.centre[:rank]
+        scores = self._solve(self.small, np.tile(centre, (len(sums), 1)), sums, totals, covariates)
         apart = np.hstack([scores, covariates]) - self.centre
         variance = ((apart @ self.rest_spread) * apart).sum(axis=1)
         if (far := totals * self.rest_share * variance**3 > _MOST_DOUBT).any():
-            scores[far] = self._solve(self.whole, sums[far], totals[far], covariates[far])
+            first = np.where(variance[far, None] < 1, scores[far], centre)  # beyond, a score can be wild
+            scores[far] = self._solve(self.whole, first, sums[far], totals[far], covariates[far])
         return ScoredCells(scores.astype(np.float32), totals, column_product(counts, scores)[genes])
 
-    def _solve(self, table: Floats, sums: Floats, totals: Floats, covariates: Floats) -> Floats:
-        """BFGS for every cell on its own, from the centre and the Hessian that it would have there."""
+    def _solve(
+        self, table: Floats, scores: Floats, sums: Floats, totals: Floats, covariates: Floats
+    ) -> Floats:
+        """Move the scores by BFGS, each cell on its own, from its Hessian at the centre."""
         n_cells, rank = sums.shape
-        means = aligned_zeros(table.shape[1])
+        means = aligned_zeros(_GENES_PER_RUN)
 
         def evaluate(cells: Ints, scores: Floats) -> tuple[Floats, Floats]:
             apart = np.hstack([scores, covariates[cells]]) - self.centre
-            found = np.empty((len(cells), rank + 1))
+            found = np.zeros((len(cells), rank + 1))
             _sum_means(np.ascontiguousarray(apart, np.float32), table, means, found)
             loss = found[:, rank] + (scores * (self.penalty * scores - sums[cells])).sum(axis=1)
             return loss, found[:, :rank] - sums[cells] + 2 * self.penalty * scores
@@ -92,7 +98,6 @@ class Projection:
         values, vectors = np.linalg.eigh(self.information)
         curvature = np.outer(totals, np.maximum(values, 0)) + 2 * self.penalty
         inverse = (vectors / curvature[:, None]) @ vectors.T
-        scores = np.tile(self.centre[:rank], (n_cells, 1))
         length = np.ones(n_cells)
         cells = np.arange(n_cells)
         with np.errstate(all="ignore"):  # a step too long is refused by its value
@@ -128,9 +133,11 @@ def _updated(inverse: Floats, moved: Floats, turned: Floats) -> Floats:
 
 
 def _table(genes: Floats, level: Floats) -> Floats:
-    table = aligned_zeros(genes.shape[1] + 1, len(genes))
-    table[:-1] = genes.T
-    table[-1] = level
+    """Runs × columns × genes of a run, filled up with genes that have no counts."""
+    rows = np.pad(np.column_stack([genes, level]), ((0, -len(genes) % _GENES_PER_RUN), (0, 0)))
+    rows[len(genes) :, -1] = _NO_COUNTS
+    table = aligned_zeros(len(rows) // _GENES_PER_RUN, rows.shape[1], _GENES_PER_RUN)
+    table[:] = rows.reshape(len(table), _GENES_PER_RUN, -1).mT
     return table
 
 
@@ -148,22 +155,24 @@ def _stand_ins(genes: Floats, share: Floats) -> Floats:
 @kernel
 def _sum_means(cells: Floats, table: Floats, means: Floats, found: Floats) -> None:
     """Each cell's means times the loadings, summed over the table's genes, and last their plain sum."""
-    last = len(table) - 1
+    last = table.shape[1] - 1
     rank = found.shape[1] - 1
-    for cell in range(len(cells)):
-        for gene in range(len(means)):
-            means[gene] = table[last, gene]
-        for k in range(last):
-            value = cells[cell, k]
-            for gene in range(len(means)):
-                means[gene] += value * table[k, gene]
-        total = 0.0
-        for gene in range(len(means)):
-            means[gene] = exp32(means[gene])
-            total += means[gene]
-        found[cell, rank] = total
-        for k in range(rank):
-            part = np.float32(0)
-            for gene in range(len(means)):
-                part += means[gene] * table[k, gene]
-            found[cell, k] = part
+    for run in range(len(table)):
+        genes = table[run]
+        for cell in range(len(cells)):
+            for g in range(_GENES_PER_RUN):
+                means[g] = genes[last, g]
+            for k in range(last):
+                value = cells[cell, k]
+                for g in range(_GENES_PER_RUN):
+                    means[g] += value * genes[k, g]
+            total = np.float32(0)
+            for g in range(_GENES_PER_RUN):
+                means[g] = exp32(means[g])
+                total += means[g]
+            found[cell, rank] += total
+            for k in range(rank):
+                total = np.float32(0)
+                for g in range(_GENES_PER_RUN):
+                    total += means[g] * genes[k, g]
+                found[cell, k] += total
