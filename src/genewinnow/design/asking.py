@@ -12,13 +12,13 @@ from genewinnow.options import as_conditions, as_tuple
 
 def question_of(keywords: Mapping[str, Any]) -> Question:
     """`keywords` has all of the design's, and may have others."""
-    as_given = {name: keywords[name] for name in ("donor", "condition", "cell_type", "sample", "formula")}
-    levels = {
+    given = {name: keywords[name] for name in ("donor", "condition", "cell_type", "sample", "formula")}
+    given |= {
         name: None if keywords[name] is None else as_text(keywords[name]) for name in ("control", "case")
     }
-    flags = {name: bool(keywords[name]) for name in ("unpaired", "paired", "summed", "exact_labels")}
+    given |= {name: bool(keywords[name]) for name in ("unpaired", "paired", "summed", "exact_labels")}
     return Question(
-        **as_given | levels | flags,
+        **given,
         covariates=as_tuple(keywords["covariates"]),
         batches=as_tuple(keywords["batch"]),
         contrasts=as_tuple(keywords["contrast"]),
