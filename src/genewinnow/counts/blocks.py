@@ -63,7 +63,7 @@ def read_block(matrix: Any, is_gene: Mask, cells: Ints, precision: type = np.flo
         with _reading():
             rows = matrix.scattered_rows(cells)
     if rows is None:
-        rows = _as_stored(matrix, start, stop)
+        rows = rows_as_stored(matrix, start, stop)
     if rows.shape[0] > len(cells):
         rows = rows[cells - cells[0]]
     rows.data = rows.data.astype(precision, copy=False)
@@ -82,14 +82,14 @@ def read_block(matrix: Any, is_gene: Mask, cells: Ints, precision: type = np.flo
 
 def read_rows(matrix: Any, start: int, stop: int, precision: type = np.float32) -> sparse.csr_matrix:
     """Copy consecutive rows of a dense, sparse, on-disk or lazy matrix into canonical CSR."""
-    return _canonical(_as_stored(matrix, start, stop), precision)
+    return _canonical(rows_as_stored(matrix, start, stop), precision)
 
 
 def read_dense(matrix: Any, start: int, stop: int) -> Floats:
     """Consecutive rows of any matrix as an array, which may share the input's memory."""
     if isinstance(matrix, np.ndarray):
         return as_floats(matrix[start:stop])
-    rows = _as_stored(matrix, start, stop)
+    rows = rows_as_stored(matrix, start, stop)
     _require_known_genes(rows)
     return rows.toarray()
 
@@ -111,7 +111,9 @@ def read_runs(matrix: Any, starts: Ints, size: int) -> sparse.csr_matrix:
         elif hasattr(matrix, "runs"):
             rows = matrix.runs(starts, size)
         else:
-            rows = sparse.vstack([_as_stored(matrix, start, start + size) for start in starts], format="csr")
+            rows = sparse.vstack(
+                [rows_as_stored(matrix, start, start + size) for start in starts], format="csr"
+            )
     rows = _canonical(rows)
     rows.data[~np.isfinite(rows.data)] = 0  # reported by cell and gene when the block is read
     rows.eliminate_zeros()
@@ -163,8 +165,8 @@ def compress(dense: Any, start: int, stop: int) -> sparse.csr_matrix:
     return parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")
 
 
-def _as_stored(matrix: Any, start: int, stop: int) -> sparse.csr_matrix:
-    """Consecutive rows as a new CSR object, whose arrays may be the input's."""
+def rows_as_stored(matrix: Any, start: int, stop: int) -> sparse.csr_matrix:
+    """Consecutive rows as a new CSR object, whose arrays may be the input's and are not yet checked."""
     with _reading():
         if _is_csr(matrix):
             first, last = matrix.indptr[start], matrix.indptr[stop]

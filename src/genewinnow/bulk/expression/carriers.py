@@ -7,14 +7,17 @@ became more or less common. How common each kind is, is learnt from all genes.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
-from genewinnow.arrays import Floats
+from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk.expression import calibration
 from genewinnow.bulk.expression.evidence import Evidence
+from genewinnow.bulk.expression.shared import VALUES_PER_CHUNK
+from genewinnow.running.threads import parallel_map, spans
 from genewinnow.stats.fdr import benjamini_hochberg
 
 _SIZES = np.array(calibration.EFFECT_SIZES) ** 2
@@ -45,16 +48,18 @@ class _Weighed:
     own_changes: Floats  # genes × types × sizes, under the last
     own_sureness: Floats  # of their signs
     alone: Floats  # the p-values of each type alone, and last of all types alike
-    beside: Floats  # genes × types × types: the statistic of the last type beside the other
+    variance: Floats
     df: Floats
 
 
-def find_carriers(directions: list[Evidence], spans: list[float], surplus: Floats, spread: float) -> Carriers:
-    """Test a contrast from the evidence of its directions. A usual effect is over a direction's `span`.
+def find_carriers(
+    directions: list[Evidence], extents: list[float], surplus: Floats, spread: float
+) -> Carriers:
+    """Test a contrast from the evidence of its directions. A usual effect is over a direction's extent.
 
     `surplus` is each gene's log level over the reference's prediction, and `spread` that of platform ratios.
     """
-    parts = [_weigh(evidence, span) for evidence, span in zip(directions, spans, strict=True)]
+    parts = [_weigh(evidence, span) for evidence, span in zip(directions, extents, strict=True)]
     first = parts[0]
     n_genes, n_types = directions[0].score.shape
     log_factors = np.sum([part.log_factors for part in parts], axis=0)
@@ -70,8 +75,7 @@ def find_carriers(directions: list[Evidence], spans: list[float], surplus: Float
 
     alone = _bonferroni([part.alone for part in parts])
     leader = (single + _TINY * directions[0].shares).argmax(axis=1)
-    genes = np.arange(n_genes)
-    beside = _bonferroni([_two_sided(part.beside[genes, leader], part.df[:, None]) for part in parts])
+    beside = _bonferroni([_beside(*pair, leader) for pair in zip(directions, parts, strict=True)])
     pvalue = np.maximum(alone[:, :-1], beside * (np.arange(n_types) != leader[:, None]))
     # Half of the level goes to a change in all types, and half to the types by their shares of the gene.
     weights = np.column_stack([directions[0].shares, np.ones(n_genes)]) / 2
@@ -116,30 +120,48 @@ def _weigh(evidence: Evidence, span: float) -> _Weighed:
 
     reach = np.ones_like(scores)
     reach[:, n_types:-1] = np.maximum(1 / evidence.abundance**2, 1)
-    strength, axes = np.linalg.eigh(information)
-    strength = np.maximum(strength, 0)
-    along = np.einsum("gjk,gj->gk", axes, score)
-    factors, changes, own_changes, own_sureness = [], [], [], []
-    for size in sizes:
-        spread = (size / variance)[:, None]
-        shrunk = 1 / (informations + 1 / (spread * reach))
-        of_axes = 1 / (strength + 1 / spread)
-        one = log_factor(np.log1p(spread * reach * informations), scores**2 * shrunk)
-        each = log_factor(
-            np.log1p(spread * strength).sum(axis=1, keepdims=True),
-            (along**2 * of_axes).sum(axis=1, keepdims=True),
-        )
-        factors.append(np.column_stack([one, each]))
-        changes.append(scores * shrunk)
-        own_changes.append(np.einsum("gjk,gk->gj", axes, along * of_axes))
-        errors = np.sqrt(np.einsum("gjk,gk->gj", axes**2, of_axes) * variance[:, None])
-        own_sureness.append(special.erf(np.abs(own_changes[-1]) / errors / np.sqrt(2)))
+    spreads = sizes / variance[:, None]
+    determinants, explained_by_each, own_changes, own_variances = _each_its_own(evidence, spreads)
+    own_sureness = special.erf(np.abs(own_changes) / np.sqrt(2 * own_variances * variance[:, None, None]))
+    of_one = (spreads[:, None] * reach[..., None]).reshape(len(reach), -1)
+    informations, scores = (np.repeat(values, len(sizes), axis=1) for values in (informations, scores))
+    changes = scores / (informations + 1 / of_one)
+    one = log_factor(np.log1p(of_one * informations), scores * changes)
+    factors = np.hstack([one, log_factor(determinants, explained_by_each)])
+    factors, changes = (values.reshape(len(reach), -1, len(sizes)) for values in (factors, changes))
+    return _Weighed(
+        factors, changes, own_changes, own_sureness, _two_sided(statistics, df[:, None]), variance, df
+    )
 
-    slopes = information / own[..., None]
-    remaining = np.maximum(own[:, None] - slopes * information, _TINY + 1e-9 * own[:, None])
-    beside = (score[:, None] - slopes * score[..., None]) / np.sqrt(remaining * variance[:, None, None])
-    by_size = (np.stack(values, axis=2) for values in (factors, changes, own_changes, own_sureness))
-    return _Weighed(*by_size, _two_sided(statistics, df[:, None]), beside, df)  # type: ignore[call-arg]
+
+def _each_its_own(evidence: Evidence, spreads: Floats) -> Iterator[Floats]:
+    """If every type changes, with each of the `spreads`: the log determinant, and what is explained.
+
+    Those are genes × sizes. Then come the changes and their relative variances, genes × types × sizes.
+    """
+
+    def of_genes(genes: slice) -> tuple[Floats, ...]:
+        strength, axes = np.linalg.eigh(evidence.information[genes])
+        strength = np.maximum(strength, 0)[..., None]
+        along = axes.transpose(0, 2, 1) @ evidence.score[genes, :, None]
+        spread = spreads[genes, None]
+        shrunk = 1 / (strength + 1 / spread)
+        explained = (along**2 * shrunk).sum(axis=1)
+        return np.log1p(spread * strength).sum(axis=1), explained, axes @ (along * shrunk), axes**2 @ shrunk
+
+    chunks = spans(len(spreads), VALUES_PER_CHUNK // evidence.score.shape[1] ** 2 + 1)
+    return map(np.concatenate, zip(*parallel_map(of_genes, chunks), strict=True))
+
+
+def _beside(evidence: Evidence, weighed: _Weighed, leader: Ints) -> Floats:
+    """Genes × types: the p-value of each type's change, beside one in the gene's `leader`."""
+    leading = np.arange(len(leader)), leader
+    own = np.maximum(np.einsum("gjj->gj", evidence.information), _TINY)
+    shared = evidence.information[leading]
+    slopes = shared / own[leading][:, None]
+    remaining = np.maximum(own - slopes * shared, _TINY + 1e-9 * own)
+    score = evidence.score - slopes * evidence.score[leading][:, None]
+    return _two_sided(score / np.sqrt(remaining * weighed.variance[:, None]), weighed.df[:, None])
 
 
 def _surprise(surplus: Floats, spread: float) -> Floats:

@@ -17,7 +17,7 @@ from genewinnow.bulk.expression.model import Cohort, fraction_error, prior_preci
 from genewinnow.design.samples import Samples
 from genewinnow.design.subsets import Subset
 from genewinnow.running.threads import parallel_map
-from genewinnow.stats.matrices import independent_columns, is_estimable
+from genewinnow.stats.matrices import independent_columns, is_estimable, membership
 
 _FLAT = 1e-6  # the precision of a covariate's effect
 _OTHER_CHANGES = 0.06  # the variance of a type's own changes among levels that are not being compared
@@ -99,15 +99,11 @@ def _basis(columns: Floats) -> Floats:
 
 def _strata(donor: Ints) -> list[tuple[sparse.csr_matrix, float]]:
     """Donors' means and the differences within donors, each with its relative variance."""
-    members = [np.flatnonzero(donor == each) for each in np.unique(donor)]
-    order = np.argsort(np.concatenate(members))
-    means = sparse.block_diag(
-        [sparse.coo_matrix(np.full((1, len(rows)), 1 / len(rows))) for rows in members], "csr"
-    )
-    strata = [(means[:, order], float(_DONOR_OVER_SAMPLE))]
-    if len(members) < len(donor):
-        within = linalg.block_diag(*(linalg.helmert(len(rows)) for rows in members))
-        strata.append((sparse.csr_matrix(within[:, order]), 1.0))
+    _, group, sizes = np.unique(donor, return_inverse=True, return_counts=True)
+    strata = [(membership(group, 1 / sizes[group]), float(_DONOR_OVER_SAMPLE))]
+    if len(sizes) < len(donor):
+        within = sparse.block_diag([sparse.coo_matrix(linalg.helmert(size)) for size in sizes], "csr")
+        strata.append((within[:, np.argsort(np.argsort(group, kind="stable"))], 1.0))
     return strata
 
 

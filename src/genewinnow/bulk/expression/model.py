@@ -66,6 +66,10 @@ class Genes:
     rarity: Floats
     n_known: int
 
+    @cached_property
+    def precision(self) -> Floats:
+        return prior_precision(self.error)
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -116,15 +120,13 @@ class Fit:
     @property
     def df(self) -> Floats:
         """What the means leave of each gene's degrees of freedom."""
-        used = self.means.shape[1] - np.einsum(
-            "gjk,gjk->g", self.covariance, prior_precision(self.genes.error)
-        )
+        used = self.means.shape[1] - np.einsum("gjk,gjk->g", self.covariance, self.genes.precision)
         return np.maximum(len(self.rna) - used, 0)
 
     def improved(self, pairs: Floats) -> Fit:
         """One scoring step for the means, then one for the scales. `pairs` are the products of `rna`."""
         means = self.means
-        precision = prior_precision(self.genes.error)
+        precision = self.genes.precision
         information = (1 / self.variance @ pairs).reshape(precision.shape) * means[:, None] * means[..., None]
         covariance = np.linalg.inv(information + precision)
         score = (self.genes.levels - self.expected) / self.variance @ self.rna * means
@@ -180,8 +182,9 @@ class Fit:
 def prior_precision(error: Floats) -> Floats:
     """The inverse of the log means' covariance: their own errors, and a ratio that all types share."""
     own = 1 / error
-    shared = own[:, None] * own[..., None] / (own.sum(axis=1) + 1 / _RATIO_VARIANCE)[:, None, None]
-    return own[..., None] * np.eye(error.shape[1]) - shared
+    precision = own[:, None] * (-own / (own.sum(axis=1, keepdims=True) + 1 / _RATIO_VARIANCE))[..., None]
+    np.einsum("gjj->gj", precision)[:] += own
+    return precision
 
 
 @dataclass(frozen=True)

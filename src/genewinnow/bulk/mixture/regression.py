@@ -49,15 +49,15 @@ class Regression:
 
     def cross(self, left: Floats, right: Floats, power: int) -> Floats:
         """Σ weight × left × rightᵀ / fittedᵖ over genes, for each sample."""
-        return _cross(self.weights / self.fitted**power, _products(left, right))
+        return _crossing(left, right, len(self.amounts))(self.weights / self.fitted**power)
 
 
-def _products(left: Floats, right: Floats) -> Floats:
-    return left[:, :, None] * right[:, None, :]
-
-
-def _cross(weights: Floats, products: Floats) -> Floats:
-    return (weights.T @ products.reshape(len(products), -1)).reshape(-1, *products.shape[1:])
+def _crossing(left: Floats, right: Floats, n_samples: int) -> Callable[[Floats], Floats]:
+    """From weights (genes × samples) to each sample's Σ weight × left × rightᵀ, through the smaller array."""
+    if n_samples < right.shape[1]:
+        return lambda weights: (weights.T[:, None] * left.T) @ right
+    products = (left[:, :, None] * right[:, None, :]).reshape(len(left), -1)
+    return lambda weights: (weights.T @ products).reshape(n_samples, left.shape[1], -1)
 
 
 def regress(
@@ -80,7 +80,7 @@ def regress(
     scale = np.full(len(start), 0.3)
     n_types = signature.shape[1]
     diagonal = np.arange(n_types)
-    products = _products(signature, signature)
+    cross = _crossing(signature, signature, len(start))
     said = (tail_df + 1) * (1 if say is None else say[:, None])
     say = np.ones(len(signature)) if say is None else say
     for step in range(_MOST_STEPS):
@@ -101,7 +101,7 @@ def regress(
         cells /= cells.sum(axis=1, keepdims=True)
         relative = weights * inverse
         gradient = (relative * residuals).T @ signature * amounts
-        hessian = _cross(relative * inverse, products) * amounts[:, :, None] * amounts[:, None, :]
+        hessian = cross(relative * inverse) * amounts[:, :, None] * amounts[:, None, :]
         hessian -= pull * n_types * cells[:, :, None] * cells[:, None, :]
         hessian[:, diagonal, diagonal] += np.maximum(-gradient, 0) + pull * n_types * cells + 1e-6
         move = np.linalg.solve(hessian, (gradient + pull * (1 - n_types * cells))[..., None])[..., 0]

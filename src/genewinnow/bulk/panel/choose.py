@@ -10,10 +10,10 @@ from scipy import special
 
 from genewinnow.arrays import Floats, Ints
 from genewinnow.bulk.reference.moments import Reference
-from genewinnow.stats.fdr import benjamini_hochberg
 
 FEWEST_DISTINCT = 3
 _LEAST_FOLD = 1.5
+_DISTINCT_FDR = 0.05
 
 
 def mean_of_others(profile: Floats) -> Floats:
@@ -58,13 +58,16 @@ def by_effect_size(effect_size: Floats, candidates: Ints, size: int) -> Ints:
 
 def distinct_genes(reference: Reference, genes: Ints) -> pd.DataFrame:
     """For each pair of types, the genes that differ 1.5-fold or more at FDR 0.05."""
-    logs = np.log(reference.profile[genes]).T
+    logs = np.log(reference.profile[genes].T, order="C")
     # With one donor, the variance between donors is only assumed.
-    error = np.where(reference.n_donors > 1, reference.error[genes], reference.sampling[genes]).T
+    error = np.where(reference.n_donors > 1, reference.error[genes], reference.sampling[genes]).T.copy()
+    # Benjamini and Hochberg's bound at each rank, as a squared z-score, spares every pair its p-values.
+    bounds = special.ndtri(_DISTINCT_FDR / 2 * np.arange(len(genes), 0, -1) / max(len(genes), 1)) ** 2
     records = []
     for first, second in combinations(range(len(logs)), 2):
         difference = np.abs(logs[first] - logs[second])
-        pvalues = 2 * special.ndtr(-difference / np.sqrt(error[first] + error[second]))
-        count = ((benjamini_hochberg(pvalues) <= 0.05) & (difference >= np.log(_LEAST_FOLD))).sum()
-        records.append((reference.types[first], reference.types[second], int(count)))
+        squares = difference**2 / (error[first] + error[second])
+        least = bounds[np.sort(squares) >= bounds].min(initial=np.inf)
+        count = np.count_nonzero((squares >= least) & (difference >= np.log(_LEAST_FOLD)))
+        records.append((reference.types[first], reference.types[second], count))
     return pd.DataFrame(records, columns=["cell_type", "other", "n_distinct"])

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from genewinnow.arrays import Ints
 from genewinnow.cached import cached_property
-from genewinnow.counts.blocks import read_rows
+from genewinnow.counts.blocks import read_rows, rows_as_stored
 from genewinnow.errors import InputError
 from genewinnow.io.cells import stored
 from genewinnow.io.cells.stored import StoredMatrix, open_store, stays_on_disk
@@ -32,11 +32,13 @@ class Part:
         return int(self.matrix.shape[0]) if self.rows is None else len(self.rows)
 
     def read(self, start: int, stop: int, width: int) -> sparse.csr_matrix:
+        # A copy is needed only to renumber the genes.
+        read = rows_as_stored if self.columns is None else read_rows
         if self.rows is None:
-            block = read_rows(self.matrix, start, stop)
+            block = read(self.matrix, start, stop)
         else:
             rows = self.rows[start:stop]
-            block = read_rows(self.matrix, int(rows[0]), int(rows[-1]) + 1)[rows - rows[0]]
+            block = read(self.matrix, int(rows[0]), int(rows[-1]) + 1)[rows - rows[0]]
         indices = block.indices
         if self.columns is not None:
             indices = self.columns[indices]
