@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
-from genewinnow.arrays import Mask
+from genewinnow.arrays import Ints, Mask
 from genewinnow.counts.counts import Counts, digest_names
 from genewinnow.counts.outliers import find_outlier_cells, why_outliers
 from genewinnow.counts.sums import GroupSums, require_few_sums, sum_groups
@@ -20,6 +21,7 @@ from genewinnow.de.posterior import donor_posterior
 from genewinnow.de.result import CellType, PseudobulkTable
 from genewinnow.de.settings import MOST_TESTS, Settings
 from genewinnow.design.contrasts import Columns, Contrast
+from genewinnow.design.groups import combinations
 from genewinnow.design.identity import check_expressed_pairing, recorded_sex
 from genewinnow.design.labels import Caller
 from genewinnow.design.limits import require_shared_donors
@@ -29,6 +31,7 @@ from genewinnow.design.subsets import describe_rows, redundant_terms, require_an
 from genewinnow.design.summed import check_rows
 from genewinnow.errors import InputError, UntestableError, listing, option, plural
 from genewinnow.genes import names_of
+from genewinnow.status import USED
 
 
 @dataclass(frozen=True)
@@ -78,11 +81,13 @@ def survey(counts: Counts, question: Question, settings: Settings) -> Prepared:
         )
     require_few_sums(len(samples.rows), len(counts.genes))
     require_few_tests(len(samples.cell_types), len(samples.contrasts), len(counts.genes))
-    sums = sum_groups(counts, samples.group)
+    pool = _pools(describe_rows(samples, settings.limits))
+    sums = sum_groups(counts, samples.group, pool)
     if not question.summed and len(outliers := find_outlier_cells(sums.depth, samples.group)):
         samples = samples.without(outliers, why_outliers(counts.obs.index[outliers]))
         del sums  # an atlas has no room for two
-        sums = sum_groups(counts, samples.group)
+        pool = _pools(describe_rows(samples, settings.limits))
+        sums = sum_groups(counts, samples.group, pool)
     if not sums.depth.any():
         raise InputError(
             f"'{counts.name}' holds only zeros for these {question.noun}s. Name the raw counts with "
@@ -91,6 +96,9 @@ def survey(counts: Counts, question: Question, settings: Settings) -> Prepared:
     totals = sums.depth_moments[0]
     faults = control_faults(sums.counts, is_control, samples.rows["cell_type"])
     rows = describe_rows(samples, settings.limits, sums.depth, totals > 0, faults)
+    if (_pools(rows) != pool)[totals > 0].any():  # the counts left out a row that the labels would have kept
+        del sums
+        sums = sum_groups(counts, samples.group, _pools(rows))
     rows.insert(rows.columns.get_loc("status"), "total_count", totals)
     rows = rows.join(compare_sex(rows, sums.counts, names, recorded_sex(counts.obs), samples.group))
     if samples.columns.random:
@@ -128,6 +136,11 @@ def survey(counts: Counts, question: Question, settings: Settings) -> Prepared:
         covariates=row_covariates(samples, question.condition),
     )
     return Prepared(question, census, samples, sums, is_control, labelled)
+
+
+def _pools(rows: pd.DataFrame) -> Ints:
+    """A number for each cell type's used rows, whose squares can be summed as one. Other rows get 0."""
+    return (1 + combinations(rows["cell_type"])) * (rows["status"].to_numpy() == USED)
 
 
 def require_few_tests(n_types: int, n_contrasts: int, n_genes: int) -> None:

@@ -84,7 +84,7 @@ def retest(
     prepare.require_any_testable(entries)
     matrix = SetMatrix.of(sets, census.names)
     test = partial(testing.test_cell_type, census, contrasts=contrasts, gene_sets=matrix, settings=settings)
-    tables = side_by_side(test, entries, testing.most_at_once(entries))
+    tables = side_by_side(test, entries, testing.most_at_once(census, entries))
     remarks = []
     if cap is not None and not settings.as_published:
         remarks.append(

@@ -189,7 +189,9 @@ def analyse(
     stages: _Stages = fit_and_test
     if checkpoints and len(planned) > 1:
         stages = _with_checkpoints(stages, checkpoints, _describe_run(prepared, settings, gene_sets))
-    at_once = 1 if settings.fits_cells else most_at_once(planned)  # a fit is best cut into pieces of its own
+    at_once = (
+        1 if settings.fits_cells else most_at_once(prepared.census, planned)
+    )  # a fit is best cut into pieces of its own
     finished = side_by_side(_with_progress(stages, planned), planned, at_once)
 
     entries = [done.entry for done in finished]

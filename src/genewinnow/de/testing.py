@@ -81,12 +81,13 @@ def test_cell_type(
     return TypeTables(tables.finished(), noise)
 
 
-def most_at_once(cell_types: Sequence[CellType]) -> int:
+def most_at_once(census: PseudobulkTable, cell_types: Sequence[CellType]) -> int:
     """How many tests memory has room for. A screen, or a pass over cells, keeps the threads busy alone."""
     cohorts = [entry.cohort for entry in cell_types if entry.cohort is not None]
     if any(cohort.level is not None or cohort.within_rows.any() for cohort in cohorts):
         return 1
-    return _MOST_SUMS_AT_ONCE // max(len(cohort.rows) * len(cohort.genes) for cohort in cohorts)
+    room = max(_MOST_SUMS_AT_ONCE, census.counts.size // 5)  # what summing the cells took, and gave back
+    return room // max(len(cohort.rows) * len(cohort.genes) for cohort in cohorts)
 
 
 class _TypeDraft:
