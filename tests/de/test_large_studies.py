@@ -20,10 +20,10 @@ def cells():
     return cells
 
 
-def test_cell_types_side_by_side_give_the_same_tables(cells):
-    one, two = (
-        gw.differential_expression(cells, **OPTIONS, cell_type="cell_type", threads=n) for n in (1, 2)
-    )
+@pytest.mark.parametrize("method", ["pseudobulk", "esvd"])
+def test_cell_types_side_by_side_give_the_same_tables(cells, method):
+    options = OPTIONS | {"method": method, "cell_type": "cell_type"}
+    one, two = (gw.differential_expression(cells, **options, threads=n) for n in (1, 2))
     pd.testing.assert_frame_equal(one.genes, two.genes, check_exact=True)
     pd.testing.assert_frame_equal(one.shuffles, two.shuffles)
 
@@ -59,3 +59,16 @@ def test_the_fits_gradients_are_those_of_dense_algebra(n_cells, n_genes, rank):
     assert loss == pytest.approx((np.exp(eta) - counts * eta).sum(), rel=1e-5)
     np.testing.assert_allclose(by_cell, residuals @ genes, rtol=1e-4, atol=1e-3)
     np.testing.assert_allclose(by_gene, residuals.T @ cells, rtol=1e-4, atol=1e-3)
+
+
+def test_a_row_that_its_counts_leave_out_adds_nothing_to_the_overdispersion(cells):
+    donor = cells.obs["donor"].iloc[0]
+    is_own = (cells.obs["donor"] == donor).to_numpy()
+    counts = sparse.csr_matrix(cells.X).toarray()
+    counts[np.flatnonzero(is_own)[2:]] = 0  # by its labels it has cells enough
+    counts[np.flatnonzero(is_own)[0], :50] += 20
+    emptied = cells.copy()
+    emptied.X = counts
+    found, expected = (gw.differential_expression(own, **OPTIONS) for own in (emptied, cells[~is_own]))
+    assert found.donors.set_index("donor").loc[donor, "status"].startswith("fewer than")
+    np.testing.assert_allclose(found.genes["pvalue"], expected.genes["pvalue"], rtol=1e-5)

@@ -1,4 +1,5 @@
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy  # noqa: F401  (loads BLAS)
@@ -7,7 +8,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from genewinnow.cached import cached_property
 from genewinnow.running import blas
-from genewinnow.running.threads import parallel_map, spans, use_threads
+from genewinnow.running.threads import parallel_map, share_threads, spans, threads_here, use_threads
 
 
 def test_results_keep_their_order_when_later_work_ends_first():
@@ -86,3 +87,35 @@ def test_two_instances_work_out_a_cached_property_at_once():
         turns = list(parallel_map(lambda each: each.turn, instances))
     assert sorted(turns) == [0, 1]
     assert [each.turn for each in instances] == turns
+
+
+def test_the_last_long_job_gets_the_threads_of_the_others():
+    both_run = threading.Barrier(2, timeout=10)
+
+    def job(is_last):
+        at_first = threads_here()
+        both_run.wait()
+        deadline = time.monotonic() + 10
+        while is_last and not threads_here() and time.monotonic() < deadline:
+            time.sleep(0.001)
+        return at_first, threads_here() if is_last else None
+
+    with use_threads(2):
+        assert share_threads(job, [False, True], 2) == [(0, None), (0, 2)]
+
+
+def test_a_fault_in_one_long_job_ends_the_others_at_their_next_map():
+    started, reached_the_end = threading.Event(), []
+
+    def job(fails):
+        if fails:
+            started.wait(10)
+            raise KeyError
+        started.set()
+        for _ in range(10_000):
+            list(parallel_map(time.sleep, [0.001]))
+        reached_the_end.append(True)
+
+    with use_threads(2), pytest.raises(KeyError):
+        share_threads(job, [True, False], 2)
+    assert not reached_the_end

@@ -33,6 +33,8 @@ from genewinnow.errors import InputError, UntestableError, listing, option, plur
 from genewinnow.genes import names_of
 from genewinnow.status import USED
 
+_MOST_CELLS_AT_ONCE = 40_000  # two fits of the default size
+
 
 @dataclass(frozen=True)
 class Prepared:
@@ -193,6 +195,14 @@ def with_reason(entry: CellType, columns: Columns, contrasts: Sequence[Contrast]
 def require_any_testable(cell_types: Sequence[CellType]) -> None:
     """Turn the reasons into an error if no cell type is left."""
     require_any_type({entry.name: entry.reason for entry in cell_types})
+
+
+def most_fits_at_once(cell_types: Sequence[CellType], settings: Settings) -> int:
+    """How many cell types' fits memory has room for."""
+    if not settings.fits_cells:
+        return len(cell_types)
+    most_cells = max(len(entry.cohort.cells) for entry in cell_types if entry.cohort is not None)
+    return _MOST_CELLS_AT_ONCE // min(most_cells, settings.fit.max_cells)
 
 
 def fit_cell_type(counts: Counts, prepared: Prepared, planned: CellType, settings: Settings) -> CellType:

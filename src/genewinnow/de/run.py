@@ -189,9 +189,7 @@ def analyse(
     stages: _Stages = fit_and_test
     if checkpoints and len(planned) > 1:
         stages = _with_checkpoints(stages, checkpoints, _describe_run(prepared, settings, gene_sets))
-    at_once = (
-        1 if settings.fits_cells else most_at_once(prepared.census, planned)
-    )  # a fit is best cut into pieces of its own
+    at_once = min(most_at_once(prepared.census, planned), prepare.most_fits_at_once(planned, settings))
     finished = side_by_side(_with_progress(stages, planned), planned, at_once)
 
     entries = [done.entry for done in finished]

@@ -30,7 +30,7 @@ from genewinnow.running.threads import parallel_map
 from genewinnow.stats.donor_model import calibration
 from genewinnow.status import TESTED, USED
 
-_MOST_SUMS_AT_ONCE = 16_000_000  # a test holds about 50 bytes for each
+_MOST_SUMS_AT_ONCE = 20_000_000  # a test holds about 40 bytes for each
 
 
 @dataclass(frozen=True)
@@ -82,11 +82,11 @@ def test_cell_type(
 
 
 def most_at_once(census: PseudobulkTable, cell_types: Sequence[CellType]) -> int:
-    """How many tests memory has room for. A screen, or a pass over cells, keeps the threads busy alone."""
+    """How many tests memory has room for. A screen's test is as large as the study."""
     cohorts = [entry.cohort for entry in cell_types if entry.cohort is not None]
-    if any(cohort.level is not None or cohort.within_rows.any() for cohort in cohorts):
+    if any(cohort.level is not None for cohort in cohorts):
         return 1
-    room = max(_MOST_SUMS_AT_ONCE, census.counts.size // 5)  # what summing the cells took, and gave back
+    room = max(_MOST_SUMS_AT_ONCE, census.counts.size // 5)  # an atlas's tests may take twice its counts
     return room // max(len(cohort.rows) * len(cohort.genes) for cohort in cohorts)
 
 

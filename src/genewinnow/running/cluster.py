@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from genewinnow.running.threads import Item, Output, keep_threads, parallel_map, threads_here
+from genewinnow.running.threads import Item, Output, parallel_map, share_threads
 
 if TYPE_CHECKING:
     from genewinnow.running.dask_cluster import Cluster
@@ -58,22 +58,14 @@ def for_workers(function: Callable[[Item], Output]) -> Callable[[Item], Output]:
 
 
 def side_by_side(
-    function: Callable[[Item], Output], items: Sequence[Item], most_at_once: int = 1
+    function: Callable[[Item], Output], items: Sequence[Item], most_at_once: int
 ) -> list[Output]:
-    """Call a function here for each item: at once where a cluster does the heavy parts, or else in turn.
+    """Call a function here for each item: all at once where a cluster does the heavy parts.
 
-    If `most_at_once` items can keep all threads busy, each thread takes whole items, and so never waits.
+    On this machine, `most_at_once` is what its memory has room for.
     """
     if (cluster := _cluster.get()) is None:
-        if not 1 < threads_here() <= min(most_at_once, len(items)):
-            return [function(item) for item in items]
-        context = copy_context()  # of the progress bars and the messages' spelling
-
-        def alone(item: Item) -> Output:
-            keep_threads(0)
-            return function(item)
-
-        return list(parallel_map(lambda item: context.copy().run(alone, item), items))
+        return share_threads(function, items, most_at_once)
     pool = ThreadPoolExecutor(max(cluster.n_threads() + 1, _FEWEST_AT_ONCE))
     try:
         calls = [pool.submit(copy_context().run, function, item) for item in items]

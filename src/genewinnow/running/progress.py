@@ -29,7 +29,7 @@ class _Display:
         self.bars.console.print(printable(line), markup=False, emoji=False, highlight=False, soft_wrap=True)
 
     def start(self, description: str, total: int | None) -> TaskID:
-        thread = threading.get_ident()  # on a cluster, cell types run side by side
+        thread = threading.get_ident()  # cell types run side by side
         with self._lock:
             stage = next((text for owner, text in self._running.values() if owner == thread), None)
             if stage is None and self.bars.disable:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
+from threading import Event
 from typing import TypeVar
 
 from genewinnow.errors import InputError, option
@@ -16,7 +17,8 @@ from genewinnow.running.blas import keep_blas_serial, serial_blas
 Item = TypeVar("Item")
 Output = TypeVar("Output")
 
-_threads: ContextVar[int | None] = ContextVar("threads", default=None)  # 0 inside a worker
+# It is 0 inside a worker, and a function inside a long job, whose share grows as the others end.
+_threads: ContextVar[int | Callable[[], int] | None] = ContextVar("threads", default=None)
 _MOST_BY_DEFAULT = 16  # each thread holds a block, and memory bandwidth gives out about here
 
 
@@ -43,7 +45,7 @@ def use_threads(threads: int | None) -> Iterator[None]:
         _threads.reset(token)
 
 
-def keep_threads(threads: int) -> None:
+def keep_threads(threads: int | Callable[[], int]) -> None:
     """Set the threads of a pool's or a cluster's worker, where 0 is none beyond the task's own.
 
     BLAS stays at one: a task that restored it would change the rounding of others that still run.
@@ -55,7 +57,7 @@ def keep_threads(threads: int) -> None:
 def threads_here() -> int:
     """The threads that a map would use. Inside a worker it has none beyond the caller's own."""
     threads = _threads.get()
-    return _available_cores() if threads is None else threads
+    return _available_cores() if threads is None else threads() if callable(threads) else threads
 
 
 def parallel_map(function: Callable[[Item], Output], items: Iterable[Item]) -> Iterator[Output]:
@@ -74,6 +76,43 @@ def parallel_map(function: Callable[[Item], Output], items: Iterable[Item]) -> I
             while waiting:
                 yield waiting.popleft().result()
         finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def share_threads(
+    function: Callable[[Item], Output], items: Sequence[Item], most_at_once: int
+) -> list[Output]:
+    """Do long jobs side by side, so that no thread waits on one job's serial parts.
+
+    Maps inside the jobs share the threads evenly, and the last job has them all. After a fault or an
+    interrupt, the other jobs end at their next map.
+    """
+    threads = threads_here()
+    at_once = min(threads, most_at_once, len(items))
+    if at_once < 2:
+        return [function(item) for item in items]
+    calls: list[Future[Output]] = []
+    is_over = Event()
+
+    def share() -> int:
+        if is_over.is_set():
+            raise CancelledError
+        n_left = len(items) - sum(call.done() for call in calls)
+        own = threads // min(n_left, at_once)
+        return own if own > 1 else 0
+
+    def job(item: Item) -> Output:
+        keep_threads(share)
+        return function(item)
+
+    with serial_blas():
+        pool = ThreadPoolExecutor(at_once)
+        try:
+            # The context holds the progress bars and the messages' spelling.
+            calls += [pool.submit(copy_context().run, job, item) for item in items]
+            return [call.result() for call in calls]
+        finally:
+            is_over.set()
             pool.shutdown(cancel_futures=True)
 
 
