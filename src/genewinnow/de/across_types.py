@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from genewinnow.arrays import Floats, Ints, Mask
+from genewinnow.arrays import Floats, Ints, Mask, placed
 from genewinnow.de.outcome import adjust
 from genewinnow.errors import option, plural
 from genewinnow.results.rows import (
@@ -27,6 +27,7 @@ from genewinnow.results.rows import (
     Draft,
     Table,
 )
+from genewinnow.running.threads import parallel_map
 from genewinnow.stats.across_types import calibration
 from genewinnow.stats.across_types.combining import Changes, anywhere
 from genewinnow.stats.across_types.lending import lent_weights, others_scores
@@ -204,18 +205,22 @@ class _Types:
         )
 
     def _lend(self, changes: Changes, noises: Sequence[TypeNoise]) -> Floats:
-        shared = np.full(self.rows.shape, np.nan)
         others = others_scores(changes)
         has_threshold = self.settings.min_log2fc > 0
         pvalues = self["pvalue"]
         weighted = self["pvalue_weighted"]
-        for own, (genes, each) in enumerate(zip(changes.is_tested, noises, strict=True)):
+
+        def of_type(own: int) -> Floats:
+            genes = changes.is_tested[own]
             pvalue = pvalues[own, genes]
             weights = lent_weights(
-                others[own, genes], changes.z[own, genes], pvalue, each.weights, has_threshold
+                others[own, genes], changes.z[own, genes], pvalue, noises[own].weights, has_threshold
             )
-            shared[own, genes] = adjust(weighted[own, genes] / weights, pvalue, calibration.SHORT_LIST)
-        return shared
+            return placed(
+                adjust(weighted[own, genes] / weights, pvalue, calibration.SHORT_LIST), genes, len(genes)
+            )
+
+        return np.array(list(parallel_map(of_type, range(len(noises)))))
 
     def _sums(self, changes: Changes) -> dict[str, Any]:
         mean = changes.mean()

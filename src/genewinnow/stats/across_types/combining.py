@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from genewinnow.arrays import Floats, Mask
+from genewinnow.arrays import Floats, Mask, placed
 from genewinnow.cached import cached_property
+from genewinnow.running.threads import parallel_map
 from genewinnow.stats.across_types.noise import Noise
 from genewinnow.stats.donor_model.chunks import by_genes
 from genewinnow.stats.donor_model.donor_spread import Effect
@@ -93,16 +94,21 @@ class Changes:
 
     def departures(self) -> Floats:
         """The p-value of each type's difference from the others, types × genes. NaN without both sides."""
-        pvalues = np.full(self.value.shape, np.nan)
         has_others = self.is_tested.sum(axis=0) > 1
-        for own, squares in enumerate(self._squares[2]):
-            if (genes := self.is_tested[own] & has_others).any():
-                weights = -self._precise_weights[:, genes]
-                weights[own] += 1
-                # Scaled to one type less the others' mean, so that the variance is a type's own.
-                scale = 1 / weights[own]
-                pvalues[own, genes] = self._sum(weights * scale, squares[genes] * scale**2, genes).pvalue()
-        return pvalues
+        squares = self._squares[2]
+
+        def of_type(own: int) -> Floats:
+            if not (genes := self.is_tested[own] & has_others).any():
+                return np.full(len(genes), np.nan)
+            weights = -self._precise_weights[:, genes]
+            weights[own] += 1
+            # Scaled to one type less the others' mean, so that the variance is a type's own.
+            scale = 1 / weights[own]
+            return placed(
+                self._sum(weights * scale, squares[own, genes] * scale**2, genes).pvalue(), genes, len(genes)
+            )
+
+        return np.array(list(parallel_map(of_type, range(len(squares)))))
 
     def _sum(self, weights: Floats, squares: Floats, genes: slice | Mask) -> Sum:
         """A moderated t. Sampling cells is independent between types, and so sets the least variance."""

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from genewinnow.arrays import Floats, Mask
+from genewinnow.running.threads import parallel_map
 from genewinnow.stats.across_types import calibration
 from genewinnow.stats.across_types.combining import Changes
 from genewinnow.stats.donor_model.calibration import CHANGED_BY_CHANCE
@@ -31,19 +32,22 @@ def others_scores(changes: Changes) -> Floats:
     """What the other types say of each gene, types × genes: a z-score free of the type's own noise."""
     scores, spread, correlation = _others_sums(changes)
     noise = changes.noise
-    found = np.zeros(scores.shape)
     has_others = changes.is_tested.sum(axis=0) > 1
-    for own, is_tested in enumerate(changes.is_tested):
-        if not (genes := is_tested & has_others).any():
-            continue
+
+    def of_type(own: int) -> Floats:
+        found = np.zeros(len(has_others))
+        if not (genes := changes.is_tested[own] & has_others).any():
+            return found
         # Only the donors' own variation is shared, so genes in which it rules are the more correlated.
         of_donors = np.log(noise.spread[own, genes] ** 2 / noise.sampling[own, genes] + _TINY)
         mean, square = _moderated_correlation(correlation[own, genes], noise.df[own, genes], of_donors)
         variance = spread[own, genes] ** 2
         others = scores[own, genes] / np.sqrt((variance + variance.mean()) / 2 + _TINY)
         z = changes.z[own, genes]
-        found[own, genes] = (others - mean * z) / np.sqrt(1 - square + (square - mean**2) * z**2)
-    return found
+        found[genes] = (others - mean * z) / np.sqrt(1 - square + (square - mean**2) * z**2)
+        return found
+
+    return np.array(list(parallel_map(of_type, range(len(scores)))))
 
 
 def _others_sums(changes: Changes) -> list[Floats]:
