@@ -170,10 +170,11 @@ def skips_values(cells: sparse.csr_matrix) -> bool:
     values = np.round(np.clip(np.abs(cells.data), 1, 2**31)).astype(np.int64)
     if values.min() > 1:  # one factor for all cells, as when both reads of a pair were counted
         values //= np.gcd.reduce(values)
-    rows = np.repeat(np.arange(cells.shape[0]), sizes := np.diff(cells.indptr))
-    pairs, times = np.unique(rows << 32 | values, return_counts=True)
-    row = pairs >> 32
-    value = pairs & (2**32 - 1)
+    width = int(values.max()) + 2  # so that a cell's first value never follows the last of another
+    kind = np.int32 if width * cells.shape[0] < 2**31 else np.int64  # narrow numbers sort sooner
+    starts = np.repeat(np.arange(cells.shape[0], dtype=kind) * width, sizes := np.diff(cells.indptr))
+    pairs, times = np.unique(starts + values.astype(kind), return_counts=True)
+    row, value = np.divmod(pairs, width)
     is_common = times >= np.maximum(_OFTEN, _OFTEN_SHARE * sizes[row])
     # The lowest value may be a threshold, and the highest a cap.
     is_inner = (value > values.min()) & (value < values.max())

@@ -14,6 +14,7 @@ from support import as_counts
 import genewinnow as gw
 from genewinnow.bulk.panel import refits
 from genewinnow.bulk.panel.anova import Anova, deviance_pvalue, specificity
+from genewinnow.bulk.panel.choose import distinct_genes, highest
 from genewinnow.bulk.panel.residuals import DepthModel, cell_design, fit_depth_model, sum_residuals
 from genewinnow.counts.sums import sum_groups
 
@@ -141,3 +142,26 @@ def test_dispersion_trend_is_that_within_types():
     mean = np.exp(rng.normal(0.5, 1, 300) + rng.normal(0, 1, (2, 300)))[kind]
     sums = sum_groups(as_counts(sparse.csr_matrix(rng.negative_binomial(2, 2 / (2 + mean)))), kind)
     assert np.median(fit_depth_model(sums, np.arange(2)).dispersion) == pytest.approx(0.5, abs=0.06)
+
+
+@pytest.mark.parametrize("most", [0, 1, 7, 40, 99])
+def test_the_highest_values_are_the_first_of_a_stable_sort(most):
+    values = np.random.default_rng(most).choice([-np.inf, 0, 1, 2, 3, np.nan], 40)
+    assert highest(values, most).tolist() == np.argsort(-values, kind="stable")[:most].tolist()
+
+
+def test_distinct_genes_are_those_that_pass_benjamini_and_hochberg():
+    rng = np.random.default_rng(2)
+    logs, error = rng.normal(0, [0.01, 0.01, 0.6], (400, 3)), rng.uniform(0.005, 0.1, (400, 3))
+    reference = SimpleNamespace(
+        types="abc", profile=np.exp(logs), error=error, sampling=error, n_donors=np.full(3, 5)
+    )
+    expected = []
+    for first, second in ((0, 1), (0, 2), (1, 2)):
+        difference = np.abs(logs[:, first] - logs[:, second])
+        pvalues = 2 * stats.norm.sf(difference / np.sqrt(error[:, first] + error[:, second]))
+        expected.append(
+            np.sum((stats.false_discovery_control(pvalues) <= 0.05) & (difference >= np.log(1.5)))
+        )
+    assert distinct_genes(reference, np.arange(400))["n_distinct"].tolist() == expected
+    assert expected[0] == 0 < expected[1]

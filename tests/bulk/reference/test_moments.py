@@ -30,7 +30,7 @@ def test_the_leading_axes_are_those_of_a_full_factoring(spikes, noise):
     rng = np.random.default_rng(1)
     axes = np.linalg.qr(rng.normal(size=(200, 200)))[0]
     values = np.append(spikes, noise * rng.uniform(0, 2.3, 200 - len(spikes)))
-    found, vectors = leading_axes((axes * values @ axes.T).astype(np.float32), 2.4)
+    found, vectors = leading_axes((axes * np.sqrt(values)).T.astype(np.float32), 2.4)
     np.testing.assert_allclose(found[::-1], spikes[:8], 1e-4)
     strong = axes[:, : len(found)]
     np.testing.assert_allclose(vectors @ vectors.T, strong @ strong.T, atol=1e-3)

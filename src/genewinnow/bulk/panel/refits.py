@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from scipy import special
 
-from genewinnow.arrays import Floats, Ints
+from genewinnow.arrays import Floats, Ints, kernel
 from genewinnow.bulk.panel.anova import Tested, without_types
 from genewinnow.bulk.panel.residuals import DepthNodes
 from genewinnow.cached import cached_property
@@ -27,12 +29,15 @@ class _Fit:
     def __init__(self, counts: Floats, depth: Floats, group: Ints) -> None:
         nodes = DepthNodes.spanning(depth, 12, more_per_log=10)
         weights = nodes.weights(nodes.basis(depth))
-        members = [np.flatnonzero(group == index) for index in range(group.max() + 1)]
+        members: list[Any] = (
+            [group == index for index in range(group.max() + 1)] if group.any() else [np.s_[:]]
+        )
         self._counts = counts
         self._group = group
         self._nodes = nodes.depths[:, None, None]
         self._cells_at = np.stack([weights[cells].sum(axis=0) for cells in members], axis=1)[..., None]
-        self._counts_at = np.stack([weights[cells].T @ counts[cells] for cells in members], axis=1)
+        of_counts = weights.astype(np.promote_types(counts.dtype, np.float32))
+        self._counts_at = np.stack([of_counts[cells].T @ counts[cells] for cells in members], 1, dtype=float)
         totals = self._counts_at.sum(axis=0)
         self._has_counts = totals > 0
         self._start = np.maximum(totals, 1e-10) / np.bincount(group, depth)[:, None]
@@ -186,16 +191,41 @@ def most_influential(
     Last comes Σr², the squared Pearson residuals, which turns the latter into Cook's distance.
     """
     [rate] = _Fit(counts, depth, np.zeros(len(depth), int)).rates(dispersion)
-    mean = np.outer(depth.astype(np.float32), rate.astype(np.float32))
-    crowding = mean * dispersion.astype(np.float32)
-    crowding += 1
-    squares = np.square(counts - mean)
-    squares /= mean
-    squares /= crowding
-    leverage = np.divide(mean, crowding, out=mean)
-    leverage /= leverage.sum(axis=0)
-    pull = np.square(np.subtract(1, leverage, out=crowding), out=crowding)
-    np.divide(leverage, pull, out=pull)
-    pull *= squares
-    highest = pull.argmax(axis=0), np.arange(len(rate))
-    return highest[0], leverage[highest].astype(float), pull[highest].astype(float), squares.sum(axis=0)
+    cell = np.zeros(len(rate), np.int32)
+    weights, squares, leverage, pull = np.zeros((4, len(rate)), np.float32)
+    pull -= 1  # so that some cell is higher
+    depth, rate, dispersion = (values.astype(np.float32) for values in (depth, rate, dispersion))
+    _find_influence(counts, depth, rate, dispersion, weights, squares, cell, leverage, pull)
+    return cell, leverage.astype(float), pull.astype(float), squares.astype(float)
+
+
+@kernel
+def _find_influence(
+    counts: Floats,
+    depth: Floats,
+    rate: Floats,
+    dispersion: Floats,
+    weights: Floats,
+    squares: Floats,
+    cells: Ints,
+    leverages: Floats,
+    pulls: Floats,
+) -> None:
+    one = np.float32(1)
+    for cell in range(len(depth)):
+        for gene in range(len(rate)):
+            mean = depth[cell] * rate[gene]
+            weights[gene] += mean / (one + dispersion[gene] * mean)
+    for cell in range(len(depth)):
+        row, size = counts[cell], depth[cell]
+        for gene in range(len(rate)):
+            mean = size * rate[gene]
+            damping = one / (one + dispersion[gene] * mean)
+            square = (row[gene] - mean) * (row[gene] / mean - one) * damping
+            leverage = mean * damping / weights[gene]
+            pull = square * leverage / ((one - leverage) * (one - leverage))
+            squares[gene] += square
+            is_higher = pull > pulls[gene]
+            cells[gene] = np.int32(cell) if is_higher else cells[gene]
+            leverages[gene] = leverage if is_higher else leverages[gene]
+            pulls[gene] = pull if is_higher else pulls[gene]

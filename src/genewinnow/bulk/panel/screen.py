@@ -178,5 +178,6 @@ def by_permutation(evidence: Evidence, genes: Ints) -> Tested:
 
 def _in_chunks(test: Callable[[Ints], Tested], genes: Ints, sample: CellSample) -> Tested:
     chunks = [genes[span] for span in sample.chunks(len(genes))]
+    sample.dense(genes[:1])  # the slow first call, which every thread would otherwise make
     statistic, pvalue = np.hstack(list(parallel_map(test, chunks)))
     return statistic, pvalue

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genewinnow.arrays import Floats, Ints
+from genewinnow.arrays import Floats, Ints, kernel
 from genewinnow.bulk.reference.cells import CellSample
 from genewinnow.bulk.reference.moments import Reference, donor_weights
 from genewinnow.running.threads import parallel_map
 from genewinnow.stats.donor_model.shared_axes import noise_edge
-from genewinnow.stats.matrices import membership
 
 _MOST_FACTORS = 8
 _LEAST_UNSHARED = 0.1  # of a gene's variance, that factors never explain
@@ -87,44 +86,76 @@ def smaller_gram(values: Floats) -> Floats:
     return values @ values.T if len(values) < values.shape[1] else values.T @ values
 
 
-def leading_axes(gram: Floats, floor: float) -> tuple[Floats, Floats]:
-    """The largest few eigenvalues that are above `floor`, rising, and their vectors."""
-    is_small = len(gram) <= _MOST_FACTORED
-    values, vectors = np.linalg.eigh(gram.astype(float)) if is_small else _lanczos(gram, floor)
+def leading_axes(standard: Floats, floor: float) -> tuple[Floats, Floats]:
+    """The largest few eigenvalues of the columns' products that are above `floor`, rising, and their axes."""
+    is_small = min(standard.shape) <= _MOST_FACTORED
+    values, axes = (
+        np.linalg.eigh(smaller_gram(standard).astype(float)) if is_small else _lanczos(standard, floor)
+    )
     strong = np.flatnonzero(values > floor)[-_MOST_FACTORS:]
-    return values[strong], vectors[:, strong]
+    values, axes = values[strong], axes[:, strong]
+    return values, axes if len(axes) == standard.shape[1] else standard.T @ axes / np.sqrt(values)
 
 
-def _lanczos(gram: Floats, floor: float) -> tuple[Floats, Floats]:
+def _lanczos(standard: Floats, floor: float) -> tuple[Floats, Floats]:
     """Steps go on until each of the largest eigenvalues has settled, or lies below `floor`."""
-    size = len(gram)
-    basis = np.empty_like(gram)
-    diagonal, beside = np.zeros((2, size))
+    standard = np.ascontiguousarray(standard, np.float32)
+    size = standard.shape[1]
     rng = np.random.default_rng(0)
-    direction = rng.standard_normal(size).astype(gram.dtype)
-    direction /= np.sqrt(direction @ direction)
-    for step in range(size):
-        basis[step] = direction
-        known = basis[: step + 1]
-        direction = gram @ direction
-        along = known @ direction
-        direction -= along @ known
-        diagonal[step] = along[-1]
-        beside[step] = math.sqrt(direction @ direction)
-        if beside[step] < _SETTLED * floor:  # these axes are exact, and others may lie outside them
+    basis = rng.standard_normal((1, size), np.float32)
+    basis /= np.linalg.norm(basis)
+    diagonal, beside = np.zeros((2, size))
+    while True:
+        start = len(basis) - 1
+        stop = min(start + _MORE_STEPS if start else _FIRST_STEPS, size)
+        basis = np.vstack([basis, rng.standard_normal((stop - start, size), np.float32)])
+        _extend_basis(standard, start, _SETTLED * floor, np.empty(size, np.float32), basis, diagonal, beside)
+        values, mixes = np.linalg.eigh(np.diag(diagonal[:stop]) + np.diag(beside[: stop - 1], -1))
+        values, mixes = values[-_MOST_FACTORS:], mixes[:, -_MOST_FACTORS:]
+        doubt = beside[stop - 1] * np.abs(mixes[-1])
+        if stop == size or np.all((doubt < _SETTLED * values) | (values + doubt < floor)):
+            return values, basis[:stop].T @ mixes
+
+
+@kernel
+def _extend_basis(
+    standard: Floats, start: int, least: float, work: Floats, basis: Floats, diagonal: Floats, beside: Floats
+) -> None:
+    """The rows of `basis` after `start` are random. One serves only where the axes so far are exact."""
+    for step in range(start, len(basis) - 1):
+        for gene in range(len(work)):
+            work[gene] = 0
+        _add_projections(standard, basis[step], np.float32(1), work)
+        diagonal[step] = _dot(work, basis[step])
+        _add_projections(basis[: step + 1], work, np.float32(-1), work)
+        beside[step] = math.sqrt(_dot(work, work))
+        following = basis[step + 1]
+        if beside[step] > least:
+            for gene in range(len(work)):
+                following[gene] = work[gene]
+        else:
             beside[step] = 0
-            direction = rng.standard_normal(size).astype(gram.dtype)
-            direction -= known @ direction @ known
-        direction -= known @ direction @ known  # once more, for what rounding left
-        n_steps = step + 1
-        if n_steps == size or (n_steps >= _FIRST_STEPS and not n_steps % _MORE_STEPS):
-            values, mixes = np.linalg.eigh(np.diag(diagonal[:n_steps]) + np.diag(beside[:step], -1))
-            values, mixes = values[-_MOST_FACTORS:], mixes[:, -_MOST_FACTORS:]
-            doubt = beside[step] * np.abs(mixes[-1])
-            if n_steps == size or np.all((doubt < _SETTLED * values) | (values + doubt < floor)):
-                break
-        direction /= math.sqrt(direction @ direction)
-    return values, known.T @ mixes
+        _add_projections(basis[: step + 1], following, np.float32(-1), following)  # what rounding left
+        length = np.float32(math.sqrt(_dot(following, following)))
+        for gene in range(len(work)):
+            following[gene] /= length
+
+
+@kernel
+def _add_projections(rows: Floats, vector: Floats, sign: np.float32, out: Floats) -> None:
+    for at in range(len(rows)):
+        row = rows[at]
+        along = sign * _dot(row, vector)
+        for gene in range(len(out)):
+            out[gene] += along * row[gene]
+
+
+@kernel
+def _dot(one: Floats, other: Floats) -> np.float32:
+    total = np.float32(0)
+    for at in range(len(one)):
+        total += one[at] * other[at]
+    return total
 
 
 def shrink(deviations: Floats, df: int, variances: Floats) -> LowRank:
@@ -137,10 +168,7 @@ def shrink(deviations: Floats, df: int, variances: Floats) -> LowRank:
     n_genes = int((squares > 0).sum())
     if df < 2 or n_genes < 2:
         return LowRank(variances, np.empty((len(variances), 0)))
-    standard = standardised(deviations, squares)
-    values, vectors = leading_axes(smaller_gram(standard), noise_edge(df, n_genes) / df)
-    is_wide = len(vectors) < len(squares)
-    axes = standard.T @ vectors.astype(standard.dtype) / np.sqrt(values) if is_wide else vectors
+    values, axes = leading_axes(standardised(deviations, squares), noise_edge(df, n_genes) / df)
     # Strong axes take up much of the genes' unit variance, and only the rest is noise.
     ratio = n_genes / df
     spare = (n_genes - len(values)) * (1 - len(values) / df)
@@ -158,7 +186,8 @@ def shrink(deviations: Floats, df: int, variances: Floats) -> LowRank:
 def within_donors(counts: Floats, donor: Ints) -> tuple[Floats, int]:
     """Cells' deviations from their donor's mean, and their degrees of freedom."""
     _, group, sizes = np.unique(donor, return_inverse=True, return_counts=True)
-    means = membership(group).astype(counts.dtype) @ counts / sizes[:, None].astype(counts.dtype)
+    members = group == np.arange(len(sizes))[:, None]
+    means = members.astype(counts.dtype) @ counts / sizes[:, None].astype(counts.dtype)
     deviations = means.take(group, axis=0)
     return np.subtract(counts, deviations, out=deviations), len(counts) - len(means)
 
