@@ -66,7 +66,7 @@ class CountTiles:
         def of_tile(starts: Ints, _: slice) -> Floats:
             sums = np.zeros(len(starts) - 1)
             held = np.flatnonzero(np.diff(starts))
-            values = self.values[starts[0] : starts[-1]].astype(float) ** power
+            values = self.values[starts[0] : starts[-1]] ** power
             sums[held] = np.add.reduceat(values, starts[held] - starts[0])
             return sums[:-1]
 
