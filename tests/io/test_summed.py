@@ -56,3 +56,12 @@ def test_a_series_matrix(tmp_path):
     path = tmp_path / "GSE1_series_matrix.txt.gz"
     path.write_bytes(gzip.compress(f"{text}{table}!series_matrix_table_end\n".encode()))
     assert_same(*(analyse(source, summed=True, metadata=SHEET) for source in (path, COUNTS.T)))
+
+
+def test_a_copy_is_found_when_a_very_deep_library_is_read_with_it(monkeypatch):
+    monkeypatch.setattr("genewinnow.io.summed._VALUES_AT_ONCE", 3 * 1500)
+    estimates = COUNTS + RNG.random(COUNTS.shape) * (COUNTS > 20)
+    estimates.iloc[7] = estimates.iloc[0]
+    estimates.iloc[6] *= 2**25 / estimates.iloc[6].max()
+    message = refusal(ad.AnnData(estimates.to_numpy(), SHEET.set_index("name")), summed=True)
+    assert "'GSM0', 'GSM7' have exactly the same counts" in message

@@ -99,7 +99,8 @@ def _survey(matrix: Any, genes: Ints) -> tuple[Floats, Floats]:
         values = read_dense(matrix, span.start, span.stop)
         marks = np.full(len(values), np.nan)
         if 0 <= values.min() <= values.max() < np.inf:
-            for at, row in enumerate(values):  # BLAS may add up two equal rows in different orders
+            # Equal rows must round alike, whatever is read with them. BLAS does not promise that.
+            for at, row in enumerate(values.astype(np.float32, copy=False)):
                 marks[at] = (row * weights).sum() if np.count_nonzero(row > 1) >= _UNMISTAKABLE else 0
         return values.take(genes, axis=1), marks
 
