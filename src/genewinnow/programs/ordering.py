@@ -73,7 +73,8 @@ def by_gene(blocks: list[sparse.csr_matrix], order: Ints) -> sparse.csr_matrix:
 
     def move(at: int) -> None:
         block = blocks[at]
-        _transpose(block.data, block.indices, block.indptr, places[at], filled[at], data, indices)
+        read = block.indptr[:-1].astype(np.uint64)
+        _transpose(block.data, block.indices, block.indptr, read, places[at], filled[at], data, indices)
 
     list(parallel_map(move, range(len(blocks))))
     return sparse.csr_matrix((data, indices, indptr), (n_genes, len(order)))
@@ -81,9 +82,15 @@ def by_gene(blocks: list[sparse.csr_matrix], order: Ints) -> sparse.csr_matrix:
 
 @kernel
 def _transpose(
-    values: Floats, genes: Ints, starts: Ints, place: Ints, filled: Ints, data: Floats, indices: Ints
+    values: Floats,
+    genes: Ints,
+    starts: Ints,
+    read: Ints,
+    place: Ints,
+    filled: Ints,
+    data: Floats,
+    indices: Ints,
 ) -> None:
-    read = starts[:-1].astype(np.uint64)
     one = np.uint64(1)
     for first_cell in range(0, len(place), _TILE):
         for first_gene in range(0, len(filled), _TILE):

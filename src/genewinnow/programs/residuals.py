@@ -107,7 +107,8 @@ class Normaliser:
     def size(self) -> Floats:
         counts = self.sample.counts
         sums = np.zeros(counts.shape[1])
-        _add_genes(counts.data, counts.indices, counts.indptr, self.gene_weights, sums)
+        genes = np.flatnonzero(self.gene_weights)
+        _add_genes(counts.data, counts.indices, counts.indptr, genes, self.gene_weights, sums)
         return size_factors(sums)
 
     @cached_property
@@ -199,9 +200,9 @@ class Normaliser:
 
 
 @kernel
-def _add_genes(data: Floats, indices: Ints, indptr: Ints, weights: Floats, sums: Floats) -> None:
+def _add_genes(data: Floats, indices: Ints, indptr: Ints, genes: Ints, weights: Floats, sums: Floats) -> None:
     """`weights @ counts` in double precision, for which SciPy would copy the counts."""
-    for gene in np.flatnonzero(weights):
+    for gene in genes:
         for at in range(np.uint64(indptr[gene]), np.uint64(indptr[gene + 1])):
             sums[np.uint32(indices[at])] += weights[gene] * data[at]
 

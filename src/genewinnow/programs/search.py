@@ -5,6 +5,8 @@ Nothing here is random.
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from genewinnow.arrays import Floats, Ints, kernel
@@ -102,7 +104,7 @@ def _standardise(z: Floats, variance: Floats, n: np.float32, excess: Floats) -> 
         row[gene] = 0
         squares = np.float32(0)
         for other in range(len(row)):
-            row[other] *= np.sqrt(n / max(variances[other], np.float32(1)))
+            row[other] *= math.sqrt(n / variances[other]) if variances[other] > 0 else np.float32(0)
             over = row[other] - np.float32(2) if row[other] > 2 else np.float32(0)
             squares += over * over
         excess[gene] = squares

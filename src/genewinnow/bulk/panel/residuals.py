@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -203,7 +204,7 @@ def _add_counts(
             squares[at] = parameters[np.uint32(genes[at]), 1]
         for at in range(len(genes)):  # in a loop of their own, roots are taken several at a time
             mean = size * rises[at]
-            scale = 1 / np.sqrt(mean + squares[at] * mean * mean)
+            scale = 1 / math.sqrt(mean + squares[at] * mean * mean)
             rises[at] = counts[at] * scale
             squares[at] = rises[at] * (counts[at] - 2 * mean) * scale
         of_type = by_type[columns[cell, 0]]
