@@ -38,7 +38,7 @@ def _poisson_pca(peer: str, inputs: Inputs, python: str) -> tuple[float, float]:
     counts = inputs.cells.X[:, inputs.cells.X.getnnz(axis=0) > 0]
     sparse.save_npz(path := inputs.folder / "counts.npz", counts, compressed=False)
     for _ in range(2):  # the first run loads the kernels
-        started, settings = time.perf_counter(), gw.FitSettings(_RANK)
+        started, settings = time.perf_counter(), gw.FitSettings(_RANK, tolerance=2e-5)
         tiles = CountTiles.of(counts)
         values = np.column_stack([np.ones(counts.shape[0]), np.log(tiles.cell_totals)]).astype(np.float32)
         first = start(tiles, CellCovariates(values, ("1", "depth"), *np.zeros((2, 2), bool)), settings)

@@ -110,7 +110,7 @@ class TestCheckpoints:
             "shuffles": 2,
         }
         with pytest.raises(KeyboardInterrupt):
-            analyse(typed_cohort(), checkpoints=tmp_path, **options)
+            analyse(typed_cohort(), checkpoints=tmp_path, threads=1, **options)  # the types take turns
         return options
 
     def test_a_run_resumes_from_the_finished_cell_types(self, fitted, options, tmp_path):
@@ -133,7 +133,7 @@ class TestCheckpoints:
         else:
             options |= {"fdr": 0.1} if change == "setting" else {"gene_sets": {"some": cells.var_names[:9]}}
         analyse(cells, checkpoints=tmp_path, **options)
-        assert fitted[2:] == ["B", "T"]
+        assert sorted(fitted[2:]) == ["B", "T"]
 
 
 class TestRealData:

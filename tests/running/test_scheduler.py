@@ -56,14 +56,12 @@ def assert_same_fits(result, expected):
 
 @pytest.mark.parametrize("method", ["esvd", "published"])
 def test_workers_read_the_file_and_fit_the_cell_types(client, file, method, monkeypatch):
-    expected, read_here, read = analyse(file, method=method, **SAMPLED), [], StoredMatrix.__getitem__
-    monkeypatch.setattr(
-        StoredMatrix, "__getitem__", lambda *given: read_here.append(given[1]) or read(*given)
-    )
+    expected, read_here, read = analyse(file, method=method, **SAMPLED), [], StoredMatrix.runs
+    monkeypatch.setattr(StoredMatrix, "runs", lambda *given: read_here.append(given[1:]) or read(*given))
     monkeypatch.setattr(embedding, "optimise", None)
     monkeypatch.setattr(testing, "fit_pseudobulk", None)  # the workers test them too
     assert_same_fits(analyse(file, method=method, scheduler=client, **SAMPLED), expected)
-    assert 0 < sum(rows.stop - rows.start for rows in read_here) < 300  # the probes that find the counts
+    assert 0 < sum(len(starts) * size for starts, size in read_here) < 300  # the probes that find the counts
 
 
 def test_cells_in_memory_are_sent_to_the_workers(client, cells):
