@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from genewinnow.arrays import Floats, Mask
-from genewinnow.io.bulk.computed import are_computed, are_headed_as_statistics
+from genewinnow.io.bulk.computed import are_computed, are_headed_as_statistics, percentiles
 
 UNLIKE_EXPRESSION = "values that do not follow gene expression"
 COMPUTED = "values computed from other columns"
@@ -31,7 +31,8 @@ _HIGHEST_LOG = 30  # log2 of a billion reads
 def _probe(values: Floats) -> Floats:
     """A spread of the genes, with zero for what is not finite."""
     n_genes = int(np.clip(_MOST_PROBED // max(values.shape[1], 1), _LEAST_PROBE, _PROBE))
-    return np.nan_to_num(values[:: max(len(values) // n_genes, 1)], nan=0, posinf=0, neginf=0)
+    probe = values[:: max(len(values) // n_genes, 1)]
+    return np.where(np.isfinite(probe), probe, 0)
 
 
 def reasons_against(values: Floats, headings: Sequence[str] = ()) -> list[str]:
@@ -63,7 +64,7 @@ def lack_genes(values: Floats) -> Mask:
     if len(held := np.flatnonzero(depths > 0)) < 4 or len(values) < FEWEST_GENES:
         return is_lacking
     probe = _probe(values)[:, held]
-    expected = np.outer(np.quantile(probe / depths[held], 0.25, axis=1), depths[held])
+    expected = np.outer(percentiles(np.sort(probe / depths[held], axis=1), 25), depths[held])
     is_due = expected >= 5
     n_due = is_due.sum(axis=0)
     is_lacking[held] = (n_due >= 20) & (2 * (is_due & (probe == 0)).sum(axis=0) > n_due)
@@ -105,7 +106,8 @@ def _unlike_the_rest(values: Floats, is_wide: bool) -> Mask:
     concentration = np.sort(shares, axis=0)[-(len(values) // 10) :].sum(axis=0)
     is_signed = (values < 0).mean(axis=0) > 0.05
     zeros = (values == 0).mean(axis=0)
-    is_noise = (values % 1 == 0).all(axis=0) & (values.var(axis=0) < 2 * values.mean(axis=0))  # Poisson's
+    is_whole = (values == np.rint(values)).all(axis=0)
+    is_noise = is_whole & (values.var(axis=0) < 2 * values.mean(axis=0))  # Poisson's
     can_lead = (concentration >= _CONCENTRATED) & ~is_signed & ~is_noise & (zeros < 0.95)
     can_lead &= (sizes.max(axis=0) > 1) | (sizes.max() <= _HIGHEST_LOG)  # p-values are skewed too
     leaders = np.flatnonzero(can_lead)

@@ -15,6 +15,7 @@ _EXACT = 1e-3  # a relative error that counting noise exceeds, and printed digit
 _MOST_ROUNDING = 0.05  # of a value
 _NEARLY_ALL = 0.95  # of genes
 _MOST_SUMMARIES = 6
+_RIDGE = 1e-11  # just above rounding, as some summaries are sums of others
 _MOST_RANKS = 16  # of a gene's values in order; wider tables are described by percentiles
 _PERCENTILES = (0, 5, 10, 25, 50, 75, 90, 95, 100)
 _FEWEST_RARE = 30  # genes with a read or two in one sample alone
@@ -32,7 +33,7 @@ _MAY_HEAD_STATISTIC = re.compile(r"avg|sd|se|sem|std|mad|cv|var|range|rank")  # 
 def are_computed(values: Floats) -> Mask:
     """The columns of genes × columns that the others give: of all samples, or of groups of them."""
     is_computed = np.zeros(values.shape[1], dtype=bool)
-    level = np.median(values, axis=1)
+    level = percentiles(np.sort(values, axis=1), 50)
     genes = np.argsort(-level, kind="stable")[: max(len(values) // 4, _FEWEST_GENES)]
     strong = values[genes[level[genes] > 0]]
     if len(strong) < _FEWEST_GENES:
@@ -63,9 +64,16 @@ def are_headed_as_statistics(headings: Sequence[str], values: Floats) -> Mask:
     return is_named | (may_be_named & ~is_whole & is_whole[is_plain].all())
 
 
+def percentiles(ordered: Floats, percents: Sequence[int] | int) -> Floats:
+    """Of sorted rows, along the last axis. Sorting is several times quicker than NumPy's own selection."""
+    place = np.asarray(percents) / 100 * (ordered.shape[-1] - 1)
+    below, above = (ordered[..., side(place).astype(int)] for side in (np.floor, np.ceil))
+    return below + place % 1 * (above - below)
+
+
 def _rounding(values: Floats) -> Floats:
     """How far each column may be off, if it was printed whole or with two decimals."""
-    return np.where((values % 1 == 0).all(axis=0), 0.5, 0.005)
+    return np.where((values == np.rint(values)).all(axis=0), 0.5, 0.005)
 
 
 def _are_statistics(values: Floats) -> Mask:
@@ -79,43 +87,50 @@ def _are_statistics(values: Floats) -> Mask:
     slack = np.minimum(_rounding(values), _MOST_ROUNDING * np.abs(values)) + _EXACT * np.abs(values)
     is_filled = 2 * np.count_nonzero(values, axis=0) > len(values)  # zeros fit any sum
     for n_outside in range(1, min(_MOST_SUMMARIES, count - 2) + 1):
-        for start in range(n_outside + 1):
-            stop = count - n_outside + start
-            block = values[:, start:stop]
-            outside = np.r_[:start, stop:count]
-            level = _level(block)
-            fits = _fit(_summaries(block), values[:, outside], level)
-            variances = _fit(block.var(axis=1, keepdims=True), values[:, outside], level**2)
-            ratios = _fit(block.std(axis=1, keepdims=True) / level, values[:, outside], 1)
-            errors = np.abs(np.array([fits, variances, ratios]) - values[:, outside])
-            is_exact = (errors <= 2 * slack[:, outside]).mean(axis=1).max(axis=0) > _NEARLY_ALL
-            for at in outside[is_exact & is_filled[outside]]:
-                is_statistic[at] |= not _is_mixed_from(block, values[:, at], slack[:, at])
+        # Each way to share so many columns between the two ends is fitted at once with the others.
+        width = count - n_outside
+        blocks = np.stack([values[:, start : start + width] for start in range(n_outside + 1)])
+        outside = np.array([[*range(start), *range(start + width, count)] for start in range(n_outside + 1)])
+        targets, slacks = (table[:, outside].transpose(1, 0, 2) for table in (values, slack))
+        level = _level(blocks)
+        deviation = blocks.std(axis=-1, keepdims=True)
+        fits = [
+            _fit(_summaries(blocks, deviation), targets, level),
+            _fit(deviation**2, targets, level**2),
+            _fit(deviation / level, targets, 1),
+        ]
+        is_exact = (np.abs(np.array(fits) - targets) <= 2 * slacks).mean(axis=2).max(axis=0) > _NEARLY_ALL
+        for start, place in np.argwhere(is_exact & is_filled[outside]):
+            at = outside[start, place]
+            is_statistic[at] |= not _is_mixed_from(blocks[start], values[:, at], slack[:, at])
     return is_statistic
 
 
 def _level(block: Floats) -> Floats:
     """Each row's mean size, or 1 for a row of zeros."""
-    level = np.abs(block).mean(axis=1, keepdims=True)
+    level = np.abs(block).mean(axis=-1, keepdims=True)
     return np.where(level > 0, level, 1)
 
 
-def _summaries(block: Floats) -> Floats:
+def _summaries(block: Floats, deviation: Floats) -> Floats:
     """What can be said of each row without knowing which column is which."""
-    is_narrow = block.shape[1] <= _MOST_RANKS
-    ordered = np.sort(block, axis=1) if is_narrow else np.percentile(block, _PERCENTILES, axis=1).T
-    mean = block.mean(axis=1, keepdims=True)
-    median = np.median(block, axis=1, keepdims=True)
+    ordered = np.sort(block, axis=-1)
+    mean = block.mean(axis=-1, keepdims=True)
+    from_median = np.sort(np.abs(ordered - percentiles(ordered, [50])), axis=-1)
+    spreads = deviation, np.abs(block - mean).mean(axis=-1, keepdims=True), percentiles(from_median, [50])
     sizes = np.abs(block)
-    spreads = block.std(axis=1), np.abs(block - mean).mean(axis=1), np.median(np.abs(block - median), axis=1)
-    geometric = sizes ** (1 / block.shape[1]), (sizes + 1) ** (1 / block.shape[1])
-    means = (part.prod(axis=1) for part in geometric)
-    return np.column_stack([ordered, mean, *spreads, *means, np.ones(len(block))])
+    with np.errstate(divide="ignore"):
+        geometric = [np.exp(np.log(part).mean(axis=-1, keepdims=True)) for part in (sizes, sizes + 1)]
+    ranks = ordered if block.shape[-1] <= _MOST_RANKS else percentiles(ordered, _PERCENTILES)
+    return np.concatenate([ranks, mean, *spreads, *geometric, np.ones_like(mean)], axis=-1)
 
 
 def _fit(terms: Floats, values: Floats, scale: Floats | float) -> Floats:
     """The weighted sums of the terms that come closest to the values, with errors relative to `scale`."""
-    return terms @ np.linalg.lstsq(terms / scale, values / scale)[0]
+    scaled = terms / scale
+    scaled /= np.maximum(np.abs(scaled).max(axis=-2, keepdims=True), 1e-300)
+    gram = scaled.mT @ scaled + _RIDGE * np.eye(terms.shape[-1])
+    return scaled @ np.linalg.solve(gram, scaled.mT @ (values / scale)) * scale
 
 
 def _is_mixed_from(block: Floats, column: Floats, slack: Floats) -> bool:
@@ -149,7 +164,7 @@ def _lack_own_reads(values: Floats, strong: Floats) -> Mask:
 def _averages(values: Floats) -> Ints:
     """Columns that add up some others with equal weights, before or after scaling them to one depth."""
     none = np.zeros(0, dtype=int)
-    level = np.median(values, axis=1, keepdims=True)
+    level = percentiles(np.sort(values, axis=1), 50)[:, None]
     scaled = values / level
     norms = np.linalg.norm(scaled, axis=0)
     scaled /= norms
