@@ -7,9 +7,10 @@ import hashlib
 import json
 import types
 import typing
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,23 @@ from genewinnow.status import Note
 
 Value = TypeVar("Value")
 Outline = dict[str, Any]
-Migration = Callable[[Outline], None]
+
+
+class StoredOutline(dict[str, Any]):
+    """The outline of a whole file, with the arrays that it points to."""
+
+    def __init__(self, arrays: Mapping[str, Any]) -> None:
+        super().__init__(json.loads(arrays["outline"].tobytes()))
+        self.arrays: Any = ChainMap({}, cast(Any, arrays))
+
+    def table(self, name: str) -> pd.DataFrame:
+        return _unpack(pd.DataFrame, self[name], self.arrays)
+
+    def set_table(self, name: str, table: pd.DataFrame) -> None:
+        self[name] = _pack(table, self.arrays)
+
+
+Migration = Callable[[StoredOutline], None]
 
 
 def write_archive(value: object, path: Path) -> None:
@@ -45,10 +62,10 @@ def read_archive(
             # NumPy believes a header before any checksum.
             if sha256 is None and (part := arrays.zip.testzip()) is not None:
                 raise ValueError(f"{part} fails its checksum")
-            outline = json.loads(arrays["outline"].tobytes())
+            outline = StoredOutline(arrays)
             for migrate in migrations:
                 migrate(outline)
-            return _unpack(kind, outline, arrays)
+            return _unpack(kind, outline, outline.arrays)
     except MemoryError:
         raise
     except Exception as error:  # zipfile, zlib, NumPy and json each fail in several ways of their own

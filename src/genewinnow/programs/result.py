@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -14,7 +14,8 @@ import pandas as pd
 from genewinnow.arrays import Floats
 from genewinnow.design.samples import ALL_CELLS
 from genewinnow.errors import InputError, not_found, plural
-from genewinnow.genes import match_sets
+from genewinnow.genes import GeneNames, match_sets
+from genewinnow.io.archive import StoredOutline
 from genewinnow.io.cells import CellSource, open_counts
 from genewinnow.io.drafts import whole_file
 from genewinnow.io.gene_sets import GeneSets, read_gene_sets
@@ -182,6 +183,24 @@ _TABLES = {
 }
 
 
+def _add_columns(outline: StoredOutline) -> None:
+    """Format 1 had no symbols, no labels of programs, and no cell types in the comparison."""
+    shown = np.array(GeneNames(**outline["scaling"]["names"]).shown, dtype=object)
+    labels = label_programs(outline.table("enrichment"), list(outline.table("summary")["program"]))
+    added = {
+        "genes": ("symbol", shown),
+        "programs": ("symbol", shown[outline.table("programs")["gene_index"].to_numpy(int)]),
+        "summary": ("label", labels),
+        "activity": ("cell_type", ALL_CELLS),
+        "donor_scores": ("cell_type", ALL_CELLS),
+    }
+    for name, (column, values) in added.items():
+        table = outline.table(name)
+        if len(table.columns) and column not in table:
+            table.insert(list(_TABLES[name].columns).index(column), column, values)
+            outline.set_table(name, table)
+
+
 @dataclass(frozen=True, repr=False)
 class Programs(Result):
     """Groups of genes that vary together, each with a list at a false discovery rate, and the cells' scores.
@@ -221,7 +240,7 @@ class Programs(Result):
     COMMAND: ClassVar = "programs"
     KEY: ClassVar = "programs"
     TABLES: ClassVar = _TABLES
-    MIGRATIONS: ClassVar = {1: (mark_set_notes,)}
+    MIGRATIONS: ClassVar = {1: (mark_set_notes, _add_columns)}
 
     programs: pd.DataFrame
     genes: pd.DataFrame
@@ -240,27 +259,6 @@ class Programs(Result):
     fingerprint: str
     n_fitted: int
     halves: str  # 'donors', 'cells', or '' if recurrence was not measured
-
-    def __post_init__(self, _made: Any) -> None:
-        self._complete_tables()
-        super().__post_init__(_made)
-
-    def _complete_tables(self) -> None:
-        """Work out the columns that the folder of an earlier release lacks."""
-        shown = self.scaling.names.shown
-        derive: dict[tuple[str, str], Callable[[], Iterable[str]]] = {
-            ("genes", "symbol"): lambda: shown,
-            ("programs", "symbol"): lambda: [shown[gene] for gene in self.programs["gene_index"]],
-            ("summary", "label"): lambda: label_programs(self.enrichment, list(self.summary["program"])),
-            ("activity", "cell_type"): lambda: [ALL_CELLS] * len(self.activity),
-            ("donor_scores", "cell_type"): lambda: [ALL_CELLS] * len(self.donor_scores),
-        }
-        for (name, column), values in derive.items():
-            table = getattr(self, name)
-            if len(table.columns) and column not in table:
-                table = vars(self)[name] = table.copy()
-                place = list(_TABLES[name].columns).index(column)
-                table.insert(place, column, pd.Series(list(values()), table.index, str))
 
     @property
     def names(self) -> list[str]:
