@@ -13,7 +13,7 @@ from genewinnow.stats.donor_model.model import DonorModel
 
 def joint_statistic(fit: LinearFit, directions: list[int], scores: Floats, genes: slice | Ints) -> Floats:
     """F from the directions' t statistics (directions first, genes last) and their correlation."""
-    covariance = np.einsum("ap,bpg->gab", fit.directions[directions], fit.solved[directions][..., genes])
+    covariance = (fit.directions[directions] @ fit.solved[..., genes][directions]).transpose(2, 1, 0)
     spread = np.sqrt(np.einsum("gaa->ga", covariance))
     inverse = np.linalg.inv(covariance / spread[:, :, None] / spread[:, None, :])
     return np.einsum("a...g,gab,b...g->...g", scores, inverse, scores) / len(directions)
