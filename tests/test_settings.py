@@ -95,7 +95,7 @@ def test_help_shows_every_flag(name, command):
 
 
 def test_keywords_overrule_only_their_own_part_of_the_settings(monkeypatch):
-    def stop(counts, columns, settings, is_sorted):
+    def stop(counts, columns, settings, is_sorted, will_hold_out):
         raise LookupError(settings)
 
     monkeypatch.setattr(panel_run.build, "screen_reference", stop)

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-_LONG = 1  # seconds; a longer job is not repeated, unless its first run may have compiled
+_LONG = 2  # seconds; a longer job is not repeated, unless its first run may have compiled
 _SLOW = {"pydeseq2", "rectangle"}
 
 
@@ -37,7 +37,7 @@ def rank_genes(path):
     """scanpy's fastest ranking, from counts."""
     import scanpy as sc
 
-    copies = [ad.read_h5ad(path) for _ in range(2)]  # each run overwrites its counts
+    copies = [ad.read_h5ad(path) for _ in range(3)]  # each run overwrites its counts
     return lambda: sc.tl.rank_genes_groups(_log_normalised(copies.pop()), "cell_type", method="t-test")
 
 
@@ -116,6 +116,7 @@ if __name__ == "__main__":
         name, *arguments = json.loads(line)
         first = seconds(call := jobs[name](*arguments))
         best = first if first > _LONG and name in seen | _SLOW else min(first, seconds(call))
+        best = min(best, seconds(call)) if best < _LONG else best
         del call
         seen.add(name)
         print(best, file=answers, flush=True)

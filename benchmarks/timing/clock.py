@@ -26,9 +26,9 @@ def cold(*words: object, **environment: str) -> tuple[float, float]:
 
 
 def warm(call: Callable[[], object], at_least: int = 1) -> float:
-    """The best of up to three runs. A call of over half a second gets only `at_least`."""
+    """The best of up to three runs. A call of over two seconds gets only `at_least`."""
     spent: list[float] = []
-    while len(spent) < (3 if sum(spent) < 0.5 else at_least):
+    while len(spent) < (3 if min(spent, default=0) < 2 else at_least):
         started = time.perf_counter()
         call()
         spent.append(time.perf_counter() - started)
