@@ -81,9 +81,8 @@ def time_commands(path: Path, names: list[str]) -> list[dict[str, Any]]:
             words = (COMMANDS[name].format(file=path, out=out) + saving).split()
             seconds, peak = cold("-m", "genewinnow", *words)
             spent = {"seconds": round(seconds, 1), "peak MB": round(peak)}
-            ratio = round(spent["seconds"] / reading, 1)
             scores = {key: round(value, 3) for key, value in accuracy(name, folder, truth).items()}
-            records.append({"command": name, **spent, "× reading": ratio, **scores})
+            records.append({"command": name, **spent, **scores})
             print(records[-1], file=sys.stderr)
     return [{"command": "read once", "seconds": round(reading, 2)}, *records]
 

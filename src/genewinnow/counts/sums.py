@@ -113,8 +113,7 @@ class GroupSums:
             return np.array([fitted - crossed, poisson, squared_means])
 
         chunks = spans(len(groups), _SUMS_PER_CHUNK // self.counts.shape[1] + 1)
-        parts = parallel_map(on_some, chunks) if len(chunks) > 1 else map(on_some, chunks)
-        return sum(parts, np.zeros(1))
+        return sum(parallel_map(on_some, chunks), np.zeros(1))
 
     def fingerprint(self) -> str:
         """A digest of the counts that does not depend on how they are stored or read."""

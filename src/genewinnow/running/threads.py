@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar, copy_context
+from contextvars import Context, ContextVar, copy_context
 from threading import Event
 from typing import TypeVar
 
@@ -64,6 +64,15 @@ def parallel_map(function: Callable[[Item], Output], items: Iterable[Item]) -> I
     """Yield each item's result in order. Few results wait at a time, and nested maps run serially."""
     if not (threads := threads_here()):
         yield from map(function, items)
+        return
+    if (
+        isinstance(items, Sized) and len(items) < 2
+    ):  # a thread takes longer to start than a small piece of work
+        alone = Context()
+        alone.run(_threads.set, 0)
+        with serial_blas():
+            results = [alone.run(function, item) for item in items]
+        yield from results
         return
     waiting: deque[Future[Output]] = deque()
     pool = ThreadPoolExecutor(threads, initializer=keep_threads, initargs=(0,))

@@ -264,8 +264,7 @@ def fit_samples(
                 calibration.TAIL_DF,
             )
 
-        # A validation fits thousands of small cohorts, and threads take long to start.
-        return list(parallel_map(fit, chunks)) if len(chunks) > 1 else [fit(chunks[0])]
+        return list(parallel_map(fit, chunks))
 
     fits = fit_all(amounts, np.ones(len(genes)))
     strayed = np.sum(
