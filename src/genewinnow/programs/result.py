@@ -184,20 +184,22 @@ _TABLES = {
 
 
 def _add_columns(outline: StoredOutline) -> None:
-    """Format 1 had no symbols, no labels of programs, and no cell types in the comparison."""
+    """Format 1 and early folders of format 2 lack symbols, programs' labels, and the comparison's keys."""
     shown = np.array(GeneNames(**outline["scaling"]["names"]).shown, dtype=object)
     labels = label_programs(outline.table("enrichment"), list(outline.table("summary")["program"]))
+    has_pvalue = pd.notna(outline.table("activity").get("pvalue"))
     added = {
-        "genes": ("symbol", shown),
-        "programs": ("symbol", shown[outline.table("programs")["gene_index"].to_numpy(int)]),
-        "summary": ("label", labels),
-        "activity": ("cell_type", ALL_CELLS),
-        "donor_scores": ("cell_type", ALL_CELLS),
+        ("genes", "symbol"): shown,
+        ("programs", "symbol"): shown[outline.table("programs")["gene_index"].to_numpy(int)],
+        ("summary", "label"): labels,
+        ("activity", "cell_type"): ALL_CELLS,
+        ("activity", "status"): np.where(has_pvalue, TESTED, "not tested"),
+        ("donor_scores", "cell_type"): ALL_CELLS,
     }
-    for name, (column, values) in added.items():
+    for (name, column), values in added.items():
         table = outline.table(name)
         if len(table.columns) and column not in table:
-            table.insert(list(_TABLES[name].columns).index(column), column, values)
+            table.insert(min(list(_TABLES[name].columns).index(column), table.shape[1]), column, values)
             outline.set_table(name, table)
 
 
@@ -240,7 +242,7 @@ class Programs(Result):
     COMMAND: ClassVar = "programs"
     KEY: ClassVar = "programs"
     TABLES: ClassVar = _TABLES
-    MIGRATIONS: ClassVar = {1: (mark_set_notes, _add_columns)}
+    MIGRATIONS: ClassVar = {1: (mark_set_notes,), 2: (_add_columns,)}
 
     programs: pd.DataFrame
     genes: pd.DataFrame

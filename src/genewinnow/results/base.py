@@ -53,7 +53,7 @@ class Result(Keyed):
 
     # A subclass names the `COMMAND` that makes it, the `KEY` that it has in an AnnData, and its `TABLES`.
     # Those join the attributes in its docstring. For each older format version, `MIGRATIONS` has the steps
-    # that bring a stored outline to the next version.
+    # that bring a stored outline to the next version. Those of today's version run on every folder.
     COMMAND: ClassVar[str]
     KEY: ClassVar[str] = ""
     TABLES: ClassVar[Mapping[str, Table]]

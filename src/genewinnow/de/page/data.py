@@ -82,7 +82,8 @@ def _test(result: DEResult, test: ShownContrast, has_several_types: bool) -> dic
         columns |= {"log2fc": genes["log2fc"], "low": genes["ci_low"], "high": genes["ci_high"]}
     if has_several_types:
         columns["padjAll"] = minus_log10(genes["padj_all"])
-        columns["shared"] = minus_log10(genes["padj_shared"])
+        # A result of 0.2.0 lent no evidence.
+        columns["shared"] = minus_log10(genes.get("padj_shared", genes["padj"] * np.nan))
     charts: dict[str, Chart | None] = {"histogram": checks.pvalue_chart(test, checks.null_of(result, test))}
     if result.settings.checks:
         charts["shuffles"] = checks.shuffles_chart(result, test)
