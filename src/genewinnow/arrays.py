@@ -28,8 +28,14 @@ def _compile(function: Callable[..., Any]) -> Any:
 
     if numba.config.DISABLE_JIT:
         return function
-    # Sums may be reordered so that loops vectorise; NaN and infinity keep their meaning.
-    compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+    compiled = numba.njit(
+        function,
+        nogil=True,
+        error_model="numpy",
+        fastmath={"reassoc", "contract"},  # so that sums vectorise; NaN and infinity keep their meaning
+        no_cfunc_wrapper=True,  # no kernel is called from C or fuses arrays, and both take time to compile
+        no_rewrites=True,
+    )
     # For a user without a home, Numba would make one called '~' in the current folder.
     if numba.config.CACHE_DIR or os.path.expanduser("~") != "~":  # noqa: PTH111
         with suppress(RuntimeError):  # no place can be written
