@@ -1,6 +1,7 @@
 """Time and memory of each command as an atlas grows, beside the time to read it once.
 
 python benchmarks/scale.py FOLDER [--cells 10000 100000 1000000] [--kinds plain gzip zarr shuffled]
+python benchmarks/scale.py FOLDER --draws 12
 
 The atlas has 20,000 genes, 200 donors and 10 cell types. A million cells take 12 GB in FOLDER.
 """
@@ -19,9 +20,9 @@ from typing import Any
 import anndata as ad
 import numpy as np
 import pandas as pd
-from atlas import atlas_file, read_labels
+from atlas import atlas_file, read_labels, write_atlas
 from programs_support import score_lists
-from support import score, show
+from support import ARMS, score, show
 from timing.clock import cold
 
 import genewinnow as gw
@@ -87,6 +88,24 @@ def time_commands(path: Path, names: list[str]) -> list[dict[str, Any]]:
     return [{"command": "read once", "seconds": round(reading, 2)}, *records]
 
 
+def over_draws(folder: Path, n_draws: int) -> pd.DataFrame:
+    """The error rate is a mean over cohorts, and the timed atlas is one.
+
+    These have two types, in which a donor has as many cells as among a million of ten types.
+    """
+    records = []
+    for seed in range(1, n_draws + 1):
+        with tempfile.TemporaryDirectory(dir=folder) as own:
+            path = write_atlas(Path(own) / "draw.h5ad", 200_000, n_types=2, seed=seed)
+            truth = read_labels(path).varm["log2fc"].T.ravel()
+            for method in ("esvd", "pseudobulk"):
+                found = gw.differential_expression(path, **ARMS, cell_type="cell_type", method=method)
+                scores = score(found.genes, truth)
+                records.append({"method": method} | {key: scores[key] for key in ("false share", "power")})
+    spread = pd.DataFrame(records).groupby("method").agg(["mean", "sem", "max"])
+    return spread.set_axis(spread.columns.map(", ".join), axis=1).round(3).reset_index()
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -95,7 +114,11 @@ if __name__ == "__main__":
         "--kinds", nargs="+", default=["plain"], choices=["plain", "gzip", "zarr", "shuffled"]
     )
     parser.add_argument("--only", nargs="+", default=list(COMMANDS), choices=list(COMMANDS))
+    parser.add_argument("--draws", type=int, help="score de on this many other cohorts, and time nothing")
     options = parser.parse_args()
+    if options.draws:
+        show(f"{options.draws} cohorts of 200 donors", over_draws(options.folder, options.draws))
+        sys.exit()
     for kind in options.kinds:
         for n_cells in options.cells:
             records = time_commands(atlas_file(options.folder, n_cells, kind), options.only)
