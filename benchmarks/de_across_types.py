@@ -14,8 +14,7 @@ import pandas as pd
 from support import ARMS, HAS_R, collect, run_peer, show, yardstick
 
 import genewinnow as gw
-from genewinnow.de import result as assembling
-from genewinnow.de import testing
+from genewinnow.de import analysis, assemble
 
 TROUBLES = ("blood", "lymphocytes")
 NULLS = ("blood null", "lymphocytes null")
@@ -169,11 +168,11 @@ def cost(n_types: int, n_genes: int, n_donors: int, n_levels: int = 2) -> dict[s
 
         return call
 
-    combine = assembling.combine
+    combine = assemble.combine
     analyse(cohort[:, :50])  # imports and compiles
     with (
-        mock.patch.object(testing, "type_noise", timed(testing.type_noise)),
-        mock.patch.object(assembling, "combine", timed(combine)),
+        mock.patch.object(analysis, "type_noise", timed(analysis.type_noise)),
+        mock.patch.object(assemble, "combine", timed(combine)),
     ):
         started = time.process_time()
         analyse(cohort, checks=True)
