@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from genewinnow.arrays import sorted_quantile
+from genewinnow.arrays import aligned_zeros, sorted_quantile
 from genewinnow.elementary import exp32, log32
 
 
@@ -22,3 +22,12 @@ def test_a_sorted_quantile_is_numpys(length):
     values = np.sort(np.random.default_rng(length).normal(size=length))
     for share in (0, 0.02, 0.25, 0.9, 1):
         assert sorted_quantile(values, share) == pytest.approx(np.quantile(values, share))
+
+
+@pytest.mark.parametrize(("shape", "dtype"), [((9,), float), ((3, 5), np.float32), ((1,), np.float32)])
+def test_a_kernels_arrays_start_a_cache_line_and_lie_apart(shape, dtype):
+    arrays = [aligned_zeros(*shape, dtype=dtype) for _ in range(50)]
+    assert all(array.shape == shape and array.dtype == dtype and not array.any() for array in arrays)
+    starts = np.sort([array.ctypes.data for array in arrays])
+    assert not (starts % 64).any()
+    assert np.diff(starts).min() >= arrays[0].nbytes + 1024

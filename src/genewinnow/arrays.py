@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,6 +18,9 @@ Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_CACHE_LINE = 64  # bytes
+_WIDEST_STEP = 512  # bytes that one turn of a vectorised loop can cover
 
 
 def _compile(function: Callable[..., Any]) -> Any:
@@ -83,6 +87,18 @@ class _Kernel:
 def kernel(function: Function) -> Function:
     """Compile on first use, keep the machine code if possible, and let threads run it side by side."""
     return cast(Function, _Kernel(function))
+
+
+def aligned_zeros(*shape: int, dtype: type = np.float32) -> Floats:
+    """An array for a kernel to write, from the start of a cache line, and with no other array near it.
+
+    Vectors that straddle two lines take half as long again. And where a loop writes within one step of what
+    it reads, it runs without vectors and sums in another order, so rounding would depend on addresses.
+    """
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    spare = np.zeros(n_bytes + 2 * _WIDEST_STEP + _CACHE_LINE, np.uint8)
+    start = _WIDEST_STEP + -spare.ctypes.data % _CACHE_LINE
+    return spare[start : start + n_bytes].view(dtype).reshape(shape)
 
 
 def placed(values: np.ndarray, where: Ints | Mask, length: int) -> np.ndarray:

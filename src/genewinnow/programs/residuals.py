@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from genewinnow.arrays import Floats, Ints, Mask, kernel
+from genewinnow.arrays import Floats, Ints, Mask, aligned_zeros, kernel
 from genewinnow.cached import cached_property
 from genewinnow.counts.outliers import deep_total, find_outlier_cells
 from genewinnow.running.threads import parallel_map, spans
@@ -151,7 +151,7 @@ class Normaliser:
         size = self.size
         counts = sample.counts
         bounds = np.append(0, sample.sizes.cumsum())
-        values = np.zeros((len(genes), len(size)), np.float32)
+        values = aligned_zeros(len(genes), len(size))
         rate, dispersion, level = moments = np.empty((3, len(genes)), np.float32)
         arrays = counts.data, counts.indices, counts.indptr
         _fill_residuals(*arrays, genes.astype(np.int64), size, bounds, self.free_share, values, moments)

@@ -83,3 +83,17 @@ def test_twin_types_and_single_counts_give_fractions():
     assert np.isfinite(fit.variance).all()
     assert fit.cells.sum(axis=1) == pytest.approx(1)
     assert fit.cells[100, :2].sum() > 0.95
+
+
+def test_rounding_does_not_depend_on_where_arrays_lie():
+    rng = np.random.default_rng(0)
+    profiles = draw_profiles(rng, n_types=9)
+    pools, pooled = pooled_counts(profiles, rng.poisson(300 * rng.dirichlet(np.ones(9), 3) @ profiles.T))
+    prior = Prior(np.full(9, 0.5), np.full(9, 0.2))
+    fits, clutter = set(), []
+    for _ in range(1000):
+        # Small blocks, freed in a random order, move the arrays that are made next.
+        clutter += [np.empty(size, np.uint8) for size in rng.integers(20, 24, 60) * 8]
+        clutter = [clutter[at] for at in rng.permutation(len(clutter))[:40]]
+        fits.add(Posterior(pooled, pools, np.ones(9), prior).refine(prior).shares.tobytes())
+    assert len(fits) == 1

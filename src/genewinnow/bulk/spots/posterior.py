@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genewinnow.arrays import Floats, kernel
+from genewinnow.arrays import Floats, aligned_zeros, kernel
 from genewinnow.bulk.spots import calibration
 from genewinnow.bulk.spots.pools import Pools
 
@@ -64,6 +64,8 @@ class Posterior:
             self.presence,
             self.variance,
             self.dispersion,
+            aligned_zeros(3, self.pools.profiles.shape[1]),
+            aligned_zeros(len(self.sizes), dtype=float),
         )
         return self
 
@@ -190,12 +192,12 @@ def _propagate(
     presence: Floats,
     variance: Floats,
     dispersion: Floats,
+    work: Floats,
+    column: Floats,
 ) -> None:
     n_types = len(profiles)
-    work = np.empty((3, profiles.shape[1]), np.float32)
     covariance = np.empty((n_types, n_types))
     shift = np.empty(n_types)
-    column = np.empty(n_types)
     for spot in range(len(pooled)):
         shares = all_shares[spot]
         precisions, shifts = factors[spot, 0], factors[spot, 1]

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from genewinnow.arrays import Floats, Ints, kernel
-from genewinnow.de.fit.tiles import MOST_CELLS, CountTiles, aligned_zeros
+from genewinnow.arrays import Floats, Ints, aligned_zeros, kernel
+from genewinnow.de.fit.tiles import MOST_CELLS, CountTiles
 from genewinnow.elementary import exp32
 
 

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse, special
 
-from genewinnow.arrays import Floats, Ints, kernel
+from genewinnow.arrays import Floats, Ints, aligned_zeros, kernel
 from genewinnow.de.fit.model import Factors, ScoredCells
-from genewinnow.de.fit.tiles import aligned_zeros, column_product, row_product
+from genewinnow.de.fit.tiles import column_product, row_product
 from genewinnow.elementary import exp32
 
 _EXACT_GENES = 1024

@@ -13,7 +13,7 @@ from typing import TypeVar
 import numpy as np
 from scipy import sparse
 
-from genewinnow.arrays import Floats, Ints, kernel
+from genewinnow.arrays import Floats, Ints, aligned_zeros, kernel
 from genewinnow.cached import cached_property
 from genewinnow.counts.counts import Counts
 from genewinnow.running.threads import parallel_map, spans
@@ -116,13 +116,6 @@ def column_product(counts: sparse.csr_matrix, by_cell: Floats) -> Floats:
     sums = aligned_zeros(counts.shape[1], dense.shape[1])
     _scatter(counts.data, counts.indices, counts.indptr, dense, sums)
     return sums[:, : by_cell.shape[1]]
-
-
-def aligned_zeros(*shape: int) -> Floats:
-    """float32 from the start of a cache line. Vectors that straddle two lines take half as long again."""
-    size = math.prod(shape)
-    spare = np.zeros(size + 16, np.float32)
-    return spare[-spare.ctypes.data % 64 // 4 :][:size].reshape(shape)
 
 
 def _in_vectors(values: Floats) -> Floats:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genewinnow.arrays import Floats, kernel, sorted_quantile
+from genewinnow.arrays import Floats, aligned_zeros, kernel, sorted_quantile
 from genewinnow.elementary import exp32
 
 _EM_STEPS = 15
@@ -65,7 +65,7 @@ def fit_shift(estimates: Floats, variances: Floats, axes: Floats) -> Shift:
     along = np.zeros(axes.shape[1])
     typical = sorted_quantile(np.sort(variances), 0.25)
     changed = _first_guess(typical)
-    unchanged = np.empty(len(estimates))
+    unchanged = aligned_zeros(len(estimates), dtype=float)
     ridge = 1e-6 * np.eye(len(along))
     rows = np.ascontiguousarray(axes.T)
     for _ in range(_EM_STEPS):
@@ -87,7 +87,7 @@ def share_not_removed(scores: Floats, removed: Floats) -> float:
     """
     changed = _first_guess(1.0)
     ones = np.ones(len(scores))
-    unchanged = np.empty(len(scores))
+    unchanged = aligned_zeros(len(scores), dtype=float)
     share = None
     improved = 0.0
     for _ in range(_EM_STEPS):
