@@ -79,9 +79,8 @@ class Design:
 def membership(group: Ints, weights: Floats | None = None) -> sparse.csr_matrix:
     """The groups × members matrix whose product sums members by group."""
     values = np.ones(len(group)) if weights is None else weights
-    starts = np.append(0, np.cumsum(np.bincount(group)))
-    members = np.argsort(group, kind="stable")
-    return sparse.csr_matrix((values[members], members, starts), (len(starts) - 1, len(group)))
+    shape = len(np.bincount(group)), len(group)
+    return sparse.csc_matrix((values, group, np.arange(len(group) + 1)), shape).tocsr()
 
 
 def independent_columns(matrix: Floats) -> Mask:
