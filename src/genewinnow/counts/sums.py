@@ -16,7 +16,7 @@ from genewinnow.counts.counts import Counts
 from genewinnow.errors import InputError, option
 from genewinnow.running.threads import parallel_map, spans
 
-MOST_SUMS = 400_000_000  # groups × genes; each takes up to 12 bytes while the cells are read, or 24 if it is exact
+MOST_SUMS = 400_000_000  # groups × genes; each takes up to 12 bytes, or 24 if it is exact
 _MOST_EXACT_SUMS = 30_000_000  # more are held as precisely as the counts themselves
 _SUMS_PER_CHUNK = 400_000
 
