@@ -1,5 +1,7 @@
 """A terminal shows one bar, and a log gets a line for each stage."""
 
+import time
+
 from support import analyse, typed_cohort
 
 from genewinnow.running import progress
@@ -25,3 +27,16 @@ def test_a_terminal_shows_only_the_newest_step_under_its_stage(monkeypatch):
             advance()
             assert bars() == [("Stage - Part", 1)]
         assert bars() == [("Stage", 0)]
+
+
+def test_a_log_keeps_the_order_of_cell_types_whose_threads_start_out_of_turn(capsys, monkeypatch):
+    start = progress._Display.start
+
+    def late_for_the_first(display, description, total):
+        if description.startswith("Cell type 1"):
+            time.sleep(0.2)
+        return start(display, description, total)
+
+    monkeypatch.setattr(progress._Display, "start", late_for_the_first)
+    analyse(typed_cohort(), cell_type="cell_type", method="esvd", quiet=False, threads=2)
+    assert capsys.readouterr().err.splitlines()[1:] == ["Cell type 1 of 2: B", "Cell type 2 of 2: T"]

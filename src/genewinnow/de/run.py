@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import pandas as pd
@@ -215,10 +216,19 @@ def _with_checkpoints(stages: _Stages, folder: Path, run: bytes) -> _Stages:
 
 
 def _with_progress(stages: _Stages, planned: list[CellType]) -> _Stages:
+    """Types that run side by side still announce themselves in order."""
     numbers = {entry.name: number for number, entry in enumerate(planned, start=1)}
+    announced = {number: Event() for number in numbers.values()}
 
     def shown(entry: CellType) -> _Finished:
-        with step(f"Cell type {numbers[entry.name]} of {len(planned)}: {entry.name}"):
+        number = numbers[entry.name]
+        with ExitStack() as running:
+            try:
+                if number > 1:
+                    announced[number - 1].wait()
+                running.enter_context(step(f"Cell type {number} of {len(planned)}: {entry.name}"))
+            finally:
+                announced[number].set()
             return stages(entry)
 
     return shown
